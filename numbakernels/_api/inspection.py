@@ -1,0 +1,66 @@
+"""Looking at the dispatcher, and steering it."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any
+
+from .._dispatch import options as settings
+from .._dispatch.arguments import show
+from .._dispatch.choice import Explained, explaining
+from .._dispatch.decision import Decision
+from .._runtime import cache, threads
+from .._simd.cpu import vector_path
+from .public import public
+
+
+def explain(function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Decision:
+    """The decision that `function(*args, **keywords)` uses. Nothing is compiled or run.
+
+    >>> decision = nk.explain(nk.conv2d, np.ones((64, 56, 56)), np.ones((64, 64, 3, 3)), stride=2)
+    >>> decision.rejected["winograd"]
+    'needs stride 1, got (2, 2)'
+    """
+    if not getattr(function, "explainable", False) or isinstance(function, type):
+        raise TypeError(f"explain: function must be a numbakernels operation or a plan, got {show(function)}.")
+    token = explaining.set(True)
+    try:
+        function(*args, **keywords)
+    except Explained as explained:
+        return explained.args[0]
+    finally:
+        explaining.reset(token)
+    raise AssertionError("an operation ran without deciding")
+
+
+@contextmanager
+def _changed(changes: dict[str, Any]) -> Iterator[None]:
+    token = settings.current.set(settings.current.get()._replace(**changes))
+    try:
+        yield
+    finally:
+        settings.current.reset(token)
+
+
+@public
+def options(**changes: Any) -> AbstractContextManager[None]:
+    """Change options inside a `with` block, for this thread or task alone.
+
+    >>> with nk.options(winograd=False, threads=1):
+    ...     y = nk.conv2d(np.ones((8, 8)), np.ones((3, 3)))
+
+    The options are `winograd`, `winograd_tile`, `winograd_padding`, `threads` and `tune`.
+    """
+    return _changed(settings.checked(changes))
+
+
+@public
+def info() -> dict[str, Any]:
+    """The vector path, its float32 lanes and register tile, the thread count and the cache's place."""
+    path = vector_path()
+    return {
+        "isa": path.isa,
+        "lanes": path.vector_bytes // 4,
+        "register_tile": (path.tile_rows, path.tile_vectors),
+        "threads": settings.current.get().threads or threads.default_threads(),
+        "cache_dir": str(cache.directory()),
+    }

@@ -1,0 +1,243 @@
+"""Pooling and unpooling."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._dispatch.arguments import MAX_ARGUMENT, flag, integer, real
+from .._dispatch.pooling import Adaptive, Settings, Sliding, pool
+from .._dispatch.problem import Reduction
+from .._dispatch.unpooling import unpool
+from .conv import Padding, PerAxis
+from .public import at_rank
+
+
+def _divisor(value: Any) -> int:
+    if value is None:
+        return 0
+    if not (divisor := integer("divisor_override", value, -MAX_ARGUMENT)):
+        raise ValueError("divisor_override must not be 0.")
+    return divisor
+
+
+def _max_pool(
+    rank: int,
+    x: ArrayLike,
+    /,
+    kernel_size: PerAxis,
+    stride: PerAxis | None = None,
+    padding: Padding = 0,
+    dilation: PerAxis = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+    *,
+    layout: str | None = None,
+    nan_policy: str = "propagate",
+    algorithm: str = "auto",
+    out: np.ndarray | None = None,
+) -> Any:
+    """The largest value in each window. Padding is ignored, and NaN wins unless `nan_policy="omit"`.
+
+    >>> nk.max_pool1d([1, 5, 2, 3], 2, return_indices=True)
+    (array([5, 3]), array([1, 3]))
+
+    Indices are flat within one plane. A float window with no input cell gives -inf and index -1.
+    """
+    windows = Sliding.checked(rank, kernel_size, stride, padding, dilation, ceil_mode)
+    reduction = Reduction("max", indices=flag("return_indices", return_indices))
+    return pool(Settings.checked(rank, windows, reduction, layout, nan_policy, algorithm), x, out)
+
+
+def _min_pool(
+    rank: int,
+    x: ArrayLike,
+    /,
+    kernel_size: PerAxis,
+    stride: PerAxis | None = None,
+    padding: Padding = 0,
+    dilation: PerAxis = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+    *,
+    layout: str | None = None,
+    nan_policy: str = "propagate",
+    algorithm: str = "auto",
+    out: np.ndarray | None = None,
+) -> Any:
+    """The smallest value in each window, under the rules of max pooling.
+
+    >>> nk.min_pool1d([1, 5, 2, 3], 2)
+    array([1, 2])
+    """
+    windows = Sliding.checked(rank, kernel_size, stride, padding, dilation, ceil_mode)
+    reduction = Reduction("min", indices=flag("return_indices", return_indices))
+    return pool(Settings.checked(rank, windows, reduction, layout, nan_policy, algorithm), x, out)
+
+
+def _avg_pool(
+    rank: int,
+    x: ArrayLike,
+    /,
+    kernel_size: PerAxis,
+    stride: PerAxis | None = None,
+    padding: Padding = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
+    *,
+    dilation: PerAxis = 1,
+    zero_point: int = 0,
+    layout: str | None = None,
+    nan_policy: str = "propagate",
+    algorithm: str = "auto",
+    out: np.ndarray | None = None,
+) -> Any:
+    """The average of each window.
+
+    >>> nk.avg_pool1d([1.0, 2.0, 3.0, 4.0], 3, 2, 1, ceil_mode=True, count_include_pad=False)
+    array([1.5, 3. , 4. ])
+
+    Integers keep their dtype and round half to even; a counted padding cell is worth `zero_point`.
+    """
+    windows = Sliding.checked(rank, kernel_size, stride, padding, dilation, ceil_mode)
+    reduction = Reduction(
+        "avg",
+        count_padding=flag("count_include_pad", count_include_pad),
+        divisor=_divisor(divisor_override),
+        zero_point=integer("zero_point", zero_point, -(2**63), 2**64 - 1),
+    )
+    return pool(Settings.checked(rank, windows, reduction, layout, nan_policy, algorithm), x, out)
+
+
+def _lp_pool(
+    rank: int,
+    x: ArrayLike,
+    /,
+    norm_type: float,
+    kernel_size: PerAxis,
+    stride: PerAxis | None = None,
+    ceil_mode: bool = False,
+    *,
+    padding: Padding = 0,
+    dilation: PerAxis = 1,
+    layout: str | None = None,
+    nan_policy: str = "propagate",
+    algorithm: str = "auto",
+    out: np.ndarray | None = None,
+) -> Any:
+    """`sum(abs(x) ** p) ** (1 / p)` over each window, for a positive or infinite `p = norm_type`.
+
+    >>> nk.lp_pool1d([3, -4], 2, 2)
+    array([5.])
+    """
+    if (power := real("norm_type", norm_type)) <= 0:
+        raise ValueError(f"norm_type must be positive, got {norm_type}.")
+    windows = Sliding.checked(rank, kernel_size, stride, padding, dilation, ceil_mode)
+    reduction = Reduction("lp", power)
+    return pool(Settings.checked(rank, windows, reduction, layout, nan_policy, algorithm), x, out)
+
+
+def _rms_pool(
+    rank: int,
+    x: ArrayLike,
+    /,
+    kernel_size: PerAxis,
+    stride: PerAxis | None = None,
+    padding: Padding = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    *,
+    dilation: PerAxis = 1,
+    layout: str | None = None,
+    nan_policy: str = "propagate",
+    algorithm: str = "auto",
+    out: np.ndarray | None = None,
+) -> Any:
+    """The root of the average of the squares in each window.
+
+    >>> nk.rms_pool1d([1, -7], 2)
+    array([5.])
+    """
+    windows = Sliding.checked(rank, kernel_size, stride, padding, dilation, ceil_mode)
+    reduction = Reduction("rms", 2, flag("count_include_pad", count_include_pad))
+    return pool(Settings.checked(rank, windows, reduction, layout, nan_policy, algorithm), x, out)
+
+
+def _adaptive_avg_pool(
+    rank: int,
+    x: ArrayLike,
+    /,
+    output_size: int | Sequence[int | None] | None,
+    *,
+    layout: str | None = None,
+    nan_policy: str = "propagate",
+    algorithm: str = "auto",
+    out: np.ndarray | None = None,
+) -> Any:
+    """Average down to `output_size`. 1 is global pooling, and None keeps an axis.
+
+    >>> nk.adaptive_avg_pool1d([1.0, 2.0, 3.0], 2)
+    array([1.5, 2.5])
+    """
+    windows = Adaptive.checked(rank, output_size)
+    reduction = Reduction("avg")
+    return pool(Settings.checked(rank, windows, reduction, layout, nan_policy, algorithm), x, out)
+
+
+def _adaptive_max_pool(
+    rank: int,
+    x: ArrayLike,
+    /,
+    output_size: int | Sequence[int | None] | None,
+    return_indices: bool = False,
+    *,
+    layout: str | None = None,
+    nan_policy: str = "propagate",
+    algorithm: str = "auto",
+    out: np.ndarray | None = None,
+) -> Any:
+    """Take maxima down to `output_size`. 1 is global pooling, and None keeps an axis.
+
+    >>> nk.adaptive_max_pool1d([1, 3, 2], 1)
+    array([3])
+    """
+    windows = Adaptive.checked(rank, output_size)
+    reduction = Reduction("max", indices=flag("return_indices", return_indices))
+    return pool(Settings.checked(rank, windows, reduction, layout, nan_policy, algorithm), x, out)
+
+
+def _max_unpool(
+    rank: int,
+    x: ArrayLike,
+    /,
+    indices: ArrayLike,
+    kernel_size: PerAxis,
+    stride: PerAxis | None = None,
+    padding: Padding = 0,
+    output_size: PerAxis | None = None,
+    *,
+    layout: str | None = None,
+    out: np.ndarray | None = None,
+) -> np.ndarray:
+    """Put each value where its index points, and zeros elsewhere. An index of -1 is skipped.
+
+    >>> nk.max_unpool1d([5, 3], [1, 3], 2)
+    array([0, 5, 0, 3])
+    """
+    return unpool(rank, x, indices, Sliding.checked(rank, kernel_size, stride, padding, 1), output_size, layout, out)
+
+
+max_pool1d, max_pool2d, max_pool3d = (at_rank(_max_pool, rank) for rank in (1, 2, 3))
+min_pool1d, min_pool2d, min_pool3d = (at_rank(_min_pool, rank) for rank in (1, 2, 3))
+avg_pool1d, avg_pool2d, avg_pool3d = (at_rank(_avg_pool, rank) for rank in (1, 2, 3))
+lp_pool1d, lp_pool2d, lp_pool3d = (at_rank(_lp_pool, rank) for rank in (1, 2, 3))
+rms_pool1d, rms_pool2d, rms_pool3d = (at_rank(_rms_pool, rank) for rank in (1, 2, 3))
+adaptive_avg_pool1d, adaptive_avg_pool2d, adaptive_avg_pool3d = (
+    at_rank(_adaptive_avg_pool, rank) for rank in (1, 2, 3)
+)
+adaptive_max_pool1d, adaptive_max_pool2d, adaptive_max_pool3d = (
+    at_rank(_adaptive_max_pool, rank) for rank in (1, 2, 3)
+)
+max_unpool1d, max_unpool2d, max_unpool3d = (at_rank(_max_unpool, rank) for rank in (1, 2, 3))

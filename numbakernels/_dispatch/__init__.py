@@ -1,0 +1,1 @@
+"""Plain Python between a call and its kernels: arguments, then a problem, a decision and a task."""

@@ -1,0 +1,186 @@
+"""Winograd convolution: its rules, its tiles and their costs."""
+
+import functools
+from typing import NamedTuple
+
+from ..._kernels import winograd as kernels
+from ..._kernels.window import ceil_div
+from ..._runtime.jit import entry_point
+from ..._runtime.task import Task
+from ..._simd.cpu import vector_path
+from .. import cost
+from ..choice import Candidate
+from ..geometry import even_share, round_up, skewed
+from ..options import Options
+from ..problem import Convolution
+from .panels import Packing, Panels, Step, lattice, packing_by, packing_cycles
+
+Pair = tuple[int, int]
+_LINE_TILES = {3: (2, 4, 6), 5: (2, 4, 6), 7: (2, 4)}
+TILES: dict[Pair, list[Pair]] = {
+    (3, 3): [(2, 2), (4, 4), (6, 6)],
+    (5, 5): [(2, 2), (4, 4)],
+    (7, 7): [(2, 2)],
+    **{(1, taps): [(1, side) for side in sides] for taps, sides in _LINE_TILES.items()},
+    **{(taps, 1): [(side, 1) for side in sides] for taps, sides in _LINE_TILES.items()},
+}
+_SMALL_SIDE = 4
+_DEPTH_BLOCK = 64
+_PACKED_CHANNELS = 16  # input channels in an item of packing
+
+
+def _kernel(problem: Convolution) -> Pair:
+    return problem.geometry.height.kernel, problem.geometry.width.kernel
+
+
+def _points(problem: Convolution, tile: Pair) -> Pair:
+    height, width = _kernel(problem)
+    return tile[0] + height - 1, tile[1] + width - 1
+
+
+def _forced_tile(problem: Convolution, options: Options) -> tuple[int, ...] | None:
+    tile = options.winograd_tile
+    return tuple(tile if taps > 1 else 1 for taps in _kernel(problem)) if isinstance(tile, int) else tile
+
+
+def _padding_fault(problem: Convolution, rule: str) -> str | None:
+    axes = problem.geometry.axes[-problem.rank :]
+    pads = tuple((axis.before, axis.after) for axis in axes)
+    allowed = [((0, 0),) * len(axes), tuple((axis.kernel // 2,) * 2 for axis in axes)]
+    if rule == "same_or_valid" and pads not in allowed:
+        return f'needs SAME or VALID padding under winograd_padding="{rule}", got {pads}'
+    if rule == "at_most_1" and max(map(max, pads)) > 1:
+        return f'needs padding of at most 1 under winograd_padding="{rule}", got {pads}'
+    return None
+
+
+def declines(problem: Convolution, options: Options) -> str | None:
+    axes = problem.geometry.axes[-problem.rank :]
+    strides, dilations = tuple(axis.stride for axis in axes), tuple(axis.dilation for axis in axes)
+    if not options.winograd:
+        return "is switched off by the option winograd=False"
+    if problem.dtype.kind != "f":
+        return f"needs a float dtype, got {problem.dtype}"
+    if max(strides) > 1:
+        return f"needs stride 1, got {strides}"
+    if max(dilations) > 1:
+        return f"needs dilation 1, got {dilations}"
+    if problem.geometry.depth.kernel > 1 or _kernel(problem) not in TILES:
+        sizes = ", ".join(f"{height}x{width}" for height, width in TILES)
+        return f"needs one of the kernel sizes {sizes}, got {'x'.join(str(axis.kernel) for axis in axes)}"
+    if (tile := _forced_tile(problem, options)) and tile not in TILES[_kernel(problem)]:
+        return f"has the tiles {TILES[_kernel(problem)]} for this kernel, got winograd_tile={options.winograd_tile}"
+    return _padding_fault(problem, options.winograd_padding)
+
+
+def _keeps_error_bound(problem: Convolution, tile: Pair) -> bool:
+    return True
+
+
+def _tiles(problem: Convolution, options: Options) -> list[Pair]:
+    tiles, geometry = TILES[_kernel(problem)], problem.geometry
+    if forced := _forced_tile(problem, options):
+        return [tile for tile in tiles if tile == forced]
+    if _kernel(problem) == (3, 3) and min(geometry.height.size, geometry.width.size) <= _SMALL_SIDE:
+        return tiles[:1]
+    return [tile for tile in tiles if _keeps_error_bound(problem, tile)]
+
+
+class _Blocking(NamedTuple):
+    cycles: float
+    tile: Pair
+    block: int
+
+
+def _run_and_chunk(problem: Convolution, tile: Pair) -> Pair:
+    """Planes are transposed in long runs of few channels; pixels are read a tile at a time."""
+    lanes = problem.element.lanes
+    if problem.geometry.planar:
+        return max(1, 60 // tile[1]), lanes
+    return 1, 8 * lanes
+
+
+def _transform_cycles(problem: Convolution, tile: Pair, panels: Panels) -> float:
+    """For one tile of one group."""
+    geometry, element, (rows, columns) = problem.geometry, problem.element, _points(problem, tile)
+    inputs, outputs = ceil_div(problem.group_in, element.lanes), panels.number * panels.vectors
+    per_point = 3 + (rows > 1) * rows / 4 + (columns > 1) * columns / 4
+    cycles = cost.operations((inputs + 0.7 * outputs) * rows * columns * per_point) + 150 * (1 + panels.number)
+    if not geometry.planar:
+        return cycles + cost.operations(outputs * tile[0] * tile[1] * cost.COPY)
+    across = min(ceil_div(geometry.width.out, tile[1]), _run_and_chunk(problem, tile)[0])
+    gathering = cost.transposes(rows * inputs, element.lanes, across * tile[1] + columns - tile[1], element)
+    return cycles + (gathering + cost.transposes(tile[0] * outputs, element.lanes, across * tile[1], element)) / across
+
+
+def _blocking(problem: Convolution, tile: Pair, panels: Panels, block: int) -> _Blocking:
+    (rows, columns), tiles, item = _points(problem, tile), problem.geometry.bands(*tile), problem.work.itemsize
+    points, panel_count = rows * columns, problem.groups * panels.number
+    weights = panel_count * points * problem.group_in * panels.width * item
+    held = points * block * (problem.group_in + panels.width) * item
+    arithmetic = tiles / block * panel_count * points * (cost.product(block, panels.vectors, problem.group_in) + 60)
+    traffic = cost.streaming(ceil_div(tiles, block) * weights, weights + held)
+    spilled = min(1, max(0, 2 * held / vector_path().l2_bytes - 1))
+    spills = spilled * cost.streaming(tiles / block * held * (panel_count + problem.groups), held)
+    cycles = cost.overlapped(arithmetic, traffic) + spills / 2
+    cycles += tiles * problem.groups * _transform_cycles(problem, tile, panels)
+    if not problem.prepacked:
+        cycles += packing_cycles(problem, panels, points * problem.group_in) + cost.operations(
+            weights / item / problem.element.lanes * 4
+        )
+    return _Blocking(cycles, tile, block)
+
+
+def _best_blocking(problem: Convolution, tile: Pair, panels: Panels) -> _Blocking:
+    (rows, columns), tiles, step = (
+        _points(problem, tile),
+        max(problem.geometry.bands(*tile), 1),
+        vector_path().tile_rows,
+    )
+    per_tile = rows * columns * (problem.group_in + panels.width) * problem.work.itemsize
+    affordable = max(1, cost.SCRATCH_LIMIT_BYTES // 2 // per_tile)
+    blocks = {min(round_up(even_share(tiles, step * n), step), tiles, affordable) for n in (2, 4, 6, 9, 12)}
+    return min(_blocking(problem, tile, panels, block) for block in blocks)
+
+
+def _constants(problem: Convolution, tile: Pair) -> dict[str, int]:
+    names = "tile_height", "tile_width", "kernel_height", "kernel_width"
+    return dict(zip(names, tile + _kernel(problem), strict=True))
+
+
+def _packing(problem: Convolution, tile: Pair, panels: Panels) -> Packing:
+    element, (rows, columns), count = problem.element, _points(problem, tile), problem.groups * panels.number
+    fields = problem.geometry.fields(problem.work, tile, points=rows * columns, point_columns=columns)
+    fields |= panels.fields(problem, lattice(), lattice((problem.group_in, 1)), _PACKED_CHANNELS) | {"fill": 0}
+    fields["transform_weights"] = entry_point(kernels.transform_weights, element, **_constants(problem, tile))
+    items, depth = count * ceil_div(problem.group_in, fields["depth_block"]), rows * columns * problem.group_in
+    scratch = _PACKED_CHANNELS * problem.geometry.taps * panels.width * problem.work.itemsize
+    task = Task(kernels.pack_winograd, element, items, scratch, packing_cycles(problem, panels, depth), **fields)
+    return packing_by(task, ("winograd", tile), count * depth * panels.width, problem.work)
+
+
+def _build(problem: Convolution, panels: Panels, blocking: _Blocking) -> Step:
+    (cycles, tile, block), element = blocking, problem.element
+    (rows, columns), tiles = _points(problem, tile), problem.geometry.bands(*tile)
+    run, chunk = _run_and_chunk(problem, tile)
+    pitch = skewed(problem.group_in, element.lanes)
+    input_step, sum_step = skewed(block * pitch, element.lanes), skewed(block * panels.width, element.lanes)
+    fields = problem.geometry.fields(problem.work, tile, tiles=tiles, block=block, run=run, chunk=chunk)
+    fields |= panels.fields(problem, lattice((block, pitch)), lattice((problem.group_in, 1)), _DEPTH_BLOCK)
+    fields |= {"point_rows": rows, "point_columns": columns, "input_pitch": pitch}
+    fields |= {"input_step": input_step, "sum_step": sum_step}
+    for leaf in (kernels.transform_inputs, kernels.transform_outputs):
+        fields[leaf.__name__] = entry_point(leaf, element, **_constants(problem, tile))
+    scratch = rows * columns * (input_step + sum_step) + rows * (run * tile[1] + columns) * chunk
+    items = ceil_div(tiles, block) * problem.groups * panels.number
+    task = Task(kernels.winograd, element, items, scratch * problem.work.itemsize, cycles, **fields)
+    return Step(task, _packing(problem, tile, panels))
+
+
+def candidates(problem: Convolution, options: Options) -> list[Candidate]:
+    panels = Panels.of(problem)
+    blockings = [_best_blocking(problem, tile, panels) for tile in _tiles(problem, options)]
+    return [
+        Candidate(each.cycles, functools.partial(_build, problem, panels, each), each.tile[-problem.rank :])
+        for each in blockings
+    ]

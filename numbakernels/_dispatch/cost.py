@@ -1,0 +1,62 @@
+"""The model of time: cycles of one core, from vector operations and bytes moved.
+
+It ranks algorithms, and never sees the thread count, so that results do not depend on it.
+"""
+
+from .._kernels.window import ceil_div
+from .._simd.cpu import vector_path
+from .._simd.types import Element
+
+SCRATCH_LIMIT_BYTES = 32 << 20
+L1_BYTES = 32 << 10
+SHARED_CACHE_BYTES = 16 << 20
+# Bytes a cycle that one core streams.
+_SHARED_CACHE_RATE, _MEMORY_RATE = 14, 6
+# In vector operations.
+COPY, TRANSPOSE, ROW_START = 3, 8, 20
+
+
+def operations(count: float) -> float:
+    """Cores differ less in bytes of arithmetic per cycle than in the width of their vectors."""
+    return count * max(vector_path().vector_bytes, 32) / 64
+
+
+def streaming(size: float, footprint: float) -> float:
+    """Reading `size` bytes from a working set of `footprint` bytes."""
+    if footprint <= vector_path().l2_bytes // 2:
+        return 0
+    missed = max(0, 1 - SHARED_CACHE_BYTES / footprint)
+    return size * ((1 - missed) / _SHARED_CACHE_RATE + missed / _MEMORY_RATE)
+
+
+def overlapped(arithmetic: float, memory: float) -> float:
+    """Prefetching hides most of the smaller of the two."""
+    return max(arithmetic, memory) + 0.25 * min(arithmetic, memory)
+
+
+def product(rows: int, vectors: int, depth: int) -> float:
+    """One call of `multiply`. A thin tile waits on its loads and on its few chains of sums."""
+    tiles = ceil_div(rows, vector_path().tile_rows)
+    height = rows / tiles
+    step = max(height * vectors, 1.3 * (height + vectors), 5)
+    return operations(tiles * (depth * step + 2 * height * vectors)) + 30 * tiles
+
+
+def runs(count: float, length: int, element: Element, per_vector: float = COPY) -> float:
+    """Copying `count` runs of `length` elements."""
+    return count * (operations(ceil_div(length, element.lanes) * per_vector) + ROW_START / 2)
+
+
+def strided_runs(count: float, length: int, step: int, element: Element) -> float:
+    return runs(count, length, element, COPY * step) if step <= 2 else count * (1.5 * length + ROW_START)
+
+
+def transposes(count: float, rows: int, columns: int, element: Element) -> float:
+    side = element.block
+    return count * (operations(ceil_div(rows, side) * ceil_div(columns, side) * side * TRANSPOSE) + ROW_START)
+
+
+def beyond_scratch(size: int) -> str | None:
+    if size <= SCRATCH_LIMIT_BYTES:
+        return None
+    return f"needs a window that fits in {SCRATCH_LIMIT_BYTES >> 20} MiB of scratch, got {size >> 20} MiB"

@@ -1,0 +1,57 @@
+"""What the dispatcher decided, in a form for people."""
+
+import html
+from dataclasses import dataclass, field
+
+Tile = tuple[int, ...] | None
+
+
+class UnsupportedError(ValueError):
+    """The call is valid, but the algorithm that it forces declines it."""
+
+    __module__ = "numbakernels"
+
+
+def text_table(rows: list[tuple[str, ...]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def html_table(rows: list[tuple[str, ...]]) -> str:
+    def line(tag: str, row: tuple[str, ...]) -> str:
+        return "<tr>" + "".join(f'<{tag} style="text-align:left">{html.escape(text)}</{tag}>' for text in row) + "</tr>"
+
+    return f"<table><thead>{line('th', rows[0])}</thead><tbody>{''.join(line('td', row) for row in rows[1:])}</tbody></table>"
+
+
+def tile_name(tile: Tile) -> str:
+    return "x".join(map(str, tile or ()))
+
+
+@dataclass(frozen=True, repr=False)
+class Decision:
+    """The algorithm and tile that a call uses.
+
+    `rejected` maps each algorithm that declined to its reason. `costs` maps each eligible
+    (algorithm, tile) to its estimated cycles on one core.
+    """
+
+    __module__ = "numbakernels"
+
+    algorithm: str
+    tile: Tile = None
+    rejected: dict[str, str] = field(default_factory=dict)
+    costs: dict[tuple[str, Tile], float] = field(default_factory=dict)
+
+    def _rows(self) -> list[tuple[str, ...]]:
+        rows: list[tuple[str, ...]] = [("algorithm", "tile", "estimated cycles", "verdict")]
+        for (name, tile), cycles in self.costs.items():
+            chosen = (name, tile) == (self.algorithm, self.tile)
+            rows.append((name, tile_name(tile), f"{cycles:,.0f}", "chosen" if chosen else ""))
+        return rows + [(name, "", "", f"declines: {reason}") for name, reason in self.rejected.items()]
+
+    def __repr__(self) -> str:
+        return text_table(self._rows())
+
+    def _repr_html_(self) -> str:
+        return html_table(self._rows())

@@ -1,0 +1,124 @@
+"""Depthwise convolution and pooling with a channel in each lane.
+
+The windows read through a table of pixel addresses. Where channels come last it points into `x`,
+and at one pixel of padding; otherwise it points into a gathered strip.
+"""
+
+from .._runtime.jit import kernel, leaf
+from .._simd.shapes import Matrix, Span
+from .._simd.stencil import Outlet, reduce_pixels
+from .._simd.types import Pointer, Table, Work
+from .._simd.vectors import address_of, as_table, as_work
+from .gather import gather_pixels
+from .runs import fill_run
+from .scatter import scatter_pixels
+from .stencil import KnownStencil, Stencil, count_columns, count_rows
+from .window import Box, Strip, band_at, box_under, ceil_div, extent, offset_of, source_index
+
+
+class AcrossChannels(Stencil):
+    in_place: int
+    weight_pitch: int
+    divisors_at: int  # positions in scratch, which starts with the table
+    strip_at: int
+    sums_at: int
+    reduce_row: int
+
+
+@leaf
+def reduce_row(job: KnownStencil, pixels: Table, columns: int, channels: Span, weights: Matrix, outlet: Outlet) -> int:
+    done, count = 0, 8
+    while done < columns:
+        while count > columns - done:
+            count //= 2
+        data, residual = outlet.data + done * outlet.stride, outlet.residual + done * outlet.stride
+        rest = Outlet(data, outlet.stride, outlet.bias, residual, outlet.divisors + done, outlet.activate)
+        reduce_pixels(job, pixels + done * job.width.stride, count, channels, weights, rest)
+        done += count
+    return 0
+
+
+@kernel
+def _point_at_input(job: AcrossChannels, band: Box, table: Table, padding: Pointer) -> None:
+    rows, columns = extent(job.height, job.band_rows), extent(job.width, job.band_columns)
+    for tap in range(job.depth.kernel):
+        box = box_under(job, band, tap)
+        plane = source_index(box.plane, job.depth.size, job.mode)
+        for i in range(box.rows):
+            row = source_index(box.top + i, job.height.size, job.mode)
+            line = job.x + offset_of(job.source, Box(box.image, plane, row, 0, 1, 1), 0)
+            entries = table + (tap * rows + i) * columns
+            for j in range(box.columns):
+                column = source_index(box.left + j, job.width.size, job.mode)
+                entries[j] = address_of(padding if (plane | row | column) < 0 else line + column * job.channels)
+
+
+@kernel
+def _repeat_channels(job: AcrossChannels, strip: Pointer, pixels: int, outputs: Span) -> None:
+    """Give each output channel a copy of its input. Going backwards overwrites nothing still needed."""
+    for lane in range(outputs.count - 1, 0, -1):
+        source = (outputs.first + lane) // job.multiplier - outputs.first // job.multiplier
+        for pixel in range(pixels):
+            strip[pixel * job.chunk + lane] = strip[pixel * job.chunk + source]
+
+
+@kernel
+def _gather_chunk(job: AcrossChannels, band: Box, outputs: Span, strip: Pointer) -> None:
+    rows, columns = extent(job.height, job.band_rows), extent(job.width, job.band_columns)
+    first = outputs.first // job.multiplier
+    inputs = Span(first, ceil_div(outputs.first + outputs.count, job.multiplier) - first)
+    for tap in range(job.depth.kernel):
+        target = Strip(strip + tap * rows * columns * job.chunk, columns * job.chunk, job.chunk)
+        gather_pixels(job, box_under(job, band, tap), 1, 1, inputs, target)
+    if job.multiplier > 1:
+        _repeat_channels(job, strip, job.depth.kernel * rows * columns, outputs)
+
+
+@kernel
+def _reduce_band(
+    job: AcrossChannels, band: Box, table: Table, channels: Span, weights: Pointer, outlet: Outlet, row: int
+) -> None:
+    counts: Work = outlet.divisors + job.band_columns
+    if job.averages:
+        count_columns(job, band, counts)
+    for i in range(band.rows):
+        if job.averages:
+            rows = count_rows(job, band, i)
+            for j in range(band.columns):
+                outlet.divisors[j] = counts[j] * rows
+        pixels = table + i * job.height.stride * extent(job.width, job.band_columns)
+        line = Outlet(
+            outlet.data + i * row,
+            outlet.stride,
+            outlet.bias,
+            outlet.residual + i * row,
+            outlet.divisors,
+            outlet.activate,
+        )
+        reduce_row(job, pixels, band.columns, channels, Matrix(weights, job.weight_pitch), line)
+
+
+def across_channels(job: AcrossChannels, item: int, previous: int, scratch: Pointer) -> int:
+    """An item is one chunk of output channels of one band."""
+    chunks = ceil_div(job.out_channels, job.chunk)
+    band, first = band_at(job, item // chunks), item % chunks * job.chunk
+    channels = Span(first, min(job.chunk, job.out_channels - first))
+    table, divisors, strip = as_table(scratch), as_work(scratch + job.divisors_at), scratch + job.strip_at
+    if job.in_place:
+        if previous < 0:
+            fill_run(job, strip, job.channels)
+        if previous // chunks != item // chunks:
+            _point_at_input(job, band, table, strip)
+        offset = offset_of(job.result, band, 0)
+        outlet = Outlet(job.y + offset, job.channels, job.bias, job.residual + offset, divisors, 1)
+        _reduce_band(job, band, table, channels, job.weights, outlet, job.result.row)
+        return 0
+    if previous < 0:
+        for i in range((job.sums_at - job.strip_at) // job.chunk):
+            table[i] = address_of(strip + i * job.chunk)
+    _gather_chunk(job, band, channels, strip)
+    sums = Strip(scratch + job.sums_at, band.columns * job.chunk, job.chunk)
+    outlet = Outlet(sums.data, job.chunk, job.bias, job.residual, divisors, 0)
+    _reduce_band(job, band, table, Span(0, job.chunk), job.weights + first, outlet, sums.row)
+    scatter_pixels(job, band, channels, sums)
+    return 0

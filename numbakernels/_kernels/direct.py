@@ -1,0 +1,52 @@
+"""Direct convolution: the product reads its patches straight from a padded strip, or from `x`."""
+
+from .._runtime.jit import kernel, routine
+from .._simd.shapes import Indexed, Matrix, Sink, Span
+from .._simd.types import Pointer
+from .._simd.vectors import lanes
+from .gather import gather_pixels, gather_planes
+from .product import Product, multiply, panel_channels
+from .scatter import scatter_pixels
+from .window import Box, Strides, Strip, band_at, box_under, offset_of
+
+
+class Direct(Product):
+    in_place: int  # no window reaches the padding, so nothing is gathered
+    strip: Strides  # of whatever the product reads
+
+
+@routine
+def multiply_band(job: Product, band: Box, patches: Pointer, group: int, panel: int, sums: Pointer) -> None:
+    """One panel of output channels for a band, whose pixels are adjacent in the result."""
+    channels, width = panel_channels(job, group, panel), job.panel_width
+    left = Indexed(patches, job.starts, band.rows * band.columns, job.offsets, job.product_depth)
+    weights = Matrix(job.weights + (group * job.panels + panel) * job.product_depth * width, width)
+    fused = not job.planar and channels.count % lanes(job) == 0
+    sink = Sink(offset_of(job.result, band, channels.first), job.out_channels if fused else 0, channels.first)
+    multiply(job, left, weights, channels.count, Matrix(sums, width), sink)
+    if not fused:
+        scatter_pixels(job, band, channels, Strip(sums, band.columns * width, width))
+
+
+@kernel
+def _gather_band(job: Direct, band: Box, strip: Pointer) -> None:
+    for tap in range(job.depth.kernel):
+        box, channels, target = box_under(job, band, tap), Span(0, job.channels), strip + tap * job.strip.plane
+        if job.planar:
+            gather_planes(job, box, 1, 1, channels, Strip(target, job.strip.row, job.strip.channel))
+        else:
+            gather_pixels(job, box, 1, 1, channels, Strip(target, job.strip.row, job.strip.column))
+
+
+def direct(job: Direct, item: int, previous: int, scratch: Pointer) -> int:
+    """An item is one panel of one group of one band."""
+    index, rest = divmod(item, job.groups * job.panels)
+    group, panel = divmod(rest, job.panels)
+    band, strip = band_at(job, index), scratch + job.band_rows * job.band_columns * job.panel_width
+    if job.in_place:
+        strip = job.x + offset_of(job.source, box_under(job, band, 0), 0)
+    elif previous // (job.groups * job.panels) != index:
+        _gather_band(job, band, strip)
+    patches = strip + group * (job.channels // job.groups) * job.strip.channel
+    multiply_band(job, band, patches, group, panel, scratch)
+    return 0

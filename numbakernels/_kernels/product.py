@@ -1,0 +1,76 @@
+"""The blocked matrix product, and the packing of weights into its panels.
+
+Packed weights are `[group, panel, depth, panel_width]`: a panel holds some output channels side by
+side, padded with zeros, and its depth runs in the order of OIHW.
+"""
+
+from .._runtime.jit import kernel, routine
+from .._simd.product import PREFETCHES_PER_STEP, multiply_tile
+from .._simd.shapes import Indexed, Matrix, Sink, Span
+from .._simd.types import Pointer, Table
+from .._simd.vectors import lanes, line_elements, tile_rows
+from .runs import fill_run, transpose
+from .window import Window, ceil_div
+
+
+class Product(Window):
+    groups: int
+    product_depth: int
+    depth_block: int
+    panels: int  # per group
+    panel_width: int
+    starts: Table  # of the left operand
+    offsets: Table
+
+
+@kernel
+def panel_channels(job: Product, group: int, panel: int) -> Span:
+    per_group, first = job.out_channels // job.groups, panel * job.panel_width
+    return Span(group * per_group + first, min(job.panel_width, per_group - first))
+
+
+@routine
+def multiply(job: Product, left: Indexed, panel: Matrix, columns: int, partial: Matrix, sink: Sink) -> None:
+    """`left @ panel`, into `sink` if there is one and else into `partial`.
+
+    A block of the panel stays in the nearest cache while the tiles of rows pass over it, and
+    between them they prefetch the next block. The tiles share the rows evenly, so none is thin.
+    """
+    vectors, tiles = ceil_div(columns, lanes(job)), ceil_div(left.rows, tile_rows())
+    height, taller = divmod(left.rows, tiles)
+    share = min(ceil_div(panel.stride, tiles), PREFETCHES_PER_STEP * line_elements(job))
+    for first in range(0, left.depth, job.depth_block):
+        depth = min(job.depth_block, left.depth - first)
+        block = Matrix(panel.data + first * panel.stride, panel.stride)
+        sink_stride = sink.stride if first + depth == left.depth else 0
+        row = 0
+        for tile in range(tiles):
+            rows = height + 1 if tile < taller else height
+            multiply_tile(
+                job,
+                Indexed(left.data, left.starts + row, rows, left.offsets + first, depth),
+                block,
+                vectors,
+                Matrix(block.data + depth * (panel.stride + tile * share), share),
+                Matrix(partial.data + row * partial.stride, partial.stride),
+                first,
+                Sink(sink.offset + row * sink.stride, sink_stride, sink.channel + (row if job.planar else 0)),
+            )
+            row += rows
+
+
+@kernel
+def pack_rows(job: Product, source: Matrix, channels: int, depth: int, target: Pointer) -> None:
+    if channels < job.panel_width:
+        fill_run(job, target, depth * job.panel_width)
+    transpose(job, source, channels, depth, Matrix(target, job.panel_width))
+
+
+def pack_panels(job: Product, item: int, previous: int, scratch: Pointer) -> int:
+    """From OIHW weights in `x`. An item is one block of one panel."""
+    index, block = divmod(item, ceil_div(job.product_depth, job.depth_block))
+    channels, first = panel_channels(job, index // job.panels, index % job.panels), block * job.depth_block
+    source = Matrix(job.x + (channels.first * job.product_depth + first), job.product_depth)
+    target = job.y + (index * job.product_depth + first) * job.panel_width
+    pack_rows(job, source, channels.count, min(job.depth_block, job.product_depth - first), target)
+    return 0

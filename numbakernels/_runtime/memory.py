@@ -1,0 +1,51 @@
+"""Aligned arrays, and the scratch memory that each calling thread keeps between calls."""
+
+import ctypes
+import math
+import threading
+from typing import NamedTuple
+
+import numpy as np
+
+from .._simd.cpu import LINE_BYTES
+
+_ALIGN_FROM_BYTES = 8 << 10  # below this, finding the address costs more than split loads do
+_KEEP_BYTES_PER_WORKER = 32 << 20
+_kept = threading.local()
+
+
+def address(array: np.ndarray | None) -> int:
+    if array is None:
+        return 0
+    try:  # three times as quick as `array.ctypes`, but for writable arrays only
+        return ctypes.addressof(ctypes.c_char.from_buffer(array))
+    except (TypeError, ValueError):
+        return array.ctypes.data
+
+
+def empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """Like `np.empty`, but starting on a cache line, so that no vector straddles two."""
+    size = math.prod(shape) * dtype.itemsize
+    if size < _ALIGN_FROM_BYTES:
+        return np.empty(shape, dtype)
+    raw = np.empty(size + LINE_BYTES, np.uint8)
+    return np.ndarray(shape, dtype, raw, -address(raw) % LINE_BYTES)
+
+
+class Scratch(NamedTuple):
+    memory: np.ndarray
+    start: int
+
+
+def borrow(size: int) -> Scratch:
+    """It is taken away while in use, so that an interrupted call's workers keep it to themselves."""
+    scratch = _kept.__dict__.pop("scratch", None)
+    if scratch is None or scratch.memory.size < size:
+        memory = empty((max(size, _ALIGN_FROM_BYTES),), np.dtype(np.uint8))
+        scratch = Scratch(memory, address(memory))
+    return scratch
+
+
+def give_back(scratch: Scratch, workers: int) -> None:
+    if scratch.memory.size <= workers * _KEEP_BYTES_PER_WORKER:
+        _kept.scratch = scratch

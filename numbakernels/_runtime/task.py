@@ -1,0 +1,63 @@
+"""A kernel bound to its job, ready to run on arrays."""
+
+import ctypes
+import functools
+import struct
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .._simd.cpu import LINE_BYTES
+from .._simd.job import JobType
+from .._simd.types import Element
+from . import memory, threads
+from .jit import entry_point
+
+_CYCLES_PER_WORKER = 20_000  # less work than this does not pay for waking a thread
+_ARRAYS = struct.Struct("6Q")
+
+
+class Task:
+    """`kernel(job, item, previous, scratch)` over `items`, with `scratch` bytes for each worker.
+
+    `cycles` is the estimated work. `fields` fill the job class that the kernel's annotation names.
+    """
+
+    def __init__(
+        self, kernel: Callable[..., int], element: Element, items: int, scratch: int, cycles: float, **fields: Any
+    ) -> None:
+        self.kernel, self.items, self.fields = kernel, items, fields
+        self.job_type = JobType(kernel.__annotations__["job"], element, fields)
+        self.scratch_bytes = -(-scratch // LINE_BYTES) * LINE_BYTES
+        self.useful_workers = max(1, min(items, int(cycles // _CYCLES_PER_WORKER)))
+        self._slots = self.job_type.pack(fields)
+
+    @functools.cached_property
+    def address(self) -> int:
+        return entry_point(self.kernel, self.job_type.element, **self.job_type.constants)
+
+    def __call__(
+        self,
+        thread_count: int | None,
+        x: np.ndarray,
+        y: np.ndarray,
+        weights: np.ndarray | None = None,
+        bias: np.ndarray | None = None,
+        residual: np.ndarray | None = None,
+        indices: np.ndarray | None = None,
+    ) -> int:
+        """The arrays must be dense, aligned, and of the shapes and types that the job describes."""
+        workers = self.useful_workers
+        if workers > 1:
+            workers = min(workers, thread_count or threads.default_threads())
+        arrays = x, y, weights, bias, residual, indices
+        slots = _ARRAYS.pack(*map(memory.address, arrays)) + self._slots
+        job = (ctypes.c_char * len(slots)).from_buffer_copy(slots)
+        scratch = memory.borrow(workers * self.scratch_bytes)
+        owners = self, arrays, job, scratch
+        status = threads.launch(
+            self.address, ctypes.addressof(job), self.items, workers, scratch.start, self.scratch_bytes, owners
+        )
+        memory.give_back(scratch, workers)
+        return status

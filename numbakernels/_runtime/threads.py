@@ -1,0 +1,149 @@
+"""The one `prange` driver, and the thread pool that stands in where Numba's threads are unsafe."""
+
+import contextlib
+import ctypes
+import functools
+import os
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba import types
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
+from numba.core.runtime import rtsys
+
+from .._simd.calls import call_address, fetch_and_add, table_at
+from .jit import compile_once, kernel
+
+MAX_THREADS = 1024
+# The control block: a header, then each worker's counter on a cache line of its own.
+_TASK, _JOB, _ITEMS, _WORKERS, _SCRATCH, _SCRATCH_BYTES, _STATUS = range(7)
+_COUNTER_SLOTS = 16
+_PF_FORKNOEXEC = 0x40
+
+
+@kernel
+def work(address: int, worker: int) -> None:
+    """Run this worker's share of the items, then help the others with theirs.
+
+    Shares are contiguous, so a task can reuse what it left in scratch for the previous item.
+    """
+    control = table_at(address)
+    items, workers, previous, status = control[_ITEMS], control[_WORKERS], -1, 0
+    scratch = control[_SCRATCH] + worker * control[_SCRATCH_BYTES]
+    for turn in range(workers):
+        owner = (worker + turn) % workers
+        first, stop = items * owner // workers, items * (owner + 1) // workers
+        while True:
+            item = first + fetch_and_add(control + (owner + 1) * _COUNTER_SLOTS, 1)
+            if item >= stop:
+                break
+            status += call_address(control[_TASK], control[_JOB], item, previous, scratch)
+            previous = item
+    fetch_and_add(control + _STATUS, status)
+
+
+def work_in_parallel(address: int, workers: int) -> None:
+    for worker in numba.prange(workers):
+        work(address, numba.int64(worker))
+
+
+def _callable(function: Callable[..., None], **options: Any) -> Callable[[int, int], None]:
+    """ctypes releases the GIL around the call."""
+    _, address = compile_once(function, types.none(types.int64, types.int64), **options)
+    return ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64)(address)
+
+
+@functools.cache
+def _serial_driver() -> Callable[[int, int], None]:
+    return _callable(work)
+
+
+@functools.cache
+def _parallel_driver() -> Callable[[int, int], None]:
+    with global_compiler_lock:  # cached code needs the symbols of Numba's allocator
+        rtsys.initialize(cpu_target.target_context)
+    return _callable(work_in_parallel, parallel=True, _nrt=True)
+
+
+def _layer() -> str | None:
+    try:
+        return numba.threading_layer()
+    except ValueError:
+        return None
+
+
+def _may_be_forked() -> bool:
+    """Whether threads could have been started before this import, by the parent of a fork."""
+    with contextlib.suppress(OSError, ValueError, IndexError):
+        if int(Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[6]) & _PF_FORKNOEXEC:
+            return True
+    return _layer() is not None
+
+
+class _Process:
+    def __init__(self, forked: bool) -> None:
+        self.forked = forked
+        self.pool = ThreadPoolExecutor(MAX_THREADS, "numbakernels")  # starts threads on demand
+
+    @functools.cached_property
+    def prange_is_safe(self) -> bool:
+        """GNU OpenMP kills a forked child, and the workqueue layer aborts on concurrent launches."""
+        if self.forked:
+            return False
+        with contextlib.suppress(ValueError):  # the layer that the user asked for is missing
+            numba.get_num_threads()
+        return _layer() in ("omp", "tbb")
+
+
+_process = _Process(_may_be_forked())
+
+
+def _after_fork() -> None:
+    global _process
+    _process = _Process(forked=True)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
+
+
+def default_threads() -> int:
+    """Numba's thread count, without starting its threads."""
+    return numba.get_num_threads() if _layer() else numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+
+
+def compile_drivers() -> None:
+    _serial_driver()
+    if _process.prange_is_safe:
+        _parallel_driver()
+
+
+def _run_in_pool(address: int, workers: int, owners: object) -> None:
+    def help_out(worker: int, _: object) -> None:  # holds the memory if the caller is interrupted
+        driver(address, worker)
+
+    driver = _serial_driver()
+    helpers: list[Future] = []
+    with contextlib.suppress(RuntimeError):  # no more threads: the caller does their shares
+        helpers.extend(_process.pool.submit(help_out, worker, owners) for worker in range(1, workers))
+    driver(address, 0)
+    for helper in helpers:
+        if not helper.cancel():
+            helper.result()
+
+
+def launch(task: int, job: int, items: int, workers: int, scratch: int, scratch_bytes: int, owners: object) -> int:
+    """Run `task(job, item, previous item, scratch)` for every item, and sum what it returns."""
+    control = (ctypes.c_int64 * (_COUNTER_SLOTS * (workers + 1)))(task, job, items, workers, scratch, scratch_bytes)
+    address = ctypes.addressof(control)
+    if workers == 1:
+        _serial_driver()(address, 0)
+    elif _process.prange_is_safe and workers <= numba.get_num_threads():
+        _parallel_driver()(address, workers)
+    else:
+        _run_in_pool(address, workers, (control, owners))
+    return control[_STATUS]

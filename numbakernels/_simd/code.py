@@ -1,0 +1,237 @@
+"""The vector vocabulary in which primitives are written, for any element type and vector path."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils
+
+from .cpu import vector_path
+from .types import Element, ScalableVector, llvm_scalar, llvm_vector
+
+Value = Any  # an LLVM value; a Python int serves wherever an index is wanted
+I1, I8, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 32, 64))
+
+
+class _ScalableSplat(ir.Instruction):
+    """llvmlite's own shuffle insists on a mask of fixed length."""
+
+    def descr(self, buffer: list[str]) -> None:
+        first, mask = self.operands[0].get_reference(), ScalableVector(I32, self.type.count)
+        buffer.append(f"shufflevector {self.type} {first}, {self.type} poison, {mask} zeroinitializer\n")
+
+
+def _mangled(kind: ir.VectorType) -> str:
+    prefix = "nxv" if isinstance(kind, ScalableVector) else "v"
+    return f"{prefix}{kind.count}{kind.element.intrinsic_name}"
+
+
+def index(value: Value) -> Value:
+    return I64(value) if isinstance(value, int) else value
+
+
+class Code:
+    """Appends instructions on vectors of one element type to a function."""
+
+    def __init__(self, builder: ir.IRBuilder, element: Element, lanes: int, fixed: bool = False) -> None:
+        self.builder, self.element, self.lanes, self.fixed = builder, element, lanes, fixed
+        self.floating = element.work.kind == "f"
+        self.scalar = llvm_scalar(element.work)
+        self.vector = self.vector_of(self.scalar)
+        self.stored = self.vector_of(llvm_scalar(element.stored))
+        self.scalable = isinstance(self.vector, ScalableVector)
+
+    def blocks(self) -> "Code":
+        """The same vocabulary on the fixed-length vectors that can be shuffled."""
+        return Code(self.builder, self.element, self.element.block, fixed=True)
+
+    def vector_of(self, scalar: ir.Type) -> ir.VectorType:
+        return llvm_vector(scalar, self.lanes, self.fixed)
+
+    def call(self, name: str, returns: ir.Type, *args: Value) -> Value:
+        signature = ir.FunctionType(returns, [arg.type for arg in args])
+        return self.builder.call(cgutils.get_or_insert_function(self.builder.module, signature, name), args)
+
+    def call_lanewise(self, name: str, *args: Value) -> Value:
+        return self.call(f"llvm.{name}.{_mangled(args[0].type)}", args[0].type, *args)
+
+    # Indices and control flow
+
+    def plus(self, a: Value, b: Value) -> Value:
+        return self.builder.add(index(a), index(b))
+
+    def times(self, a: Value, b: Value) -> Value:
+        return self.builder.mul(index(a), index(b))
+
+    def holds(self, a: Value, relation: str, b: Value) -> Value:
+        return self.builder.icmp_signed(relation, index(a), index(b))
+
+    def least(self, a: Value, b: Value) -> Value:
+        return self.builder.select(self.holds(a, "<", b), index(a), index(b))
+
+    def at(self, pointer: Value, count: Value, stride: Value = 1) -> Value:
+        return self.builder.gep(pointer, [self.times(count, stride)])
+
+    def read(self, pointer: Value, position: Value = 0) -> Value:
+        return self.builder.load(self.at(pointer, position))
+
+    def present(self, pointer: Value) -> Value:
+        return cgutils.is_not_null(self.builder, pointer)
+
+    @contextmanager
+    def loop(self, count: Value) -> Iterator[Value]:
+        """A loop of at least one round. It stays rolled: primitives do their own unrolling."""
+        builder, entry = self.builder, self.builder.block
+        body, done = builder.append_basic_block("loop"), builder.append_basic_block("done")
+        builder.branch(body)
+        builder.position_at_end(body)
+        step = builder.phi(I64)
+        step.add_incoming(I64(0), entry)
+        yield step
+        following = self.plus(step, 1)
+        step.add_incoming(following, builder.block)
+        branch = builder.cbranch(self.holds(following, "<", count), body, done)
+        branch.set_metadata("llvm.loop", self._never_unrolled())
+        builder.position_at_end(done)
+
+    def _never_unrolled(self) -> Value:
+        module = self.builder.module
+        rule = module.add_metadata(["llvm.loop.unroll.disable"])
+        node = ir.MDValue(module, [], name=str(len(module.metadata)))
+        node.operands = (node, rule)  # a loop's node must name itself first
+        return node
+
+    def switch(self, value: Value, cases: Sequence[int], emit: Callable[[int], None]) -> None:
+        done = self.builder.append_basic_block("joined")
+        jump = self.builder.switch(value, done)
+        for case in cases:
+            block = self.builder.append_basic_block(f"case{case}")
+            jump.add_case(I64(case), block)
+            self.builder.position_at_end(block)
+            emit(case)
+            self.builder.branch(done)
+        self.builder.position_at_end(done)
+
+    def variable(self, value: Value) -> Value:
+        return cgutils.alloca_once_value(self.builder, value)
+
+    def update(self, variable: Value, combine: Callable[[Value, Value], Value], value: Value) -> None:
+        self.builder.store(combine(self.builder.load(variable), value), variable)
+
+    def buffer(self, vectors: int) -> Value:
+        pointer = cgutils.alloca_once(self.builder, self.scalar, size=vectors * self.lanes)
+        pointer.align = 64
+        return pointer
+
+    # Memory. With a count, the lanes from there on are neither read nor written.
+
+    def mask(self, count: Value) -> Value:
+        if self.scalable:
+            kind = self.vector_of(I1)
+            return self.call(f"llvm.get.active.lane.mask.{_mangled(kind)}.i64", kind, I64(0), count)
+        lane = ir.IntType(8 * self.element.stored.itemsize)
+        bound = self.least(self.builder.select(self.holds(count, "<", 0), I64(0), count), self.lanes)
+        numbers = ir.Constant(self.vector_of(lane), list(range(self.lanes)))
+        return self.builder.icmp_signed("<", numbers, self.splat(self.builder.trunc(bound, lane)))
+
+    def load_raw(self, pointer: Value, mask: Value = None) -> Value:
+        address, size = self.builder.bitcast(pointer, self.stored.as_pointer()), self.element.stored.itemsize
+        if mask is None:
+            return self.builder.load(address, align=size)
+        name = f"llvm.masked.load.{_mangled(self.stored)}.p0"
+        return self.call(name, self.stored, address, I32(size), mask, self.stored(None))
+
+    def store_raw(self, pointer: Value, value: Value, mask: Value = None) -> None:
+        address, size = self.builder.bitcast(pointer, self.stored.as_pointer()), self.element.stored.itemsize
+        if mask is None:
+            self.builder.store(value, address, align=size)
+        else:
+            self.call(f"llvm.masked.store.{_mangled(self.stored)}.p0", ir.VoidType(), value, address, I32(size), mask)
+
+    def load(self, pointer: Value, mask: Value = None) -> Value:
+        return self.convert(self.load_raw(pointer, mask), self.element.stored, self.element.work)
+
+    def store(self, pointer: Value, value: Value, mask: Value = None) -> None:
+        self.store_raw(pointer, self.convert(value, self.element.work, self.element.stored), mask)
+
+    def on_first(self, count: Value, emit: Callable[[Value], None]) -> None:
+        """Emit an access to the first `count` lanes, given its mask. Only SVE masks for free."""
+        if self.scalable:
+            return emit(self.mask(count))
+        with self.builder.if_else(self.holds(count, ">=", self.lanes), likely=True) as (whole, part):
+            with whole:
+                emit(None)
+            with part:
+                emit(self.mask(count))
+
+    def prefetch(self, pointer: Value) -> None:
+        address = self.builder.bitcast(pointer, I8.as_pointer())
+        self.call("llvm.prefetch.p0", ir.VoidType(), address, I32(0), I32(2), I32(1))
+
+    # Arithmetic
+
+    def splat(self, scalar: Value) -> Value:
+        kind = self.vector_of(scalar.type)
+        first = self.builder.insert_element(kind(None), scalar, I32(0))
+        if not self.scalable:
+            return self.shuffle(first, first, [0] * self.lanes)
+        result = _ScalableSplat(self.builder.block, kind, "shufflevector", [first])
+        self.builder._insert(result)
+        return result
+
+    def constant(self, number: float) -> Value:
+        return self.splat(self.scalar(self.element.work.type(number).item()))
+
+    def shuffle(self, a: Value, b: Value, order: Sequence[int]) -> Value:
+        return self.builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(I32, len(order)), list(order)))
+
+    def convert(self, value: Value, source: np.dtype, target: np.dtype) -> Value:
+        """Between floats, or between a float and a small integer, rounding half to even."""
+        builder, kind = self.builder, self.vector_of(llvm_scalar(target))
+        if source == target:
+            return value
+        if source.kind == target.kind == "f":
+            return (builder.fpext if target.itemsize > source.itemsize else builder.fptrunc)(value, kind)
+        if target.kind == "f":
+            return (builder.sitofp if source.kind == "i" else builder.uitofp)(value, kind)
+        return builder.trunc(builder.fptosi(self.call_lanewise("rint", value), self.vector_of(I32)), kind)
+
+    def add(self, a: Value, b: Value) -> Value:
+        return (self.builder.fadd if self.floating else self.builder.add)(a, b)
+
+    def subtract(self, a: Value, b: Value) -> Value:
+        return (self.builder.fsub if self.floating else self.builder.sub)(a, b)
+
+    def multiply(self, a: Value, b: Value) -> Value:
+        return (self.builder.fmul if self.floating else self.builder.mul)(a, b)
+
+    def fma(self, a: Value, b: Value, addend: Value) -> Value:
+        if self.floating:
+            return self.call_lanewise("fmuladd", a, b, addend)
+        return self.add(self.multiply(a, b), addend)
+
+    def compare(self, a: Value, relation: str, b: Value) -> Value:
+        integers = self.builder.icmp_signed if self.element.work.kind == "i" else self.builder.icmp_unsigned
+        result = (self.builder.fcmp_ordered if self.floating else integers)(relation, a, b)
+        result.type = self.vector_of(I1)  # llvmlite assumes a fixed length
+        return result
+
+    def extreme(self, best: Value, relation: str, value: Value) -> Value:
+        """The larger (">") or smaller ("<") of two vectors. NaN wins."""
+        if self.floating and vector_path().isa in ("neon", "sve"):
+            return self.call_lanewise("maximum" if relation == ">" else "minimum", best, value)
+        best = self.builder.select(self.compare(value, relation, best), value, best)
+        return self.builder.select(self.compare(value, "uno", value), value, best) if self.floating else best
+
+    def clamp(self, value: Value, low: Value, high: Value) -> Value:
+        """NaN passes through."""
+        value = self.builder.select(self.compare(value, "<", low), low, value)
+        return self.builder.select(self.compare(value, ">", high), high, value)
+
+    def total(self, value: Value) -> Value:
+        name = f"llvm.vector.reduce.fadd.{_mangled(value.type)}"
+        result = self.call(name, self.scalar, self.scalar(-0.0), value)
+        result.fastmath.add("reassoc")
+        return result

@@ -1,0 +1,90 @@
+"""The table of vector paths, and the choice of one for this process."""
+
+import ctypes
+import functools
+import os
+import sys
+from typing import NamedTuple
+
+import llvmlite.binding as llvm
+from numba.core import codegen, config
+
+LINE_BYTES = 64
+_PR_SVE_GET_VL = 51
+# Below this length a core's SVE pipes are its NEON pipes, and NEON feeds them with fewer loads.
+_SVE_WINS_FROM_BYTES = 64
+
+
+class VectorPath(NamedTuple):
+    isa: str
+    vector_bytes: int
+    tile_rows: int  # the matrix product keeps tile_rows x tile_vectors sums in registers
+    tile_vectors: int
+    l2_bytes: int  # what a thread can expect on CPUs of this kind
+
+
+PATHS = {
+    "generic": VectorPath("generic", 16, 4, 2, 256 << 10),
+    "avx2": VectorPath("avx2", 32, 6, 2, 512 << 10),
+    "avx512": VectorPath("avx512", 64, 6, 4, 1 << 20),
+    "neon": VectorPath("neon", 16, 6, 4, 1 << 20),
+    "sve": VectorPath("sve", 0, 6, 4, 1 << 20),  # the length is the hardware's
+}
+_X86_FEATURES = {
+    "avx2": {"avx2", "fma"},
+    "avx512": {"avx512f", "avx512bw", "avx512dq", "avx512vl"},
+}
+
+
+class Host(NamedTuple):
+    """What both the hardware and Numba's target offer."""
+
+    triple: str
+    features: frozenset[str]
+    sve_bytes: int
+
+    def paths(self) -> list[str]:
+        """The usable paths, the default last."""
+        if self.triple.startswith("x86_64"):
+            usable = [isa for isa, needs in _X86_FEATURES.items() if needs <= self.features]
+            return ["generic", *usable]
+        if not self.triple.startswith(("aarch64", "arm64")):
+            return ["generic"]
+        if "sve" not in self.features or not self.sve_bytes:
+            return ["generic", "neon"]
+        if self.sve_bytes >= _SVE_WINS_FROM_BYTES:
+            return ["generic", "neon", "sve"]
+        return ["generic", "sve", "neon"]
+
+    def choose(self, request: str) -> VectorPath:
+        usable = self.paths()
+        isa = request.strip().lower() or usable[-1]
+        if isa not in usable:
+            fault = "is missing from this CPU or Numba's target" if isa in PATHS else "is unknown"
+            raise ValueError(f"NUMBAKERNELS_ISA={request!r} {fault}. Unset it, or use one of: {', '.join(usable)}.")
+        return PATHS[isa]._replace(vector_bytes=self.sve_bytes) if isa == "sve" else PATHS[isa]
+
+
+def _enabled(features: str) -> frozenset[str]:
+    return frozenset(name[1:] for name in features.split(",") if name.startswith("+"))
+
+
+def _sve_bytes() -> int:
+    if sys.platform != "linux":
+        return 0
+    return max(ctypes.CDLL(None).prctl(_PR_SVE_GET_VL, 0, 0, 0, 0), 0) & 0xFFFF
+
+
+def detect() -> Host:
+    triple, hardware = llvm.get_process_triple(), codegen.get_host_cpu_features()
+    asked = config.CPU_FEATURES  # type: ignore[attr-defined]
+    target = _enabled(hardware if asked is None else asked)
+    if triple.startswith("x86_64"):
+        return Host(triple, target & _enabled(hardware), 0)
+    # Only the kernel knows whether SVE is switched on, and at what length.
+    return Host(triple, target, _sve_bytes() if "sve" in target else 0)
+
+
+@functools.cache
+def vector_path() -> VectorPath:
+    return detect().choose(os.environ.get("NUMBAKERNELS_ISA", ""))

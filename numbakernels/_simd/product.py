@@ -1,0 +1,92 @@
+"""The register tile of the matrix product, on which every dense convolution spends its time."""
+
+from .code import Code, Value
+from .cpu import LINE_BYTES, vector_path
+from .job import JobReader
+from .primitive import primitive
+from .shapes import Indexed, Matrix, Sink
+
+Sums = dict[tuple[int, int], Value]  # variables, by row and vector
+PREFETCHES_PER_STEP = 2
+
+
+def _accumulate(code: Code, left: Indexed, panel: Matrix, ahead: Matrix, rows: int, vectors: int) -> Sums:
+    builder = code.builder
+    sums = {(i, j): code.variable(code.vector(None)) for i in range(rows) for j in range(vectors)}
+    lines = [code.at(left.data, code.read(left.starts, i)) for i in range(rows)]
+    with code.loop(left.depth) as step:
+        offset, line = code.read(left.offsets, step), code.at(panel.data, step, panel.stride)
+        weights = [code.load(code.at(line, j, code.lanes)) for j in range(vectors)]
+        for n in range(PREFETCHES_PER_STEP):
+            code.prefetch(
+                code.at(code.at(ahead.data, step, ahead.stride), n * LINE_BYTES // code.element.stored.itemsize)
+            )
+        for i in range(rows):
+            factor = code.splat(code.read(lines[i], offset))
+            for j in range(vectors):
+                builder.store(code.fma(weights[j], factor, builder.load(sums[i, j])), sums[i, j])
+    return sums
+
+
+def _cells(code: Code, sums: Sums, matrix: Matrix) -> list[tuple[Value, Value]]:
+    """Each sum with its address in `matrix`."""
+    return [(total, code.at(code.at(matrix.data, i, matrix.stride), j, code.lanes)) for (i, j), total in sums.items()]
+
+
+def _add_matrix(code: Code, sums: Sums, matrix: Matrix) -> None:
+    for total, address in _cells(code, sums, matrix):
+        code.update(total, code.add, code.load(address))
+
+
+def _finish(code: Code, job: JobReader, sums: Sums, sink: Sink) -> None:
+    """The same arithmetic as a scatter's, without the trip through scratch."""
+    builder = code.builder
+    with builder.if_then(code.present(job.bias)):
+        bias = code.at(job.bias, sink.channel)
+        with builder.if_else(code.holds(job.planar, "!=", 0)) as (by_row, by_column):
+            with by_row:
+                for (i, _), total in sums.items():
+                    code.update(total, code.add, code.splat(code.read(bias, i)))
+            with by_column:
+                _add_matrix(code, sums, Matrix(bias, 0))
+    with builder.if_then(code.present(job.residual)):
+        _add_matrix(code, sums, Matrix(code.at(job.residual, sink.offset), sink.stride))
+    low, high = code.splat(job.low), code.splat(job.high)
+    for total, address in _cells(code, sums, Matrix(code.at(job.y, sink.offset), sink.stride)):
+        code.store(address, code.clamp(builder.load(total), low, high))
+
+
+@primitive()
+def multiply_tile(
+    code: Code,
+    job: JobReader,
+    left: Indexed,
+    panel: Matrix,
+    vectors: Value,
+    ahead: Matrix,
+    partial: Matrix,
+    resume: Value,
+    sink: Sink,
+) -> None:
+    """Compute `left @ panel` for up to a register tile of rows and `vectors` whole vectors.
+
+    The product starts from zero and is added to `partial` afterwards if `resume` is set: summing
+    in blocks keeps the rounding error low. It goes to `sink` if there is one, else to `partial`.
+    Each step of the depth also prefetches the start of one row of `ahead`.
+    """
+    path, builder = vector_path(), code.builder
+
+    def emit(case: int) -> None:
+        rows, width = divmod(case, 8)
+        sums = _accumulate(code, left, panel, ahead, rows, width)
+        with builder.if_then(code.holds(resume, "!=", 0)):
+            _add_matrix(code, sums, partial)
+        with builder.if_else(code.holds(sink.stride, "!=", 0)) as (finished, unfinished):
+            with finished:
+                _finish(code, job, sums, sink)
+            with unfinished:
+                for total, address in _cells(code, sums, partial):
+                    code.store(address, builder.load(total))
+
+    cases = [8 * (i + 1) + j + 1 for i in range(path.tile_rows) for j in range(path.tile_vectors)]
+    code.switch(code.plus(code.times(left.rows, 8), vectors), cases, emit)

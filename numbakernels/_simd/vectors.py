@@ -1,0 +1,145 @@
+"""Pointer and vector operations for kernels.
+
+`pointer + n` advances by elements; `+`, `*` and `/` work on vectors. Where an operation takes a
+`count`, it touches that many lanes at most, so it is safe at the end of an array.
+"""
+
+import operator
+from typing import Any
+
+import numba
+from numba import types
+
+from .code import I64, Code, Value
+from .cpu import LINE_BYTES, vector_path
+from .primitive import define, lowering, primitive
+from .types import TABLE, PointerType, VectorType
+
+
+def vector_for(kind: Any) -> VectorType:
+    return kind if isinstance(kind, VectorType) else VectorType(kind.element.work, kind.element.lanes)
+
+
+def _advanced(pointer: types.Type, count: types.Type) -> types.Type | None:
+    return pointer if isinstance(pointer, PointerType) and count == types.int64 else None
+
+
+def _combined(a: types.Type, b: types.Type) -> types.Type | None:
+    return a if isinstance(a, VectorType) and a == b else None
+
+
+define(operator.add, _advanced, lowering(Code.at), PointerType, types.int64)
+for _operator, _emit in {
+    operator.add: Code.add,
+    operator.mul: Code.multiply,
+    operator.truediv: lambda code, a, b: code.builder.fdiv(a, b),
+}.items():
+    define(_operator, _combined, lowering(_emit), VectorType, VectorType)
+
+
+@primitive(types.int64)
+def lanes(code: Code, _: Value) -> Value:
+    return I64(code.lanes)
+
+
+@primitive(types.int64)
+def block_lanes(code: Code, _: Value) -> Value:
+    return I64(code.element.block)
+
+
+@primitive(types.int64)
+def tile_rows(_: Code) -> Value:
+    return I64(vector_path().tile_rows)
+
+
+@primitive(types.boolean)
+def present(code: Code, pointer: Value) -> Value:
+    return code.present(pointer)
+
+
+@primitive(types.int64)
+def address_of(code: Code, pointer: Value) -> Value:
+    return code.builder.ptrtoint(pointer, I64)
+
+
+@primitive(TABLE)
+def as_table(code: Code, pointer: Value) -> Value:
+    return code.builder.bitcast(pointer, I64.as_pointer())
+
+
+@primitive(lambda kind: PointerType(kind.element._replace(stored=kind.element.work)))
+def as_work(code: Code, pointer: Value) -> Value:
+    """The same scratch memory, holding elements of the work type."""
+    return code.builder.bitcast(pointer, code.scalar.as_pointer())
+
+
+@primitive(vector_for)
+def splat(code: Code, _: Value, scalar: Value) -> Value:
+    """`scalar` in every lane of the first argument's vectors. An integer may stand for a float."""
+    converts = code.floating and scalar.type != code.scalar
+    return code.splat(code.builder.sitofp(scalar, code.scalar) if converts else scalar)
+
+
+@primitive(vector_for)
+def load(code: Code, pointer: Value, count: Value = None) -> Value:
+    """Lanes from `count` on are 0."""
+    if count is None:
+        return code.load(pointer)
+    result = code.variable(code.vector(None))
+    code.on_first(count, lambda mask: code.builder.store(code.load(pointer, mask), result))
+    return code.builder.load(result)
+
+
+@primitive()
+def store(code: Code, pointer: Value, value: Value, count: Value = None) -> None:
+    if count is None:
+        code.store(pointer, value)
+    else:
+        code.on_first(count, lambda mask: code.store(pointer, value, mask))
+
+
+@primitive()
+def move(code: Code, target: Value, source: Value, count: Value) -> None:
+    code.on_first(count, lambda mask: code.store_raw(target, code.load_raw(source, mask), mask))
+
+
+@primitive()
+def move_alternate(code: Code, target: Value, source: Value, count: Value) -> None:
+    """Copy every second element, `block_lanes` of them at most, reading none past the last."""
+    code = code.blocks()
+    width = code.lanes
+    # The second vector starts one element early, so that it ends on the last one wanted.
+    order = [2 * i if 2 * i < width else 2 * i + 1 for i in range(width)]
+
+    def emit(mask: Value) -> None:
+        spans = (code.plus(code.times(count, 2), shift) for shift in (-1, -width))
+        masks = [None, None] if mask is None else [code.mask(span) for span in spans]
+        pair = code.load_raw(source, masks[0]), code.load_raw(code.at(source, width - 1), masks[1])
+        code.store_raw(target, code.shuffle(*pair, order), mask)
+
+    code.on_first(count, emit)
+
+
+@primitive()
+def prefetch(code: Code, pointer: Value) -> None:
+    code.prefetch(pointer)
+
+
+@primitive(vector_for)
+def clamp(code: Code, value: Value, low: Value, high: Value) -> Value:
+    return code.clamp(value, code.splat(low), code.splat(high))
+
+
+@primitive(lambda vector: numba.from_dtype(vector.element.work))
+def total(code: Code, value: Value) -> Value:
+    return code.total(value)
+
+
+@primitive(vector_for)
+def zero(code: Code, _: Value) -> Value:
+    return code.vector(None)
+
+
+@primitive(types.int64)
+def line_elements(code: Code, _: Value) -> Value:
+    return I64(LINE_BYTES // code.element.stored.itemsize)
