@@ -9,11 +9,11 @@ from .._simd.types import Element
 
 SCRATCH_LIMIT_BYTES = 32 << 20
 L1_BYTES = 32 << 10
-SHARED_CACHE_BYTES = 16 << 20
+SHARED_CACHE_BYTES = 20 << 20
 # Bytes a cycle that one core streams.
-_SHARED_CACHE_RATE, _MEMORY_RATE = 14, 6
+_SHARED_CACHE_RATE, _MEMORY_RATE = 14, 4
 # In vector operations.
-COPY, TRANSPOSE, ROW_START = 3, 8, 20
+COPY, TRANSPOSE, ROW_START = 4, 10, 24
 
 
 def operations(count: float) -> float:
@@ -31,7 +31,12 @@ def streaming(size: float, footprint: float) -> float:
 
 def overlapped(arithmetic: float, memory: float) -> float:
     """Prefetching hides most of the smaller of the two."""
-    return max(arithmetic, memory) + 0.25 * min(arithmetic, memory)
+    return max(arithmetic, memory) + 0.4 * min(arithmetic, memory)
+
+
+def imbalance(items: int) -> float:
+    """Few items share out unevenly. This is the loss on two threads, which more threads only raise."""
+    return (items + items % 2) / max(items, 1)
 
 
 def product(rows: int, vectors: int, depth: int) -> float:

@@ -124,6 +124,7 @@ class Geometry(NamedTuple):
         result = dense_strides(self.planar, self.out_channels, *(axis.out for axis in self.axes))
         low, high = value_range(work)
         derived = {"source": self.source, "result": result, "band_rows": band[0], "band_columns": band[1]}
+        derived["bands"] = self.bands(*band)
         return self._asdict() | derived | {"fill": 0, "low": low, "high": high} | others
 
 

@@ -7,12 +7,12 @@ and at one pixel of padding; otherwise it points into a gathered strip.
 from .._runtime.jit import kernel, leaf
 from .._simd.shapes import Matrix, Span
 from .._simd.stencil import Outlet, reduce_pixels
-from .._simd.types import Pointer, Table, Work
+from .._simd.types import Pointer, Table
 from .._simd.vectors import address_of, as_table, as_work
 from .gather import gather_pixels
 from .runs import fill_run
 from .scatter import scatter_pixels
-from .stencil import KnownStencil, Stencil, count_columns, count_rows
+from .stencil import KnownStencil, Stencil, advanced, count_cells, tile_size
 from .window import Box, Strip, band_at, box_under, ceil_div, extent, offset_of, source_index
 
 
@@ -27,13 +27,10 @@ class AcrossChannels(Stencil):
 
 @leaf
 def reduce_row(job: KnownStencil, pixels: Table, columns: int, channels: Span, weights: Matrix, outlet: Outlet) -> int:
-    done, count = 0, 8
+    done = 0
     while done < columns:
-        while count > columns - done:
-            count //= 2
-        data, residual = outlet.data + done * outlet.stride, outlet.residual + done * outlet.stride
-        rest = Outlet(data, outlet.stride, outlet.bias, residual, outlet.divisors + done, outlet.activate)
-        reduce_pixels(job, pixels + done * job.width.stride, count, channels, weights, rest)
+        count, here = tile_size(columns - done), advanced(job, outlet, done * outlet.stride, done, 0)
+        reduce_pixels(job, pixels + done * job.width.stride, count, channels, weights, here)
         done += count
     return 0
 
@@ -78,24 +75,11 @@ def _gather_chunk(job: AcrossChannels, band: Box, outputs: Span, strip: Pointer)
 def _reduce_band(
     job: AcrossChannels, band: Box, table: Table, channels: Span, weights: Pointer, outlet: Outlet, row: int
 ) -> None:
-    counts: Work = outlet.divisors + job.band_columns
     if job.averages:
-        count_columns(job, band, counts)
+        count_cells(job, band, outlet.divisors, outlet.factors)
     for i in range(band.rows):
-        if job.averages:
-            rows = count_rows(job, band, i)
-            for j in range(band.columns):
-                outlet.divisors[j] = counts[j] * rows
-        pixels = table + i * job.height.stride * extent(job.width, job.band_columns)
-        line = Outlet(
-            outlet.data + i * row,
-            outlet.stride,
-            outlet.bias,
-            outlet.residual + i * row,
-            outlet.divisors,
-            outlet.activate,
-        )
-        reduce_row(job, pixels, band.columns, channels, Matrix(weights, job.weight_pitch), line)
+        pixels, here = table + i * job.height.stride * job.strip_row, advanced(job, outlet, i * row, 0, i)
+        reduce_row(job, pixels, band.columns, channels, Matrix(weights, job.weight_pitch), here)
 
 
 def across_channels(job: AcrossChannels, item: int, previous: int, scratch: Pointer) -> int:
@@ -103,14 +87,15 @@ def across_channels(job: AcrossChannels, item: int, previous: int, scratch: Poin
     chunks = ceil_div(job.out_channels, job.chunk)
     band, first = band_at(job, item // chunks), item % chunks * job.chunk
     channels = Span(first, min(job.chunk, job.out_channels - first))
-    table, divisors, strip = as_table(scratch), as_work(scratch + job.divisors_at), scratch + job.strip_at
+    table, factors, strip = as_table(scratch), as_work(scratch + job.divisors_at), scratch + job.strip_at
     if job.in_place:
         if previous < 0:
             fill_run(job, strip, job.channels)
         if previous // chunks != item // chunks:
             _point_at_input(job, band, table, strip)
         offset = offset_of(job.result, band, 0)
-        outlet = Outlet(job.y + offset, job.channels, job.bias, job.residual + offset, divisors, 1)
+        upcoming = job.x + (offset_of(job.source, box_under(job, band, 0), 0) + job.source_lead)
+        outlet = Outlet(job.y + offset, job.channels, 1, 0, offset, factors + job.band_rows, factors, upcoming)
         _reduce_band(job, band, table, channels, job.weights, outlet, job.result.row)
         return 0
     if previous < 0:
@@ -118,7 +103,7 @@ def across_channels(job: AcrossChannels, item: int, previous: int, scratch: Poin
             table[i] = address_of(strip + i * job.chunk)
     _gather_chunk(job, band, channels, strip)
     sums = Strip(scratch + job.sums_at, band.columns * job.chunk, job.chunk)
-    outlet = Outlet(sums.data, job.chunk, job.bias, job.residual, divisors, 0)
+    outlet = Outlet(sums.data, job.chunk, 0, 0, 0, factors + job.band_rows, factors, job.x)
     _reduce_band(job, band, table, Span(0, job.chunk), job.weights + first, outlet, sums.row)
     scatter_pixels(job, band, channels, sums)
     return 0

@@ -1,26 +1,23 @@
 """Depthwise convolution, narrow groups and pooling on planes, with adjacent pixels in the lanes.
 
-A stride splits a plane into phases, which are gathered apart. Every cell of the window is then a
-fixed offset in the strip, and a band is one long run. The sums that fall between rows are dropped.
+A stride along the row splits the columns into phases, which are gathered apart, so that every cell
+of the window is a plain vector load. The second half of `offsets` locates each line's weights.
 """
 
 from .._runtime.jit import kernel, leaf
-from .._simd.shapes import Span
-from .._simd.stencil import RUN_VECTORS, reduce_run
-from .._simd.types import Pointer, Work
-from .._simd.vectors import as_work, lanes, load, splat, store
+from .._simd.shapes import Matrix, Span
+from .._simd.stencil import NEIGHBOURS, Outlet, reduce_rows
+from .._simd.types import Pointer
+from .._simd.vectors import as_work, lanes
 from .gather import gather_planes
-from .scatter import finish_run
-from .stencil import KnownStencil, Stencil, count_columns, count_rows
+from .stencil import KnownStencil, Stencil, advanced, count_cells, tile_size
 from .window import Axis, Box, Strip, box_under, extent, locate_chunk, offset_of
 
 
 class AlongRows(Stencil):
     group_channels: int
-    strip_row: int
     strip_plane: int
-    counts_at: int  # positions in scratch, which starts with the sums
-    strip_at: int
+    strip_at: int  # in scratch, after the divisors
     reduce_plane: int
 
 
@@ -36,48 +33,57 @@ def halo(axis: Axis) -> int:
 
 
 @leaf
-def reduce_plane(job: KnownStencil, source: Pointer, weights: Pointer, sums: Work, count: int) -> int:
-    for i in range(0, count, RUN_VECTORS * lanes(job)):
-        reduce_run(job, source + i, weights, sums + i)
+def reduce_plane(job: KnownStencil, strip: Pointer, rows: int, columns: int, weights: Pointer, outlet: Outlet) -> int:
+    """A lone row has no neighbours above or below, so its own next vectors stand in for them."""
+    step, run = job.height.stride * job.strip_row, NEIGHBOURS * lanes(job)
+    stand_ins = columns // run * run if rows == 1 and not job.known_taps and not job.averages else 0
+    row = column = 0
+    while row < rows and column < columns:
+        here = advanced(job, outlet, row * outlet.stride + column, 0, row)
+        source, count, width = Matrix(strip + (row * step + column), step), tile_size(rows - row), columns - column
+        if column < stand_ins:
+            source, count, width = Matrix(source.data, lanes(job)), NEIGHBOURS, lanes(job)
+            here = Outlet(
+                here.data, lanes(job), 1, here.channel, here.offset, here.divisors, here.factors, here.upcoming
+            )
+            column += run
+        else:
+            row += count
+        reduce_rows(job, source, count, width, weights, here)
     return 0
 
 
 @kernel
 def _gather_phases(job: AlongRows, band: Box, channels: Span, strip: Pointer) -> None:
-    rows, columns = band.rows + halo(job.height), band.columns + halo(job.width)
     for tap in range(job.depth.kernel):
         under = box_under(job, band, tap)
-        for i in range(phases(job.height)):
-            for j in range(phases(job.width)):
-                box = Box(under.image, under.plane, under.top + i, under.left + j, rows, columns)
-                target = Strip(strip, job.strip_row, job.strip_plane)
-                gather_planes(job, box, job.height.stride, job.width.stride, channels, target)
-                strip = strip + job.chunk * job.strip_plane
-
-
-@kernel
-def _write_plane(job: AlongRows, band: Box, channel: int, sums: Work, counts: Work) -> None:
-    for i in range(band.rows):
-        line, offset = sums + i * job.strip_row, offset_of(job.result, band, channel) + i * job.result.row
-        if job.averages:
-            rows = splat(job, count_rows(job, band, i))
-            for j in range(0, band.columns, lanes(job)):
-                store(job.y + (offset + j), load(line + j) / (load(counts + j) * rows), band.columns - j)
-        else:
-            finish_run(job, line, band.columns, channel, offset)
+        for phase in range(phases(job.width)):
+            box = Box(
+                under.image, under.plane, under.top, under.left + phase, under.rows, band.columns + halo(job.width)
+            )
+            gather_planes(job, box, 1, job.width.stride, channels, Strip(strip, job.strip_row, job.strip_plane))
+            strip = strip + job.chunk * job.strip_plane
 
 
 def along_rows(job: AlongRows, item: int, previous: int, scratch: Pointer) -> int:
     """An item is one chunk of whole groups of one band."""
     band, channels = locate_chunk(job, item, job.chunk)
-    sums, counts, strip = as_work(scratch), as_work(scratch + job.counts_at), scratch + job.strip_at
+    factors, strip = as_work(scratch), scratch + job.strip_at
     _gather_phases(job, band, channels, strip)
     if job.averages:
-        count_columns(job, band, counts)
-    channel, run = channels.first // job.group_channels * job.multiplier, (band.rows - 1) * job.strip_row + band.columns
+        count_cells(job, band, factors + job.band_rows, factors)
+    channel = channels.first // job.group_channels * job.multiplier
     for first in range(0, channels.count, job.group_channels):
+        upcoming = job.x + (offset_of(job.source, box_under(job, band, 0), channels.first + first) + job.source_lead)
         for _ in range(job.multiplier):
-            reduce_plane(job, strip + first * job.strip_plane, job.weights + channel * job.cells, sums, run)
-            _write_plane(job, band, channel, sums, counts)
+            offset, weights = (
+                offset_of(job.result, band, channel),
+                job.weights + channel * job.lines * job.height.kernel,
+            )
+            outlet = Outlet(
+                job.y + offset, job.result.row, 1, channel, offset, factors + job.band_rows, factors, upcoming
+            )
+            reduce_plane(job, strip + first * job.strip_plane, band.rows, band.columns, weights, outlet)
             channel += 1
+            upcoming = upcoming + (job.source.channel if job.group_channels > 1 else 0)
     return 0

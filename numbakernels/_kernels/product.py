@@ -6,14 +6,16 @@ side, padded with zeros, and its depth runs in the order of OIHW.
 
 from .._runtime.jit import kernel, routine
 from .._simd.product import PREFETCHES_PER_STEP, multiply_tile
-from .._simd.shapes import Indexed, Matrix, Sink, Span
+from .._simd.shapes import Ahead, Indexed, Matrix, Sink, Span, Wishes
 from .._simd.types import Pointer, Table
-from .._simd.vectors import lanes, line_elements, tile_rows
+from .._simd.vectors import address_of, lanes, line_elements, tile_rows
 from .runs import fill_run, transpose
 from .window import Window, ceil_div
 
 
 class Product(Window):
+    bands: int
+    scatters: int  # whether the sums are transposed into planes
     groups: int
     product_depth: int
     depth_block: int
@@ -29,8 +31,28 @@ def panel_channels(job: Product, group: int, panel: int) -> Span:
     return Span(group * per_group + first, min(job.panel_width, per_group - first))
 
 
+@kernel
+def product_steps(rows: int, depth: int) -> int:
+    return ceil_div(rows, tile_rows()) * depth
+
+
+@kernel
+def timed_wishes(job: Product, table: Table, count: int, steps: int) -> Wishes:
+    """Wishes that are granted in the last of so many steps, so that they are not evicted again."""
+    for i in range(count, count + job.depth_block):
+        table[i] = address_of(table)
+    return Wishes(table, min(0, count - steps), count)
+
+
+@kernel
+def later(wishes: Wishes, steps: int) -> Wishes:
+    return Wishes(wishes.table, wishes.position + steps, wishes.size)
+
+
 @routine
-def multiply(job: Product, left: Indexed, panel: Matrix, columns: int, partial: Matrix, sink: Sink) -> None:
+def multiply(
+    job: Product, left: Indexed, panel: Matrix, columns: int, partial: Matrix, sink: Sink, wishes: Wishes
+) -> None:
     """`left @ panel`, into `sink` if there is one and else into `partial`.
 
     A block of the panel stays in the nearest cache while the tiles of rows pass over it, and
@@ -46,12 +68,15 @@ def multiply(job: Product, left: Indexed, panel: Matrix, columns: int, partial: 
         row = 0
         for tile in range(tiles):
             rows = height + 1 if tile < taller else height
+            position = wishes.position + first * tiles + tile * depth
+            wishing = 1 if 0 <= position < wishes.size else 0
+            wish = wishes.table + position * wishing
             multiply_tile(
                 job,
                 Indexed(left.data, left.starts + row, rows, left.offsets + first, depth),
                 block,
                 vectors,
-                Matrix(block.data + depth * (panel.stride + tile * share), share),
+                Ahead(block.data + depth * (panel.stride + tile * share), share, wish, wishing),
                 Matrix(partial.data + row * partial.stride, partial.stride),
                 first,
                 Sink(sink.offset + row * sink.stride, sink_stride, sink.channel + (row if job.planar else 0)),

@@ -1,6 +1,7 @@
 """What depthwise convolution and pooling share: windows that reduce within a channel."""
 
 from .._runtime.jit import kernel
+from .._simd.stencil import NEIGHBOURS, Outlet
 from .._simd.types import Constant, Table, Work
 from .window import Axis, Box, Window, cell, steps_within
 
@@ -14,13 +15,17 @@ class Stencil(Averaging):
     averages: int
     multiplier: int  # output channels per group
     chunk: int  # channels in an item
+    lines: int  # in a window
     offsets: Table
-    cells: int  # in a window
+    strip_row: int
+    area: int  # input cells per output, or 0 to prefetch nothing
+    source_lead: int  # how far ahead to prefetch
+    result_lead: int
 
 
 class KnownStencil(Stencil):
     reduction: Constant
-    known_width: Constant  # of the kernel, or 0
+    known_taps: Constant  # in a line, or 0
     known_stride: Constant
 
 
@@ -34,14 +39,29 @@ def counted_cells(job: Averaging, axis: Axis, output: int) -> int:
 
 
 @kernel
-def count_columns(job: Averaging, band: Box, counts: Work) -> None:
+def count_cells(job: Averaging, band: Box, columns: Work, rows: Work) -> None:
+    """A window's divisor is its column's count times its row's."""
     for j in range(band.columns):
-        counts[j] = job.divisor if job.divisor else counted_cells(job, job.width, band.left + j)
+        columns[j] = job.divisor if job.divisor else counted_cells(job, job.width, band.left + j)
+    planes = counted_cells(job, job.depth, band.plane)
+    for i in range(band.rows):
+        rows[i] = 1 if job.divisor else planes * counted_cells(job, job.height, band.top + i)
 
 
 @kernel
-def count_rows(job: Averaging, band: Box, row: int) -> int:
-    """Times a column's count, this is a window's divisor."""
-    if job.divisor:
-        return 1
-    return counted_cells(job, job.depth, band.plane) * counted_cells(job, job.height, band.top + row)
+def tile_size(remaining: int) -> int:
+    return NEIGHBOURS if remaining >= NEIGHBOURS else 4 if remaining >= 4 else 2 if remaining >= 2 else 1
+
+
+@kernel
+def advanced(job: Stencil, outlet: Outlet, elements: int, columns: int, rows: int) -> Outlet:
+    return Outlet(
+        outlet.data + elements,
+        outlet.stride,
+        outlet.finish,
+        outlet.channel,
+        outlet.offset + elements,
+        outlet.divisors + columns,
+        outlet.factors + rows,
+        outlet.upcoming + elements * job.area,
+    )

@@ -1,6 +1,7 @@
 """Fused Winograd: a block of tiles is transformed, multiplied and transformed back within the cache.
 
-Scratch holds the inputs as `[point, tile, channel]`, one panel's sums in the same order, and a strip.
+Scratch holds the inputs as `[point, slab, tile, channel]`, which the product reads from start to end,
+then one panel's sums as `[point, tile, channel]`, then a strip.
 Packed weights are `[group, panel, point, channel, panel_width]`.
 """
 
@@ -10,10 +11,11 @@ from .._runtime.jit import kernel, leaf
 from .._simd.job import Job
 from .._simd.shapes import Grid, Indexed, Matrix, Sink, Span
 from .._simd.transforms import transform_input, transform_output, transform_weight
-from .._simd.types import Constant, Pointer
+from .._simd.types import Constant, Pointer, Table
 from .._simd.vectors import lanes, total, zero
 from .gather import gather_pixels
-from .product import Product, multiply, pack_rows, panel_channels
+from .prefetch import split_scratch, wish_for_input, wish_for_result
+from .product import Product, later, multiply, pack_rows, panel_channels, product_steps, timed_wishes
 from .scatter import scatter_pixels
 from .window import Box, Strip, band_at, box_under, ceil_div, offset_of
 
@@ -28,13 +30,12 @@ class Tile(Job):
 class Winograd(Product):
     """A band is one tile."""
 
-    tiles: int
     block: int  # tiles in an item
     run: int  # tiles that are gathered or scattered together
     chunk: int  # channels that are gathered together
     point_rows: int
     point_columns: int
-    input_pitch: int  # between tiles
+    slab: int  # channels; a multiple of the chunk
     input_step: int  # between points
     sum_step: int
     transform_inputs: int
@@ -83,10 +84,10 @@ def transform_outputs(job: Tile, source: Grid, target: Grid, channels: int) -> i
 
 
 @kernel
-def _run_at(job: Winograd, tile: int, stop: int) -> Box:
-    """The outputs of the next few tiles before `stop` that share a row."""
+def _run_at(job: Winograd, tile: int, most: int) -> Box:
+    """The outputs of up to `most` tiles from this one on that share a row."""
     first = band_at(job, tile)
-    columns = min(min(job.run, stop - tile) * job.band_columns, job.width.out - first.left)
+    columns = min(most * job.band_columns, job.width.out - first.left)
     return Box(first.image, first.plane, first.top, first.left, first.rows, columns)
 
 
@@ -101,7 +102,7 @@ def _readable_in_place(job: Winograd, box: Box) -> bool:
 def _spread_block(job: Winograd, tiles: Span, group: int, inputs: Pointer, strip: Pointer) -> None:
     tile, stop = tiles.first, tiles.first + tiles.count
     while tile < stop:
-        run = _run_at(job, tile, stop)
+        run = _run_at(job, tile, min(job.run, stop - tile))
         count = ceil_div(run.columns, job.band_columns)
         box = box_under(job, Box(run.image, run.plane, run.top, run.left, job.band_rows, count * job.band_columns), 0)
         for first in range(0, job.product_depth, job.chunk):
@@ -110,12 +111,12 @@ def _spread_block(job: Winograd, tiles: Span, group: int, inputs: Pointer, strip
             if not _readable_in_place(job, box):
                 source = Grid(strip, (box.columns | 1) * job.chunk, job.chunk)
                 gather_pixels(job, box, 1, 1, channels, Strip(strip, source.row, source.column))
+            lane = first % job.slab
+            slab = inputs + ((first - lane) * job.block + (tile - tiles.first) * job.slab + lane)
             for i in range(count):
                 pixels = Grid(source.data + i * job.band_columns * source.column, source.row, source.column)
-                points = inputs + ((tile - tiles.first + i) * job.input_pitch + first)
-                transform_inputs(
-                    job, pixels, Grid(points, job.point_columns * job.input_step, job.input_step), channels.count
-                )
+                points = Grid(slab + i * job.slab, job.point_columns * job.input_step, job.input_step)
+                transform_inputs(job, pixels, points, channels.count)
         tile += count
 
 
@@ -123,7 +124,7 @@ def _spread_block(job: Winograd, tiles: Span, group: int, inputs: Pointer, strip
 def _collect_block(job: Winograd, tiles: Span, channels: Span, sums: Pointer, strip: Pointer) -> int:
     tile, stop, smeared = tiles.first, tiles.first + tiles.count, 0
     while tile < stop:
-        run = _run_at(job, tile, stop)
+        run = _run_at(job, tile, min(job.run, stop - tile))
         count = ceil_div(run.columns, job.band_columns)
         row = (count * job.band_columns | 1) * job.chunk
         for first in range(0, channels.count, job.chunk):
@@ -138,23 +139,45 @@ def _collect_block(job: Winograd, tiles: Span, channels: Span, sums: Pointer, st
     return smeared
 
 
+@kernel
+def _block_at(job: Winograd, block: int) -> Span:
+    return Span(block * job.block, min(job.block, job.bands - block * job.block))
+
+
+@kernel
+def _wish_for_block(job: Winograd, table: Table, count: int, tiles: Span, channels: Span, inputs: bool) -> int:
+    tile, stop = tiles.first, tiles.first + tiles.count
+    while tile < stop:
+        run = _run_at(job, tile, stop - tile)
+        if inputs:
+            count = wish_for_input(job, table, count, box_under(job, run, 0), channels)
+        else:
+            count = wish_for_result(job, table, count, run, channels)
+        tile += ceil_div(run.columns, job.band_columns)
+    return count
+
+
 def winograd(job: Winograd, item: int, previous: int, scratch: Pointer) -> int:
     """An item is one panel of one group of one block. Returns 1 if it met NaN or infinity."""
     unit, panel = divmod(item, job.panels)
     block, group = divmod(unit, job.groups)
-    tiles = Span(block * job.block, min(job.block, job.tiles - block * job.block))
-    points, width = job.point_rows * job.point_columns, job.panel_width
-    sums = scratch + points * job.input_step
+    tiles, channels = _block_at(job, block), panel_channels(job, group, panel)
+    points, width, depth = job.point_rows * job.point_columns, job.panel_width, job.product_depth
+    table, inputs = split_scratch(job, scratch)
+    sums = inputs + points * job.input_step
     strip = sums + points * job.sum_step
     if previous // job.panels != unit:
-        _spread_block(job, tiles, group, scratch, strip)
-    channels = panel_channels(job, group, panel)
+        _spread_block(job, tiles, group, inputs, strip)
+    count, steps = _wish_for_block(job, table, 0, tiles, channels, False), product_steps(tiles.count, depth)
+    if panel == job.panels - 1:
+        following = Span((unit + 1) % job.groups * depth, depth)
+        count = _wish_for_block(job, table, count, _block_at(job, (unit + 1) // job.groups), following, True)
+    wishes = timed_wishes(job, table, count, points * steps)
     for point in range(points):
-        left = Indexed(scratch + point * job.input_step, job.starts, tiles.count, job.offsets, job.product_depth)
-        weights = job.weights + ((group * job.panels + panel) * points + point) * job.product_depth * width
-        multiply(
-            job, left, Matrix(weights, width), channels.count, Matrix(sums + point * job.sum_step, width), Sink(0, 0, 0)
-        )
+        left = Indexed(inputs + point * job.input_step, job.starts, tiles.count, job.offsets, depth)
+        weights = Matrix(job.weights + ((group * job.panels + panel) * points + point) * depth * width, width)
+        target = Matrix(sums + point * job.sum_step, width)
+        multiply(job, left, weights, channels.count, target, Sink(0, 0, 0), later(wishes, point * steps))
     return _collect_block(job, tiles, channels, sums, strip)
 
 

@@ -14,9 +14,7 @@ _KEEP_BYTES_PER_WORKER = 32 << 20
 _kept = threading.local()
 
 
-def address(array: np.ndarray | None) -> int:
-    if array is None:
-        return 0
+def address(array: np.ndarray) -> int:
     try:  # three times as quick as `array.ctypes`, but for writable arrays only
         return ctypes.addressof(ctypes.c_char.from_buffer(array))
     except (TypeError, ValueError):

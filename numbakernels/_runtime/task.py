@@ -1,6 +1,5 @@
 """A kernel bound to its job, ready to run on arrays."""
 
-import ctypes
 import functools
 import struct
 from collections.abc import Callable
@@ -46,18 +45,10 @@ class Task:
         bias: np.ndarray | None = None,
         residual: np.ndarray | None = None,
         indices: np.ndarray | None = None,
-    ) -> int:
+    ) -> bool:
         """The arrays must be dense, aligned, and of the shapes and types that the job describes."""
-        workers = self.useful_workers
-        if workers > 1:
-            workers = min(workers, thread_count or threads.default_threads())
         arrays = x, y, weights, bias, residual, indices
-        slots = _ARRAYS.pack(*map(memory.address, arrays)) + self._slots
-        job = (ctypes.c_char * len(slots)).from_buffer_copy(slots)
-        scratch = memory.borrow(workers * self.scratch_bytes)
-        owners = self, arrays, job, scratch
-        status = threads.launch(
-            self.address, ctypes.addressof(job), self.items, workers, scratch.start, self.scratch_bytes, owners
+        job = _ARRAYS.pack(*[0 if array is None else memory.address(array) for array in arrays]) + self._slots
+        return threads.launch(
+            self.address, job, self.items, thread_count, self.useful_workers, self.scratch_bytes, (self, arrays)
         )
-        memory.give_back(scratch, workers)
-        return status

@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import functools
 import os
+import struct
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
@@ -16,12 +17,14 @@ from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 
 from .._simd.calls import call_address, fetch_and_add, table_at
+from . import memory
 from .jit import compile_once, kernel
 
 MAX_THREADS = 1024
-# The control block: a header, then each worker's counter on a cache line of its own.
-_TASK, _JOB, _ITEMS, _WORKERS, _SCRATCH, _SCRATCH_BYTES, _STATUS = range(7)
+# A launch's control block holds this header, each worker's counter on lines of its own, and the job.
+_TASK, _ITEMS, _WORKERS, _SCRATCH, _SCRATCH_BYTES, _STATUS = range(6)
 _COUNTER_SLOTS = 16
+_HEADER = struct.Struct(f"5Q{8 * (_COUNTER_SLOTS - 5)}x")
 _PF_FORKNOEXEC = 0x40
 
 
@@ -34,6 +37,7 @@ def work(address: int, worker: int) -> None:
     control = table_at(address)
     items, workers, previous, status = control[_ITEMS], control[_WORKERS], -1, 0
     scratch = control[_SCRATCH] + worker * control[_SCRATCH_BYTES]
+    job = address + 8 * _COUNTER_SLOTS * (workers + 1)
     for turn in range(workers):
         owner = (worker + turn) % workers
         first, stop = items * owner // workers, items * (owner + 1) // workers
@@ -41,7 +45,7 @@ def work(address: int, worker: int) -> None:
             item = first + fetch_and_add(control + (owner + 1) * _COUNTER_SLOTS, 1)
             if item >= stop:
                 break
-            status += call_address(control[_TASK], control[_JOB], item, previous, scratch)
+            status += call_address(control[_TASK], job, item, previous, scratch)
             previous = item
     fetch_and_add(control + _STATUS, status)
 
@@ -136,14 +140,23 @@ def _run_in_pool(address: int, workers: int, owners: object) -> None:
             helper.result()
 
 
-def launch(task: int, job: int, items: int, workers: int, scratch: int, scratch_bytes: int, owners: object) -> int:
-    """Run `task(job, item, previous item, scratch)` for every item, and sum what it returns."""
-    control = (ctypes.c_int64 * (_COUNTER_SLOTS * (workers + 1)))(task, job, items, workers, scratch, scratch_bytes)
-    address = ctypes.addressof(control)
+def launch(
+    task: int, job: bytes, items: int, threads: int | None, useful: int, scratch_bytes: int, owners: object
+) -> bool:
+    """Run `task(job, item, previous item, scratch)` for every item. True if one of them returns 1."""
+    workers = in_team = 1
+    if useful > 1 and threads != 1:
+        in_team = numba.get_num_threads() if _process.prange_is_safe else 0
+        workers = min(useful, threads or in_team or default_threads())
+    scratch = memory.borrow(workers * scratch_bytes)
+    header = _HEADER.pack(task, items, workers, scratch.start, scratch_bytes)
+    control = bytearray(header + bytes(8 * _COUNTER_SLOTS * workers) + job)
+    address = ctypes.addressof(ctypes.c_char.from_buffer(control))
     if workers == 1:
         _serial_driver()(address, 0)
-    elif _process.prange_is_safe and workers <= numba.get_num_threads():
+    elif workers <= in_team:
         _parallel_driver()(address, workers)
     else:
-        _run_in_pool(address, workers, (control, owners))
-    return control[_STATUS]
+        _run_in_pool(address, workers, (control, scratch, owners))
+    memory.give_back(scratch, workers)
+    return any(control[8 * _STATUS : 8 * _STATUS + 8])

@@ -47,6 +47,10 @@ class Code:
         """The same vocabulary on the fixed-length vectors that can be shuffled."""
         return Code(self.builder, self.element, self.element.block, fixed=True)
 
+    def at_work(self) -> "Code":
+        """The same vocabulary on memory that holds the work type."""
+        return Code(self.builder, Element.of(self.element.work), self.lanes)
+
     def vector_of(self, scalar: ir.Type) -> ir.VectorType:
         return llvm_vector(scalar, self.lanes, self.fixed)
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 # By count of pairs: the magnitudes whose two signs, with 0 and infinity, gave the least error.
-_PAIRS = {1: ["1"], 2: ["2/3", "3/2"], 3: ["1", "2", "1/2"], 4: ["3/4", "4/3", "3/8", "8/3"]}
+_PAIRS = {1: ["1"], 2: ["2/3", "3/2"], 3: ["1", "2", "1/2"], 4: ["13/16", "5/4", "7/16", "9/4"]}
 
 
 class Matrices(NamedTuple):

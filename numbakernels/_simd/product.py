@@ -4,23 +4,24 @@ from .code import Code, Value
 from .cpu import LINE_BYTES, vector_path
 from .job import JobReader
 from .primitive import primitive
-from .shapes import Indexed, Matrix, Sink
+from .shapes import Ahead, Indexed, Matrix, Sink
 
 Sums = dict[tuple[int, int], Value]  # variables, by row and vector
 PREFETCHES_PER_STEP = 2
 
 
-def _accumulate(code: Code, left: Indexed, panel: Matrix, ahead: Matrix, rows: int, vectors: int) -> Sums:
+def _accumulate(code: Code, left: Indexed, panel: Matrix, ahead: Ahead, rows: int, vectors: int) -> Sums:
     builder = code.builder
     sums = {(i, j): code.variable(code.vector(None)) for i in range(rows) for j in range(vectors)}
     lines = [code.at(left.data, code.read(left.starts, i)) for i in range(rows)]
     with code.loop(left.depth) as step:
         offset, line = code.read(left.offsets, step), code.at(panel.data, step, panel.stride)
         weights = [code.load(code.at(line, j, code.lanes)) for j in range(vectors)]
-        for n in range(PREFETCHES_PER_STEP):
+        for n in range(min(PREFETCHES_PER_STEP, -(-vectors * vector_path().vector_bytes // LINE_BYTES))):
             code.prefetch(
-                code.at(code.at(ahead.data, step, ahead.stride), n * LINE_BYTES // code.element.stored.itemsize)
+                code.at(code.at(ahead.panel, step, ahead.stride), n * LINE_BYTES // code.element.stored.itemsize)
             )
+        code.prefetch(builder.inttoptr(code.read(ahead.wishes, code.times(step, ahead.wishing)), line.type))
         for i in range(rows):
             factor = code.splat(code.read(lines[i], offset))
             for j in range(vectors):
@@ -36,6 +37,16 @@ def _cells(code: Code, sums: Sums, matrix: Matrix) -> list[tuple[Value, Value]]:
 def _add_matrix(code: Code, sums: Sums, matrix: Matrix) -> None:
     for total, address in _cells(code, sums, matrix):
         code.update(total, code.add, code.load(address))
+
+
+def _prefetch_result(code: Code, job: JobReader, sink: Sink, rows: int, vectors: int) -> None:
+    """The lines arrive during the arithmetic, rather than holding up the stores after it."""
+    columns = range(0, vectors * code.lanes, LINE_BYTES // code.element.stored.itemsize)
+    residual = code.builder.select(code.present(job.residual), job.residual, job.y)
+    with code.loop(rows) as row:
+        for array in (job.y, residual):
+            for column in columns:
+                code.prefetch(code.at(code.at(array, row, sink.stride), code.plus(sink.offset, column)))
 
 
 def _finish(code: Code, job: JobReader, sums: Sums, sink: Sink) -> None:
@@ -63,7 +74,7 @@ def multiply_tile(
     left: Indexed,
     panel: Matrix,
     vectors: Value,
-    ahead: Matrix,
+    ahead: Ahead,
     partial: Matrix,
     resume: Value,
     sink: Sink,
@@ -72,12 +83,13 @@ def multiply_tile(
 
     The product starts from zero and is added to `partial` afterwards if `resume` is set: summing
     in blocks keeps the rounding error low. It goes to `sink` if there is one, else to `partial`.
-    Each step of the depth also prefetches the start of one row of `ahead`.
     """
     path, builder = vector_path(), code.builder
 
     def emit(case: int) -> None:
         rows, width = divmod(case, 8)
+        with builder.if_then(code.holds(sink.stride, "!=", 0)):
+            _prefetch_result(code, job, sink, rows, width)
         sums = _accumulate(code, left, panel, ahead, rows, width)
         with builder.if_then(code.holds(resume, "!=", 0)):
             _add_matrix(code, sums, partial)

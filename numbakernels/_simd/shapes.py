@@ -44,3 +44,20 @@ class Sink(NamedTuple):
     offset: int
     stride: int
     channel: int  # of the first sum, for the bias
+
+
+class Wishes(NamedTuple):
+    """Addresses to prefetch, one per step of a product, from `position` on. Below 0 it is too early."""
+
+    table: Table
+    position: int
+    size: int
+
+
+class Ahead(NamedTuple):
+    """What step `k` of a product prefetches: `panel + k * stride`, and the address `wishes[k * wishing]`."""
+
+    panel: Pointer
+    stride: int
+    wishes: Table
+    wishing: int

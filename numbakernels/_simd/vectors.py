@@ -75,9 +75,10 @@ def as_work(code: Code, pointer: Value) -> Value:
 
 @primitive(vector_for)
 def splat(code: Code, _: Value, scalar: Value) -> Value:
-    """`scalar` in every lane of the first argument's vectors. An integer may stand for a float."""
-    converts = code.floating and scalar.type != code.scalar
-    return code.splat(code.builder.sitofp(scalar, code.scalar) if converts else scalar)
+    """`scalar`, of the work type or an int64, in every lane of the first argument's vectors."""
+    if scalar.type != code.scalar:
+        scalar = (code.builder.sitofp if code.floating else code.builder.trunc)(scalar, code.scalar)
+    return code.splat(scalar)
 
 
 @primitive(vector_for)
@@ -118,11 +119,6 @@ def move_alternate(code: Code, target: Value, source: Value, count: Value) -> No
         code.store_raw(target, code.shuffle(*pair, order), mask)
 
     code.on_first(count, emit)
-
-
-@primitive()
-def prefetch(code: Code, pointer: Value) -> None:
-    code.prefetch(pointer)
 
 
 @primitive(vector_for)

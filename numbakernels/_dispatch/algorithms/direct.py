@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 from ..._kernels.direct import direct
 from ..._kernels.window import Strides, extent
-from ..._runtime.task import Task
 from ..._simd.cpu import vector_path
 from .. import cost
 from ..choice import Candidate
@@ -12,7 +11,7 @@ from ..geometry import Geometry, skewed
 from ..options import Options
 from ..problem import Convolution
 from . import depthwise
-from .panels import DEPTH_BLOCK, Panels, Step, band_cycles, band_pixels, lattice, panel_packing
+from .panels import Panels, Step, band_cycles, band_pixels, lattice, panel_packing, product_task
 
 
 class _Layout(NamedTuple):
@@ -45,7 +44,7 @@ def declines(problem: Convolution, options: Options) -> str | None:
 def _gather_cycles(problem: Convolution, layout: _Layout) -> float:
     geometry, element = layout.geometry, problem.element
     if not layout.strip_size:  # each step of the depth opens another cache line of a plane
-        return geometry.out_pixels * problem.geometry.out_channels * problem.depth / 500 if geometry.planar else 0
+        return geometry.out_pixels * problem.geometry.out_channels * problem.depth / 1000 if geometry.planar else 0
     rows = geometry.bands(*layout.band) * geometry.depth.kernel * extent(geometry.height, layout.band[0])
     columns = extent(geometry.width, layout.band[1])
     if geometry.planar:
@@ -61,10 +60,10 @@ def _build(problem: Convolution, layout: _Layout, panels: Panels, cycles: float)
     offsets = lattice((problem.group_in, strip.channel), *taps)
     starts = lattice((band[0], geometry.height.stride * strip.row), (band[1], geometry.width.stride * strip.column))
     fields = geometry.fields(problem.work, band, in_place=not strip_size, strip=strip)
-    fields |= panels.fields(problem, starts, offsets, DEPTH_BLOCK)
+    fields |= panels.fields(problem, starts, offsets)
     items = geometry.bands(*band) * problem.groups * panels.number
-    scratch = (starts.size * panels.width + strip_size) * problem.work.itemsize
-    return Step(Task(direct, problem.element, items, scratch, cycles, **fields), panel_packing(problem, panels))
+    scratch = starts.size * panels.width + strip_size
+    return Step(product_task(direct, problem, items, scratch, cycles, fields), panel_packing(problem, panels))
 
 
 def candidates(problem: Convolution, options: Options) -> list[Candidate]:

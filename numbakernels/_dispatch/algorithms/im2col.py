@@ -2,14 +2,13 @@
 
 from ..._kernels.im2col import im2col_pixels, im2col_planes
 from ..._kernels.window import ceil_div
-from ..._runtime.task import Task
 from ..._simd.cpu import vector_path
 from .. import cost
 from ..choice import Candidate
 from ..geometry import even_share, skewed
 from ..options import Options
 from ..problem import Convolution
-from .panels import DEPTH_BLOCK, UNPACKED, Panels, Step, band_cycles, band_pixels, lattice, panel_packing
+from .panels import UNPACKED, Panels, Step, band_cycles, band_pixels, lattice, panel_packing, product_task
 
 _ROW_TILES_PER_ITEM = 12
 
@@ -33,10 +32,12 @@ def _for_pixels(problem: Convolution) -> Candidate:
         pitch, pixels = skewed(problem.depth, element.lanes), band[0] * band[1]
         offsets = lattice((problem.group_in, 1), (geometry.taps, problem.group_in))
         fields = geometry.fields(problem.work, band, patch_pitch=pitch, tile_pixels=0)
-        fields |= panels.fields(problem, lattice((pixels, pitch)), offsets, DEPTH_BLOCK)
+        fields |= panels.fields(problem, lattice((pixels, pitch)), offsets)
         items = geometry.bands(*band) * problem.groups * panels.number
-        scratch = pixels * (panels.width + pitch) * problem.work.itemsize
-        return Step(Task(im2col_pixels, element, items, scratch, cycles, **fields), panel_packing(problem, panels))
+        scratch = pixels * (panels.width + pitch)
+        return Step(
+            product_task(im2col_pixels, problem, items, scratch, cycles, fields), panel_packing(problem, panels)
+        )
 
     return Candidate(cycles, build)
 
@@ -53,15 +54,18 @@ def _for_planes(problem: Convolution) -> Candidate:
     copies = units * problem.depth * band[0]
     cycles = cost.overlapped(arithmetic, cost.streaming(geometry.bands(*band) * size, size))
     cycles += cost.strided_runs(copies, band[1], geometry.width.stride, element) + units * geometry.taps * 60
+    cycles += units * problem.depth * cost.operations(vectors * cost.COPY)  # patches are read back from the L2 cache
 
     def build() -> Step:
         pitch, tile_pixels = skewed(pixels, element.lanes), tile * element.lanes
         fields = geometry.fields(problem.work, band, patch_pitch=pitch, tile_pixels=tile_pixels)
         starts, offsets = lattice((channels, problem.depth)), lattice((problem.depth, 1))
-        fields |= Panels(panels, tile, channels).fields(problem, starts, offsets, DEPTH_BLOCK)
-        scratch = (channels * tile_pixels + problem.depth * pitch) * problem.work.itemsize
+        fields |= Panels(panels, tile, channels).fields(problem, starts, offsets)
+        scratch = channels * tile_pixels + problem.depth * pitch
         items = geometry.bands(*band) * problem.groups * panels
-        return Step(Task(im2col_planes, element, items, scratch, cycles, **fields), UNPACKED)
+        return Step(
+            product_task(im2col_planes, problem, items, scratch, cycles, fields | {"scatters": False}), UNPACKED
+        )
 
     return Candidate(cycles, build)
 

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..._kernels.prefetch import MAX_DEPTH_BLOCK, WISH_BYTES
 from ..._kernels.product import pack_panels
 from ..._kernels.window import ceil_div
 from ..._runtime import memory
@@ -14,7 +15,6 @@ from .. import cost
 from ..geometry import even_share
 from ..problem import Convolution
 
-DEPTH_BLOCK = 256
 
 
 class Packing(NamedTuple):
@@ -27,6 +27,13 @@ class Packing(NamedTuple):
 class Step(NamedTuple):
     task: Task
     packing: Packing
+
+
+def product_task(
+    kernel: Callable[..., int], problem: Convolution, items: int, scratch: int, cycles: float, fields: dict[str, Any]
+) -> Task:
+    """`scratch` counts elements, after the table of wishes."""
+    return Task(kernel, problem.element, items, WISH_BYTES + scratch * problem.work.itemsize, cycles, **fields)
 
 
 UNPACKED = Packing(("OIHW",), lambda weight, _: weight)
@@ -46,9 +53,10 @@ class Panels(NamedTuple):
         vectors = even_share(needed, vector_path().tile_vectors)
         return cls(ceil_div(needed, vectors), vectors, vectors * lanes)
 
-    def fields(self, problem: Convolution, starts: np.ndarray, offsets: np.ndarray, depth_block: int) -> dict[str, Any]:
+    def fields(self, problem: Convolution, starts: np.ndarray, offsets: np.ndarray, depth_block: int = MAX_DEPTH_BLOCK) -> dict[str, Any]:
         """Those of a `Product` job."""
         return problem.finish | {
+            "scatters": problem.geometry.planar,
             "groups": problem.groups,
             "product_depth": offsets.size,
             "depth_block": even_share(offsets.size, depth_block),
@@ -85,7 +93,7 @@ def packing_cycles(problem: Convolution, panels: Panels, depth: int) -> float:
 
 
 def panel_packing(problem: Convolution, panels: Panels) -> Packing:
-    fields = panels.fields(problem, lattice(), lattice((problem.depth, 1)), DEPTH_BLOCK) | {"fill": 0}
+    fields = panels.fields(problem, lattice(), lattice((problem.depth, 1)), MAX_DEPTH_BLOCK // 2) | {"fill": 0}
     count = problem.groups * panels.number
     items, cycles = (
         count * ceil_div(problem.depth, fields["depth_block"]),

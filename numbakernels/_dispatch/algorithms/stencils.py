@@ -8,21 +8,32 @@ import numpy as np
 from ..._kernels import across_channels as channel_kernels
 from ..._kernels import along_rows as row_kernels
 from ..._kernels.along_rows import halo, phases
-from ..._kernels.window import ceil_div, extent
+from ..._kernels.window import Axis, ceil_div, extent
 from ..._runtime.jit import entry_point
 from ..._runtime.task import Task
 from ..._simd.cpu import LINE_BYTES
-from ..._simd.stencil import MEAN, RUN_VECTORS, WEIGHTED
+from ..._simd.stencil import MEAN, NEIGHBOURS, WEIGHTED
 from ..._simd.types import Element
 from .. import cost
-from ..geometry import Geometry, even_share, round_up
+from ..geometry import Geometry, even_share, round_up, skewed
 from .panels import lattice
 
-# (width, stride) of the windows that get a loop of their own, in which neighbours share loads.
-KNOWN_FILTERS = ((3, 1), (3, 2), (5, 1), (5, 2), (7, 1))
-KNOWN_POOLS = ((2, 2), (3, 1), (3, 2))
 _TABLE_ENTRIES = 1024
+_STRIP_BYTES = 24 << 10
+_ITEMS_WANTED = 8
 _WIDEST_BAND = 1024
+
+
+def known_windows(element: Element, reduction: int) -> tuple[tuple[int, int], ...]:
+    """The (taps, stride) pairs that get a loop of their own, in which neighbours share loads."""
+    if reduction == WEIGHTED:
+        return ((3, 1), (3, 2), (5, 1), (5, 2), (7, 1)) if element.work.kind == "f" else ()
+    return ((3, 1), (3, 2)) if element.work.kind == "f" or element.work.itemsize == 1 else ()
+
+
+def stencil_constants(reduction: int, known: tuple[int, int] | None = None) -> dict[str, int]:
+    taps, stride = known or (0, 0)
+    return {"reduction": reduction, "known_taps": taps, "known_stride": stride}
 
 
 class Stencil(NamedTuple):
@@ -39,12 +50,21 @@ class Stencil(NamedTuple):
     def task(
         self, kernel: Callable[..., int], items: int, scratch: int, cycles: float, band: tuple[int, int], **fields: Any
     ) -> Task:
-        cells = self.geometry.taps * self.group_channels
-        shared = {"count_padding": 0, "divisor": 0, "averages": self.reduction == MEAN, "cells": cells}
+        shared = {"count_padding": 0, "divisor": 0, "averages": self.reduction == MEAN}
         fields = (
             self.geometry.fields(self.element.work, band, multiplier=self.multiplier, **fields) | shared | self.fields
         )
         return Task(kernel, self.element, items, scratch * self.element.stored.itemsize, cycles, **fields)
+
+    def known(self, axis: Axis) -> tuple[int, int] | None:
+        window = axis.kernel, axis.stride
+        return window if axis.dilation == 1 and window in known_windows(self.element, self.reduction) else None
+
+    @property
+    def area(self) -> int:
+        """Of input per output, where prefetching it all is worth while."""
+        area = self.geometry.height.stride * self.geometry.width.stride
+        return area if area <= 4 else 0
 
     def room(self, count: int, dtype: Any) -> int:
         """The stored elements, in whole cache lines, that hold `count` values of another type."""
@@ -75,15 +95,16 @@ def across_channels(stencil: Stencil) -> Offer:
     columns = even_share(width.out, 256)
     table_columns = extent(width, columns)
     band = _rows_that_fit(stencil, (_TABLE_ENTRIES if in_place else _TABLE_ENTRIES // 3) // table_columns), columns
+    if in_place:  # bands share nothing but addresses, so they can be as low as the threads may need
+        band = even_share(height.out, min(band[0], geometry.images * height.out // _ITEMS_WANTED)), columns
     table_rows = extent(height, band[0])
     entries, vectors = depth.kernel * table_rows * table_columns, ceil_div(geometry.out_channels, lanes)
     # A chunk's weights, and the pixels under one register tile, stay in the nearest cache.
     busy_vectors = depth.kernel * height.kernel * (2 * width.kernel + 8 * width.stride)
     chunk = lanes * (even_share(vectors, 4 * cost.L1_BYTES // (busy_vectors * LINE_BYTES)) if in_place else 1)
-    known = (width.kernel, width.stride) if width.dilation == 1 else None
-    known = known if known in (KNOWN_FILTERS if stencil.reduction == WEIGHTED else KNOWN_POOLS) else None
+    known = stencil.known(width)
     divisors_at = stencil.room(entries, np.int64)
-    strip_at = divisors_at + stencil.room(2 * columns, element.work)
+    strip_at = divisors_at + stencil.room(sum(band), element.work)
     sums_at = strip_at + (geometry.channels if in_place else entries * chunk)
     scratch, bands = sums_at + band[0] * columns * chunk, geometry.bands(*band)
 
@@ -98,8 +119,6 @@ def across_channels(stencil: Stencil) -> Offer:
     cycles += bands * entries * geometry.out_channels * (stencil.multiplier > 1)
 
     def build() -> Task:
-        known_width, known_stride = known or (0, 0)
-        constants = {"reduction": stencil.reduction, "known_width": known_width, "known_stride": known_stride}
         return stencil.task(
             channel_kernels.across_channels,
             bands * ceil_div(geometry.out_channels, chunk),
@@ -110,53 +129,51 @@ def across_channels(stencil: Stencil) -> Offer:
             offsets=lattice(
                 (depth.kernel, table_rows * table_columns), (height.kernel, height.dilation * table_columns)
             ),
+            lines=depth.kernel * height.kernel,
+            strip_row=table_columns,
+            area=stencil.area * in_place,
+            source_lead=extent(height, 1) * geometry.source.row,
+            result_lead=width.out * geometry.out_channels,
             in_place=in_place,
             weight_pitch=weight_pitch(geometry, element),
             divisors_at=divisors_at,
             strip_at=strip_at,
             sums_at=sums_at,
-            reduce_row=entry_point(channel_kernels.reduce_row, element, **constants),
+            reduce_row=entry_point(channel_kernels.reduce_row, element, **stencil_constants(stencil.reduction, known)),
         )
 
     return Offer(cycles, scratch * element.stored.itemsize, build)
 
 
-def _phase_offsets(stencil: Stencil, row: int, plane: int, chunk: int) -> np.ndarray:
-    """Where each cell of the window lies in the strip, in the order of OIHW."""
+def _line_offsets(stencil: Stencil, plane: int, chunk: int) -> np.ndarray:
+    """Where each column of the window starts in the strip, and then where in OIHW weights."""
     depth, height, width = stencil.geometry.axes
-    down, row_phase = np.divmod(lattice((height.kernel, height.dilation)), height.stride)
-    across, column_phase = np.divmod(lattice((width.kernel, width.dilation)), width.stride)
-    phase = chunk * plane
-    cells = np.add.outer(row_phase * phases(width) * phase + down * row, column_phase * phase + across)
-    planes = lattice((stencil.group_channels, plane), (depth.kernel, phases(height) * phases(width) * phase))
-    return np.add.outer(planes, cells).ravel()
+    across, phase = np.divmod(lattice((width.kernel, width.dilation)), width.stride)
+    planes = lattice((stencil.group_channels, plane), (depth.kernel, phases(width) * chunk * plane))
+    weights = lattice((planes.size, height.kernel * width.kernel), (width.kernel, 1))
+    return np.concatenate([np.add.outer(planes, phase * chunk * plane + across).ravel(), weights])
 
 
 def along_rows(stencil: Stencil) -> Offer:
     geometry, element, lanes = stencil.geometry, stencil.element, stencil.element.lanes
     depth, height, width = geometry.axes
-    copies, run = depth.kernel * phases(height) * phases(width), RUN_VECTORS * lanes
     columns = round_up(even_share(width.out, _WIDEST_BAND), lanes) if width.out > _WIDEST_BAND else width.out
-    row, budget = (
-        columns + halo(width),
-        cost.L1_BYTES // 2 // element.stored.itemsize // (copies * stencil.group_channels),
-    )
-    band = _rows_that_fit(stencil, budget // row * height.stride), columns
-    rows, groups = band[0] + halo(height), geometry.channels // stencil.group_channels
-    plane = round_up(rows * row, lanes)
-    chunk = stencil.group_channels * even_share(groups, budget // plane)
-    counts_at = stencil.room(band[0] * row + run, element.work)
-    strip_at = counts_at + stencil.room(columns + lanes, element.work)
-    scratch, bands = strip_at + copies * chunk * plane + run, geometry.bands(*band)
-    items = bands * ceil_div(geometry.channels, chunk)
+    copies, row = depth.kernel * phases(width), skewed(columns + halo(width), lanes)
+    budget = _STRIP_BYTES // element.stored.itemsize // (copies * stencil.group_channels)
+    band = min(round_up(_rows_that_fit(stencil, budget // row), NEIGHBOURS), height.out), columns
+    rows, known = extent(height, band[0]), stencil.known(height)
+    plane = rows * row
+    chunk = stencil.group_channels * even_share(geometry.channels // stencil.group_channels, budget // plane)
+    strip_at = stencil.room(sum(band) + lanes, element.work)
+    scratch, bands = strip_at + copies * chunk * plane + lanes, geometry.bands(*band)
+    items, lines = bands * ceil_div(geometry.channels, chunk), stencil.group_channels * depth.kernel * width.kernel
 
-    cells, planes = geometry.taps * stencil.group_channels, bands * geometry.out_channels
-    cycles = planes * (cost.operations(round_up(band[0] * row, run) / lanes * (1.6 * cells + 2)) + 40)
-    cycles += cost.strided_runs(bands * geometry.channels * copies * rows, row, width.stride, element)
-    cycles += cost.runs(planes * band[0], columns, element) + items * (100 + 60 * copies)
+    vectors = geometry.out_pixels / columns * geometry.out_channels * ceil_div(columns, lanes)
+    cycles = cost.operations(vectors * (lines * height.kernel * (1.2 if known else 2) + 5))
+    cycles += cost.strided_runs(bands * geometry.channels * copies * rows, columns + halo(width), width.stride, element)
+    cycles += bands * geometry.out_channels * (60 + 40 * ceil_div(band[0], NEIGHBOURS)) + items * (100 + 60 * copies)
 
     def build() -> Task:
-        constants = {"reduction": stencil.reduction, "known_width": 0, "known_stride": 0}
         return stencil.task(
             row_kernels.along_rows,
             items,
@@ -164,13 +181,16 @@ def along_rows(stencil: Stencil) -> Offer:
             cycles,
             band,
             chunk=chunk,
-            offsets=_phase_offsets(stencil, row, plane, chunk),
-            group_channels=stencil.group_channels,
+            lines=lines,
+            offsets=_line_offsets(stencil, plane, chunk),
             strip_row=row,
+            area=stencil.area,
+            source_lead=rows * width.size if band[0] < height.out else chunk * geometry.source.channel,
+            result_lead=NEIGHBOURS * (width.out if band[0] > 1 else lanes),
+            group_channels=stencil.group_channels,
             strip_plane=plane,
-            counts_at=counts_at,
             strip_at=strip_at,
-            reduce_plane=entry_point(row_kernels.reduce_plane, element, **constants),
+            reduce_plane=entry_point(row_kernels.reduce_plane, element, **stencil_constants(stencil.reduction, known)),
         )
 
     return Offer(cycles, scratch * element.stored.itemsize, build)

@@ -1,7 +1,10 @@
 """Winograd convolution: its rules, its tiles and their costs."""
 
 import functools
+import math
 from typing import NamedTuple
+
+import numpy as np
 
 from ..._kernels import winograd as kernels
 from ..._kernels.window import ceil_div
@@ -13,7 +16,7 @@ from ..choice import Candidate
 from ..geometry import even_share, round_up, skewed
 from ..options import Options
 from ..problem import Convolution
-from .panels import Packing, Panels, Step, lattice, packing_by, packing_cycles
+from .panels import Packing, Panels, Step, lattice, packing_by, packing_cycles, product_task
 
 Pair = tuple[int, int]
 _LINE_TILES = {3: (2, 4, 6), 5: (2, 4, 6), 7: (2, 4)}
@@ -25,7 +28,7 @@ TILES: dict[Pair, list[Pair]] = {
     **{(taps, 1): [(side, 1) for side in sides] for taps, sides in _LINE_TILES.items()},
 }
 _SMALL_SIDE = 4
-_DEPTH_BLOCK = 64
+_SLAB = 64  # channels of transformed input that lie together
 _PACKED_CHANNELS = 16  # input channels in an item of packing
 
 
@@ -70,11 +73,34 @@ def declines(problem: Convolution, options: Options) -> str | None:
         return f"needs one of the kernel sizes {sizes}, got {'x'.join(str(axis.kernel) for axis in axes)}"
     if (tile := _forced_tile(problem, options)) and tile not in TILES[_kernel(problem)]:
         return f"has the tiles {TILES[_kernel(problem)]} for this kernel, got winograd_tile={options.winograd_tile}"
+    if not _tiles(problem, options):
+        return f"would break the error bound with {problem.group_in} input channels per group"
     return _padding_fault(problem, options.winograd_padding)
 
 
+def _amplifies(problem: Convolution, tile: Pair) -> bool:
+    """Whether the tile's transforms magnify float32 rounding to near the error bound."""
+    return problem.work.itemsize == 4 and math.prod(_points(problem, tile)) >= 64
+
+
+def _is_small(problem: Convolution) -> bool:
+    """Among few outputs the largest may be small, so the same error is a greater share of it."""
+    return problem.geometry.out_pixels * problem.geometry.out_channels < 1024
+
+
+def _depth_limit(problem: Convolution, tile: Pair) -> float:
+    return 2048 if _amplifies(problem, tile) else 16384 if problem.work.itemsize == 4 else math.inf
+
+
 def _keeps_error_bound(problem: Convolution, tile: Pair) -> bool:
-    return True
+    return problem.group_in <= _depth_limit(problem, tile) // (8 if _is_small(problem) else 1)
+
+
+def _depth_block(problem: Convolution, tile: Pair) -> int:
+    """Rounding errors grow with the length of a block's sum, and blocks average each other's out."""
+    if not _amplifies(problem, tile):
+        return _SLAB
+    return _SLAB // 4 if _is_small(problem) else _SLAB // 2 if problem.group_in <= _SLAB else _SLAB
 
 
 def _tiles(problem: Convolution, options: Options) -> list[Pair]:
@@ -82,7 +108,7 @@ def _tiles(problem: Convolution, options: Options) -> list[Pair]:
     if forced := _forced_tile(problem, options):
         return [tile for tile in tiles if tile == forced]
     if _kernel(problem) == (3, 3) and min(geometry.height.size, geometry.width.size) <= _SMALL_SIDE:
-        return tiles[:1]
+        tiles = tiles[:1]
     return [tile for tile in tiles if _keeps_error_bound(problem, tile)]
 
 
@@ -92,19 +118,23 @@ class _Blocking(NamedTuple):
     block: int
 
 
+def _slab(problem: Convolution) -> int:
+    return min(round_up(_SLAB, problem.element.lanes), round_up(problem.group_in, problem.element.lanes))
+
+
 def _run_and_chunk(problem: Convolution, tile: Pair) -> Pair:
-    """Planes are transposed in long runs of few channels; pixels are read a tile at a time."""
-    lanes = problem.element.lanes
-    if problem.geometry.planar:
-        return max(1, 60 // tile[1]), lanes
-    return 1, 8 * lanes
+    """A run's strip fits the nearest cache. Planes are transposed one vector of channels at a time."""
+    chunk = problem.element.lanes if problem.geometry.planar else _slab(problem)
+    rows, columns = _points(problem, tile)
+    width = cost.L1_BYTES // (rows * chunk * problem.work.itemsize)
+    return max(1, (min(width, 64) - columns) // tile[1] + 1), chunk
 
 
 def _transform_cycles(problem: Convolution, tile: Pair, panels: Panels) -> float:
     """For one tile of one group."""
     geometry, element, (rows, columns) = problem.geometry, problem.element, _points(problem, tile)
     inputs, outputs = ceil_div(problem.group_in, element.lanes), panels.number * panels.vectors
-    per_point = 3 + (rows > 1) * rows / 4 + (columns > 1) * columns / 4
+    per_point = 5 + (rows > 1) * rows / 4 + (columns > 1) * columns / 4
     cycles = cost.operations((inputs + 0.7 * outputs) * rows * columns * per_point) + 150 * (1 + panels.number)
     if not geometry.planar:
         return cycles + cost.operations(outputs * tile[0] * tile[1] * cost.COPY)
@@ -118,12 +148,13 @@ def _blocking(problem: Convolution, tile: Pair, panels: Panels, block: int) -> _
     points, panel_count = rows * columns, problem.groups * panels.number
     weights = panel_count * points * problem.group_in * panels.width * item
     held = points * block * (problem.group_in + panels.width) * item
-    arithmetic = tiles / block * panel_count * points * (cost.product(block, panels.vectors, problem.group_in) + 60)
+    arithmetic = tiles / block * panel_count * points * (cost.product(block, panels.vectors, problem.group_in) + 100)
     traffic = cost.streaming(ceil_div(tiles, block) * weights, weights + held)
     spilled = min(1, max(0, 2 * held / vector_path().l2_bytes - 1))
     spills = spilled * cost.streaming(tiles / block * held * (panel_count + problem.groups), held)
-    cycles = cost.overlapped(arithmetic, traffic) + spills / 2
+    cycles = cost.overlapped(arithmetic, traffic) + spills * 1.5
     cycles += tiles * problem.groups * _transform_cycles(problem, tile, panels)
+    cycles *= cost.imbalance(ceil_div(tiles, block) * panel_count)
     if not problem.prepacked:
         cycles += packing_cycles(problem, panels, points * problem.group_in) + cost.operations(
             weights / item / problem.element.lanes * 4
@@ -139,20 +170,24 @@ def _best_blocking(problem: Convolution, tile: Pair, panels: Panels) -> _Blockin
     )
     per_tile = rows * columns * (problem.group_in + panels.width) * problem.work.itemsize
     affordable = max(1, cost.SCRATCH_LIMIT_BYTES // 2 // per_tile)
-    blocks = {min(round_up(even_share(tiles, step * n), step), tiles, affordable) for n in (2, 4, 6, 9, 12)}
+    counts = [ceil_div(tiles, step * n) for n in (2, 3, 4, 5, 9)]
+    sizes = [ceil_div(tiles, round_up(count, multiple)) for count in counts for multiple in (1, 2)]
+    blocks = {min(round_up(size, multiple), tiles, affordable) for size in sizes for multiple in (1, step)}
     return min(_blocking(problem, tile, panels, block) for block in blocks)
 
 
-def _constants(problem: Convolution, tile: Pair) -> dict[str, int]:
+def tile_constants(kernel: Pair, tile: Pair) -> dict[str, int]:
     names = "tile_height", "tile_width", "kernel_height", "kernel_width"
-    return dict(zip(names, tile + _kernel(problem), strict=True))
+    return dict(zip(names, tile + kernel, strict=True))
 
 
 def _packing(problem: Convolution, tile: Pair, panels: Panels) -> Packing:
     element, (rows, columns), count = problem.element, _points(problem, tile), problem.groups * panels.number
     fields = problem.geometry.fields(problem.work, tile, points=rows * columns, point_columns=columns)
     fields |= panels.fields(problem, lattice(), lattice((problem.group_in, 1)), _PACKED_CHANNELS) | {"fill": 0}
-    fields["transform_weights"] = entry_point(kernels.transform_weights, element, **_constants(problem, tile))
+    fields["transform_weights"] = entry_point(
+        kernels.transform_weights, element, **tile_constants(_kernel(problem), tile)
+    )
     items, depth = count * ceil_div(problem.group_in, fields["depth_block"]), rows * columns * problem.group_in
     scratch = _PACKED_CHANNELS * problem.geometry.taps * panels.width * problem.work.itemsize
     task = Task(kernels.pack_winograd, element, items, scratch, packing_cycles(problem, panels, depth), **fields)
@@ -163,24 +198,48 @@ def _build(problem: Convolution, panels: Panels, blocking: _Blocking) -> Step:
     (cycles, tile, block), element = blocking, problem.element
     (rows, columns), tiles = _points(problem, tile), problem.geometry.bands(*tile)
     run, chunk = _run_and_chunk(problem, tile)
-    pitch = skewed(problem.group_in, element.lanes)
-    input_step, sum_step = skewed(block * pitch, element.lanes), skewed(block * panels.width, element.lanes)
-    fields = problem.geometry.fields(problem.work, tile, tiles=tiles, block=block, run=run, chunk=chunk)
-    fields |= panels.fields(problem, lattice((block, pitch)), lattice((problem.group_in, 1)), _DEPTH_BLOCK)
-    fields |= {"point_rows": rows, "point_columns": columns, "input_pitch": pitch}
+    slab, channels = _slab(problem), lattice((problem.group_in, 1))
+    input_step = skewed(block * round_up(problem.group_in, slab), element.lanes)
+    sum_step = skewed(block * panels.width, element.lanes)
+    offsets = channels // slab * slab * block + channels % slab
+    fields = problem.geometry.fields(problem.work, tile, block=block, run=run, chunk=chunk)
+    fields |= panels.fields(problem, lattice((block, slab)), offsets, _depth_block(problem, tile))
+    fields |= {"point_rows": rows, "point_columns": columns, "slab": slab}
     fields |= {"input_step": input_step, "sum_step": sum_step}
     for leaf in (kernels.transform_inputs, kernels.transform_outputs):
-        fields[leaf.__name__] = entry_point(leaf, element, **_constants(problem, tile))
+        fields[leaf.__name__] = entry_point(leaf, element, **tile_constants(_kernel(problem), tile))
     scratch = rows * columns * (input_step + sum_step) + rows * (run * tile[1] + columns) * chunk
     items = ceil_div(tiles, block) * problem.groups * panels.number
-    task = Task(kernels.winograd, element, items, scratch * problem.work.itemsize, cycles, **fields)
+    task = product_task(kernels.winograd, problem, items, scratch, cycles, fields)
     return Step(task, _packing(problem, tile, panels))
 
 
+def _merge_factor(problem: Convolution) -> int:
+    """How many narrow groups share a vector. The zeros between them smear NaN, as the tiles do anyway."""
+    most = max(1, problem.element.lanes // max(problem.group_in, problem.group_out))
+    return max(factor for factor in range(1, most + 1) if problem.groups % factor == 0)
+
+
+def _build_merged(problem: Convolution, factor: int, panels: Panels, blocking: _Blocking) -> Step:
+    task, packing = _build(problem, panels, blocking)
+
+    def pack(weight: np.ndarray, threads: int | None) -> np.ndarray:
+        groups = weight.reshape(problem.groups, factor, problem.group_out // factor, -1)
+        merged = np.zeros((*groups.shape[:3], factor, groups.shape[3]), weight.dtype)
+        for i in range(factor):
+            merged[:, i, :, i] = groups[:, i]
+        return packing.pack(merged, threads)
+
+    return Step(task, packing._replace(pack=pack) if factor > 1 else packing)
+
+
 def candidates(problem: Convolution, options: Options) -> list[Candidate]:
+    factor, tiles = _merge_factor(problem), _tiles(problem, options)
+    problem = problem._replace(groups=problem.groups // factor)
     panels = Panels.of(problem)
-    blockings = [_best_blocking(problem, tile, panels) for tile in _tiles(problem, options)]
     return [
-        Candidate(each.cycles, functools.partial(_build, problem, panels, each), each.tile[-problem.rank :])
-        for each in blockings
+        Candidate(
+            each.cycles, functools.partial(_build_merged, problem, factor, panels, each), each.tile[-problem.rank :]
+        )
+        for each in (_best_blocking(problem, tile, panels) for tile in tiles)
     ]

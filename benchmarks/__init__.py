@@ -1,0 +1,1 @@
+"""The asv suite, and the commands that time numbakernels beside its peers."""

@@ -1,0 +1,55 @@
+"""Time numbakernels beside its peers. A ratio is the peer's time over ours, so above 1 we win."""
+
+import argparse
+import csv
+import statistics
+from collections import defaultdict
+from pathlib import Path
+
+import numba
+import numpy as np
+import torch
+
+import numbakernels as nk
+
+from .suites import SUITES, Row
+
+
+def _use_threads(count: int) -> None:
+    nk.max_pool2d(np.ones((64, 256, 256), np.float32), 2)  # Numba's first launch resets PyTorch's count
+    numba.set_num_threads(count)
+    torch.set_num_threads(count)
+
+
+def ratios_by_work(rows: list[Row]) -> dict[str, list[float]]:
+    ratios = defaultdict(list)
+    for row in rows:
+        ratios[row.work].append(row.theirs / row.ours)
+    return ratios
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks.compare", description=__doc__)
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"default: all of {' '.join(SUITES)}")
+    parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--csv", type=Path, help="also write every row to this file")
+    args = parser.parse_args()
+    for name in set(args.suites) - SUITES.keys():
+        parser.error(f"there is no suite {name}")
+    _use_threads(args.threads)
+    rows = []
+    for name in args.suites or SUITES:
+        for row in SUITES[name]():
+            assert torch.get_num_threads() == nk.info()["threads"] == args.threads
+            rows.append(row)
+            print(f"{row.work:24} {row.case:30} {row.ours * 1e3:9.3f} ms {row.theirs / row.ours:6.2f}  {row.peer:22} {row.note}", flush=True)
+    print(f"\n{'work':32} {'mean':>6} {'worst':>6}   (geometric mean; {args.threads} threads, {nk.info()['isa']})")
+    for work, ratios in ratios_by_work(rows).items():
+        print(f"{work:32} {statistics.geometric_mean(ratios):6.2f} {min(ratios):6.2f}")
+    if args.csv:
+        with args.csv.open("w", newline="") as file:
+            csv.writer(file).writerows([Row._fields, *rows])
+
+
+if __name__ == "__main__":
+    main()

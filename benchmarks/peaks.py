@@ -1,0 +1,60 @@
+"""The machine's measured limits, against which layers are judged."""
+
+import numpy as np
+
+from numbakernels._runtime.task import Task
+from numbakernels._simd.code import Code, Value
+from numbakernels._simd.job import Job
+from numbakernels._simd.primitive import primitive
+from numbakernels._simd.types import Element, Pointer
+from numbakernels._simd.vectors import lanes, load, store, zero
+
+_CHAINS, _STEPS, _ITEMS = 12, 50_000, 32
+_READ_ELEMENTS = 1 << 16
+
+
+@primitive()
+def _spin(code: Code, source: Value, target: Value) -> None:
+    factor = code.load(source)
+    sums = [code.variable(code.load(code.at(source, i, code.lanes))) for i in range(_CHAINS)]
+    with code.loop(_STEPS):
+        for total in sums:
+            code.update(total, lambda addend, value: code.fma(value, value, addend), factor)
+    for i, total in enumerate(sums):
+        code.store(code.at(target, i, code.lanes), code.builder.load(total))
+
+
+def _arithmetic(job: Job, item: int, previous: int, scratch: Pointer) -> int:
+    _spin(job.x, scratch)
+    return 0
+
+
+def _reading(job: Job, item: int, previous: int, scratch: Pointer) -> int:
+    even, odd, start = zero(job), zero(job), job.x + item * _READ_ELEMENTS
+    for i in range(0, _READ_ELEMENTS, 2 * lanes(job)):
+        even, odd = even + load(start + i), odd + load(start + (i + lanes(job)))
+    store(scratch, even + odd)
+    return 0
+
+
+class Probe:
+    """A call that does a known `amount` of work."""
+
+    def __init__(self, task: Task, x: np.ndarray, amount: int) -> None:
+        self._task, self._x, self.amount = task, x, amount
+
+    def __call__(self, threads: int | None = None) -> None:
+        self._task(threads, self._x, self._x)
+
+
+def flop_probe() -> Probe:
+    element = Element.of(np.float32)
+    task = Task(_arithmetic, element, _ITEMS, 4096, 1e9)
+    return Probe(task, np.zeros(4096, np.float32), 2 * element.lanes * _CHAINS * _STEPS * _ITEMS)
+
+
+def byte_probe(size: int) -> Probe:
+    """Reads `size` bytes, from whichever cache they fit in."""
+    items = max(2, size // 4 // _READ_ELEMENTS)
+    x = np.ones(items * _READ_ELEMENTS, np.float32)
+    return Probe(Task(_reading, Element.of(np.float32), items, 4096, 1e9), x, x.nbytes)

@@ -1,0 +1,183 @@
+"""The comparisons that `benchmarks.compare` runs. Each yields one row per measurement."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import numbakernels as nk
+
+from . import peaks, peers
+from .networks import NETWORKS
+from .timing import one_turn, race
+from .workloads import FIRST_CALL, LAYERS, LAYOUTS, OTHER_LAYERS, POOLS, Layer, as_nchw, in_layout, normal
+
+DENSE_3X3 = [layer for layer in LAYERS.values() if layer.group == "3x3"]
+
+
+class Row(NamedTuple):
+    """Rows with the same `work` are summarised together."""
+
+    work: str
+    case: str
+    ours: float  # seconds
+    peer: str
+    theirs: float
+    note: str = ""
+
+
+def _against_fastest(work: str, case: str, ours: dict[str, Callable], others: dict[str, Callable]) -> Iterator[Row]:
+    times = race(ours | others)
+    for layout in ours:
+        peer = min(peers.NCHW_PEERS if layout == "NCHW" else others, key=times.__getitem__)
+        yield Row(f"{work}, {layout}", case, times[layout], peer, times[peer])
+
+
+def _against(work: str, case: str, ours: Callable, peer: str, theirs: Callable) -> Row:
+    times = race({"ours": ours, peer: theirs})
+    return Row(work, case, times["ours"], peer, times[peer])
+
+
+def _in_both_layouts(run: Callable[[np.ndarray, str], np.ndarray], x: np.ndarray) -> dict[str, Callable]:
+    def call(given: np.ndarray, layout: str) -> np.ndarray:
+        return as_nchw(run(given, layout), layout)
+
+    return {layout: partial(call, in_layout(x, layout), layout) for layout in LAYOUTS}
+
+
+def _share_of_peak(layer: Layer, plan: nk.ConvPlan, x: np.ndarray, seconds: float) -> str:
+    """The multiplications that the chosen algorithm does, and the bytes that it cannot avoid moving."""
+    decision, y, taps = nk.explain(plan, x), plan(x), np.array([layer.kh, layer.kw])
+    points = np.prod(taps + decision.tile - 1) if decision.tile else taps.prod()
+    weights = layer.k * layer.c // layer.groups * points
+    flops = 2 * weights * y.size / layer.k / np.prod(decision.tile or 1)
+    size = int(x.nbytes + y.nbytes + 4 * weights)
+    shares = [amount / seconds / (probe.amount / one_turn(probe)) for amount, probe in ((flops, peaks.flop_probe()), (size, peaks.byte_probe(size)))]
+    name = decision.algorithm + (" {}x{}".format(*decision.tile) if decision.tile else "")
+    return f"{name}: {max(shares):.0%} of {'FMA' if shares[0] >= shares[1] else 'memory'}"
+
+
+def _plans(layer: Layer) -> Iterator[Row]:
+    x, weight = layer.arrays()
+    plans = {layout: nk.ConvPlan(weight, layout=layout, **layer.settings) for layout in LAYOUTS}
+    ours = _in_both_layouts(lambda given, layout: plans[layout](given), x)
+    rows = _against_fastest(layer.group, layer.name, ours, peers.convolutions(layer, x, weight))
+    for layout, row in zip(LAYOUTS, rows, strict=True):
+        yield row._replace(note=_share_of_peak(layer, plans[layout], in_layout(x, layout), row.ours))
+
+
+def layers() -> Iterator[Row]:
+    for layer in LAYERS.values():
+        yield from _plans(layer)
+
+
+def other_layers() -> Iterator[Row]:
+    for layer in OTHER_LAYERS.values():
+        yield from _plans(layer)
+
+
+def ncnn() -> Iterator[Row]:
+    for layer in DENSE_3X3:
+        x, weight = layer.arrays()
+        ours = partial(nk.ConvPlan(weight, **layer.settings), x)
+        yield _against("3x3 against ncnn, NCHW", layer.name, ours, "ncnn", peers.ncnn_conv(layer, x, weight))
+
+
+def plain_calls() -> Iterator[Row]:
+    for layer in LAYERS.values():
+        x, weight = layer.arrays()
+        ours = partial(nk.conv2d, x, weight, **layer.settings)
+        yield _against("plain conv2d, all layers", layer.label, ours, "PyTorch", peers.torch_conv(layer, x, weight))
+
+
+def float64() -> Iterator[Row]:
+    for layer in DENSE_3X3:
+        x, weight = layer.arrays(np.float64)
+        ours = partial(nk.ConvPlan(weight, **layer.settings), x)
+        yield _against("3x3 in float64", layer.name, ours, "PyTorch", peers.torch_conv(layer, x, weight))
+
+
+def pools() -> Iterator[Row]:
+    for pool in POOLS.values():
+        x = pool.array()
+        yield from _against_fastest("pools", pool.label, _in_both_layouts(pool.run, x), peers.pools(pool, x))
+
+
+def im2col() -> Iterator[Row]:
+    for layer in DENSE_3X3:
+        x = layer.arrays()[0]
+        yield _against("im2col", layer.name, partial(nk.im2col, x, 3, padding=1), "unfold", peers.unfold(layer, x))
+
+
+def networks() -> Iterator[Row]:
+    image = normal(1, 3, 224, 224)
+    for name, build in NETWORKS.items():
+        network = build()
+        ours = {layout: partial(network.runner(layout), image) for layout in LAYOUTS}
+        times = race(ours | {"peer": peers.onnx_network(network, image)})
+        for layout in LAYOUTS:
+            yield Row(f"{name}, {layout}", name, times[layout], "ONNX Runtime", times["peer"])
+
+
+def _forced(plan: nk.ConvPlan, tile: Any, x: np.ndarray) -> np.ndarray:
+    with nk.options(winograd_tile=tile):
+        return plan(x)
+
+
+def dispatch() -> Iterator[Row]:
+    """ "auto" against the best forced choice among those estimated at under three times its cost."""
+    for layer in (*LAYERS.values(), *OTHER_LAYERS.values()):
+        x, weight = layer.arrays()
+        for layout in LAYOUTS:
+            given, make = in_layout(x, layout), partial(nk.ConvPlan, weight, layout=layout, **layer.settings)
+            decision = nk.explain(make(), given)
+            chosen = decision.algorithm, decision.tile
+            rivals = [choice for choice, cycles in decision.costs.items() if cycles < 3 * decision.costs[chosen]]
+            times = race({(name, tile): partial(_forced, make(algorithm=name), tile, given) for name, tile in rivals})
+            best = min(times, key=times.__getitem__)
+            yield Row("auto against the best forced", f"{layer.name} {layout}", times[chosen], str(best), times[best], str(chosen))
+
+
+def tiny() -> Iterator[Row]:
+    layer = Layer("tiny", "4 channels, 8x8", 1, 4, 8, 8, 4, 3, 3, 1, 1, 1, 1, 1)
+    x, weight = layer.arrays()
+    calls = {"tiny plan": partial(nk.ConvPlan(weight, padding=1), x), "tiny conv2d": partial(nk.conv2d, x, weight, padding=1)}
+    for work, ours in calls.items():
+        yield _against(work, layer.name, ours, "PyTorch", peers.torch_conv(layer, x, weight))
+
+
+def _process_seconds(source: str, cache: str) -> float:
+    start = time.perf_counter()
+    subprocess.run([sys.executable, "-c", source], check=True, env=os.environ | {"NUMBAKERNELS_CACHE_DIR": cache})
+    return time.perf_counter() - start
+
+
+def startup() -> Iterator[Row]:
+    for turn in range(3):
+        with tempfile.TemporaryDirectory() as cache:
+            cold, theirs, warm = (_process_seconds(source, cache) for source in (FIRST_CALL, "import torch", FIRST_CALL))
+        yield Row("cold start", f"run {turn + 1}", cold, "import torch", theirs)
+        yield Row("warm start", f"run {turn + 1}", warm, "import torch", theirs)
+
+
+def growth() -> Iterator[Row]:
+    """A ratio of 1 is linear growth."""
+    weight = normal(32, 32, 3, 3)
+    calls = {name: nk.ConvPlan(weight, padding=1, algorithm=name) for name in ("winograd", "direct", "im2col")}
+    calls |= {"depthwise": nk.ConvPlan(weight[:, :1], padding=1, groups=32), "max pool": partial(nk.max_pool2d, kernel_size=3)}
+    for name, call in calls.items():
+        pair = [partial(call, normal(1, 32, height, 512)) for height in (512, 5120)]
+        small, large = np.median([[one_turn(each) for each in pair] for _ in range(3)], axis=0)
+        yield Row("ten times the pixels", name, large, "ten times the time", 10 * small)
+
+
+SUITES = {
+    suite.__name__: suite
+    for suite in (layers, other_layers, ncnn, plain_calls, float64, pools, im2col, networks, dispatch, tiny, startup, growth)
+}

@@ -1,0 +1,42 @@
+"""Fair timing on a noisy machine."""
+
+import statistics
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+ROUNDS = 5
+TURN_SECONDS = 0.03
+
+
+def wait_until_idle() -> None:
+    """Let the previous contestant's spinning workers go to sleep."""
+    for _ in range(200):
+        before = time.process_time()
+        time.sleep(0.01)
+        if time.process_time() - before < 0.002:
+            return
+
+
+def one_turn(call: Callable[[], Any]) -> float:
+    wait_until_idle()
+    times, end = [], time.perf_counter() + TURN_SECONDS
+    while len(times) < 5 or time.perf_counter() < end:
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times[len(times) // 3 :])  # the first calls wake the threads and fill the caches
+
+
+def race(calls: Mapping[Any, Callable[[], Any]], tolerance: float = 1e-4) -> dict[Any, float]:
+    """Median seconds over rounds in which the calls take turns, after checking that they agree."""
+    expected = None
+    for name, call in calls.items():
+        result = np.array(call()).squeeze()
+        expected = result if expected is None else expected
+        if not np.abs(result - expected).max() <= tolerance * np.abs(expected).max():
+            raise AssertionError(f"{name} disagrees with {next(iter(calls))}")
+    rounds = [{name: one_turn(call) for name, call in calls.items()} for _ in range(ROUNDS)]
+    return {name: statistics.median(each[name] for each in rounds) for name in calls}

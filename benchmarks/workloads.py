@@ -1,0 +1,90 @@
+"""Layers of well-known networks, with seeded data."""
+
+import csv
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import numbakernels as nk
+
+LAYOUTS = ("NCHW", "NHWC")
+FIRST_CALL = """
+import numpy as np, numbakernels as nk
+nk.conv2d(np.ones((1, 64, 56, 56), np.float32), np.ones((64, 64, 3, 3), np.float32), padding=1)
+"""
+
+
+def normal(*shape: int, dtype: Any = np.float32) -> np.ndarray:
+    return np.random.default_rng(shape).standard_normal(shape, dtype)
+
+
+def in_layout(x: np.ndarray, layout: str) -> np.ndarray:
+    return x if layout == "NCHW" else np.ascontiguousarray(x.transpose(0, 2, 3, 1))
+
+
+def as_nchw(y: np.ndarray, layout: str) -> np.ndarray:
+    return y if layout == "NCHW" else y.transpose(0, 3, 1, 2)
+
+
+class Layer(NamedTuple):
+    group: str
+    name: str
+    n: int
+    c: int
+    h: int
+    w: int
+    k: int
+    kh: int
+    kw: int
+    groups: int
+    stride: int
+    pad_h: int
+    pad_w: int
+    dilation: int
+
+    @property
+    def label(self) -> str:
+        return f"{self.group}/{self.name}"
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        padding = self.pad_h, self.pad_w
+        return {"stride": self.stride, "padding": padding, "dilation": self.dilation, "groups": self.groups}
+
+    def arrays(self, dtype: Any = np.float32) -> tuple[np.ndarray, np.ndarray]:
+        x = normal(self.n, self.c, self.h, self.w, dtype=dtype)
+        return x, normal(self.k, self.c // self.groups, self.kh, self.kw, dtype=dtype)
+
+
+class Pool(NamedTuple):
+    kind: str
+    n: int
+    c: int
+    h: int
+    w: int
+    size: int
+    stride: int
+    pad: int
+
+    @property
+    def label(self) -> str:
+        return f"{self.kind}{self.size}s{self.stride}/{self.n}x{self.c}x{self.h}x{self.w}"
+
+    def array(self) -> np.ndarray:
+        return normal(self.n, self.c, self.h, self.w)
+
+    def run(self, x: np.ndarray, layout: str) -> np.ndarray:
+        pool = nk.max_pool2d if self.kind == "max" else nk.avg_pool2d
+        return pool(x, self.size, self.stride, self.pad, layout=layout)
+
+
+def _read(name: str, kind: Any) -> dict[str, Any]:
+    with (Path(__file__).parent / "shapes" / name).open() as file:
+        rows = [kind(*(int(text) if text.isdigit() else text for text in row)) for row in list(csv.reader(file))[1:]]
+    return {row.label: row for row in rows}
+
+
+LAYERS: dict[str, Layer] = _read("layers.csv", Layer)
+OTHER_LAYERS: dict[str, Layer] = _read("other_layers.csv", Layer)
+POOLS: dict[str, Pool] = _read("pools.csv", Pool)

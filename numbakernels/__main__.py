@@ -1,0 +1,30 @@
+"""`python -m numbakernels info | warmup | bench`"""
+
+import argparse
+import sys
+
+from . import info
+from ._cli import bench, warmup
+
+
+def _main() -> int:
+    parser = argparse.ArgumentParser("python -m numbakernels")
+    commands = parser.add_subparsers(dest="command", required=True)
+    commands.add_parser("info", help="show the vector path, the threads and the cache")
+    commands.add_parser("bench", help="check and time each algorithm on a few layers")
+    warming = commands.add_parser("warmup", help="compile the kernels into the cache")
+    warming.add_argument("dtypes", nargs="*", metavar="DTYPE", help=f"default: all of {' '.join(warmup.DTYPES)}")
+    args = parser.parse_args()
+    try:
+        if args.command == "bench":
+            return bench.run()
+        if args.command == "warmup":
+            return warmup.run(args.dtypes)
+        print("\n".join(f"{name}: {value}" for name, value in info().items()))
+    except ValueError as error:
+        parser.exit(2, f"{error}\n")
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(_main())

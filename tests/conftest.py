@@ -1,0 +1,49 @@
+import numpy as np
+import pytest
+
+from numbakernels._dispatch import choice
+from numbakernels._runtime import memory
+
+
+def poison(monkeypatch):
+    """Fresh arrays and scratch start as NaN, so a read of something never written shows."""
+    empty, borrow = memory.empty, memory.borrow
+
+    def poisoned_empty(shape, dtype):
+        array = empty(shape, dtype)
+        array.reshape(-1).view(np.uint8)[:] = 0xFF
+        return array
+
+    def poisoned_scratch(size):
+        scratch = borrow(size)
+        scratch.memory[:size] = 0xFF
+        return scratch
+
+    monkeypatch.setattr(memory, "empty", poisoned_empty)
+    monkeypatch.setattr(memory, "borrow", poisoned_scratch)
+
+
+@pytest.fixture(autouse=True)
+def _poisoned(monkeypatch):
+    poison(monkeypatch)
+
+
+def draw_candidates(monkeypatch):
+    """Each call takes a seeded pick of the kernels that accept it, not the cheapest."""
+    rng, original = np.random.default_rng(0), choice.Choice.stop_if_explaining
+
+    def draw(self):
+        original(self)
+        monkeypatch.setattr(self, "best", self.eligible[rng.integers(len(self.eligible))])
+
+    monkeypatch.setattr(choice.Choice, "stop_if_explaining", draw)
+
+
+@pytest.fixture
+def any_candidate(monkeypatch):
+    draw_candidates(monkeypatch)
+
+
+@pytest.fixture(params=[False, True], ids=["channels-first", "channels-last"])
+def channels_last(request):
+    return request.param
