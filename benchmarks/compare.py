@@ -42,7 +42,10 @@ def main() -> None:
         for row in SUITES[name]():
             assert torch.get_num_threads() == nk.info()["threads"] == args.threads
             rows.append(row)
-            print(f"{row.work:24} {row.case:30} {row.ours * 1e3:9.3f} ms {row.theirs / row.ours:6.2f}  {row.peer:22} {row.note}", flush=True)
+            print(
+                f"{row.work:24} {row.case:30} {row.ours * 1e3:9.3f} ms {row.theirs / row.ours:6.2f}  {row.peer:22} {row.note}",
+                flush=True,
+            )
     print(f"\n{'work':32} {'mean':>6} {'worst':>6}   (geometric mean; {args.threads} threads, {nk.info()['isa']})")
     for work, ratios in ratios_by_work(rows).items():
         print(f"{work:32} {statistics.geometric_mean(ratios):6.2f} {min(ratios):6.2f}")

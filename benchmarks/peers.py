@@ -12,8 +12,8 @@ import onnxruntime
 import torch
 from onnx import TensorProto, helper, numpy_helper
 
-from .networks import Network
-from .workloads import Layer, Pool
+from .tracked.networks import Network
+from .tracked.workloads import Layer, Pool
 
 Call = Callable[[], Any]
 NCHW_PEERS = ("PyTorch", "ONNX Runtime")

@@ -14,9 +14,9 @@ import numpy as np
 import numbakernels as nk
 
 from . import peaks, peers
-from .networks import NETWORKS
+from .tracked.networks import NETWORKS
 from .timing import one_turn, race
-from .workloads import FIRST_CALL, LAYERS, LAYOUTS, OTHER_LAYERS, POOLS, Layer, as_nchw, in_layout, normal
+from .tracked.workloads import FIRST_CALL, LAYERS, LAYOUTS, OTHER_LAYERS, POOLS, Layer, as_nchw, in_layout, normal
 
 DENSE_3X3 = [layer for layer in LAYERS.values() if layer.group == "3x3"]
 
@@ -58,7 +58,10 @@ def _share_of_peak(layer: Layer, plan: nk.ConvPlan, x: np.ndarray, seconds: floa
     weights = layer.k * layer.c // layer.groups * points
     flops = 2 * weights * y.size / layer.k / np.prod(decision.tile or 1)
     size = int(x.nbytes + y.nbytes + 4 * weights)
-    shares = [amount / seconds / (probe.amount / one_turn(probe)) for amount, probe in ((flops, peaks.flop_probe()), (size, peaks.byte_probe(size)))]
+    shares = [
+        amount / seconds / (probe.amount / one_turn(probe))
+        for amount, probe in ((flops, peaks.flop_probe()), (size, peaks.byte_probe(size)))
+    ]
     name = decision.algorithm + (" {}x{}".format(*decision.tile) if decision.tile else "")
     return f"{name}: {max(shares):.0%} of {'FMA' if shares[0] >= shares[1] else 'memory'}"
 
@@ -141,13 +144,23 @@ def dispatch() -> Iterator[Row]:
             rivals = [choice for choice, cycles in decision.costs.items() if cycles < 3 * decision.costs[chosen]]
             times = race({(name, tile): partial(_forced, make(algorithm=name), tile, given) for name, tile in rivals})
             best = min(times, key=times.__getitem__)
-            yield Row("auto against the best forced", f"{layer.name} {layout}", times[chosen], str(best), times[best], str(chosen))
+            yield Row(
+                "auto against the best forced",
+                f"{layer.name} {layout}",
+                times[chosen],
+                str(best),
+                times[best],
+                str(chosen),
+            )
 
 
 def tiny() -> Iterator[Row]:
     layer = Layer("tiny", "4 channels, 8x8", 1, 4, 8, 8, 4, 3, 3, 1, 1, 1, 1, 1)
     x, weight = layer.arrays()
-    calls = {"tiny plan": partial(nk.ConvPlan(weight, padding=1), x), "tiny conv2d": partial(nk.conv2d, x, weight, padding=1)}
+    calls = {
+        "tiny plan": partial(nk.ConvPlan(weight, padding=1), x),
+        "tiny conv2d": partial(nk.conv2d, x, weight, padding=1),
+    }
     for work, ours in calls.items():
         yield _against(work, layer.name, ours, "PyTorch", peers.torch_conv(layer, x, weight))
 
@@ -161,7 +174,9 @@ def _process_seconds(source: str, cache: str) -> float:
 def startup() -> Iterator[Row]:
     for turn in range(3):
         with tempfile.TemporaryDirectory() as cache:
-            cold, theirs, warm = (_process_seconds(source, cache) for source in (FIRST_CALL, "import torch", FIRST_CALL))
+            cold, theirs, warm = (
+                _process_seconds(source, cache) for source in (FIRST_CALL, "import torch", FIRST_CALL)
+            )
         yield Row("cold start", f"run {turn + 1}", cold, "import torch", theirs)
         yield Row("warm start", f"run {turn + 1}", warm, "import torch", theirs)
 
@@ -170,7 +185,10 @@ def growth() -> Iterator[Row]:
     """A ratio of 1 is linear growth."""
     weight = normal(32, 32, 3, 3)
     calls = {name: nk.ConvPlan(weight, padding=1, algorithm=name) for name in ("winograd", "direct", "im2col")}
-    calls |= {"depthwise": nk.ConvPlan(weight[:, :1], padding=1, groups=32), "max pool": partial(nk.max_pool2d, kernel_size=3)}
+    calls |= {
+        "depthwise": nk.ConvPlan(weight[:, :1], padding=1, groups=32),
+        "max pool": partial(nk.max_pool2d, kernel_size=3),
+    }
     for name, call in calls.items():
         pair = [partial(call, normal(1, 32, height, 512)) for height in (512, 5120)]
         small, large = np.median([[one_turn(each) for each in pair] for _ in range(3)], axis=0)
@@ -179,5 +197,18 @@ def growth() -> Iterator[Row]:
 
 SUITES = {
     suite.__name__: suite
-    for suite in (layers, other_layers, ncnn, plain_calls, float64, pools, im2col, networks, dispatch, tiny, startup, growth)
+    for suite in (
+        layers,
+        other_layers,
+        ncnn,
+        plain_calls,
+        float64,
+        pools,
+        im2col,
+        networks,
+        dispatch,
+        tiny,
+        startup,
+        growth,
+    )
 }

@@ -1,6 +1,7 @@
 """Fast convolution and pooling for NumPy arrays, in pure Python."""
 
 from . import winograd
+from ._api.comparison import Comparison, compare
 from ._api.conv import conv1d, conv2d, conv3d, conv_transpose1d, conv_transpose2d, conv_transpose3d
 from ._api.inspection import explain, info, options
 from ._api.patches import col2im, im2col
@@ -35,6 +36,7 @@ from ._dispatch.decision import Decision, UnsupportedError
 
 __version__ = "0.1.0"
 __all__ = [
+    "Comparison",
     "ConvPlan",
     "Decision",
     "UnsupportedError",
@@ -48,6 +50,7 @@ __all__ = [
     "avg_pool2d",
     "avg_pool3d",
     "col2im",
+    "compare",
     "conv1d",
     "conv2d",
     "conv3d",

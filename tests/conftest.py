@@ -16,7 +16,7 @@ def poison(monkeypatch):
 
     def poisoned_scratch(size):
         scratch = borrow(size)
-        scratch.memory[:size] = 0xFF
+        np.asarray(scratch.memory)[:size] = 0xFF
         return scratch
 
     monkeypatch.setattr(memory, "empty", poisoned_empty)

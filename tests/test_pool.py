@@ -130,6 +130,12 @@ def test_known_values(function, x, args, settings, expected):
     np.testing.assert_array_equal(function(x, *args, **settings), expected)
 
 
+def test_windows_as_wide_as_the_image_skip_dilated_rows(channels_last, any_candidate):
+    x = arrange(np.float32([[1, 3], [100, 100], [5, 7]]) * np.ones((1, 2, 1, 1), np.float32), channels_last)
+    for _ in range(12):
+        assert nk.avg_pool2d(x, (2, 2), dilation=(2, 1), layout=layout_of(2, channels_last)).ravel().tolist() == [4, 4]
+
+
 def test_refusals():
     with pytest.raises(ValueError, match="max_pool1d: no window fits"):
         nk.max_pool1d([1, 2, 3, 4], 3, 2, dilation=2)

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._dispatch.convolution import Settings, convolve
-from .._dispatch.filters import Filter
+from .._dispatch.convolution import Settings
+from .._dispatch.filters import Filter, as_operand
 from .._dispatch.transposed import convolve_transposed
+from .backends import backend_for
 from .public import at_rank
 
 PerAxis = int | Sequence[int]
@@ -45,7 +46,9 @@ def _conv(
     "same", "same_lower" or "full". For many calls with the same weights, use a `ConvPlan`.
     """
     settings = Settings.checked(rank, stride, padding, dilation, groups, layout, padding_mode, activation, algorithm)
-    return convolve(settings, Filter.checked(weight, bias, rank, weight_layout), x, residual, out)
+    backend = backend_for(x)
+    arrays = backend.as_array("weight", weight), as_operand("bias", bias, backend.as_array)
+    return backend.convolve(settings, Filter.checked(*arrays, rank, weight_layout), x, residual, out)
 
 
 def _conv_transpose(

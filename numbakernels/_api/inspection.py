@@ -9,7 +9,7 @@ from .._dispatch.arguments import show
 from .._dispatch.choice import Explained, explaining
 from .._dispatch.decision import Decision
 from .._runtime import cache, threads
-from .._simd.cpu import vector_path
+from .._simd.cpu import detect, vector_path
 from .public import public
 
 
@@ -59,6 +59,7 @@ def info() -> dict[str, Any]:
     path = vector_path()
     return {
         "isa": path.isa,
+        "available": detect().paths(),
         "lanes": path.vector_bytes // 4,
         "register_tile": (path.tile_rows, path.tile_vectors),
         "threads": settings.current.get().threads or threads.default_threads(),

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._dispatch import arguments, patches
+from .._dispatch import arguments
 from .._dispatch.pooling import Sliding
+from .backends import backend_for
 from .conv import Padding, PerAxis
 from .public import operation
 
@@ -42,7 +43,7 @@ def im2col(
     rank. `bias_column` ends each patch with a 1.
     """
     windows, channels_first = _windows(kernel_size, dilation, padding, stride, layout)
-    return patches.im2col(x, windows, channels_first, pad_value, arguments.flag("bias_column", bias_column), out)
+    return backend_for(x).im2col(x, windows, channels_first, pad_value, arguments.flag("bias_column", bias_column), out)
 
 
 @operation
@@ -63,4 +64,4 @@ def col2im(
     >>> nk.col2im([[1, 2], [2, 3]], 3, 2, layout="NCW")
     array([[1, 4, 3]])
     """
-    return patches.col2im(columns, output_size, *_windows(kernel_size, dilation, padding, stride, layout), out)
+    return backend_for(columns).col2im(columns, output_size, *_windows(kernel_size, dilation, padding, stride, layout), out)

@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._dispatch import arguments
-from .._dispatch.arrays import as_array
-from .._dispatch.convolution import Settings, check_groups, convolve
+from .._dispatch.convolution import Settings, check_groups
 from .._dispatch.filters import Filter, as_operand
+from .._dispatch.shortcuts import Shortcuts
+from .backends import backend_for
 from .conv import Activation, Padding, PerAxis
 from .public import named_errors
 
@@ -55,21 +56,20 @@ class ConvPlan:
         weight_layout: str = "OIHW",
         algorithm: str = "auto",
     ) -> None:
-        arrays: dict[str, Any] = {
-            "weight": as_array("weight", weight).copy(),
-            "bias": copy.copy(as_operand("bias", bias)),
-        }
+        own_copy = backend_for(weight).own_copy
+        arrays: dict[str, Any] = {"weight": own_copy("weight", weight), "bias": as_operand("bias", bias, own_copy)}
         others = {"stride": stride, "padding": padding, "dilation": dilation, "groups": groups, "layout": layout}
         others |= {"padding_mode": padding_mode, "activation": activation, "algorithm": algorithm}
         rank = _rank(arrays["weight"], layout)
         self._settings = Settings.checked(rank, **others)
         self._filter = Filter.checked(**arrays, rank=rank, weight_layout=weight_layout, keeps=True)
         check_groups(self._filter.weight.shape, rank, self._settings.groups)
+        self._shortcuts = Shortcuts()
         self._arguments = arrays | copy.deepcopy(others) | {"weight_layout": weight_layout}
 
     @functools.partial(named_errors, "ConvPlan")
     def __call__(self, x: ArrayLike, /, *, residual: ArrayLike | None = None, out: np.ndarray | None = None) -> Any:
-        return convolve(self._settings, self._filter, x, residual, out)
+        return backend_for(x).convolve(self._settings, self._filter, x, residual, out, self._shortcuts)
 
     def __repr__(self) -> str:
         weight = self._arguments["weight"]

@@ -6,20 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._dispatch.arguments import MAX_ARGUMENT, flag, integer, real
-from .._dispatch.pooling import Adaptive, Settings, Sliding, pool
-from .._dispatch.problem import Reduction
+from .._dispatch.pooling import Sliding
 from .._dispatch.unpooling import unpool
+from .backends import backend_for
 from .conv import Padding, PerAxis
 from .public import at_rank
-
-
-def _divisor(value: Any) -> int:
-    if value is None:
-        return 0
-    if not (divisor := integer("divisor_override", value, -MAX_ARGUMENT)):
-        raise ValueError("divisor_override must not be 0.")
-    return divisor
 
 
 def _max_pool(
@@ -45,9 +36,10 @@ def _max_pool(
 
     Indices are flat within one plane. A float window with no input cell gives -inf and index -1.
     """
-    windows = Sliding.checked(rank, kernel_size, stride, padding, dilation, ceil_mode)
-    reduction = Reduction("max", indices=flag("return_indices", return_indices))
-    return pool(Settings.checked(rank, windows, reduction, layout, nan_policy, algorithm), x, out)
+    return backend_for(x).pool(
+        x, out, kind="max", rank=rank, kernel_size=kernel_size, stride=stride, padding=padding, dilation=dilation,
+        ceil_mode=ceil_mode, return_indices=return_indices, layout=layout, nan_policy=nan_policy, algorithm=algorithm,
+    )  # fmt: skip
 
 
 def _min_pool(
@@ -71,9 +63,10 @@ def _min_pool(
     >>> nk.min_pool1d([1, 5, 2, 3], 2)
     array([1, 2])
     """
-    windows = Sliding.checked(rank, kernel_size, stride, padding, dilation, ceil_mode)
-    reduction = Reduction("min", indices=flag("return_indices", return_indices))
-    return pool(Settings.checked(rank, windows, reduction, layout, nan_policy, algorithm), x, out)
+    return backend_for(x).pool(
+        x, out, kind="min", rank=rank, kernel_size=kernel_size, stride=stride, padding=padding, dilation=dilation,
+        ceil_mode=ceil_mode, return_indices=return_indices, layout=layout, nan_policy=nan_policy, algorithm=algorithm,
+    )  # fmt: skip
 
 
 def _avg_pool(
@@ -101,14 +94,11 @@ def _avg_pool(
 
     Integers keep their dtype and round half to even; a counted padding cell is worth `zero_point`.
     """
-    windows = Sliding.checked(rank, kernel_size, stride, padding, dilation, ceil_mode)
-    reduction = Reduction(
-        "avg",
-        count_padding=flag("count_include_pad", count_include_pad),
-        divisor=_divisor(divisor_override),
-        zero_point=integer("zero_point", zero_point, -(2**63), 2**64 - 1),
-    )
-    return pool(Settings.checked(rank, windows, reduction, layout, nan_policy, algorithm), x, out)
+    return backend_for(x).pool(
+        x, out, kind="avg", rank=rank, kernel_size=kernel_size, stride=stride, padding=padding, dilation=dilation,
+        ceil_mode=ceil_mode, count_include_pad=count_include_pad, divisor_override=divisor_override,
+        zero_point=zero_point, layout=layout, nan_policy=nan_policy, algorithm=algorithm,
+    )  # fmt: skip
 
 
 def _lp_pool(
@@ -132,11 +122,10 @@ def _lp_pool(
     >>> nk.lp_pool1d([3, -4], 2, 2)
     array([5.])
     """
-    if (power := real("norm_type", norm_type)) <= 0:
-        raise ValueError(f"norm_type must be positive, got {norm_type}.")
-    windows = Sliding.checked(rank, kernel_size, stride, padding, dilation, ceil_mode)
-    reduction = Reduction("lp", power)
-    return pool(Settings.checked(rank, windows, reduction, layout, nan_policy, algorithm), x, out)
+    return backend_for(x).pool(
+        x, out, kind="lp", rank=rank, kernel_size=kernel_size, stride=stride, padding=padding, dilation=dilation,
+        ceil_mode=ceil_mode, norm_type=norm_type, layout=layout, nan_policy=nan_policy, algorithm=algorithm,
+    )  # fmt: skip
 
 
 def _rms_pool(
@@ -160,9 +149,11 @@ def _rms_pool(
     >>> nk.rms_pool1d([1, -7], 2)
     array([5.])
     """
-    windows = Sliding.checked(rank, kernel_size, stride, padding, dilation, ceil_mode)
-    reduction = Reduction("rms", 2, flag("count_include_pad", count_include_pad))
-    return pool(Settings.checked(rank, windows, reduction, layout, nan_policy, algorithm), x, out)
+    return backend_for(x).pool(
+        x, out, kind="rms", rank=rank, kernel_size=kernel_size, stride=stride, padding=padding, dilation=dilation,
+        ceil_mode=ceil_mode, count_include_pad=count_include_pad, layout=layout, nan_policy=nan_policy,
+        algorithm=algorithm, norm_type=2,
+    )  # fmt: skip
 
 
 def _adaptive_avg_pool(
@@ -181,9 +172,10 @@ def _adaptive_avg_pool(
     >>> nk.adaptive_avg_pool1d([1.0, 2.0, 3.0], 2)
     array([1.5, 2.5])
     """
-    windows = Adaptive.checked(rank, output_size)
-    reduction = Reduction("avg")
-    return pool(Settings.checked(rank, windows, reduction, layout, nan_policy, algorithm), x, out)
+    return backend_for(x).pool(
+        x, out, kind="avg", rank=rank, output_size=output_size, layout=layout, nan_policy=nan_policy,
+        algorithm=algorithm,
+    )  # fmt: skip
 
 
 def _adaptive_max_pool(
@@ -203,9 +195,10 @@ def _adaptive_max_pool(
     >>> nk.adaptive_max_pool1d([1, 3, 2], 1)
     array([3])
     """
-    windows = Adaptive.checked(rank, output_size)
-    reduction = Reduction("max", indices=flag("return_indices", return_indices))
-    return pool(Settings.checked(rank, windows, reduction, layout, nan_policy, algorithm), x, out)
+    return backend_for(x).pool(
+        x, out, kind="max", rank=rank, output_size=output_size, return_indices=return_indices, layout=layout,
+        nan_policy=nan_policy, algorithm=algorithm,
+    )  # fmt: skip
 
 
 def _max_unpool(

@@ -1,6 +1,7 @@
 """Between the caller's arrays, of any strides and dtype, and the dense ones that kernels take."""
 
 import math
+import sys
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,7 +23,25 @@ def as_array(name: str, value: Any, any_precision: bool = False) -> np.ndarray:
     return value
 
 
+def own_copy(name: str, value: Any) -> np.ndarray:
+    return as_array(name, value).copy()
+
+
+def is_lazy(value: Any) -> bool:
+    """Asks Dask only if the user has imported it."""
+    return isinstance(value, getattr(sys.modules.get("dask.array"), "Array", ()))
+
+
+def is_on_device(value: Any) -> bool:
+    try:
+        return hasattr(value, "__cuda_array_interface__")
+    except RuntimeError:  # PyTorch's way of refusing a tensor that needs gradients
+        return True
+
+
 def _convert(name: str, value: Any) -> np.ndarray:
+    if is_on_device(value):
+        raise TypeError(f"{name} is on a GPU, but this call runs on the host, and nothing is copied silently. Move it, or use a GPU operation.")
     if isinstance(value, np.ndarray) and np.ma.is_masked(value):
         raise ValueError(f"{name} has masked entries, which would be read as data. Use .astype(float).filled(np.nan).")
     try:
@@ -96,7 +115,7 @@ class Image(NamedTuple):
         tail = spatial if self.bare else (channels, *spatial) if self.channels_first else (*spatial, channels)
         shape = (*self.batch, *tail)
         order = _other_order(len(shape), len(spatial), self.channels_first) if self.flipped else None
-        return Frame.of(shape, dtype, work, order)
+        return Frame(shape, dtype, work, order)
 
 
 class Frame(NamedTuple):
@@ -105,25 +124,24 @@ class Frame(NamedTuple):
     shape: tuple[int, ...]
     dtype: np.dtype
     work: np.dtype
-    order: tuple[int, ...] | None
+    order: tuple[int, ...] | None = None
 
-    @classmethod
-    def of(
-        cls, shape: tuple[int, ...], dtype: np.dtype, work: np.dtype, order: tuple[int, ...] | None = None
-    ) -> "Frame":
-        if math.prod(size or 1 for size in shape) * dtype.itemsize > MAX_RESULT_BYTES:
-            raise ValueError(f"the result would have shape {shape}, over the limit of 1 TiB. Check padding and sizes.")
-        return cls(shape, dtype, work, order)
+    def check_size(self) -> None:
+        if math.prod(size or 1 for size in self.shape) * self.dtype.itemsize > MAX_RESULT_BYTES:
+            raise ValueError(f"the result would have shape {self.shape}, over the limit of 1 TiB. Check padding and sizes.")
+
+    def check_shape_and_dtype(self, out: Any) -> None:
+        if out.shape != self.shape:
+            raise ValueError(f"out must have the result's shape {self.shape}, got {out.shape}.")
+        if out.dtype != self.dtype:
+            raise TypeError(f"out must have the result's dtype {self.dtype}, got {out.dtype}.")
 
     def check_out(self, out: Any) -> None:
         if out is None:
             return
         if not isinstance(out, np.ndarray):
             raise TypeError(f"out must be a NumPy array, got {type(out).__name__}.")
-        if out.shape != self.shape:
-            raise ValueError(f"out must have the result's shape {self.shape}, got {out.shape}.")
-        if out.dtype != self.dtype:
-            raise TypeError(f"out must have the result's dtype {self.dtype}, got {out.dtype}.")
+        self.check_shape_and_dtype(out)
         if not out.flags.writeable:
             raise ValueError("out must be writable, got a read-only array.")
 

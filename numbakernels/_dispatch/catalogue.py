@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._kernels import across_channels, along_rows, direct, im2col, patches, pool, product, regions, winograd
+from .._kernels import across_channels, along_rows, direct, filters, im2col, patches, pool, product, regions, winograd
 from .._simd.stencil import MAX, MEAN, MIN, WEIGHTED
 from .._simd.types import Element
 from .algorithms.stencils import known_windows, stencil_constants
@@ -33,7 +33,7 @@ def _stencils(element: Element, reduction: int) -> Iterator[Entry]:
 
 def _convolutions(element: Element) -> Iterator[Entry]:
     yield from _entries(
-        element, product.pack_panels, direct.direct, im2col.im2col_pixels, im2col.im2col_planes, patches.fold
+        element, product.pack_panels, direct.direct, filters, im2col.im2col_pixels, im2col.im2col_planes, patches.fold
     )
     yield from _stencils(element, WEIGHTED)
     if element.work.kind == "f":
@@ -51,6 +51,8 @@ def _pools(element: Element) -> Iterator[Entry]:
     if element.work.kind == "f":
         yield from _entries(element, pool.pool_power_sums, regions.average_pixels, regions.average_planes)
         yield from _stencils(element, MEAN)
+        for reduction in (MEAN, MAX, MIN):
+            yield from _entries(element, filters.slide, filters.sparse, reduction=reduction)
         return
     yield from _entries(element, pool.pool_exact_means)
     yield from _entries(Element.of(FLOAT64), pool.pool_power_sums)

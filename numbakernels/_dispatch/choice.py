@@ -38,6 +38,12 @@ class Explained(Exception):
 explaining: ContextVar[bool] = ContextVar("numbakernels.explaining", default=False)
 
 
+def stop_if_explaining(cycles: float) -> None:
+    """For an operation that has one way to run."""
+    if explaining.get():
+        raise Explained(Decision("general", costs={("general", None): cycles}))
+
+
 class Choice:
     def __init__(self, table: Mapping[str, Algorithm], problem: Any, request: str, options: Options) -> None:
         self.rejected: dict[str, str] = {}

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,11 +13,12 @@ from . import arguments, options
 from . import complex as complex_arrays
 from .algorithms import CONVOLUTION
 from .arrays import INT32, INT64, Frame, Image, as_array, is_flipped, native, real_work_type
-from .choice import Candidate, Choice
+from .choice import Algorithm, Candidate, Choice
 from .filters import Filter, Operand, as_operand
 from .geometry import Geometry, place_windows, value_range
 from .options import Options
 from .problem import Convolution
+from .shortcuts import Shortcuts, key_of
 
 ROUTES_KEPT = 256
 _MODES = {
@@ -119,7 +121,7 @@ def _quick_result_type(x: np.ndarray, filter_: Filter, residual: Operand) -> np.
     if alike and (bias is None or getattr(bias, "dtype", None) is dtype):
         if residual is None or getattr(residual, "dtype", None) is dtype:
             return dtype
-    return result_type(x, weight, weight.size // (1 if filter_.shared else len(weight)), bias, residual)
+    return result_type(x, weight, filter_.products, bias, residual)
 
 
 def check_channels(image: Image, shape: tuple[int, ...], expected: int, why: str) -> None:
@@ -133,16 +135,21 @@ def check_channels(image: Image, shape: tuple[int, ...], expected: int, why: str
         )
 
 
+def choose(table: Mapping[str, Algorithm], problem: Convolution, request: str, settings: Options) -> Choice:
+    # Winograd's error follows the largest value in a tile, which suits a filter of one plane badly.
+    allowed = request == "winograd" or (settings.winograd and problem.group_in > 1)
+    choice = Choice(table, problem, request, settings._replace(winograd=allowed))
+    if settings.winograd and not allowed:
+        choice.rejected["winograd"] = "is not used on single planes unless it is forced"
+    return choice
+
+
 class Route:
     """All that can be known about a call from its description."""
 
     def __init__(self, problem: Convolution, request: str, settings: Options) -> None:
         self.problem, self.options = problem, settings
-        # Winograd's error follows the largest value in a tile, which suits a filter of one plane badly.
-        allowed = request == "winograd" or (settings.winograd and problem.group_in > 1)
-        self.choice = Choice(CONVOLUTION, problem, request, settings._replace(winograd=allowed))
-        if settings.winograd and not allowed:
-            self.choice.rejected["winograd"] = "is not used on single planes unless it is forced"
+        self.choice = choose(CONVOLUTION, problem, request, settings)
 
     @functools.cached_property
     def plain_sum(self) -> Candidate:
@@ -227,6 +234,7 @@ def check_groups(weight_shape: tuple[int, ...], rank: int, groups: int) -> None:
 @functools.lru_cache(ROUTES_KEPT)
 def _route(current: Options, settings: Settings, *description: Any) -> tuple[Frame, Route]:
     frame, problem = describe(settings, *description)
+    frame.check_size()
     return frame, Route(problem, settings.algorithm, current)
 
 
@@ -239,14 +247,20 @@ def broadcast_residual(residual: Any, shape: tuple[int, ...]) -> np.ndarray:
         raise ValueError(f"residual must broadcast to the result's shape {shape}, got {np.shape(residual)}.") from None
 
 
-def convolve(settings: Settings, filter_: Filter, x: Any, residual: Any = None, out: Any = None) -> np.ndarray:
+def convolve(settings: Settings, filter_: Filter, x: Any, residual: Any = None, out: Any = None, shortcuts: Shortcuts | None = None) -> np.ndarray:
+    key = key_of((), x, residual, out) if shortcuts else None
+    if shortcuts and (y := shortcuts.run(key, x, residual, out)) is not None:
+        return y
     x, residual = as_array("x", x), as_operand("residual", residual)
+    as_array("weight", filter_.weight)  # a plan may hold it on a GPU
     dtype, flipped = _quick_result_type(x, filter_, residual), is_flipped(x, settings.rank, settings.channels_first)
     frame, route = _route(options.current.get(), settings, x.shape, flipped, filter_.weight.shape, dtype, filter_.keeps)
     frame.check_out(out)
-    if residual is not None:
-        residual = broadcast_residual(residual, frame.shape)
+    addend = None if residual is None else broadcast_residual(residual, frame.shape)
     route.choice.stop_if_explaining()
     y = frame.target(out, x, filter_.weight, filter_.bias, residual)
-    route.run(frame.dense(x), y, filter_, None if residual is None else frame.dense(residual))
+    route.run(frame.dense(x), y, filter_, None if addend is None else frame.dense(addend))
+    if shortcuts and y.size:
+        task, packing = route.choice.best.step
+        shortcuts.learn(key, frame, x, residual, task, *filter_.forms(route.problem, packing, None))
     return frame.deliver(y, out)

@@ -9,9 +9,9 @@ from .._simd.types import Element
 
 SCRATCH_LIMIT_BYTES = 32 << 20
 L1_BYTES = 32 << 10
-SHARED_CACHE_BYTES = 20 << 20
+SHARED_CACHE_BYTES = 14 << 20
 # Bytes a cycle that one core streams.
-_SHARED_CACHE_RATE, _MEMORY_RATE = 14, 4
+_SHARED_CACHE_RATE, _MEMORY_RATE = 12, 4
 # In vector operations.
 COPY, TRANSPOSE, ROW_START = 4, 10, 24
 

@@ -1,5 +1,6 @@
 """A convolution's weights and bias, and the forms in which kernels read them."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,14 +11,14 @@ from .arrays import as_array, dense
 from .complex import split_weight
 from .problem import Convolution
 
+Converter = Callable[[str, Any], Any]
 Operand = np.ndarray | complex | None  # a Python number stays one, so that NumPy promotes it weakly
 
 
-def as_operand(name: str, value: Any) -> Operand:
-    if value is None:
-        return None
-    array = as_array(name, value)
-    return value if type(value) in (int, float, complex) else array
+def as_operand(name: str, value: Any, convert: Converter = as_array) -> Operand:
+    if type(value) is int:
+        return arguments.integer(name, value, -(2**63), 2**63 - 1)
+    return value if value is None or type(value) in (float, complex) else convert(name, value)
 
 
 class Filter:
@@ -26,11 +27,18 @@ class Filter:
     def __init__(self, weight: np.ndarray, bias: Operand, rank: int, keeps: bool = False) -> None:
         self.weight, self.bias, self.keeps = weight, bias, keeps
         self.shared = weight.ndim == rank
-        self._forms: dict[tuple, tuple[np.ndarray, np.ndarray | None]] = {}
+        self._forms: dict[tuple, Any] = {}
+
+    @property
+    def products(self) -> int:
+        """In the sum for one output."""
+        return self.weight.size // (1 if self.shared else len(self.weight))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_forms": {}}  # they are packed for this CPU
 
     @classmethod
-    def checked(cls, weight: Any, bias: Any, rank: int, weight_layout: Any, keeps: bool = False) -> "Filter":
-        weight, bias = as_array("weight", weight), as_operand("bias", bias)
+    def checked(cls, weight: np.ndarray, bias: Operand, rank: int, weight_layout: Any, keeps: bool = False) -> "Filter":
         if weight.ndim not in (rank, rank + 2) or not weight.size:
             raise ValueError(
                 f"weight needs {rank + 2} axes, or {rank} spatial ones, none empty, got shape {weight.shape}."
@@ -45,14 +53,19 @@ class Filter:
         self, problem: Convolution, packing: Packing, threads: int | None
     ) -> tuple[np.ndarray, np.ndarray | None]:
         """The packed weights and the bias."""
-        key = packing.key, problem.work, problem.dtype.kind
-        forms = self._forms.get(key)
-        if forms is None:
+
+        def make() -> tuple[np.ndarray, np.ndarray | None]:
             weight, bias = self._real_arrays(problem)
-            forms = packing.pack(weight, threads), bias
-            if self.keeps and not self.shared:  # a shared kernel's forms depend on the input's channels
-                self._forms[key] = forms
-        return forms
+            return packing.pack(weight, threads), bias
+
+        return self.remember((packing.key, problem.work, problem.dtype.kind), make)
+
+    def remember(self, key: tuple, make: Callable[[], Any]) -> Any:
+        if not self.keeps or self.shared:  # a shared kernel's forms depend on the input's channels
+            return make()
+        if key not in self._forms:
+            self._forms[key] = make()
+        return self._forms[key]
 
     def _real_arrays(self, problem: Convolution) -> tuple[np.ndarray, np.ndarray | None]:
         weight, bias = self.weight, None if self.bias is None else np.asarray(self.bias)

@@ -13,9 +13,8 @@ from .._simd.types import Element
 from . import arguments, options
 from .algorithms.unfolding import UNFOLDING, Unfolding
 from .arrays import INT64, MAX_RESULT_BYTES, Frame, Image, as_array, native, real_work_type
-from .choice import Choice, Explained, explaining
+from .choice import Choice, stop_if_explaining
 from .convolution import ROUTES_KEPT
-from .decision import Decision
 from .geometry import Geometry
 from .options import Options
 from .pooling import Sliding
@@ -39,7 +38,8 @@ def describe_unfolding(
     axes = windows.place(image.spatial)[0]
     geometry = Geometry.of(math.prod(image.batch), image.channels, image.channels, channels_first, axes)
     sides = image.channels * geometry.taps + bias_column, math.prod(axis.out for axis in axes)
-    frame = Frame.of((*image.batch, *(sides if channels_first else sides[::-1])), dtype, dtype)
+    frame = Frame((*image.batch, *(sides if channels_first else sides[::-1])), dtype, dtype)
+    frame.check_size()
     return frame, geometry._replace(planar=channels_first)
 
 
@@ -86,6 +86,7 @@ def describe_folding(
     image = Image(shape[:-2], length // taps, sizes, channels_first, flipped=False, bare=False)
     dtype = native(dtype) if dtype.kind in "fc" else INT64
     frame = image.frame(image.channels, sizes, dtype, dtype if dtype.kind == "c" else real_work_type(dtype))
+    frame.check_size()
     return frame, Geometry.of(math.prod(image.batch), image.channels, image.channels, channels_first, axes)._replace(
         planar=channels_first
     )
@@ -102,8 +103,7 @@ def col2im(columns: Any, output_size: Any, windows: Sliding, channels_first: boo
     columns, threads = as_array("columns", columns), options.current.get().threads
     frame, geometry = describe_folding(windows, channels_first, columns.shape, columns.dtype, output_size)
     frame.check_out(out)
-    if explaining.get():
-        raise Explained(Decision("general", costs={("general", None): columns.size / 2}))
+    stop_if_explaining(columns.size / 2)
     y, columns, work = frame.target(out, columns), frame.dense(columns), real_work_type(frame.dtype)
     if y.size and y.dtype.kind != "c":
         _folding_task(geometry, work)(threads, columns, y)

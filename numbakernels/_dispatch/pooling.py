@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,9 +18,12 @@ from .convolution import ROUTES_KEPT, computed_in
 from .geometry import Geometry, has_empty_window, place_windows
 from .options import Options
 from .problem import Pooling, Reduction
+from .shortcuts import Shortcuts, key_of
 
 _REQUESTS = ("auto", *POOLING)
 _MAX_COUNTED_CELLS = 2**62
+_PLAIN_TYPES = frozenset([int, bool, str, type(None)])
+_shortcuts = Shortcuts()
 
 
 class Sliding(NamedTuple):
@@ -71,14 +75,36 @@ class Settings(NamedTuple):
     algorithm: str
 
     @classmethod
-    def checked(
-        cls, rank: int, windows: Sliding | Adaptive, reduction: Reduction, layout: Any, nan_policy: Any, algorithm: Any
-    ) -> "Settings":
-        if arguments.one_of("nan_policy", nan_policy, ("propagate", "omit")) == "omit":
-            reduction = reduction._replace(omit_nan=True)
-        return cls(
-            *arguments.layout(layout, rank), windows, reduction, arguments.one_of("algorithm", algorithm, _REQUESTS)
-        )
+    def checked(cls, kind: str, rank: int, layout: Any, nan_policy: Any, algorithm: Any, **given: Any) -> "Settings":
+        """`given` holds the rest of a public function's arguments, by their names."""
+        rules = {field: check(name, given.pop(name)) for name, (field, check) in _RULES.items() if name in given}
+        rules["omit_nan"] = arguments.one_of("nan_policy", nan_policy, ("propagate", "omit")) == "omit"
+        windows = Adaptive.checked(rank, **given) if "output_size" in given else Sliding.checked(rank, **given)
+        return cls(*arguments.layout(layout, rank), windows, Reduction(kind, **rules), arguments.one_of("algorithm", algorithm, _REQUESTS))
+
+
+def _divisor(name: str, value: Any) -> int:
+    if value is None:
+        return 0
+    if not (divisor := arguments.integer(name, value, -arguments.MAX_ARGUMENT)):
+        raise ValueError(f"{name} must not be 0.")
+    return divisor
+
+
+def _power(name: str, value: Any) -> float:
+    if (power := arguments.real(name, value)) <= 0:
+        raise ValueError(f"{name} must be positive, got {value}.")
+    return power
+
+
+# By argument: the field of `Reduction`, and its check.
+_RULES: dict[str, tuple[str, Callable[[str, Any], Any]]] = {
+    "return_indices": ("indices", arguments.flag),
+    "count_include_pad": ("count_padding", arguments.flag),
+    "divisor_override": ("divisor", _divisor),
+    "zero_point": ("zero_point", functools.partial(arguments.integer, low=-(2**63), high=2**64 - 1)),
+    "norm_type": ("power", _power),
+}
 
 
 def _result_type(dtype: np.dtype, reduction: Reduction) -> np.dtype:
@@ -116,6 +142,7 @@ def describe(settings: Settings, shape: tuple[int, ...], flipped: bool, dtype: n
 @functools.lru_cache(ROUTES_KEPT)
 def _route(current: Options, settings: Settings, *description: Any) -> tuple[Frame, Pooling, Choice]:
     frame, problem = describe(settings, *description)
+    frame.check_size()
     return frame, problem, Choice(POOLING, problem, settings.algorithm, current)
 
 
@@ -133,8 +160,12 @@ def _run_complex(choice: Choice, problem: Pooling, threads: int | None, x: np.nd
     complex_arrays.join(parts, geometry, y)
 
 
-def pool(settings: Settings, x: Any, out: Any = None) -> Any:
-    x, current = as_array("x", x), options.current.get()
+def pool(x: Any, out: Any, **given: Any) -> Any:
+    kinds = tuple(map(type, given.values()))  # True equals 1, but is no kernel size
+    key = key_of((*given.values(), kinds), x, None, out) if _PLAIN_TYPES.issuperset(kinds) else None
+    if key and (y := _shortcuts.run(key, x, None, out)) is not None:
+        return y
+    settings, x, current = Settings.checked(**given), as_array("x", x), options.current.get()
     frame, problem, choice = _route(
         current, settings, x.shape, is_flipped(x, settings.rank, settings.channels_first), x.dtype
     )
@@ -146,5 +177,6 @@ def pool(settings: Settings, x: Any, out: Any = None) -> Any:
         _run_complex(choice, problem, current.threads, frame.dense(x), y)
     elif y.size:
         _run(choice, current.threads, frame.dense(x), y, indices)
+        _shortcuts.learn(key if indices is None else None, frame, x, None, choice.best.step)
     values = frame.deliver(y, out)
     return values if indices is None else (values, frame._replace(dtype=INT64, work=INT64).deliver(indices, None))

@@ -38,7 +38,8 @@ def _crop(padding: arguments.Padding, index: int, span: int, stride: int, extra:
     if padding in ("valid", "full"):
         return (span - 1, span - 1) if padding == "full" else (0, 0)
     total = span + extra - stride
-    # A kernel shorter than the stride leaves a negative total: the result is lengthened instead.
+    if total < 0:  # a kernel shorter than the stride: the result is lengthened instead
+        return 0, total
     return (total // 2, total - total // 2) if padding == "same" else (total - total // 2, total // 2)
 
 
@@ -104,6 +105,7 @@ def convolve_transposed(
     lengths, phases = zip(*_place(settings, image.spatial, weight.shape[-rank:], extras), strict=True)
     dtype, channels = result_type(x, weight, weight.size // (out_channels or 1), bias), out_channels or image.channels
     frame = image.frame(channels, lengths, dtype, computed_in(dtype))
+    frame.check_size()
     frame.check_out(out)
 
     def route(axes: tuple[Axis, ...]) -> Route:

@@ -8,8 +8,7 @@ import numpy as np
 from .._kernels.window import Axis, extent
 from . import arguments
 from .arrays import INT64, MAX_RESULT_BYTES, Image, as_array, is_flipped, native
-from .choice import Explained, explaining
-from .decision import Decision
+from .choice import stop_if_explaining
 from .pooling import Sliding
 
 
@@ -45,14 +44,14 @@ def unpool(rank: int, x: Any, indices: Any, windows: Sliding, output_size: Any, 
         raise ValueError(f"indices must have the shape of x, {x.shape}, got {indices.shape}.")
     spatial = _default_size(windows, image.spatial) if output_size is None else _given_size(output_size, image, x.shape)
     frame, cells = image.frame(image.channels, spatial, native(x.dtype), native(x.dtype)), math.prod(spatial)
+    frame.check_size()
     frame.check_out(out)
     for extreme in (int(indices.min(initial=0)), int(indices.max(initial=0))):
         if not -1 <= extreme < cells:
             raise ValueError(
                 f"indices must lie from -1 to {cells - 1} for a plane of {spatial}, got {extreme}. Check output_size."
             )
-    if explaining.get():
-        raise Explained(Decision("general", costs={("general", None): 10.0 * x.size}))
+    stop_if_explaining(10.0 * x.size)
     y, places = frame.target(out, x, indices), frame._replace(work=INT64).dense(indices)
     step = 1 if image.planar else image.channels
     places = places.reshape(-1, math.prod(image.spatial), step)

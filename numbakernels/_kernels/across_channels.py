@@ -13,11 +13,12 @@ from .gather import gather_pixels
 from .runs import fill_run
 from .scatter import scatter_pixels
 from .stencil import KnownStencil, Stencil, advanced, count_cells, tile_size
-from .window import Box, Strip, band_at, box_under, ceil_div, extent, offset_of, source_index
+from .window import Box, Strip, band_at, box_under, ceil_div, extent, offset_of, source_index, steps_within
 
 
 class AcrossChannels(Stencil):
     in_place: int
+    pitch: int  # between the strip's pixels; below a vector, the surplus lanes spill onto the next pixel
     weight_pitch: int
     divisors_at: int  # positions in scratch, which starts with the table
     strip_at: int
@@ -45,7 +46,11 @@ def _point_at_input(job: AcrossChannels, band: Box, table: Table, padding: Point
             row = source_index(box.top + i, job.height.size, job.mode)
             line = job.x + offset_of(job.source, Box(box.image, plane, row, 0, 1, 1), 0)
             entries = table + (tap * rows + i) * columns
-            for j in range(box.columns):
+            inside = steps_within(box.left, 1, box.columns if (plane | row) >= 0 else 0, job.width.size)
+            for j in range(inside.first, inside.first + inside.count):
+                entries[j] = address_of(line + (box.left + j) * job.channels)
+            for border in range(box.columns - inside.count):
+                j = border if border < inside.first else border + inside.count
                 column = source_index(box.left + j, job.width.size, job.mode)
                 entries[j] = address_of(padding if (plane | row | column) < 0 else line + column * job.channels)
 
@@ -65,7 +70,7 @@ def _gather_chunk(job: AcrossChannels, band: Box, outputs: Span, strip: Pointer)
     first = outputs.first // job.multiplier
     inputs = Span(first, ceil_div(outputs.first + outputs.count, job.multiplier) - first)
     for tap in range(job.depth.kernel):
-        target = Strip(strip + tap * rows * columns * job.chunk, columns * job.chunk, job.chunk)
+        target = Strip(strip + tap * rows * columns * job.pitch, columns * job.pitch, job.pitch)
         gather_pixels(job, box_under(job, band, tap), 1, 1, inputs, target)
     if job.multiplier > 1:
         _repeat_channels(job, strip, job.depth.kernel * rows * columns, outputs)
@@ -99,11 +104,11 @@ def across_channels(job: AcrossChannels, item: int, previous: int, scratch: Poin
         _reduce_band(job, band, table, channels, job.weights, outlet, job.result.row)
         return 0
     if previous < 0:
-        for i in range((job.sums_at - job.strip_at) // job.chunk):
-            table[i] = address_of(strip + i * job.chunk)
+        for i in range(job.depth.kernel * extent(job.height, job.band_rows) * job.strip_row):
+            table[i] = address_of(strip + i * job.pitch)
     _gather_chunk(job, band, channels, strip)
-    sums = Strip(scratch + job.sums_at, band.columns * job.chunk, job.chunk)
-    outlet = Outlet(sums.data, job.chunk, 0, 0, 0, factors + job.band_rows, factors, job.x)
+    sums = Strip(scratch + job.sums_at, band.columns * job.pitch, job.pitch)
+    outlet = Outlet(sums.data, job.pitch, 0, 0, 0, factors + job.band_rows, factors, job.x)
     _reduce_band(job, band, table, Span(0, job.chunk), job.weights + first, outlet, sums.row)
     scatter_pixels(job, band, channels, sums)
     return 0

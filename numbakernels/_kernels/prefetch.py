@@ -16,9 +16,7 @@ WISH_BYTES = 8 * (MAX_WISHES + MAX_DEPTH_BLOCK)  # the product reads on to the e
 
 
 @kernel
-def _wish_for(
-    job: Window, table: Table, count: int, array: Pointer, strides: Strides, box: Box, channels: Span
-) -> int:
+def _wish_for(job: Window, table: Table, count: int, array: Pointer, strides: Strides, box: Box, channels: Span) -> int:
     if count >= MAX_WISHES:
         return count
     runs, step, length = channels.count, strides.channel, box.columns

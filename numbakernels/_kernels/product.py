@@ -8,7 +8,7 @@ from .._runtime.jit import kernel, routine
 from .._simd.product import PREFETCHES_PER_STEP, multiply_tile
 from .._simd.shapes import Ahead, Indexed, Matrix, Sink, Span, Wishes
 from .._simd.types import Pointer, Table
-from .._simd.vectors import address_of, lanes, line_elements, tile_rows
+from .._simd.vectors import address_of, lanes, line_elements, prefetch, tile_rows
 from .runs import fill_run, transpose
 from .window import Window, ceil_div
 
@@ -16,6 +16,7 @@ from .window import Window, ceil_div
 class Product(Window):
     bands: int
     scatters: int  # whether the sums are transposed into planes
+    left_lead: int  # if the left operand lies in the order of its use, how far ahead to prefetch it
     groups: int
     product_depth: int
     depth_block: int
@@ -38,7 +39,10 @@ def product_steps(rows: int, depth: int) -> int:
 
 @kernel
 def timed_wishes(job: Product, table: Table, count: int, steps: int) -> Wishes:
-    """Wishes that are granted in the last of so many steps, so that they are not evicted again."""
+    """Wishes that are granted in the last of so many steps, so that they are not evicted again.
+
+    A block of harmless ones follows, for the steps that have nothing to prefetch.
+    """
     for i in range(count, count + job.depth_block):
         table[i] = address_of(table)
     return Wishes(table, min(0, count - steps), count)
@@ -68,15 +72,18 @@ def multiply(
         row = 0
         for tile in range(tiles):
             rows = height + 1 if tile < taller else height
+            if job.left_lead:
+                upcoming = left.data + (left.offsets[first] + left.starts[row] + job.left_lead)
+                for i in range(0, rows * depth, line_elements(job)):
+                    prefetch(upcoming + i)
             position = wishes.position + first * tiles + tile * depth
-            wishing = 1 if 0 <= position < wishes.size else 0
-            wish = wishes.table + position * wishing
+            wish = wishes.table + (position if 0 <= position < wishes.size else wishes.size)
             multiply_tile(
                 job,
                 Indexed(left.data, left.starts + row, rows, left.offsets + first, depth),
                 block,
                 vectors,
-                Ahead(block.data + depth * (panel.stride + tile * share), share, wish, wishing),
+                Ahead(block.data + depth * (panel.stride + tile * share), share, wish),
                 Matrix(partial.data + row * partial.stride, partial.stride),
                 first,
                 Sink(sink.offset + row * sink.stride, sink_stride, sink.channel + (row if job.planar else 0)),

@@ -1,4 +1,7 @@
-"""Vector averages over large or uneven windows: adaptive and global pooling. Sums are float64."""
+"""Vector averages over large or uneven windows: adaptive and global pooling. 
+
+Short runs are summed in the work type, and their sums in float64.
+"""
 
 from .._runtime.jit import kernel
 from .._simd.types import Pointer
@@ -7,17 +10,22 @@ from .._simd.wide import load_wide, narrow, store_wide, widen
 from .pool import Pool, Region, cells_of, divisor_of, each_window, line_start
 from .window import Box, locate_chunk, offset_of
 
+_RUN = 8  # vectors
+
 
 @kernel
 def _plane_mean(job: Pool, x: Pointer, region: Region, offset: int) -> None:
     lines, count = region.planes.inside * region.rows.inside, region.columns.inside
-    if count == job.width.size and region.planes.inside == 1:  # the rows join up
+    if count == job.width.size and region.rows.step == 1 and region.planes.inside == 1:  # the rows join up
         lines, count = 1, lines * count
     sums = widen(zero(job))
     for line in range(lines):
         start = x + line_start(job, region, line)
-        for j in range(0, count, lanes(job)):
-            sums = sums + widen(load(start + j, count - j))
+        for first in range(0, count, _RUN * lanes(job)):
+            run = zero(job)
+            for j in range(first, min(count, first + _RUN * lanes(job)), lanes(job)):
+                run = run + load(start + j, count - j)
+            sums = sums + widen(run)
     job.y[offset] = total(sums) / divisor_of(job, region)
 
 
@@ -31,11 +39,12 @@ def _pixel_mean(job: Pool, x: Pointer, region: Region, channels: int, y: Pointer
         store_wide(sums, i, widen(zero(job)))
     for line in range(region.planes.inside * region.rows.inside):
         pixel = x + line_start(job, region, line) * job.channels
-        for i in range(0, channels, lanes(job)):
-            partial = load_wide(sums, i)
-            for j in range(region.columns.inside):
-                partial = partial + widen(load(pixel + (j * job.channels + i), channels - i))
-            store_wide(sums, i, partial)
+        for first in range(0, region.columns.inside, _RUN):
+            for i in range(0, channels, lanes(job)):
+                run = zero(job)
+                for j in range(first, min(region.columns.inside, first + _RUN)):
+                    run = run + load(pixel + (j * job.channels + i), channels - i)
+                store_wide(sums, i, load_wide(sums, i) + widen(run))
     for i in range(0, channels, lanes(job)):
         partial = load_wide(sums, i)
         store(y + i, narrow(job, partial / splat(partial, divisor_of(job, region))), channels - i)

@@ -47,6 +47,8 @@ def scatter_pixels(job: Window, box: Box, channels: Span, strip: Strip) -> None:
         line, offset = strip.data + i * strip.row, offset_of(job.result, box, channels.first) + i * job.result.row
         if job.planar:
             _finish_transposed(job, Matrix(line, strip.pitch), columns, channels, offset)
+        elif strip.pitch == job.out_channels and strip.pitch == channels.count and not present(job.bias):
+            _finish_pixel(job, line, Span(0, columns * strip.pitch), offset)
         else:
             for j in range(columns):
                 _finish_pixel(job, line + j * strip.pitch, channels, offset + j * job.result.column)

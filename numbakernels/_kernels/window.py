@@ -90,7 +90,7 @@ def steps_within(start: int, step: int, count: int, size: int) -> Span:
     if start < 0:
         first = min(count, ceil_div(-start, step))
     if start + (count - 1) * step >= size:
-        stop = max(first, ceil_div(size - start, step))
+        stop = max(first, min(count, ceil_div(size - start, step)))
     return Span(first, stop - first)
 
 

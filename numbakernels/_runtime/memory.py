@@ -11,14 +11,14 @@ from .._simd.cpu import LINE_BYTES
 
 _ALIGN_FROM_BYTES = 8 << 10  # below this, finding the address costs more than split loads do
 _KEEP_BYTES_PER_WORKER = 32 << 20
+_OBJECT_HEADER_BYTES = object.__basicsize__
+_word_at = ctypes.c_size_t.from_address
 _kept = threading.local()
 
 
 def address(array: np.ndarray) -> int:
-    try:  # three times as quick as `array.ctypes`, but for writable arrays only
-        return ctypes.addressof(ctypes.c_char.from_buffer(array))
-    except (TypeError, ValueError):
-        return array.ctypes.data
+    """The first field of NumPy's array struct, as its C interface reads it. `array.ctypes` is far slower."""
+    return _word_at(id(array) + _OBJECT_HEADER_BYTES).value
 
 
 def empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
@@ -31,19 +31,19 @@ def empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
 
 
 class Scratch(NamedTuple):
-    memory: np.ndarray
+    memory: memoryview
     start: int
 
 
 def borrow(size: int) -> Scratch:
     """It is taken away while in use, so that an interrupted call's workers keep it to themselves."""
     scratch = _kept.__dict__.pop("scratch", None)
-    if scratch is None or scratch.memory.size < size:
+    if scratch is None or len(scratch.memory) < size:
         memory = empty((max(size, _ALIGN_FROM_BYTES),), np.dtype(np.uint8))
-        scratch = Scratch(memory, address(memory))
+        scratch = Scratch(memory.data, address(memory))
     return scratch
 
 
 def give_back(scratch: Scratch, workers: int) -> None:
-    if scratch.memory.size <= workers * _KEEP_BYTES_PER_WORKER:
+    if len(scratch.memory) <= workers * _KEEP_BYTES_PER_WORKER:
         _kept.scratch = scratch

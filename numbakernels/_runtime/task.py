@@ -45,7 +45,7 @@ class Task:
         bias: np.ndarray | None = None,
         residual: np.ndarray | None = None,
         indices: np.ndarray | None = None,
-    ) -> bool:
+    ) -> int:
         """The arrays must be dense, aligned, and of the shapes and types that the job describes."""
         arrays = x, y, weights, bias, residual, indices
         job = _ARRAYS.pack(*[0 if array is None else memory.address(array) for array in arrays]) + self._slots

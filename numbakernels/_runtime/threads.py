@@ -24,12 +24,14 @@ MAX_THREADS = 1024
 # A launch's control block holds this header, each worker's counter on lines of its own, and the job.
 _TASK, _ITEMS, _WORKERS, _SCRATCH, _SCRATCH_BYTES, _STATUS = range(6)
 _COUNTER_SLOTS = 16
-_HEADER = struct.Struct(f"5Q{8 * (_COUNTER_SLOTS - 5)}x")
+_COUNTER_BYTES = 8 * _COUNTER_SLOTS
+_HEADER = struct.Struct(f"5Q{_COUNTER_BYTES - 40}x")
+_TEAM_LIMIT: int = numba.config.NUMBA_NUM_THREADS
 _PF_FORKNOEXEC = 0x40
 
 
 @kernel
-def work(address: int, worker: int) -> None:
+def work(address: int, worker: int) -> int:
     """Run this worker's share of the items, then help the others with theirs.
 
     Shares are contiguous, so a task can reuse what it left in scratch for the previous item.
@@ -37,7 +39,7 @@ def work(address: int, worker: int) -> None:
     control = table_at(address)
     items, workers, previous, status = control[_ITEMS], control[_WORKERS], -1, 0
     scratch = control[_SCRATCH] + worker * control[_SCRATCH_BYTES]
-    job = address + 8 * _COUNTER_SLOTS * (workers + 1)
+    job = address + _COUNTER_BYTES * (workers + 1)
     for turn in range(workers):
         owner = (worker + turn) % workers
         first, stop = items * owner // workers, items * (owner + 1) // workers
@@ -47,27 +49,28 @@ def work(address: int, worker: int) -> None:
                 break
             status += call_address(control[_TASK], job, item, previous, scratch)
             previous = item
-    fetch_and_add(control + _STATUS, status)
+    return fetch_and_add(control + _STATUS, status) + status
 
 
-def work_in_parallel(address: int, workers: int) -> None:
+def work_in_parallel(address: int, workers: int) -> int:
     for worker in numba.prange(workers):
         work(address, numba.int64(worker))
+    return fetch_and_add(table_at(address) + _STATUS, 0)
 
 
-def _callable(function: Callable[..., None], **options: Any) -> Callable[[int, int], None]:
+def _callable(function: Callable[..., int], **options: Any) -> Callable[[int, int], int]:
     """ctypes releases the GIL around the call."""
-    _, address = compile_once(function, types.none(types.int64, types.int64), **options)
-    return ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64)(address)
+    _, address = compile_once(function, types.int64(types.int64, types.int64), **options)
+    return ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)(address)
 
 
 @functools.cache
-def _serial_driver() -> Callable[[int, int], None]:
+def _serial_driver() -> Callable[[int, int], int]:
     return _callable(work)
 
 
 @functools.cache
-def _parallel_driver() -> Callable[[int, int], None]:
+def _parallel_driver() -> Callable[[int, int], int]:
     with global_compiler_lock:  # cached code needs the symbols of Numba's allocator
         rtsys.initialize(cpu_target.target_context)
     return _callable(work_in_parallel, parallel=True, _nrt=True)
@@ -117,7 +120,7 @@ if hasattr(os, "register_at_fork"):
 
 def default_threads() -> int:
     """Numba's thread count, without starting its threads."""
-    return numba.get_num_threads() if _layer() else numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+    return numba.get_num_threads() if _layer() else _TEAM_LIMIT
 
 
 def compile_drivers() -> None:
@@ -126,37 +129,35 @@ def compile_drivers() -> None:
         _parallel_driver()
 
 
-def _run_in_pool(address: int, workers: int, owners: object) -> None:
-    def help_out(worker: int, _: object) -> None:  # holds the memory if the caller is interrupted
-        driver(address, worker)
+def _run_in_pool(address: int, workers: int, owners: object) -> int:
+    def help_out(worker: int, _: object) -> int:  # holds the memory if the caller is interrupted
+        return driver(address, worker)
 
     driver = _serial_driver()
     helpers: list[Future] = []
     with contextlib.suppress(RuntimeError):  # no more threads: the caller does their shares
         helpers.extend(_process.pool.submit(help_out, worker, owners) for worker in range(1, workers))
-    driver(address, 0)
-    for helper in helpers:
-        if not helper.cancel():
-            helper.result()
+    return max([driver(address, 0), *(helper.result() for helper in helpers if not helper.cancel())])
 
 
-def launch(
-    task: int, job: bytes, items: int, threads: int | None, useful: int, scratch_bytes: int, owners: object
-) -> bool:
-    """Run `task(job, item, previous item, scratch)` for every item. True if one of them returns 1."""
-    workers = in_team = 1
-    if useful > 1 and threads != 1:
-        in_team = numba.get_num_threads() if _process.prange_is_safe else 0
-        workers = min(useful, threads or in_team or default_threads())
-    scratch = memory.borrow(workers * scratch_bytes)
+def launch(task: int, job: bytes, items: int, threads: int | None, useful: int, scratch_bytes: int, owners: object) -> int:
+    """Run `task(job, item, previous item, scratch)` for every item, and sum what it returns."""
+    in_team = useful > 1 and threads != 1 and _process.prange_is_safe
+    if threads is None:  # `prange` itself heeds a lower count that the user has set
+        threads = _TEAM_LIMIT if in_team else default_threads() if useful > 1 else 1
+    elif in_team:
+        in_team = threads <= numba.get_num_threads()
+    workers = min(useful, threads)
+    control_bytes = (workers + 1) * _COUNTER_BYTES + len(job)
+    scratch = memory.borrow(workers * scratch_bytes + control_bytes)
     header = _HEADER.pack(task, items, workers, scratch.start, scratch_bytes)
-    control = bytearray(header + bytes(8 * _COUNTER_SLOTS * workers) + job)
-    address = ctypes.addressof(ctypes.c_char.from_buffer(control))
+    offset = workers * scratch_bytes
+    scratch.memory[offset : offset + control_bytes] = header + bytes(workers * _COUNTER_BYTES) + job
     if workers == 1:
-        _serial_driver()(address, 0)
-    elif workers <= in_team:
-        _parallel_driver()(address, workers)
+        status = _serial_driver()(scratch.start + offset, 0)
+    elif in_team:
+        status = _parallel_driver()(scratch.start + offset, workers)
     else:
-        _run_in_pool(address, workers, (control, scratch, owners))
+        status = _run_in_pool(scratch.start + offset, workers, (scratch, owners))
     memory.give_back(scratch, workers)
-    return any(control[8 * _STATUS : 8 * _STATUS + 8])
+    return status

@@ -15,13 +15,12 @@ def _accumulate(code: Code, left: Indexed, panel: Matrix, ahead: Ahead, rows: in
     sums = {(i, j): code.variable(code.vector(None)) for i in range(rows) for j in range(vectors)}
     lines = [code.at(left.data, code.read(left.starts, i)) for i in range(rows)]
     with code.loop(left.depth) as step:
+        upcoming = code.at(ahead.panel, step, ahead.stride)
+        for n in range(min(PREFETCHES_PER_STEP, -(-vectors * vector_path().vector_bytes // LINE_BYTES))):
+            code.prefetch(code.at(upcoming, n * LINE_BYTES // code.element.stored.itemsize))
+        code.prefetch(builder.inttoptr(code.read(ahead.wishes, step), upcoming.type))
         offset, line = code.read(left.offsets, step), code.at(panel.data, step, panel.stride)
         weights = [code.load(code.at(line, j, code.lanes)) for j in range(vectors)]
-        for n in range(min(PREFETCHES_PER_STEP, -(-vectors * vector_path().vector_bytes // LINE_BYTES))):
-            code.prefetch(
-                code.at(code.at(ahead.panel, step, ahead.stride), n * LINE_BYTES // code.element.stored.itemsize)
-            )
-        code.prefetch(builder.inttoptr(code.read(ahead.wishes, code.times(step, ahead.wishing)), line.type))
         for i in range(rows):
             factor = code.splat(code.read(lines[i], offset))
             for j in range(vectors):

@@ -55,9 +55,8 @@ class Wishes(NamedTuple):
 
 
 class Ahead(NamedTuple):
-    """What step `k` of a product prefetches: `panel + k * stride`, and the address `wishes[k * wishing]`."""
+    """What step `k` of a product prefetches: `panel + k * stride`, and the address `wishes[k]`."""
 
     panel: Pointer
     stride: int
     wishes: Table
-    wishing: int

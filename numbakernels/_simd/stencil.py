@@ -13,6 +13,7 @@ from .job import JobReader
 from .primitive import primitive
 from .shapes import Matrix, Span
 from .types import Pointer, Table, Work
+from .vectors import vector_for
 
 # A job's `reduction`.
 WEIGHTED, MEAN, MAX, MIN = range(4)
@@ -42,15 +43,18 @@ class _Line(NamedTuple):
     taps: Value
 
 
-def _fold_into(code: Code, job: JobReader, variable: Value, value: Value, weight: Value) -> None:
-    total = code.builder.load(variable)
+@primitive(vector_for)
+def fold(code: Code, job: JobReader, total: Value, value: Value, weight: Value = None) -> Value:
+    """One step of the job's reduction."""
     if job.reduction == WEIGHTED:
-        total = code.fma(value, weight, total)
-    elif job.reduction == MEAN:
-        total = code.add(total, value)
-    else:
-        total = code.extreme(total, ">" if job.reduction == MAX else "<", value)
-    code.builder.store(total, variable)
+        return code.fma(value, weight, total)
+    if job.reduction == MEAN:
+        return code.add(total, value)
+    return code.extreme(total, ">" if job.reduction == MAX else "<", value)
+
+
+def _fold_into(code: Code, job: JobReader, variable: Value, value: Value, weight: Value) -> None:
+    code.builder.store(fold(code, job, code.builder.load(variable), value, weight), variable)
 
 
 def _fold_line(code: Code, job: JobReader, sums: list[Value], line: _Line) -> None:

@@ -121,6 +121,11 @@ def move_alternate(code: Code, target: Value, source: Value, count: Value) -> No
     code.on_first(count, emit)
 
 
+@primitive()
+def prefetch(code: Code, pointer: Value) -> None:
+    code.prefetch(pointer)
+
+
 @primitive(vector_for)
 def clamp(code: Code, value: Value, low: Value, high: Value) -> Value:
     return code.clamp(value, code.splat(low), code.splat(high))

@@ -17,12 +17,16 @@ def _stencil(problem: Convolution) -> stencils.Stencil:
     return stencils.Stencil(problem.geometry, problem.element, WEIGHTED, problem.finish, problem.group_in)
 
 
-def declines(problem: Convolution, options: Options) -> str | None:
+def channel_fault(problem: Convolution) -> str | None:
     if problem.dtype.kind == "c":
         return f"needs a real dtype, got {problem.dtype}"
     if problem.group_in != 1:
         return f"needs one input channel per group, got {problem.group_in}"
-    return stencils.declines(_stencil(problem))
+    return None
+
+
+def declines(problem: Convolution, options: Options) -> str | None:
+    return channel_fault(problem) or stencils.declines(_stencil(problem))
 
 
 def _candidate(offer: stencils.Offer, packing: Packing, packing_cycles: float) -> list[Candidate]:

@@ -13,7 +13,7 @@ from ..options import Options
 from ..problem import Pooling
 
 _CELLS_PER_ITEM = 1 << 15
-_MAX_CHUNK = 512
+_MAX_CHUNK = 1024
 
 
 def declines(problem: Pooling, options: Options) -> str | None:

@@ -16,7 +16,6 @@ from ..geometry import even_share
 from ..problem import Convolution
 
 
-
 class Packing(NamedTuple):
     """`pack` takes dense OIHW weights and a thread count. Equal keys give equal results."""
 
@@ -53,10 +52,13 @@ class Panels(NamedTuple):
         vectors = even_share(needed, vector_path().tile_vectors)
         return cls(ceil_div(needed, vectors), vectors, vectors * lanes)
 
-    def fields(self, problem: Convolution, starts: np.ndarray, offsets: np.ndarray, depth_block: int = MAX_DEPTH_BLOCK) -> dict[str, Any]:
+    def fields(
+        self, problem: Convolution, starts: np.ndarray, offsets: np.ndarray, depth_block: int = MAX_DEPTH_BLOCK
+    ) -> dict[str, Any]:
         """Those of a `Product` job."""
         return problem.finish | {
             "scatters": problem.geometry.planar,
+            "left_lead": 0,
             "groups": problem.groups,
             "product_depth": offsets.size,
             "depth_block": even_share(offsets.size, depth_block),

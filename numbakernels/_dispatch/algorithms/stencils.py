@@ -66,6 +66,13 @@ class Stencil(NamedTuple):
         area = self.geometry.height.stride * self.geometry.width.stride
         return area if area <= 4 else 0
 
+    @property
+    def traffic(self) -> float:
+        """Cycles to move the arrays, which is the same for both kernels."""
+        geometry = self.geometry
+        size = (geometry.pixels * geometry.channels + geometry.out_pixels * geometry.out_channels) * self.element.stored.itemsize
+        return cost.streaming(size, size)
+
     def room(self, count: int, dtype: Any) -> int:
         """The stored elements, in whole cache lines, that hold `count` values of another type."""
         return round_up(count * np.dtype(dtype).itemsize, LINE_BYTES) // self.element.stored.itemsize
@@ -105,10 +112,11 @@ def across_channels(stencil: Stencil) -> Offer:
     known = stencil.known(width)
     divisors_at = stencil.room(entries, np.int64)
     strip_at = divisors_at + stencil.room(sum(band), element.work)
+    pitch = chunk if geometry.planar or stencil.multiplier > 1 else min(chunk, geometry.channels)
     sums_at = strip_at + (geometry.channels if in_place else entries * chunk)
     scratch, bands = sums_at + band[0] * columns * chunk, geometry.bands(*band)
 
-    per_vector = geometry.taps * (1.1 if known else 1.8) + 3
+    per_vector = geometry.taps * (1.1 if known else 1.8) + 4
     cycles = cost.operations(geometry.out_pixels * vectors * per_vector) + bands * entries * 3
     cycles += geometry.out_pixels / columns * ceil_div(vectors * lanes, chunk) * 60
     if geometry.planar:
@@ -123,7 +131,7 @@ def across_channels(stencil: Stencil) -> Offer:
             channel_kernels.across_channels,
             bands * ceil_div(geometry.out_channels, chunk),
             scratch,
-            cycles,
+            cycles + stencil.traffic,
             band,
             chunk=chunk,
             offsets=lattice(
@@ -135,6 +143,7 @@ def across_channels(stencil: Stencil) -> Offer:
             source_lead=extent(height, 1) * geometry.source.row,
             result_lead=width.out * geometry.out_channels,
             in_place=in_place,
+            pitch=pitch,
             weight_pitch=weight_pitch(geometry, element),
             divisors_at=divisors_at,
             strip_at=strip_at,
@@ -178,7 +187,7 @@ def along_rows(stencil: Stencil) -> Offer:
             row_kernels.along_rows,
             items,
             scratch,
-            cycles,
+            cycles + stencil.traffic,
             band,
             chunk=chunk,
             lines=lines,

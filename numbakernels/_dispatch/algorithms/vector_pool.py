@@ -79,10 +79,10 @@ def _regions(problem: Pooling) -> Candidate:
         cycles = (
             geometry.out_pixels
             * geometry.channels
-            * (cells / run * (cost.operations(4 * ceil_div(run, lanes)) + 4) + 25)
+            * (cells / run * (cost.operations(2 * ceil_div(run, lanes)) + 4) + 25)
         )
     else:
-        cycles = geometry.out_pixels * (cost.operations(ceil_div(geometry.channels, lanes) * (4 * cells + 20)) + 40)
+        cycles = geometry.out_pixels * (cost.operations(ceil_div(geometry.channels, lanes) * (1.2 * cells + 16)) + 40)
     return Candidate(
         cycles, lambda: window_task(average_planes if geometry.planar else average_pixels, problem, cycles)
     )

@@ -36,7 +36,7 @@ def _kernel(problem: Convolution) -> Pair:
     return problem.geometry.height.kernel, problem.geometry.width.kernel
 
 
-def _points(problem: Convolution, tile: Pair) -> Pair:
+def points_of(problem: Convolution, tile: Pair) -> Pair:
     height, width = _kernel(problem)
     return tile[0] + height - 1, tile[1] + width - 1
 
@@ -73,14 +73,14 @@ def declines(problem: Convolution, options: Options) -> str | None:
         return f"needs one of the kernel sizes {sizes}, got {'x'.join(str(axis.kernel) for axis in axes)}"
     if (tile := _forced_tile(problem, options)) and tile not in TILES[_kernel(problem)]:
         return f"has the tiles {TILES[_kernel(problem)]} for this kernel, got winograd_tile={options.winograd_tile}"
-    if not _tiles(problem, options):
+    if not tiles_for(problem, options):
         return f"would break the error bound with {problem.group_in} input channels per group"
     return _padding_fault(problem, options.winograd_padding)
 
 
 def _amplifies(problem: Convolution, tile: Pair) -> bool:
     """Whether the tile's transforms magnify float32 rounding to near the error bound."""
-    return problem.work.itemsize == 4 and math.prod(_points(problem, tile)) >= 64
+    return problem.work.itemsize == 4 and math.prod(points_of(problem, tile)) >= 64
 
 
 def _is_small(problem: Convolution) -> bool:
@@ -93,7 +93,7 @@ def _depth_limit(problem: Convolution, tile: Pair) -> float:
 
 
 def _keeps_error_bound(problem: Convolution, tile: Pair) -> bool:
-    return problem.group_in <= _depth_limit(problem, tile) // (8 if _is_small(problem) else 1)
+    return problem.group_in <= _depth_limit(problem, tile) / (8 if _is_small(problem) else 1)
 
 
 def _depth_block(problem: Convolution, tile: Pair) -> int:
@@ -103,7 +103,7 @@ def _depth_block(problem: Convolution, tile: Pair) -> int:
     return _SLAB // 4 if _is_small(problem) else _SLAB // 2 if problem.group_in <= _SLAB else _SLAB
 
 
-def _tiles(problem: Convolution, options: Options) -> list[Pair]:
+def tiles_for(problem: Convolution, options: Options) -> list[Pair]:
     tiles, geometry = TILES[_kernel(problem)], problem.geometry
     if forced := _forced_tile(problem, options):
         return [tile for tile in tiles if tile == forced]
@@ -125,14 +125,14 @@ def _slab(problem: Convolution) -> int:
 def _run_and_chunk(problem: Convolution, tile: Pair) -> Pair:
     """A run's strip fits the nearest cache. Planes are transposed one vector of channels at a time."""
     chunk = problem.element.lanes if problem.geometry.planar else _slab(problem)
-    rows, columns = _points(problem, tile)
+    rows, columns = points_of(problem, tile)
     width = cost.L1_BYTES // (rows * chunk * problem.work.itemsize)
     return max(1, (min(width, 64) - columns) // tile[1] + 1), chunk
 
 
 def _transform_cycles(problem: Convolution, tile: Pair, panels: Panels) -> float:
     """For one tile of one group."""
-    geometry, element, (rows, columns) = problem.geometry, problem.element, _points(problem, tile)
+    geometry, element, (rows, columns) = problem.geometry, problem.element, points_of(problem, tile)
     inputs, outputs = ceil_div(problem.group_in, element.lanes), panels.number * panels.vectors
     per_point = 5 + (rows > 1) * rows / 4 + (columns > 1) * columns / 4
     cycles = cost.operations((inputs + 0.7 * outputs) * rows * columns * per_point) + 150 * (1 + panels.number)
@@ -144,7 +144,7 @@ def _transform_cycles(problem: Convolution, tile: Pair, panels: Panels) -> float
 
 
 def _blocking(problem: Convolution, tile: Pair, panels: Panels, block: int) -> _Blocking:
-    (rows, columns), tiles, item = _points(problem, tile), problem.geometry.bands(*tile), problem.work.itemsize
+    (rows, columns), tiles, item = points_of(problem, tile), problem.geometry.bands(*tile), problem.work.itemsize
     points, panel_count = rows * columns, problem.groups * panels.number
     weights = panel_count * points * problem.group_in * panels.width * item
     held = points * block * (problem.group_in + panels.width) * item
@@ -152,7 +152,7 @@ def _blocking(problem: Convolution, tile: Pair, panels: Panels, block: int) -> _
     traffic = cost.streaming(ceil_div(tiles, block) * weights, weights + held)
     spilled = min(1, max(0, 2 * held / vector_path().l2_bytes - 1))
     spills = spilled * cost.streaming(tiles / block * held * (panel_count + problem.groups), held)
-    cycles = cost.overlapped(arithmetic, traffic) + spills * 1.5
+    cycles = cost.overlapped(arithmetic, traffic) + spills * 0.7
     cycles += tiles * problem.groups * _transform_cycles(problem, tile, panels)
     cycles *= cost.imbalance(ceil_div(tiles, block) * panel_count)
     if not problem.prepacked:
@@ -164,7 +164,7 @@ def _blocking(problem: Convolution, tile: Pair, panels: Panels, block: int) -> _
 
 def _best_blocking(problem: Convolution, tile: Pair, panels: Panels) -> _Blocking:
     (rows, columns), tiles, step = (
-        _points(problem, tile),
+        points_of(problem, tile),
         max(problem.geometry.bands(*tile), 1),
         vector_path().tile_rows,
     )
@@ -182,7 +182,7 @@ def tile_constants(kernel: Pair, tile: Pair) -> dict[str, int]:
 
 
 def _packing(problem: Convolution, tile: Pair, panels: Panels) -> Packing:
-    element, (rows, columns), count = problem.element, _points(problem, tile), problem.groups * panels.number
+    element, (rows, columns), count = problem.element, points_of(problem, tile), problem.groups * panels.number
     fields = problem.geometry.fields(problem.work, tile, points=rows * columns, point_columns=columns)
     fields |= panels.fields(problem, lattice(), lattice((problem.group_in, 1)), _PACKED_CHANNELS) | {"fill": 0}
     fields["transform_weights"] = entry_point(
@@ -196,7 +196,7 @@ def _packing(problem: Convolution, tile: Pair, panels: Panels) -> Packing:
 
 def _build(problem: Convolution, panels: Panels, blocking: _Blocking) -> Step:
     (cycles, tile, block), element = blocking, problem.element
-    (rows, columns), tiles = _points(problem, tile), problem.geometry.bands(*tile)
+    (rows, columns), tiles = points_of(problem, tile), problem.geometry.bands(*tile)
     run, chunk = _run_and_chunk(problem, tile)
     slab, channels = _slab(problem), lattice((problem.group_in, 1))
     input_step = skewed(block * round_up(problem.group_in, slab), element.lanes)
@@ -204,7 +204,12 @@ def _build(problem: Convolution, panels: Panels, blocking: _Blocking) -> Step:
     offsets = channels // slab * slab * block + channels % slab
     fields = problem.geometry.fields(problem.work, tile, block=block, run=run, chunk=chunk)
     fields |= panels.fields(problem, lattice((block, slab)), offsets, _depth_block(problem, tile))
-    fields |= {"point_rows": rows, "point_columns": columns, "slab": slab}
+    fields |= {
+        "point_rows": rows,
+        "point_columns": columns,
+        "slab": slab,
+        "left_lead": slab * block * (problem.group_in > slab),
+    }
     fields |= {"input_step": input_step, "sum_step": sum_step}
     for leaf in (kernels.transform_inputs, kernels.transform_outputs):
         fields[leaf.__name__] = entry_point(leaf, element, **tile_constants(_kernel(problem), tile))
@@ -234,7 +239,7 @@ def _build_merged(problem: Convolution, factor: int, panels: Panels, blocking: _
 
 
 def candidates(problem: Convolution, options: Options) -> list[Candidate]:
-    factor, tiles = _merge_factor(problem), _tiles(problem, options)
+    factor, tiles = _merge_factor(problem), tiles_for(problem, options)
     problem = problem._replace(groups=problem.groups // factor)
     panels = Panels.of(problem)
     return [

@@ -1,0 +1,121 @@
+"""One case of each kind, for every commit: `asv run --bench short`."""
+
+import os
+import subprocess
+import sys
+import tempfile
+
+import numpy as np
+
+import numbakernels as nk
+
+from .networks import NETWORKS
+from .workloads import FIRST_CALL, LAYERS, LAYOUTS, POOLS, in_layout, normal
+
+
+class Convolution:
+    param_names = ("case", "layout")
+    params = (
+        ["winograd 3x3/resnet_3", "direct general/resnet_3_down", "im2col pointwise/resnet_2_expand", "depthwise depthwise/mobilenet_3"],
+        list(LAYOUTS),
+    )
+
+    def setup(self, case: str, layout: str) -> None:
+        algorithm, label = case.split()
+        x, self.weight = LAYERS[label].arrays()
+        self.x, self.settings = in_layout(x, layout), LAYERS[label].settings | {"layout": layout, "algorithm": algorithm}
+        self.plan = nk.ConvPlan(self.weight, **self.settings)
+        self.plan(self.x)
+        nk.conv2d(self.x, self.weight, **self.settings)
+
+    def time_plan(self, *_: str) -> None:
+        self.plan(self.x)
+
+    def time_plain_call(self, *_: str) -> None:
+        nk.conv2d(self.x, self.weight, **self.settings)
+
+
+class Pooling:
+    param_names = ("pool", "layout")
+    params = (["max3s2/1x64x112x112", "avg7s7/8x2048x7x7"], list(LAYOUTS))
+
+    def setup(self, label: str, layout: str) -> None:
+        self.x = in_layout(POOLS[label].array(), layout)
+        self.time_pool(label, layout)
+
+    def time_pool(self, label: str, layout: str) -> None:
+        POOLS[label].run(self.x, layout)
+
+
+class Patches:
+    param_names = ("layout",)
+    params = (list(LAYOUTS),)
+
+    def setup(self, layout: str) -> None:
+        self.x = in_layout(normal(1, 64, 56, 56), layout)
+        self.columns = nk.im2col(self.x, 3, padding=1, layout=layout)
+        self.time_col2im(layout)
+
+    def time_im2col(self, layout: str) -> None:
+        nk.im2col(self.x, 3, padding=1, layout=layout)
+
+    def time_col2im(self, layout: str) -> None:
+        nk.col2im(self.columns, 56, 3, padding=1, layout=layout)
+
+
+class Network:
+    param_names = ("network",)
+    params = (["ResNet-18"],)
+
+    def setup(self, name: str) -> None:
+        self.run, self.image = NETWORKS[name]().runner(), normal(1, 3, 224, 224)
+        self.run(self.image)
+
+    def time_network(self, _: str) -> None:
+        self.run(self.image)
+
+
+class Memory:
+    """The difference between the two is the result, the packed weights and the scratch."""
+
+    def setup_cache(self) -> None:
+        self.setup()  # compiling here keeps the compiler's memory out of the figures
+
+    def setup(self) -> None:
+        self.x, self.weight = LAYERS["3x3/vgg_1_2"].arrays()
+        nk.conv2d(self.x[..., :40, :40], self.weight, padding=1)
+
+    def peakmem_baseline(self) -> None:
+        pass
+
+    def peakmem_convolution(self) -> None:
+        nk.conv2d(self.x, self.weight, padding=1)
+
+
+class WinogradError:
+    param_names = ("tile", "channels")
+    params = ([2, 4, 6], [64, 512])
+    unit = "share of the largest output"
+
+    def track_error(self, tile: int, channels: int) -> float:
+        x, weight = normal(1, channels, 24, 24), normal(64, channels, 3, 3)
+        exact = nk.conv2d(x.astype(float), weight, algorithm="direct")
+        with nk.options(winograd_tile=tile):
+            return float(np.abs(nk.conv2d(x, weight, algorithm="winograd") - exact).max() / np.abs(exact).max())
+
+
+class Start:
+    """Import and a first convolution, in a new process."""
+
+    param_names = ("cache",)
+    params = (["warm"],)
+    number, repeat, rounds, warmup_time = 1, 3, 1, 0
+
+    def setup(self, cache: str) -> None:
+        if cache == "warm":
+            self.time_start(cache)
+
+    def time_start(self, cache: str) -> None:
+        with tempfile.TemporaryDirectory() as empty:
+            changes = {"NUMBAKERNELS_CACHE_DIR": empty} if cache == "cold" else {}
+            subprocess.run([sys.executable, "-c", FIRST_CALL], check=True, env=os.environ | changes, cwd=empty)

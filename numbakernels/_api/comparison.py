@@ -1,0 +1,115 @@
+"""Times every way of running one call, and measures the error of each."""
+
+import inspect
+import statistics
+import timeit
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._dispatch.arrays import is_lazy, is_on_device
+from .._dispatch.decision import Tile, html_table, text_table, tile_name
+from .inspection import explain, options
+from .plan import ConvPlan
+from .public import public
+
+_ROUNDS, _CALLS = 5, 3
+
+
+class Measurement(NamedTuple):
+    algorithm: str
+    tile: Tile
+    seconds: float
+    error: float  # against the plain sum in double precision, as a share of the largest output
+    chosen: bool
+
+    @property
+    def label(self) -> str:
+        return f"{self.algorithm} {tile_name(self.tile)}".strip()
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison:
+    """`rows` holds a Measurement for each algorithm and tile, the fastest first."""
+
+    __module__ = "numbakernels"
+
+    rows: tuple[Measurement, ...]
+
+    def _table(self) -> list[tuple[str, ...]]:
+        body = [(row.algorithm, tile_name(row.tile), f"{row.seconds * 1e3:.3f}", f"{row.error:.1e}", "chosen" * row.chosen) for row in self.rows]
+        return [("algorithm", "tile", "ms", "error", ""), *body]
+
+    def __repr__(self) -> str:
+        return text_table(self._table())
+
+    def _repr_html_(self) -> str:
+        return html_table(self._table())
+
+    def plot(self) -> Any:
+        """A matplotlib figure of the times beside the errors."""
+        try:
+            from matplotlib import pyplot
+        except ImportError:
+            raise ImportError("Comparison.plot needs matplotlib. Install the extra numbakernels[plot].") from None
+        figure, (times, errors) = pyplot.subplots(1, 2, sharey=True, figsize=(8, 1.1 + 0.35 * len(self.rows)), layout="constrained")
+        labels = [row.label + " (chosen)" * row.chosen for row in self.rows]
+        colours = ["tab:orange" if row.chosen else "tab:blue" for row in self.rows]
+        times.bar_label(times.barh(labels, [row.seconds * 1e3 for row in self.rows], color=colours), fmt="%.3g", padding=3)
+        errors.bar_label(errors.barh(labels, [row.error for row in self.rows], color=colours), fmt="%.1e", padding=3)
+        times.invert_yaxis()
+        for axes, label in ((times, "milliseconds"), (errors, "error, as a share of the largest output")):
+            axes.set_xlabel(label)
+            axes.margins(x=0.2)
+            axes.spines[["top", "right"]].set_visible(False)
+        return figure
+
+
+def _forced(function: Any, algorithm: str, tile: Tile, *args: Any, **keywords: Any) -> Callable[[], np.ndarray]:
+    if isinstance(function, ConvPlan):
+        call = partial(ConvPlan(**function._arguments | {"algorithm": algorithm}), *args, **keywords)
+    else:
+        call = partial(function, *args, **keywords | {"algorithm": algorithm})
+
+    def run() -> np.ndarray:
+        with options(winograd_tile=tile):
+            result = call()
+        return result[0] if isinstance(result, tuple) else result
+
+    return run
+
+
+def _error(y: np.ndarray, exact: np.ndarray) -> float:
+    finite = np.isfinite(exact)
+    difference = np.subtract(y[finite], exact[finite], dtype=np.promote_types(exact.dtype, float))
+    return float(np.abs(difference).max(initial=0) / (np.abs(exact[finite]).max(initial=0) or 1))
+
+
+@public
+def compare(function: Callable[..., Any], x: Any, /, *args: Any, **keywords: Any) -> Comparison:
+    """Time each algorithm and tile that accepts `function(x, *args, **keywords)`, and measure its error.
+
+    >>> table = nk.compare(nk.conv2d, np.ones((8, 20, 20), np.float32), np.ones((8, 8, 3, 3), np.float32))
+    >>> sorted({row.algorithm for row in table.rows})
+    ['direct', 'im2col', 'winograd']
+    """
+    if is_lazy(x) or is_on_device(x):
+        raise TypeError(f"x must be in the host's memory, got {type(x).__name__}.")
+    keywords.pop("out", None)  # many runs must not write to the caller's array
+    decision, x = explain(function, x, *args, **keywords), np.asarray(x)
+    if not isinstance(function, ConvPlan) and "algorithm" not in inspect.signature(function).parameters:
+        raise TypeError(f"function must offer a choice of algorithm, got {function.__name__}.")
+    calls = {choice: _forced(function, *choice, x, *args, **keywords) for choice in decision.costs}
+    plain = "general" if ("general", None) in calls else "im2col"
+    wide = np.promote_types(x.dtype, float) if next(iter(calls.values()))().dtype.kind in "fc" else x.dtype
+    exact = _forced(function, plain, None, x.astype(wide), *args, **keywords)()
+    errors = {choice: _error(call(), exact) for choice, call in calls.items()}
+    rounds = [{choice: min(timeit.repeat(call, number=1, repeat=_CALLS)) for choice, call in calls.items()} for _ in range(_ROUNDS)]
+    rows = [
+        Measurement(*choice, statistics.median(each[choice] for each in rounds), errors[choice], choice == (decision.algorithm, decision.tile))
+        for choice in calls
+    ]
+    return Comparison(tuple(sorted(rows, key=lambda row: row.seconds)))

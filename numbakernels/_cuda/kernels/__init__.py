@@ -1,0 +1,1 @@
+"""CUDA kernels. Each is built for one geometry, so its sizes are constants; only the batch is not."""

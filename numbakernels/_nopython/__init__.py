@@ -1,0 +1,1 @@
+"""The operations as compiled code: checks, planning and tasks all run inside the caller's function."""

@@ -1,0 +1,50 @@
+"""Jobs that are filled in by compiled code rather than by Python."""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_setattr_generic
+
+from .code import I64, Value
+from .job import JobType
+from .types import PointerType
+
+JOB_SLOTS = 128
+
+
+def job_maker(kind: JobType) -> Callable[..., Any]:
+    """A function of an int64 array of JOB_SLOTS zeros, which it sees as a job of this type."""
+
+    @intrinsic
+    def job_in(_: Any, slots: types.Type) -> Any:
+        return kind(slots), lambda context, builder, _, args: context.make_array(slots)(context, builder, args[0]).data
+
+    return job_in
+
+
+@intrinsic
+def data_of(_: Any, job: JobType, array: types.Array) -> Any:
+    """An array's memory, as elements of the job's type."""
+    pointer = PointerType(job.element)
+
+    def lower(context: Any, builder: ir.IRBuilder, _: Any, args: list[Value]) -> Value:
+        return builder.bitcast(context.make_array(array)(context, builder, args[1]).data, context.get_value_type(pointer))
+
+    return pointer(job, array), lower
+
+
+@intrinsic
+def keep_alive(_: Any, arrays: types.Type) -> Any:
+    """Numba frees an array after its last named use, even though a job still points into it."""
+    return types.none(arrays), lambda context, *_: context.get_dummy_value()
+
+
+@lower_setattr_generic(JobType)
+def _write_field(context: Any, builder: ir.IRBuilder, signature: Any, args: list[Value], name: str) -> None:
+    (kind, given), (slots, value) = signature.args, args
+    value = context.cast(builder, value, given, kind.type_of(name))
+    for i, part in enumerate(cgutils.unpack_tuple(builder, value) if isinstance(given, types.BaseTuple) else [value]):
+        builder.store(part, builder.bitcast(builder.gep(slots, [I64(kind.slot(name) + i)]), part.type.as_pointer()))

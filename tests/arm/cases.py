@@ -1,0 +1,64 @@
+"""Every kernel on small shapes. Under emulation compiling dominates, so few variants are used."""
+
+import os
+
+import numpy as np
+import pytest
+
+import numbakernels as nk
+
+from .. import reference
+from ..support import check_conv, numbers, pick, sample, seeded
+from ..test_patches import check_adjoint, check_im2col
+from ..test_pool import check_pool
+
+floats = pytest.mark.parametrize("dtype", ["float32", "float64"])
+
+
+def test_float32_lanes_are_as_asked():
+    assert (nk.info()["isa"], nk.info()["lanes"]) == (os.environ["NUMBAKERNELS_ISA"], int(os.environ["EXPECTED_LANES"]))
+
+
+def check_layers(algorithm, dtype, channels_last, kernels):
+    for rng in seeded(8, algorithm, dtype):
+        inputs, outputs = (pick(rng, 16, int(rng.integers(1, 40))) for _ in range(2))
+        groups, outputs = (inputs, inputs * pick(rng, 1, 1, 2)) if algorithm == "depthwise" else (1, outputs)
+        x = sample(rng, (1, inputs, *numbers(rng, 2, 7, 21)), dtype)
+        weight = sample(rng, (outputs, inputs // groups, *pick(rng, *kernels)), dtype)
+        settings = {"groups": groups, "padding": (numbers(rng, 2, 0, 3), numbers(rng, 2, 0, 3))}
+        settings["stride"] = (1, 1) if algorithm == "winograd" else pick(rng, (1, 1), (2, 2))
+        settings |= {"residual": sample(rng, reference.conv(x, weight, **settings).shape, dtype), "activation": "relu"}
+        x.flat[0] = pick(rng, 1, 1, np.nan) if x.dtype.kind == "f" else 1
+        check_conv(x, weight, settings | {"bias": sample(rng, outputs, dtype)}, channels_last, algorithm)
+
+
+@floats
+@pytest.mark.parametrize(("kernel", "tile"), [((3, 3), 2), ((3, 3), 4), ((3, 3), 6), ((1, 7), 2)], ids=str)
+def test_winograd(kernel, tile, dtype, channels_last):
+    with nk.options(winograd_tile=tile):
+        check_layers("winograd", dtype, channels_last, [kernel])
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int8"])
+@pytest.mark.parametrize("algorithm", ["direct", "im2col", "depthwise"])
+def test_other_algorithms(algorithm, dtype, channels_last, any_candidate):
+    check_layers(algorithm, dtype, channels_last, [(3, 3), (1, 1), (2, 4)])
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "uint8"])
+@pytest.mark.parametrize("kind", ["max", "avg"])
+def test_pools(kind, dtype, channels_last, any_candidate):
+    for rng in seeded(12, kind, dtype):
+        x, size = sample(rng, (1, pick(rng, 3, 16, 70), *numbers(rng, 2, 4, 19)), dtype), pick(rng, 2, 3)
+        x.flat[-1] = np.nan if x.dtype.kind == "f" else 1
+        settings = {"stride": (2, 2), "padding": "same", "dilation": (1, 1)}
+        windows = reference.sliding_windows(x.shape[2:], (size, size), **settings)
+        check_pool(rng, kind, x, settings | {"kernel_size": size}, windows, channels_last)
+        check_pool(rng, f"adaptive_{kind}", x, {"output_size": (1, 3)}, reference.adaptive_windows(x.shape[2:], (1, 3)), channels_last)
+
+
+@floats
+def test_patches(dtype, channels_last):
+    for rng in seeded(10, dtype):
+        check_im2col(rng, dtype, channels_last, np.asarray)
+        check_adjoint(rng, dtype, channels_last, np.asarray)

@@ -1,0 +1,57 @@
+"""Runs tests/arm/cases.py on Arm's vector paths: natively where the host has them, else under qemu."""
+
+import argparse
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from numbakernels._simd.cpu import detect
+
+ROOT = Path(__file__).parents[2]
+EMULATOR = Path(os.environ.get("ARM_EMULATOR", ROOT / ".arm")).absolute()
+TARGETS = {"neon": 16, "sve128": 16, "sve256": 32, "sve512": 64}  # bytes in a vector
+
+
+def is_native(target):
+    host, isa = detect(), target.rstrip("0123456789")
+    return isa in host.paths() and host.choose(isa).vector_bytes == TARGETS[target]
+
+
+def run(target, only_slice):
+    """The SVE lengths share one cache directory and one Numba target, so stale code would show."""
+    isa, python = target.rstrip("0123456789"), sys.executable
+    environment = {"NUMBAKERNELS_ISA": isa, "EXPECTED_LANES": str(TARGETS[target] // 4), "OPENBLAS_NUM_THREADS": "1"}
+    if not is_native(target):
+        python, sve = EMULATOR / "bin/python", isa == "sve"
+        environment |= {
+            "QEMU_CPU": f"max,{target}=on" if sve else "neoverse-n1",
+            "NUMBA_CPU_NAME": "neoverse-v1" if sve else "neoverse-n1",
+            "NUMBA_CPU_FEATURES": "+sve" if sve else "",
+            "OPENBLAS_CORETYPE": "ARMV8",
+            "NUMBAKERNELS_CACHE_DIR": str(EMULATOR / "cache"),
+        }
+    command = [python, "-m", "pytest", "-q", "-p", "no:cacheprovider", "tests/arm/cases.py", *["-k", "float32"] * only_slice]
+    result = subprocess.run(command, cwd=ROOT, env=os.environ | environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    print(f"== {target} ({'native' if is_native(target) else 'emulated'})\n{result.stdout}", flush=True)
+    return result.returncode
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("targets", nargs="+", choices=TARGETS)
+    parser.add_argument("--slice", action="store_true", help="float32 only")
+    args = parser.parse_args()
+    targets = args.targets
+    if "neon" in detect().paths():
+        targets = list(filter(is_native, targets))
+        print("This CPU runs:", *targets)
+    elif not (EMULATOR / "bin/python").exists():
+        subprocess.run(["sh", Path(__file__).with_name("emulator.sh"), EMULATOR, sys.executable], check=True)
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        return any(list(pool.map(lambda target: run(target, args.slice), targets)))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,90 @@
+"""Runs every kernel on arrays that end, or begin, at a page that cannot be touched.
+
+A stray access kills the process, so this runs as `python -m tests.guarded` under test_memory.py.
+"""
+
+import ctypes
+import mmap
+import sys
+
+import numpy as np
+import pytest
+
+from numbakernels._runtime import memory, threads
+from numbakernels._runtime.task import Task
+from numbakernels.compat import ndimage
+
+from . import reference
+from .conftest import draw_candidates
+from .support import assert_close, check_conv, pick, random_conv, random_pool, sample, seeded
+from .test_patches import check_adjoint, check_im2col
+from .test_pool import check_pool
+
+libc = ctypes.CDLL(None)
+libc.mprotect.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
+
+
+def fenced(array, at_end, writable):
+    """A copy between two unreadable pages, flush with one of them."""
+    room = -(-max(array.nbytes, 1) // mmap.PAGESIZE) * mmap.PAGESIZE
+    block = np.frombuffer(mmap.mmap(-1, room + 2 * mmap.PAGESIZE), np.uint8)
+    copy = np.ndarray(array.shape, array.dtype, block, mmap.PAGESIZE + (room - array.nbytes if at_end else 0))
+    copy[...] = array
+    assert libc.mprotect(block.ctypes.data, block.size, 0) == 0
+    assert libc.mprotect(block.ctypes.data + mmap.PAGESIZE, room, mmap.PROT_READ | mmap.PROT_WRITE * writable) == 0
+    return copy
+
+
+def fence_every_task(monkeypatch, at_end, seen):
+    """Inputs are read-only pages. The result and each worker's scratch start as NaN."""
+    call = Task.__call__
+
+    def fenced_call(task, count, x, y, weights=None, bias=None, residual=None, indices=None):
+        seen.add(task.kernel.__name__)
+        x, weights, bias, residual = (None if a is None else fenced(a, at_end, False) for a in (x, weights, bias, residual))
+        outputs = [None if a is None else fenced(a, at_end, True) for a in (y, indices)]
+        outputs[0].reshape(-1).view(np.uint8)[:] = 0xFF
+        status = call(task, 1, x, outputs[0], weights, bias, residual, outputs[1])
+        for target, output in zip((y, indices), outputs, strict=True):
+            if target is not None:
+                target[...] = output
+        return status
+
+    def fenced_launch(task, job, items, count, useful, scratch_bytes, owners):
+        scratch, job = fenced(np.full(scratch_bytes, 0xFF, np.uint8), at_end, True), np.frombuffer(job, np.int64)
+        run = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 5)(task)
+        return sum(run(memory.address(job), item, item - 1, memory.address(scratch)) for item in range(items))
+
+    monkeypatch.setattr(Task, "__call__", fenced_call)
+    monkeypatch.setattr(threads, "launch", fenced_launch)
+
+
+def exercise(rng, last):
+    same, dtype, rank = np.asarray, pick(rng, "f4", "f4", "f8"), pick(rng, 1, 2, 2, 2, 3)
+    for algorithm in ("winograd", "direct", "im2col", "depthwise"):
+        check_conv(*random_conv(rng, algorithm, dtype, rank), last, algorithm)
+    for kind in ("max", "avg", "rms"):
+        x, settings, windows = random_pool(rng, pick(rng, dtype, "i1"), rank)
+        check_pool(rng, kind, x, settings | ({"return_indices": rng.random() < 0.2} if kind == "max" else {}), windows, last, same)
+    x = sample(rng, (2, pick(rng, 3, 37), 11, 19), dtype)
+    check_pool(rng, "adaptive_avg", x, {"output_size": (1, 3)}, reference.adaptive_windows((11, 19), (1, 3)), last, same)
+    check_im2col(rng, pick(rng, dtype, "i1"), last, same)
+    check_adjoint(rng, dtype, last, same)
+    size, plane = pick(rng, 2, 5, 30), x[0, 0]
+    windows = np.lib.stride_tricks.sliding_window_view(np.pad(plane, (size // 2, (size - 1) // 2), "wrap"), (size, size))
+    assert_close(ndimage.maximum_filter(plane, size, mode="wrap"), windows.max((2, 3)))
+    assert_close(ndimage.minimum_filter(plane, footprint=np.eye(size), mode="wrap"), np.einsum("ijkk->ijk", windows).min(2))
+
+
+def main(at_end):
+    seen = set()
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        draw_candidates(monkeypatch)
+        fence_every_task(monkeypatch, at_end, seen)
+        for rng in seeded(80, at_end):
+            exercise(rng, rng.random() < 0.5)
+    print(*seen)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1] == "end")
