@@ -77,7 +77,9 @@ def products_in(loop: list[str]) -> list[str]:
 
 def inner_loop(assembly: str) -> list[str]:
     """The instructions of the one-block loop that multiplies most."""
-    loops = re.findall(r"^(\.?LBB\w+):.*\n((?:\s+[^\n]*\n)*?\s+(?:j\w+|b\.\w+|cbnz\s+\w+,)\s+\1)$", assembly, re.MULTILINE)
+    loops = re.findall(
+        r"^(\.?LBB\w+):.*\n((?:\s+[^\n]*\n)*?\s+(?:j\w+|b\.\w+|cbnz\s+\w+,)\s+\1)$", assembly, re.MULTILINE
+    )
     bodies = [[" ".join(line.split()) for line in body.splitlines() if line.strip()[:1].isalpha()] for _, body in loops]
     return max(bodies, key=lambda body: len(products_in(body)))
 
@@ -91,7 +93,9 @@ def share_of_peak(mca: str, core: str, isa: str = "") -> float:
 
 
 def main() -> int:
-    mca = next(filter(None, map(shutil.which, [*(f"llvm-mca-{version}" for version in range(30, 18, -1)), "llvm-mca"])), None)
+    mca = next(
+        filter(None, map(shutil.which, [*(f"llvm-mca-{version}" for version in range(30, 18, -1)), "llvm-mca"])), None
+    )
     if mca is None:
         sys.exit("This needs llvm-mca 19 or later. On Debian: apt-get install llvm-19")
     print(f"{'core':14}{'path':18}share of the FMA peak (modelled)")

@@ -12,7 +12,17 @@ import torch
 
 import numbakernels as nk
 
-from .suites import SUITES, Row
+from . import filter_suites, suites
+from .timing import Row
+
+SUITES = {
+    name: getattr(module, name)
+    for module, names in (
+        (suites, "layers other_layers ncnn plain_calls float64 pools im2col networks dispatch tiny startup growth"),
+        (filter_suites, "filters window_filters blocks fft"),
+    )
+    for name in names.split()
+}
 
 
 def _use_threads(count: int) -> None:
@@ -43,7 +53,8 @@ def main() -> None:
             assert torch.get_num_threads() == nk.info()["threads"] == args.threads
             rows.append(row)
             print(
-                f"{row.work:24} {row.case:30} {row.ours * 1e3:9.3f} ms {row.theirs / row.ours:6.2f}  {row.peer:22} {row.note}",
+                f"{row.work:24} {row.case:30} {row.ours * 1e3:9.3f} ms {row.theirs / row.ours:6.2f}",
+                f" {row.peer:22} {row.note}",
                 flush=True,
             )
     print(f"\n{'work':32} {'mean':>6} {'worst':>6}   (geometric mean; {args.threads} threads, {nk.info()['isa']})")

@@ -45,11 +45,21 @@ def cases() -> Iterator[Case]:
             continue
         x = torch.randn(BATCH, layer.c, layer.h, layer.w, device="cuda")
         weight = torch.randn(layer.k, layer.c // layer.groups, layer.kh, layer.kw, device="cuda")
-        work = layer.group + (", 256 or more channels" if layer.c >= 256 else ", fewer channels") * (layer.group == "3x3")
-        theirs = {name: partial(cudnn, name == "cuDNN TF32", x, weight, **layer.settings) for name in ("cuDNN strict", "cuDNN TF32")}
+        work = layer.group + (", 256 or more channels" if layer.c >= 256 else ", fewer channels") * (
+            layer.group == "3x3"
+        )
+        theirs = {
+            name: partial(cudnn, name == "cuDNN TF32", x, weight, **layer.settings)
+            for name in ("cuDNN strict", "cuDNN TF32")
+        }
         yield work, layer.name, partial(nk.ConvPlan(weight, **layer.settings), x), theirs
         if layer.group == "3x3":
-            yield "im2col", layer.name, partial(nk.im2col, x, 3, padding=1), {"unfold": partial(functional.unfold, x, 3, padding=1)}
+            yield (
+                "im2col",
+                layer.name,
+                partial(nk.im2col, x, 3, padding=1),
+                {"unfold": partial(functional.unfold, x, 3, padding=1)},
+            )
 
 
 def main() -> None:
@@ -62,7 +72,11 @@ def main() -> None:
         times = {peer: statistics.median(each[peer] for each in rounds) for peer in rounds[0]}
         for peer in others:
             ratios[work, peer].append(times[peer] / times["ours"])
-        print(f"{work:28}{name:24}{times['ours'] * 1e3:8.3f} ms", *(f"{ratios[work, peer][-1]:6.2f}" for peer in others), flush=True)
+        print(
+            f"{work:28}{name:24}{times['ours'] * 1e3:8.3f} ms",
+            *(f"{ratios[work, peer][-1]:6.2f}" for peer in others),
+            flush=True,
+        )
     for (work, peer), values in ratios.items():
         print(f"{work:28} against {peer:14} mean {statistics.geometric_mean(values):.2f}, worst {min(values):.2f}")
 

@@ -7,29 +7,18 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 import numbakernels as nk
 
 from . import peaks, peers
+from .timing import Row, against, one_turn, race
 from .tracked.networks import NETWORKS
-from .timing import one_turn, race
 from .tracked.workloads import FIRST_CALL, LAYERS, LAYOUTS, OTHER_LAYERS, POOLS, Layer, as_nchw, in_layout, normal
 
 DENSE_3X3 = [layer for layer in LAYERS.values() if layer.group == "3x3"]
-
-
-class Row(NamedTuple):
-    """Rows with the same `work` are summarised together."""
-
-    work: str
-    case: str
-    ours: float  # seconds
-    peer: str
-    theirs: float
-    note: str = ""
 
 
 def _against_fastest(work: str, case: str, ours: dict[str, Callable], others: dict[str, Callable]) -> Iterator[Row]:
@@ -37,11 +26,6 @@ def _against_fastest(work: str, case: str, ours: dict[str, Callable], others: di
     for layout in ours:
         peer = min(peers.NCHW_PEERS if layout == "NCHW" else others, key=times.__getitem__)
         yield Row(f"{work}, {layout}", case, times[layout], peer, times[peer])
-
-
-def _against(work: str, case: str, ours: Callable, peer: str, theirs: Callable) -> Row:
-    times = race({"ours": ours, peer: theirs})
-    return Row(work, case, times["ours"], peer, times[peer])
 
 
 def _in_both_layouts(run: Callable[[np.ndarray, str], np.ndarray], x: np.ndarray) -> dict[str, Callable]:
@@ -89,21 +73,21 @@ def ncnn() -> Iterator[Row]:
     for layer in DENSE_3X3:
         x, weight = layer.arrays()
         ours = partial(nk.ConvPlan(weight, **layer.settings), x)
-        yield _against("3x3 against ncnn, NCHW", layer.name, ours, "ncnn", peers.ncnn_conv(layer, x, weight))
+        yield against("3x3 against ncnn, NCHW", layer.name, ours, "ncnn", peers.ncnn_conv(layer, x, weight))
 
 
 def plain_calls() -> Iterator[Row]:
     for layer in LAYERS.values():
         x, weight = layer.arrays()
         ours = partial(nk.conv2d, x, weight, **layer.settings)
-        yield _against("plain conv2d, all layers", layer.label, ours, "PyTorch", peers.torch_conv(layer, x, weight))
+        yield against("plain conv2d, all layers", layer.label, ours, "PyTorch", peers.torch_conv(layer, x, weight))
 
 
 def float64() -> Iterator[Row]:
     for layer in DENSE_3X3:
         x, weight = layer.arrays(np.float64)
         ours = partial(nk.ConvPlan(weight, **layer.settings), x)
-        yield _against("3x3 in float64", layer.name, ours, "PyTorch", peers.torch_conv(layer, x, weight))
+        yield against("3x3 in float64", layer.name, ours, "PyTorch", peers.torch_conv(layer, x, weight))
 
 
 def pools() -> Iterator[Row]:
@@ -115,7 +99,7 @@ def pools() -> Iterator[Row]:
 def im2col() -> Iterator[Row]:
     for layer in DENSE_3X3:
         x = layer.arrays()[0]
-        yield _against("im2col", layer.name, partial(nk.im2col, x, 3, padding=1), "unfold", peers.unfold(layer, x))
+        yield against("im2col", layer.name, partial(nk.im2col, x, 3, padding=1), "unfold", peers.unfold(layer, x))
 
 
 def networks() -> Iterator[Row]:
@@ -162,7 +146,7 @@ def tiny() -> Iterator[Row]:
         "tiny conv2d": partial(nk.conv2d, x, weight, padding=1),
     }
     for work, ours in calls.items():
-        yield _against(work, layer.name, ours, "PyTorch", peers.torch_conv(layer, x, weight))
+        yield against(work, layer.name, ours, "PyTorch", peers.torch_conv(layer, x, weight))
 
 
 def _process_seconds(source: str, cache: str) -> float:
@@ -193,22 +177,3 @@ def growth() -> Iterator[Row]:
         pair = [partial(call, normal(1, 32, height, 512)) for height in (512, 5120)]
         small, large = np.median([[one_turn(each) for each in pair] for _ in range(3)], axis=0)
         yield Row("ten times the pixels", name, large, "ten times the time", 10 * small)
-
-
-SUITES = {
-    suite.__name__: suite
-    for suite in (
-        layers,
-        other_layers,
-        ncnn,
-        plain_calls,
-        float64,
-        pools,
-        im2col,
-        networks,
-        dispatch,
-        tiny,
-        startup,
-        growth,
-    )
-}

@@ -3,12 +3,23 @@
 import statistics
 import time
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 ROUNDS = 5
-TURN_SECONDS = 0.03
+TURN_SECONDS, LONG_TURN_SECONDS = 0.03, 0.15
+
+
+class Row(NamedTuple):
+    """Rows with the same `work` are summarised together."""
+
+    work: str
+    case: str
+    ours: float  # seconds
+    peer: str
+    theirs: float
+    note: str = ""
 
 
 def wait_until_idle() -> None:
@@ -23,7 +34,7 @@ def wait_until_idle() -> None:
 def one_turn(call: Callable[[], Any]) -> float:
     wait_until_idle()
     times, end = [], time.perf_counter() + TURN_SECONDS
-    while len(times) < 5 or time.perf_counter() < end:
+    while time.perf_counter() < end or (len(times) < 5 and sum(times) < LONG_TURN_SECONDS):
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)
@@ -40,3 +51,8 @@ def race(calls: Mapping[Any, Callable[[], Any]], tolerance: float = 1e-4) -> dic
             raise AssertionError(f"{name} disagrees with {next(iter(calls))}")
     rounds = [{name: one_turn(call) for name, call in calls.items()} for _ in range(ROUNDS)]
     return {name: statistics.median(each[name] for each in rounds) for name in calls}
+
+
+def against(work: str, case: str, ours: Callable, peer: str, theirs: Callable) -> Row:
+    times = race({"ours": ours, peer: theirs})
+    return Row(work, case, times["ours"], peer, times[peer])

@@ -41,7 +41,9 @@ def fence_every_task(monkeypatch, at_end, seen):
 
     def fenced_call(task, count, x, y, weights=None, bias=None, residual=None, indices=None):
         seen.add(task.kernel.__name__)
-        x, weights, bias, residual = (None if a is None else fenced(a, at_end, False) for a in (x, weights, bias, residual))
+        x, weights, bias, residual = (
+            None if a is None else fenced(a, at_end, False) for a in (x, weights, bias, residual)
+        )
         outputs = [None if a is None else fenced(a, at_end, True) for a in (y, indices)]
         outputs[0].reshape(-1).view(np.uint8)[:] = 0xFF
         status = call(task, 1, x, outputs[0], weights, bias, residual, outputs[1])
@@ -65,15 +67,29 @@ def exercise(rng, last):
         check_conv(*random_conv(rng, algorithm, dtype, rank), last, algorithm)
     for kind in ("max", "avg", "rms"):
         x, settings, windows = random_pool(rng, pick(rng, dtype, "i1"), rank)
-        check_pool(rng, kind, x, settings | ({"return_indices": rng.random() < 0.2} if kind == "max" else {}), windows, last, same)
+        check_pool(
+            rng,
+            kind,
+            x,
+            settings | ({"return_indices": rng.random() < 0.2} if kind == "max" else {}),
+            windows,
+            last,
+            same,
+        )
     x = sample(rng, (2, pick(rng, 3, 37), 11, 19), dtype)
-    check_pool(rng, "adaptive_avg", x, {"output_size": (1, 3)}, reference.adaptive_windows((11, 19), (1, 3)), last, same)
+    check_pool(
+        rng, "adaptive_avg", x, {"output_size": (1, 3)}, reference.adaptive_windows((11, 19), (1, 3)), last, same
+    )
     check_im2col(rng, pick(rng, dtype, "i1"), last, same)
     check_adjoint(rng, dtype, last, same)
     size, plane = pick(rng, 2, 5, 30), x[0, 0]
-    windows = np.lib.stride_tricks.sliding_window_view(np.pad(plane, (size // 2, (size - 1) // 2), "wrap"), (size, size))
+    windows = np.lib.stride_tricks.sliding_window_view(
+        np.pad(plane, (size // 2, (size - 1) // 2), "wrap"), (size, size)
+    )
     assert_close(ndimage.maximum_filter(plane, size, mode="wrap"), windows.max((2, 3)))
-    assert_close(ndimage.minimum_filter(plane, footprint=np.eye(size), mode="wrap"), np.einsum("ijkk->ijk", windows).min(2))
+    assert_close(
+        ndimage.minimum_filter(plane, footprint=np.eye(size), mode="wrap"), np.einsum("ijkk->ijk", windows).min(2)
+    )
 
 
 def main(at_end):

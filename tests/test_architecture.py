@@ -5,7 +5,15 @@ import pytest
 
 from .support import ROOT
 
-LAYERS = ["_simd", "_runtime", "_kernels", "_dispatch", "_cuda", "_nopython", "_api"]  # everything else lies above these
+LAYERS = [
+    "_simd",
+    "_runtime",
+    "_kernels",
+    "_dispatch",
+    "_cuda",
+    "_nopython",
+    "_api",
+]  # everything else lies above these
 SOURCES = sorted((ROOT / "numbakernels").rglob("*.py"))
 
 

@@ -98,9 +98,19 @@ def test_refused_out_is_unchanged(operation, x):
 
 @pytest.mark.parametrize(
     ("x", "weight", "bias", "expected"),
-    [("f4", "f8", None, "f8"), ("u1", "f4", None, "f4"), ("i8", "f4", None, "f8"), ("f4", "f4", np.float64(1), "f8"), ("f4", "i1", 1.0, "f4"),
-     ("i1", "i1", 0.5, "f8"), ("i1", "u1", np.int32(5), "i4"), ("u8", "i1", None, "i8"), (">f4", ">f4", None, "=f4"), ("f4", "c8", None, "c8")],
-)  # fmt: skip
+    [
+        ("f4", "f8", None, "f8"),
+        ("u1", "f4", None, "f4"),
+        ("i8", "f4", None, "f8"),
+        ("f4", "f4", np.float64(1), "f8"),
+        ("f4", "i1", 1.0, "f4"),
+        ("i1", "i1", 0.5, "f8"),
+        ("i1", "u1", np.int32(5), "i4"),
+        ("u8", "i1", None, "i8"),
+        (">f4", ">f4", None, "=f4"),
+        ("f4", "c8", None, "c8"),
+    ],
+)
 def test_result_dtype(x, weight, bias, expected):
     y = nk.conv1d(np.ones(3, x), np.ones(2, weight), bias)
     assert y.dtype == expected

@@ -65,10 +65,16 @@ def test_every_compiled_source_is_in_the_digest(monkeypatch):
     read, original = [], Path.read_bytes
     monkeypatch.setattr(Path, "read_bytes", lambda path: read.append(path) or original(path))
     cache._source_digest()
-    compiling = {path for path in Path(nk.__file__).parent.rglob("*.py") if any(mark in path.read_text() for mark in ("@kernel", "@routine", "@leaf", "@primitive", "llvmlite"))}
+    compiling = {
+        path
+        for path in Path(nk.__file__).parent.rglob("*.py")
+        if any(mark in path.read_text() for mark in ("@kernel", "@routine", "@leaf", "@primitive", "llvmlite"))
+    }
     assert compiling <= set(read)
 
 
 def test_each_vector_path_has_its_own_directory():
     source = "import numbakernels as nk; print(nk.info()['cache_dir'])"
-    assert (run_python(source, NUMBAKERNELS_ISA="generic").stdout.strip() == nk.info()["cache_dir"]) == (nk.info()["isa"] == "generic")
+    assert (run_python(source, NUMBAKERNELS_ISA="generic").stdout.strip() == nk.info()["cache_dir"]) == (
+        nk.info()["isa"] == "generic"
+    )

@@ -22,6 +22,9 @@ def test_warmup_shows_progress():
 
 
 def test_mistakes_take_one_line():
-    for result in (run_python(MAIN, "warmup", "text", check=False), run_python(MAIN, "info", check=False, NUMBAKERNELS_ISA="mmx")):
+    for result in (
+        run_python(MAIN, "warmup", "text", check=False),
+        run_python(MAIN, "info", check=False, NUMBAKERNELS_ISA="mmx"),
+    ):
         assert result.returncode == 2
         assert len(result.stderr.splitlines()) == 1

@@ -61,7 +61,12 @@ with ThreadPoolExecutor(9) as pool:
     busy.result()
 print(numba.threading_layer())
 """
-    result = run_python(LAYER + USERS_FUNCTION + source, NUMBA_THREADING_LAYER=layer, NUMBAKERNELS_CACHE_DIR=tmp_path, NUMBA_NUM_THREADS=2)
+    result = run_python(
+        LAYER + USERS_FUNCTION + source,
+        NUMBA_THREADING_LAYER=layer,
+        NUMBAKERNELS_CACHE_DIR=tmp_path,
+        NUMBA_NUM_THREADS=2,
+    )
     assert result.stdout.strip() == layer
 
 
@@ -106,7 +111,13 @@ def test_same_bits_on_any_number_of_threads(algorithm, channels_last, monkeypatc
 @forks
 @layers
 def test_fork_after_our_parallel_call(layer):
-    source = "import numbakernels as nk\nplan = nk.ConvPlan(weight)\nassert right(plan(x))\nin_child(lambda: right(plan(x)))\nassert right(plan(x))"
+    source = """
+import numbakernels as nk
+plan = nk.ConvPlan(weight)
+assert right(plan(x))
+in_child(lambda: right(plan(x)))
+assert right(plan(x))
+"""
     run_python(LAYER + FORK + source, NUMBA_THREADING_LAYER=layer, NUMBA_NUM_THREADS=2)
 
 
@@ -136,7 +147,8 @@ def test_import_has_no_side_effects(tmp_path):
         from numba.core import event
         def state():
             native = os.listdir("/proc/self/task") if sys.platform == "linux" else None
-            return dict(os.environ), {k: repr(v) for k, v in vars(numba.config).items() if k.isupper()}, threading.active_count(), native
+            settings = {k: repr(v) for k, v in vars(numba.config).items() if k.isupper()}
+            return dict(os.environ), settings, threading.active_count(), native
         before = state()
         with event.install_recorder("numba:run_pass") as compiler:
             import numbakernels as nk

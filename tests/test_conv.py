@@ -10,17 +10,17 @@ from . import reference
 from .support import (
     ROOT,
     WINOGRAD_TILES,
-    seeded,
-    pick,
-    numbers,
-    sample,
-    layout_of,
     arrange,
-    restore,
-    disguise,
     assert_close,
-    random_conv,
     check_conv,
+    disguise,
+    layout_of,
+    numbers,
+    pick,
+    random_conv,
+    restore,
+    sample,
+    seeded,
 )
 
 ALGORITHMS = ["winograd", "direct", "im2col", "depthwise"]
@@ -159,7 +159,8 @@ def test_random_transposed(dtype, channels_last, any_candidate):
         if expected.size:
             assert_close(restore(call(), channels_last), expected, 1, context=args[2:])
         else:
-            pytest.raises(ValueError, call).match("crops away")
+            with pytest.raises(ValueError, match="crops away"):
+                call()
 
 
 def test_transposed_same_padding():

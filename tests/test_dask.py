@@ -6,7 +6,19 @@ import xarray
 import numbakernels as nk
 
 from . import reference
-from .support import arrange, assert_close, layout_of, pick, random_conv, random_pool, restore, run_python, sample, seeded, sum_scale
+from .support import (
+    arrange,
+    assert_close,
+    layout_of,
+    pick,
+    random_conv,
+    random_pool,
+    restore,
+    run_python,
+    sample,
+    seeded,
+    sum_scale,
+)
 
 
 def chunked(rng, x):
@@ -35,7 +47,9 @@ def test_random_pools(kind, channels_last):
         x, settings, windows = random_pool(rng, "f4")
         rules = {} if kind == "max" else {"count_include_pad": rng.random() < 0.5}
         extra = {"return_indices": True} if kind == "max" else {}
-        lazy = getattr(nk, f"{kind}_pool2d")(chunked(rng, arrange(x, channels_last)), **settings, **rules, **extra, layout=layout_of(2, channels_last))
+        lazy = getattr(nk, f"{kind}_pool2d")(
+            chunked(rng, arrange(x, channels_last)), **settings, **rules, **extra, layout=layout_of(2, channels_last)
+        )
         for result, expected in zip(lazy if extra else [lazy], reference.pool(x, kind, windows, **rules), strict=False):
             assert_close(restore(result.compute(), channels_last), expected, 1)
 
@@ -63,7 +77,14 @@ def test_blocks_run_on_one_thread(monkeypatch):
 def test_xarray_apply_ufunc():
     x = sample(np.random.default_rng(0), (3, 20, 30), "f8")
     grid, dims = xarray.DataArray(x, dims=("time", "y", "x")).chunk(y=8), [["y", "x"]]
-    result = xarray.apply_ufunc(nk.conv2d, grid, kwargs={"weight": np.eye(3), "padding": "same"}, input_core_dims=dims, output_core_dims=dims, dask="allowed")
+    result = xarray.apply_ufunc(
+        nk.conv2d,
+        grid,
+        kwargs={"weight": np.eye(3), "padding": "same"},
+        input_core_dims=dims,
+        output_core_dims=dims,
+        dask="allowed",
+    )
     assert_close(result.values, reference.conv(x[:, None], np.eye(3)[None, None], padding="same")[:, 0])
 
 
@@ -73,7 +94,8 @@ def test_an_array_larger_than_the_clusters_memory():
         from dask.distributed import Client, LocalCluster
         side, limit = 26_000, 1e9
         nk.max_pool2d(nk.conv2d(np.ones((2000, 2000), "f4"), np.ones((3, 3), "f4")), 2)
-        with LocalCluster(n_workers=2, threads_per_worker=1, memory_limit=limit, host="127.0.0.1", dashboard_address=None) as cluster, Client(cluster):
+        local = {"host": "127.0.0.1", "dashboard_address": None}
+        with LocalCluster(n_workers=2, threads_per_worker=1, memory_limit=limit, **local) as cluster, Client(cluster):
             x = (da.ones((side, side), "f4", chunks=2000) * np.float32(2)).map_blocks(np.copy)
             assert x.nbytes > 2 * limit
             y = nk.conv2d(x, np.ones((3, 3), "f4"), padding=1)

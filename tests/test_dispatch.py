@@ -124,8 +124,9 @@ def test_explain_compiles_and_writes_nothing(tmp_path):
     source = """
         import numpy as np, numbakernels as nk
         x, weight, out = np.ones((8, 9, 9)), np.ones((8, 8, 3, 3)), np.zeros((8, 7, 7))
-        for call in [(nk.conv2d, x, weight), (nk.conv_transpose2d, x, weight), (nk.ConvPlan(weight), x), (nk.im2col, x, 2),
-                     (nk.col2im, x, 3, 1), (nk.avg_pool2d, x, 2), (nk.max_unpool2d, x, x.astype(int), 2)]:
+        for call in [(nk.conv2d, x, weight), (nk.conv_transpose2d, x, weight), (nk.ConvPlan(weight), x),
+                     (nk.im2col, x, 2), (nk.col2im, x, 3, 1),
+                     (nk.avg_pool2d, x, 2), (nk.max_unpool2d, x, x.astype(int), 2)]:
             assert nk.explain(*call).algorithm
         nk.explain(nk.conv2d, x, weight, out=out)
         assert not out.any()

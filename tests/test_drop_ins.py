@@ -22,14 +22,23 @@ def assert_same(ours, theirs, *args, **keywords):
     expected, context = theirs(*args, **keywords), ([getattr(arg, "shape", arg) for arg in args], keywords)
     actual = ours(*args, **keywords)
     assert actual.dtype == expected.dtype.newbyteorder("="), context
-    narrowest = min(np.finfo(a.dtype).precision for a in (actual, *args, np.zeros(0)) if getattr(a, "dtype", np.dtype(int)).kind in "fc")
-    assert_close(actual, expected, np.nanmax(np.abs(args[0].astype(complex)), initial=1), 20 * 10.0**-narrowest, context)
+    narrowest = min(
+        np.finfo(a.dtype).precision
+        for a in (actual, *args, np.zeros(0))
+        if getattr(a, "dtype", np.dtype(int)).kind in "fc"
+    )
+    assert_close(
+        actual, expected, np.nanmax(np.abs(args[0].astype(complex)), initial=1), 20 * 10.0**-narrowest, context
+    )
 
 
 @pytest.mark.parametrize(("ours", "theirs"), NAMESAKES)
 def test_signatures(ours, theirs):
     for name in ours.__all__:
-        described = [[(p.name, p.kind, p.default) for p in inspect.signature(getattr(module, name)).parameters.values()] for module in (ours, theirs)]
+        described = [
+            [(p.name, p.kind, p.default) for p in inspect.signature(getattr(module, name)).parameters.values()]
+            for module in (ours, theirs)
+        ]
         assert described[0] == described[1]
 
 
@@ -41,7 +50,15 @@ def test_random_signal(name):
         if mode == "valid":
             shapes = (np.maximum(*shapes), np.minimum(*shapes))[:: pick(rng, 1, -1)]
         x, kernel = disguise(rng, sample(rng, shapes[0], dtype)), sample(rng, shapes[1], pick(rng, dtype, dtype, "u1"))
-        assert_same(getattr(signal, name), getattr(scipy.signal, name), x, kernel, mode, pick(rng, "fill", "wrap", "symm"), pick(rng, 0, 3))
+        assert_same(
+            getattr(signal, name),
+            getattr(scipy.signal, name),
+            x,
+            kernel,
+            mode,
+            pick(rng, "fill", "wrap", "symm"),
+            pick(rng, 0, 3),
+        )
 
 
 def random_image(rng, *dtypes):
@@ -78,7 +95,15 @@ def test_random_lines(name):
         line = pick(rng, line, line + line[::-1], line - line[::-1], np.ones(len(line)) / len(line))
         x = pick(rng, x, np.full_like(x, 100))  # on a flat image, truncation shows every difference in rounding
         settings["output"] = None if x.dtype.kind in "fc" else settings["output"]
-        assert_same(getattr(ndimage, name), getattr(scipy.ndimage, name), x, line, int(rng.integers(x.ndim)), origin=origins(rng, line.shape)[0], **settings)
+        assert_same(
+            getattr(ndimage, name),
+            getattr(scipy.ndimage, name),
+            x,
+            line,
+            int(rng.integers(x.ndim)),
+            origin=origins(rng, line.shape)[0],
+            **settings,
+        )
 
 
 @pytest.mark.parametrize("name", ["uniform_filter", "maximum_filter", "minimum_filter"])
@@ -118,7 +143,14 @@ def test_random_block_reduce(func):
         if x.dtype.kind == "f":
             x[rng.random(x.shape) < pick(rng, 0, 0.3)] = np.nan
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-            assert_same(block_reduce, skimage.measure.block_reduce, disguise(rng, x), pick(rng, 2, 4, numbers(rng, ndim, 1, 5)), func, pick(rng, 0, 1))
+            assert_same(
+                block_reduce,
+                skimage.measure.block_reduce,
+                disguise(rng, x),
+                pick(rng, 2, 4, numbers(rng, ndim, 1, 5)),
+                func,
+                pick(rng, 0, 1),
+            )
 
 
 @pytest.mark.parametrize("func", [np.mean, np.median, np.max])
@@ -134,7 +166,10 @@ def test_block_reduce_edges(func):
     ("module", "selection"),
     [
         ("scipy.signal.tests.test_signaltools", "Convolve2d or Correlate2d or correlate2d"),
-        ("scipy.ndimage.tests.test_filters", "not hypothesis and not rank and not median and not percentile and not Vectorized and not generic"),
+        (
+            "scipy.ndimage.tests.test_filters",
+            "not hypothesis and not rank and not median and not percentile and not Vectorized and not generic",
+        ),
     ],
 )
 def test_scipys_own_tests_pass_with_ours_patched_in(module, selection):
@@ -154,7 +189,8 @@ def test_scipys_own_tests_pass_with_ours_patched_in(module, selection):
         for ours, theirs in ((signal, scipy.signal), (ndimage, scipy.ndimage)):
             for name in ours.__all__:
                 patch(ours, theirs, name)
-        status = pytest.main(["--pyargs", sys.argv[1], "-k", sys.argv[2], "-q", "--tb=line", "-c", "", "-p", "scipy.conftest", "-p", "no:cacheprovider", "-m", "not xslow"])
+        options = ["-q", "--tb=line", "-c", "", "-p", "scipy.conftest", "-p", "no:cacheprovider", "-m", "not xslow"]
+        status = pytest.main(["--pyargs", sys.argv[1], "-k", sys.argv[2], *options])
         assert len(calls) > 100
         sys.exit(status)
     """

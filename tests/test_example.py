@@ -27,19 +27,33 @@ def test_it_names_the_cat():
 
 
 def torch_logits(torch, weights, image):
-    functional, weights = torch.nn.functional, {name: torch.from_numpy(array).double() for name, array in weights.items()}
+    functional, weights = (
+        torch.nn.functional,
+        {name: torch.from_numpy(array).double() for name, array in weights.items()},
+    )
 
     def unit(x, conv, norm, stride):
         x = functional.conv2d(x, weights[f"{conv}.weight"], None, stride, weights[f"{conv}.weight"].shape[-1] // 2)
-        return functional.batch_norm(x, *(weights[f"{norm}.{name}"] for name in ("running_mean", "running_var", "weight", "bias")))
+        return functional.batch_norm(
+            x, *(weights[f"{norm}.{name}"] for name in ("running_mean", "running_var", "weight", "bias"))
+        )
 
-    x = functional.max_pool2d(unit(torch.from_numpy(image).double().permute(2, 0, 1)[None], "conv1", "bn1", 2).relu(), 3, 2, 1)
+    x = functional.max_pool2d(
+        unit(torch.from_numpy(image).double().permute(2, 0, 1)[None], "conv1", "bn1", 2).relu(), 3, 2, 1
+    )
     for block in sorted({name.rsplit(".", 2)[0] for name in weights if name.startswith("layer") and "conv1" in name}):
         stride, deep = 2 if block.endswith(".0") and block != "layer1.0" else 1, f"{block}.conv3.weight" in weights
         y = unit(x, f"{block}.conv1", f"{block}.bn1", 1 if deep else stride).relu()
         y = unit(y, f"{block}.conv2", f"{block}.bn2", stride if deep else 1)
         y = unit(y.relu(), f"{block}.conv3", f"{block}.bn3", 1) if deep else y
-        x = (y + (unit(x, f"{block}.downsample.0", f"{block}.downsample.1", stride) if f"{block}.downsample.0.weight" in weights else x)).relu()
+        x = (
+            y
+            + (
+                unit(x, f"{block}.downsample.0", f"{block}.downsample.1", stride)
+                if f"{block}.downsample.0.weight" in weights
+                else x
+            )
+        ).relu()
     return functional.linear(x.mean((2, 3)), weights["fc.weight"], weights["fc.bias"])[0].numpy()
 
 
@@ -64,7 +78,10 @@ def test_grey_transparent_and_rotated_photos(tmp_path):
     assert resnet.read_photo(tmp_path / "grey.png").shape == (224, 224, 3)
 
 
-@pytest.mark.parametrize(("args", "message"), [(["missing.jpg"], "Cannot read the photo"), (["LICENSE"], "Cannot read the photo"), ([], "Cannot download")])
+@pytest.mark.parametrize(
+    ("args", "message"),
+    [(["missing.jpg"], "Cannot read the photo"), (["LICENSE"], "Cannot read the photo"), ([], "Cannot download")],
+)
 def test_failures_take_one_line(args, message, tmp_path):
     result = run_python(RUN, *args, check=False, HF_HUB_OFFLINE=1, HF_HUB_CACHE=tmp_path)
     assert result.returncode == 1

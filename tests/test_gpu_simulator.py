@@ -2,7 +2,7 @@ from .support import run_python
 
 
 def test_gpu_cases_pass_in_the_simulator():
-    source = "import pytest; raise SystemExit(pytest.main(['-q', '--tb=short', '-p', 'no:cacheprovider', 'tests/gpu/cases.py']))"
+    source = "import pytest; raise SystemExit(pytest.main(['-q', '--tb=short', 'tests/gpu/cases.py']))"
     assert " passed" in run_python(source, NUMBA_ENABLE_CUDASIM=1).stdout
 
 

@@ -43,7 +43,14 @@ def test_scratch_stays_small_on_the_benchmark_layers(scratch_requests, channels_
 @pytest.mark.parametrize("algorithm", ["winograd", "direct", "im2col", "depthwise"])
 def test_scratch_does_not_grow_with_batch_or_height(algorithm, channels_last, scratch_requests, monkeypatch):
     groups = 16 if algorithm == "depthwise" else 1
-    plan = nk.ConvPlan(np.ones((16, 16 // groups, 3, 3), "f4"), padding=1, groups=groups, algorithm=algorithm, padding_mode="reflect", layout=layout_of(2, channels_last))
+    plan = nk.ConvPlan(
+        np.ones((16, 16 // groups, 3, 3), "f4"),
+        padding=1,
+        groups=groups,
+        algorithm=algorithm,
+        padding_mode="reflect",
+        layout=layout_of(2, channels_last),
+    )
     for batch, height in [(1, 960), (10, 960), (1, 9600)]:
         x = arrange(np.ones((batch, 16, height, 48), "f4"), channels_last)
         with nk.options(threads=1, winograd_tile=4):
@@ -64,7 +71,7 @@ def test_impossible_sizes_are_refused_under_a_memory_cap():
         resource.setrlimit(resource.RLIMIT_AS, (4 << 30, 4 << 30))
         resource.setrlimit(resource.RLIMIT_CPU, (int(time.process_time()) + 10,) * 2)
         for size in (2**40, 2**31 - 1, 2**30, 2**16):
-            calls = [lambda: nk.conv2d(x, np.ones((2, 2, 3, 3), "f4"), padding=size), lambda: nk.im2col(x, 3, padding=size),
+            calls = [lambda: nk.conv2d(x, x[None], padding=size), lambda: nk.im2col(x, 3, padding=size),
                      lambda: nk.max_pool2d(x, 1, padding=size), lambda: nk.adaptive_avg_pool2d(x, size),
                      lambda: nk.conv_transpose2d(x, x[0], stride=size), lambda: nk.max_unpool2d(x, x.astype(int), size),
                      lambda: nk.col2im(x[0, :1, :1], size, 1, stride=size)]
@@ -84,6 +91,7 @@ def test_ten_thousand_shapes_after_warmup_neither_compile_nor_grow():
         from numbakernels._runtime import jit
         rng, peaks = np.random.default_rng(0), []
         plan = nk.ConvPlan(np.ones((24, 24, 3, 3), "f4"), padding=1)
+        pools = nk.max_pool2d, nk.min_pool2d, nk.avg_pool2d, nk.rms_pool2d
         for call in range(10_000):
             c, k, h, w, kh, kw, stride = rng.integers([1, 1, 7, 7, 1, 1, 1], [40, 40, 40, 40, 8, 8, 3]).tolist()
             layout = ("NCHW", "NHWC")[call // 6 % 2]
@@ -92,7 +100,7 @@ def test_ten_thousand_shapes_after_warmup_neither_compile_nor_grow():
                 lambda: nk.conv2d(x, np.ones((k, c, kh, kw), "f4"), stride=stride, padding=kh // 2, layout=layout),
                 lambda: nk.conv2d(x, np.ones((c, 1, kh, kw), "f4"), stride=stride, groups=c, layout=layout),
                 lambda: plan(np.ones((24, h, w), "f4")),
-                lambda: (nk.max_pool2d, nk.min_pool2d, nk.avg_pool2d, nk.rms_pool2d)[k % 4](x, kh, stride, layout=layout),
+                lambda: pools[k % 4](x, kh, stride, layout=layout),
                 lambda: nk.adaptive_avg_pool2d(x, kh, layout=layout),
                 lambda: nk.col2im(nk.im2col(x, kh, layout=layout), (h, w), kh, layout=layout),
             ][call % 6]()
@@ -121,8 +129,10 @@ def test_arrays_beyond_two_to_the_31_elements():
         for layout, shape in (("NCHW", (16, rows // 16 + 1, width)), ("NHWC", (rows // 16 + 1, width, 16))):
             x = np.zeros(shape, np.float32)
             x[-1, -1, -1] = 2
-            for algorithm, weight, groups in (("winograd", (1, 16), 1), ("direct", (1, 16), 1), ("im2col", (1, 16), 1), ("depthwise", (16, 1), 16)):
-                y = nk.conv2d(x, np.ones((*weight, 3, 3), np.float32), padding=1, groups=groups, layout=layout, algorithm=algorithm)
+            for algorithm in ("winograd", "direct", "im2col", "depthwise"):
+                groups = 16 if algorithm == "depthwise" else 1
+                weight = np.ones((groups, 16 // groups, 3, 3), np.float32)
+                y = nk.conv2d(x, weight, padding=1, groups=groups, layout=layout, algorithm=algorithm)
                 assert abs(y[-1, -1, -1] - 2) < 1e-3 and abs(y.sum(dtype=float) - 8) < 1e-2, (layout, algorithm)
                 del y
     """

@@ -5,7 +5,19 @@ import pytest
 from numbakernels import nopython
 
 from . import reference
-from .support import arrange, assert_close, layout_of, pick, random_conv, random_pool, restore, run_python, sample, seeded, sum_scale
+from .support import (
+    arrange,
+    assert_close,
+    layout_of,
+    pick,
+    random_conv,
+    random_pool,
+    restore,
+    run_python,
+    sample,
+    seeded,
+    sum_scale,
+)
 from .test_patches import as_columns
 
 
@@ -16,13 +28,34 @@ def explicit(settings, sizes, kernel):
 
 def test_conv2d(channels_last):
     layout = layout_of(2, channels_last)
-    conv = numba.njit(lambda x, weight, bias, stride, padding, dilation, groups: nopython.conv2d(x, weight, bias, stride, padding, dilation, groups, layout=layout))
+    conv = numba.njit(
+        lambda x, weight, bias, stride, padding, dilation, groups: nopython.conv2d(
+            x, weight, bias, stride, padding, dilation, groups, layout=layout
+        )
+    )
     for rng in seeded(40, channels_last):
         x, weight, settings = random_conv(rng, pick(rng, "direct", "depthwise"), "f4")
-        args = weight, sample(rng, len(weight), "f4"), *explicit(settings, x.shape[2:], weight.shape[2:]), settings["groups"]
-        assert_close(restore(conv(arrange(x, channels_last), *args), channels_last), reference.conv(x, *args), sum_scale(x, weight))
-    for position, bad in [(1, args[1][:0]), (2, (0, 1)), (3, ((-1, 0), (0, 0))), (3, ((2**30,) * 2,) * 2), (5, 0), (5, 7777)]:
-        pytest.raises(ValueError, conv, arrange(x, channels_last), *args[:position], bad, *args[position + 1 :])
+        args = (
+            weight,
+            sample(rng, len(weight), "f4"),
+            *explicit(settings, x.shape[2:], weight.shape[2:]),
+            settings["groups"],
+        )
+        assert_close(
+            restore(conv(arrange(x, channels_last), *args), channels_last),
+            reference.conv(x, *args),
+            sum_scale(x, weight),
+        )
+    for position, bad in [
+        (1, args[1][:0]),
+        (2, (0, 1)),
+        (3, ((-1, 0), (0, 0))),
+        (3, ((2**30,) * 2,) * 2),
+        (5, 0),
+        (5, 7777),
+    ]:
+        with pytest.raises(ValueError):
+            conv(arrange(x, channels_last), *args[:position], bad, *args[position + 1 :])
 
 
 def test_pools_and_im2col(channels_last):

@@ -13,13 +13,26 @@ import numbakernels as nk
 
 from .support import layout_of
 
-MODULES = "conv convtranspose maxpool averagepool lppool globalaveragepool globalmaxpool globallppool maxunpool col2im".split()
+MODULES = [
+    "conv",
+    "convtranspose",
+    "maxpool",
+    "averagepool",
+    "lppool",
+    "globalaveragepool",
+    "globalmaxpool",
+    "globallppool",
+    "maxunpool",
+    "col2im",
+]
 with warnings.catch_warnings(action="ignore"):
     for module in MODULES:
         importlib.import_module(f"{node.__name__}.{module}")
 CASES = {case.name: case for case in node._NodeTestCases}
 DIFFERENT = {
-    "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": "it counts ceil-mode overhang; PyTorch and we do not",
+    "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": (
+        "it counts ceil-mode overhang; PyTorch and we do not"
+    ),
     "test_maxunpool_export_4d": "it has four spatial axes, and we have at most three",
 }
 AUTO_PADS = {b"SAME_UPPER": "same", b"SAME_LOWER": "same_lower", b"VALID": "valid"}
@@ -54,7 +67,10 @@ def max_pool(attributes, x):
 
 
 def conv_transpose(attributes, x, weight, bias=None):
-    settings = window(attributes, x.ndim - 2) | {"groups": attributes.get("group", 1), "output_padding": attributes.get("output_padding", 0)}
+    settings = window(attributes, x.ndim - 2) | {
+        "groups": attributes.get("group", 1),
+        "output_padding": attributes.get("output_padding", 0),
+    }
     if "output_shape" in attributes:
         plain = ours("conv_transpose", x)(x, weight, **settings | {"output_padding": 0}).shape[2:]
         settings["output_padding"] = np.subtract(attributes["output_shape"], plain)
@@ -63,7 +79,9 @@ def conv_transpose(attributes, x, weight, bias=None):
 
 def max_unpool(attributes, x, indices, output_shape=None):
     settings = window(attributes, x.ndim - 2)
-    return ours("max_unpool", x)(x, indices, attributes["kernel_shape"], settings["stride"], settings["padding"], output_shape)
+    return ours("max_unpool", x)(
+        x, indices, attributes["kernel_shape"], settings["stride"], settings["padding"], output_shape
+    )
 
 
 ADAPTERS = {
@@ -76,7 +94,9 @@ ADAPTERS = {
     "GlobalMaxPool": lambda _, x: ours("adaptive_max_pool", x)(x, 1),
     "GlobalLpPool": lambda a, x: ours("lp_pool", x)(x, a.get("p", 2), x.shape[2:]),
     "MaxUnpool": max_unpool,
-    "Col2Im": lambda a, x, size, block: nk.col2im(x, size, block, **window(a, len(size)), layout=layout_of(len(size), False)),
+    "Col2Im": lambda a, x, size, block: nk.col2im(
+        x, size, block, **window(a, len(size)), layout=layout_of(len(size), False)
+    ),
 }
 
 

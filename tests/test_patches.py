@@ -6,7 +6,7 @@ import pytest
 import numbakernels as nk
 
 from . import reference
-from .support import seeded, pick, numbers, sample, layout_of, arrange, restore, disguise, random_windows
+from .support import arrange, disguise, layout_of, pick, random_windows, restore, sample, seeded
 
 
 def as_columns(patches, channels_last, bias_column=False):

@@ -6,7 +6,7 @@ import pytest
 import numbakernels as nk
 
 from . import reference
-from .support import seeded, pick, numbers, sample, layout_of, arrange, restore, disguise, assert_close, random_pool
+from .support import arrange, assert_close, disguise, layout_of, numbers, pick, random_pool, restore, sample, seeded
 
 INTEGERS = ["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8"]
 FLOATS = ["f2", "f4", "f8"]
@@ -21,7 +21,9 @@ def check_pool(rng, name, x, settings, windows, channels_last, wrap=None, **rule
     )
     gives_floats = x.dtype.kind == "f" or kind in ("lp", "rms")
     if not gives_floats and any(not inside for axis in windows for inside, _ in axis):
-        return pytest.raises(ValueError, call).match("window lies entirely outside the input")
+        with pytest.raises(ValueError, match="window lies entirely outside the input"):
+            call()
+        return
     (values, indices), result = reference.pool(x, kind, windows, **rules), call()
     y, context = result[0] if indexed else result, (x.shape, settings, rules)
     assert y.dtype == (np.float64 if gives_floats and x.dtype.kind != "f" else x.dtype)

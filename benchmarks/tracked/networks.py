@@ -71,13 +71,19 @@ class Network:
         ]
         last_use = {value: i for i, node in enumerate(self.nodes) for value in (node.source, node.residual)}
 
+        spent = [
+            [value for value, last in last_use.items() if last == i and value is not None] for i in range(self.last)
+        ]
+
         def run(image: np.ndarray) -> np.ndarray:
-            values = {0: in_layout(image, layout)}
-            for i, (node, step) in enumerate(zip(self.nodes, steps, strict=True)):
-                extra = {} if node.residual is None else {"residual": values[node.residual]}
-                values[i + 1] = step(values[node.source], **extra)
-                values = {value: array for value, array in values.items() if last_use.get(value, i + 1) > i}
-            return as_nchw(values[self.last], layout)
+            values: list[Any] = [in_layout(image, layout)]
+            for (_, source, _, residual), step, done in zip(self.nodes, steps, spent, strict=True):
+                values.append(
+                    step(values[source]) if residual is None else step(values[source], residual=values[residual])
+                )
+                for value in done:
+                    values[value] = None
+            return as_nchw(values[-1], layout)
 
         return run
 

@@ -16,14 +16,22 @@ from .workloads import FIRST_CALL, LAYERS, LAYOUTS, POOLS, in_layout, normal
 class Convolution:
     param_names = ("case", "layout")
     params = (
-        ["winograd 3x3/resnet_3", "direct general/resnet_3_down", "im2col pointwise/resnet_2_expand", "depthwise depthwise/mobilenet_3"],
+        [
+            "winograd 3x3/resnet_3",
+            "direct general/resnet_3_down",
+            "im2col pointwise/resnet_2_expand",
+            "depthwise depthwise/mobilenet_3",
+        ],
         list(LAYOUTS),
     )
 
     def setup(self, case: str, layout: str) -> None:
         algorithm, label = case.split()
         x, self.weight = LAYERS[label].arrays()
-        self.x, self.settings = in_layout(x, layout), LAYERS[label].settings | {"layout": layout, "algorithm": algorithm}
+        self.x, self.settings = (
+            in_layout(x, layout),
+            LAYERS[label].settings | {"layout": layout, "algorithm": algorithm},
+        )
         self.plan = nk.ConvPlan(self.weight, **self.settings)
         self.plan(self.x)
         nk.conv2d(self.x, self.weight, **self.settings)

@@ -9,7 +9,14 @@ import numpy as np
 from .._dispatch import convolution, patches, pooling
 from .._dispatch.arrays import as_array, is_lazy, is_on_device, own_copy
 
-HOST = SimpleNamespace(as_array=as_array, own_copy=own_copy, convolve=convolution.convolve, pool=pooling.pool, im2col=patches.im2col, col2im=patches.col2im)
+HOST = SimpleNamespace(
+    as_array=as_array,
+    own_copy=own_copy,
+    convolve=convolution.convolve,
+    pool=pooling.pool,
+    im2col=patches.im2col,
+    col2im=patches.col2im,
+)
 
 
 def backend_for(x: Any) -> Any:

@@ -40,7 +40,10 @@ class Comparison:
     rows: tuple[Measurement, ...]
 
     def _table(self) -> list[tuple[str, ...]]:
-        body = [(row.algorithm, tile_name(row.tile), f"{row.seconds * 1e3:.3f}", f"{row.error:.1e}", "chosen" * row.chosen) for row in self.rows]
+        body = [
+            (row.algorithm, tile_name(row.tile), f"{row.seconds * 1e3:.3f}", f"{row.error:.1e}", "chosen" * row.chosen)
+            for row in self.rows
+        ]
         return [("algorithm", "tile", "ms", "error", ""), *body]
 
     def __repr__(self) -> str:
@@ -55,10 +58,14 @@ class Comparison:
             from matplotlib import pyplot
         except ImportError:
             raise ImportError("Comparison.plot needs matplotlib. Install the extra numbakernels[plot].") from None
-        figure, (times, errors) = pyplot.subplots(1, 2, sharey=True, figsize=(8, 1.1 + 0.35 * len(self.rows)), layout="constrained")
+        figure, (times, errors) = pyplot.subplots(
+            1, 2, sharey=True, figsize=(8, 1.1 + 0.35 * len(self.rows)), layout="constrained"
+        )
         labels = [row.label + " (chosen)" * row.chosen for row in self.rows]
         colours = ["tab:orange" if row.chosen else "tab:blue" for row in self.rows]
-        times.bar_label(times.barh(labels, [row.seconds * 1e3 for row in self.rows], color=colours), fmt="%.3g", padding=3)
+        times.bar_label(
+            times.barh(labels, [row.seconds * 1e3 for row in self.rows], color=colours), fmt="%.3g", padding=3
+        )
         errors.bar_label(errors.barh(labels, [row.error for row in self.rows], color=colours), fmt="%.1e", padding=3)
         times.invert_yaxis()
         for axes, label in ((times, "milliseconds"), (errors, "error, as a share of the largest output")):
@@ -107,9 +114,17 @@ def compare(function: Callable[..., Any], x: Any, /, *args: Any, **keywords: Any
     wide = np.promote_types(x.dtype, float) if next(iter(calls.values()))().dtype.kind in "fc" else x.dtype
     exact = _forced(function, plain, None, x.astype(wide), *args, **keywords)()
     errors = {choice: _error(call(), exact) for choice, call in calls.items()}
-    rounds = [{choice: min(timeit.repeat(call, number=1, repeat=_CALLS)) for choice, call in calls.items()} for _ in range(_ROUNDS)]
+    rounds = [
+        {choice: min(timeit.repeat(call, number=1, repeat=_CALLS)) for choice, call in calls.items()}
+        for _ in range(_ROUNDS)
+    ]
     rows = [
-        Measurement(*choice, statistics.median(each[choice] for each in rounds), errors[choice], choice == (decision.algorithm, decision.tile))
+        Measurement(
+            *choice,
+            statistics.median(each[choice] for each in rounds),
+            errors[choice],
+            choice == (decision.algorithm, decision.tile),
+        )
         for choice in calls
     ]
     return Comparison(tuple(sorted(rows, key=lambda row: row.seconds)))

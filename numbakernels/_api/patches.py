@@ -64,4 +64,6 @@ def col2im(
     >>> nk.col2im([[1, 2], [2, 3]], 3, 2, layout="NCW")
     array([[1, 4, 3]])
     """
-    return backend_for(columns).col2im(columns, output_size, *_windows(kernel_size, dilation, padding, stride, layout), out)
+    return backend_for(columns).col2im(
+        columns, output_size, *_windows(kernel_size, dilation, padding, stride, layout), out
+    )

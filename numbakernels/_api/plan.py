@@ -58,7 +58,13 @@ class ConvPlan:
     ) -> None:
         own_copy = backend_for(weight).own_copy
         arrays: dict[str, Any] = {"weight": own_copy("weight", weight), "bias": as_operand("bias", bias, own_copy)}
-        others = {"stride": stride, "padding": padding, "dilation": dilation, "groups": groups, "layout": layout}
+        others: dict[str, Any] = {
+            "stride": stride,
+            "padding": padding,
+            "dilation": dilation,
+            "groups": groups,
+            "layout": layout,
+        }
         others |= {"padding_mode": padding_mode, "activation": activation, "algorithm": algorithm}
         rank = _rank(arrays["weight"], layout)
         self._settings = Settings.checked(rank, **others)

@@ -4,6 +4,7 @@ import statistics
 import time
 import timeit
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -31,7 +32,7 @@ def _exact(x: np.ndarray, weight: np.ndarray, stride: int, groups: int) -> np.nd
     return np.einsum("gchwij,gocij->gohw", windows, filters, optimize=True).reshape(-1, *windows.shape[2:4])
 
 
-def _report(name: str, x: np.ndarray, exact: np.ndarray, layout: str, weight: np.ndarray, **settings: int) -> bool:
+def _report(name: str, x: np.ndarray, exact: np.ndarray, layout: str, weight: np.ndarray, **settings: Any) -> bool:
     """Prints a row for each algorithm that accepts the layer, and returns whether all were right."""
     make = partial(ConvPlan, weight, padding=weight.shape[-1] // 2, layout=layout, **settings)
     automatic, right = explain(make(), x), True

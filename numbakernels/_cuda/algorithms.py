@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from .._dispatch.algorithms import depthwise, winograd
 from .._dispatch.choice import Algorithm, Candidate
 from .._dispatch.options import Options
-from .._dispatch.problem import Convolution, Pooling
+from .._dispatch.problem import Convolution
 from .device import multiply, xp
 from .kernels import convolution, patches, pool
 from .kernels import winograd as transforms
@@ -36,7 +36,9 @@ def _finisher(build: Callable[..., Any]) -> Callable[..., None]:
 
     def finish(threads: int, *arrays: Any) -> None:
         *others, bias, residual = arrays
-        variant(bias is not None, residual is not None)(threads, *others, *(others[0] if a is None else a for a in (bias, residual)))
+        variant(bias is not None, residual is not None)(
+            threads, *others, *(others[0] if a is None else a for a in (bias, residual))
+        )
 
     return finish
 
@@ -58,15 +60,21 @@ def _im2col(problem: Convolution, options: Options) -> list[Candidate]:
 
     def pack(weight: Any) -> Any:
         grouped = weight.reshape(groups, problem.group_out, problem.group_in, geometry.taps)
-        return grouped.reshape(groups, problem.group_out, -1) if geometry.planar else grouped.transpose(0, 3, 2, 1).reshape(groups, problem.depth, -1)
+        return (
+            grouped.reshape(groups, problem.group_out, -1)
+            if geometry.planar
+            else grouped.transpose(0, 3, 2, 1).reshape(groups, problem.depth, -1)
+        )
 
     def build() -> Step:
         unfold = patches.unfold(geometry, bytes(problem.work.itemsize), problem.work, bias_column=False)
         finish = _finisher(functools.partial(convolution.finishing, problem, sums_given=True))
 
         def run(x: Any, y: Any, weight: Any, packed: Any, *addends: Any) -> None:
-            columns = xp.empty((len(x), groups, problem.depth, pixels), x.dtype)
-            unfold(columns.size // geometry.taps, x, columns)
+            shape = len(x), groups, problem.depth, pixels
+            columns = x.reshape(shape) if geometry.is_pointwise else xp.empty(shape, x.dtype)
+            if not geometry.is_pointwise:
+                unfold(columns.size // geometry.taps, x, columns)
             if geometry.planar:
                 sums = multiply(packed, columns)
             else:
@@ -74,7 +82,9 @@ def _im2col(problem: Convolution, options: Options) -> list[Candidate]:
                 sums = multiply(rows.reshape(groups, -1, problem.depth), packed).transpose(1, 0, 2)
             finish(y.size, xp.ascontiguousarray(sums), weight, y, *addends)
 
-        return Step(run, 2 * pixels * (groups * problem.depth + geometry.out_channels), ("im2col", geometry.planar), pack)
+        return Step(
+            run, 2 * pixels * (groups * problem.depth + geometry.out_channels), ("im2col", geometry.planar), pack
+        )
 
     traffic = 8 * groups * problem.depth + 12 * geometry.out_channels
     return [Candidate(geometry.out_pixels * (traffic + problem.weight_count / _PRODUCTS_PER_BYTE), build)]
@@ -88,7 +98,11 @@ def _tiles(problem: Convolution, options: Options) -> list[tuple[int, int]]:
     """cuBLAS sums the depth in one run, which leaves less room for the transforms' rounding."""
     if options.winograd_tile or problem.work.itemsize == 8:
         return winograd.tiles_for(problem, options)
-    return [tile for tile in winograd.tiles_for(problem, options) if problem.group_in <= (16 if _points(problem, tile) >= 64 else 1024)]
+    return [
+        tile
+        for tile in winograd.tiles_for(problem, options)
+        if problem.group_in <= (16 if _points(problem, tile) >= 64 else 1024)
+    ]
 
 
 def _winograd_declines(problem: Convolution, options: Options) -> str | None:
@@ -96,7 +110,11 @@ def _winograd_declines(problem: Convolution, options: Options) -> str | None:
         return reason
     if problem.groups > 1:
         return f"needs groups=1 on the GPU, got {problem.groups}"
-    return None if _tiles(problem, options) else f"would break the error bound with {problem.group_in} input channels on the GPU"
+    return (
+        None
+        if _tiles(problem, options)
+        else f"would break the error bound with {problem.group_in} input channels on the GPU"
+    )
 
 
 def _winograd_step(problem: Convolution, tile: tuple[int, int]) -> Step:
@@ -116,14 +134,23 @@ def _winograd_step(problem: Convolution, tile: tuple[int, int]) -> Step:
         sums = multiply(packed, inputs) if geometry.planar else multiply(inputs, packed)
         collect(sums.size // points, sums, x, weight, y, *addends)
 
-    return Step(run, points * tiles * (geometry.channels + geometry.out_channels), ("winograd", tile, geometry.planar), pack)
+    return Step(
+        run, points * tiles * (geometry.channels + geometry.out_channels), ("winograd", tile, geometry.planar), pack
+    )
 
 
 def _winograd(problem: Convolution, options: Options) -> list[Candidate]:
     geometry = problem.geometry
-    per_point = 12 * (geometry.channels + geometry.out_channels) + geometry.channels * geometry.out_channels / _PRODUCTS_PER_BYTE
+    per_point = (
+        12 * (geometry.channels + geometry.out_channels)
+        + geometry.channels * geometry.out_channels / _PRODUCTS_PER_BYTE
+    )
     return [
-        Candidate(geometry.bands(*tile) * _points(problem, tile) * per_point, functools.partial(_winograd_step, problem, tile), tile)
+        Candidate(
+            geometry.bands(*tile) * _points(problem, tile) * per_point,
+            functools.partial(_winograd_step, problem, tile),
+            tile,
+        )
         for tile in _tiles(problem, options)
     ]
 
@@ -140,5 +167,10 @@ CONVOLUTION: dict[str, Algorithm] = {
 }
 POOLING: dict[str, Algorithm] = {
     "vector": _Row(_no_kernel, lambda *_: []),
-    "general": _Row(lambda *_: None, lambda problem, _: [Candidate(problem.geometry.pixels * problem.geometry.channels * 4, lambda: pool.pool(problem))]),
+    "general": _Row(
+        lambda *_: None,
+        lambda problem, _: [
+            Candidate(problem.geometry.pixels * problem.geometry.channels * 4, lambda: pool.pool(problem))
+        ],
+    ),
 }

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
 import numpy as np
@@ -16,8 +16,8 @@ from .._dispatch.filters import Filter, as_operand
 from .._dispatch.geometry import Geometry
 from .._dispatch.options import Options
 from .._dispatch.problem import Convolution
-from . import algorithms
-from .device import Caller, as_array, own_copy, synchronise, xp
+from . import algorithms, shortcuts
+from .device import Caller, Kernel, as_array, own_copy, synchronise, xp
 from .kernels import patches as patch_kernels
 
 __all__ = ["as_array", "col2im", "convolve", "im2col", "own_copy", "pool"]
@@ -67,7 +67,9 @@ def _produce(given: Any, frame: Frame, out: Any, view: Any, fill: Callable[[Any]
             return result
         view = (result if isinstance(result, xp.ndarray) else as_array("out", result)) if out is None else view
         view = view.transpose(frame.order) if frame.order else view
-        overlaps = out is not None and any(isinstance(array, xp.ndarray) and xp.may_share_memory(view, array) for array in inputs)
+        overlaps = out is not None and any(
+            isinstance(array, xp.ndarray) and xp.may_share_memory(view, array) for array in inputs
+        )
         target = view if view.flags.c_contiguous and not overlaps else xp.empty(view.shape, view.dtype)
         fill(target)
         if target is not view:
@@ -75,18 +77,34 @@ def _produce(given: Any, frame: Frame, out: Any, view: Any, fill: Callable[[Any]
     return result
 
 
+def _launch(key: Hashable, kernel: Kernel, images: int, threads_per_image: int, frame: Frame, x: Any, y: Any) -> None:
+    """For an operation that is one kernel from `x` to `y`."""
+    for source, target in _pieces(images, 0, _dense(frame, x), y):
+        kernel(len(source) * threads_per_image, source, target)
+        if len(source) == images:
+            shortcuts.learn(key, kernel, images * threads_per_image, frame.shape)
+
+
 @functools.lru_cache(ROUTES_KEPT)
-def _conv_route(current: Options, settings: convolution.Settings, *description: Any) -> tuple[Frame, Convolution, Choice]:
+def _conv_route(
+    current: Options, settings: convolution.Settings, *description: Any
+) -> tuple[Frame, Convolution, Choice]:
     frame, problem = convolution.describe(settings, *description)
     frame.check_size()
-    return frame, problem, convolution.choose(algorithms.CONVOLUTION, problem, settings.algorithm, current._replace(tune=False))
+    return (
+        frame,
+        problem,
+        convolution.choose(algorithms.CONVOLUTION, problem, settings.algorithm, current._replace(tune=False)),
+    )
 
 
 def _forms(filter_: Filter, problem: Convolution, step: algorithms.Step) -> tuple[Any, Any, Any]:
     """A plan's own copy of host weights is uploaded here, once."""
 
     def make() -> tuple[Any, Any, Any]:
-        weight, bias = (None if array is None else xp.asarray(array, problem.work) for array in (filter_.weight, filter_.bias))
+        weight, bias = (
+            None if array is None else xp.asarray(array, problem.work) for array in (filter_.weight, filter_.bias)
+        )
         if filter_.shared:
             weight = xp.broadcast_to(weight, (problem.groups, 1, *weight.shape))
             bias = None if bias is None else xp.broadcast_to(bias, (problem.groups,))
@@ -99,28 +117,41 @@ def _forms(filter_: Filter, problem: Convolution, step: algorithms.Step) -> tupl
     return filter_.remember(("cuda", step.key, problem.work), make)
 
 
-def convolve(settings: convolution.Settings, filter_: Filter, given: Any, residual: Any, out: Any, shortcuts: Any = None) -> Any:
+def convolve(
+    settings: convolution.Settings, filter_: Filter, given: Any, residual: Any, out: Any, host_shortcuts: Any = None
+) -> Any:
     x, weight, residual = as_array("x", given), filter_.weight, as_operand("residual", residual, as_array)
-    dtype = np.result_type(*(getattr(each, "dtype", each) for each in (x, weight, filter_.bias, residual) if each is not None))
+    dtype = np.result_type(
+        *(getattr(each, "dtype", each) for each in (x, weight, filter_.bias, residual) if each is not None)
+    )
     _require(settings.rank, dtype)
     flipped = is_flipped(x, settings.rank, settings.channels_first)
-    frame, problem, choice = _conv_route(options.current.get(), settings, x.shape, flipped, weight.shape, dtype, filter_.keeps)
+    frame, problem, choice = _conv_route(
+        options.current.get(), settings, x.shape, flipped, weight.shape, dtype, filter_.keeps
+    )
     view = _checked_out(frame, out)
     if residual is not None:
         convolution.broadcast_residual(np.broadcast_to(0, getattr(residual, "shape", ())), frame.shape)
     choice.stop_if_explaining()
 
     def fill(y: Any) -> None:
-        step, addend = choice.best.step, None if residual is None else _dense(frame, xp.broadcast_to(xp.asarray(residual), frame.shape))
+        step, addend = (
+            choice.best.step,
+            None if residual is None else _dense(frame, xp.broadcast_to(xp.asarray(residual), frame.shape)),
+        )
         forms = _forms(filter_, problem, step)
-        for source, target, part in _pieces(problem.geometry.images, step.scratch * dtype.itemsize, _dense(frame, x), y, addend):
+        for source, target, part in _pieces(
+            problem.geometry.images, step.scratch * dtype.itemsize, _dense(frame, x), y, addend
+        ):
             step.run(source, target, *forms, part)
 
     return _produce(given, frame, out, view, fill, x, weight, filter_.bias, residual)
 
 
 @functools.lru_cache(ROUTES_KEPT)
-def _pool_route(settings: pooling.Settings, shape: tuple[int, ...], flipped: bool, dtype: np.dtype) -> tuple[Frame, Geometry, Choice]:
+def _pool_route(
+    settings: pooling.Settings, shape: tuple[int, ...], flipped: bool, dtype: np.dtype
+) -> tuple[Frame, Geometry, Choice]:
     reduction = settings.reduction
     lacks = {
         "adaptive pooling": isinstance(settings.windows, pooling.Adaptive),
@@ -137,14 +168,18 @@ def _pool_route(settings: pooling.Settings, shape: tuple[int, ...], flipped: boo
 
 
 def pool(given: Any, out: Any, **arguments: Any) -> Any:
+    key = shortcuts.key_of(pooling.plain_key(arguments), given, out)
+    if (y := shortcuts.run(key, given)) is not None:
+        return y
     settings, x = pooling.Settings.checked(**arguments), as_array("x", given)
-    frame, geometry, choice = _pool_route(settings, x.shape, is_flipped(x, settings.rank, settings.channels_first), x.dtype)
+    frame, geometry, choice = _pool_route(
+        settings, x.shape, is_flipped(x, settings.rank, settings.channels_first), x.dtype
+    )
     view = _checked_out(frame, out)
     choice.stop_if_explaining()
 
     def fill(y: Any) -> None:
-        for source, target in _pieces(geometry.images, 0, _dense(frame, x), y):
-            choice.best.step(target.size, source, target)
+        _launch(key, choice.best.step, geometry.images, y.size // geometry.images, frame, x, y)
 
     return _produce(given, frame, out, view, fill, x)
 
@@ -153,7 +188,13 @@ _unfolding = functools.lru_cache(ROUTES_KEPT)(patch_kernels.unfold)
 _folding = functools.lru_cache(ROUTES_KEPT)(patch_kernels.fold)
 
 
-def im2col(given: Any, windows: pooling.Sliding, channels_first: bool, pad_value: Any, bias_column: bool, out: Any) -> Any:
+def im2col(
+    given: Any, windows: pooling.Sliding, channels_first: bool, pad_value: Any, bias_column: bool, out: Any
+) -> Any:
+    plain = type(pad_value) is int and not bias_column
+    key = shortcuts.key_of((windows, channels_first, pad_value) if plain else None, given, out)
+    if (y := shortcuts.run(key, given)) is not None:
+        return y
     x = as_array("x", given)
     _require(len(windows.kernel), x.dtype)
     frame, geometry = patches.describe_unfolding(windows, channels_first, x.shape, x.dtype, bias_column)
@@ -163,8 +204,7 @@ def im2col(given: Any, windows: pooling.Sliding, channels_first: bool, pad_value
     def fill(y: Any) -> None:
         one_image = geometry._replace(images=1)
         unfold = _unfolding(one_image, padding.tobytes(), x.dtype, bias_column)
-        for source, target in _pieces(geometry.images, 0, _dense(frame, x), y):
-            unfold(len(source) * one_image.out_pixels * geometry.channels, source, target)
+        _launch(key, unfold, geometry.images, one_image.out_pixels * geometry.channels, frame, x, y)
         if bias_column:
             y[(..., -1, slice(None)) if channels_first else (..., -1)] = 1
 
@@ -179,7 +219,7 @@ def col2im(given: Any, output_size: Any, windows: pooling.Sliding, channels_firs
     stop_if_explaining(columns.size)
 
     def fill(y: Any) -> None:
-        for source, target in _pieces(geometry.images, 0, _dense(frame, columns), y):
-            _folding(geometry._replace(images=1), frame.dtype)(target.size, source, target)
+        fold = _folding(geometry._replace(images=1), frame.dtype)
+        _launch(None, fold, geometry.images, y.size // geometry.images, frame, columns, y)
 
     return _produce(given, frame, out, view, fill, columns)

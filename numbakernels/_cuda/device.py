@@ -3,7 +3,7 @@
 import contextlib
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from types import SimpleNamespace
 from typing import Any
 
@@ -25,7 +25,7 @@ _BLOCK = 16 if SIMULATED else 256
 _DEFAULT_STREAMS = (None, 0, 1)
 
 
-def _is_tensor(value: Any) -> bool:
+def is_tensor(value: Any) -> bool:
     return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
 
 
@@ -52,10 +52,14 @@ class Caller:
         self.x = x
 
     def _stream(self) -> int:
-        if _is_tensor(self.x):
+        if is_tensor(self.x):
             return sys.modules["torch"].cuda.current_stream(self.x.device).cuda_stream
         stream = self.x.__cuda_array_interface__.get("stream")
         return 0 if stream in _DEFAULT_STREAMS else stream
+
+    def __cuda_stream__(self) -> tuple[int, int]:
+        """The protocol by which CuPy adopts another library's stream."""
+        return 0, self._stream()
 
     @contextlib.contextmanager
     def active(self, *arrays: Any) -> Iterator[None]:
@@ -63,16 +67,20 @@ class Caller:
             with np.errstate(all="ignore"):
                 yield
             return
-        if any(array.size and array.device.id != xp.cuda.runtime.getDevice() for array in arrays if isinstance(array, xp.ndarray)):
+        if any(
+            array.size and array.device.id != xp.cuda.runtime.getDevice()
+            for array in arrays
+            if isinstance(array, xp.ndarray)
+        ):
             raise ValueError("all arrays must be on the current GPU. Select their device first.")
-        with contextlib.nullcontext() if isinstance(self.x, xp.ndarray) else xp.cuda.ExternalStream(self._stream()):
+        with contextlib.nullcontext() if isinstance(self.x, xp.ndarray) else xp.cuda.Stream.from_external(self):
             yield
 
     def empty(self, shape: tuple[int, ...], dtype: np.dtype, order: tuple[int, ...] | None) -> Any:
         """With its axes in `order` in memory."""
         order = order or tuple(range(len(shape)))
         dense, back = [shape[axis] for axis in order], sorted(range(len(order)), key=order.__getitem__)
-        if _is_tensor(self.x):
+        if is_tensor(self.x):
             return self.x.new_empty(dense, dtype=getattr(sys.modules["torch"], dtype.name)).permute(back)
         array = xp.empty(dense, dtype).transpose(back)
         return cuda.as_cuda_array(array, sync=False) if getattr(self.x, "__cuda_ndarray__", False) else array
@@ -85,7 +93,8 @@ class Kernel:
     """
 
     def __init__(self, function: Callable[..., None], dtype: np.dtype) -> None:
-        self._function, self._dtype, self._compiled = function, dtype, None
+        self._function, self._dtype = function, dtype
+        self._compiled: dict[int, Any] = {}  # by device
 
     def _compile(self, arrays: int) -> Any:
         signature = (numba.int32, *[numba.types.CPointer(numba.from_dtype(self._dtype))] * arrays)
@@ -95,13 +104,18 @@ class Kernel:
         return module.get_function(kernel.entry_name)
 
     def __call__(self, threads: int, *arrays: Any) -> None:
-        blocks = -(-threads // _BLOCK)
         if SIMULATED:
             flat = [(cuda.InOut if array.flags.writeable else cuda.In)(array.reshape(-1)) for array in arrays]
-            cuda.jit(self._function)[blocks, _BLOCK](threads, *flat)
-            return
-        launch = self._compiled = self._compiled or self._compile(len(arrays))
-        launch((blocks,), (_BLOCK,), (np.int32(threads), *(np.uint64(array.data.ptr) for array in arrays)))
+            cuda.jit(self._function)[-(-threads // _BLOCK), _BLOCK](threads, *flat)
+        else:
+            self.launch(threads, [array.data.ptr for array in arrays])
+
+    def launch(self, threads: int, pointers: Sequence[int], stream: Any = None) -> None:
+        """On CuPy's current stream, unless one is given."""
+        device = xp.cuda.runtime.getDevice()
+        if device not in self._compiled:
+            self._compiled[device] = self._compile(len(pointers))
+        self._compiled[device]((-(-threads // _BLOCK),), (_BLOCK,), (np.int32(threads), *pointers), 0, stream)
 
 
 def multiply(left: Any, right: Any) -> Any:

@@ -41,7 +41,10 @@ def is_on_device(value: Any) -> bool:
 
 def _convert(name: str, value: Any) -> np.ndarray:
     if is_on_device(value):
-        raise TypeError(f"{name} is on a GPU, but this call runs on the host, and nothing is copied silently. Move it, or use a GPU operation.")
+        raise TypeError(
+            f"{name} is on a GPU, but this call runs on the host, and nothing is copied silently. "
+            "Move it, or use a GPU operation."
+        )
     if isinstance(value, np.ndarray) and np.ma.is_masked(value):
         raise ValueError(f"{name} has masked entries, which would be read as data. Use .astype(float).filled(np.nan).")
     try:
@@ -128,7 +131,9 @@ class Frame(NamedTuple):
 
     def check_size(self) -> None:
         if math.prod(size or 1 for size in self.shape) * self.dtype.itemsize > MAX_RESULT_BYTES:
-            raise ValueError(f"the result would have shape {self.shape}, over the limit of 1 TiB. Check padding and sizes.")
+            raise ValueError(
+                f"the result would have shape {self.shape}, over the limit of 1 TiB. Check padding and sizes."
+            )
 
     def check_shape_and_dtype(self, out: Any) -> None:
         if out.shape != self.shape:

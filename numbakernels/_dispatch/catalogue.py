@@ -33,7 +33,7 @@ def _stencils(element: Element, reduction: int) -> Iterator[Entry]:
 
 def _convolutions(element: Element) -> Iterator[Entry]:
     yield from _entries(
-        element, product.pack_panels, direct.direct, filters, im2col.im2col_pixels, im2col.im2col_planes, patches.fold
+        element, product.pack_panels, direct.direct, im2col.im2col_pixels, im2col.im2col_planes, patches.fold
     )
     yield from _stencils(element, WEIGHTED)
     if element.work.kind == "f":

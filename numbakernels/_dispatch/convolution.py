@@ -118,9 +118,9 @@ def result_type(x: np.ndarray, weight: np.ndarray, products: int, *addends: Oper
 def _quick_result_type(x: np.ndarray, filter_: Filter, residual: Operand) -> np.dtype:
     dtype, weight, bias = x.dtype, filter_.weight, filter_.bias
     alike = dtype is weight.dtype and dtype.kind == "f" and dtype.isnative
-    if alike and (bias is None or getattr(bias, "dtype", None) is dtype):
-        if residual is None or getattr(residual, "dtype", None) is dtype:
-            return dtype
+    alike = alike and (bias is None or getattr(bias, "dtype", None) is dtype)
+    if alike and (residual is None or getattr(residual, "dtype", None) is dtype):
+        return dtype
     return result_type(x, weight, filter_.products, bias, residual)
 
 
@@ -247,7 +247,14 @@ def broadcast_residual(residual: Any, shape: tuple[int, ...]) -> np.ndarray:
         raise ValueError(f"residual must broadcast to the result's shape {shape}, got {np.shape(residual)}.") from None
 
 
-def convolve(settings: Settings, filter_: Filter, x: Any, residual: Any = None, out: Any = None, shortcuts: Shortcuts | None = None) -> np.ndarray:
+def convolve(
+    settings: Settings,
+    filter_: Filter,
+    x: Any,
+    residual: Any = None,
+    out: Any = None,
+    shortcuts: Shortcuts | None = None,
+) -> np.ndarray:
     key = key_of((), x, residual, out) if shortcuts else None
     if shortcuts and (y := shortcuts.run(key, x, residual, out)) is not None:
         return y

@@ -43,13 +43,13 @@ def product(rows: int, vectors: int, depth: int) -> float:
     """One call of `multiply`. A thin tile waits on its loads and on its few chains of sums."""
     tiles = ceil_div(rows, vector_path().tile_rows)
     height = rows / tiles
-    step = max(height * vectors, 1.3 * (height + vectors), 5)
+    step = max(height * vectors, 1.2 * (height + vectors + 3), 5)
     return operations(tiles * (depth * step + 2 * height * vectors)) + 30 * tiles
 
 
 def runs(count: float, length: int, element: Element, per_vector: float = COPY) -> float:
     """Copying `count` runs of `length` elements."""
-    return count * (operations(ceil_div(length, element.lanes) * per_vector) + ROW_START / 2)
+    return count * (operations(ceil_div(length, element.lanes) * per_vector) + ROW_START / 4)
 
 
 def strided_runs(count: float, length: int, step: int, element: Element) -> float:

@@ -21,7 +21,8 @@ def html_table(rows: list[tuple[str, ...]]) -> str:
     def line(tag: str, row: tuple[str, ...]) -> str:
         return "<tr>" + "".join(f'<{tag} style="text-align:left">{html.escape(text)}</{tag}>' for text in row) + "</tr>"
 
-    return f"<table><thead>{line('th', rows[0])}</thead><tbody>{''.join(line('td', row) for row in rows[1:])}</tbody></table>"
+    body = "".join(line("td", row) for row in rows[1:])
+    return f"<table><thead>{line('th', rows[0])}</thead><tbody>{body}</tbody></table>"
 
 
 def tile_name(tile: Tile) -> str:

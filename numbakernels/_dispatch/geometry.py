@@ -102,9 +102,14 @@ class Geometry(NamedTuple):
     def source(self) -> Strides:
         return dense_strides(self.planar, self.channels, *(axis.size for axis in self.axes))
 
+    @property
+    def is_pointwise(self) -> bool:
+        """Whether each pixel maps to itself."""
+        return all((axis.kernel, axis.stride, axis.before, axis.out) == (1, 1, 0, axis.size) for axis in self.axes)
+
     def merged(self) -> "Geometry":
-        """Where each pixel maps to itself, the same work as one long row."""
-        if any((axis.kernel, axis.stride, axis.before, axis.out) != (1, 1, 0, axis.size) for axis in self.axes):
+        """Pointwise work as one long row."""
+        if not self.is_pointwise:
             return self
         images = self.images if self.planar else min(self.images, 1)
         length = self.pixels // max(images, 1)

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -80,7 +80,12 @@ class Settings(NamedTuple):
         rules = {field: check(name, given.pop(name)) for name, (field, check) in _RULES.items() if name in given}
         rules["omit_nan"] = arguments.one_of("nan_policy", nan_policy, ("propagate", "omit")) == "omit"
         windows = Adaptive.checked(rank, **given) if "output_size" in given else Sliding.checked(rank, **given)
-        return cls(*arguments.layout(layout, rank), windows, Reduction(kind, **rules), arguments.one_of("algorithm", algorithm, _REQUESTS))
+        return cls(
+            *arguments.layout(layout, rank),
+            windows,
+            Reduction(kind, **rules),
+            arguments.one_of("algorithm", algorithm, _REQUESTS),
+        )
 
 
 def _divisor(name: str, value: Any) -> int:
@@ -160,9 +165,14 @@ def _run_complex(choice: Choice, problem: Pooling, threads: int | None, x: np.nd
     complex_arrays.join(parts, geometry, y)
 
 
-def pool(x: Any, out: Any, **given: Any) -> Any:
+def plain_key(given: dict[str, Any]) -> Hashable:
+    """Unchecked arguments as a key, where equal ones are sure to mean the same."""
     kinds = tuple(map(type, given.values()))  # True equals 1, but is no kernel size
-    key = key_of((*given.values(), kinds), x, None, out) if _PLAIN_TYPES.issuperset(kinds) else None
+    return (*given.values(), kinds) if _PLAIN_TYPES.issuperset(kinds) else None
+
+
+def pool(x: Any, out: Any, **given: Any) -> Any:
+    key = (plain := plain_key(given)) and key_of(plain, x, None, out)
     if key and (y := _shortcuts.run(key, x, None, out)) is not None:
         return y
     settings, x, current = Settings.checked(**given), as_array("x", x), options.current.get()

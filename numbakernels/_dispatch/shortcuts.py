@@ -56,7 +56,9 @@ class Shortcuts:
         y = memory.empty(shape, x.dtype) if out is None else out
         return None if task(threads, x, y, weights, bias, residual) else y
 
-    def learn(self, key: Hashable, frame: Frame, x: np.ndarray, residual: Any, task: Task, *forms: np.ndarray | None) -> None:
+    def learn(
+        self, key: Hashable, frame: Frame, x: np.ndarray, residual: Any, task: Task, *forms: np.ndarray | None
+    ) -> None:
         """Remember a call that needed no conversion, copy or broadcast."""
         as_given = x.dtype == frame.dtype == frame.work and x.dtype.kind != "c"
         if residual is not None:

@@ -4,11 +4,14 @@ A box's rows lie `row_step` apart and its columns `column_step`.
 """
 
 from .._runtime.jit import kernel, routine
+from .._simd.columns import copy_alternate_column, copy_column
 from .._simd.shapes import Matrix, Span
 from .._simd.types import Pointer
-from .._simd.vectors import lanes, move
+from .._simd.vectors import block_lanes, lanes, move
 from .runs import copy_run, fill_run, transpose
 from .window import CONSTANT, Box, Strip, Window, source_index, steps_within
+
+_NARROW_VECTORS = 16
 
 
 @kernel
@@ -54,23 +57,57 @@ def _pad_row(job: Window, line: Pointer, left: int, step: int, border: Span, tar
             target[j] = line[source_index(left + j * step, job.width.size, job.mode)]
 
 
+@kernel
+def _copy_by_rows(job: Window, plane: Pointer, box: Box, row_step: int, column_step: int, target: Matrix) -> None:
+    """For any step and any kind of padding."""
+    inside = steps_within(box.left, column_step, box.columns, job.width.size)
+    start, stop = inside.first, inside.first + inside.count
+    for i in range(box.rows):
+        row, copy = source_index(box.top + i * row_step, job.height.size, job.mode), target.data + i * target.stride
+        if box.plane < 0 or row < 0:
+            fill_run(job, copy, box.columns)
+            continue
+        line = plane + row * job.source.row
+        _pad_row(job, line, box.left, column_step, Span(0, start), copy)
+        copy_run(copy + start, line + (box.left + start * column_step), column_step, inside.count)
+        _pad_row(job, line, box.left, column_step, Span(stop, box.columns - stop), copy)
+
+
+@kernel
+def _copy_by_columns(
+    job: Window, plane: Pointer, box: Box, row_step: int, column_step: int, rows: Span, target: Matrix
+) -> None:
+    """For a column step of 1 or 2 and constant padding. It has no work per row, which suits narrow planes."""
+    for i in range(box.rows - rows.count):
+        fill_run(job, target.data + (i if i < rows.first else i + rows.count) * target.stride, box.columns)
+    corner = plane + ((box.top + rows.first * row_step) * job.source.row + box.left)
+    j = 0
+    while j < box.columns:
+        left = box.left + j * column_step
+        valid = Span(max(-left, 0), max(job.width.size - max(left, 0), 0))
+        source = Matrix(corner + j * column_step, row_step * job.source.row)
+        copy = Matrix(target.data + (rows.first * target.stride + j), target.stride)
+        if column_step == 1:
+            copy_column(job, source, rows.count, valid, box.columns - j, copy)
+        else:
+            copy_alternate_column(job, source, rows.count, valid, box.columns - j, copy)
+        j += lanes(job) if column_step == 1 else block_lanes(job)
+
+
 @routine
 def gather_planes(job: Window, box: Box, row_step: int, column_step: int, channels: Span, strip: Strip) -> None:
     """Both the input and the strip are planar."""
-    inside = steps_within(box.left, column_step, box.columns, job.width.size)
-    start, stop = inside.first, inside.first + inside.count
-    plane = source_index(box.plane, job.depth.size, job.mode)
-    origin = job.x + (box.image * job.source.image + channels.first * job.source.channel + plane * job.source.plane)
-    for channel in range(channels.count):
-        for i in range(box.rows):
-            row = source_index(box.top + i * row_step, job.height.size, job.mode)
-            target = strip.data + (channel * strip.pitch + i * strip.row)
-            if plane < 0 or row < 0:
-                fill_run(job, target, box.columns)
-                continue
-            line = origin + (channel * job.source.channel + row * job.source.row)
-            if start > 0:
-                _pad_row(job, line, box.left, column_step, Span(0, start), target)
-            copy_run(target + start, line + (box.left + start * column_step), column_step, inside.count)
-            if stop < box.columns:
-                _pad_row(job, line, box.left, column_step, Span(stop, box.columns - stop), target)
+    box = Box(box.image, source_index(box.plane, job.depth.size, job.mode), box.top, box.left, box.rows, box.columns)
+    rows = steps_within(box.top, row_step, box.rows, job.height.size)
+    narrow = box.columns <= _NARROW_VECTORS * lanes(job) and column_step <= 2
+    by_columns = narrow and job.mode == CONSTANT and box.plane >= 0 and rows.count > 1
+    origin = job.x + (box.image * job.source.image + box.plane * job.source.plane)
+    for i in range(channels.count):
+        plane, target = (
+            origin + (channels.first + i) * job.source.channel,
+            Matrix(strip.data + i * strip.pitch, strip.row),
+        )
+        if by_columns:
+            _copy_by_columns(job, plane, box, row_step, column_step, rows, target)
+        else:
+            _copy_by_rows(job, plane, box, row_step, column_step, target)

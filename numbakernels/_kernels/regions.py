@@ -1,4 +1,4 @@
-"""Vector averages over large or uneven windows: adaptive and global pooling. 
+"""Vector averages over large or uneven windows: adaptive and global pooling.
 
 Short runs are summed in the work type, and their sums in float64.
 """

@@ -35,7 +35,11 @@ def is_planar(layout: Any) -> bool:
 
 
 def dtype_of(name: str, kind: Any, least_axes: int = 0) -> np.dtype:
-    if not isinstance(kind, types.Array) or kind.ndim < least_axes or not isinstance(kind.dtype, types.Float | types.Integer | types.Boolean):
+    if (
+        not isinstance(kind, types.Array)
+        or kind.ndim < least_axes
+        or not isinstance(kind.dtype, types.Float | types.Integer | types.Boolean)
+    ):
         raise TypingError(f"{name} must be an array of real numbers with at least {least_axes} axes, got {kind}")
     return np.dtype(str(kind.dtype))
 
@@ -49,7 +53,11 @@ def pair(value: Any) -> tuple[int, int]:
 def _pair(value: Any) -> Any:
     if isinstance(value, types.Integer):
         return lambda value: (np.int64(value), np.int64(value))
-    if isinstance(value, types.BaseTuple) and len(value) in (1, 2) and all(isinstance(each, types.Integer) for each in value):
+    if (
+        isinstance(value, types.BaseTuple)
+        and len(value) in (1, 2)
+        and all(isinstance(each, types.Integer) for each in value)
+    ):
         return lambda value: (np.int64(value[0]), np.int64(value[-1]))
     raise TypingError(f"expected an integer or a pair of integers, got {value}")
 
@@ -95,9 +103,13 @@ def _place(index: int, size: int, kernel: int, stride: int, dilation: int, paddi
 
 
 @jitable
-def place(sizes: tuple[int, int], kernel: Any, stride: Any, dilation: Any, padding: Any, ceil_mode: bool) -> tuple[Axis, Axis]:
+def place(
+    sizes: tuple[int, int], kernel: Any, stride: Any, dilation: Any, padding: Any, ceil_mode: bool
+) -> tuple[Axis, Axis]:
     taps, steps, gaps = pair(kernel), pair(stride), pair(dilation)
-    return _place(0, sizes[0], taps[0], steps[0], gaps[0], padding, ceil_mode), _place(1, sizes[1], taps[1], steps[1], gaps[1], padding, ceil_mode)
+    return _place(0, sizes[0], taps[0], steps[0], gaps[0], padding, ceil_mode), _place(
+        1, sizes[1], taps[1], steps[1], gaps[1], padding, ceil_mode
+    )
 
 
 def shape_functions(ndim: int, planar: bool) -> tuple[Callable[..., Any], Callable[..., Any]]:
@@ -105,8 +117,12 @@ def shape_functions(ndim: int, planar: bool) -> tuple[Callable[..., Any], Callab
     if ndim == 2:
         return jitable(lambda shape: (1, shape)), jitable(lambda shape, channels, rows, columns: (rows, columns))
     if planar:
-        return jitable(lambda shape: (shape[-3], shape[-2:])), jitable(lambda shape, channels, rows, columns: shape[:-3] + (channels, rows, columns))  # noqa: RUF005
-    return jitable(lambda shape: (shape[-1], shape[-3:-1])), jitable(lambda shape, channels, rows, columns: shape[:-3] + (rows, columns, channels))  # noqa: RUF005
+        return jitable(lambda shape: (shape[-3], shape[-2:])), jitable(
+            lambda shape, channels, rows, columns: (*shape[:-3], channels, rows, columns)
+        )
+    return jitable(lambda shape: (shape[-1], shape[-3:-1])), jitable(
+        lambda shape, channels, rows, columns: (*shape[:-3], rows, columns, channels)
+    )
 
 
 @jitable
@@ -116,12 +132,17 @@ def _strides(planar: bool, channels: int, height: int, width: int) -> Strides:
 
 
 @jitable
-def describe(job: Window, size: int, planar: bool, channels: int, out_channels: int, axes: tuple[Axis, Axis], pixels: int) -> int:
+def describe(
+    job: Window, size: int, planar: bool, channels: int, out_channels: int, axes: tuple[Axis, Axis], pixels: int
+) -> int:
     """Fill in the geometry for an input of `size` elements, in bands of about so many pixels. Returns their count."""
     height, width = axes
     job.planar, job.channels, job.out_channels = planar, channels, out_channels
     job.depth, job.height, job.width = Axis(1, 1, 1, 1, 1, 0, 0), height, width
-    job.source, job.result = _strides(planar, channels, height.size, width.size), _strides(planar, out_channels, height.out, width.out)
+    job.source, job.result = (
+        _strides(planar, channels, height.size, width.size),
+        _strides(planar, out_channels, height.out, width.out),
+    )
     job.band_rows, job.band_columns = max(1, min(pixels // width.out, height.out)), max(1, min(pixels, width.out))
     return size // job.source.image * ceil_div(height.out, job.band_rows) * ceil_div(width.out, job.band_columns)
 

@@ -69,7 +69,7 @@ def routine(function: Function) -> Function:
     return function
 
 
-def leaf(function: Function) -> Function:
+def leaf(function: Callable[..., int]) -> Callable[..., int]:
     """A function of a job with constants. Its address lies in the job's field of the same name."""
 
     def call(context: Any, builder: Any, signature: Any, args: list[Any]) -> Any:

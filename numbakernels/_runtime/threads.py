@@ -140,7 +140,9 @@ def _run_in_pool(address: int, workers: int, owners: object) -> int:
     return max([driver(address, 0), *(helper.result() for helper in helpers if not helper.cancel())])
 
 
-def launch(task: int, job: bytes, items: int, threads: int | None, useful: int, scratch_bytes: int, owners: object) -> int:
+def launch(
+    task: int, job: bytes, items: int, threads: int | None, useful: int, scratch_bytes: int, owners: object
+) -> int:
     """Run `task(job, item, previous item, scratch)` for every item, and sum what it returns."""
     in_team = useful > 1 and threads != 1 and _process.prange_is_safe
     if threads is None:  # `prange` itself heeds a lower count that the user has set

@@ -132,11 +132,12 @@ class Code:
     # Memory. With a count, the lanes from there on are neither read nor written.
 
     def mask(self, count: Value) -> Value:
+        count = self.builder.select(self.holds(count, "<", 0), I64(0), count)
         if self.scalable:
             kind = self.vector_of(I1)
             return self.call(f"llvm.get.active.lane.mask.{_mangled(kind)}.i64", kind, I64(0), count)
         lane = ir.IntType(8 * self.element.stored.itemsize)
-        bound = self.least(self.builder.select(self.holds(count, "<", 0), I64(0), count), self.lanes)
+        bound = self.least(count, self.lanes)
         numbers = ir.Constant(self.vector_of(lane), list(range(self.lanes)))
         return self.builder.icmp_signed("<", numbers, self.splat(self.builder.trunc(bound, lane)))
 

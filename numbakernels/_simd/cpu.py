@@ -77,7 +77,7 @@ def _sve_bytes() -> int:
 
 def detect() -> Host:
     triple, hardware = llvm.get_process_triple(), codegen.get_host_cpu_features()
-    asked = config.CPU_FEATURES  # type: ignore[attr-defined]
+    asked = config.CPU_FEATURES
     target = _enabled(hardware if asked is None else asked)
     if triple.startswith("x86_64"):
         return Host(triple, target & _enabled(hardware), 0)

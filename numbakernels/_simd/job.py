@@ -57,7 +57,9 @@ def numba_type(annotation: Any, element: Element) -> types.Type:
 class JobType(types.Type):
     """A `standalone` job's routines are linked in rather than shared, as users' functions need."""
 
-    def __init__(self, declaration: type, element: Element, values: Mapping[str, Any], standalone: bool = False):
+    def __init__(
+        self, declaration: type, element: Element, values: Mapping[str, Any], standalone: bool = False
+    ) -> None:
         self.declaration, self.element, self.standalone = declaration, element, standalone
         self.fields = fields_of(declaration)
         self.constants = {name: int(values[name]) for name, kind in self.fields.items() if kind == Constant}

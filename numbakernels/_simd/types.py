@@ -78,6 +78,10 @@ class ScalableVector(ir.VectorType):
     def __hash__(self) -> int:
         return hash(str(self))
 
+    def get_abi_size(self, target_data: Any, context: Any = None) -> int:
+        """Numba asks this of every variable, and LLVM aborts rather than answer for a scalable type."""
+        return self.count * self.element.get_abi_size(target_data) * vector_path().vector_bytes // SVE_GRANULE_BYTES
+
     def wrap_constant_value(self, value: Any) -> Any:
         return value
 

@@ -11,13 +11,17 @@ from .._simd.stencil import MEAN
 RealCorrelation = Callable[[np.ndarray, np.ndarray, float], np.ndarray]
 
 
-def ordered_sum(x: np.ndarray, kernel: np.ndarray, border: Border, cells: np.ndarray, partner_sign: int = 0) -> np.ndarray:
+def ordered_sum(
+    x: np.ndarray, kernel: np.ndarray, border: Border, cells: np.ndarray, partner_sign: int = 0
+) -> np.ndarray:
     if not len(cells):
         return np.zeros(border.result_shape(x.shape, kernel.shape), x.dtype)
     return image_filters.reduce_cells(x, kernel.shape, border, MEAN, cells, kernel.ravel()[cells], partner_sign)
 
 
-def by_parts(correlate: RealCorrelation, x: np.ndarray, kernel: np.ndarray, fill: complex, result: np.ndarray) -> np.ndarray:
+def by_parts(
+    correlate: RealCorrelation, x: np.ndarray, kernel: np.ndarray, fill: complex, result: np.ndarray
+) -> np.ndarray:
     """Fill a complex `result` from real correlations."""
     real = correlate(x.real, kernel.real, fill.real)
     imaginary: np.ndarray | int = 0

@@ -36,7 +36,8 @@ def axes_of(axes: Any, ndim: int) -> list[int]:
         return list(range(ndim))
     if not np.isscalar(axes) and not np.iterable(axes):
         raise ValueError("axes must be an integer, iterable of integers, or None")
-    given = [operator.index(axis) for axis in (axes if np.iterable(axes) else [axes])]
+    listed: Any = axes if np.iterable(axes) else [axes]
+    given = list(map(operator.index, listed))
     for axis in given:
         if not -ndim <= axis < ndim:
             raise ValueError(f"specified axis: {axis} is out of range")
@@ -48,11 +49,15 @@ def axes_of(axes: Any, ndim: int) -> list[int]:
 def cells_before(size: int, origin: Any, flipped: bool = False) -> int:
     before = size // 2 + operator.index(origin)
     if not 0 <= before < size:
-        raise ValueError(f"invalid origin {origin}: for size {size} it must lie from {-(size // 2)} to {(size - 1) // 2}")
+        raise ValueError(
+            f"invalid origin {origin}: for size {size} it must lie from {-(size // 2)} to {(size - 1) // 2}"
+        )
     return size - 1 - before if flipped else before
 
 
-def place_kernel(name: str, kernel: np.ndarray, ndim: int, axes: Any, origin: Any, flipped: bool = False) -> tuple[np.ndarray, Border]:
+def place_kernel(
+    name: str, kernel: np.ndarray, ndim: int, axes: Any, origin: Any, flipped: bool = False
+) -> tuple[np.ndarray, Border]:
     """The kernel with an axis for each of the image's, and its padding. Its own axes are in ascending order."""
     axes = axes_of(axes, ndim)
     if kernel.ndim != len(axes) or not kernel.size:
@@ -69,9 +74,13 @@ class Output:
 
     def __init__(self, output: Any, x: np.ndarray, is_complex: bool = False) -> None:
         self.array = None if output is None or isinstance(output, type | np.dtype | str) else np.asarray(output)
-        self.dtype = self.array.dtype if self.array is not None else native(x.dtype) if output is None else np.dtype(output)
+        self.dtype = (
+            self.array.dtype if self.array is not None else native(x.dtype) if output is None else np.dtype(output)
+        )
         if x.dtype.kind not in "biufc" or self.dtype.kind not in "biufc":
-            raise RuntimeError("output must have numeric dtype" if isinstance(output, str) else "array type not supported")
+            raise RuntimeError(
+                "output must have numeric dtype" if isinstance(output, str) else "array type not supported"
+            )
         if self.array is not None and self.array.shape != x.shape:
             raise RuntimeError("output shape not correct")
         if is_complex and self.dtype.kind != "c":

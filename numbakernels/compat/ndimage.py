@@ -37,7 +37,9 @@ def _line_order(kernel: np.ndarray) -> tuple[np.ndarray, int]:
     return np.roll(np.arange(kernel.size), 1), 0
 
 
-def _correlate(x: np.ndarray, kernel: np.ndarray, border: _filters.Border, cval: Any, output: Any, order: _Order) -> np.ndarray:
+def _correlate(
+    x: np.ndarray, kernel: np.ndarray, border: _filters.Border, cval: Any, output: Any, order: _Order
+) -> np.ndarray:
     result = _arguments.Output(output, x, is_complex="c" in (x.dtype.kind, kernel.dtype.kind))
     if np.iscomplexobj(cval) and x.dtype.kind != "c":
         error = ValueError if kernel.dtype.kind == "c" else TypeError
@@ -46,7 +48,11 @@ def _correlate(x: np.ndarray, kernel: np.ndarray, border: _filters.Border, cval:
         return result.deliver(np.empty(x.shape))
 
     def real(image: np.ndarray, taps: np.ndarray, fill: float) -> np.ndarray:
-        image, taps, edge = np.atleast_1d(image.astype(result.work_type(x), copy=False)), np.atleast_1d(taps.astype(float)), border._replace(fill=fill)
+        image, taps, edge = (
+            np.atleast_1d(image.astype(result.work_type(x), copy=False)),
+            np.atleast_1d(taps.astype(float)),
+            border._replace(fill=fill),
+        )
         cells, sign = order(taps)
         skips = not sign and len(cells) < taps.size
         if result.dtype.kind in "fc":  # an integer result needs SciPy's very roundings
@@ -68,22 +74,35 @@ def _weights(weights: ArrayLike, flipped: bool) -> np.ndarray:
     return kernel.conj() if kernel.dtype.kind == "c" and not flipped else kernel
 
 
-def _along_axes(flipped: bool, image: Any, weights: Any, output: Any, mode: Any, cval: Any, origin: Any, axes: Any) -> np.ndarray:
+def _along_axes(
+    flipped: bool, image: Any, weights: Any, output: Any, mode: Any, cval: Any, origin: Any, axes: Any
+) -> np.ndarray:
     x = np.asarray(image)
     kernel, border = _arguments.place_kernel("weights", _weights(weights, flipped), x.ndim, axes, origin, flipped)
     return _correlate(x, kernel, border._replace(mode=_arguments.mode_of(mode)), cval, output, _footprint_order)
 
 
-def _along_line(flipped: bool, image: Any, weights: Any, axis: int, output: Any, mode: Any, cval: Any, origin: Any) -> np.ndarray:
+def _along_line(
+    flipped: bool, image: Any, weights: Any, axis: int, output: Any, mode: Any, cval: Any, origin: Any
+) -> np.ndarray:
     x, line = np.asarray(image), _weights(weights, flipped)
     if line.ndim != 1 or not line.size:
         raise RuntimeError("no filter weights given")
-    kernel, border = _arguments.place_kernel("weights", line, x.ndim, normalize_axis_index(axis, x.ndim), [origin], flipped)
+    kernel, border = _arguments.place_kernel(
+        "weights", line, x.ndim, normalize_axis_index(axis, x.ndim), [origin], flipped
+    )
     return _correlate(x, kernel, border._replace(mode=_arguments.mode_of(mode)), cval, output, _line_order)
 
 
 def correlate(
-    input: ArrayLike, weights: ArrayLike, output: Any = None, mode: str = "reflect", cval: complex = 0.0, origin: Any = 0, *, axes: Any = None
+    input: ArrayLike,
+    weights: ArrayLike,
+    output: Any = None,
+    mode: str = "reflect",
+    cval: complex = 0.0,
+    origin: Any = 0,
+    *,
+    axes: Any = None,
 ) -> np.ndarray:
     """Correlate with a kernel of any rank. The result has the input's shape.
 
@@ -94,21 +113,40 @@ def correlate(
 
 
 def convolve(
-    input: ArrayLike, weights: ArrayLike, output: Any = None, mode: str = "reflect", cval: complex = 0.0, origin: Any = 0, *, axes: Any = None
+    input: ArrayLike,
+    weights: ArrayLike,
+    output: Any = None,
+    mode: str = "reflect",
+    cval: complex = 0.0,
+    origin: Any = 0,
+    *,
+    axes: Any = None,
 ) -> np.ndarray:
     """Convolve with a kernel of any rank. The result has the input's shape."""
     return _along_axes(True, input, weights, output, mode, cval, origin, axes)
 
 
 def correlate1d(
-    input: ArrayLike, weights: ArrayLike, axis: int = -1, output: Any = None, mode: str = "reflect", cval: complex = 0.0, origin: int = 0
+    input: ArrayLike,
+    weights: ArrayLike,
+    axis: int = -1,
+    output: Any = None,
+    mode: str = "reflect",
+    cval: complex = 0.0,
+    origin: int = 0,
 ) -> np.ndarray:
     """Correlate the lines along one axis."""
     return _along_line(False, input, weights, axis, output, mode, cval, origin)
 
 
 def convolve1d(
-    input: ArrayLike, weights: ArrayLike, axis: int = -1, output: Any = None, mode: str = "reflect", cval: complex = 0.0, origin: int = 0
+    input: ArrayLike,
+    weights: ArrayLike,
+    axis: int = -1,
+    output: Any = None,
+    mode: str = "reflect",
+    cval: complex = 0.0,
+    origin: int = 0,
 ) -> np.ndarray:
     """Convolve the lines along one axis."""
     return _along_line(True, input, weights, axis, output, mode, cval, origin)
@@ -120,11 +158,17 @@ def _exact_type(x: np.ndarray, cval: float) -> np.dtype:
         return _FLOAT32 if np.can_cast(x.dtype, _FLOAT32) and float(np.float32(cval)) == cval else _FLOAT64
 
 
-def _separable(reduction: int, x: np.ndarray, result: _arguments.Output, size: Any, mode: Any, cval: Any, origin: Any, axes: Any) -> np.ndarray:
+def _separable(
+    reduction: int, x: np.ndarray, result: _arguments.Output, size: Any, mode: Any, cval: Any, origin: Any, axes: Any
+) -> np.ndarray:
     """One axis at a time. As in SciPy, an integer result is cut to its dtype after each."""
     axes = _arguments.axes_of(axes, x.ndim)
     settings = zip(axes, *(_arguments.for_each_axis(value, len(axes)) for value in (size, origin, mode)), strict=True)
-    passes = [(axis, int(n), _arguments.cells_before(int(n), shift), _arguments.mode_of(edge)) for axis, n, shift, edge in settings if n > 1]
+    passes = [
+        (axis, int(n), _arguments.cells_before(int(n), shift), _arguments.mode_of(edge))
+        for axis, n, shift, edge in settings
+        if n > 1
+    ]
     if not passes or not x.size:
         return result.deliver(x.copy())
 
@@ -144,7 +188,14 @@ def _separable(reduction: int, x: np.ndarray, result: _arguments.Output, size: A
 
 
 def uniform_filter(
-    input: ArrayLike, size: Any = 3, output: Any = None, mode: Any = "reflect", cval: complex = 0.0, origin: Any = 0, *, axes: Any = None
+    input: ArrayLike,
+    size: Any = 3,
+    output: Any = None,
+    mode: Any = "reflect",
+    cval: complex = 0.0,
+    origin: Any = 0,
+    *,
+    axes: Any = None,
 ) -> np.ndarray:
     """The mean of a box around each cell. NaN reaches only the boxes that hold it.
 
@@ -152,10 +203,14 @@ def uniform_filter(
     array([nan, nan, nan,  1.,  1.,  1.])
     """
     x = np.asarray(input)
-    return _separable(_stencil.MEAN, x, _arguments.Output(output, x, x.dtype.kind == "c"), size, mode, cval, origin, axes)
+    return _separable(
+        _stencil.MEAN, x, _arguments.Output(output, x, x.dtype.kind == "c"), size, mode, cval, origin, axes
+    )
 
 
-def _extreme(reduction: int, image: Any, size: Any, footprint: Any, output: Any, mode: Any, cval: Any, origin: Any, axes: Any) -> np.ndarray:
+def _extreme(
+    reduction: int, image: Any, size: Any, footprint: Any, output: Any, mode: Any, cval: Any, origin: Any, axes: Any
+) -> np.ndarray:
     if size is None and footprint is None:
         raise RuntimeError("no footprint provided")
     if size is not None and footprint is not None:
@@ -174,18 +229,38 @@ def _extreme(reduction: int, image: Any, size: Any, footprint: Any, output: Any,
     border = border._replace(mode=_arguments.mode_of(mode, " for non-separable footprints"), fill=fill)
     if not x.size:
         return result.deliver(x.copy())
-    return result.deliver(_filters.reduce_cells(x.astype(_exact_type(x, fill), copy=False), cells.shape, border, reduction, np.flatnonzero(cells)))
+    return result.deliver(
+        _filters.reduce_cells(
+            x.astype(_exact_type(x, fill), copy=False), cells.shape, border, reduction, np.flatnonzero(cells)
+        )
+    )
 
 
 def maximum_filter(
-    input: ArrayLike, size: Any = None, footprint: ArrayLike | None = None, output: Any = None, mode: Any = "reflect", cval: float = 0.0, origin: Any = 0, *, axes: Any = None
+    input: ArrayLike,
+    size: Any = None,
+    footprint: ArrayLike | None = None,
+    output: Any = None,
+    mode: Any = "reflect",
+    cval: float = 0.0,
+    origin: Any = 0,
+    *,
+    axes: Any = None,
 ) -> np.ndarray:
     """The largest value in a box or footprint around each cell. NaN wins."""
     return _extreme(_stencil.MAX, input, size, footprint, output, mode, cval, origin, axes)
 
 
 def minimum_filter(
-    input: ArrayLike, size: Any = None, footprint: ArrayLike | None = None, output: Any = None, mode: Any = "reflect", cval: float = 0.0, origin: Any = 0, *, axes: Any = None
+    input: ArrayLike,
+    size: Any = None,
+    footprint: ArrayLike | None = None,
+    output: Any = None,
+    mode: Any = "reflect",
+    cval: float = 0.0,
+    origin: Any = 0,
+    *,
+    axes: Any = None,
 ) -> np.ndarray:
     """The smallest value in a box or footprint around each cell. NaN wins."""
     return _extreme(_stencil.MIN, input, size, footprint, output, mode, cval, origin, axes)

@@ -11,7 +11,14 @@ from ._correlation import by_parts as _by_parts
 
 __all__ = ["convolve2d", "correlate2d"]
 
-_BOUNDARIES = {"fill": "constant", "pad": "constant", "wrap": "wrap", "circular": "wrap", "symm": "symmetric", "symmetric": "symmetric"}
+_BOUNDARIES = {
+    "fill": "constant",
+    "pad": "constant",
+    "wrap": "wrap",
+    "circular": "wrap",
+    "symm": "symmetric",
+    "symmetric": "symmetric",
+}
 
 
 def _operands(name: str, in1: Any, in2: Any, mode: str) -> tuple[np.ndarray, np.ndarray, bool]:
@@ -32,7 +39,11 @@ def _operands(name: str, in1: Any, in2: Any, mode: str) -> tuple[np.ndarray, np.
 def _fill(value: Any, dtype: np.dtype) -> Any:
     given = np.asarray(value)
     if given.size != 1:
-        raise ValueError("`fillvalue` must be scalar or an array with one element." if given.size else "`fillvalue` cannot be an empty array.")
+        raise ValueError(
+            "`fillvalue` must be scalar or an array with one element."
+            if given.size
+            else "`fillvalue` cannot be an empty array."
+        )
     if given.dtype.kind not in "biufc" or (given.dtype.kind == "c" and dtype.kind != "c"):
         raise ValueError("could not cast `fillvalue` directly to the output type (it was probably complex).")
     with np.errstate(all="ignore"):
@@ -47,7 +58,10 @@ def _correlate(x: np.ndarray, kernel: np.ndarray, mode: str, boundary: str, fill
     if dtype.kind not in "iufc" or dtype == np.float16:
         raise ValueError("convolve2d not available for this type.")
     fill = _fill(fillvalue, dtype) if _BOUNDARIES[boundary] == "constant" else dtype.type(0)
-    sides = [{"full": (k - 1, k - 1), "valid": (0, 0), "same": ((k - lean) // 2, (k - 1 + lean) // 2)}[mode] for k in kernel.shape]
+    sides = [
+        {"full": (k - 1, k - 1), "valid": (0, 0), "same": ((k - lean) // 2, (k - 1 + lean) // 2)}[mode]
+        for k in kernel.shape
+    ]
     border = _filters.Border(tuple(sides), _BOUNDARIES[boundary])
     shape = tuple(max(size, 0) for size in border.result_shape(x.shape, kernel.shape))
     if not x.size or not kernel.size:
@@ -62,7 +76,9 @@ def _correlate(x: np.ndarray, kernel: np.ndarray, mode: str, boundary: str, fill
     return real(x, kernel, fill).astype(dtype, copy=False)
 
 
-def convolve2d(in1: ArrayLike, in2: ArrayLike, mode: str = "full", boundary: str = "fill", fillvalue: Any = 0) -> np.ndarray:
+def convolve2d(
+    in1: ArrayLike, in2: ArrayLike, mode: str = "full", boundary: str = "fill", fillvalue: Any = 0
+) -> np.ndarray:
     """Convolve two 2-D arrays. `mode` is "full", "same" or "valid"; `boundary` is "fill", "wrap" or "symm".
 
     >>> convolve2d([[1, 2]], np.ones((1, 5), int), "same", "wrap")
@@ -72,7 +88,9 @@ def convolve2d(in1: ArrayLike, in2: ArrayLike, mode: str = "full", boundary: str
     return _correlate(x, kernel[::-1, ::-1], mode, boundary, fillvalue, lean=0)
 
 
-def correlate2d(in1: ArrayLike, in2: ArrayLike, mode: str = "full", boundary: str = "fill", fillvalue: Any = 0) -> np.ndarray:
+def correlate2d(
+    in1: ArrayLike, in2: ArrayLike, mode: str = "full", boundary: str = "fill", fillvalue: Any = 0
+) -> np.ndarray:
     """Cross-correlate two 2-D arrays, conjugating the second. The arguments are those of `convolve2d`.
 
     >>> correlate2d([[1, 2, 3]], [[1, 10]], "valid")

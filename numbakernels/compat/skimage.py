@@ -24,10 +24,26 @@ def _pooled(x: np.ndarray, block: tuple[int, ...], kind: str, nan_policy: str = 
     spanned = [axis for axis, size in enumerate(block) if size > 1]
     first, stop = spanned[0], spanned[-1] + 1
     rank, inner = stop - first, math.prod(x.shape[stop:])
-    rules = {"kind": kind} if kind in ("max", "min") else {"kind": "avg", "divisor_override": 1 if kind == "sum" else None}
-    window = {"kernel_size": block[first] if len(set(block[first:stop])) == 1 else block[first:stop], "stride": None, "padding": 0, "dilation": 1}
+    rules = (
+        {"kind": kind} if kind in ("max", "min") else {"kind": "avg", "divisor_override": 1 if kind == "sum" else None}
+    )
+    window = {
+        "kernel_size": block[first] if len(set(block[first:stop])) == 1 else block[first:stop],
+        "stride": None,
+        "padding": 0,
+        "dilation": 1,
+    }
     image = x.reshape(-1, *x.shape[first:stop], inner)
-    y = _pool(image, None, rank=rank, layout=_layout_name(rank, False), nan_policy=nan_policy, algorithm="auto", **rules, **window)
+    y = _pool(
+        image,
+        None,
+        rank=rank,
+        layout=_layout_name(rank, False),
+        nan_policy=nan_policy,
+        algorithm="auto",
+        **rules,
+        **window,
+    )
     return y.reshape([size // side for size, side in zip(x.shape, block, strict=True)])
 
 
@@ -41,13 +57,18 @@ def _exact_sums(x: np.ndarray, block: tuple[int, ...]) -> np.ndarray | None:
 
 
 def _on_kernels(x: np.ndarray, block: tuple[int, ...], func: Any) -> np.ndarray | None:
-    kind, spanned = next((kind for known, kind in (_KINDS | _NAN_KINDS).items() if func is known), None), np.flatnonzero(np.array(block) > 1)
+    kind, spanned = (
+        next((kind for known, kind in (_KINDS | _NAN_KINDS).items() if func is known), None),
+        np.flatnonzero(np.array(block) > 1),
+    )
     if not kind or not x.size or x.dtype.char not in "?bBhHiIlLqQefd" or not spanned.size or np.ptp(spanned) > 2:
         return None
     if x.dtype.kind != "f" and kind in ("sum", "mean"):
         if (sums := _exact_sums(x, block)) is None:
             return None
-        return sums.astype(np.sum(x.flat[:1]).dtype) if kind == "sum" else np.divide(sums, math.prod(block), dtype=float)
+        return (
+            sums.astype(np.sum(x.flat[:1]).dtype) if kind == "sum" else np.divide(sums, math.prod(block), dtype=float)
+        )
     y = _pooled(x, block, kind)
     if func in _KINDS or not np.isnan(y.min()):
         return y
@@ -55,7 +76,9 @@ def _on_kernels(x: np.ndarray, block: tuple[int, ...], func: Any) -> np.ndarray 
         return _pooled(np.where(np.isnan(x), 0, x), block, kind)
     y = _pooled(x, block, kind, "omit")
     if np.isnan(y.min()):
-        warnings.warn("Mean of empty slice" if kind == "mean" else "All-NaN slice encountered", RuntimeWarning, stacklevel=4)
+        warnings.warn(
+            "Mean of empty slice" if kind == "mean" else "All-NaN slice encountered", RuntimeWarning, stacklevel=4
+        )
     return y
 
 
@@ -67,10 +90,16 @@ def _reduce(x: np.ndarray, block: tuple[int, ...], func: Callable[..., Any], key
     return func(blocks, axis=tuple(range(x.ndim, split.ndim)), **keywords)
 
 
-def _with_partial_blocks(x: np.ndarray, block: tuple[int, ...], func: Callable[..., Any], keywords: dict[str, Any]) -> np.ndarray:
+def _with_partial_blocks(
+    x: np.ndarray, block: tuple[int, ...], func: Callable[..., Any], keywords: dict[str, Any]
+) -> np.ndarray:
     """Each axis has its whole blocks and perhaps one shorter block. Every combination is reduced apart."""
     spans = [
-        [(slice(start, stop), min(side, stop - start)) for start, stop in itertools.pairwise((0, size - size % side, size)) if stop > start]
+        [
+            (slice(start, stop), min(side, stop - start))
+            for start, stop in itertools.pairwise((0, size - size % side, size))
+            if stop > start
+        ]
         for size, side in zip(x.shape, block, strict=True)
     ]
 
@@ -100,7 +129,7 @@ def block_reduce(
     it, and "partial" reduces the cells that it has.
     """
     x = np.asarray(image)
-    sides = (block_size,) * x.ndim if np.isscalar(block_size) else block_size
+    sides: Any = (block_size,) * x.ndim if np.isscalar(block_size) else block_size
     if len(sides) != x.ndim:
         raise ValueError("`block_size` must be a scalar or have the same length as `image.shape`")
     if min(sides, default=1) < 1:

@@ -54,7 +54,14 @@ def test_pools(kind, dtype, channels_last, any_candidate):
         settings = {"stride": (2, 2), "padding": "same", "dilation": (1, 1)}
         windows = reference.sliding_windows(x.shape[2:], (size, size), **settings)
         check_pool(rng, kind, x, settings | {"kernel_size": size}, windows, channels_last)
-        check_pool(rng, f"adaptive_{kind}", x, {"output_size": (1, 3)}, reference.adaptive_windows(x.shape[2:], (1, 3)), channels_last)
+        check_pool(
+            rng,
+            f"adaptive_{kind}",
+            x,
+            {"output_size": (1, 3)},
+            reference.adaptive_windows(x.shape[2:], (1, 3)),
+            channels_last,
+        )
 
 
 @floats

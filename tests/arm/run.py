@@ -32,8 +32,19 @@ def run(target, only_slice):
             "OPENBLAS_CORETYPE": "ARMV8",
             "NUMBAKERNELS_CACHE_DIR": str(EMULATOR / "cache"),
         }
-    command = [python, "-m", "pytest", "-q", "-p", "no:cacheprovider", "tests/arm/cases.py", *["-k", "float32"] * only_slice]
-    result = subprocess.run(command, cwd=ROOT, env=os.environ | environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    command = [
+        python,
+        "-m",
+        "pytest",
+        "-q",
+        "-p",
+        "no:cacheprovider",
+        "tests/arm/cases.py",
+        *["-k", "float32"] * only_slice,
+    ]
+    result = subprocess.run(
+        command, cwd=ROOT, env=os.environ | environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    )
     print(f"== {target} ({'native' if is_native(target) else 'emulated'})\n{result.stdout}", flush=True)
     return result.returncode
 

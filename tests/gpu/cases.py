@@ -13,7 +13,18 @@ import numbakernels as nk
 from numbakernels._cuda import calls
 
 from .. import reference
-from ..support import WINOGRAD_TILES, arrange, assert_close, layout_of, pick, random_windows, restore, sample, seeded, sum_scale
+from ..support import (
+    WINOGRAD_TILES,
+    arrange,
+    assert_close,
+    layout_of,
+    pick,
+    random_windows,
+    restore,
+    sample,
+    seeded,
+    sum_scale,
+)
 from ..test_patches import as_columns
 
 SIMULATED = numba.config.ENABLE_CUDASIM
@@ -39,11 +50,17 @@ def library(name):
         return Library(cupy.asarray, cupy.asnumpy, cupy.cuda.Stream(non_blocking=True))
     if name == "torch":
         torch = pytest.importorskip("torch")
-        return Library(lambda a: torch.from_numpy(a).cuda(), lambda a: a.cpu().numpy(), torch.cuda.stream(torch.cuda.Stream()))
+        return Library(
+            lambda a: torch.from_numpy(a).cuda(), lambda a: a.cpu().numpy(), torch.cuda.stream(torch.cuda.Stream())
+        )
     from numba import cuda
 
     stream = cuda.stream()
-    return Library(lambda a: cuda.to_device(a.copy(), stream), lambda a: (stream.synchronize(), a.copy_to_host())[1], contextlib.nullcontext())
+    return Library(
+        lambda a: cuda.to_device(a.copy(), stream),
+        lambda a: (stream.synchronize(), a.copy_to_host())[1],
+        contextlib.nullcontext(),
+    )
 
 
 @pytest.fixture(params=["simulator"] if SIMULATED else ["cupy", "torch", "numba"])
@@ -66,14 +83,28 @@ def on_gpu(gpu, function, x, *args, channels_last=False, **settings):
 def test_convolutions(algorithm, dtype, channels_last, gpu, monkeypatch):
     monkeypatch.setattr(calls, "SCRATCH_BYTES", 1)  # one image at a time
     for rng in seeded(CASES, algorithm, dtype, channels_last):
-        fixed = pick(rng, (3, 3), (3, 3), *(kernel for kernel in WINOGRAD_TILES if kernel != (7, 7))) if algorithm == "winograd" else None
+        fixed = (
+            pick(rng, (3, 3), (3, 3), *(kernel for kernel in WINOGRAD_TILES if kernel != (7, 7)))
+            if algorithm == "winograd"
+            else None
+        )
         sizes, kernel, settings = random_windows(rng, 2, SIDE, fixed, plain=bool(fixed))
         groups = {"winograd": 1, "im2col": pick(rng, 1, 2), "depthwise": CHANNELS}[algorithm]
         inputs, outputs = (1, pick(rng, 1, 2)) if algorithm == "depthwise" else (CHANNELS, CHANNELS - 1)
-        x, weight = sample(rng, (2, groups * inputs, *sizes), dtype), sample(rng, (groups * outputs, inputs, *kernel), dtype)
+        x, weight = (
+            sample(rng, (2, groups * inputs, *sizes), dtype),
+            sample(rng, (groups * outputs, inputs, *kernel), dtype),
+        )
         x.flat[rng.integers(x.size)] = pick(rng, 1, np.nan, np.inf)
-        settings |= {"groups": groups, "padding_mode": pick(rng, "zeros", *reference.PAD_MODES), "activation": pick(rng, None, "relu")}
-        bias, residual = pick(rng, None, sample(rng, len(weight), dtype)), sample(rng, reference.conv(x, weight, **settings).shape, dtype)
+        settings |= {
+            "groups": groups,
+            "padding_mode": pick(rng, "zeros", *reference.PAD_MODES),
+            "activation": pick(rng, None, "relu"),
+        }
+        bias, residual = (
+            pick(rng, None, sample(rng, len(weight), dtype)),
+            sample(rng, reference.conv(x, weight, **settings).shape, dtype),
+        )
         residual = pick(rng, None, residual)
         expected = reference.conv(x, weight, bias, **settings, residual=residual)
         settings |= {"residual": None if residual is None else arrange(residual, channels_last), "algorithm": algorithm}
@@ -88,14 +119,28 @@ def test_pools(kind, dtype, channels_last, gpu):
         sizes, kernel, settings = random_windows(rng, 2, SIDE)
         settings["ceil_mode"], x = rng.random() < 0.5, sample(rng, (2, CHANNELS, *sizes), dtype)
         x.flat[0], rules = np.nan, {} if kind == "max" else {"count_include_pad": rng.random() < 0.5}
-        y = on_gpu(gpu, getattr(nk, f"{kind}_pool2d"), arrange(x, channels_last), kernel, channels_last=channels_last, **settings, **rules)
-        assert_close(restore(y, channels_last), reference.pool(x, kind, reference.sliding_windows(sizes, kernel, **settings), **rules)[0], 1)
+        y = on_gpu(
+            gpu,
+            getattr(nk, f"{kind}_pool2d"),
+            arrange(x, channels_last),
+            kernel,
+            channels_last=channels_last,
+            **settings,
+            **rules,
+        )
+        assert_close(
+            restore(y, channels_last),
+            reference.pool(x, kind, reference.sliding_windows(sizes, kernel, **settings), **rules)[0],
+            1,
+        )
 
 
 def test_windows_outside_the_input(gpu):
     x, window = np.float32([[1, 2]]), ((1, 2), 1, (0, 2))
     assert on_gpu(gpu, nk.max_pool2d, x, *window).tolist() == [[-np.inf, 1, 2, 2, -np.inf]]
-    np.testing.assert_array_equal(on_gpu(gpu, nk.avg_pool2d, x, *window, count_include_pad=False), [[np.nan, 1, 1.5, 2, np.nan]])
+    np.testing.assert_array_equal(
+        on_gpu(gpu, nk.avg_pool2d, x, *window, count_include_pad=False), [[np.nan, 1, 1.5, 2, np.nan]]
+    )
 
 
 @floats
@@ -103,12 +148,27 @@ def test_patches(dtype, channels_last, gpu):
     for rng in seeded(CASES, dtype, channels_last):
         sizes, kernel, settings = random_windows(rng, 2, SIDE)
         x, ones = sample(rng, (2, CHANNELS, *sizes), dtype), rng.random() < 0.5
-        columns = on_gpu(gpu, nk.im2col, arrange(x, channels_last), kernel, channels_last=channels_last, **settings, pad_value=3, bias_column=ones)
-        np.testing.assert_array_equal(columns, as_columns(reference.im2col(x, kernel, **settings, pad_value=3), channels_last, ones))
+        columns = on_gpu(
+            gpu,
+            nk.im2col,
+            arrange(x, channels_last),
+            kernel,
+            channels_last=channels_last,
+            **settings,
+            pad_value=3,
+            bias_column=ones,
+        )
+        np.testing.assert_array_equal(
+            columns, as_columns(reference.im2col(x, kernel, **settings, pad_value=3), channels_last, ones)
+        )
         patches = as_columns(reference.im2col(x.astype(float), kernel, **settings), channels_last)
         other = sample(rng, patches.shape, dtype)
-        image = restore(on_gpu(gpu, nk.col2im, other, sizes, kernel, channels_last=channels_last, **settings), channels_last)
-        assert (image * x.astype(float)).sum() == pytest.approx((patches * other).sum(), abs=1e-5 * np.sqrt(patches.size))
+        image = restore(
+            on_gpu(gpu, nk.col2im, other, sizes, kernel, channels_last=channels_last, **settings), channels_last
+        )
+        assert (image * x.astype(float)).sum() == pytest.approx(
+            (patches * other).sum(), abs=1e-5 * np.sqrt(patches.size)
+        )
 
 
 def test_plans_out_and_memory_order(gpu):
@@ -124,10 +184,24 @@ def test_plans_out_and_memory_order(gpu):
     assert_close(on_gpu(gpu, nk.conv2d, x[0, 0], weight[0, 0], 2.0), reference.conv(x[:1, :1], weight[:1, :1], 2)[0, 0])
 
 
+def test_repeated_calls_read_their_own_input(gpu):
+    for seed in range(3):
+        x = sample(np.random.default_rng(seed), (2, 3, 4, 4), "f4")
+        assert_close(on_gpu(gpu, nk.max_pool2d, x, 2), x.reshape(2, 3, 2, 2, 2, 2).max((3, 5)))
+        assert_close(on_gpu(gpu, nk.im2col, x, 1), x.reshape(2, 3, 16))
+        assert_close(on_gpu(gpu, nk.conv2d, x, x[:, :, :1, :1].copy()), reference.conv(x, x[:, :, :1, :1]))
+
+
 def test_refusals(gpu):
     host, x = np.ones((2, 2, 3, 3), "f4"), gpu.put(np.ones((2, 2, 3, 3), "f4"))
-    for call in (lambda: nk.conv2d(x, host), lambda: nk.conv2d(host, x), lambda: nk.max_pool2d(x, 1, out=host), lambda: nk.conv_transpose2d(x, x)):
-        pytest.raises(TypeError, call).match("nothing is copied silently")
+    for call in (
+        lambda: nk.conv2d(x, host),
+        lambda: nk.conv2d(host, x),
+        lambda: nk.max_pool2d(x, 1, out=host),
+        lambda: nk.conv_transpose2d(x, x),
+    ):
+        with pytest.raises(TypeError, match="nothing is copied silently"):
+            call()
     for call in (
         lambda: nk.max_pool2d(x, 2, return_indices=True),
         lambda: nk.max_pool1d(x, 2),
@@ -135,8 +209,10 @@ def test_refusals(gpu):
         lambda: nk.im2col(gpu.put(host.astype("i4")), 2),
         lambda: nk.conv2d(x, x, algorithm="direct"),
     ):
-        pytest.raises(nk.UnsupportedError, call).match("GPU")
-    pytest.raises(ValueError, nk.conv2d, x, x, stride=0).match("conv2d: stride must be at least 1")
+        with pytest.raises(nk.UnsupportedError, match="GPU"):
+            call()
+    with pytest.raises(ValueError, match="conv2d: stride must be at least 1"):
+        nk.conv2d(x, x, stride=0)
 
 
 @pytest.mark.skipif(SIMULATED, reason="needs real streams")
@@ -145,7 +221,7 @@ def test_work_waits_for_the_callers_stream():
     x = torch.zeros(8, 64, 64, 64, device="cuda")
     nk.max_pool2d(x, 2)
     torch.cuda.synchronize()
-    with torch.cuda.stream(torch.cuda.Stream()) :
+    with torch.cuda.stream(torch.cuda.Stream()):
         torch.cuda._sleep(10**9)
         y = nk.max_pool2d(x.fill_(1), 2)
         assert not torch.cuda.current_stream().query()

@@ -57,7 +57,9 @@ def reader(geometry: Geometry, fill: Any) -> Callable[..., Any]:
 def writer(problem: Convolution, has_bias: bool, has_residual: bool) -> Callable[..., None]:
     """Stores `activation(total + bias + residual)`."""
     geometry, (low, high) = problem.geometry, map(problem.work.type, problem.bounds)
-    per_image, per_channel, _, per_row, per_column = dense_strides(geometry.planar, geometry.out_channels, 1, geometry.height.out, geometry.width.out)
+    per_image, per_channel, _, per_row, per_column = dense_strides(
+        geometry.planar, geometry.out_channels, 1, geometry.height.out, geometry.width.out
+    )
 
     def write(y: Any, bias: Any, residual: Any, image: int, channel: int, row: int, column: int, total: Any) -> None:
         place = image * per_image + channel * per_channel + row * per_row + column * per_column

@@ -43,7 +43,9 @@ def unfold(geometry: Geometry, fill: bytes, dtype: np.dtype, bias_column: bool) 
 
 def fold(geometry: Geometry, dtype: np.dtype) -> Kernel:
     """A thread collects one cell of the image, so no atomics are needed."""
-    (height, out_rows, rows, down, row_gap, top, _), (width, out_columns, columns, across, column_gap, left, _) = geometry.axes[1:]
+    (height, out_rows, rows, down, row_gap, top, _), (width, out_columns, columns, across, column_gap, left, _) = (
+        geometry.axes[1:]
+    )
     locate, place = locator(geometry.planar, geometry.channels, height, width), patch_placer(geometry, False)
     zero = dtype.type(0)
 

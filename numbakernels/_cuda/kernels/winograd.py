@@ -46,7 +46,12 @@ def _transform(which: str, kernel: Pair, tile: Pair, dtype: np.dtype) -> tuple[C
     """A function that transforms a tile in place, with the pitch and size of the tile's array."""
     down, across = (getattr(generate(side, taps), which).astype(dtype) for side, taps in zip(tile, kernel, strict=True))
     pitch, rows, columns = max(across.shape), len(down), across.shape[1]
-    vertical, horizontal, size, scalar = _product(down, pitch), _product(across, 1), max(down.shape) * pitch, numba.from_dtype(dtype)
+    vertical, horizontal, size, scalar = (
+        _product(down, pitch),
+        _product(across, 1),
+        max(down.shape) * pitch,
+        numba.from_dtype(dtype),
+    )
 
     def transform(cells: Any) -> None:
         half = cuda.local.array(size, scalar)
@@ -61,7 +66,9 @@ def _transform(which: str, kernel: Pair, tile: Pair, dtype: np.dtype) -> tuple[C
 def _tile_locator(problem: Convolution, tile: Pair, channels: int) -> Callable[..., tuple[int, int, int, int]]:
     """From a thread to its image, channel and first output."""
     (height, width), planar = tile, problem.geometry.planar
-    locate = locator(False, 1, ceil_div(problem.geometry.height.out, height), ceil_div(problem.geometry.width.out, width))
+    locate = locator(
+        False, 1, ceil_div(problem.geometry.height.out, height), ceil_div(problem.geometry.width.out, width)
+    )
 
     def locate_tile(thread: int, threads: int) -> tuple[int, int, int, int]:
         high, low = split(thread, split(threads, channels)[0] if planar else channels)
@@ -95,7 +102,10 @@ def weights(problem: Convolution, tile: Pair) -> Kernel:
 
 def inputs(problem: Convolution, tile: Pair) -> Kernel:
     transform, pitch, size = _transform("input", _kernel_of(problem), tile, problem.work)
-    locate, read = _tile_locator(problem, tile, problem.geometry.channels), reader(problem.geometry, problem.work.type(0))
+    locate, read = (
+        _tile_locator(problem, tile, problem.geometry.channels),
+        reader(problem.geometry, problem.work.type(0)),
+    )
     scalar, rows = numba.from_dtype(problem.work), size // pitch
 
     def kernel(threads: int, x: Any, points: Any) -> None:
@@ -134,6 +144,8 @@ def outputs(problem: Convolution, tile: Pair, has_bias: bool, has_residual: bool
                         write(y, bias, residual, image, channel, top + i, left + j, cells[i * pitch + j])
             for row in range(top, min(top + rows, height) if smeared else top):
                 for column in range(left, min(left + columns, width)):
-                    write(y, bias, residual, image, channel, row, column, total_at(x, weight, image, channel, row, column))
+                    write(
+                        y, bias, residual, image, channel, row, column, total_at(x, weight, image, channel, row, column)
+                    )
 
     return Kernel(kernel, problem.work)

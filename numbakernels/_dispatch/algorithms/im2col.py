@@ -26,7 +26,7 @@ def _for_pixels(problem: Convolution) -> Candidate:
     geometry, element, panels = problem.geometry.merged(), problem.element, Panels.of(problem)
     band = _band(problem, band_pixels(problem, problem.depth * problem.work.itemsize), vector_path().tile_rows)
     copies = geometry.out_pixels * geometry.taps * problem.groups
-    cycles = band_cycles(problem, panels, band) + cost.runs(copies, problem.group_in, element)
+    cycles = band_cycles(problem, panels, band) + cost.runs(copies, problem.group_in, element) + 6 * copies
 
     def build() -> Step:
         pitch, pixels = skewed(problem.depth, element.lanes), band[0] * band[1]

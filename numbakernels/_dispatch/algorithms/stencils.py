@@ -54,6 +54,7 @@ class Stencil(NamedTuple):
         fields = (
             self.geometry.fields(self.element.work, band, multiplier=self.multiplier, **fields) | shared | self.fields
         )
+        cycles += cost.streaming(self.footprint, self.footprint)  # alike for both kernels, but it calls for threads
         return Task(kernel, self.element, items, scratch * self.element.stored.itemsize, cycles, **fields)
 
     def known(self, axis: Axis) -> tuple[int, int] | None:
@@ -62,16 +63,15 @@ class Stencil(NamedTuple):
 
     @property
     def area(self) -> int:
-        """Of input per output, where prefetching it all is worth while."""
+        """Of input per output, or 0 where prefetching does not pay: it takes arrays that strain the shared cache."""
         area = self.geometry.height.stride * self.geometry.width.stride
-        return area if area <= 4 else 0
+        return area if area <= 4 and self.footprint > cost.SHARED_CACHE_BYTES // 2 else 0
 
     @property
-    def traffic(self) -> float:
-        """Cycles to move the arrays, which is the same for both kernels."""
+    def footprint(self) -> int:
         geometry = self.geometry
-        size = (geometry.pixels * geometry.channels + geometry.out_pixels * geometry.out_channels) * self.element.stored.itemsize
-        return cost.streaming(size, size)
+        cells = geometry.pixels * geometry.channels + geometry.out_pixels * geometry.out_channels
+        return cells * self.element.stored.itemsize
 
     def room(self, count: int, dtype: Any) -> int:
         """The stored elements, in whole cache lines, that hold `count` values of another type."""
@@ -131,7 +131,7 @@ def across_channels(stencil: Stencil) -> Offer:
             channel_kernels.across_channels,
             bands * ceil_div(geometry.out_channels, chunk),
             scratch,
-            cycles + stencil.traffic,
+            cycles,
             band,
             chunk=chunk,
             offsets=lattice(
@@ -180,14 +180,14 @@ def along_rows(stencil: Stencil) -> Offer:
     vectors = geometry.out_pixels / columns * geometry.out_channels * ceil_div(columns, lanes)
     cycles = cost.operations(vectors * (lines * height.kernel * (1.2 if known else 2) + 5))
     cycles += cost.strided_runs(bands * geometry.channels * copies * rows, columns + halo(width), width.stride, element)
-    cycles += bands * geometry.out_channels * (60 + 40 * ceil_div(band[0], NEIGHBOURS)) + items * (100 + 60 * copies)
+    cycles += bands * geometry.out_channels * (40 + 30 * ceil_div(band[0], NEIGHBOURS)) + items * (100 + 60 * copies)
 
     def build() -> Task:
         return stencil.task(
             row_kernels.along_rows,
             items,
             scratch,
-            cycles + stencil.traffic,
+            cycles,
             band,
             chunk=chunk,
             lines=lines,

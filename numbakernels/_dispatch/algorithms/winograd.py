@@ -13,7 +13,7 @@ from ..._runtime.task import Task
 from ..._simd.cpu import vector_path
 from .. import cost
 from ..choice import Candidate
-from ..geometry import even_share, round_up, skewed
+from ..geometry import round_up, skewed
 from ..options import Options
 from ..problem import Convolution
 from .panels import Packing, Panels, Step, lattice, packing_by, packing_cycles, product_task

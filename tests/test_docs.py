@@ -1,0 +1,95 @@
+"""The manual's examples run, and its support table is true."""
+
+import contextlib
+import doctest
+import re
+
+import nbformat
+import numpy as np
+import pytest
+from nbclient import NotebookClient
+
+import numbakernels as nk
+from numbakernels.compat import ndimage, signal, skimage
+
+from .support import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_pages(page):
+    """Blocks marked `python` run; those marked `py` need a GPU or are only signatures."""
+    text = page.read_text(encoding="utf-8")
+    names = {"np": np, "nk": nk, "__name__": "manual"}
+    for block in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
+        exec(block, names)
+    assert [link for link in re.findall(r"\]\(([^)#:]+)[)#]", text) if not (page.parent / link).exists()] == []
+
+
+def test_docstrings():
+    runner, parser = doctest.DocTestRunner(), doctest.DocTestParser()
+    for module in (nk, ndimage, signal, skimage):
+        for name in module.__all__:
+            names = {"np": np, "nk": nk} | vars(nk.winograd) | vars(module)
+            runner.run(parser.get_doctest(getattr(module, name).__doc__, names, name, None, 0))
+    assert runner.tries > 30
+    assert not runner.failures
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "examples/notebooks").glob("*.ipynb")), ids=lambda path: path.stem)
+def test_notebooks(path):
+    notebook = NotebookClient(nbformat.read(path, 4), timeout=600, resources={"metadata": {"path": ROOT}}).execute()
+    assert any("image/png" in output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", []))
+
+
+KINDS = {
+    "float": ["f2", "f4", "f8"],
+    "complex": ["c8", "c16"],
+    "bool": ["?"],
+    "8-bit": ["i1", "u1"],
+    "wider integers": ["i2", "u2", "i4", "u4", "i8", "u8"],
+}
+# For each operation, calls that between them meet every algorithm's rule on shapes.
+PROBES = {
+    "conv": lambda x: [(nk.conv2d, x, np.ones(shape, x.dtype)) for shape in [(2, 2, 3, 3), (3, 3)]],
+    "conv_transpose": lambda x: [(nk.conv_transpose2d, x, np.ones(shape, x.dtype)) for shape in [(2, 2, 3, 3), (3, 3)]],
+    "lp_pool": lambda x: [(nk.lp_pool2d, x, 3, 2)],
+    "im2col": lambda x: [(nk.im2col, x, size) for size in (1, 3, 8)],
+    **{
+        name: lambda x, name=name: [(getattr(nk, f"{name}2d"), x, 2)]
+        for name in ["max_pool", "min_pool", "avg_pool", "rms_pool", "adaptive_avg_pool", "adaptive_max_pool"]
+    },
+    "col2im": lambda x: [(nk.col2im, x, (2, 4), 1)],
+    "max_unpool": lambda x: [(nk.max_unpool2d, x, np.zeros(x.shape, int), 2)],
+}
+
+
+def test_support_table_matches_the_dispatcher():
+    section = (ROOT / "docs/algorithms.md").read_text(encoding="utf-8").split("## Support")[1].split("\n## ")[0]
+    rows = [line.split("|")[1:4] for line in section.splitlines() if line.startswith("| `")]
+    documented = {
+        (operation, dtype, algorithm)
+        for operations, kinds, algorithms in rows
+        for operation in re.findall(r"`(\w+)`", operations)
+        for kind in (KINDS if kinds.strip() == "all" else kinds.strip().split(", "))
+        for dtype in KINDS[kind]
+        for algorithm in re.findall(r"`(\w+)`", algorithms)
+    }
+    offered = set()
+    for operation, probe in PROBES.items():
+        for dtype in [dtype for dtypes in KINDS.values() for dtype in dtypes]:
+            for call in probe(np.ones((2, 8, 8), dtype)):
+                with contextlib.suppress(TypeError):
+                    offered |= {(operation, dtype, algorithm) for algorithm, _ in nk.explain(*call).costs}
+    assert documented == offered
+
+
+def test_compare():
+    rng = np.random.default_rng(0)
+    x, weight = rng.standard_normal((16, 30, 30), np.float32), rng.standard_normal((16, 16, 3, 3), np.float32)
+    comparison, decision = nk.compare(nk.conv2d, x, weight, padding=1), nk.explain(nk.conv2d, x, weight, padding=1)
+    assert {(row.algorithm, row.tile) for row in comparison.rows} == decision.costs.keys()
+    assert [row.algorithm for row in comparison.rows if row.chosen] == [decision.algorithm]
+    assert all(0 < row.error < 2e-5 and row.seconds > 0 for row in comparison.rows)
+    assert [row.error for row in nk.compare(nk.max_pool2d, x, 2).rows] == [0, 0]
