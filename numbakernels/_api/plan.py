@@ -71,7 +71,7 @@ class ConvPlan:
         self._filter = Filter.checked(**arrays, rank=rank, weight_layout=weight_layout, keeps=True)
         check_groups(self._filter.weight.shape, rank, self._settings.groups)
         self._shortcuts = Shortcuts()
-        self._arguments = arrays | copy.deepcopy(others) | {"weight_layout": weight_layout}
+        self._arguments: dict[str, Any] = arrays | copy.deepcopy(others) | {"weight_layout": weight_layout}
 
     @functools.partial(named_errors, "ConvPlan")
     def __call__(self, x: ArrayLike, /, *, residual: ArrayLike | None = None, out: np.ndarray | None = None) -> Any:

@@ -102,13 +102,12 @@ def _forms(filter_: Filter, problem: Convolution, step: algorithms.Step) -> tupl
     """A plan's own copy of host weights is uploaded here, once."""
 
     def make() -> tuple[Any, Any, Any]:
-        weight, bias = (
-            None if array is None else xp.asarray(array, problem.work) for array in (filter_.weight, filter_.bias)
-        )
+        weight, bias = xp.asarray(filter_.weight, problem.work), filter_.bias
         if filter_.shared:
             weight = xp.broadcast_to(weight, (problem.groups, 1, *weight.shape))
-            bias = None if bias is None else xp.broadcast_to(bias, (problem.groups,))
-        weight, bias = (None if array is None else xp.ascontiguousarray(array) for array in (weight, bias))
+        if bias is not None:
+            bias = xp.ascontiguousarray(xp.broadcast_to(xp.asarray(bias, problem.work), (len(weight),)))
+        weight = xp.ascontiguousarray(weight)
         forms = weight, step.pack(weight), bias
         if filter_.keeps:
             synchronise()  # a later call may read them from another stream

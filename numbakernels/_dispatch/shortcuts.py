@@ -60,11 +60,11 @@ class Shortcuts:
         self, key: Hashable, frame: Frame, x: np.ndarray, residual: Any, task: Task, *forms: np.ndarray | None
     ) -> None:
         """Remember a call that needed no conversion, copy or broadcast."""
-        as_given = x.dtype == frame.dtype == frame.work and x.dtype.kind != "c"
-        if residual is not None:
-            as_given = as_given and (residual.shape, residual.dtype) == (frame.shape, x.dtype)
-        if key is not None and as_given:
-            if len(self._known) >= _KEPT:
-                self._known.clear()
-            weights, bias = forms or (None, None)
-            self._known[key] = _Shortcut(task, frame.shape, options.current.get().threads, weights, bias)
+        if key is None or not x.dtype == frame.dtype == frame.work or x.dtype.kind == "c":
+            return
+        if residual is not None and (residual.shape, residual.dtype) != (frame.shape, x.dtype):
+            return
+        if len(self._known) >= _KEPT:
+            self._known.clear()
+        weights, bias = forms or (None, None)
+        self._known[key] = _Shortcut(task, frame.shape, options.current.get().threads, weights, bias)

@@ -41,9 +41,6 @@ def _correlate(
     x: np.ndarray, kernel: np.ndarray, border: _filters.Border, cval: Any, output: Any, order: _Order
 ) -> np.ndarray:
     result = _arguments.Output(output, x, is_complex="c" in (x.dtype.kind, kernel.dtype.kind))
-    if np.iscomplexobj(cval) and x.dtype.kind != "c":
-        error = ValueError if kernel.dtype.kind == "c" else TypeError
-        raise error("Cannot provide a complex-valued cval when the input is real.")
     if not x.size:
         return result.deliver(np.empty(x.shape))
 
@@ -68,24 +65,27 @@ def _correlate(
     return result.deliver(real(x, kernel, float(cval)))
 
 
-def _weights(weights: ArrayLike, flipped: bool) -> np.ndarray:
-    """Correlation conjugates them, and convolution does not."""
-    kernel = np.asarray(weights)
-    return kernel.conj() if kernel.dtype.kind == "c" and not flipped else kernel
+def _operands(image: ArrayLike, weights: ArrayLike, cval: Any, flipped: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Correlation conjugates the weights, and convolution does not."""
+    x, kernel = np.asarray(image), np.asarray(weights)
+    if np.iscomplexobj(cval) and x.dtype.kind != "c":
+        error = ValueError if kernel.dtype.kind == "c" else TypeError
+        raise error("Cannot provide a complex-valued cval when the input is real.")
+    return x, kernel.conj() if kernel.dtype.kind == "c" and not flipped else kernel
 
 
 def _along_axes(
     flipped: bool, image: Any, weights: Any, output: Any, mode: Any, cval: Any, origin: Any, axes: Any
 ) -> np.ndarray:
-    x = np.asarray(image)
-    kernel, border = _arguments.place_kernel("weights", _weights(weights, flipped), x.ndim, axes, origin, flipped)
+    x, kernel = _operands(image, weights, cval, flipped)
+    kernel, border = _arguments.place_kernel("weights", kernel, x.ndim, axes, origin, flipped)
     return _correlate(x, kernel, border._replace(mode=_arguments.mode_of(mode)), cval, output, _footprint_order)
 
 
 def _along_line(
     flipped: bool, image: Any, weights: Any, axis: int, output: Any, mode: Any, cval: Any, origin: Any
 ) -> np.ndarray:
-    x, line = np.asarray(image), _weights(weights, flipped)
+    x, line = _operands(image, weights, cval, flipped)
     if line.ndim != 1 or not line.size:
         raise RuntimeError("no filter weights given")
     kernel, border = _arguments.place_kernel(

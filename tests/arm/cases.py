@@ -12,10 +12,8 @@ from ..support import check_conv, numbers, pick, sample, seeded
 from ..test_patches import check_adjoint, check_im2col
 from ..test_pool import check_pool
 
-floats = pytest.mark.parametrize("dtype", ["float32", "float64"])
 
-
-def test_float32_lanes_are_as_asked():
+def test_lanes_are_as_asked():
     assert (nk.info()["isa"], nk.info()["lanes"]) == (os.environ["NUMBAKERNELS_ISA"], int(os.environ["EXPECTED_LANES"]))
 
 
@@ -32,22 +30,19 @@ def check_layers(algorithm, dtype, channels_last, kernels):
         check_conv(x, weight, settings | {"bias": sample(rng, outputs, dtype)}, channels_last, algorithm)
 
 
-@floats
 @pytest.mark.parametrize(("kernel", "tile"), [((3, 3), 2), ((3, 3), 4), ((3, 3), 6), ((1, 7), 2)], ids=str)
-def test_winograd(kernel, tile, dtype, channels_last):
+def test_winograd(kernel, tile, channels_last):
     with nk.options(winograd_tile=tile):
-        check_layers("winograd", dtype, channels_last, [kernel])
+        check_layers("winograd", "f4", channels_last, [kernel])
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float64", "int8"])
 @pytest.mark.parametrize("algorithm", ["direct", "im2col", "depthwise"])
-def test_other_algorithms(algorithm, dtype, channels_last, any_candidate):
-    check_layers(algorithm, dtype, channels_last, [(3, 3), (1, 1), (2, 4)])
+def test_other_algorithms(algorithm, channels_last, any_candidate):
+    check_layers(algorithm, "f4", channels_last, [(3, 3), (1, 1), (2, 4)])
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float64", "uint8"])
 @pytest.mark.parametrize("kind", ["max", "avg"])
-def test_pools(kind, dtype, channels_last, any_candidate):
+def test_pools(kind, channels_last, any_candidate, dtype="f4"):
     for rng in seeded(12, kind, dtype):
         x, size = sample(rng, (1, pick(rng, 3, 16, 70), *numbers(rng, 2, 4, 19)), dtype), pick(rng, 2, 3)
         x.flat[-1] = np.nan if x.dtype.kind == "f" else 1
@@ -64,8 +59,15 @@ def test_pools(kind, dtype, channels_last, any_candidate):
         )
 
 
-@floats
-def test_patches(dtype, channels_last):
+def test_patches(channels_last, dtype="f4"):
     for rng in seeded(10, dtype):
         check_im2col(rng, dtype, channels_last, np.asarray)
         check_adjoint(rng, dtype, channels_last, np.asarray)
+
+
+def test_other_dtypes():
+    """Lanes of another width, and loads and stores that convert."""
+    rng = np.random.default_rng(0)
+    check_conv(sample(rng, (1, 5, 9, 11), "f8"), sample(rng, (7, 5, 3, 3), "f8"), {"padding": "same"}, False, "im2col")
+    x, windows = sample(rng, (1, 1, 9, 75), "u1"), reference.sliding_windows((9, 75), (2, 2), (2, 2), "valid", (1, 1))
+    check_pool(rng, "avg", x, {"kernel_size": 2, "algorithm": "vector"}, windows, False)

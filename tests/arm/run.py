@@ -40,7 +40,7 @@ def run(target, only_slice):
         "-p",
         "no:cacheprovider",
         "tests/arm/cases.py",
-        *["-k", "float32"] * only_slice,
+        *["-k", "not other_dtypes"] * only_slice,
     ]
     result = subprocess.run(
         command, cwd=ROOT, env=os.environ | environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True

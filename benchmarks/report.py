@@ -1,0 +1,106 @@
+"""Rewrite the tables and the chart of docs/performance.md from the CSV files of `benchmarks.compare`."""
+
+import argparse
+import csv
+import re
+import statistics
+from collections import defaultdict
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from .timing import Row
+
+PAGE = Path(__file__).parent.parent / "docs" / "performance.md"
+GROUPS = ("3x3", "other-winograd", "batch", "pointwise", "general", "depthwise")
+FILTERS = ("convolve2d", "ndimage", "uniform_filter", "maximum_filter", "minimum_filter", "block_reduce")
+Works = dict[str, list[Row]]
+
+
+def read(path: Path) -> Works:
+    works = defaultdict(list)
+    for work, case, ours, peer, theirs, note in list(csv.reader(path.read_text().splitlines()))[1:]:
+        works[work].append(Row(work, case, float(ours), peer, float(theirs), note))
+    return works
+
+
+def ratio(row: Row) -> float:
+    return row.theirs / row.ours
+
+
+def mean(rows: list[Row]) -> str:
+    return f"{statistics.geometric_mean(map(ratio, rows)):.2f}" if rows else ""
+
+
+def table(*rows: tuple[str, ...]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in (rows[0], ("---",) * len(rows[0]), *rows[1:]))
+
+
+def summary(works: Works, single: Works, of_filters: bool) -> str:
+    lines = []
+    for work, rows in works.items():
+        if work.startswith(FILTERS) == of_filters:
+            peers = {row.peer for row in rows}
+            against = peers.pop() if len(peers) == 1 and not rows[0].note else "the fastest"
+            lines.append(
+                (work, against, mean(rows), f"{min(map(ratio, rows)):.2f}", *[mean(single[work])] * (not of_filters))
+            )
+    return table(("work", "against", "mean, 2 threads", "worst", *["mean, 1 thread"] * (not of_filters)), *lines)
+
+
+def layer_pairs(works: Works) -> list[tuple[str, Row, Row]]:
+    return [
+        (group, *pair)
+        for group in GROUPS
+        for pair in zip(works[f"{group}, NCHW"], works[f"{group}, NHWC"], strict=True)
+    ]
+
+
+def layers(works: Works) -> str:
+    lines = [
+        (
+            group,
+            pair[0].case,
+            *(text for row in pair for text in (f"{row.ours * 1e3:.2f}", f"{ratio(row):.2f}", row.note)),
+        )
+        for group, *pair in layer_pairs(works)
+    ]
+    return table(("group", "layer", "NCHW ms", "ratio", "share of peak", "NHWC ms", "ratio", "share of peak"), *lines)
+
+
+def chart(works: Works) -> Figure:
+    pairs, figure = layer_pairs(works), Figure(figsize=(11, 4.2), layout="constrained")
+    axes = figure.subplots()
+    for side, layout in enumerate(("NCHW", "NHWC")):
+        axes.bar(
+            [i + 0.4 * side - 0.2 for i in range(len(pairs))],
+            [ratio(pair[1 + side]) for pair in pairs],
+            0.4,
+            label=layout,
+        )
+    for group in GROUPS:
+        places = [i for i, pair in enumerate(pairs) if pair[0] == group]
+        axes.text(statistics.mean(places), 1.01, group, ha="center", transform=axes.get_xaxis_transform())
+        axes.axvline(places[-1] + 0.5, color="0.8", linewidth=0.8)
+    axes.axhline(1, color="black", linewidth=0.8)
+    axes.set_xticks(range(len(pairs)), [pair[1].case for pair in pairs], rotation=90, fontsize=8)
+    axes.set(ylabel="fastest peer's time over ours", xlim=(-0.5, len(pairs) - 0.5))
+    axes.legend()
+    return figure
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks.report", description=__doc__)
+    parser.add_argument("two_threads", type=Path)
+    parser.add_argument("one_thread", type=Path)
+    works, single = map(read, vars(parser.parse_args()).values())
+    text = PAGE.read_text(encoding="utf-8")
+    parts = {"summary": summary(works, single, False), "filters": summary(works, single, True), "layers": layers(works)}
+    for name, part in parts.items():
+        text = re.sub(rf"(<!-- {name} -->\n).*?(<!-- end -->)", rf"\g<1>{part}\n\g<2>", text, flags=re.DOTALL)
+    PAGE.write_text(text, encoding="utf-8")
+    chart(works).savefig(PAGE.with_suffix(".png"), dpi=100)
+
+
+if __name__ == "__main__":
+    main()
