@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-ROUNDS = 3
+ROUNDS = 5
 TURN_SECONDS, LONG_TURN_SECONDS = 0.03, 0.15
 
 

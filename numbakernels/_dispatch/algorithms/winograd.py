@@ -137,7 +137,10 @@ def _transform_cycles(problem: Convolution, tile: Pair, panels: Panels) -> float
     per_point = 5 + (rows > 1) * rows / 4 + (columns > 1) * columns / 4
     cycles = cost.operations((inputs + 0.7 * outputs) * rows * columns * per_point) + 150 * (1 + panels.number)
     if not geometry.planar:
-        return cycles + cost.operations(outputs * tile[0] * tile[1] * cost.COPY)
+        gathered = tile[0] * tile[1] * (1 + bool(problem.group_in % element.lanes))  # borders, or every tile
+        return (
+            cycles + cost.operations((outputs * tile[0] * tile[1] + inputs * gathered / 2) * cost.COPY) + 4 * gathered
+        )
     across = min(ceil_div(geometry.width.out, tile[1]), _run_and_chunk(problem, tile)[0])
     gathering = cost.transposes(rows * inputs, element.lanes, across * tile[1] + columns - tile[1], element)
     return cycles + (gathering + cost.transposes(tile[0] * outputs, element.lanes, across * tile[1], element)) / across
