@@ -43,7 +43,7 @@ def _share_of_peak(layer: Layer, plan: nk.ConvPlan, x: np.ndarray, seconds: floa
     flops = 2 * weights * y.size / layer.k / np.prod(decision.tile or 1)
     size = int(x.nbytes + y.nbytes + 4 * weights)
     shares = [
-        amount / seconds / (probe.amount / one_turn(probe))
+        amount / seconds / (probe.amount / min(one_turn(probe) for _ in range(3)))
         for amount, probe in ((flops, peaks.flop_probe()), (size, peaks.byte_probe(size)))
     ]
     name = decision.algorithm + (" {}x{}".format(*decision.tile) if decision.tile else "")

@@ -59,6 +59,8 @@ def test_small_images_take_the_2x2_tile(size):
 def test_single_planes_take_winograd_only_by_force():
     x, taps = np.float32([[1, 1e8, 1, 1, 1, 1]]), np.ones((1, 3), np.float32)
     assert nk.conv2d(x, taps)[0, -1] == 3
+    assert "single planes" in decide(x, taps).rejected["winograd"]
+    assert "stride" in decide(x, taps, stride=2).rejected["winograd"]
     assert decide(x, taps, algorithm="winograd").algorithm == "winograd"
 
 

@@ -41,7 +41,7 @@ def test_scratch_stays_small_on_the_benchmark_layers(scratch_requests, channels_
 
 
 @pytest.mark.parametrize("algorithm", ["winograd", "direct", "im2col", "depthwise"])
-def test_scratch_does_not_grow_with_batch_or_height(algorithm, channels_last, scratch_requests, monkeypatch):
+def test_scratch_does_not_grow_with_batch_or_height(algorithm, channels_last, scratch_requests):
     groups = 16 if algorithm == "depthwise" else 1
     plan = nk.ConvPlan(
         np.ones((16, 16 // groups, 3, 3), "f4"),
@@ -51,6 +51,7 @@ def test_scratch_does_not_grow_with_batch_or_height(algorithm, channels_last, sc
         padding_mode="reflect",
         layout=layout_of(2, channels_last),
     )
+    sizes = []
     for batch, height in [(1, 960), (10, 960), (1, 9600)]:
         x = arrange(np.ones((batch, 16, height, 48), "f4"), channels_last)
         with nk.options(threads=1, winograd_tile=4):
@@ -59,8 +60,8 @@ def test_scratch_does_not_grow_with_batch_or_height(algorithm, channels_last, sc
             plan(x, out=out)
         assert tracemalloc.get_traced_memory()[1] < 1 << 20
         tracemalloc.stop()
-        scratch_requests[:] = [*scratch_requests[: (batch, height) != (1, 960)], scratch_requests[-1]]
-        assert scratch_requests[-1] <= 1.1 * scratch_requests[0]
+        sizes.append(scratch_requests[-1])
+    assert max(sizes) <= 1.1 * sizes[0]
 
 
 @linux

@@ -1,11 +1,11 @@
 """Asks every algorithm in a table about a problem, and picks the cheapest that accepts."""
 
-import functools
 import time
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from typing import Any, Protocol
 
+from .._runtime.lazy import lazy
 from .decision import Decision, Tile, UnsupportedError
 from .options import Options
 
@@ -20,7 +20,7 @@ class Candidate:
         self.cycles, self.build, self.tile = cycles, build, tile
         self.algorithm = ""
 
-    @functools.cached_property
+    @lazy
     def step(self) -> Any:
         return self.build()
 

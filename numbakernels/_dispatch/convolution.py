@@ -9,6 +9,7 @@ import numpy as np
 
 from .._kernels import window
 from .._runtime import memory
+from .._runtime.lazy import lazy
 from . import arguments, options
 from . import complex as complex_arrays
 from .algorithms import CONVOLUTION
@@ -140,7 +141,8 @@ def choose(table: Mapping[str, Algorithm], problem: Convolution, request: str, s
     allowed = request == "winograd" or (settings.winograd and problem.group_in > 1)
     choice = Choice(table, problem, request, settings._replace(winograd=allowed))
     if settings.winograd and not allowed:
-        choice.rejected["winograd"] = "is not used on single planes unless it is forced"
+        reason = table["winograd"].declines(problem, settings)
+        choice.rejected["winograd"] = reason or "is not used on single planes unless it is forced"
     return choice
 
 
@@ -151,7 +153,7 @@ class Route:
         self.problem, self.options = problem, settings
         self.choice = choose(CONVOLUTION, problem, request, settings)
 
-    @functools.cached_property
+    @lazy
     def plain_sum(self) -> Candidate:
         return next(candidate for candidate in self.choice.offers if candidate.algorithm != "winograd")
 

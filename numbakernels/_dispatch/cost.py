@@ -43,7 +43,7 @@ def product(rows: int, vectors: int, depth: int) -> float:
     """One call of `multiply`. A thin tile waits on its loads and on its few chains of sums."""
     tiles = ceil_div(rows, vector_path().tile_rows)
     height = rows / tiles
-    step = max(height * vectors, 1.15 * (height + vectors + 2), 5)
+    step = max(height * vectors, 1.1 * (height + vectors) + 0.5, 5)
     return operations(tiles * (depth * step + 2 * height * vectors)) + 30 * tiles
 
 

@@ -1,6 +1,5 @@
 """A kernel bound to its job, ready to run on arrays."""
 
-import functools
 import struct
 from collections.abc import Callable
 from typing import Any
@@ -12,6 +11,7 @@ from .._simd.job import JobType
 from .._simd.types import Element
 from . import memory, threads
 from .jit import entry_point
+from .lazy import lazy
 
 _CYCLES_PER_WORKER = 20_000  # less work than this does not pay for waking a thread
 _ARRAYS = struct.Struct("6Q")
@@ -32,7 +32,7 @@ class Task:
         self.useful_workers = max(1, min(items, int(cycles // _CYCLES_PER_WORKER)))
         self._slots = self.job_type.pack(fields)
 
-    @functools.cached_property
+    @lazy
     def address(self) -> int:
         return entry_point(self.kernel, self.job_type.element, **self.job_type.constants)
 

@@ -19,6 +19,7 @@ from numba.core.runtime import rtsys
 from .._simd.calls import call_address, fetch_and_add, table_at
 from . import memory
 from .jit import compile_once, kernel
+from .lazy import lazy
 
 MAX_THREADS = 1024
 # A launch's control block holds this header, each worker's counter on lines of its own, and the job.
@@ -96,7 +97,7 @@ class _Process:
         self.forked = forked
         self.pool = ThreadPoolExecutor(MAX_THREADS, "numbakernels")  # starts threads on demand
 
-    @functools.cached_property
+    @lazy
     def prange_is_safe(self) -> bool:
         """GNU OpenMP kills a forked child, and the workqueue layer aborts on concurrent launches."""
         if self.forked:

@@ -151,7 +151,7 @@ def _blocking(problem: Convolution, tile: Pair, panels: Panels, block: int) -> _
     points, panel_count = rows * columns, problem.groups * panels.number
     weights = panel_count * points * problem.group_in * panels.width * item
     held = points * block * (problem.group_in + panels.width) * item
-    arithmetic = tiles / block * panel_count * points * (cost.product(block, panels.vectors, problem.group_in) + 100)
+    arithmetic = tiles / block * panel_count * points * (cost.product(block, panels.vectors, problem.group_in) + 160)
     traffic = cost.streaming(ceil_div(tiles, block) * weights, weights + held)
     spilled = min(1, max(0, 2 * held / vector_path().l2_bytes - 1))
     spills = spilled * cost.streaming(tiles / block * held * (panel_count + problem.groups), held)
