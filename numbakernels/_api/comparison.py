@@ -77,7 +77,8 @@ class Comparison:
 
 def _forced(function: Any, algorithm: str, tile: Tile, *args: Any, **keywords: Any) -> Callable[[], np.ndarray]:
     if isinstance(function, ConvPlan):
-        call = partial(ConvPlan(**function._arguments | {"algorithm": algorithm}), *args, **keywords)
+        arguments: dict[str, Any] = function._arguments | {"algorithm": algorithm}
+        call = partial(ConvPlan(**arguments), *args, **keywords)
     else:
         call = partial(function, *args, **keywords | {"algorithm": algorithm})
 
