@@ -68,6 +68,7 @@ class Comparison:
         )
         errors.bar_label(errors.barh(labels, [row.error for row in self.rows], color=colours), fmt="%.1e", padding=3)
         times.invert_yaxis()
+        errors.set_xticks([])  # the bars carry their values
         for axes, label in ((times, "milliseconds"), (errors, "error, as a share of the largest output")):
             axes.set_xlabel(label)
             axes.margins(x=0.2)

@@ -19,7 +19,11 @@ def text_table(rows: list[tuple[str, ...]]) -> str:
 
 def html_table(rows: list[tuple[str, ...]]) -> str:
     def line(tag: str, row: tuple[str, ...]) -> str:
-        return "<tr>" + "".join(f'<{tag} style="text-align:left">{html.escape(text)}</{tag}>' for text in row) + "</tr>"
+        return (
+            "<tr>"
+            + "".join(f'<{tag} style="text-align:left;padding:2px 8px">{html.escape(text)}</{tag}>' for text in row)
+            + "</tr>"
+        )
 
     body = "".join(line("td", row) for row in rows[1:])
     return f"<table><thead>{line('th', rows[0])}</thead><tbody>{body}</tbody></table>"
