@@ -1,6 +1,7 @@
 """`python -m numbakernels info | warmup | bench`"""
 
 import argparse
+import os
 import sys
 
 from . import info
@@ -23,6 +24,8 @@ def _main() -> int:
         print("\n".join(f"{name}: {value}" for name, value in info().items()))
     except ValueError as error:
         parser.exit(2, f"{error}\n")
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     return 0
 
 
