@@ -141,6 +141,8 @@ def random_conv(rng, algorithm, dtype, rank=2, kernel=None):
         )
     if np.dtype(dtype).kind != "c":
         settings["activation"] = pick(rng, None, None, "relu", "relu6", (-1, 2))
+    if algorithm == "winograd" and kernel[-2:] == (7, 7) and settings.get("activation"):
+        settings["activation"] = "relu"  # two bounds would make it decline
     return x, weight, settings | {"bias": pick(rng, None, sample(rng, len(weight), dtype))}
 
 

@@ -129,6 +129,14 @@ def test_every_tile_on_offer_keeps_the_error_bound(kernel, channels, outputs, si
             check_conv(x, weight, {"padding": "same"}, False, "winograd", expected=expected)
 
 
+@pytest.mark.parametrize("kernel", [(3, 3), (5, 5), (7, 7), (1, 7)], ids=str)
+def test_the_error_bound_holds_under_a_clamping_activation(kernel):
+    rng = np.random.default_rng(0)
+    x, weight = sample(rng, (4, 16, 48, 48), "f4"), sample(rng, (64, 16, *kernel), "f4")
+    check_conv(x, weight, {"padding": "same", "activation": "relu6"}, False)
+    assert ("winograd" in nk.explain(nk.conv2d, x, weight, activation="relu6").rejected) == (kernel == (7, 7))
+
+
 @pytest.mark.parametrize("dtype", ["f4", "f8", "i2", "c8"])
 def test_random_transposed(dtype, channels_last, any_candidate):
     for rng in seeded(30, dtype, channels_last):

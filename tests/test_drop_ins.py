@@ -125,6 +125,15 @@ def test_known_values():
     assert ndimage.correlate(np.float32([[1, 1e8, 1, 1, 1, 1]] * 9), np.ones((3, 3)))[4, 4] == 9
 
 
+def test_a_footprint_gives_the_constant_the_inputs_c_type():
+    for x in (np.zeros(3, bool), np.zeros(3, np.int16)):
+        assert ndimage.maximum_filter(x, footprint=[1, 0, 1], output=float, mode="constant", cval=2.5).tolist() == [
+            2,
+            0,
+            2,
+        ]
+
+
 def test_output_may_be_the_input():
     x = sample(np.random.default_rng(0), (30, 40), "f8")
     expected = scipy.ndimage.convolve(x, np.eye(3))

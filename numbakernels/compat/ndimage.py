@@ -225,7 +225,7 @@ def _extreme(
         return _separable(reduction, x, result, size if cells is None else cells.shape, mode, cval, origin, axes)
     cells, border = _arguments.place_kernel("footprint", cells, x.ndim, axes, origin)
     # With a footprint, SciPy gives the constant the input's type before it compares.
-    fill = _arguments.Output(None, x).cast(np.array([float(cval)])).item()
+    fill = _arguments.Output(np.uint8 if x.dtype.kind == "b" else None, x).cast(np.array([float(cval)])).item()
     border = border._replace(mode=_arguments.mode_of(mode, " for non-separable footprints"), fill=fill)
     if not x.size:
         return result.deliver(x.copy())

@@ -74,7 +74,8 @@ def declines(problem: Convolution, options: Options) -> str | None:
     if (tile := _forced_tile(problem, options)) and tile not in TILES[_kernel(problem)]:
         return f"has the tiles {TILES[_kernel(problem)]} for this kernel, got winograd_tile={options.winograd_tile}"
     if not tiles_for(problem, options):
-        return f"would break the error bound with {problem.group_in} input channels per group"
+        cause = "an activation with two bounds" if _is_clamped(problem) else "this kernel"
+        return f"would break the error bound with {cause} and {problem.group_in} input channels per group"
     return _padding_fault(problem, options.winograd_padding)
 
 
@@ -88,11 +89,18 @@ def _is_small(problem: Convolution) -> bool:
     return problem.geometry.out_pixels * problem.geometry.out_channels < 1024
 
 
+def _is_clamped(problem: Convolution) -> bool:
+    """An activation with two bounds keeps the largest output small too."""
+    return problem.work.itemsize == 4 and all(map(math.isfinite, problem.bounds))
+
+
 def _depth_limit(problem: Convolution, tile: Pair) -> float:
     return 2048 if _amplifies(problem, tile) else 16384 if problem.work.itemsize == 4 else math.inf
 
 
 def _keeps_error_bound(problem: Convolution, tile: Pair) -> bool:
+    if _is_clamped(problem) and (_amplifies(problem, tile) or max(points_of(problem, tile)) > 8):
+        return False
     return problem.group_in <= _depth_limit(problem, tile) / (8 if _is_small(problem) else 1)
 
 
@@ -100,7 +108,9 @@ def _depth_block(problem: Convolution, tile: Pair) -> int:
     """Rounding errors grow with the length of a block's sum, and blocks average each other's out."""
     if not _amplifies(problem, tile):
         return _SLAB
-    return _SLAB // 4 if _is_small(problem) else _SLAB // 2 if problem.group_in <= _SLAB else _SLAB
+    if _is_small(problem):
+        return _SLAB // 4
+    return _SLAB // 2 if problem.group_in <= _SLAB else _SLAB
 
 
 def tiles_for(problem: Convolution, options: Options) -> list[Pair]:
