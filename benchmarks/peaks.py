@@ -1,5 +1,8 @@
 """The machine's measured limits, against which layers are judged."""
 
+import functools
+import timeit
+
 import numpy as np
 
 from numbakernels._runtime.task import Task
@@ -37,24 +40,21 @@ def _reading(job: Job, item: int, previous: int, scratch: Pointer) -> int:
     return 0
 
 
-class Probe:
-    """A call that does a known `amount` of work."""
-
-    def __init__(self, task: Task, x: np.ndarray, amount: int) -> None:
-        self._task, self._x, self.amount = task, x, amount
-
-    def __call__(self, threads: int | None = None) -> None:
-        self._task(threads, self._x, self._x)
+def _best_rate(task: Task, x: np.ndarray, amount: int) -> float:
+    """A limit is the best that the machine does, and noise only ever slows it."""
+    return amount / min(timeit.repeat(lambda: task(None, x, x), number=1, repeat=100))
 
 
-def flop_probe() -> Probe:
+@functools.cache
+def flops_per_second() -> float:
     element = Element.of(np.float32)
-    task = Task(_arithmetic, element, _ITEMS, 4096, 1e9)
-    return Probe(task, np.zeros(4096, np.float32), 2 * element.lanes * _CHAINS * _STEPS * _ITEMS)
+    flops = 2 * element.lanes * _CHAINS * _STEPS * _ITEMS
+    return _best_rate(Task(_arithmetic, element, _ITEMS, 4096, 1e9), np.zeros(4096, np.float32), flops)
 
 
-def byte_probe(size: int) -> Probe:
-    """Reads `size` bytes, from whichever cache they fit in."""
+@functools.cache
+def bytes_per_second(size: int) -> float:
+    """Of reading `size` bytes, from whichever cache they fit in."""
     items = max(2, size // 4 // _READ_ELEMENTS)
     x = np.ones(items * _READ_ELEMENTS, np.float32)
-    return Probe(Task(_reading, Element.of(np.float32), items, 4096, 1e9), x, x.nbytes)
+    return _best_rate(Task(_reading, Element.of(np.float32), items, 4096, 1e9), x, x.nbytes)

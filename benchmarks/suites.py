@@ -42,10 +42,7 @@ def _share_of_peak(layer: Layer, plan: nk.ConvPlan, x: np.ndarray, seconds: floa
     weights = layer.k * layer.c // layer.groups * points
     flops = 2 * weights * y.size / layer.k / np.prod(decision.tile or 1)
     size = int(x.nbytes + y.nbytes + 4 * weights)
-    shares = [
-        amount / seconds / (probe.amount / min(one_turn(probe) for _ in range(3)))
-        for amount, probe in ((flops, peaks.flop_probe()), (size, peaks.byte_probe(size)))
-    ]
+    shares = flops / seconds / peaks.flops_per_second(), size / seconds / peaks.bytes_per_second(size)
     name = decision.algorithm + (" {}x{}".format(*decision.tile) if decision.tile else "")
     return f"{name}: {max(shares):.0%} of {'FMA' if shares[0] >= shares[1] else 'memory'}"
 
