@@ -57,9 +57,10 @@ def main() -> None:
                 f" {row.peer:22} {row.note}",
                 flush=True,
             )
-    print(f"\n{'work':32} {'mean':>6} {'worst':>6}   (geometric mean; {args.threads} threads, {nk.info()['isa']})")
+    print(f"\n{'work':32} {'mean':>6} {'worst':>6}  within 10% ({args.threads} threads, {nk.info()['isa']})")
     for work, ratios in ratios_by_work(rows).items():
-        print(f"{work:32} {statistics.geometric_mean(ratios):6.2f} {min(ratios):6.2f}")
+        close = f"{sum(ratio >= 1 / 1.1 for ratio in ratios)} of {len(ratios)}"
+        print(f"{work:32} {statistics.geometric_mean(ratios):6.2f} {min(ratios):6.2f}  {close}")
     if args.csv:
         with args.csv.open("w", newline="") as file:
             csv.writer(file).writerows([Row._fields, *rows])

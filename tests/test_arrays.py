@@ -38,6 +38,25 @@ def test_any_number_of_batch_axes(operation, x):
     assert operation(x[:0].astype(np.float16)).dtype.kind == "f"
 
 
+@pytest.mark.parametrize("dtype", ["f4", "i1", "c8"])
+@pytest.mark.parametrize("layout", ["NCHW", "NHWC"])
+@pytest.mark.parametrize("size", [1, 3, 4])
+def test_empty_batch_on_every_path(size, layout, dtype):
+    x, weight = np.ones((0, 4, 4, 4), dtype), np.ones((4, 4, size, size), dtype)
+    columns = nk.im2col(x, size, layout=layout)
+    results = [
+        columns,
+        nk.col2im(columns, 4, size, layout=layout),
+        nk.conv2d(x, weight, layout=layout),
+        nk.conv2d(x, weight[:, :1], groups=4, layout=layout),
+        nk.conv2d(x, weight[0, 0], layout=layout),
+        nk.conv_transpose2d(x, weight, stride=2, layout=layout),
+        nk.avg_pool2d(x, size, layout=layout),
+        nk.adaptive_avg_pool2d(x, size, layout=layout),
+    ]
+    assert [len(result) for result in results] == [0] * len(results)
+
+
 def test_array_likes(operation, x, tmp_path):
     np.save(tmp_path / "x.npy", x)
     for given in (np.load(tmp_path / "x.npy", mmap_mode="r"), np.ma.array(x), memoryview(x)):

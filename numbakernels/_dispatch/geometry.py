@@ -109,10 +109,10 @@ class Geometry(NamedTuple):
 
     def merged(self) -> "Geometry":
         """Pointwise work as one long row."""
-        if not self.is_pointwise:
+        if not self.is_pointwise or not self.images:
             return self
-        images = self.images if self.planar else min(self.images, 1)
-        length = self.pixels // max(images, 1)
+        images = self.images if self.planar else 1
+        length = self.pixels // images
         return self._replace(images=images, depth=Axis(), height=Axis(), width=Axis(length, length))
 
     def bands(self, rows: int, columns: int) -> int:
