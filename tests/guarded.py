@@ -4,19 +4,22 @@ A stray access kills the process, so this runs as `python -m tests.guarded` unde
 """
 
 import ctypes
+import itertools
 import mmap
 import sys
 
 import numpy as np
 import pytest
 
+import numbakernels as nk
 from numbakernels._runtime import memory, threads
 from numbakernels._runtime.task import Task
 from numbakernels.compat import ndimage
 
 from . import reference
 from .conftest import draw_candidates
-from .support import assert_close, check_conv, pick, random_conv, random_pool, sample, seeded
+from .support import assert_close, check_conv, numbers, pick, random_conv, random_pool, sample, seeded
+from .test_conv import ALGORITHMS
 from .test_patches import check_adjoint, check_im2col
 from .test_pool import check_pool
 
@@ -25,13 +28,13 @@ libc.mprotect.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
 
 
 def fenced(array, at_end, writable):
-    """A copy between two unreadable pages, flush with one of them."""
+    """A copy flush with one of two unreadable fences. Each is wider than the array, so no stride steps over it."""
     room = -(-max(array.nbytes, 1) // mmap.PAGESIZE) * mmap.PAGESIZE
-    block = np.frombuffer(mmap.mmap(-1, room + 2 * mmap.PAGESIZE), np.uint8)
-    copy = np.ndarray(array.shape, array.dtype, block, mmap.PAGESIZE + (room - array.nbytes if at_end else 0))
+    block = np.frombuffer(mmap.mmap(-1, 5 * room), np.uint8)
+    copy = np.ndarray(array.shape, array.dtype, block, 2 * room + (room - array.nbytes if at_end else 0))
     copy[...] = array
     assert libc.mprotect(block.ctypes.data, block.size, 0) == 0
-    assert libc.mprotect(block.ctypes.data + mmap.PAGESIZE, room, mmap.PROT_READ | mmap.PROT_WRITE * writable) == 0
+    assert libc.mprotect(block.ctypes.data + 2 * room, room, mmap.PROT_READ | mmap.PROT_WRITE * writable) == 0
     return copy
 
 
@@ -63,7 +66,7 @@ def fence_every_task(monkeypatch, at_end, seen):
 
 def exercise(rng, last):
     same, dtype, rank = np.asarray, pick(rng, "f4", "f4", "f8"), pick(rng, 1, 2, 2, 2, 3)
-    for algorithm in ("winograd", "direct", "im2col", "depthwise"):
+    for algorithm in ALGORITHMS:
         check_conv(*random_conv(rng, algorithm, dtype, rank), last, algorithm)
     for kind in ("max", "avg", "rms"):
         x, settings, windows = random_pool(rng, pick(rng, dtype, "i1"), rank)
@@ -92,6 +95,19 @@ def exercise(rng, last):
     )
 
 
+def exercise_padding_on_every_axis(rng, rank, last):
+    """With whole vectors of channels and runs of tiles clear of the edges, so that kernels read the input where it lies."""
+    channels, kernel = 2 * nk.info()["lanes"], (1, 3, 3)[-rank:]
+    x, padding = sample(rng, (1, channels, *(2, 16, 200)[-rank:]), "f4"), [numbers(rng, 2, 1, 2) for _ in kernel]
+    for algorithm in ALGORITHMS:
+        groups = channels if algorithm == "depthwise" else 1
+        settings = {"padding": padding, "groups": groups, "padding_mode": pick(rng, *reference.PAD_MODES)}
+        check_conv(x, sample(rng, (channels, channels // groups, *kernel), "f4"), settings, last, algorithm)
+    settings = {"stride": (1,) * rank, "padding": padding, "dilation": (1,) * rank}
+    windows = reference.sliding_windows(x.shape[2:], (3,) * rank, **settings)
+    check_pool(rng, pick(rng, "max", "avg"), x, settings | {"kernel_size": 3}, windows, last, np.asarray)
+
+
 def main(at_end):
     seen = set()
     with pytest.MonkeyPatch.context() as monkeypatch:
@@ -99,6 +115,9 @@ def main(at_end):
         fence_every_task(monkeypatch, at_end, seen)
         for rng in seeded(80, at_end):
             exercise(rng, rng.random() < 0.5)
+        for rng in seeded(3, at_end):
+            for rank, last in itertools.product((1, 2, 3), (False, True)):
+                exercise_padding_on_every_axis(rng, rank, last)
     print(*seen)
 
 

@@ -21,6 +21,17 @@ WINOGRAD_TILES = {
 }  # fmt: skip
 
 
+def random_extents(rng, rank):
+    """The most cells for each axis. Kernels take other paths inside an image than at its edges, so at every
+    rank the last two axes can hold a whole Winograd tile between two others, and the last several vectors.
+    """
+    tiles = 3 * max(max(kernel) + max(tiles) - 1 for kernel, tiles in WINOGRAD_TILES.items())
+    vectors = 3 * nk.info()["lanes"]
+    if rank == 1:
+        return (pick(rng, tiles, 20 * vectors),)
+    return (5, *pick(rng, (9, 9), (tiles, tiles), (tiles, max(tiles, vectors))))[-rank:]
+
+
 def seeded(count, *salt):
     for seed in range(count * ROUNDS):
         yield np.random.default_rng([seed, *repr(salt).encode()])
@@ -99,7 +110,7 @@ def sum_scale(x, weight):
     return np.sqrt(weight[0].size) * rms[0] * rms[1]
 
 
-def random_windows(rng, rank, longest, kernel=None, plain=False):
+def random_windows(rng, rank, longest=None, kernel=None, plain=False):
     """Sizes, kernel and settings for which at least one window fits."""
     kernel = kernel or pick(
         rng, (1,) * rank, (3,) * rank, numbers(rng, rank, 1, 3), numbers(rng, rank, 1, 7 if rank < 3 else 4)
@@ -110,7 +121,7 @@ def random_windows(rng, rank, longest, kernel=None, plain=False):
     )
     explicit = tuple(numbers(rng, 2, 0, pick(rng, 1, 3, 9 if rank < 3 else 2)) for _ in range(rank))
     padding = pick(rng, explicit, explicit, explicit, "valid", "same", "same_lower", "full")
-    sizes = numbers(rng, rank, 1, longest)
+    sizes = [int(rng.integers(1, most + 1)) for most in ((longest,) * rank if longest else random_extents(rng, rank))]
     pads = reference.pairs(padding, sizes, kernel, stride, dilation)
     sizes = tuple(max(n, d * (k - 1) + 1 - sum(p)) for n, k, d, p in zip(sizes, kernel, dilation, pads, strict=True))
     return sizes, kernel, {"stride": stride, "padding": padding, "dilation": dilation}
@@ -120,9 +131,7 @@ def random_conv(rng, algorithm, dtype, rank=2, kernel=None):
     """`x`, `weight` and the other arguments."""
     if algorithm == "winograd" and kernel is None:
         kernel = pick(rng, (3,), (5,), (7,)) if rank == 1 else (1,) * (rank - 2) + pick(rng, (3, 3), *WINOGRAD_TILES)
-    sizes, kernel, settings = random_windows(
-        rng, rank, {1: 700, 2: pick(rng, 9, 40), 3: 7}[rank], kernel, algorithm == "winograd"
-    )
+    sizes, kernel, settings = random_windows(rng, rank, kernel=kernel, plain=algorithm == "winograd")
     if algorithm == "depthwise":
         groups, inputs, outputs = pick(rng, 1, 3, 16, int(rng.integers(1, 100))), 1, pick(rng, 1, 1, 1, 2, 5)
     else:
@@ -170,7 +179,7 @@ def check_conv(
 
 def random_pool(rng, dtype, rank=2):
     """`x`, the arguments, and the reference's windows."""
-    sizes, kernel, settings = random_windows(rng, rank, {1: 200, 2: pick(rng, 6, 24), 3: 6}[rank])
+    sizes, kernel, settings = random_windows(rng, rank)
     if rng.random() < 0.3:
         kernel, settings = (
             (pick(rng, 2, 3),) * rank,

@@ -76,6 +76,19 @@ def test_every_winograd_tile_with_padding_neither_same_nor_valid(kernel, tile, d
             check_conv(x, weight, {"padding": padding}, channels_last, "winograd", bound=FORCED_TILE_BOUND[dtype])
 
 
+@pytest.mark.parametrize("mode", reference.PAD_MODES)
+def test_winograd_reads_padded_planes_from_the_padding(mode, channels_last):
+    x, weight = np.ones((1, 16, 2, 14, 14), "f4"), np.ones((16, 16, 1, 3, 3), "f4")
+    x[:, :, 1] = 2
+    settings = {"padding": ((1, 1), (0, 0), (0, 0)), "padding_mode": mode}
+
+    def between_others(array):
+        return np.stack([array + 5, array, array + 5])[1]
+
+    y = restore(check_conv(x, weight, settings, channels_last, "winograd", between_others), channels_last)
+    assert y[0, 0, :, 3, 3].round().tolist() == (144 * np.pad([1, 2], 1, reference.PAD_MODES[mode])).tolist()
+
+
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_every_remainder_of_pixels_and_channels(algorithm, channels_last, any_candidate):
     rng = np.random.default_rng(0)

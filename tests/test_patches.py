@@ -19,7 +19,7 @@ def as_columns(patches, channels_last, bias_column=False):
 
 def random_patches(rng, dtype):
     rank = pick(rng, 1, 2, 2, 2, 3)
-    sizes, kernel, settings = random_windows(rng, rank, {1: 300, 2: 40, 3: 6}[rank])
+    sizes, kernel, settings = random_windows(rng, rank)
     if rng.random() < 0.4:  # the fast paths
         sizes = tuple(size + 2 for size in sizes)
         kernel = pick(rng, (1,) * rank, (3,) * rank, sizes if max(sizes) < 12 else (3,) * rank)

@@ -93,7 +93,8 @@ def _run_at(job: Winograd, tile: int, most: int) -> Box:
 
 @kernel
 def _readable_in_place(job: Winograd, box: Box) -> bool:
-    inside = box.top >= 0 and box.top + box.rows <= job.height.size
+    inside = 0 <= box.plane < job.depth.size
+    inside = inside and box.top >= 0 and box.top + box.rows <= job.height.size
     inside = inside and box.left >= 0 and box.left + box.columns <= job.width.size
     return inside and not job.planar and job.product_depth % lanes(job) == 0
 
