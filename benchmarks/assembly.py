@@ -16,13 +16,12 @@ import numpy as np
 from llvmlite import ir
 from numba.core.registry import cpu_target
 
-from numbakernels._kernels.product import Product
-from numbakernels._simd import cpu
-from numbakernels._simd.job import JobType, numba_type
-from numbakernels._simd.primitive import lowering
-from numbakernels._simd.product import multiply_tile
-from numbakernels._simd.shapes import Ahead, Indexed, Matrix, Sink
-from numbakernels._simd.types import Element
+from numbakernels._codegen import cpu
+from numbakernels._codegen.job import JobType, numba_type
+from numbakernels._codegen.primitive import lowering
+from numbakernels._codegen.types import Element
+from numbakernels._microkernels.matrix import Product, multiply_tile
+from numbakernels._microkernels.shapes import Ahead, Indexed, Matrix, Sink
 
 ARM, X86 = "aarch64-unknown-linux-gnu", "x86_64-unknown-linux-gnu"
 _AVX512 = frozenset({"avx2", "fma", "avx512f", "avx512bw", "avx512dq", "avx512vl"})

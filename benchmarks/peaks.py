@@ -5,12 +5,12 @@ import timeit
 
 import numpy as np
 
+from numbakernels._codegen.code import Code, Value
+from numbakernels._codegen.job import Job
+from numbakernels._codegen.primitive import primitive
+from numbakernels._codegen.types import Element, Pointer
+from numbakernels._codegen.vectors import lanes, load, store, zero
 from numbakernels._runtime.task import Task
-from numbakernels._simd.code import Code, Value
-from numbakernels._simd.job import Job
-from numbakernels._simd.primitive import primitive
-from numbakernels._simd.types import Element, Pointer
-from numbakernels._simd.vectors import lanes, load, store, zero
 
 _CHAINS, _STEPS, _ITEMS = 12, 50_000, 32
 _READ_ELEMENTS = 1 << 16

@@ -32,7 +32,7 @@ from ._api.pool import (
     rms_pool2d,
     rms_pool3d,
 )
-from ._dispatch.decision import Decision, UnsupportedError
+from ._lowering.decision import Decision, UnsupportedError
 
 __version__ = "0.1.0"
 __all__ = [

@@ -12,11 +12,11 @@ from numba.extending import overload as _overload
 from ._api import conv as _conv
 from ._api import patches as _patches
 from ._api import pool as _pool
-from ._nopython.conv import conv2d_for as _conv2d_for
-from ._nopython.geometry import ALLOCATING as _OPTIONS
-from ._nopython.windows import avg_pool2d_for as _avg_pool2d_for
-from ._nopython.windows import im2col_for as _im2col_for
-from ._nopython.windows import max_pool2d_for as _max_pool2d_for
+from ._backends.nopython.conv import conv2d_for as _conv2d_for
+from ._backends.nopython.geometry import ALLOCATING as _OPTIONS
+from ._backends.nopython.windows import avg_pool2d_for as _avg_pool2d_for
+from ._backends.nopython.windows import im2col_for as _im2col_for
+from ._backends.nopython.windows import max_pool2d_for as _max_pool2d_for
 
 __all__ = ["avg_pool2d", "conv2d", "im2col", "max_pool2d"]
 

@@ -15,11 +15,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ._algorithms.winograd.gufunc import sandwich as _sandwich
+from ._algorithms.winograd.matrices import generate as _generate
 from ._api.public import public as _public
-from ._dispatch import arguments as _arguments
-from ._dispatch import arrays as _arrays
-from ._kernels.tiles import sandwich as _sandwich
-from ._simd.matrices import generate as _generate
+from ._operations import arguments as _arguments
+from ._operations import arrays as _arrays
 
 __all__ = ["input_transform", "matrices", "output_transform", "weight_transform"]
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from numbakernels._dispatch import choice
+from numbakernels._lowering import choice
 from numbakernels._runtime import memory
 
 

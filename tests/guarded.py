@@ -17,11 +17,11 @@ from numbakernels._runtime.task import Task
 from numbakernels.compat import ndimage
 
 from . import reference
+from .api.test_conv import ALGORITHMS
+from .api.test_patches import check_adjoint, check_im2col
+from .api.test_pool import check_pool
 from .conftest import draw_candidates
 from .support import assert_close, check_conv, numbers, pick, random_conv, random_pool, sample, seeded
-from .test_conv import ALGORITHMS
-from .test_patches import check_adjoint, check_im2col
-from .test_pool import check_pool
 
 libc = ctypes.CDLL(None)
 libc.mprotect.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
@@ -96,7 +96,7 @@ def exercise(rng, last):
 
 
 def exercise_padding_on_every_axis(rng, rank, last):
-    """With whole vectors of channels and runs of tiles clear of the edges, so that kernels read the input where it lies."""
+    """Whole vectors of channels, and runs of tiles clear of the edges, make kernels read the input in place."""
     channels, kernel = 2 * nk.info()["lanes"], (1, 3, 3)[-rank:]
     x, padding = sample(rng, (1, channels, *(2, 16, 200)[-rank:]), "f4"), [numbers(rng, 2, 1, 2) for _ in kernel]
     for algorithm in ALGORITHMS:

@@ -5,15 +5,8 @@ import pytest
 
 from .support import ROOT
 
-LAYERS = [
-    "_simd",
-    "_runtime",
-    "_kernels",
-    "_dispatch",
-    "_cuda",
-    "_nopython",
-    "_api",
-]  # everything else lies above these
+# From the bottom. The public modules lie above these.
+LAYERS = ["_codegen", "_runtime", "_operations", "_microkernels", "_algorithms", "_lowering", "_backends", "_api"]
 SOURCES = sorted((ROOT / "numbakernels").rglob("*.py"))
 
 

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._dispatch.convolution import Settings
-from .._dispatch.filters import Filter, as_operand
-from .._dispatch.transposed import convolve_transposed
-from .backends import backend_for
+from .._backends import backend_for
+from .._lowering.convolution import Settings
+from .._lowering.filters import Filter, as_operand
+from .._lowering.transposed import convolve_transposed
 from .public import at_rank
 
 PerAxis = int | Sequence[int]

@@ -4,12 +4,13 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
-from .._dispatch import options as settings
-from .._dispatch.arguments import show
-from .._dispatch.choice import Explained, explaining
-from .._dispatch.decision import Decision
-from .._runtime import cache, threads
-from .._simd.cpu import detect, vector_path
+from .._codegen import cache
+from .._codegen.cpu import detect, vector_path
+from .._lowering.choice import Explained, explaining
+from .._lowering.decision import Decision
+from .._operations import options as settings
+from .._operations.arguments import show
+from .._runtime import threads
 from .public import public
 
 

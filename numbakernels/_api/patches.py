@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._dispatch import arguments
-from .._dispatch.pooling import Sliding
-from .backends import backend_for
+from .._backends import backend_for
+from .._lowering.pooling import Sliding
+from .._operations import arguments
 from .conv import Padding, PerAxis
 from .public import operation
 

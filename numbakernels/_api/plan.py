@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._dispatch import arguments
-from .._dispatch.convolution import Settings, check_groups
-from .._dispatch.filters import Filter, as_operand
-from .._dispatch.shortcuts import Shortcuts
-from .backends import backend_for
+from .._backends import backend_for
+from .._lowering.convolution import Settings, check_groups
+from .._lowering.filters import Filter, as_operand
+from .._lowering.shortcuts import Shortcuts
+from .._operations import arguments
 from .conv import Activation, Padding, PerAxis
 from .public import named_errors
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._dispatch.pooling import Sliding
-from .._dispatch.unpooling import unpool
-from .backends import backend_for
+from .._backends import backend_for
+from .._lowering.pooling import Sliding
+from .._lowering.unpooling import unpool
 from .conv import Padding, PerAxis
 from .public import at_rank
 

@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable
 from typing import Concatenate, ParamSpec, TypeVar
 
-from .._dispatch.arguments import layout_name
+from .._operations.arguments import layout_name
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .._dispatch.catalogue import Entry, entries_for
-from .._runtime import cache, threads
-from .._runtime.jit import compilations, entry_point
+from .._codegen import cache
+from .._codegen.jit import compilations, entry_point
+from .._lowering.catalogue import Entry, entries_for
+from .._runtime import threads
 
 DTYPES = (
     "float32",

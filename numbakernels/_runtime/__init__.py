@@ -1,1 +1,1 @@
-"""Compiles kernels, keeps them on disk, and runs them on threads."""
+"""Programs, and the threads and memory that run them."""

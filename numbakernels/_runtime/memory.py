@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._simd.cpu import LINE_BYTES
+from .._codegen.cpu import LINE_BYTES
 
 _ALIGN_FROM_BYTES = 8 << 10  # below this, finding the address costs more than split loads do
 _KEEP_BYTES_PER_WORKER = 32 << 20

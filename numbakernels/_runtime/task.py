@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from .._simd.cpu import LINE_BYTES
-from .._simd.job import JobType
-from .._simd.types import Element
+from .._codegen.cpu import LINE_BYTES
+from .._codegen.jit import entry_point
+from .._codegen.job import JobType
+from .._codegen.types import Element
 from . import memory, threads
-from .jit import entry_point
 from .lazy import lazy
 
 _CYCLES_PER_WORKER = 20_000  # less work than this does not pay for waking a thread

@@ -16,9 +16,9 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 
-from .._simd.calls import call_address, fetch_and_add, table_at
+from .._codegen.calls import call_address, fetch_and_add, table_at
+from .._codegen.jit import compile_once, kernel
 from . import memory
-from .jit import compile_once, kernel
 from .lazy import lazy
 
 MAX_THREADS = 1024

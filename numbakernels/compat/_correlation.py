@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .._dispatch import image_filters
-from .._dispatch.image_filters import Border
-from .._simd.stencil import MEAN
+from .._lowering import image_filters
+from .._lowering.image_filters import Border
+from .._microkernels.stencil import MEAN
 
 RealCorrelation = Callable[[np.ndarray, np.ndarray, float], np.ndarray]
 

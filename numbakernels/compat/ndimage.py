@@ -8,10 +8,10 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import ArrayLike
 
-from .._dispatch import image_filters as _filters
-from .._dispatch.arrays import FLOAT32 as _FLOAT32
-from .._dispatch.arrays import FLOAT64 as _FLOAT64
-from .._simd import stencil as _stencil
+from .._lowering import image_filters as _filters
+from .._microkernels import stencil as _stencil
+from .._operations.arrays import FLOAT32 as _FLOAT32
+from .._operations.arrays import FLOAT64 as _FLOAT64
 from . import _correlation
 from . import _ndimage_arguments as _arguments
 

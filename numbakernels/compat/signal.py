@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._dispatch import arrays as _arrays
-from .._dispatch import image_filters as _filters
+from .._lowering import image_filters as _filters
+from .._operations import arrays as _arrays
 from ._correlation import by_parts as _by_parts
 
 __all__ = ["convolve2d", "correlate2d"]

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from .._dispatch import arrays as _arrays
-from .._dispatch.arguments import layout_name as _layout_name
-from .._dispatch.pooling import pool as _pool
+from .._lowering.pooling import pool as _pool
+from .._operations import arrays as _arrays
+from .._operations.arguments import layout_name as _layout_name
 
 __all__ = ["block_reduce"]
 

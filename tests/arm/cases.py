@@ -8,9 +8,9 @@ import pytest
 import numbakernels as nk
 
 from .. import reference
+from ..api.test_patches import check_adjoint, check_im2col
+from ..api.test_pool import check_pool
 from ..support import check_conv, numbers, pick, sample, seeded
-from ..test_patches import check_adjoint, check_im2col
-from ..test_pool import check_pool
 
 
 def test_lanes_are_as_asked():

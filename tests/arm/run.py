@@ -7,7 +7,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from numbakernels._simd.cpu import detect
+from numbakernels._codegen.cpu import detect
 
 ROOT = Path(__file__).parents[2]
 EMULATOR = Path(os.environ.get("ARM_EMULATOR", ROOT / ".arm")).absolute()

@@ -10,9 +10,10 @@ import numpy as np
 import pytest
 
 import numbakernels as nk
-from numbakernels._cuda import calls
+from numbakernels._backends.cuda import calls
 
 from .. import reference
+from ..api.test_patches import as_columns
 from ..support import (
     WINOGRAD_TILES,
     arrange,
@@ -25,7 +26,6 @@ from ..support import (
     seeded,
     sum_scale,
 )
-from ..test_patches import as_columns
 
 SIMULATED = numba.config.ENABLE_CUDASIM
 SIDE, CHANNELS, CASES = (6, 3, 6) if SIMULATED else (40, 70, 2)

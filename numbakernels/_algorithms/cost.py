@@ -1,0 +1,67 @@
+"""The model of time: cycles of one core, from vector operations and bytes moved.
+
+It ranks algorithms, and never sees the thread count, so that results do not depend on it.
+"""
+
+from .._codegen.cpu import vector_path
+from .._codegen.types import Element
+from .._operations.geometry import ceil_div
+
+SCRATCH_LIMIT_BYTES = 32 << 20
+L1_BYTES = 32 << 10
+SHARED_CACHE_BYTES = 14 << 20
+# Bytes a cycle that one core streams.
+_SHARED_CACHE_RATE, _MEMORY_RATE = 12, 4
+# In vector operations.
+COPY, TRANSPOSE, ROW_START = 4, 10, 24
+
+
+def operations(count: float) -> float:
+    """Cores differ less in bytes of arithmetic per cycle than in the width of their vectors."""
+    return count * max(vector_path().vector_bytes, 32) / 64
+
+
+def streaming(size: float, footprint: float) -> float:
+    """Reading `size` bytes from a working set of `footprint` bytes."""
+    if footprint <= vector_path().l2_bytes // 2:
+        return 0
+    missed = max(0, 1 - SHARED_CACHE_BYTES / footprint)
+    return size * ((1 - missed) / _SHARED_CACHE_RATE + missed / _MEMORY_RATE)
+
+
+def overlapped(arithmetic: float, memory: float) -> float:
+    """Prefetching hides most of the smaller of the two."""
+    return max(arithmetic, memory) + 0.4 * min(arithmetic, memory)
+
+
+def imbalance(items: int) -> float:
+    """Few items share out unevenly. This is the loss on two threads, which more threads only raise."""
+    return (items + items % 2) / max(items, 1)
+
+
+def product(rows: int, vectors: int, depth: int) -> float:
+    """One call of `multiply`. A thin tile waits on its loads and on its few chains of sums."""
+    tiles = ceil_div(rows, vector_path().tile_rows)
+    height = rows / tiles
+    step = max(height * vectors, 1.1 * (height + vectors) + 0.5, 5)
+    return operations(tiles * (depth * step + 2 * height * vectors)) + 30 * tiles
+
+
+def runs(count: float, length: int, element: Element, per_vector: float = COPY) -> float:
+    """Copying `count` runs of `length` elements."""
+    return count * (operations(ceil_div(length, element.lanes) * per_vector) + ROW_START / 4)
+
+
+def strided_runs(count: float, length: int, step: int, element: Element) -> float:
+    return runs(count, length, element, COPY * step) if step <= 2 else count * (1.5 * length + ROW_START)
+
+
+def transposes(count: float, rows: int, columns: int, element: Element) -> float:
+    side = element.block
+    return count * (operations(ceil_div(rows, side) * ceil_div(columns, side) * side * TRANSPOSE) + ROW_START)
+
+
+def beyond_scratch(size: int) -> str | None:
+    if size <= SCRATCH_LIMIT_BYTES:
+        return None
+    return f"needs a window that fits in {SCRATCH_LIMIT_BYTES >> 20} MiB of scratch, got {size >> 20} MiB"

@@ -1,0 +1,1 @@
+"""Image filters for the drop-ins."""

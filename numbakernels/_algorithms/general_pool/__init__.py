@@ -1,0 +1,1 @@
+"""Pooling one window at a time."""

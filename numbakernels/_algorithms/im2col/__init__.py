@@ -1,0 +1,1 @@
+"""Convolution by blocked im2col."""

@@ -1,0 +1,1 @@
+"""Weights packed for the matrix product, which the dense convolutions share."""

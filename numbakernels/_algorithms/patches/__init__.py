@@ -1,0 +1,1 @@
+"""The public im2col and col2im."""

@@ -1,0 +1,1 @@
+"""Windows that stay within a channel, which depthwise convolution and pooling share."""

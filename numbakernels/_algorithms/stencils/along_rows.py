@@ -1,0 +1,90 @@
+"""Depthwise convolution, narrow groups and pooling on planes, with adjacent pixels in the lanes.
+
+A stride along the row splits the columns into phases, which are gathered apart, so that every cell
+of the window is a plain vector load. The second half of `offsets` locates each line's weights.
+"""
+
+from ..._codegen.jit import kernel, leaf
+from ..._codegen.types import Pointer
+from ..._codegen.vectors import as_work, lanes
+from ..._microkernels.gather import gather_planes
+from ..._microkernels.shapes import Matrix
+from ..._microkernels.stencil import NEIGHBOURS, Outlet, reduce_rows
+from ..._microkernels.window import Box, Strip, box_under, locate_chunk, offset_of
+from ..._operations.geometry import Axis, Span, extent
+from .kernel import KnownStencil, Stencil, advanced, count_cells, tile_size
+
+
+class AlongRows(Stencil):
+    group_channels: int
+    strip_plane: int
+    strip_at: int  # in scratch, after the divisors
+    reduce_plane: int
+
+
+@kernel
+def phases(axis: Axis) -> int:
+    return min(axis.stride, extent(axis, 1))
+
+
+@kernel
+def halo(axis: Axis) -> int:
+    """How far a window reaches within a phase."""
+    return (extent(axis, 1) - 1) // axis.stride
+
+
+@leaf
+def reduce_plane(job: KnownStencil, strip: Pointer, rows: int, columns: int, weights: Pointer, outlet: Outlet) -> int:
+    """A lone row has no neighbours above or below, so its own next vectors stand in for them."""
+    step, run = job.height.stride * job.strip_row, NEIGHBOURS * lanes(job)
+    stand_ins = columns // run * run if rows == 1 and not job.known_taps and not job.averages else 0
+    row = column = 0
+    while row < rows and column < columns:
+        here = advanced(job, outlet, row * outlet.stride + column, 0, row)
+        source, count, width = Matrix(strip + (row * step + column), step), tile_size(rows - row), columns - column
+        if column < stand_ins:
+            source, count, width = Matrix(source.data, lanes(job)), NEIGHBOURS, lanes(job)
+            here = Outlet(
+                here.data, lanes(job), 1, here.channel, here.offset, here.divisors, here.factors, here.upcoming
+            )
+            column += run
+        else:
+            row += count
+        reduce_rows(job, source, count, width, weights, here)
+    return 0
+
+
+@kernel
+def _gather_phases(job: AlongRows, band: Box, channels: Span, strip: Pointer) -> None:
+    for tap in range(job.depth.kernel):
+        under = box_under(job, band, tap)
+        for phase in range(phases(job.width)):
+            box = Box(
+                under.image, under.plane, under.top, under.left + phase, under.rows, band.columns + halo(job.width)
+            )
+            gather_planes(job, box, 1, job.width.stride, channels, Strip(strip, job.strip_row, job.strip_plane))
+            strip = strip + job.chunk * job.strip_plane
+
+
+def along_rows(job: AlongRows, item: int, previous: int, scratch: Pointer) -> int:
+    """An item is one chunk of whole groups of one band."""
+    band, channels = locate_chunk(job, item, job.chunk)
+    factors, strip = as_work(scratch), scratch + job.strip_at
+    _gather_phases(job, band, channels, strip)
+    if job.averages:
+        count_cells(job, band, factors + job.band_rows, factors)
+    channel = channels.first // job.group_channels * job.multiplier
+    for first in range(0, channels.count, job.group_channels):
+        upcoming = job.x + (offset_of(job.source, box_under(job, band, 0), channels.first + first) + job.source_lead)
+        for _ in range(job.multiplier):
+            offset, weights = (
+                offset_of(job.result, band, channel),
+                job.weights + channel * job.lines * job.height.kernel,
+            )
+            outlet = Outlet(
+                job.y + offset, job.result.row, 1, channel, offset, factors + job.band_rows, factors, upcoming
+            )
+            reduce_plane(job, strip + first * job.strip_plane, band.rows, band.columns, weights, outlet)
+            channel += 1
+            upcoming = upcoming + (job.source.channel if job.group_channels > 1 else 0)
+    return 0

@@ -1,0 +1,68 @@
+"""What depthwise convolution and pooling share: windows that reduce within a channel."""
+
+from ..._codegen.jit import kernel
+from ..._codegen.types import Constant, Table, Work
+from ..._microkernels.stencil import NEIGHBOURS, Outlet
+from ..._microkernels.window import Box, Window
+from ..._operations.geometry import Axis, cell, steps_within
+
+
+class Averaging(Window):
+    count_padding: int
+    divisor: int  # 0 unless it is overridden
+
+
+class Stencil(Averaging):
+    averages: int
+    multiplier: int  # output channels per group
+    chunk: int  # channels in an item
+    lines: int  # in a window
+    offsets: Table
+    strip_row: int
+    area: int  # input cells per output, or 0 to prefetch nothing
+    source_lead: int  # how far ahead to prefetch
+    result_lead: int
+
+
+class KnownStencil(Stencil):
+    reduction: Constant
+    known_taps: Constant  # in a line, or 0
+    known_stride: Constant
+
+
+@kernel
+def counted_cells(job: Averaging, axis: Axis, output: int) -> int:
+    """A window's share in the divisor. Overhang beyond the padding never counts."""
+    start, size = cell(axis, output, 0), axis.size
+    if job.count_padding:
+        start, size = start + axis.before, axis.before + size + axis.after
+    return steps_within(start, axis.dilation, axis.kernel, size).count
+
+
+@kernel
+def count_cells(job: Averaging, band: Box, columns: Work, rows: Work) -> None:
+    """A window's divisor is its column's count times its row's."""
+    for j in range(band.columns):
+        columns[j] = job.divisor if job.divisor else counted_cells(job, job.width, band.left + j)
+    planes = counted_cells(job, job.depth, band.plane)
+    for i in range(band.rows):
+        rows[i] = 1 if job.divisor else planes * counted_cells(job, job.height, band.top + i)
+
+
+@kernel
+def tile_size(remaining: int) -> int:
+    return NEIGHBOURS if remaining >= NEIGHBOURS else 4 if remaining >= 4 else 2 if remaining >= 2 else 1
+
+
+@kernel
+def advanced(job: Stencil, outlet: Outlet, elements: int, columns: int, rows: int) -> Outlet:
+    return Outlet(
+        outlet.data + elements,
+        outlet.stride,
+        outlet.finish,
+        outlet.channel,
+        outlet.offset + elements,
+        outlet.divisors + columns,
+        outlet.factors + rows,
+        outlet.upcoming + elements * job.area,
+    )

@@ -1,0 +1,216 @@
+"""Sizes and costs of the two kernels that depthwise convolution and vector pooling share."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._codegen.cpu import LINE_BYTES
+from ..._codegen.jit import entry_point
+from ..._codegen.types import Element
+from ..._microkernels.stencil import MEAN, NEIGHBOURS, WEIGHTED
+from ..._operations.geometry import Axis, Geometry, ceil_div, even_share, extent, round_up, skewed
+from ..._runtime.task import Task
+from .. import cost
+from ..panels.plan import lattice
+from . import across_channels as channel_kernels
+from . import along_rows as row_kernels
+from .along_rows import halo, phases
+
+_TABLE_ENTRIES = 1024
+_STRIP_BYTES = 24 << 10
+_ITEMS_WANTED = 8
+_WIDEST_BAND = 1024
+
+
+def known_windows(element: Element, reduction: int) -> tuple[tuple[int, int], ...]:
+    """The (taps, stride) pairs that get a loop of their own, in which neighbours share loads."""
+    if reduction == WEIGHTED:
+        return ((3, 1), (3, 2), (5, 1), (5, 2), (7, 1)) if element.work.kind == "f" else ()
+    return ((3, 1), (3, 2)) if element.work.kind == "f" or element.work.itemsize == 1 else ()
+
+
+def stencil_constants(reduction: int, known: tuple[int, int] | None = None) -> dict[str, int]:
+    taps, stride = known or (0, 0)
+    return {"reduction": reduction, "known_taps": taps, "known_stride": stride}
+
+
+class Stencil(NamedTuple):
+    geometry: Geometry
+    element: Element
+    reduction: int
+    fields: dict[str, Any]  # the padding's value, and the activation or the rule for divisors
+    group_channels: int = 1
+
+    @property
+    def multiplier(self) -> int:
+        return self.geometry.out_channels * self.group_channels // self.geometry.channels
+
+    def task(
+        self, kernel: Callable[..., int], items: int, scratch: int, cycles: float, band: tuple[int, int], **fields: Any
+    ) -> Task:
+        shared = {"count_padding": 0, "divisor": 0, "averages": self.reduction == MEAN}
+        fields = (
+            self.geometry.fields(self.element.work, band, multiplier=self.multiplier, **fields) | shared | self.fields
+        )
+        cycles += cost.streaming(self.footprint, self.footprint)  # alike for both kernels, but it calls for threads
+        return Task(kernel, self.element, items, scratch * self.element.stored.itemsize, cycles, **fields)
+
+    def known(self, axis: Axis) -> tuple[int, int] | None:
+        window = axis.kernel, axis.stride
+        return window if axis.dilation == 1 and window in known_windows(self.element, self.reduction) else None
+
+    @property
+    def area(self) -> int:
+        """Of input per output, or 0 where prefetching does not pay: it takes arrays that strain the shared cache."""
+        area = self.geometry.height.stride * self.geometry.width.stride
+        return area if area <= 4 and self.footprint > cost.SHARED_CACHE_BYTES // 2 else 0
+
+    @property
+    def footprint(self) -> int:
+        geometry = self.geometry
+        cells = geometry.pixels * geometry.channels + geometry.out_pixels * geometry.out_channels
+        return cells * self.element.stored.itemsize
+
+    def room(self, count: int, dtype: Any) -> int:
+        """The stored elements, in whole cache lines, that hold `count` values of another type."""
+        return round_up(count * np.dtype(dtype).itemsize, LINE_BYTES) // self.element.stored.itemsize
+
+
+class Offer(NamedTuple):
+    cycles: float
+    scratch_bytes: int
+    build: Callable[[], Task]
+
+
+def _rows_that_fit(stencil: Stencil, input_rows: int) -> int:
+    """Output rows in a band: a few at least, or the rows that bands share would dominate."""
+    height = stencil.geometry.height
+    least = min(2 * (extent(height, 1) - 1) // height.stride, 16)
+    return even_share(height.out, max((input_rows - extent(height, 1)) // height.stride + 1, least))
+
+
+def weight_pitch(geometry: Geometry, element: Element) -> int:
+    return round_up(geometry.out_channels, element.lanes) + element.lanes
+
+
+def across_channels(stencil: Stencil) -> Offer:
+    geometry, element, lanes = stencil.geometry, stencil.element, stencil.element.lanes
+    depth, height, width = geometry.axes
+    in_place = not geometry.planar and stencil.multiplier == 1 and geometry.channels >= lanes
+    columns = even_share(width.out, 256)
+    table_columns = extent(width, columns)
+    band = _rows_that_fit(stencil, (_TABLE_ENTRIES if in_place else _TABLE_ENTRIES // 3) // table_columns), columns
+    if in_place:  # bands share nothing but addresses, so they can be as low as the threads may need
+        band = even_share(height.out, min(band[0], geometry.images * height.out // _ITEMS_WANTED)), columns
+    table_rows = extent(height, band[0])
+    entries, vectors = depth.kernel * table_rows * table_columns, ceil_div(geometry.out_channels, lanes)
+    # A chunk's weights, and the pixels under one register tile, stay in the nearest cache.
+    busy_vectors = depth.kernel * height.kernel * (2 * width.kernel + 8 * width.stride)
+    chunk = lanes * (even_share(vectors, 4 * cost.L1_BYTES // (busy_vectors * LINE_BYTES)) if in_place else 1)
+    known = stencil.known(width)
+    divisors_at = stencil.room(entries, np.int64)
+    strip_at = divisors_at + stencil.room(sum(band), element.work)
+    pitch = chunk if geometry.planar or stencil.multiplier > 1 else min(chunk, geometry.channels)
+    sums_at = strip_at + (geometry.channels if in_place else entries * chunk)
+    scratch, bands = sums_at + band[0] * columns * chunk, geometry.bands(*band)
+
+    per_vector = geometry.taps * (1.1 if known else 1.8) + 4
+    cycles = cost.operations(geometry.out_pixels * vectors * per_vector) + bands * entries * 3
+    cycles += geometry.out_pixels / columns * ceil_div(vectors * lanes, chunk) * 60
+    if geometry.planar:
+        cycles += cost.transposes(bands * vectors * depth.kernel * table_rows, lanes, table_columns, element)
+        cycles += cost.transposes(bands * vectors, lanes, band[0] * columns, element)
+    elif not in_place:
+        cycles += cost.runs((bands * entries + geometry.out_pixels) * vectors, lanes, element) / 2
+    cycles += bands * entries * geometry.out_channels * (stencil.multiplier > 1)
+
+    def build() -> Task:
+        return stencil.task(
+            channel_kernels.across_channels,
+            bands * ceil_div(geometry.out_channels, chunk),
+            scratch,
+            cycles,
+            band,
+            chunk=chunk,
+            offsets=lattice(
+                (depth.kernel, table_rows * table_columns), (height.kernel, height.dilation * table_columns)
+            ),
+            lines=depth.kernel * height.kernel,
+            strip_row=table_columns,
+            area=stencil.area * in_place,
+            source_lead=extent(height, 1) * geometry.source.row,
+            result_lead=width.out * geometry.out_channels,
+            in_place=in_place,
+            pitch=pitch,
+            weight_pitch=weight_pitch(geometry, element),
+            divisors_at=divisors_at,
+            strip_at=strip_at,
+            sums_at=sums_at,
+            reduce_row=entry_point(channel_kernels.reduce_row, element, **stencil_constants(stencil.reduction, known)),
+        )
+
+    return Offer(cycles, scratch * element.stored.itemsize, build)
+
+
+def _line_offsets(stencil: Stencil, plane: int, chunk: int) -> np.ndarray:
+    """Where each column of the window starts in the strip, and then where in OIHW weights."""
+    depth, height, width = stencil.geometry.axes
+    across, phase = np.divmod(lattice((width.kernel, width.dilation)), width.stride)
+    planes = lattice((stencil.group_channels, plane), (depth.kernel, phases(width) * chunk * plane))
+    weights = lattice((planes.size, height.kernel * width.kernel), (width.kernel, 1))
+    return np.concatenate([np.add.outer(planes, phase * chunk * plane + across).ravel(), weights])
+
+
+def along_rows(stencil: Stencil) -> Offer:
+    geometry, element, lanes = stencil.geometry, stencil.element, stencil.element.lanes
+    depth, height, width = geometry.axes
+    columns = round_up(even_share(width.out, _WIDEST_BAND), lanes) if width.out > _WIDEST_BAND else width.out
+    copies, row = depth.kernel * phases(width), skewed(columns + halo(width), lanes)
+    budget = _STRIP_BYTES // element.stored.itemsize // (copies * stencil.group_channels)
+    band = min(round_up(_rows_that_fit(stencil, budget // row), NEIGHBOURS), height.out), columns
+    rows, known = extent(height, band[0]), stencil.known(height)
+    plane = rows * row
+    chunk = stencil.group_channels * even_share(geometry.channels // stencil.group_channels, budget // plane)
+    strip_at = stencil.room(sum(band) + lanes, element.work)
+    scratch, bands = strip_at + copies * chunk * plane + lanes, geometry.bands(*band)
+    items, lines = bands * ceil_div(geometry.channels, chunk), stencil.group_channels * depth.kernel * width.kernel
+
+    vectors = geometry.out_pixels / columns * geometry.out_channels * ceil_div(columns, lanes)
+    cycles = cost.operations(vectors * (lines * height.kernel * (1.2 if known else 2) + 5))
+    cycles += cost.strided_runs(bands * geometry.channels * copies * rows, columns + halo(width), width.stride, element)
+    cycles += bands * geometry.out_channels * (40 + 30 * ceil_div(band[0], NEIGHBOURS)) + items * (100 + 60 * copies)
+
+    def build() -> Task:
+        return stencil.task(
+            row_kernels.along_rows,
+            items,
+            scratch,
+            cycles,
+            band,
+            chunk=chunk,
+            lines=lines,
+            offsets=_line_offsets(stencil, plane, chunk),
+            strip_row=row,
+            area=stencil.area,
+            source_lead=rows * width.size if band[0] < height.out else chunk * geometry.source.channel,
+            result_lead=NEIGHBOURS * (width.out if band[0] > 1 else lanes),
+            group_channels=stencil.group_channels,
+            strip_plane=plane,
+            strip_at=strip_at,
+            reduce_plane=entry_point(row_kernels.reduce_plane, element, **stencil_constants(stencil.reduction, known)),
+        )
+
+    return Offer(cycles, scratch * element.stored.itemsize, build)
+
+
+def offers(stencil: Stencil) -> list[Offer]:
+    return [across_channels(stencil), *([along_rows(stencil)] if stencil.geometry.planar else [])]
+
+
+def affordable(offer: Offer) -> bool:
+    return offer.scratch_bytes <= cost.SCRATCH_LIMIT_BYTES
+
+
+def declines(stencil: Stencil) -> str | None:
+    return cost.beyond_scratch(min(offer.scratch_bytes for offer in offers(stencil)))

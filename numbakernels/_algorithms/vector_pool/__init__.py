@@ -1,0 +1,1 @@
+"""Pooling in vectors."""

@@ -1,0 +1,49 @@
+"""Vector pooling that needs no planning: each tap's copy of a band is folded into the result in turn."""
+
+from ..._codegen.jit import kernel
+from ..._codegen.types import Constant, Pointer
+from ..._codegen.vectors import lanes, load, store
+from ..._microkernels.gather import gather_pixels, gather_planes
+from ..._microkernels.stencil import MEAN, fold
+from ..._microkernels.window import Box, Strip, locate_chunk, offset_of
+from ..._operations.geometry import cell
+from ..general_pool.kernel import Pool, Region, cells_of, divisor_of
+
+
+class TapPool(Pool):
+    reduction: Constant
+
+
+@kernel
+def _divide(job: TapPool, band: Box, channels: int, y: Pointer) -> None:
+    planes = cells_of(job, job.depth, 0)
+    for i in range(band.rows):
+        rows = cells_of(job, job.height, band.top + i)
+        for j in range(band.columns):
+            divisor = divisor_of(job, Region(planes, rows, cells_of(job, job.width, band.left + j)))
+            for channel in range(channels):
+                y[(i * band.columns + j) * channels + channel] /= divisor
+
+
+@kernel
+def pool_by_taps(job: TapPool, item: int, previous: int, scratch: Pointer) -> int:
+    """An item is a run of the result: a band of one plane, or of whole pixels."""
+    band, channels = locate_chunk(job, item, job.chunk)
+    y, count = job.y + offset_of(job.result, band, channels.first), band.rows * band.columns * channels.count
+    strip = Strip(scratch, band.columns * channels.count, channels.count)
+    for tap in range(job.height.kernel * job.width.kernel):
+        top, left = (
+            cell(job.height, band.top, tap // job.width.kernel),
+            cell(job.width, band.left, tap % job.width.kernel),
+        )
+        box = Box(band.image, 0, top, left, band.rows, band.columns)
+        if job.planar:
+            gather_planes(job, box, job.height.stride, job.width.stride, channels, strip)
+        else:
+            gather_pixels(job, box, job.height.stride, job.width.stride, channels, strip)
+        for i in range(0, count, lanes(job)):
+            value = load(scratch + i, count - i)
+            store(y + i, fold(job, load(y + i, count - i), value) if tap else value, count - i)
+    if job.reduction == MEAN:
+        _divide(job, band, channels.count, y)
+    return 0

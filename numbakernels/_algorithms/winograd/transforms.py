@@ -1,0 +1,97 @@
+"""Winograd's three transforms on a tile of vectors, unrolled from the generated matrices."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from ..._codegen.code import Code, Value
+from ..._codegen.job import JobReader
+from ..._codegen.primitive import primitive
+from ..._codegen.vectors import vector_for
+from ..._microkernels.shapes import Grid
+from .matrices import generate
+
+Product = Callable[[Code, np.ndarray, list[Value]], list[Value]]
+
+
+def _combination(code: Code, factors: Sequence, values: Sequence[Value]) -> Value:
+    """Starts from a factor of 1 where there is one, which saves a multiplication."""
+    terms = sorted(((f, value) for f, value in zip(factors, values, strict=True) if f), key=lambda term: term[0] != 1)
+    (factor, total), *rest = terms
+    if factor != 1:
+        total = code.multiply(code.constant(float(factor)), total)
+    for factor, value in rest:
+        if abs(factor) == 1:
+            total = (code.add if factor > 0 else code.subtract)(total, value)
+        else:
+            total = code.fma(code.constant(float(factor)), value, total)
+    return total
+
+
+def _to_points(code: Code, matrix: np.ndarray, values: list[Value]) -> list[Value]:
+    """The rows of +p and -p are the sum and difference of the same two halves."""
+    results = [_combination(code, matrix[0], values)]
+    for plus, minus in zip(matrix[1:-1:2], matrix[2:-1:2], strict=True):
+        even, odd = (plus + minus) / 2, (plus - minus) / 2
+        scale = next(factor for factor in odd[::-1] if factor)
+        halves = _combination(code, even, values), _combination(code, odd / scale, values)
+        results += [_combination(code, (1, sign * scale), halves) for sign in (1, -1)]
+    return [*results, _combination(code, matrix[-1], values)]
+
+
+def _from_points(code: Code, matrix: np.ndarray, values: list[Value]) -> list[Value]:
+    """Even rows need only the sums of the values at +p and -p, and odd rows their differences."""
+    pairs = list(zip(values[1:-1:2], values[2:-1:2], strict=True))
+    folded = [[values[0], *(join(*pair) for pair in pairs), values[-1]] for join in (code.add, code.subtract)]
+    return [_combination(code, [row[0], *row[1:-1:2], row[-1]], folded[i % 2]) for i, row in enumerate(matrix)]
+
+
+def _one_axis(
+    code: Code, product: Product, matrix: np.ndarray, count: int, source: Grid, target: Grid, checksum: Value
+) -> None:
+    """Multiply each of `count` columns by `matrix`."""
+    with code.loop(count) as column:
+        start, end = (code.at(grid.data, column, grid.column) for grid in (source, target))
+        values = [code.load(code.at(start, i, source.row)) for i in range(matrix.shape[1])]
+        results = product(code, matrix, values)
+        for i, result in enumerate(results):
+            code.store(code.at(end, i, target.row), result)
+        if checksum is not None:
+            code.update(checksum, code.add, _combination(code, [1] * len(results), results))
+
+
+def _swapped(grid: Grid) -> Grid:
+    return Grid(grid.data, grid.column, grid.row)
+
+
+def _transform(code: Code, job: JobReader, which: str, source: Grid, target: Grid, checksum: Value = None) -> None:
+    product = _from_points if which == "output" else _to_points
+    down = getattr(generate(job.tile_height, job.kernel_height), which)
+    across = getattr(generate(job.tile_width, job.kernel_width), which)
+    if across.size == 1:
+        _one_axis(code, product, down, 1, source, target, checksum)
+    elif down.size == 1:
+        _one_axis(code, product, across, 1, _swapped(source), _swapped(target), checksum)
+    else:
+        rows, columns = len(down), across.shape[1]
+        half = Grid(code.buffer(rows * columns), columns * code.lanes, code.lanes)
+        _one_axis(code, product, down, columns, source, half, None)
+        _one_axis(code, product, across, rows, _swapped(half), _swapped(target), checksum)
+
+
+@primitive()
+def transform_input(code: Code, job: JobReader, source: Grid, target: Grid) -> None:
+    _transform(code, job, "input", source, target)
+
+
+@primitive()
+def transform_weight(code: Code, job: JobReader, source: Grid, target: Grid) -> None:
+    _transform(code, job, "weight", source, target)
+
+
+@primitive(vector_for)
+def transform_output(code: Code, job: JobReader, source: Grid, target: Grid) -> Value:
+    """Returns the sum of the outputs, which is finite only if they all are."""
+    checksum = code.variable(code.vector(None))
+    _transform(code, job, "output", source, target, checksum)
+    return code.builder.load(checksum)

@@ -1,0 +1,90 @@
+"""Device functions that the kernels share."""
+
+from collections.abc import Callable
+from typing import Any
+
+from numba import cuda, int32, uint32
+
+from ...._operations import geometry as geometry_
+from ...._operations.geometry import Geometry, dense_strides
+from ...._operations.problem import Convolution
+
+device_function = cuda.jit(device=True)
+source_index = device_function(geometry_.source_index)
+
+
+@device_function
+def split(index: int, size: int) -> tuple[Any, Any]:
+    """Unsigned 32-bit division by a constant becomes one multiplication."""
+    return int32(uint32(index) // uint32(size)), int32(uint32(index) % uint32(size))
+
+
+def locator(planar: bool, channels: int, rows: int, columns: int) -> Callable[[int], tuple[int, int, int, int]]:
+    """From a thread to (image, channel, row, column), in the order of memory so that accesses coalesce."""
+
+    def in_planes(index: int) -> tuple[int, int, int, int]:
+        rest, column = split(index, columns)
+        rest, row = split(rest, rows)
+        image, channel = split(rest, channels)
+        return image, channel, row, column
+
+    def in_pixels(index: int) -> tuple[int, int, int, int]:
+        rest, channel = split(index, channels)
+        rest, column = split(rest, columns)
+        image, row = split(rest, rows)
+        return image, channel, row, column
+
+    return device_function(in_planes if planar else in_pixels)
+
+
+def reader(geometry: Geometry, fill: Any) -> Callable[..., Any]:
+    """Reads a cell of the padded input, whose row and column 0 are the padding's first."""
+    (per_image, per_channel, _, per_row, per_column), mode = geometry.source, geometry.mode
+    height, width, top, left = geometry.height.size, geometry.width.size, geometry.height.before, geometry.width.before
+    repeats = mode != geometry_.CONSTANT
+
+    def read(x: Any, image: int, channel: int, row: int, column: int) -> Any:
+        i, j = row - top, column - left
+        if repeats:
+            i, j = source_index(i, height, mode), source_index(j, width, mode)
+        if 0 <= i < height and 0 <= j < width:
+            return x[image * per_image + channel * per_channel + i * per_row + j * per_column]
+        return fill
+
+    return device_function(read)
+
+
+def writer(problem: Convolution, has_bias: bool, has_residual: bool) -> Callable[..., None]:
+    """Stores `activation(total + bias + residual)`."""
+    geometry, (low, high) = problem.geometry, map(problem.work.type, problem.bounds)
+    per_image, per_channel, _, per_row, per_column = dense_strides(
+        geometry.planar, geometry.out_channels, 1, geometry.height.out, geometry.width.out
+    )
+
+    def write(y: Any, bias: Any, residual: Any, image: int, channel: int, row: int, column: int, total: Any) -> None:
+        place = image * per_image + channel * per_channel + row * per_row + column * per_column
+        if has_bias:
+            total += bias[channel]
+        if has_residual:
+            total += residual[place]
+        y[place] = low if total < low else high if total > high else total
+
+    return device_function(write)
+
+
+def plain_sum(problem: Convolution) -> Callable[..., Any]:
+    """One output, from OIHW weights."""
+    zero, inputs, outputs = problem.work.type(0), problem.group_in, problem.group_out
+    read = reader(problem.geometry, zero)
+    (_, _, rows, down, row_gap, *_), (_, _, columns, across, column_gap, *_) = problem.geometry.axes[1:]
+
+    def total_at(x: Any, weight: Any, image: int, channel: int, row: int, column: int) -> Any:
+        total, first = zero, split(channel, outputs)[0] * inputs
+        for c in range(inputs):
+            for i in range(rows):
+                for j in range(columns):
+                    value = read(x, image, first + c, row * down + i * row_gap, column * across + j * column_gap)
+                    total += value * weight[((channel * inputs + c) * rows + i) * columns + j]
+        return total
+
+    return device_function(total_at)

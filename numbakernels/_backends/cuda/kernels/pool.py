@@ -1,0 +1,58 @@
+"""Pooling, a thread for each window."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numba import cuda
+
+from ...._algorithms.general_pool.plan import padding_value
+from ...._operations.geometry import Axis
+from ...._operations.problem import Pooling
+from ..device import Kernel
+from .indexing import device_function, locator, reader
+
+_MAX_FLOAT32_CELLS = 64
+
+
+def _counter(axis: Axis, count_padding: bool) -> Any:
+    taps, stride, dilation = axis.kernel, axis.stride, axis.dilation
+    low, high = (0, axis.before + axis.size + axis.after) if count_padding else (axis.before, axis.before + axis.size)
+
+    def count(output: int) -> int:
+        cells = 0
+        for tap in range(taps):
+            cells += 1 if low <= output * stride + tap * dilation < high else 0
+        return cells
+
+    return device_function(count)
+
+
+def pool(problem: Pooling) -> Kernel:
+    geometry, reduction = problem.geometry, problem.reduction
+    (_, out_rows, rows, down, row_gap, *_), (_, out_columns, columns, across, column_gap, *_) = geometry.axes[1:]
+    locate = locator(geometry.planar, geometry.channels, out_rows, out_columns)
+    read = reader(geometry, problem.work.type(padding_value(problem)))
+    averages, largest, override = not reduction.is_extreme, reduction.kind == "max", reduction.divisor
+    sum_type = np.float64 if averages and geometry.taps > _MAX_FLOAT32_CELLS else problem.work.type
+    start, nan = sum_type(padding_value(problem)), sum_type(math.nan)
+    count_rows, count_columns = (_counter(axis, reduction.count_padding) for axis in geometry.axes[1:])
+
+    def kernel(threads: int, x: Any, y: Any) -> None:
+        thread = cuda.grid(1)
+        if thread < threads:
+            image, channel, row, column = locate(thread)
+            total = start
+            for i in range(rows):
+                for j in range(columns):
+                    value = read(x, image, channel, row * down + i * row_gap, column * across + j * column_gap)
+                    if averages:
+                        total += value
+                    elif value != value or (value > total if largest else value < total):
+                        total = value
+            if averages:
+                divisor = override if override else count_rows(row) * count_columns(column)
+                total = total / sum_type(divisor) if divisor else nan
+            y[thread] = total
+
+    return Kernel(kernel, problem.work)

@@ -1,0 +1,164 @@
+"""conv2d by blocked im2col, which accepts every problem."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.core.errors import TypingError
+
+from ..._algorithms.im2col.kernel import Im2col, im2col_pixels, im2col_planes
+from ..._algorithms.panels.kernel import pack_panels
+from ..._codegen.cpu import vector_path
+from ..._codegen.jit import kernel
+from ..._codegen.job import JobType
+from ..._codegen.standalone import JOB_SLOTS, data_of, job_maker, keep_alive
+from ..._codegen.types import Element
+from ..._codegen.vectors import as_table, lanes
+from ..._microkernels.prefetch import MAX_DEPTH_BLOCK, WISH_BYTES
+from ..._operations.arrays import INT64
+from ..._operations.geometry import ceil_div, value_range
+from .geometry import (
+    deliver,
+    dense,
+    describe,
+    dtype_of,
+    is_absent,
+    is_planar,
+    jitable,
+    new_result,
+    place,
+    shape_functions,
+)
+
+_PATCH_ELEMENTS, _MOST_PIXELS, _PLANAR_CHANNELS = 1 << 16, 256, 48
+for _task in (im2col_pixels, im2col_planes, pack_panels):
+    kernel(_task)
+
+
+@jitable
+def _run_planes(job: Im2col, weight: np.ndarray, tile: int) -> None:
+    depth, pixels = job.product_depth, job.band_rows * job.band_columns
+    job.panel_width, job.tile_pixels = _PLANAR_CHANNELS, tile
+    job.panels, job.patch_pitch = (
+        ceil_div(len(weight) // job.groups, _PLANAR_CHANNELS),
+        ceil_div(pixels, lanes(job)) * lanes(job),
+    )
+    starts, offsets = np.arange(0, _PLANAR_CHANNELS * depth, depth), np.arange(depth)
+    scratch = np.empty(WISH_BYTES // weight.itemsize + _PLANAR_CHANNELS * tile + depth * job.patch_pitch, weight.dtype)
+    job.starts, job.offsets, job.weights = (
+        as_table(data_of(job, starts)),
+        as_table(data_of(job, offsets)),
+        data_of(job, weight),
+    )
+    for item in range(job.bands * job.groups * job.panels):
+        im2col_planes(job, item, item - 1, data_of(job, scratch))
+    keep_alive((starts, offsets, scratch, weight))
+
+
+@jitable
+def _run_pixels(job: Im2col, weight: np.ndarray, tile: int) -> None:
+    depth, pixels, inputs, outputs = (
+        job.product_depth,
+        job.band_rows * job.band_columns,
+        weight.shape[1],
+        len(weight) // job.groups,
+    )
+    job.panel_width, job.patch_pitch = min(tile, ceil_div(outputs, lanes(job)) * lanes(job)), depth
+    job.panels = ceil_div(outputs, job.panel_width)
+    packed = np.empty(job.groups * job.panels * depth * job.panel_width, weight.dtype)
+    scratch = np.empty(WISH_BYTES // weight.itemsize + pixels * (job.panel_width + depth), weight.dtype)
+    x, y = job.x, job.y
+    job.x, job.y = data_of(job, weight), data_of(job, packed)
+    for item in range(job.groups * job.panels * ceil_div(depth, job.depth_block)):
+        pack_panels(job, item, item - 1, data_of(job, scratch))
+    starts, offsets, taps = np.arange(0, pixels * depth, depth), np.arange(depth), depth // inputs
+    for k in range(depth):
+        offsets[k] = k % taps * inputs + k // taps
+    job.x, job.y, job.weights = x, y, data_of(job, packed)
+    job.starts, job.offsets = as_table(data_of(job, starts)), as_table(data_of(job, offsets))
+    for item in range(job.bands * job.groups * job.panels):
+        im2col_pixels(job, item, item - 1, data_of(job, scratch))
+    keep_alive((starts, offsets, scratch, packed, weight))
+
+
+def _filter_functions(shared: bool, bias: Any, dtype: Any) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    """They give dense OIHW weights, and a dense bias, which is empty if there is none."""
+
+    def for_every_plane(weight: np.ndarray, channels: int, groups: int) -> tuple[np.ndarray, int]:
+        if groups != 1:
+            raise ValueError("conv2d: groups must be 1 for a weight with spatial axes only.")
+        return dense(np.broadcast_to(weight, (channels, 1, weight.shape[0], weight.shape[1])), dtype), channels
+
+    weights = for_every_plane if shared else lambda weight, channels, groups: (dense(weight, dtype), groups)
+    if is_absent(bias):
+        return jitable(weights), jitable(lambda bias, count: (np.empty(0, dtype), 0))
+    if shared != isinstance(bias, types.Number) or getattr(bias, "ndim", 1) != 1:
+        raise TypingError(f"bias must be 1-D, or a scalar for a spatial weight, got {bias}")
+    return jitable(weights), jitable(
+        (lambda bias, count: (np.full(count, bias, dtype), count))
+        if shared
+        else lambda bias, count: (dense(bias, dtype), count)
+    )
+
+
+def conv2d_for(
+    x: Any,
+    weight: Any,
+    bias: Any = None,
+    stride: Any = 1,
+    padding: Any = 0,
+    dilation: Any = 1,
+    groups: Any = 1,
+    layout: Any = "NCHW",
+    out: Any = None,
+) -> Any:
+    dtypes: list[Any] = [dtype_of("weight", weight, 2), dtype_of("x", x, 2 if weight.ndim == 2 else 3)]
+    if weight.ndim not in (2, 4) or not isinstance(groups, int | types.Integer | types.Omitted):
+        raise TypingError(f"weight needs 2 or 4 axes and groups must be an integer, got {weight} and {groups}")
+    dtypes += (
+        [dtype_of("bias", bias)] if isinstance(bias, types.Array) else [0.0] if isinstance(bias, types.Float) else []
+    )
+    work = np.result_type(*dtypes) if any(np.result_type(each).kind == "f" for each in dtypes) else INT64
+    planar, element, dtype = is_planar(layout) or x.ndim == 2, Element.of(work), work.type
+    job_in, (low, high) = job_maker(JobType(Im2col, element, {}, standalone=True)), map(dtype, value_range(work))
+    split, shaped = shape_functions(x.ndim, planar)
+    dense_weights, dense_bias = _filter_functions(weight.ndim == 2, bias, dtype)
+    run, tile = _run_planes if planar else _run_pixels, vector_path().tile_vectors * element.lanes
+
+    def conv2d(
+        x: Any,
+        weight: Any,
+        bias: Any = None,
+        stride: Any = 1,
+        padding: Any = 0,
+        dilation: Any = 1,
+        groups: Any = 1,
+        layout: Any = "NCHW",
+        out: Any = None,
+    ) -> Any:
+        channels, sizes = split(x.shape)
+        taps, parts = dense_weights(weight, channels, np.int64(groups))
+        addends, expected = dense_bias(bias, len(taps))
+        if not taps.size or not 1 <= parts <= channels or len(taps) % parts or channels != taps.shape[1] * parts:
+            raise ValueError(
+                "conv2d: groups must divide the channels, and x must have weight.shape[1] * groups of them."
+            )
+        if len(addends) != expected:
+            raise ValueError("conv2d: bias must have one value per output channel.")
+        axes = place(sizes, taps.shape[2:], stride, dilation, padding, False)
+        source, y = dense(x, dtype), new_result(shaped(x.shape, len(taps), axes[0].out, axes[1].out), dtype)
+        slots, depth = np.zeros(JOB_SLOTS, np.int64), taps.size // len(taps)
+        job = job_in(slots)
+        job.bands = describe(
+            job, x.size, planar, channels, len(taps), axes, min(_MOST_PIXELS, max(_PATCH_ELEMENTS // depth, tile))
+        )
+        job.x, job.y, job.low, job.high = data_of(job, source), data_of(job, y), low, high
+        job.groups, job.product_depth, job.depth_block = parts, depth, min(depth, MAX_DEPTH_BLOCK)
+        if expected:
+            job.bias = data_of(job, addends)
+        run(job, taps, tile)
+        keep_alive((source, addends, slots))
+        return deliver(y, out)
+
+    return conv2d

@@ -1,0 +1,191 @@
+"""Arguments, arrays and bands, in nopython mode."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.core.errors import TypingError
+from numba.extending import overload, register_jitable
+
+from ..._codegen.jit import OPTIONS
+from ..._microkernels.window import Window
+from ..._operations.arguments import MAX_ARGUMENT
+from ..._operations.arrays import MAX_RESULT_BYTES
+from ..._operations.geometry import Axis, Strides, ceil_div
+
+ALLOCATING = OPTIONS | {"_nrt": True}
+jitable = register_jitable(**ALLOCATING)
+
+
+def is_absent(kind: Any) -> bool:
+    return kind is None or isinstance(kind, types.NoneType) or (isinstance(kind, types.Omitted) and kind.value is None)
+
+
+def constant(name: str, kind: Any) -> Any:
+    """The value of an argument that was left out, or written as a literal."""
+    if isinstance(kind, types.Type) and not isinstance(kind, types.Literal | types.Omitted):
+        raise TypingError(f"{name} must be a constant")
+    return getattr(kind, "literal_value", getattr(kind, "value", kind))
+
+
+def is_planar(layout: Any) -> bool:
+    if (name := str(constant("layout", layout)).upper()) not in ("NCHW", "NHWC"):
+        raise TypingError(f'layout must be "NCHW" or "NHWC", got {name}')
+    return name == "NCHW"
+
+
+def dtype_of(name: str, kind: Any, least_axes: int = 0) -> np.dtype:
+    if (
+        not isinstance(kind, types.Array)
+        or kind.ndim < least_axes
+        or not isinstance(kind.dtype, types.Float | types.Integer | types.Boolean)
+    ):
+        raise TypingError(f"{name} must be an array of real numbers with at least {least_axes} axes, got {kind}")
+    return np.dtype(str(kind.dtype))
+
+
+def pair(value: Any) -> tuple[int, int]:
+    """An integer, or a tuple of one or two."""
+    raise NotImplementedError
+
+
+@overload(pair, jit_options=OPTIONS, strict=False)
+def _pair(value: Any) -> Any:
+    if isinstance(value, types.Integer):
+        return lambda value: (np.int64(value), np.int64(value))
+    if (
+        isinstance(value, types.BaseTuple)
+        and len(value) in (1, 2)
+        and all(isinstance(each, types.Integer) for each in value)
+    ):
+        return lambda value: (np.int64(value[0]), np.int64(value[-1]))
+    raise TypingError(f"expected an integer or a pair of integers, got {value}")
+
+
+@jitable
+def _named_pads(padding: str, size: int, span: int, stride: int) -> tuple[int, int]:
+    name, total = padding.lower(), max(0, (ceil_div(size, stride) - 1) * stride + span - size)
+    if name == "same":
+        return total // 2, total - total // 2
+    if name == "same_lower":
+        return total - total // 2, total // 2
+    if name != "valid" and name != "full":
+        raise ValueError('padding must be "valid", "same", "same_lower" or "full".')
+    return (span - 1, span - 1) if name == "full" else (0, 0)
+
+
+def _pads(padding: Any, index: int, size: int, span: int, stride: int) -> tuple[int, int]:
+    raise NotImplementedError
+
+
+@overload(_pads, jit_options=ALLOCATING, strict=False)
+def _pads_of(padding: Any, index: Any, size: Any, span: Any, stride: Any) -> Any:
+    if isinstance(padding, types.UnicodeType):
+        return lambda padding, index, size, span, stride: _named_pads(padding, size, span, stride)
+    if isinstance(padding, types.BaseTuple) and len(padding) in (1, 2):
+        return lambda padding, index, size, span, stride: pair(padding[-1]) if index else pair(padding[0])
+    return lambda padding, index, size, span, stride: pair(padding)
+
+
+@jitable
+def _place(index: int, size: int, kernel: int, stride: int, dilation: int, padding: Any, ceil_mode: bool) -> Axis:
+    if min(kernel, stride, dilation, size) < 1 or max(kernel, stride, dilation) > MAX_ARGUMENT:
+        raise ValueError("sizes, stride and dilation must lie from 1 to 2**31 - 1.")
+    span = dilation * (kernel - 1) + 1
+    before, after = _pads(padding, index, size, span, stride)
+    if min(before, after) < 0 or max(before, after) > MAX_ARGUMENT:
+        raise ValueError("padding must lie from 0 to 2**31 - 1.")
+    steps, rest = divmod(before + size + after - span, stride)
+    count = steps + 1 + (1 if ceil_mode and rest > 0 and (steps + 1) * stride - before < size else 0)
+    if count < 1:
+        raise ValueError("no window fits in x. Use more padding or a smaller kernel.")
+    return Axis(size, count, kernel, stride, dilation, before, after)
+
+
+@jitable
+def place(
+    sizes: tuple[int, int], kernel: Any, stride: Any, dilation: Any, padding: Any, ceil_mode: bool
+) -> tuple[Axis, Axis]:
+    taps, steps, gaps = pair(kernel), pair(stride), pair(dilation)
+    return _place(0, sizes[0], taps[0], steps[0], gaps[0], padding, ceil_mode), _place(
+        1, sizes[1], taps[1], steps[1], gaps[1], padding, ceil_mode
+    )
+
+
+def shape_functions(ndim: int, planar: bool) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    """One gives an image's channels and sizes; the other, the shape of a result that has others."""
+    if ndim == 2:
+        return jitable(lambda shape: (1, shape)), jitable(lambda shape, channels, rows, columns: (rows, columns))
+    if planar:
+        return jitable(lambda shape: (shape[-3], shape[-2:])), jitable(
+            lambda shape, channels, rows, columns: (*shape[:-3], channels, rows, columns)
+        )
+    return jitable(lambda shape: (shape[-1], shape[-3:-1])), jitable(
+        lambda shape, channels, rows, columns: (*shape[:-3], rows, columns, channels)
+    )
+
+
+@jitable
+def _strides(planar: bool, channels: int, height: int, width: int) -> Strides:
+    pixels, column = height * width, 1 if planar else channels
+    return Strides(channels * pixels, pixels if planar else 1, pixels * column, width * column, column)
+
+
+@jitable
+def describe(
+    job: Window, size: int, planar: bool, channels: int, out_channels: int, axes: tuple[Axis, Axis], pixels: int
+) -> int:
+    """Fill in the geometry for an input of `size` elements, in bands of about so many pixels. Returns their count."""
+    height, width = axes
+    job.planar, job.channels, job.out_channels = planar, channels, out_channels
+    job.depth, job.height, job.width = Axis(1, 1, 1, 1, 1, 0, 0), height, width
+    job.source, job.result = (
+        _strides(planar, channels, height.size, width.size),
+        _strides(planar, out_channels, height.out, width.out),
+    )
+    job.band_rows, job.band_columns = max(1, min(pixels // width.out, height.out)), max(1, min(pixels, width.out))
+    return size // job.source.image * ceil_div(height.out, job.band_rows) * ceil_div(width.out, job.band_columns)
+
+
+@jitable
+def new_result(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    elements = 1.0
+    for side in shape:
+        elements *= side
+    if 8 * elements > MAX_RESULT_BYTES:
+        raise ValueError("the result would be too large. Check padding and sizes.")
+    return np.empty(shape, dtype)
+
+
+def dense(array: np.ndarray, dtype: Any) -> np.ndarray:
+    raise NotImplementedError
+
+
+@overload(dense, jit_options=ALLOCATING, strict=False)
+def _dense(array: Any, dtype: Any) -> Any:
+    if array.dtype == dtype.dtype:
+        return lambda array, dtype: np.ascontiguousarray(array)
+    return lambda array, dtype: np.ascontiguousarray(array).astype(dtype)
+
+
+def deliver(y: np.ndarray, out: Any) -> np.ndarray:
+    """The result is always computed apart, so `out` may overlap an input or have any strides."""
+    raise NotImplementedError
+
+
+@overload(deliver, jit_options=ALLOCATING, strict=False)
+def _deliver(y: Any, out: Any) -> Any:
+    if is_absent(out):
+        return lambda y, out: y
+    if not isinstance(out, types.Array) or (out.dtype, out.ndim, out.mutable) != (y.dtype, y.ndim, True):
+        raise TypingError(f"out must be a writable {y.ndim}-D array of {y.dtype}, got {out}")
+
+    def copy_to(y: np.ndarray, out: np.ndarray) -> np.ndarray:
+        if out.shape != y.shape:
+            raise ValueError("out must have the result's shape.")
+        for index in np.ndindex(y.shape):
+            out[index] = y[index]
+        return out
+
+    return copy_to

@@ -1,0 +1,218 @@
+"""Pooling and im2col."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.core.errors import TypingError
+
+from ..._algorithms.general_pool.kernel import pool_exact_means, pool_extremes, pool_power_sums
+from ..._algorithms.patches.kernel import Patches, unfold
+from ..._algorithms.vector_pool.by_taps import TapPool, pool_by_taps
+from ..._codegen.jit import kernel
+from ..._codegen.job import JobType
+from ..._codegen.standalone import JOB_SLOTS, data_of, job_maker, keep_alive
+from ..._codegen.types import Element
+from ..._codegen.vectors import as_table
+from ..._microkernels.stencil import MAX, MEAN
+from ..._operations.arrays import real_work_type
+from ..._operations.geometry import Axis, Strides, cell, steps_within, value_range
+from .geometry import (
+    constant,
+    deliver,
+    dense,
+    describe,
+    dtype_of,
+    is_absent,
+    is_planar,
+    jitable,
+    new_result,
+    place,
+    shape_functions,
+)
+
+_RUN_ELEMENTS, _MOST_VECTOR_TAPS = 2048, 64
+for _task in (unfold, pool_exact_means, pool_extremes, pool_power_sums):
+    kernel(_task)
+
+
+@jitable
+def _has_empty_window(axis: Axis) -> bool:
+    empty = False
+    for output in range(axis.out):
+        empty |= steps_within(cell(axis, output, 0), axis.dilation, axis.kernel, axis.size).count == 0
+    return empty
+
+
+def _pooling(x: Any, layout: Any, reduction: int, with_indices: bool) -> Callable[..., Any]:
+    """Small windows take the vector task; large ones, indices and integer means take a general one."""
+    planar, given = is_planar(layout), dtype_of("x", x, 2 if is_planar(layout) else 3)
+    if given.kind == "b" and reduction == MEAN:
+        raise TypingError("x of dtype bool has max pooling only")
+    work, dtype, floating = real_work_type(given), given.type, given.kind == "f"
+    job_in = job_maker(JobType(TapPool, Element.of(work), {"reduction": reduction}, standalone=True))
+    general = pool_extremes if reduction == MAX else pool_power_sums if floating else pool_exact_means
+    vector = general if with_indices or (reduction == MEAN and not floating) else pool_by_taps
+    fill, (split, shaped) = work.type(value_range(work)[0] if reduction == MAX else 0), shape_functions(x.ndim, planar)
+
+    @jitable
+    def pool(
+        x: Any, size: Any, stride: Any, padding: Any, dilation: Any, ceil_mode: bool, count_padding: bool, divisor: int
+    ) -> Any:
+        channels, sizes = split(x.shape)
+        axes = place(sizes, size, stride, dilation, padding, ceil_mode)
+        source, y = dense(x, dtype), new_result(shaped(x.shape, channels, axes[0].out, axes[1].out), dtype)
+        if not channels or (not floating and (_has_empty_window(axes[0]) or _has_empty_window(axes[1]))):
+            raise ValueError("a window lies entirely outside the input, and only floats have a value for that.")
+        slots, indices = np.zeros(JOB_SLOTS, np.int64), np.empty(y.size if with_indices else 0, np.int64)
+        job, chunk = job_in(slots), 1 if planar else channels
+        items = describe(job, x.size, planar, channels, channels, axes, _RUN_ELEMENTS // chunk) * channels // chunk
+        job.x, job.y, job.fill, job.chunk, job.largest, job.averages = (
+            data_of(job, source),
+            data_of(job, y),
+            fill,
+            chunk,
+            1,
+            1,
+        )
+        job.count_padding, job.divisor = count_padding, divisor
+        if with_indices:
+            job.indices = as_table(data_of(job, indices))
+        scratch = np.empty(_RUN_ELEMENTS + channels, dtype)
+        for item in range(items):
+            if axes[0].kernel * axes[1].kernel <= _MOST_VECTOR_TAPS:
+                vector(job, item, item - 1, data_of(job, scratch))
+            else:
+                general(job, item, item - 1, data_of(job, scratch))
+        keep_alive((source, slots, scratch))
+        return y, indices
+
+    return pool
+
+
+def _or_else(kind: Any) -> Callable[..., Any]:
+    return jitable((lambda value, default: default) if is_absent(kind) else lambda value, default: value)
+
+
+def max_pool2d_for(
+    x: Any,
+    kernel_size: Any,
+    stride: Any = None,
+    padding: Any = 0,
+    dilation: Any = 1,
+    ceil_mode: Any = False,
+    return_indices: Any = False,
+    layout: Any = "NCHW",
+    out: Any = None,
+) -> Any:
+    with_indices = bool(constant("return_indices", return_indices))
+    pool, stride_or = _pooling(x, layout, MAX, with_indices), _or_else(stride)
+    returned = jitable((lambda y, indices: (y, indices.reshape(y.shape))) if with_indices else lambda y, indices: y)
+
+    def max_pool2d(
+        x: Any,
+        kernel_size: Any,
+        stride: Any = None,
+        padding: Any = 0,
+        dilation: Any = 1,
+        ceil_mode: Any = False,
+        return_indices: Any = False,
+        layout: Any = "NCHW",
+        out: Any = None,
+    ) -> Any:
+        y, indices = pool(x, kernel_size, stride_or(stride, kernel_size), padding, dilation, ceil_mode, True, 0)
+        return returned(deliver(y, out), indices)
+
+    return max_pool2d
+
+
+def avg_pool2d_for(
+    x: Any,
+    kernel_size: Any,
+    stride: Any = None,
+    padding: Any = 0,
+    ceil_mode: Any = False,
+    count_include_pad: Any = True,
+    divisor_override: Any = None,
+    layout: Any = "NCHW",
+    out: Any = None,
+) -> Any:
+    if not is_absent(divisor_override) and not isinstance(divisor_override, types.Integer):
+        raise TypingError(f"divisor_override must be an integer, got {divisor_override}")
+    pool, stride_or, divisor_or = _pooling(x, layout, MEAN, False), _or_else(stride), _or_else(divisor_override)
+
+    def avg_pool2d(
+        x: Any,
+        kernel_size: Any,
+        stride: Any = None,
+        padding: Any = 0,
+        ceil_mode: Any = False,
+        count_include_pad: Any = True,
+        divisor_override: Any = None,
+        layout: Any = "NCHW",
+        out: Any = None,
+    ) -> Any:
+        if divisor_or(divisor_override, 1) == 0:
+            raise ValueError("avg_pool2d: divisor_override must not be 0.")
+        y, _ = pool(
+            x,
+            kernel_size,
+            stride_or(stride, kernel_size),
+            padding,
+            1,
+            ceil_mode,
+            count_include_pad,
+            divisor_or(divisor_override, 0),
+        )
+        return deliver(y, out)
+
+    return avg_pool2d
+
+
+def im2col_for(
+    x: Any,
+    kernel_size: Any,
+    dilation: Any = 1,
+    padding: Any = 0,
+    stride: Any = 1,
+    layout: Any = "NCHW",
+    out: Any = None,
+) -> Any:
+    planar, given = is_planar(layout), dtype_of("x", x, 3)
+    job_in = job_maker(JobType(Patches, Element.of(f"u{given.itemsize}"), {}, standalone=True))
+    dtype, split = given.type, shape_functions(x.ndim, planar)[0]
+
+    def im2col(
+        x: Any,
+        kernel_size: Any,
+        dilation: Any = 1,
+        padding: Any = 0,
+        stride: Any = 1,
+        layout: Any = "NCHW",
+        out: Any = None,
+    ) -> Any:
+        channels, sizes = split(x.shape)
+        height, width = place(sizes, kernel_size, stride, dilation, padding, False)
+        taps, count = height.kernel * width.kernel, height.out * width.out
+        if not 0 < float(channels) * taps * height.out * width.out < 2.0**40:
+            raise ValueError("im2col: the result would be empty or too large. Check padding and sizes.")
+        length = channels * taps
+        source, y = dense(x, dtype), new_result(x.shape[:-3] + ((length, count) if planar else (count, length)), dtype)
+        slots = np.zeros(JOB_SLOTS, np.int64)
+        job = job_in(slots)
+        items = describe(job, x.size, planar, channels, length, (height, width), _RUN_ELEMENTS)
+        job.x, job.y, job.chunk, job.tap_stride = (
+            data_of(job, source),
+            data_of(job, y),
+            channels,
+            count if planar else channels,
+        )
+        if planar:
+            job.result = Strides(length * count, taps * count, count, width.out, 1)
+        for item in range(items):
+            unfold(job, item, item - 1, job.y)
+        keep_alive((source, slots))
+        return deliver(y, out)
+
+    return im2col

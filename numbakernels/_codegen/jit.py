@@ -1,0 +1,135 @@
+"""How kernels are compiled: lazily, once, and with the same options everywhere.
+
+A task handles one item of a job, and calls three kinds of function. A `@kernel` is inlined. A
+`@routine` is compiled once for all its callers. A `@leaf` is an inner loop that is compiled once
+for each tile or window size, so that the task around it need not be.
+"""
+
+import hashlib
+import os
+import re
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import llvmlite.binding as llvm
+import numba
+from numba import types
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
+from numba.extending import register_jitable
+
+from . import cache
+from .calls import call_pointer, call_symbol
+from .job import JobType, numba_type, read_field
+from .primitive import define
+from .types import Element
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# All named, because a callee otherwise inherits its caller's options.
+OPTIONS: dict[str, Any] = {"fastmath": False, "error_model": "numpy", "boundscheck": False, "_nrt": False}
+_PREFIX = "nk_"
+_loaded: dict[str, tuple[int, Any]] = {}  # by symbol: the address, and the library that owns it
+compilations: list[str] = []  # what this process could not take from the cache
+
+if hasattr(os, "register_at_fork"):  # or a child could inherit the lock from a thread it lacks
+    _lock = global_compiler_lock
+    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+
+
+def kernel(function: Function) -> Function:
+    """Compile `function` in nopython mode wherever a kernel calls it. Python can still call it."""
+    register_jitable(forceinline=True, no_cfunc_wrapper=True, **OPTIONS)(function)
+    return function
+
+
+def _define_callee(function: Any, call_compiled: Callable[..., Any]) -> None:
+    returns = types.int64 if function.__annotations__["return"] is int else types.none
+    linked = kernel(type(function)(function.__code__, function.__globals__, function.__name__))
+
+    def lower(context: Any, builder: Any, signature: Any, args: list[Any]) -> Any:
+        if not signature.args[0].standalone:
+            return call_compiled(context, builder, signature, args)
+        callee = context.typing_context.resolve_value_type(linked)
+        call = context.typing_context.resolve_function_type(callee, signature.args, {})
+        return context.get_function(callee, call)(builder, args)
+
+    define(function, lambda *_: returns, lower)
+
+
+def routine(function: Function) -> Function:
+    """A shared function of a job. It is compiled for the job class in its annotation."""
+
+    def call(context: Any, builder: Any, signature: Any, args: list[Any]) -> Any:
+        job, *rest = signature.args
+        general = signature.return_type(job.as_base(function.__annotations__["job"]), *rest)
+        return call_symbol(context, builder, compile_once(function, general)[0], signature.return_type, args)
+
+    _define_callee(function, call)
+    return function
+
+
+def leaf(function: Callable[..., int]) -> Callable[..., int]:
+    """A function of a job with constants. Its address lies in the job's field of the same name."""
+
+    def call(context: Any, builder: Any, signature: Any, args: list[Any]) -> Any:
+        address = read_field(context, builder, signature.args[0], args[0], function.__name__)
+        return call_pointer(builder, address, args)
+
+    _define_callee(function, call)
+    return function
+
+
+def signature_of(function: Callable[..., int], element: Element, **constants: int) -> Any:
+    job, *rest = (hint for name, hint in function.__annotations__.items() if name != "return")
+    return types.int64(JobType(job, element, constants), *(numba_type(hint, element) for hint in rest))
+
+
+def entry_point(function: Callable[..., int], element: Element, **constants: int) -> int:
+    """The address of a task or a leaf."""
+    return compile_once(function, signature_of(function, element, **constants))[1]
+
+
+def compile_once(function: Callable[..., Any], signature: Any, **options: Any) -> tuple[str, int]:
+    """The symbol and address of `function`, from memory, the disk or the compiler."""
+    identity = hashlib.sha256(f"{function.__module__}{signature}".encode()).hexdigest()[:16]
+    symbol = f"{_PREFIX}{function.__name__}_{identity}"
+    if symbol not in _loaded:
+        with global_compiler_lock:
+            if not _load(symbol):
+                _compile(symbol, function, signature, options)
+    return symbol, _loaded[symbol][0]
+
+
+def compile_afresh(function: Callable[..., Any], signature: Any, **options: Any) -> Any:
+    if getattr(numba.config, "DISABLE_JIT", False):
+        raise ValueError("numbakernels has no interpreted kernels. Unset NUMBA_DISABLE_JIT.")
+    return numba.cfunc(signature, **(OPTIONS | options))(function)
+
+
+def _compile(symbol: str, function: Callable[..., Any], signature: Any, options: dict[str, Any]) -> None:
+    compiled = compile_afresh(function, signature, **options)
+    library = compiled._library
+    callees = sorted(set(re.findall(rf"^declare .*@({_PREFIX}\w+)\(", compiled.inspect_llvm(), re.MULTILINE)))
+    cache.write(symbol, (callees, compiled.native_name, library.serialize_using_object_code()))
+    compilations.append(symbol)
+    _publish(symbol, library, compiled.native_name)
+
+
+def _load(symbol: str) -> bool:
+    if symbol in _loaded:
+        return True
+    entry = cache.read(symbol)
+    if entry is None:
+        return False
+    callees, native_name, code = entry
+    if not all(map(_load, callees)):
+        return False
+    _publish(symbol, cpu_target.target_context.codegen().unserialize_library(code), native_name)
+    return True
+
+
+def _publish(symbol: str, library: Any, native_name: str) -> None:
+    address = library.get_pointer_to_function(native_name)
+    llvm.add_symbol(symbol, address)
+    _loaded[symbol] = address, library

@@ -1,0 +1,114 @@
+"""Copies a box of the input into a strip, padding included.
+
+A box's rows lie `row_step` apart and its columns `column_step`.
+"""
+
+from .._codegen.jit import kernel, routine
+from .._codegen.types import Pointer
+from .._codegen.vectors import block_lanes, lanes, move
+from .._operations.geometry import CONSTANT, Span, source_index, steps_within
+from .columns import copy_alternate_column, copy_column
+from .runs import copy_run, fill_run, transpose
+from .shapes import Matrix
+from .window import Box, Strip, Window
+
+_NARROW_VECTORS = 16
+
+
+@kernel
+def _copy_pixels(job: Window, source: Pointer, step: int, pixels: int, channels: int, target: Matrix) -> None:
+    if job.planar:
+        transpose(job, Matrix(source, job.source.channel), channels, pixels, target)
+        return
+    if step == channels and step == target.stride:  # nothing lies between the pixels
+        pixels, channels = 1, pixels * channels
+    for pixel in range(pixels):
+        for i in range(0, channels, lanes(job)):
+            move(target.data + (pixel * target.stride + i), source + (pixel * step + i), channels - i)
+
+
+@routine
+def gather_pixels(job: Window, box: Box, row_step: int, column_step: int, channels: Span, strip: Strip) -> None:
+    """The strip has its channels last. From planar input, `column_step` must be 1."""
+    inside = steps_within(box.left, column_step, box.columns, job.width.size)
+    plane = source_index(box.plane, job.depth.size, job.mode)
+    origin = job.x + (box.image * job.source.image + channels.first * job.source.channel + plane * job.source.plane)
+    for i in range(box.rows):
+        row = source_index(box.top + i * row_step, job.height.size, job.mode)
+        j = 0
+        while j < box.columns:
+            column = source_index(box.left + j * column_step, job.width.size, job.mode)
+            target, pixels = strip.data + (i * strip.row + j * strip.pitch), 1
+            if plane < 0 or row < 0 or column < 0:
+                fill_run(job, target, channels.count)
+            else:
+                pixels = max(inside.count, 1) if j == inside.first else 1
+                source = origin + (row * job.source.row + column * job.source.column)
+                step = column_step * job.source.column
+                _copy_pixels(job, source, step, pixels, channels.count, Matrix(target, strip.pitch))
+            j += pixels
+
+
+@kernel
+def _pad_row(job: Window, line: Pointer, left: int, step: int, border: Span, target: Pointer) -> None:
+    if job.mode == CONSTANT:
+        fill_run(job, target + border.first, border.count)
+    else:
+        for j in range(border.first, border.first + border.count):
+            target[j] = line[source_index(left + j * step, job.width.size, job.mode)]
+
+
+@kernel
+def _copy_by_rows(job: Window, plane: Pointer, box: Box, row_step: int, column_step: int, target: Matrix) -> None:
+    """For any step and any kind of padding."""
+    inside = steps_within(box.left, column_step, box.columns, job.width.size)
+    start, stop = inside.first, inside.first + inside.count
+    for i in range(box.rows):
+        row, copy = source_index(box.top + i * row_step, job.height.size, job.mode), target.data + i * target.stride
+        if box.plane < 0 or row < 0:
+            fill_run(job, copy, box.columns)
+            continue
+        line = plane + row * job.source.row
+        _pad_row(job, line, box.left, column_step, Span(0, start), copy)
+        copy_run(copy + start, line + (box.left + start * column_step), column_step, inside.count)
+        _pad_row(job, line, box.left, column_step, Span(stop, box.columns - stop), copy)
+
+
+@kernel
+def _copy_by_columns(
+    job: Window, plane: Pointer, box: Box, row_step: int, column_step: int, rows: Span, target: Matrix
+) -> None:
+    """For a column step of 1 or 2 and constant padding. It has no work per row, which suits narrow planes."""
+    for i in range(box.rows - rows.count):
+        fill_run(job, target.data + (i if i < rows.first else i + rows.count) * target.stride, box.columns)
+    corner = plane + ((box.top + rows.first * row_step) * job.source.row + box.left)
+    j = 0
+    while j < box.columns:
+        left = box.left + j * column_step
+        valid = Span(max(-left, 0), max(job.width.size - max(left, 0), 0))
+        source = Matrix(corner + j * column_step, row_step * job.source.row)
+        copy = Matrix(target.data + (rows.first * target.stride + j), target.stride)
+        if column_step == 1:
+            copy_column(job, source, rows.count, valid, box.columns - j, copy)
+        else:
+            copy_alternate_column(job, source, rows.count, valid, box.columns - j, copy)
+        j += lanes(job) if column_step == 1 else block_lanes(job)
+
+
+@routine
+def gather_planes(job: Window, box: Box, row_step: int, column_step: int, channels: Span, strip: Strip) -> None:
+    """Both the input and the strip are planar."""
+    box = Box(box.image, source_index(box.plane, job.depth.size, job.mode), box.top, box.left, box.rows, box.columns)
+    rows = steps_within(box.top, row_step, box.rows, job.height.size)
+    narrow = box.columns <= _NARROW_VECTORS * lanes(job) and column_step <= 2
+    by_columns = narrow and job.mode == CONSTANT and box.plane >= 0 and rows.count > 1
+    origin = job.x + (box.image * job.source.image + box.plane * job.source.plane)
+    for i in range(channels.count):
+        plane, target = (
+            origin + (channels.first + i) * job.source.channel,
+            Matrix(strip.data + i * strip.pitch, strip.row),
+        )
+        if by_columns:
+            _copy_by_columns(job, plane, box, row_step, column_step, rows, target)
+        else:
+            _copy_by_rows(job, plane, box, row_step, column_step, target)

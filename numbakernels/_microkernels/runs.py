@@ -1,0 +1,45 @@
+"""Copies and fills that touch exactly the elements they are given."""
+
+from .._codegen.jit import kernel, routine
+from .._codegen.types import Pointer
+from .._codegen.vectors import block_lanes, lanes, move, move_alternate, splat, store
+from .shapes import Matrix
+from .transpose import transpose_block
+from .window import Window
+
+
+@kernel
+def copy_run(target: Pointer, source: Pointer, step: int, count: int) -> None:
+    if step == 1:
+        for i in range(0, count, lanes(target)):
+            move(target + i, source + i, count - i)
+    elif step == 2:
+        for i in range(0, count, block_lanes(target)):
+            move_alternate(target + i, source + 2 * i, count - i)
+    else:
+        for i in range(count):
+            target[i] = source[i * step]
+
+
+@kernel
+def fill_run(job: Window, target: Pointer, count: int) -> None:
+    for i in range(0, count, lanes(target)):
+        store(target + i, splat(job, job.fill), count - i)
+
+
+@kernel
+def block_start(start: int, count: int, side: int) -> int:
+    """The last block overlaps its neighbour where it can, which spares it the masks."""
+    return max(0, min(start, count - side))
+
+
+@routine
+def transpose(job: Window, source: Matrix, rows: int, columns: int, target: Matrix) -> None:
+    side = block_lanes(job)
+    for row in range(0, rows, side):
+        i = block_start(row, rows, side)
+        for column in range(0, columns, side):
+            j = block_start(column, columns, side)
+            block = Matrix(source.data + (i * source.stride + j), source.stride)
+            image = Matrix(target.data + (j * target.stride + i), target.stride)
+            transpose_block(job, block, rows - i, columns - j, image)

@@ -1,0 +1,57 @@
+"""Views of memory that kernels hand to primitives. Strides count elements."""
+
+from typing import NamedTuple
+
+from .._codegen.types import Pointer, Table
+
+
+class Matrix(NamedTuple):
+    """Contiguous rows, `stride` apart."""
+
+    data: Pointer
+    stride: int
+
+
+class Grid(NamedTuple):
+    """Rows and columns of vectors."""
+
+    data: Pointer
+    row: int
+    column: int
+
+
+class Indexed(NamedTuple):
+    """A matrix whose element (i, k) is `data[starts[i] + offsets[k]]`.
+
+    With the right tables this is a patch matrix that was never written out.
+    """
+
+    data: Pointer
+    starts: Table
+    rows: int
+    offsets: Table
+    depth: int
+
+
+class Sink(NamedTuple):
+    """Where finished sums go: to the result at `offset`, rows `stride` apart; nowhere if that is 0."""
+
+    offset: int
+    stride: int
+    channel: int  # of the first sum, for the bias
+
+
+class Wishes(NamedTuple):
+    """Addresses to prefetch, one per step of a product, from `position` on. Below 0 it is too early."""
+
+    table: Table
+    position: int
+    size: int
+
+
+class Ahead(NamedTuple):
+    """What step `k` of a product prefetches: `panel + k * stride`, and the address `wishes[k]`."""
+
+    panel: Pointer
+    stride: int
+    wishes: Table

@@ -1,0 +1,204 @@
+"""Register tiles for windows that stay within a channel: depthwise convolution and pooling.
+
+A tile holds the sums of 8, 4, 2 or 1 neighbouring windows. With channels in the lanes the
+neighbours are pixels of a row, and with pixels in the lanes they are rows. `job.offsets` lists the
+window's lines, which run in the direction of the neighbours.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from .._codegen.code import I64, Code, Value
+from .._codegen.job import JobReader
+from .._codegen.primitive import primitive
+from .._codegen.types import Pointer, Table, Work
+from .._codegen.vectors import vector_for
+from .._operations.geometry import Span
+from .shapes import Matrix
+
+# A job's `reduction`.
+WEIGHTED, MEAN, MAX, MIN = range(4)
+NEIGHBOURS = 8  # independent sums enough to hide the latency of an FMA
+_COUNTS = (8, 4, 2, 1)
+
+
+class Outlet(NamedTuple):
+    """Where the neighbours go, `stride` apart, and what is applied to them on the way."""
+
+    data: Pointer
+    stride: int
+    finish: int  # whether to apply the job's bias, residual and activation
+    channel: int  # of the bias
+    offset: int  # in the residual
+    divisors: Work  # for a mean: one per column
+    factors: Work  # and one per row
+    upcoming: Pointer  # input to prefetch, `job.area` vectors for each one written
+
+
+class _Line(NamedTuple):
+    """One line of a tile's windows."""
+
+    shared: Callable[[int], Value]  # a cell by its position, where the window's size is known
+    cell: Callable[[Value, int], Value]  # by tap and neighbour
+    weight: Callable[[Value], Value]  # by tap
+    taps: Value
+
+
+@primitive(vector_for)
+def fold(code: Code, job: JobReader, total: Value, value: Value, weight: Value = None) -> Value:
+    """One step of the job's reduction."""
+    if job.reduction == WEIGHTED:
+        return code.fma(value, weight, total)
+    if job.reduction == MEAN:
+        return code.add(total, value)
+    return code.extreme(total, ">" if job.reduction == MAX else "<", value)
+
+
+def _fold_into(code: Code, job: JobReader, variable: Value, value: Value, weight: Value) -> None:
+    code.builder.store(fold(code, job, code.builder.load(variable), value, weight), variable)
+
+
+def _fold_line(code: Code, job: JobReader, sums: list[Value], line: _Line) -> None:
+    weight = line.weight if job.reduction == WEIGHTED else lambda _: None
+    if not job.known_taps:
+        with code.loop(line.taps) as tap:
+            factor = weight(tap)
+            for i, total in enumerate(sums):
+                _fold_into(code, job, total, line.cell(tap, i), factor)
+        return
+    weights = [weight(tap) for tap in range(job.known_taps)]
+    for position in range((len(sums) - 1) * job.known_stride + job.known_taps):
+        value = line.shared(position)
+        for i, total in enumerate(sums):
+            if 0 <= (tap := position - i * job.known_stride) < job.known_taps:
+                _fold_into(code, job, total, value, weights[tap])
+
+
+def _reduce(code: Code, job: JobReader, count: int, line_at: Callable[[Value, Value], _Line]) -> list[Value]:
+    """For an extreme, the padding's value is the one that never wins."""
+    start = code.splat(job.fill) if job.reduction in (MAX, MIN) else code.vector(None)
+    sums = [code.variable(start) for _ in range(count)]
+    with code.loop(job.lines) as line:
+        _fold_line(code, job, sums, line_at(line, code.read(job.offsets, line)))
+    return sums
+
+
+def _prefetch(code: Code, job: JobReader, outlet: Outlet, places: list[Value]) -> None:
+    """Windows hop between streams, which the hardware's own prefetcher follows badly."""
+    with code.builder.if_then(code.holds(job.area, ">", 0)):
+        for place in places:
+            code.prefetch(code.at(code.at(outlet.data, place), job.result_lead))
+        with code.loop(job.area) as part:
+            for place in places:
+                code.prefetch(code.at(code.at(outlet.upcoming, place, job.area), part, code.lanes))
+
+
+def _deliver(
+    code: Code,
+    job: JobReader,
+    sums: list[Value],
+    outlet: Outlet,
+    places: list[Value],
+    bias: Callable[[], Value],
+    mask: Value = None,
+) -> None:
+    builder = code.builder
+    if job.reduction == WEIGHTED:
+        with builder.if_then(code.holds(outlet.finish, "!=", 0)):
+            with builder.if_then(code.present(job.bias)):
+                addend = bias()
+                for total in sums:
+                    code.update(total, code.add, addend)
+            with builder.if_then(code.present(job.residual)):
+                for total, place in zip(sums, places, strict=True):
+                    code.update(
+                        total, code.add, code.load(code.at(job.residual, code.plus(outlet.offset, place)), mask)
+                    )
+            low, high = code.splat(job.low), code.splat(job.high)
+            for total in sums:
+                builder.store(code.clamp(builder.load(total), low, high), total)
+    for total, place in zip(sums, places, strict=True):
+        code.store(code.at(outlet.data, place), builder.load(total), mask)
+
+
+def _vector_count(code: Code, elements: Value) -> Value:
+    return code.builder.udiv(code.plus(elements, code.lanes - 1), I64(code.lanes))
+
+
+@primitive()
+def reduce_pixels(
+    code: Code, job: JobReader, pixels: Table, count: Value, channels: Span, weights: Matrix, outlet: Outlet
+) -> None:
+    """`count` pixels of a row, for a span of channels. `pixels` holds the address of each input pixel.
+
+    The last vector reaches back over earlier channels, so that none needs a mask.
+    """
+    width, last = job.width, code.plus(code.plus(channels.first, channels.count), -code.lanes)
+
+    def line_at(channel: Value, line: Value, offset: Value) -> _Line:
+        taps = code.at(code.at(weights.data, channel), code.times(line, width.kernel), weights.stride)
+
+        def pixel(position: Value) -> Value:
+            start = code.read(code.at(pixels, offset), position)
+            return code.load(code.at(code.builder.inttoptr(start, code.stored.element.as_pointer()), channel))
+
+        def cell(tap: Value, i: int) -> Value:
+            return pixel(code.plus(code.times(tap, width.dilation), code.times(i, width.stride)))
+
+        return _Line(pixel, cell, lambda tap: code.load(code.at(taps, tap, weights.stride)), width.kernel)
+
+    def emit(neighbours: int) -> None:
+        with code.loop(_vector_count(code, channels.count)) as vector:
+            channel = code.least(code.plus(channels.first, code.times(vector, code.lanes)), last)
+            places = [code.plus(channel, code.times(i, outlet.stride)) for i in range(neighbours)]
+            _prefetch(code, job, outlet, places)
+            sums = _reduce(code, job, neighbours, lambda *line: line_at(channel, *line))
+            for i, total in enumerate(sums if job.reduction == MEAN else []):
+                divisor = code.multiply(code.read(outlet.divisors, i), code.read(outlet.factors))
+                code.update(total, code.builder.fdiv, code.splat(divisor))
+            _deliver(code, job, sums, outlet, places, lambda: code.load(code.at(job.bias, channel)))
+
+    code.switch(count, _COUNTS, emit)
+
+
+@primitive()
+def reduce_rows(
+    code: Code, job: JobReader, source: Matrix, count: Value, columns: Value, weights: Pointer, outlet: Outlet
+) -> None:
+    """`count` rows of a plane, whose windows start `source.stride` apart in a strip."""
+
+    def line_at(column: Value, line: Value, offset: Value) -> _Line:
+        start = code.at(code.at(source.data, column), offset)
+        taps = code.at(weights, code.read(job.offsets, code.plus(job.lines, line)))
+
+        def cell(tap: Value, i: int) -> Value:
+            return code.load(
+                code.at(code.at(start, tap, code.times(job.height.dilation, job.strip_row)), i, source.stride)
+            )
+
+        return _Line(
+            lambda position: code.load(code.at(start, position, job.strip_row)),
+            cell,
+            lambda tap: code.splat(code.read(taps, code.times(tap, job.width.kernel))),
+            job.height.kernel,
+        )
+
+    def bias() -> Value:
+        return code.splat(code.read(job.bias, outlet.channel))
+
+    def emit(neighbours: int) -> None:
+        with code.loop(_vector_count(code, columns)) as vector:
+            column = code.times(vector, code.lanes)
+            places = [code.plus(column, code.times(i, outlet.stride)) for i in range(neighbours)]
+            _prefetch(code, job, outlet, places)
+            sums = _reduce(code, job, neighbours, lambda *line: line_at(column, *line))
+            if job.reduction == MEAN:
+                divisors = code.at_work().load(code.at(outlet.divisors, column))
+                for i, total in enumerate(sums):
+                    code.update(
+                        total, code.builder.fdiv, code.multiply(divisors, code.splat(code.read(outlet.factors, i)))
+                    )
+            remaining = code.builder.sub(columns, column)
+            code.on_first(remaining, lambda mask: _deliver(code, job, sums, outlet, places, bias, mask))
+
+    code.switch(count, _COUNTS, emit)

@@ -1,0 +1,76 @@
+"""Square transposes in registers, which carry data between the two layouts."""
+
+from collections.abc import Callable
+
+from .._codegen.code import Code, Value
+from .._codegen.job import JobReader
+from .._codegen.primitive import primitive
+from .shapes import Matrix
+
+
+def _transposed(code: Code, rows: list[Value]) -> list[Value]:
+    """Exchange the off-diagonal squares of side 1, 2, 4 and so on."""
+    width, side = code.lanes, 1
+    while side < width:
+        upper = [lane + width - side if lane & side else lane for lane in range(width)]
+        lower = [lane + side for lane in upper]
+        rows = [code.shuffle(rows[i & ~side], rows[i | side], lower if i & side else upper) for i in range(width)]
+        side *= 2
+    return rows
+
+
+def _emit_transpose(
+    code: Code, source: Matrix, rows: Value, columns: Value, write: Callable[[list, list, Value], None]
+) -> None:
+    """Calls `write(vectors, positions, mask)`, once for a whole block and once for an edge.
+
+    At an edge, positions past the end repeat the last one. They come first and get overwritten.
+    """
+    width = code.lanes
+    whole = code.builder.and_(code.holds(rows, ">=", width), code.holds(columns, ">=", width))
+    with code.builder.if_else(whole, likely=True) as (inside, edge):
+        with inside:
+            vectors = [code.load_raw(code.at(source.data, i, source.stride)) for i in range(width)]
+            write(_transposed(code, vectors), list(range(width)), None)
+        with edge:
+            last_row, last_column, mask = code.plus(rows, -1), code.plus(columns, -1), code.mask(columns)
+            starts = [code.at(source.data, code.least(i, last_row), source.stride) for i in range(width)]
+            vectors = _transposed(code, [code.load_raw(start, mask) for start in starts])
+            write(vectors[::-1], [code.least(i, last_column) for i in reversed(range(width))], code.mask(rows))
+
+
+@primitive()
+def transpose_block(code: Code, _: JobReader, source: Matrix, rows: Value, columns: Value, target: Matrix) -> None:
+    """Transpose up to `block_lanes` rows and columns."""
+    code = code.blocks()
+
+    def write(vectors: list[Value], positions: list[Value], mask: Value) -> None:
+        for vector, position in zip(vectors, positions, strict=True):
+            code.store_raw(code.at(target.data, position, target.stride), vector, mask)
+
+    _emit_transpose(code, source, rows, columns, write)
+
+
+@primitive()
+def finish_block(
+    code: Code, job: JobReader, source: Matrix, pixels: Value, channels: Value, channel: Value, offset: Value
+) -> None:
+    """Transpose pixels into the result's planes at `offset`, with bias, residual and activation."""
+    code = code.blocks()
+    builder, plane = code.builder, job.result.channel
+
+    def write(vectors: list[Value], positions: list[Value], mask: Value) -> None:
+        sums = [code.variable(code.convert(vector, *code.element)) for vector in vectors]
+        places = [code.plus(offset, code.times(position, plane)) for position in positions]
+        if code.element.stored == code.element.work:
+            with builder.if_then(code.present(job.bias)):
+                for total, position in zip(sums, positions, strict=True):
+                    code.update(total, code.add, code.splat(code.read(job.bias, code.plus(channel, position))))
+            with builder.if_then(code.present(job.residual)):
+                for total, place in zip(sums, places, strict=True):
+                    code.update(total, code.add, code.load(code.at(job.residual, place), mask))
+        low, high = code.splat(job.low), code.splat(job.high)
+        for total, place in zip(sums, places, strict=True):
+            code.store(code.at(job.y, place), code.clamp(builder.load(total), low, high), mask)
+
+    _emit_transpose(code, source, pixels, channels, write)

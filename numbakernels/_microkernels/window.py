@@ -1,0 +1,77 @@
+"""The geometry that all tasks share: a window sliding over dense arrays."""
+
+from typing import NamedTuple
+
+from .._codegen.jit import kernel
+from .._codegen.job import Job
+from .._codegen.types import Pointer, Scalar
+from .._operations.geometry import Axis, Span, Strides, ceil_div, cell, extent
+
+
+class Window(Job):
+    planar: int  # whether channels come first, in `x` and `y` alike
+    mode: int
+    channels: int
+    out_channels: int
+    depth: Axis
+    height: Axis
+    width: Axis
+    source: Strides
+    result: Strides
+    fill: Scalar
+    low: Scalar
+    high: Scalar
+    band_rows: int  # an item covers one band of the result
+    band_columns: int
+
+
+class Box(NamedTuple):
+    """A rectangle in one plane of one image. In the input it may reach outside."""
+
+    image: int
+    plane: int
+    top: int
+    left: int
+    rows: int
+    columns: int
+
+
+class Strip(NamedTuple):
+    """A box's copy. `pitch` separates its pixels if channels come last, and otherwise its channels."""
+
+    data: Pointer
+    row: int
+    pitch: int
+
+
+@kernel
+def band_at(job: Window, index: int) -> Box:
+    rest, left = divmod(index, ceil_div(job.width.out, job.band_columns))
+    rest, top = divmod(rest, ceil_div(job.height.out, job.band_rows))
+    image, plane = divmod(rest, job.depth.out)
+    top, left = top * job.band_rows, left * job.band_columns
+    rows, columns = min(job.band_rows, job.height.out - top), min(job.band_columns, job.width.out - left)
+    return Box(image, plane, top, left, rows, columns)
+
+
+@kernel
+def locate_chunk(job: Window, item: int, chunk: int) -> tuple[Box, Span]:
+    """For items that go through all the bands of some channels before the next ones."""
+    bands = job.depth.out * ceil_div(job.height.out, job.band_rows) * ceil_div(job.width.out, job.band_columns)
+    rest, band = divmod(item, bands)
+    image, index = divmod(rest, ceil_div(job.channels, chunk))
+    return band_at(job, image * bands + band), Span(index * chunk, min(chunk, job.channels - index * chunk))
+
+
+@kernel
+def box_under(job: Window, band: Box, plane_tap: int) -> Box:
+    """The input that a band's windows cover, in one of their planes."""
+    top, left = cell(job.height, band.top, 0), cell(job.width, band.left, 0)
+    rows, columns = extent(job.height, band.rows), extent(job.width, band.columns)
+    return Box(band.image, cell(job.depth, band.plane, plane_tap), top, left, rows, columns)
+
+
+@kernel
+def offset_of(strides: Strides, box: Box, channel: int) -> int:
+    corner = box.plane * strides.plane + box.top * strides.row + box.left * strides.column
+    return box.image * strides.image + channel * strides.channel + corner

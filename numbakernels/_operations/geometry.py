@@ -1,0 +1,220 @@
+"""Where the windows lie, in the three-axis form that kernels take."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._codegen.jit import kernel
+from .arguments import Padding
+
+# What lies beyond the edge: the job's `fill`, or np.pad's reflect, edge, wrap and symmetric.
+CONSTANT, REFLECT, REPLICATE, CIRCULAR, SYMMETRIC = range(5)
+
+
+class Axis(NamedTuple):
+    """Output `o` reads the cells `o * stride - before + j * dilation` for `j` below `kernel`."""
+
+    size: int = 1
+    out: int = 1
+    kernel: int = 1
+    stride: int = 1
+    dilation: int = 1
+    before: int = 0
+    after: int = 0
+
+
+class Strides(NamedTuple):
+    image: int
+    channel: int
+    plane: int
+    row: int
+    column: int
+
+
+class Span(NamedTuple):
+    first: int
+    count: int  # type: ignore[assignment]
+
+
+@kernel
+def ceil_div(a: int, b: int) -> int:
+    return (a + b - 1) // b
+
+
+@kernel
+def extent(axis: Axis, outputs: int) -> int:
+    """How many cells lie under so many adjacent windows."""
+    return (outputs - 1) * axis.stride + (axis.kernel - 1) * axis.dilation + 1
+
+
+@kernel
+def cell(axis: Axis, output: int, tap: int) -> int:
+    return output * axis.stride - axis.before + tap * axis.dilation
+
+
+@kernel
+def steps_within(start: int, step: int, count: int, size: int) -> Span:
+    """The `j` below `count` for which `start + j * step` lies in `range(size)`."""
+    first, stop = 0, count
+    if start < 0:
+        first = min(count, ceil_div(-start, step))
+    if start + (count - 1) * step >= size:
+        stop = max(first, min(count, ceil_div(size - start, step)))
+    return Span(first, stop - first)
+
+
+@kernel
+def source_index(position: int, size: int, mode: int) -> int:
+    """The cell that stands at `position` of a padded axis, or -1 for the fill."""
+    if 0 <= position < size:
+        return position
+    if mode == CONSTANT:
+        return -1
+    if mode == REPLICATE or size == 1:
+        return 0 if position < 0 else size - 1
+    if mode == CIRCULAR:
+        return position % size
+    repeats_edge = 1 if mode == SYMMETRIC else 0
+    period = 2 * (size - 1 + repeats_edge)
+    position %= period
+    return position if position < size else period - position - repeats_edge
+
+
+def _pads(padding: Padding, index: int, size: int, span: int, stride: int) -> tuple[int, int]:
+    if not isinstance(padding, str):
+        return padding[index]
+    if padding in ("valid", "full"):
+        return (span - 1, span - 1) if padding == "full" else (0, 0)
+    total = max(0, (ceil_div(size, stride) - 1) * stride + span - size)
+    return (total // 2, total - total // 2) if padding == "same" else (total - total // 2, total // 2)
+
+
+def place_windows(
+    sizes: tuple[int, ...],
+    kernel_size: tuple[int, ...],
+    stride: tuple[int, ...],
+    dilation: tuple[int, ...],
+    padding: Padding,
+    ceil_mode: bool = False,
+) -> tuple[Axis, ...]:
+    axes = []
+    for index, (size, taps, step, gap) in enumerate(zip(sizes, kernel_size, stride, dilation, strict=True)):
+        span = gap * (taps - 1) + 1
+        before, after = _pads(padding, index, size, span, step)
+        steps, rest = divmod(before + size + after - span, step)
+        count = steps + 1 + (ceil_mode and rest > 0 and (steps + 1) * step - before < size)
+        if count < 1:
+            raise ValueError(
+                f"no window fits in x: kernel size {kernel_size} with dilation {dilation} spans {span} cells of "
+                f"spatial axis {index}, which has {before + size + after} with padding. "
+                "Use more padding or a smaller kernel."
+            )
+        axes.append(Axis(size, count, taps, step, gap, before, after))
+    return tuple(axes)
+
+
+def has_empty_window(axis: Axis) -> bool:
+    if cell(axis, 0, axis.kernel - 1) < 0 or cell(axis, axis.out - 1, 0) >= axis.size:
+        return True
+    if axis.dilation <= axis.size:
+        return False
+    # A window that starts in the padding may step over the data. The remainders repeat, and at
+    # most `size` different ones land inside, so that many windows and one more settle it.
+    windows = min(axis.out, ceil_div(axis.before, axis.stride), axis.size + 1)
+    return bool((cell(axis, np.arange(windows), 0) % axis.dilation >= axis.size).any())  # type: ignore[arg-type,attr-defined]
+
+
+def dense_strides(planar: bool, channels: int, depth: int, height: int, width: int) -> Strides:
+    pixels, column = depth * height * width, 1 if planar else channels
+    return Strides(channels * pixels, pixels if planar else 1, height * width * column, width * column, column)
+
+
+def value_range(dtype: np.dtype) -> tuple[float, float]:
+    return (-math.inf, math.inf) if dtype.kind == "f" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+
+
+class Geometry(NamedTuple):
+    images: int
+    channels: int
+    out_channels: int
+    planar: bool
+    depth: Axis
+    height: Axis
+    width: Axis
+    mode: int = CONSTANT
+
+    @classmethod
+    def of(
+        cls, images: int, channels: int, out_channels: int, planar: bool, axes: tuple[Axis, ...], mode: int = CONSTANT
+    ) -> "Geometry":
+        depth, height, width = (Axis(),) * (3 - len(axes)) + axes
+        return cls(images, channels, out_channels, planar or channels == out_channels == 1, depth, height, width, mode)
+
+    @property
+    def axes(self) -> tuple[Axis, Axis, Axis]:
+        return self.depth, self.height, self.width
+
+    @property
+    def taps(self) -> int:
+        return math.prod(axis.kernel for axis in self.axes)
+
+    @property
+    def pixels(self) -> int:
+        return self.images * math.prod(axis.size for axis in self.axes)
+
+    @property
+    def out_pixels(self) -> int:
+        return self.images * math.prod(axis.out for axis in self.axes)
+
+    @property
+    def stays_inside(self) -> bool:
+        return all(axis.before <= 0 and extent(axis, axis.out) - axis.before <= axis.size for axis in self.axes)
+
+    @property
+    def source(self) -> Strides:
+        return dense_strides(self.planar, self.channels, *(axis.size for axis in self.axes))
+
+    @property
+    def is_pointwise(self) -> bool:
+        """Whether each pixel maps to itself."""
+        return all((axis.kernel, axis.stride, axis.before, axis.out) == (1, 1, 0, axis.size) for axis in self.axes)
+
+    def merged(self) -> "Geometry":
+        """Pointwise work as one long row."""
+        if not self.is_pointwise or not self.images:
+            return self
+        images = self.images if self.planar else 1
+        length = self.pixels // images
+        return self._replace(images=images, depth=Axis(), height=Axis(), width=Axis(length, length))
+
+    def bands(self, rows: int, columns: int) -> int:
+        return self.images * self.depth.out * ceil_div(self.height.out, rows) * ceil_div(self.width.out, columns)
+
+    def run_band(self, pixels: int, multiple: int = 1) -> tuple[int, int]:
+        """About so many pixels that are adjacent in the result: whole rows, or a part of one."""
+        if self.width.out <= pixels:
+            return even_share(self.height.out, pixels // self.width.out), self.width.out
+        return 1, round_up(even_share(self.width.out, pixels), multiple)
+
+    def fields(self, work: np.dtype, band: tuple[int, int], **others: Any) -> dict[str, Any]:
+        """The fields of a `Window` job, with `others` added or overriding."""
+        result = dense_strides(self.planar, self.out_channels, *(axis.out for axis in self.axes))
+        low, high = value_range(work)
+        derived = {"source": self.source, "result": result, "band_rows": band[0], "band_columns": band[1]}
+        derived["bands"] = self.bands(*band)
+        return self._asdict() | derived | {"fill": 0, "low": low, "high": high} | others
+
+
+def round_up(count: int, multiple: int) -> int:
+    return ceil_div(count, multiple) * multiple
+
+
+def even_share(total: int, most: int) -> int:
+    """The size of the fewest equal parts that do not exceed `most`."""
+    return ceil_div(total, ceil_div(total, max(most, 1)))
+
+
+def skewed(count: int, lanes: int) -> int:
+    """An odd number of vectors, so that rows of this pitch spread over the cache's sets."""
+    return (ceil_div(count, lanes) | 1) * lanes

@@ -1,1 +1,0 @@
-"""Explicit vectors for Numba. This is the only package that writes LLVM IR."""

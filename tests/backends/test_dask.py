@@ -1,0 +1,105 @@
+import dask.array as da
+import numpy as np
+import pytest
+import xarray
+
+import numbakernels as nk
+
+from .. import reference
+from ..support import (
+    arrange,
+    assert_close,
+    layout_of,
+    pick,
+    random_conv,
+    random_pool,
+    restore,
+    run_python,
+    sample,
+    seeded,
+    sum_scale,
+)
+
+
+def chunked(rng, x):
+    return da.from_array(x, [int(rng.integers(max(1, size // 3), size + 1)) for size in x.shape])
+
+
+@pytest.mark.parametrize("dtype", ["f4", "i1"])
+def test_random_convolutions(dtype, channels_last):
+    for rng in seeded(20, dtype, channels_last):
+        rank = pick(rng, 1, 2, 2, 3)
+        x, weight, settings = random_conv(rng, pick(rng, "direct", "depthwise"), dtype, rank)
+        expected, residual = reference.conv(x, weight, **settings), settings.pop("residual", None)
+        if residual is not None:
+            residual = pick(rng, np.asarray, da.from_array)(arrange(residual, channels_last))
+        plan = nk.ConvPlan(weight, **settings, layout=layout_of(rank, channels_last))
+        lazy = plan(chunked(rng, arrange(x, channels_last)), residual=residual)
+        assert isinstance(lazy, da.Array)
+        y = lazy.compute()
+        assert (y.shape, y.dtype) == (lazy.shape, lazy.dtype)
+        assert_close(restore(y, channels_last), expected, sum_scale(x, weight))
+
+
+@pytest.mark.parametrize("kind", ["max", "avg", "rms"])
+def test_random_pools(kind, channels_last):
+    for rng in seeded(20, kind, channels_last):
+        x, settings, windows = random_pool(rng, "f4")
+        rules = {} if kind == "max" else {"count_include_pad": rng.random() < 0.5}
+        extra = {"return_indices": True} if kind == "max" else {}
+        lazy = getattr(nk, f"{kind}_pool2d")(
+            chunked(rng, arrange(x, channels_last)), **settings, **rules, **extra, layout=layout_of(2, channels_last)
+        )
+        for result, expected in zip(lazy if extra else [lazy], reference.pool(x, kind, windows, **rules), strict=False):
+            assert_close(restore(result.compute(), channels_last), expected, 1)
+
+
+def test_nothing_runs_until_it_is_asked_for():
+    def explode(block):
+        raise AssertionError
+
+    x = da.zeros((10**6, 10**6), chunks=10**5).map_blocks(explode, meta=np.empty((0, 0)))
+    assert nk.conv2d(x, np.ones((3, 3)), padding=1).chunks[0] == (10**5 + 1, *[10**5] * 8, 10**5 - 1)
+    assert nk.explain(nk.conv2d, x, np.ones((3, 3))).algorithm == "depthwise"
+    with pytest.raises(ValueError, match="max_pool2d: out cannot"):
+        nk.max_pool2d(x, 2, out=np.empty(1))
+
+
+def test_blocks_run_on_one_thread(monkeypatch):
+    from numbakernels._runtime import threads
+
+    counts, launch = set(), threads.launch
+    monkeypatch.setattr(threads, "launch", lambda *args: counts.add(args[3]) or launch(*args))
+    nk.conv2d(da.ones((600, 600), chunks=300), np.ones((5, 5))).compute()
+    assert counts == {1}
+
+
+def test_xarray_apply_ufunc():
+    x = sample(np.random.default_rng(0), (3, 20, 30), "f8")
+    grid, dims = xarray.DataArray(x, dims=("time", "y", "x")).chunk(y=8), [["y", "x"]]
+    result = xarray.apply_ufunc(
+        nk.conv2d,
+        grid,
+        kwargs={"weight": np.eye(3), "padding": "same"},
+        input_core_dims=dims,
+        output_core_dims=dims,
+        dask="allowed",
+    )
+    assert_close(result.values, reference.conv(x[:, None], np.eye(3)[None, None], padding="same")[:, 0])
+
+
+def test_an_array_larger_than_the_clusters_memory():
+    source = """
+        import dask.array as da, numpy as np, numbakernels as nk
+        from dask.distributed import Client, LocalCluster
+        side, limit = 26_000, 1e9
+        nk.max_pool2d(nk.conv2d(np.ones((2000, 2000), "f4"), np.ones((3, 3), "f4")), 2)
+        local = {"host": "127.0.0.1", "dashboard_address": None}
+        with LocalCluster(n_workers=2, threads_per_worker=1, memory_limit=limit, **local) as cluster, Client(cluster):
+            x = (da.ones((side, side), "f4", chunks=2000) * np.float32(2)).map_blocks(np.copy)
+            assert x.nbytes > 2 * limit
+            y = nk.conv2d(x, np.ones((3, 3), "f4"), padding=1)
+            total, pooled = da.compute(y.sum(dtype=float), nk.max_pool2d(y, 2).min())
+        assert (total, pooled) == (2 * (3 * side - 2) ** 2, 18), (total, pooled)
+    """
+    run_python(source)

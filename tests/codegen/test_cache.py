@@ -1,0 +1,80 @@
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+import numbakernels as nk
+
+from ..support import ROOT, run_python
+
+# A task that calls a routine, through the parallel driver. Prints how much was compiled.
+CALL = """
+import numpy as np, numbakernels as nk
+from numbakernels._codegen import jit
+y = nk.im2col(np.ones((64, 40, 40), "f4"), 3, padding=1, pad_value=2)
+assert (y[0, 0], y[0, 41]) == (2, 1), y[0, 0]
+print(len(jit.compilations))
+"""
+
+
+def compiled(cache, source=CALL, **environment):
+    return int(run_python(source, NUMBAKERNELS_CACHE_DIR=cache, NUMBA_NUM_THREADS=2, **environment).stdout)
+
+
+@pytest.fixture(scope="module")
+def filled(tmp_path_factory):
+    """Eight processes fill one empty cache together."""
+    cache = tmp_path_factory.mktemp("cache")
+    with ThreadPoolExecutor(8) as pool:
+        assert max(pool.map(compiled, [cache] * 8)) > 0
+    return cache
+
+
+def test_a_later_process_compiles_nothing(filled):
+    assert compiled(filled) == 0
+    assert not list(filled.rglob("*.draft"))
+
+
+def test_damaged_entries_are_replaced(filled, tmp_path):
+    cache = Path(shutil.copytree(filled, tmp_path / "cache"))
+    for i, entry in enumerate(sorted(cache.glob("*/nk_gather*"))):
+        content = entry.read_bytes()
+        entry.write_bytes([content[: len(content) // 2], b"", content[:-9] + b"corrupted"][i % 3])
+    assert compiled(cache) > 0
+    assert compiled(cache) == 0
+
+
+def test_no_writable_directory(tmp_path):
+    (tmp_path / "file").touch()
+    assert compiled(tmp_path / "file" / "cache") > 0
+
+
+def test_an_edit_to_a_callee_takes_effect(filled, tmp_path):
+    shutil.copytree(ROOT / "numbakernels", tmp_path / "numbakernels", ignore=shutil.ignore_patterns("__pycache__"))
+    cache = shutil.copytree(filled, tmp_path / "cache")
+    assert compiled(cache, PYTHONPATH=tmp_path) == 0
+    runs = tmp_path / "numbakernels/_microkernels/runs.py"
+    runs.write_text(runs.read_text().replace("splat(job, job.fill)", "splat(job, 0)"))
+    assert compiled(cache, CALL.replace("(2, 1)", "(0, 1)"), PYTHONPATH=tmp_path) > 0
+
+
+def test_every_compiled_source_is_in_the_digest(monkeypatch):
+    from numbakernels._codegen import cache
+
+    read, original = [], Path.read_bytes
+    monkeypatch.setattr(Path, "read_bytes", lambda path: read.append(path) or original(path))
+    cache._source_digest()
+    compiling = {
+        path
+        for path in Path(nk.__file__).parent.rglob("*.py")
+        if any(mark in path.read_text() for mark in ("@kernel", "@routine", "@leaf", "@primitive", "llvmlite"))
+    }
+    assert compiling <= set(read)
+
+
+def test_each_vector_path_has_its_own_directory():
+    source = "import numbakernels as nk; print(nk.info()['cache_dir'])"
+    assert (run_python(source, NUMBAKERNELS_ISA="generic").stdout.strip() == nk.info()["cache_dir"]) == (
+        nk.info()["isa"] == "generic"
+    )

@@ -1,0 +1,70 @@
+import re
+
+import pytest
+
+from benchmarks.assembly import ARM, CORES, X86, inner_loop, product_assembly, products_in
+from numbakernels._codegen.cpu import Host, detect
+
+from ..support import run_python
+
+STACK = re.compile(r"\b(sp|x29|rsp)\b")
+
+
+@pytest.mark.parametrize(
+    ("core", "isa", "instruction", "count"),
+    [
+        ("neoverse-n1", "neon", r"fmla v\d+\.4s, v\d+\.4s, v\d+\.s\[\d\]", 24),
+        ("neoverse-v1", "neon", r"fmla v\d+\.4s, v\d+\.4s, v\d+\.s\[\d\]", 24),
+        ("neoverse-v1", "sve", r"fmla z\d+\.s", 24),
+        ("a64fx", "sve", r"fmla z\d+\.s", 24),
+        ("skylake-avx512", "avx512", r"vfmadd\w+ .*zmm", 24),
+        ("haswell", "avx2", r"vfmadd\w+ .*ymm", 12),
+        ("x86-64", "generic", r"mulps .*xmm", 8),
+    ],
+)
+def test_the_products_inner_loop(core, isa, instruction, count):
+    loop = inner_loop(product_assembly(core, isa))
+    assert [bool(re.match(instruction, line)) for line in products_in(loop)] == [True] * count
+    assert not list(filter(STACK.search, loop))
+
+
+def test_the_compiled_product_is_that_loop():
+    source = """
+        import numpy as np, numbakernels as nk
+        from numbakernels._microkernels.matrix import multiply
+        from numbakernels._codegen import jit
+        from numbakernels._codegen.types import Element
+        from benchmarks.assembly import inner_loop, products_in
+        signature = jit.signature_of(multiply, Element.of("f4"))
+        loop = inner_loop(jit.compile_afresh(multiply, jit.types.none(*signature.args))._library.get_asm_str())
+        assert len(products_in(loop)) == np.prod(nk.info()["register_tile"]) or nk.info()["isa"] == "generic"
+        print(*loop, sep="\\n")
+    """
+    assert not STACK.search(run_python(source).stdout)
+
+
+@pytest.mark.parametrize(
+    ("host", "isa", "size"),
+    [
+        (CORES["haswell"].host, "avx2", 32),
+        (CORES["skylake-avx512"].host._replace(triple="x86_64-pc-windows-msvc"), "avx512", 64),
+        (Host(X86, frozenset({"avx2", "fma", "avx512f"}), 0), "avx2", 32),
+        (Host(X86, frozenset({"avx"}), 0), "generic", 16),
+        (Host("arm64-apple-darwin24.0.0", frozenset(), 0), "neon", 16),
+        (Host("aarch64-pc-windows-msvc", frozenset({"sve"}), 0), "neon", 16),
+        (CORES["neoverse-v1"].host, "neon", 16),
+        (CORES["a64fx"].host, "sve", 64),
+        (Host(ARM, frozenset(), 64), "neon", 16),
+        (Host("riscv64-unknown-linux-gnu", frozenset({"v"}), 0), "generic", 16),
+    ],
+)
+def test_default_path(host, isa, size):
+    assert host.choose("")[:2] == (isa, size)
+
+
+def test_a_missing_path_is_refused_with_a_message():
+    source = "import numbakernels as nk, pytest; print(pytest.raises(ValueError, nk.conv1d, [1.0], [1.0]).value)"
+    for isa in {"avx2", "avx512", "neon", "sve"} - set(detect().paths()):
+        assert f"conv1d: NUMBAKERNELS_ISA='{isa}' is missing" in run_python(source, NUMBAKERNELS_ISA=isa).stdout
+    for isa in {"avx2", "sve"} & set(detect().paths()):
+        assert "Numba's target" in run_python(source, NUMBAKERNELS_ISA=isa, NUMBA_CPU_NAME="generic").stdout
