@@ -14,10 +14,10 @@ from unittest import mock
 import llvmlite.binding as llvm
 import numpy as np
 from llvmlite import ir
-from numba.core.registry import cpu_target
 
 from numbakernels._codegen import cpu
 from numbakernels._codegen.job import JobType, numba_type
+from numbakernels._codegen.numba_internals import target_context
 from numbakernels._codegen.primitive import lowering
 from numbakernels._codegen.types import Element
 from numbakernels._microkernels.matrix import Product, multiply_tile
@@ -44,7 +44,7 @@ CORES = {
 
 
 def _module(primitive: Callable[..., Any], kinds: list[Any]) -> ir.Module:
-    context, module = cpu_target.target_context, ir.Module()
+    context, module = target_context(), ir.Module()
     function = ir.Function(module, ir.FunctionType(ir.VoidType(), list(map(context.get_value_type, kinds))), "tile")
     builder = ir.IRBuilder(function.append_basic_block())
     lowering(primitive)(context, builder, mock.Mock(args=kinds), function.args)

@@ -19,10 +19,9 @@ from typing import Any
 
 import llvmlite
 import numba
-from numba.core.registry import cpu_target
-from numba.misc.appdirs import user_cache_dir
 
 from .cpu import vector_path
+from .numba_internals import target_identity, user_cache_dir
 
 _CHECKSUM_BYTES = 32
 _CODE_SETTINGS = ("OPT", "LOOP_VECTORIZE", "SLP_VECTORIZE", "BOUNDSCHECK", "DEBUGINFO_DEFAULT")
@@ -55,7 +54,7 @@ def _root() -> Path:
 
 @functools.cache
 def directory() -> Path:
-    path, target = vector_path(), cpu_target.target_context.codegen().magic_tuple()
+    path, target = vector_path(), target_identity()
     settings = [repr(getattr(numba.config, name, None)) for name in _CODE_SETTINGS]
     identity = (_SOURCES, path, target, settings, numba.__version__, llvmlite.__version__, sys.version_info[:2])
     return _root().absolute() / f"{path.isa}-{hashlib.sha256(repr(identity).encode()).hexdigest()[:20]}"

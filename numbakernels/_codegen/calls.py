@@ -5,9 +5,9 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 
 from .code import I64, Code, Value
+from .numba_internals import declare_function
 from .primitive import primitive
 from .types import TABLE
 
@@ -34,4 +34,4 @@ def call_address(code: Code, address: Value, *args: Value) -> Value:
 
 def call_symbol(context: Any, builder: ir.IRBuilder, symbol: str, returns: types.Type, args: list[Value]) -> Value:
     signature = ir.FunctionType(context.get_value_type(returns), [arg.type for arg in args])
-    return builder.call(cgutils.get_or_insert_function(builder.module, signature, symbol), args)
+    return builder.call(declare_function(builder.module, signature, symbol), args)

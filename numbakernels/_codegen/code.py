@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils
 
+from . import numba_internals
 from .cpu import vector_path
 from .types import Element, ScalableVector, llvm_scalar, llvm_vector
 
@@ -56,7 +56,7 @@ class Code:
 
     def call(self, name: str, returns: ir.Type, *args: Value) -> Value:
         signature = ir.FunctionType(returns, [arg.type for arg in args])
-        return self.builder.call(cgutils.get_or_insert_function(self.builder.module, signature, name), args)
+        return self.builder.call(numba_internals.declare_function(self.builder.module, signature, name), args)
 
     def call_lanewise(self, name: str, *args: Value) -> Value:
         return self.call(f"llvm.{name}.{_mangled(args[0].type)}", args[0].type, *args)
@@ -82,7 +82,7 @@ class Code:
         return self.builder.load(self.at(pointer, position))
 
     def present(self, pointer: Value) -> Value:
-        return cgutils.is_not_null(self.builder, pointer)
+        return numba_internals.is_not_null(self.builder, pointer)
 
     @contextmanager
     def loop(self, count: Value) -> Iterator[Value]:
@@ -119,13 +119,13 @@ class Code:
         self.builder.position_at_end(done)
 
     def variable(self, value: Value) -> Value:
-        return cgutils.alloca_once_value(self.builder, value)
+        return numba_internals.stack_variable(self.builder, value)
 
     def update(self, variable: Value, combine: Callable[[Value, Value], Value], value: Value) -> None:
         self.builder.store(combine(self.builder.load(variable), value), variable)
 
     def buffer(self, vectors: int) -> Value:
-        pointer = cgutils.alloca_once(self.builder, self.scalar, size=vectors * self.lanes)
+        pointer = numba_internals.stack_slots(self.builder, self.scalar, size=vectors * self.lanes)
         pointer.align = 64
         return pointer
 
@@ -183,7 +183,7 @@ class Code:
         if not self.scalable:
             return self.shuffle(first, first, [0] * self.lanes)
         result = _ScalableSplat(self.builder.block, kind, "shufflevector", [first])
-        self.builder._insert(result)
+        numba_internals.insert_instruction(self.builder, result)
         return result
 
     def constant(self, number: float) -> Value:

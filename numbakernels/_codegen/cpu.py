@@ -7,7 +7,9 @@ import sys
 from typing import NamedTuple
 
 import llvmlite.binding as llvm
-from numba.core import codegen, config
+from numba import config
+
+from .numba_internals import host_cpu_features
 
 LINE_BYTES = 64
 _PR_SVE_GET_VL = 51
@@ -76,7 +78,7 @@ def _sve_bytes() -> int:
 
 
 def detect() -> Host:
-    triple, hardware = llvm.get_process_triple(), codegen.get_host_cpu_features()
+    triple, hardware = llvm.get_process_triple(), host_cpu_features()
     asked = config.CPU_FEATURES
     target = _enabled(hardware if asked is None else asked)
     if triple.startswith("x86_64"):

@@ -14,32 +14,31 @@ from typing import Any, TypeVar
 import llvmlite.binding as llvm
 import numba
 from numba import types
-from numba.core.compiler_lock import global_compiler_lock
-from numba.core.registry import cpu_target
 from numba.extending import register_jitable
 
-from . import cache
+from . import cache, numba_internals
 from .calls import call_pointer, call_symbol
 from .job import JobType, numba_type, read_field
+from .numba_internals import WITHOUT_ALLOCATOR, WITHOUT_WRAPPER, compiler_lock
 from .primitive import define
 from .types import Element
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # All named, because a callee otherwise inherits its caller's options.
-OPTIONS: dict[str, Any] = {"fastmath": False, "error_model": "numpy", "boundscheck": False, "_nrt": False}
+OPTIONS: dict[str, Any] = {"fastmath": False, "error_model": "numpy", "boundscheck": False, **WITHOUT_ALLOCATOR}
 _PREFIX = "nk_"
 _loaded: dict[str, tuple[int, Any]] = {}  # by symbol: the address, and the library that owns it
 compilations: list[str] = []  # what this process could not take from the cache
 
 if hasattr(os, "register_at_fork"):  # or a child could inherit the lock from a thread it lacks
-    _lock = global_compiler_lock
+    _lock = compiler_lock
     os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
 def kernel(function: Function) -> Function:
     """Compile `function` in nopython mode wherever a kernel calls it. Python can still call it."""
-    register_jitable(forceinline=True, no_cfunc_wrapper=True, **OPTIONS)(function)
+    register_jitable(forceinline=True, **WITHOUT_WRAPPER, **OPTIONS)(function)
     return function
 
 
@@ -95,7 +94,7 @@ def compile_once(function: Callable[..., Any], signature: Any, **options: Any) -
     identity = hashlib.sha256(f"{function.__module__}{signature}".encode()).hexdigest()[:16]
     symbol = f"{_PREFIX}{function.__name__}_{identity}"
     if symbol not in _loaded:
-        with global_compiler_lock:
+        with compiler_lock:
             if not _load(symbol):
                 _compile(symbol, function, signature, options)
     return symbol, _loaded[symbol][0]
@@ -109,9 +108,9 @@ def compile_afresh(function: Callable[..., Any], signature: Any, **options: Any)
 
 def _compile(symbol: str, function: Callable[..., Any], signature: Any, options: dict[str, Any]) -> None:
     compiled = compile_afresh(function, signature, **options)
-    library = compiled._library
+    library = numba_internals.library_of(compiled)
     callees = sorted(set(re.findall(rf"^declare .*@({_PREFIX}\w+)\(", compiled.inspect_llvm(), re.MULTILINE)))
-    cache.write(symbol, (callees, compiled.native_name, library.serialize_using_object_code()))
+    cache.write(symbol, (callees, compiled.native_name, numba_internals.object_code(library)))
     compilations.append(symbol)
     _publish(symbol, library, compiled.native_name)
 
@@ -125,11 +124,11 @@ def _load(symbol: str) -> bool:
     callees, native_name, code = entry
     if not all(map(_load, callees)):
         return False
-    _publish(symbol, cpu_target.target_context.codegen().unserialize_library(code), native_name)
+    _publish(symbol, numba_internals.load_library(code), native_name)
     return True
 
 
 def _publish(symbol: str, library: Any, native_name: str) -> None:
-    address = library.get_pointer_to_function(native_name)
+    address = numba_internals.function_address(library, native_name)
     llvm.add_symbol(symbol, address)
     _loaded[symbol] = address, library

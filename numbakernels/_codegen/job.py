@@ -13,10 +13,10 @@ from typing import Any, get_type_hints
 import numba
 import numpy as np
 from numba import types
-from numba.core.typing.templates import AttributeTemplate, infer_getattr
 from numba.extending import lower_getattr_generic, models, register_model
 
 from .code import I64, Code, Value
+from .numba_internals import AttributeTemplate, infer_getattr
 from .types import TABLE, Constant, Element, Pointer, PointerType, Scalar, Table, Work, llvm_scalar
 
 

@@ -4,12 +4,11 @@ from collections.abc import Callable
 from typing import Any
 
 from numba import types
-from numba.core import cgutils
-from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin
 
 from .code import Code, Value
 from .job import JobReader, JobType
+from .numba_internals import AbstractTemplate, infer_global, unpack_tuple
 from .types import TABLE, VectorType
 
 
@@ -39,7 +38,7 @@ def _unwrap(code: Code, kind: types.Type, value: Value) -> Any:
     if isinstance(kind, JobType):
         return JobReader(code, kind, value)
     if isinstance(kind, types.BaseNamedTuple):
-        return kind.instance_class(*cgutils.unpack_tuple(code.builder, value, len(kind)))
+        return kind.instance_class(*unpack_tuple(code.builder, value, len(kind)))
     return value
 
 

@@ -5,11 +5,11 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic, lower_setattr_generic
 
 from .code import I64, Value
 from .job import JobType
+from .numba_internals import unpack_tuple
 from .types import PointerType
 
 JOB_SLOTS = 128
@@ -48,5 +48,5 @@ def keep_alive(_: Any, arrays: types.Type) -> Any:
 def _write_field(context: Any, builder: ir.IRBuilder, signature: Any, args: list[Value], name: str) -> None:
     (kind, given), (slots, value) = signature.args, args
     value = context.cast(builder, value, given, kind.type_of(name))
-    for i, part in enumerate(cgutils.unpack_tuple(builder, value) if isinstance(given, types.BaseTuple) else [value]):
+    for i, part in enumerate(unpack_tuple(builder, value) if isinstance(given, types.BaseTuple) else [value]):
         builder.store(part, builder.bitcast(builder.gep(slots, [I64(kind.slot(name) + i)]), part.type.as_pointer()))

@@ -9,6 +9,7 @@ from numba import types
 from numba.extending import models, register_model
 
 from .cpu import vector_path
+from .numba_internals import RespelledVector
 
 # What kernels write in annotations. Those of a job's fields also decide how the field is stored.
 Pointer = Annotated[Any, "to elements"]
@@ -66,10 +67,10 @@ class VectorType(types.Type):
         super().__init__(name=f"{dtype}x{lanes}")
 
 
-class ScalableVector(ir.VectorType):
+class ScalableVector(RespelledVector):
     """SVE's `<vscale x N x T>`, which llvmlite lacks."""
 
-    def _to_string(self) -> str:
+    def spelling(self) -> str:
         return f"<vscale x {self.count} x {self.element}>"
 
     def __eq__(self, other: object) -> bool:

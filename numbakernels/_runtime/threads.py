@@ -12,12 +12,10 @@ from typing import Any
 
 import numba
 from numba import types
-from numba.core.compiler_lock import global_compiler_lock
-from numba.core.registry import cpu_target
-from numba.core.runtime import rtsys
 
 from .._codegen.calls import call_address, fetch_and_add, table_at
 from .._codegen.jit import compile_once, kernel
+from .._codegen.numba_internals import WITH_ALLOCATOR, start_allocator
 from . import memory
 from .lazy import lazy
 
@@ -72,9 +70,8 @@ def _serial_driver() -> Callable[[int, int], int]:
 
 @functools.cache
 def _parallel_driver() -> Callable[[int, int], int]:
-    with global_compiler_lock:  # cached code needs the symbols of Numba's allocator
-        rtsys.initialize(cpu_target.target_context)
-    return _callable(work_in_parallel, parallel=True, _nrt=True)
+    start_allocator()
+    return _callable(work_in_parallel, parallel=True, **WITH_ALLOCATOR)
 
 
 def _layer() -> str | None:

@@ -5,7 +5,8 @@ from collections.abc import Callable
 
 import numba
 import numpy as np
-from numba.core.compiler_lock import global_compiler_lock
+
+from ..._codegen.numba_internals import compiler_lock
 
 
 def _sandwich(left: np.ndarray, tile: np.ndarray, right: np.ndarray, result: np.ndarray) -> None:
@@ -24,5 +25,5 @@ def _sandwich(left: np.ndarray, tile: np.ndarray, right: np.ndarray, result: np.
 def sandwich() -> Callable[..., np.ndarray]:
     """Built on first use and never cached on disk, where Numba's gufuncs are unsafe to share."""
     signatures = [f"void(f8[:, :], {kind}[:, :], f8[:, :], {kind}[:, :])" for kind in ("f4", "f8")]
-    with global_compiler_lock:
+    with compiler_lock:
         return numba.guvectorize(signatures, "(a,b),(b,c),(d,c)->(a,d)", target="cpu", fastmath=False)(_sandwich)

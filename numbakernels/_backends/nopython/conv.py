@@ -4,8 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba import types
-from numba.core.errors import TypingError
+from numba import TypingError, types
 
 from ..._algorithms.im2col.kernel import Im2col, im2col_pixels, im2col_planes
 from ..._algorithms.panels.kernel import pack_panels

@@ -4,17 +4,17 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba import types
-from numba.core.errors import TypingError
+from numba import TypingError, types
 from numba.extending import overload, register_jitable
 
 from ..._codegen.jit import OPTIONS
+from ..._codegen.numba_internals import WITH_ALLOCATOR
 from ..._microkernels.window import Window
 from ..._operations.arguments import MAX_ARGUMENT
 from ..._operations.arrays import MAX_RESULT_BYTES
 from ..._operations.geometry import Axis, Strides, ceil_div
 
-ALLOCATING = OPTIONS | {"_nrt": True}
+ALLOCATING = OPTIONS | WITH_ALLOCATOR
 jitable = register_jitable(**ALLOCATING)
 
 

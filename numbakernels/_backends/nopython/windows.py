@@ -4,8 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba import types
-from numba.core.errors import TypingError
+from numba import TypingError, types
 
 from ..._algorithms.general_pool.kernel import pool_exact_means, pool_extremes, pool_power_sums
 from ..._algorithms.patches.kernel import Patches, unfold

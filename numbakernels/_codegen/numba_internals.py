@@ -1,0 +1,97 @@
+"""Every name of Numba or llvmlite that we use and that they do not promise to keep.
+
+No other module touches one, so a new release of either is mended here.
+"""
+
+import pkgutil
+from collections.abc import Callable
+from typing import Any
+
+import llvmlite
+import numba
+from llvmlite import ir
+
+NAMES: list[str] = []
+
+
+def _find(name: str) -> Any:
+    NAMES.append(name)
+    try:
+        return pkgutil.resolve_name(name)
+    except (ImportError, AttributeError):
+        raise ImportError(
+            f"numbakernels needs {name}, which Numba {numba.__version__} with llvmlite {llvmlite.__version__} lacks. "
+            "Upgrade numbakernels, or use an earlier Numba."
+        ) from None
+
+
+compiler_lock = _find("numba.core.compiler_lock:global_compiler_lock")
+host_cpu_features = _find("numba.core.codegen:get_host_cpu_features")
+user_cache_dir = _find("numba.misc.appdirs:user_cache_dir")
+
+# Typing
+
+AbstractTemplate = _find("numba.core.typing.templates:AbstractTemplate")
+AttributeTemplate = _find("numba.core.typing.templates:AttributeTemplate")
+infer_global = _find("numba.core.typing.templates:infer_global")
+infer_getattr = _find("numba.core.typing.templates:infer_getattr")
+
+# Options of the compiler
+
+_find("numba.core.cpu:CPUTargetOptions._nrt")
+_find("numba.core.cpu:CPUTargetOptions.no_cfunc_wrapper")
+WITH_ALLOCATOR, WITHOUT_ALLOCATOR, WITHOUT_WRAPPER = {"_nrt": True}, {"_nrt": False}, {"no_cfunc_wrapper": True}
+
+# Writing IR
+
+declare_function = _find("numba.core.cgutils:get_or_insert_function")
+is_not_null = _find("numba.core.cgutils:is_not_null")
+stack_slots = _find("numba.core.cgutils:alloca_once")
+stack_variable = _find("numba.core.cgutils:alloca_once_value")
+unpack_tuple = _find("numba.core.cgutils:unpack_tuple")
+insert_instruction = _find("llvmlite.ir:IRBuilder._insert")
+_find("llvmlite.ir:VectorType._to_string")
+
+
+class RespelledVector(ir.VectorType):
+    """A vector type that llvmlite writes out as `spelling()`."""
+
+    def spelling(self) -> str:
+        raise NotImplementedError
+
+    def _to_string(self) -> str:
+        return self.spelling()
+
+
+# Machine code. A library is Numba's container for it.
+
+_target = _find("numba.core.registry:cpu_target")
+_start_allocator = _find("numba.core.runtime:rtsys.initialize")
+_identify_target = _find("numba.core.codegen:CPUCodegen.magic_tuple")
+_load_library = _find("numba.core.codegen:CPUCodegen.unserialize_library")
+object_code = _find("numba.core.codegen:JITCodeLibrary.serialize_using_object_code")
+function_address = _find("numba.core.codegen:JITCodeLibrary.get_pointer_to_function")
+assembly = _find("numba.core.codegen:JITCodeLibrary.get_asm_str")
+
+
+def target_context() -> Any:
+    return _target.target_context
+
+
+def target_identity() -> tuple:
+    return _identify_target(target_context().codegen())
+
+
+def library_of(cfunc: Callable[..., Any]) -> Any:
+    return cfunc._library  # type: ignore[attr-defined]
+
+
+def load_library(code: Any) -> Any:
+    """From `object_code`."""
+    return _load_library(target_context().codegen(), code)
+
+
+def start_allocator() -> None:
+    """Compiling does this by itself, but code from the cache needs the allocator's symbols too."""
+    with compiler_lock:
+        _start_allocator(target_context())
