@@ -21,7 +21,7 @@ from numbakernels._codegen.numba_internals import target_context
 from numbakernels._codegen.primitive import lowering
 from numbakernels._codegen.types import Element
 from numbakernels._microkernels.matrix import Product, multiply_tile
-from numbakernels._microkernels.shapes import Ahead, Indexed, Matrix, Sink
+from numbakernels._microkernels.shapes import Destination, Indexed, Matrix, TilePrefetches
 
 ARM, X86 = "aarch64-unknown-linux-gnu", "x86_64-unknown-linux-gnu"
 _AVX512 = frozenset({"avx2", "fma", "avx512f", "avx512bw", "avx512dq", "avx512vl"})
@@ -54,7 +54,7 @@ def _module(primitive: Callable[..., Any], kinds: list[Any]) -> ir.Module:
 
 def product_assembly(core: str, isa: str = "") -> str:
     host, element = CORES[core].host, Element.of(np.float32)
-    arguments = [numba_type(hint, element) for hint in (Indexed, Matrix, int, Ahead, Matrix, int, Sink)]
+    arguments = [numba_type(hint, element) for hint in (Indexed, Matrix, int, TilePrefetches, Matrix, int, Destination)]
     cpu.vector_path.cache_clear()
     try:
         with mock.patch.object(cpu, "detect", lambda: host), mock.patch.dict("os.environ", NUMBAKERNELS_ISA=isa):

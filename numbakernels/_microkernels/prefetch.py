@@ -10,14 +10,16 @@ from .._codegen.vectors import address_of, as_table, line_elements
 from .._operations.geometry import Span, Strides, steps_within
 from .window import Box, Window, offset_of
 
-MAX_WISHES = 4096
-MAX_DEPTH_BLOCK = 512
-WISH_BYTES = 8 * (MAX_WISHES + MAX_DEPTH_BLOCK)  # the product reads on to the end of a block of its depth
+MAX_PREFETCHES = 4096
+MAX_K_BLOCK = 512
+PREFETCH_LIST_BYTES = 8 * (MAX_PREFETCHES + MAX_K_BLOCK)  # the product reads on to the end of a block of its depth
 
 
 @kernel
-def _wish_for(job: Window, table: Table, count: int, array: Pointer, strides: Strides, box: Box, channels: Span) -> int:
-    if count >= MAX_WISHES:
+def _list_lines(
+    job: Window, table: Table, count: int, array: Pointer, strides: Strides, box: Box, channels: Span
+) -> int:
+    if count >= MAX_PREFETCHES:
         return count
     runs, step, length = channels.count, strides.channel, box.columns
     if not job.planar:
@@ -27,15 +29,15 @@ def _wish_for(job: Window, table: Table, count: int, array: Pointer, strides: St
     for run in range(runs):
         for row in range(box.rows):
             start = array + (offset_of(strides, box, channels.first) + run * step + row * strides.row)
-            for i in range(0, min(length, (MAX_WISHES - count) * line_elements(job)), line_elements(job)):
+            for i in range(0, min(length, (MAX_PREFETCHES - count) * line_elements(job)), line_elements(job)):
                 table[count] = address_of(start + i)
                 count += 1
     return count
 
 
 @routine
-def wish_for_input(job: Window, table: Table, count: int, box: Box, channels: Span) -> int:
-    """Appends to the `count` wishes in `table`, and returns the new count."""
+def list_input_lines(job: Window, table: Table, count: int, box: Box, channels: Span) -> int:
+    """Appends to the `count` prefetches in `table`, and returns the new count."""
     rows, columns = (
         steps_within(box.top, 1, box.rows, job.height.size),
         steps_within(box.left, 1, box.columns, job.width.size),
@@ -43,15 +45,15 @@ def wish_for_input(job: Window, table: Table, count: int, box: Box, channels: Sp
     inside = Box(
         box.image, max(box.plane, 0), box.top + rows.first, box.left + columns.first, rows.count, columns.count
     )
-    return _wish_for(job, table, count, job.x, job.source, inside, channels)
+    return _list_lines(job, table, count, job.x, job.source, inside, channels)
 
 
 @routine
-def wish_for_result(job: Window, table: Table, count: int, box: Box, channels: Span) -> int:
-    return _wish_for(job, table, count, job.y, job.result, box, channels)
+def list_result_lines(job: Window, table: Table, count: int, box: Box, channels: Span) -> int:
+    return _list_lines(job, table, count, job.y, job.result, box, channels)
 
 
 @kernel
 def split_scratch(job: Window, scratch: Pointer) -> tuple[Table, Pointer]:
-    """Scratch starts with the table of wishes."""
-    return as_table(scratch), scratch + WISH_BYTES // LINE_BYTES * line_elements(job)
+    """Scratch starts with the table of prefetches."""
+    return as_table(scratch), scratch + PREFETCH_LIST_BYTES // LINE_BYTES * line_elements(job)

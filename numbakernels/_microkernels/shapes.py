@@ -30,10 +30,10 @@ class Indexed(NamedTuple):
     starts: Table
     rows: int
     offsets: Table
-    depth: int
+    k: int
 
 
-class Sink(NamedTuple):
+class Destination(NamedTuple):
     """Where finished sums go: to the result at `offset`, rows `stride` apart; nowhere if that is 0."""
 
     offset: int
@@ -41,7 +41,7 @@ class Sink(NamedTuple):
     channel: int  # of the first sum, for the bias
 
 
-class Wishes(NamedTuple):
+class PrefetchList(NamedTuple):
     """Addresses to prefetch, one per step of a product, from `position` on. Below 0 it is too early."""
 
     table: Table
@@ -49,9 +49,9 @@ class Wishes(NamedTuple):
     size: int
 
 
-class Ahead(NamedTuple):
-    """What step `k` of a product prefetches: `panel + k * stride`, and the address `wishes[k]`."""
+class TilePrefetches(NamedTuple):
+    """What step `k` of a product prefetches: `panel + k * stride`, and the address `addresses[k]`."""
 
     panel: Pointer
     stride: int
-    wishes: Table
+    addresses: Table

@@ -22,7 +22,7 @@ NEIGHBOURS = 8  # independent sums enough to hide the latency of an FMA
 _COUNTS = (8, 4, 2, 1)
 
 
-class Outlet(NamedTuple):
+class Outputs(NamedTuple):
     """Where the neighbours go, `stride` apart, and what is applied to them on the way."""
 
     data: Pointer
@@ -83,28 +83,28 @@ def _reduce(code: Code, job: JobReader, count: int, line_at: Callable[[Value, Va
     return sums
 
 
-def _prefetch(code: Code, job: JobReader, outlet: Outlet, places: list[Value]) -> None:
+def _prefetch(code: Code, job: JobReader, outputs: Outputs, places: list[Value]) -> None:
     """Windows hop between streams, which the hardware's own prefetcher follows badly."""
     with code.builder.if_then(code.holds(job.area, ">", 0)):
         for place in places:
-            code.prefetch(code.at(code.at(outlet.data, place), job.result_lead))
+            code.prefetch(code.at(code.at(outputs.data, place), job.result_lead))
         with code.loop(job.area) as part:
             for place in places:
-                code.prefetch(code.at(code.at(outlet.upcoming, place, job.area), part, code.lanes))
+                code.prefetch(code.at(code.at(outputs.upcoming, place, job.area), part, code.lanes))
 
 
 def _deliver(
     code: Code,
     job: JobReader,
     sums: list[Value],
-    outlet: Outlet,
+    outputs: Outputs,
     places: list[Value],
     bias: Callable[[], Value],
     mask: Value = None,
 ) -> None:
     builder = code.builder
     if job.reduction == WEIGHTED:
-        with builder.if_then(code.holds(outlet.finish, "!=", 0)):
+        with builder.if_then(code.holds(outputs.finish, "!=", 0)):
             with builder.if_then(code.present(job.bias)):
                 addend = bias()
                 for total in sums:
@@ -112,13 +112,13 @@ def _deliver(
             with builder.if_then(code.present(job.residual)):
                 for total, place in zip(sums, places, strict=True):
                     code.update(
-                        total, code.add, code.load(code.at(job.residual, code.plus(outlet.offset, place)), mask)
+                        total, code.add, code.load(code.at(job.residual, code.plus(outputs.offset, place)), mask)
                     )
             low, high = code.splat(job.low), code.splat(job.high)
             for total in sums:
                 builder.store(code.clamp(builder.load(total), low, high), total)
     for total, place in zip(sums, places, strict=True):
-        code.store(code.at(outlet.data, place), builder.load(total), mask)
+        code.store(code.at(outputs.data, place), builder.load(total), mask)
 
 
 def _vector_count(code: Code, elements: Value) -> Value:
@@ -127,7 +127,7 @@ def _vector_count(code: Code, elements: Value) -> Value:
 
 @primitive()
 def reduce_pixels(
-    code: Code, job: JobReader, pixels: Table, count: Value, channels: Span, weights: Matrix, outlet: Outlet
+    code: Code, job: JobReader, pixels: Table, count: Value, channels: Span, weights: Matrix, outputs: Outputs
 ) -> None:
     """`count` pixels of a row, for a span of channels. `pixels` holds the address of each input pixel.
 
@@ -150,20 +150,20 @@ def reduce_pixels(
     def emit(neighbours: int) -> None:
         with code.loop(_vector_count(code, channels.count)) as vector:
             channel = code.least(code.plus(channels.first, code.times(vector, code.lanes)), last)
-            places = [code.plus(channel, code.times(i, outlet.stride)) for i in range(neighbours)]
-            _prefetch(code, job, outlet, places)
+            places = [code.plus(channel, code.times(i, outputs.stride)) for i in range(neighbours)]
+            _prefetch(code, job, outputs, places)
             sums = _reduce(code, job, neighbours, lambda *line: line_at(channel, *line))
             for i, total in enumerate(sums if job.reduction == MEAN else []):
-                divisor = code.multiply(code.read(outlet.divisors, i), code.read(outlet.factors))
+                divisor = code.multiply(code.read(outputs.divisors, i), code.read(outputs.factors))
                 code.update(total, code.builder.fdiv, code.splat(divisor))
-            _deliver(code, job, sums, outlet, places, lambda: code.load(code.at(job.bias, channel)))
+            _deliver(code, job, sums, outputs, places, lambda: code.load(code.at(job.bias, channel)))
 
     code.switch(count, _COUNTS, emit)
 
 
 @primitive()
 def reduce_rows(
-    code: Code, job: JobReader, source: Matrix, count: Value, columns: Value, weights: Pointer, outlet: Outlet
+    code: Code, job: JobReader, source: Matrix, count: Value, columns: Value, weights: Pointer, outputs: Outputs
 ) -> None:
     """`count` rows of a plane, whose windows start `source.stride` apart in a strip."""
 
@@ -184,21 +184,21 @@ def reduce_rows(
         )
 
     def bias() -> Value:
-        return code.splat(code.read(job.bias, outlet.channel))
+        return code.splat(code.read(job.bias, outputs.channel))
 
     def emit(neighbours: int) -> None:
         with code.loop(_vector_count(code, columns)) as vector:
             column = code.times(vector, code.lanes)
-            places = [code.plus(column, code.times(i, outlet.stride)) for i in range(neighbours)]
-            _prefetch(code, job, outlet, places)
+            places = [code.plus(column, code.times(i, outputs.stride)) for i in range(neighbours)]
+            _prefetch(code, job, outputs, places)
             sums = _reduce(code, job, neighbours, lambda *line: line_at(column, *line))
             if job.reduction == MEAN:
-                divisors = code.at_work().load(code.at(outlet.divisors, column))
+                divisors = code.at_work().load(code.at(outputs.divisors, column))
                 for i, total in enumerate(sums):
                     code.update(
-                        total, code.builder.fdiv, code.multiply(divisors, code.splat(code.read(outlet.factors, i)))
+                        total, code.builder.fdiv, code.multiply(divisors, code.splat(code.read(outputs.factors, i)))
                     )
             remaining = code.builder.sub(columns, column)
-            code.on_first(remaining, lambda mask: _deliver(code, job, sums, outlet, places, bias, mask))
+            code.on_first(remaining, lambda mask: _deliver(code, job, sums, outputs, places, bias, mask))
 
     code.switch(count, _COUNTS, emit)

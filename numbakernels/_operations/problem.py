@@ -33,13 +33,13 @@ class Convolution(NamedTuple):
         return self.geometry.out_channels // self.groups
 
     @property
-    def depth(self) -> int:
+    def k(self) -> int:
         """Products per output."""
         return self.group_in * self.geometry.taps
 
     @property
     def weight_count(self) -> int:
-        return self.geometry.out_channels * self.depth
+        return self.geometry.out_channels * self.k
 
     @property
     def finish(self) -> dict[str, float]:

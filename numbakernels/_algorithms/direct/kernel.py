@@ -4,10 +4,10 @@ from ..._codegen.jit import kernel, routine
 from ..._codegen.types import Pointer, Table
 from ..._codegen.vectors import lanes
 from ..._microkernels.gather import gather_pixels, gather_planes
-from ..._microkernels.matrix import Product, multiply, panel_channels, product_steps, timed_wishes
-from ..._microkernels.prefetch import split_scratch, wish_for_input, wish_for_result
+from ..._microkernels.matrix import Product, multiply, panel_channels, product_steps, schedule_prefetches
+from ..._microkernels.prefetch import list_input_lines, list_result_lines, split_scratch
 from ..._microkernels.scatter import scatter_pixels
-from ..._microkernels.shapes import Indexed, Matrix, Sink
+from ..._microkernels.shapes import Destination, Indexed, Matrix
 from ..._microkernels.window import Box, Strip, band_at, box_under, offset_of
 from ..._operations.geometry import Span, Strides
 
@@ -18,13 +18,13 @@ class Direct(Product):
 
 
 @routine
-def wish_for_band(job: Product, table: Table, index: int, group: int, panel: int) -> int:
+def list_band_lines(job: Product, table: Table, index: int, group: int, panel: int) -> int:
     """A panel that will be transposed needs its place in the result, and the last one the next band."""
     count = 0
     if job.scatters:
-        count = wish_for_result(job, table, count, band_at(job, index), panel_channels(job, group, panel))
+        count = list_result_lines(job, table, count, band_at(job, index), panel_channels(job, group, panel))
     if group == job.groups - 1 and panel == job.panels - 1 and index + 1 < job.bands:
-        count = wish_for_input(job, table, count, box_under(job, band_at(job, index + 1), 0), Span(0, job.channels))
+        count = list_input_lines(job, table, count, box_under(job, band_at(job, index + 1), 0), Span(0, job.channels))
     return count
 
 
@@ -34,14 +34,16 @@ def multiply_band(
 ) -> None:
     """One panel of output channels for a band, whose pixels are adjacent in the result."""
     band, channels, width = band_at(job, index), panel_channels(job, group, panel), job.panel_width
-    left = Indexed(patches, job.starts, band.rows * band.columns, job.offsets, job.product_depth)
-    weights = Matrix(job.weights + (group * job.panels + panel) * job.product_depth * width, width)
+    left = Indexed(patches, job.starts, band.rows * band.columns, job.offsets, job.k)
+    weights = Matrix(job.weights + (group * job.panels + panel) * job.k * width, width)
     fused = not job.planar and channels.count % lanes(job) == 0
-    sink = Sink(offset_of(job.result, band, channels.first), job.out_channels if fused else 0, channels.first)
-    wishes = timed_wishes(
-        job, table, wish_for_band(job, table, index, group, panel), product_steps(left.rows, left.depth)
+    destination = Destination(
+        offset_of(job.result, band, channels.first), job.out_channels if fused else 0, channels.first
     )
-    multiply(job, left, weights, channels.count, Matrix(sums, width), sink, wishes)
+    prefetches = schedule_prefetches(
+        job, table, list_band_lines(job, table, index, group, panel), product_steps(left.rows, left.k)
+    )
+    multiply(job, left, weights, channels.count, Matrix(sums, width), destination, prefetches)
     if not fused:
         scatter_pixels(job, band, channels, Strip(sums, band.columns * width, width))
 

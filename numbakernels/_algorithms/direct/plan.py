@@ -42,7 +42,7 @@ def declines(problem: Convolution, options: Options) -> str | None:
 def _gather_cycles(problem: Convolution, layout: _Layout) -> float:
     geometry, element = layout.geometry, problem.element
     if not layout.strip_size:  # each step of the depth opens another cache line of a plane
-        return geometry.out_pixels * problem.geometry.out_channels * problem.depth / 1000 if geometry.planar else 0
+        return geometry.out_pixels * problem.geometry.out_channels * problem.k / 1000 if geometry.planar else 0
     rows = geometry.bands(*layout.band) * geometry.depth.kernel * extent(geometry.height, layout.band[0])
     columns = extent(geometry.width, layout.band[1])
     if geometry.planar:

@@ -21,9 +21,9 @@ def pack_rows(job: Product, source: Matrix, channels: int, depth: int, target: P
 
 def pack_panels(job: Product, item: int, previous: int, scratch: Pointer) -> int:
     """From OIHW weights in `x`. An item is one block of one panel."""
-    index, block = divmod(item, ceil_div(job.product_depth, job.depth_block))
-    channels, first = panel_channels(job, index // job.panels, index % job.panels), block * job.depth_block
-    source = Matrix(job.x + (channels.first * job.product_depth + first), job.product_depth)
-    target = job.y + (index * job.product_depth + first) * job.panel_width
-    pack_rows(job, source, channels.count, min(job.depth_block, job.product_depth - first), target)
+    index, block = divmod(item, ceil_div(job.k, job.k_block))
+    channels, first = panel_channels(job, index // job.panels, index % job.panels), block * job.k_block
+    source = Matrix(job.x + (channels.first * job.k + first), job.k)
+    target = job.y + (index * job.k + first) * job.panel_width
+    pack_rows(job, source, channels.count, min(job.k_block, job.k - first), target)
     return 0

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._codegen.cpu import vector_path
-from ..._microkernels.prefetch import MAX_DEPTH_BLOCK, WISH_BYTES
+from ..._microkernels.prefetch import MAX_K_BLOCK, PREFETCH_LIST_BYTES
 from ..._operations.geometry import ceil_div, even_share
 from ..._operations.problem import Convolution
 from ..._runtime import memory
@@ -30,8 +30,8 @@ class Step(NamedTuple):
 def product_task(
     kernel: Callable[..., int], problem: Convolution, items: int, scratch: int, cycles: float, fields: dict[str, Any]
 ) -> Task:
-    """`scratch` counts elements, after the table of wishes."""
-    return Task(kernel, problem.element, items, WISH_BYTES + scratch * problem.work.itemsize, cycles, **fields)
+    """`scratch` counts elements, after the table of prefetches."""
+    return Task(kernel, problem.element, items, PREFETCH_LIST_BYTES + scratch * problem.work.itemsize, cycles, **fields)
 
 
 UNPACKED = Packing(("OIHW",), lambda weight, _: weight)
@@ -52,15 +52,15 @@ class Panels(NamedTuple):
         return cls(ceil_div(needed, vectors), vectors, vectors * lanes)
 
     def fields(
-        self, problem: Convolution, starts: np.ndarray, offsets: np.ndarray, depth_block: int = MAX_DEPTH_BLOCK
+        self, problem: Convolution, starts: np.ndarray, offsets: np.ndarray, k_block: int = MAX_K_BLOCK
     ) -> dict[str, Any]:
         """Those of a `Product` job."""
         return problem.finish | {
             "scatters": problem.geometry.planar,
             "left_lead": 0,
             "groups": problem.groups,
-            "product_depth": offsets.size,
-            "depth_block": even_share(offsets.size, depth_block),
+            "k": offsets.size,
+            "k_block": even_share(offsets.size, k_block),
             "panels": self.number,
             "panel_width": self.width,
             "starts": starts,
@@ -89,21 +89,21 @@ def packing_cycles(problem: Convolution, panels: Panels, depth: int) -> float:
     """To pack panels of so many rows."""
     size = problem.groups * panels.number * panels.width * depth * problem.work.itemsize
     source = problem.weight_count * problem.work.itemsize
-    transposing = cost.transposes(problem.groups * panels.number, panels.width, problem.depth, problem.element)
+    transposing = cost.transposes(problem.groups * panels.number, panels.width, problem.k, problem.element)
     return transposing + cost.streaming(source + 2 * size, source + size) + 10_000
 
 
 def panel_packing(problem: Convolution, panels: Panels) -> Packing:
-    fields = panels.fields(problem, lattice(), lattice((problem.depth, 1)), MAX_DEPTH_BLOCK // 2) | {"fill": 0}
+    fields = panels.fields(problem, lattice(), lattice((problem.k, 1)), MAX_K_BLOCK // 2) | {"fill": 0}
     count = problem.groups * panels.number
     items, cycles = (
-        count * ceil_div(problem.depth, fields["depth_block"]),
-        packing_cycles(problem, panels, problem.depth),
+        count * ceil_div(problem.k, fields["k_block"]),
+        packing_cycles(problem, panels, problem.k),
     )
     task = Task(
         pack_panels, problem.element, items, 0, cycles, **problem.geometry.fields(problem.work, (1, 1), **fields)
     )
-    return packing_by(task, ("panels",), count * problem.depth * panels.width, problem.work)
+    return packing_by(task, ("panels",), count * problem.k * panels.width, problem.work)
 
 
 def band_pixels(problem: Convolution, bytes_per_pixel: int) -> int:
@@ -115,11 +115,11 @@ def band_cycles(problem: Convolution, panels: Panels, band: tuple[int, int]) -> 
     """Multiplying every band by packed panels, and writing the result."""
     geometry, element, pixels = problem.geometry.merged(), problem.element, band[0] * band[1]
     calls = geometry.out_pixels / pixels * problem.groups * panels.number
-    size = problem.groups * panels.number * panels.width * problem.depth * problem.work.itemsize
-    arithmetic = calls * (cost.product(pixels, panels.vectors, problem.depth) + 150)
+    size = problem.groups * panels.number * panels.width * problem.k * problem.work.itemsize
+    arithmetic = calls * (cost.product(pixels, panels.vectors, problem.k) + 150)
     cycles = cost.overlapped(arithmetic, cost.streaming(geometry.bands(*band) * size, size))
     if geometry.planar:
         cycles += cost.transposes(calls, pixels, panels.width, element)
     elif problem.group_out % element.lanes:
         cycles += cost.runs(calls * pixels, panels.width, element)
-    return cycles + (0 if problem.prepacked else packing_cycles(problem, panels, problem.depth))
+    return cycles + (0 if problem.prepacked else packing_cycles(problem, panels, problem.k))

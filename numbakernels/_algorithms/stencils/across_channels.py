@@ -11,7 +11,7 @@ from ..._microkernels.gather import gather_pixels
 from ..._microkernels.runs import fill_run
 from ..._microkernels.scatter import scatter_pixels
 from ..._microkernels.shapes import Matrix
-from ..._microkernels.stencil import Outlet, reduce_pixels
+from ..._microkernels.stencil import Outputs, reduce_pixels
 from ..._microkernels.window import Box, Strip, band_at, box_under, offset_of
 from ..._operations.geometry import Span, ceil_div, extent, source_index, steps_within
 from .kernel import KnownStencil, Stencil, advanced, count_cells, tile_size
@@ -28,10 +28,12 @@ class AcrossChannels(Stencil):
 
 
 @leaf
-def reduce_row(job: KnownStencil, pixels: Table, columns: int, channels: Span, weights: Matrix, outlet: Outlet) -> int:
+def reduce_row(
+    job: KnownStencil, pixels: Table, columns: int, channels: Span, weights: Matrix, outputs: Outputs
+) -> int:
     done = 0
     while done < columns:
-        count, here = tile_size(columns - done), advanced(job, outlet, done * outlet.stride, done, 0)
+        count, here = tile_size(columns - done), advanced(job, outputs, done * outputs.stride, done, 0)
         reduce_pixels(job, pixels + done * job.width.stride, count, channels, weights, here)
         done += count
     return 0
@@ -79,12 +81,12 @@ def _gather_chunk(job: AcrossChannels, band: Box, outputs: Span, strip: Pointer)
 
 @kernel
 def _reduce_band(
-    job: AcrossChannels, band: Box, table: Table, channels: Span, weights: Pointer, outlet: Outlet, row: int
+    job: AcrossChannels, band: Box, table: Table, channels: Span, weights: Pointer, outputs: Outputs, row: int
 ) -> None:
     if job.averages:
-        count_cells(job, band, outlet.divisors, outlet.factors)
+        count_cells(job, band, outputs.divisors, outputs.factors)
     for i in range(band.rows):
-        pixels, here = table + i * job.height.stride * job.strip_row, advanced(job, outlet, i * row, 0, i)
+        pixels, here = table + i * job.height.stride * job.strip_row, advanced(job, outputs, i * row, 0, i)
         reduce_row(job, pixels, band.columns, channels, Matrix(weights, job.weight_pitch), here)
 
 
@@ -101,15 +103,15 @@ def across_channels(job: AcrossChannels, item: int, previous: int, scratch: Poin
             _point_at_input(job, band, table, strip)
         offset = offset_of(job.result, band, 0)
         upcoming = job.x + (offset_of(job.source, box_under(job, band, 0), 0) + job.source_lead)
-        outlet = Outlet(job.y + offset, job.channels, 1, 0, offset, factors + job.band_rows, factors, upcoming)
-        _reduce_band(job, band, table, channels, job.weights, outlet, job.result.row)
+        outputs = Outputs(job.y + offset, job.channels, 1, 0, offset, factors + job.band_rows, factors, upcoming)
+        _reduce_band(job, band, table, channels, job.weights, outputs, job.result.row)
         return 0
     if previous < 0:
         for i in range(job.depth.kernel * extent(job.height, job.band_rows) * job.strip_row):
             table[i] = address_of(strip + i * job.pitch)
     _gather_chunk(job, band, channels, strip)
     sums = Strip(scratch + job.sums_at, band.columns * job.pitch, job.pitch)
-    outlet = Outlet(sums.data, job.pitch, 0, 0, 0, factors + job.band_rows, factors, job.x)
-    _reduce_band(job, band, table, Span(0, job.chunk), job.weights + first, outlet, sums.row)
+    outputs = Outputs(sums.data, job.pitch, 0, 0, 0, factors + job.band_rows, factors, job.x)
+    _reduce_band(job, band, table, Span(0, job.chunk), job.weights + first, outputs, sums.row)
     scatter_pixels(job, band, channels, sums)
     return 0

@@ -9,7 +9,7 @@ from ..._codegen.types import Pointer
 from ..._codegen.vectors import as_work, lanes
 from ..._microkernels.gather import gather_planes
 from ..._microkernels.shapes import Matrix
-from ..._microkernels.stencil import NEIGHBOURS, Outlet, reduce_rows
+from ..._microkernels.stencil import NEIGHBOURS, Outputs, reduce_rows
 from ..._microkernels.window import Box, Strip, box_under, locate_chunk, offset_of
 from ..._operations.geometry import Axis, Span, extent
 from .kernel import KnownStencil, Stencil, advanced, count_cells, tile_size
@@ -34,17 +34,17 @@ def halo(axis: Axis) -> int:
 
 
 @leaf
-def reduce_plane(job: KnownStencil, strip: Pointer, rows: int, columns: int, weights: Pointer, outlet: Outlet) -> int:
+def reduce_plane(job: KnownStencil, strip: Pointer, rows: int, columns: int, weights: Pointer, outputs: Outputs) -> int:
     """A lone row has no neighbours above or below, so its own next vectors stand in for them."""
     step, run = job.height.stride * job.strip_row, NEIGHBOURS * lanes(job)
     stand_ins = columns // run * run if rows == 1 and not job.known_taps and not job.averages else 0
     row = column = 0
     while row < rows and column < columns:
-        here = advanced(job, outlet, row * outlet.stride + column, 0, row)
+        here = advanced(job, outputs, row * outputs.stride + column, 0, row)
         source, count, width = Matrix(strip + (row * step + column), step), tile_size(rows - row), columns - column
         if column < stand_ins:
             source, count, width = Matrix(source.data, lanes(job)), NEIGHBOURS, lanes(job)
-            here = Outlet(
+            here = Outputs(
                 here.data, lanes(job), 1, here.channel, here.offset, here.divisors, here.factors, here.upcoming
             )
             column += run
@@ -81,10 +81,10 @@ def along_rows(job: AlongRows, item: int, previous: int, scratch: Pointer) -> in
                 offset_of(job.result, band, channel),
                 job.weights + channel * job.lines * job.height.kernel,
             )
-            outlet = Outlet(
+            outputs = Outputs(
                 job.y + offset, job.result.row, 1, channel, offset, factors + job.band_rows, factors, upcoming
             )
-            reduce_plane(job, strip + first * job.strip_plane, band.rows, band.columns, weights, outlet)
+            reduce_plane(job, strip + first * job.strip_plane, band.rows, band.columns, weights, outputs)
             channel += 1
             upcoming = upcoming + (job.source.channel if job.group_channels > 1 else 0)
     return 0

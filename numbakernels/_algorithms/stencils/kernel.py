@@ -2,7 +2,7 @@
 
 from ..._codegen.jit import kernel
 from ..._codegen.types import Constant, Table, Work
-from ..._microkernels.stencil import NEIGHBOURS, Outlet
+from ..._microkernels.stencil import NEIGHBOURS, Outputs
 from ..._microkernels.window import Box, Window
 from ..._operations.geometry import Axis, cell, steps_within
 
@@ -55,14 +55,14 @@ def tile_size(remaining: int) -> int:
 
 
 @kernel
-def advanced(job: Stencil, outlet: Outlet, elements: int, columns: int, rows: int) -> Outlet:
-    return Outlet(
-        outlet.data + elements,
-        outlet.stride,
-        outlet.finish,
-        outlet.channel,
-        outlet.offset + elements,
-        outlet.divisors + columns,
-        outlet.factors + rows,
-        outlet.upcoming + elements * job.area,
+def advanced(job: Stencil, outputs: Outputs, elements: int, columns: int, rows: int) -> Outputs:
+    return Outputs(
+        outputs.data + elements,
+        outputs.stride,
+        outputs.finish,
+        outputs.channel,
+        outputs.offset + elements,
+        outputs.divisors + columns,
+        outputs.factors + rows,
+        outputs.upcoming + elements * job.area,
     )

@@ -12,10 +12,10 @@ from ..._codegen.job import Job
 from ..._codegen.types import Constant, Pointer, Table
 from ..._codegen.vectors import lanes, total, zero
 from ..._microkernels.gather import gather_pixels
-from ..._microkernels.matrix import Product, later, multiply, panel_channels, product_steps, timed_wishes
-from ..._microkernels.prefetch import split_scratch, wish_for_input, wish_for_result
+from ..._microkernels.matrix import Product, later, multiply, panel_channels, product_steps, schedule_prefetches
+from ..._microkernels.prefetch import list_input_lines, list_result_lines, split_scratch
 from ..._microkernels.scatter import scatter_pixels
-from ..._microkernels.shapes import Grid, Indexed, Matrix, Sink
+from ..._microkernels.shapes import Destination, Grid, Indexed, Matrix
 from ..._microkernels.window import Box, Strip, band_at, box_under, offset_of
 from ..._operations.geometry import Span, ceil_div
 from ..panels.kernel import pack_rows
@@ -98,7 +98,7 @@ def _readable_in_place(job: Winograd, box: Box) -> bool:
     inside = 0 <= box.plane < job.depth.size
     inside = inside and box.top >= 0 and box.top + box.rows <= job.height.size
     inside = inside and box.left >= 0 and box.left + box.columns <= job.width.size
-    return inside and not job.planar and job.product_depth % lanes(job) == 0
+    return inside and not job.planar and job.k % lanes(job) == 0
 
 
 @kernel
@@ -108,8 +108,8 @@ def _spread_block(job: Winograd, tiles: Span, group: int, inputs: Pointer, strip
         run = _run_at(job, tile, min(job.run, stop - tile))
         count = ceil_div(run.columns, job.band_columns)
         box = box_under(job, Box(run.image, run.plane, run.top, run.left, job.band_rows, count * job.band_columns), 0)
-        for first in range(0, job.product_depth, job.chunk):
-            channels = Span(group * job.product_depth + first, min(job.chunk, job.product_depth - first))
+        for first in range(0, job.k, job.chunk):
+            channels = Span(group * job.k + first, min(job.chunk, job.k - first))
             source = Grid(job.x + offset_of(job.source, box, channels.first), job.source.row, job.source.column)
             if not _readable_in_place(job, box):
                 source = Grid(strip, (box.columns | 1) * job.chunk, job.chunk)
@@ -148,14 +148,14 @@ def _block_at(job: Winograd, block: int) -> Span:
 
 
 @kernel
-def _wish_for_block(job: Winograd, table: Table, count: int, tiles: Span, channels: Span, inputs: bool) -> int:
+def _list_block_lines(job: Winograd, table: Table, count: int, tiles: Span, channels: Span, inputs: bool) -> int:
     tile, stop = tiles.first, tiles.first + tiles.count
     while tile < stop:
         run = _run_at(job, tile, stop - tile)
         if inputs:
-            count = wish_for_input(job, table, count, box_under(job, run, 0), channels)
+            count = list_input_lines(job, table, count, box_under(job, run, 0), channels)
         else:
-            count = wish_for_result(job, table, count, run, channels)
+            count = list_result_lines(job, table, count, run, channels)
         tile += ceil_div(run.columns, job.band_columns)
     return count
 
@@ -165,33 +165,33 @@ def winograd(job: Winograd, item: int, previous: int, scratch: Pointer) -> int:
     unit, panel = divmod(item, job.panels)
     block, group = divmod(unit, job.groups)
     tiles, channels = _block_at(job, block), panel_channels(job, group, panel)
-    points, width, depth = job.point_rows * job.point_columns, job.panel_width, job.product_depth
+    points, width, depth = job.point_rows * job.point_columns, job.panel_width, job.k
     table, inputs = split_scratch(job, scratch)
     sums = inputs + points * job.input_step
     strip = sums + points * job.sum_step
     if previous // job.panels != unit:
         _spread_block(job, tiles, group, inputs, strip)
-    count, steps = _wish_for_block(job, table, 0, tiles, channels, False), product_steps(tiles.count, depth)
+    count, steps = _list_block_lines(job, table, 0, tiles, channels, False), product_steps(tiles.count, depth)
     if panel == job.panels - 1:
         following = Span((unit + 1) % job.groups * depth, depth)
-        count = _wish_for_block(job, table, count, _block_at(job, (unit + 1) // job.groups), following, True)
-    wishes = timed_wishes(job, table, count, points * steps)
+        count = _list_block_lines(job, table, count, _block_at(job, (unit + 1) // job.groups), following, True)
+    prefetches = schedule_prefetches(job, table, count, points * steps)
     for point in range(points):
         left = Indexed(inputs + point * job.input_step, job.starts, tiles.count, job.offsets, depth)
         weights = Matrix(job.weights + ((group * job.panels + panel) * points + point) * depth * width, width)
         target = Matrix(sums + point * job.sum_step, width)
-        multiply(job, left, weights, channels.count, target, Sink(0, 0, 0), later(wishes, point * steps))
+        multiply(job, left, weights, channels.count, target, Destination(0, 0, 0), later(prefetches, point * steps))
     return _collect_block(job, tiles, channels, sums, strip)
 
 
 def pack_winograd(job: WinogradPacking, item: int, previous: int, scratch: Pointer) -> int:
     """From OIHW weights in `x`. An item is one block of input channels of one panel."""
-    index, block = divmod(item, ceil_div(job.product_depth, job.depth_block))
-    channels, first = panel_channels(job, index // job.panels, index % job.panels), block * job.depth_block
-    count, taps = min(job.depth_block, job.product_depth - first), job.height.kernel * job.width.kernel
-    source = Matrix(job.x + (channels.first * job.product_depth + first) * taps, job.product_depth * taps)
+    index, block = divmod(item, ceil_div(job.k, job.k_block))
+    channels, first = panel_channels(job, index // job.panels, index % job.panels), block * job.k_block
+    count, taps = min(job.k_block, job.k - first), job.height.kernel * job.width.kernel
+    source = Matrix(job.x + (channels.first * job.k + first) * taps, job.k * taps)
     pack_rows(job, source, channels.count, count * taps, scratch)
-    width, step = job.panel_width, job.product_depth * job.panel_width
+    width, step = job.panel_width, job.k * job.panel_width
     for i in range(count):
         target = Grid(job.y + (index * job.points * step + (first + i) * width), job.point_columns * step, step)
         transform_weights(job, Grid(scratch + i * taps * width, job.width.kernel * width, width), target, width)

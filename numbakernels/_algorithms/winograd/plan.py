@@ -103,7 +103,7 @@ def _keeps_error_bound(problem: Convolution, tile: Pair) -> bool:
     return problem.group_in <= _depth_limit(problem, tile) / (8 if _is_small(problem) else 1)
 
 
-def _depth_block(problem: Convolution, tile: Pair) -> int:
+def k_block(problem: Convolution, tile: Pair) -> int:
     """Rounding errors grow with the length of a block's sum, and blocks average each other's out."""
     if not _amplifies(problem, tile):
         return _SLAB
@@ -200,7 +200,7 @@ def _packing(problem: Convolution, tile: Pair, panels: Panels) -> Packing:
     fields["transform_weights"] = entry_point(
         kernels.transform_weights, element, **tile_constants(_kernel(problem), tile)
     )
-    items, depth = count * ceil_div(problem.group_in, fields["depth_block"]), rows * columns * problem.group_in
+    items, depth = count * ceil_div(problem.group_in, fields["k_block"]), rows * columns * problem.group_in
     scratch = _PACKED_CHANNELS * problem.geometry.taps * panels.width * problem.work.itemsize
     task = Task(kernels.pack_winograd, element, items, scratch, packing_cycles(problem, panels, depth), **fields)
     return packing_by(task, ("winograd", tile), count * depth * panels.width, problem.work)
@@ -215,7 +215,7 @@ def _build(problem: Convolution, panels: Panels, blocking: _Blocking) -> Step:
     sum_step = skewed(block * panels.width, element.lanes)
     offsets = channels // slab * slab * block + channels % slab
     fields = problem.geometry.fields(problem.work, tile, block=block, run=run, chunk=chunk)
-    fields |= panels.fields(problem, lattice((block, slab)), offsets, _depth_block(problem, tile))
+    fields |= panels.fields(problem, lattice((block, slab)), offsets, k_block(problem, tile))
     fields |= {
         "point_rows": rows,
         "point_columns": columns,

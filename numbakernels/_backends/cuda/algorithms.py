@@ -53,7 +53,7 @@ def _depthwise(problem: Convolution, options: Options) -> list[Candidate]:
         finish = _finisher(functools.partial(convolution.finishing, problem, sums_given=False))
         return Step(lambda x, y, weight, _, *addends: finish(y.size, x, weight, y, *addends), 0)
 
-    return [Candidate(problem.geometry.out_pixels * problem.geometry.out_channels * (8 + problem.depth), build)]
+    return [Candidate(problem.geometry.out_pixels * problem.geometry.out_channels * (8 + problem.k), build)]
 
 
 def _im2col(problem: Convolution, options: Options) -> list[Candidate]:
@@ -64,7 +64,7 @@ def _im2col(problem: Convolution, options: Options) -> list[Candidate]:
         return (
             grouped.reshape(groups, problem.group_out, -1)
             if geometry.planar
-            else grouped.transpose(0, 3, 2, 1).reshape(groups, problem.depth, -1)
+            else grouped.transpose(0, 3, 2, 1).reshape(groups, problem.k, -1)
         )
 
     def build() -> Step:
@@ -72,7 +72,7 @@ def _im2col(problem: Convolution, options: Options) -> list[Candidate]:
         finish = _finisher(functools.partial(convolution.finishing, problem, sums_given=True))
 
         def run(x: Any, y: Any, weight: Any, packed: Any, *addends: Any) -> None:
-            shape = len(x), groups, problem.depth, pixels
+            shape = len(x), groups, problem.k, pixels
             columns = x.reshape(shape) if geometry.is_pointwise else xp.empty(shape, x.dtype)
             if not geometry.is_pointwise:
                 unfold(columns.size // geometry.taps, x, columns)
@@ -80,14 +80,12 @@ def _im2col(problem: Convolution, options: Options) -> list[Candidate]:
                 sums = multiply(packed, columns)
             else:
                 rows = columns.reshape(-1, geometry.taps, groups, problem.group_in).transpose(2, 0, 1, 3)
-                sums = multiply(rows.reshape(groups, -1, problem.depth), packed).transpose(1, 0, 2)
+                sums = multiply(rows.reshape(groups, -1, problem.k), packed).transpose(1, 0, 2)
             finish(y.size, xp.ascontiguousarray(sums), weight, y, *addends)
 
-        return Step(
-            run, 2 * pixels * (groups * problem.depth + geometry.out_channels), ("im2col", geometry.planar), pack
-        )
+        return Step(run, 2 * pixels * (groups * problem.k + geometry.out_channels), ("im2col", geometry.planar), pack)
 
-    traffic = 8 * groups * problem.depth + 12 * geometry.out_channels
+    traffic = 8 * groups * problem.k + 12 * geometry.out_channels
     return [Candidate(geometry.out_pixels * (traffic + problem.weight_count / _PRODUCTS_PER_BYTE), build)]
 
 

@@ -14,7 +14,7 @@ from ..._codegen.job import JobType
 from ..._codegen.standalone import JOB_SLOTS, data_of, job_maker, keep_alive
 from ..._codegen.types import Element
 from ..._codegen.vectors import as_table, lanes
-from ..._microkernels.prefetch import MAX_DEPTH_BLOCK, WISH_BYTES
+from ..._microkernels.prefetch import MAX_K_BLOCK, PREFETCH_LIST_BYTES
 from ..._operations.arrays import INT64
 from ..._operations.geometry import ceil_div, value_range
 from .geometry import (
@@ -37,14 +37,16 @@ for _task in (im2col_pixels, im2col_planes, pack_panels):
 
 @jitable
 def _run_planes(job: Im2col, weight: np.ndarray, tile: int) -> None:
-    depth, pixels = job.product_depth, job.band_rows * job.band_columns
+    depth, pixels = job.k, job.band_rows * job.band_columns
     job.panel_width, job.tile_pixels = _PLANAR_CHANNELS, tile
     job.panels, job.patch_pitch = (
         ceil_div(len(weight) // job.groups, _PLANAR_CHANNELS),
         ceil_div(pixels, lanes(job)) * lanes(job),
     )
     starts, offsets = np.arange(0, _PLANAR_CHANNELS * depth, depth), np.arange(depth)
-    scratch = np.empty(WISH_BYTES // weight.itemsize + _PLANAR_CHANNELS * tile + depth * job.patch_pitch, weight.dtype)
+    scratch = np.empty(
+        PREFETCH_LIST_BYTES // weight.itemsize + _PLANAR_CHANNELS * tile + depth * job.patch_pitch, weight.dtype
+    )
     job.starts, job.offsets, job.weights = (
         as_table(data_of(job, starts)),
         as_table(data_of(job, offsets)),
@@ -58,7 +60,7 @@ def _run_planes(job: Im2col, weight: np.ndarray, tile: int) -> None:
 @jitable
 def _run_pixels(job: Im2col, weight: np.ndarray, tile: int) -> None:
     depth, pixels, inputs, outputs = (
-        job.product_depth,
+        job.k,
         job.band_rows * job.band_columns,
         weight.shape[1],
         len(weight) // job.groups,
@@ -66,10 +68,10 @@ def _run_pixels(job: Im2col, weight: np.ndarray, tile: int) -> None:
     job.panel_width, job.patch_pitch = min(tile, ceil_div(outputs, lanes(job)) * lanes(job)), depth
     job.panels = ceil_div(outputs, job.panel_width)
     packed = np.empty(job.groups * job.panels * depth * job.panel_width, weight.dtype)
-    scratch = np.empty(WISH_BYTES // weight.itemsize + pixels * (job.panel_width + depth), weight.dtype)
+    scratch = np.empty(PREFETCH_LIST_BYTES // weight.itemsize + pixels * (job.panel_width + depth), weight.dtype)
     x, y = job.x, job.y
     job.x, job.y = data_of(job, weight), data_of(job, packed)
-    for item in range(job.groups * job.panels * ceil_div(depth, job.depth_block)):
+    for item in range(job.groups * job.panels * ceil_div(depth, job.k_block)):
         pack_panels(job, item, item - 1, data_of(job, scratch))
     starts, offsets, taps = np.arange(0, pixels * depth, depth), np.arange(depth), depth // inputs
     for k in range(depth):
@@ -153,7 +155,7 @@ def conv2d_for(
             job, x.size, planar, channels, len(taps), axes, min(_MOST_PIXELS, max(_PATCH_ELEMENTS // depth, tile))
         )
         job.x, job.y, job.low, job.high = data_of(job, source), data_of(job, y), low, high
-        job.groups, job.product_depth, job.depth_block = parts, depth, min(depth, MAX_DEPTH_BLOCK)
+        job.groups, job.k, job.k_block = parts, depth, min(depth, MAX_K_BLOCK)
         if expected:
             job.bias = data_of(job, addends)
         run(job, taps, tile)
