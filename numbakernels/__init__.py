@@ -32,7 +32,8 @@ from ._api.pool import (
     rms_pool2d,
     rms_pool3d,
 )
-from ._lowering.decision import Decision, UnsupportedError
+from ._operations.arguments import UnsupportedError
+from ._runtime.decision import Decision
 
 __version__ = "0.1.0"
 __all__ = [

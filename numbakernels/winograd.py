@@ -18,8 +18,9 @@ from numpy.typing import ArrayLike
 from ._algorithms.winograd.gufunc import sandwich as _sandwich
 from ._algorithms.winograd.matrices import generate as _generate
 from ._api.public import public as _public
+from ._backends.arrays import as_array as _as_array
 from ._operations import arguments as _arguments
-from ._operations import arrays as _arrays
+from ._operations import dtypes as _dtypes
 
 __all__ = ["input_transform", "matrices", "output_transform", "weight_transform"]
 
@@ -66,15 +67,16 @@ def matrices(tile: int, taps: int, *, points: _Points = None, exact: bool = Fals
 
 def _transform(which: int, name: str, value: Any, tile: Any, taps: Any, points: Any) -> np.ndarray:
     array, sides = (
-        _arrays.as_array(name, value),
+        _as_array(name, value),
         zip(_arguments.entries("tile", tile, 2), _arguments.entries("taps", taps, 2), strict=True),
     )
+    _dtypes.check_precision(name, array.dtype)
     left, right = (_rounded(_exact(*side, None if side == (1, 1) else points)[which]) for side in sides)
     if array.shape[-2:] != (left.shape[1], right.shape[1]):
         raise ValueError(f"{name} must end in axes of {(left.shape[1], right.shape[1])}, got shape {array.shape}.")
-    dtype = _arrays.native(array.dtype) if array.dtype.kind in "fc" else _arrays.FLOAT64
+    dtype = _dtypes.native(array.dtype) if array.dtype.kind in "fc" else _dtypes.FLOAT64
     with np.errstate(all="ignore"):
-        result = _sandwich()(left, array.real.astype(_arrays.real_work_type(dtype)), right).astype(dtype, order="C")
+        result = _sandwich()(left, array.real.astype(_dtypes.work_type(dtype)), right).astype(dtype, order="C")
         if dtype.kind == "c":
             result.imag = _sandwich()(left, array.imag, right)
     return result

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from numbakernels._backends import cache
 from numbakernels._lowering import choice
 from numbakernels._runtime import memory
 
@@ -15,9 +16,9 @@ def poison(monkeypatch):
         return array
 
     def poisoned_scratch(size):
-        scratch = borrow(size)
-        np.asarray(scratch.memory)[:size] = 0xFF
-        return scratch
+        block = borrow(size)
+        block[:size] = 0xFF
+        return block
 
     monkeypatch.setattr(memory, "empty", poisoned_empty)
     monkeypatch.setattr(memory, "borrow", poisoned_scratch)
@@ -30,13 +31,10 @@ def _poisoned(monkeypatch):
 
 def draw_candidates(monkeypatch):
     """Each call takes a seeded pick of the kernels that accept it, not the cheapest."""
-    rng, original = np.random.default_rng(0), choice.Choice.stop_if_explaining
-
-    def draw(self):
-        original(self)
-        monkeypatch.setattr(self, "best", self.eligible[rng.integers(len(self.eligible))])
-
-    monkeypatch.setattr(choice.Choice, "stop_if_explaining", draw)
+    rng = np.random.default_rng(0)
+    monkeypatch.setattr(choice, "_take", lambda eligible, place: eligible[rng.integers(len(eligible))])
+    monkeypatch.setattr(cache, "programs", cache.Cache())
+    monkeypatch.setattr(cache, "LIMIT_BYTES", 0)
 
 
 @pytest.fixture

@@ -12,15 +12,17 @@ import numpy as np
 import pytest
 
 import numbakernels as nk
-from numbakernels._runtime import memory, threads
-from numbakernels._runtime.task import Task
+from numbakernels._codegen.job import pointee, slots_of
+from numbakernels._runtime.executor import Executable, array_at, kernel_address, plain_slot
+from numbakernels._runtime.program import Scratch, Task
+from numbakernels._runtime.view import Buffer, View
 from numbakernels.compat import ndimage
 
 from . import reference
 from .api.test_conv import ALGORITHMS
 from .api.test_patches import check_adjoint, check_im2col
 from .api.test_pool import check_pool
-from .conftest import draw_candidates
+from .conftest import draw_candidates, poison
 from .support import assert_close, check_conv, numbers, pick, random_conv, random_pool, sample, seeded
 
 libc = ctypes.CDLL(None)
@@ -38,36 +40,73 @@ def fenced(array, at_end, writable):
     return copy
 
 
-def fence_every_task(monkeypatch, at_end, seen):
-    """Inputs are read-only pages. The result and each worker's scratch start as NaN."""
-    call = Task.__call__
+def run_task(task, data_of, at_end):
+    """Each region of scratch, which starts as NaN, and each table has fences of its own."""
+    slots, owned, element = [], [], task.job.element
+    for annotation, value in slots_of(task.job):
+        if isinstance(value, Scratch):
+            value = fenced(
+                np.full(value.elements * pointee(annotation, element).itemsize, 0xFF, np.uint8), at_end, True
+            )
+        elif isinstance(value, np.ndarray):
+            value = fenced(value, at_end, False)
+        owned.append(value)
+        is_view = isinstance(value, View)
+        slots.append(data_of(value.buffer) + value.offset if is_view else plain_slot(annotation, value, element))
+    job, call = (
+        fenced(np.array(slots), at_end, False),
+        ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 3)(kernel_address(task)),
+    )
+    for item in range(task.items):
+        call(job.ctypes.data, item, item - 1)
 
-    def fenced_call(task, count, x, y, weights=None, bias=None, residual=None, indices=None):
-        seen.add(task.kernel.__name__)
-        x, weights, bias, residual = (
-            None if a is None else fenced(a, at_end, False) for a in (x, weights, bias, residual)
-        )
-        outputs = [None if a is None else fenced(a, at_end, True) for a in (y, indices)]
-        outputs[0].reshape(-1).view(np.uint8)[:] = 0xFF
-        status = call(task, 1, x, outputs[0], weights, bias, residual, outputs[1])
-        for target, output in zip((y, indices), outputs, strict=True):
-            if target is not None:
-                target[...] = output
-        return status
 
-    def fenced_launch(task, job, items, count, useful, scratch_bytes, owners):
-        scratch, job = fenced(np.full(scratch_bytes, 0xFF, np.uint8), at_end, True), np.frombuffer(job, np.int64)
-        run = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 5)(task)
-        return sum(run(memory.address(job), item, item - 1, memory.address(scratch)) for item in range(items))
+def as_bytes(array):
+    """All the memory from the array's lowest element to its highest, and where its first element lies in that."""
+    low, high = np.lib.array_utils.byte_bounds(array) if array.size else (array.ctypes.data,) * 2
+    return np.frombuffer((ctypes.c_uint8 * (high - low)).from_address(low), np.uint8), array.ctypes.data - low
 
-    monkeypatch.setattr(Task, "__call__", fenced_call)
-    monkeypatch.setattr(threads, "launch", fenced_launch)
+
+def fence_every_program(monkeypatch, at_end, seen):
+    """Inputs and constants are read-only pages."""
+
+    def run(executable, arrays, _):
+        program = executable._program
+        roles = [("input", program.inputs), ("constant", len(program.constants)), ("output", len(program.outputs))]
+        buffers = [Buffer(role, number) for role, count in roles for number in range(count)]
+        originals = {
+            buffer: as_bytes(array) for buffer, array in zip(buffers, arrays, strict=True) if array is not None
+        }
+        originals |= {
+            Buffer("temporary", i): (np.full(size, 0xFF, np.uint8), 0) for i, size in enumerate(program.temporaries)
+        }
+        copies = {
+            buffer: fenced(data, at_end, buffer.role in ("output", "temporary"))
+            for buffer, (data, _) in originals.items()
+        }
+
+        def data_of(buffer):
+            return copies[buffer].ctypes.data + originals[buffer][1]
+
+        for step in program.steps:
+            if isinstance(step, Task):
+                seen.add(step.kernel.__name__)
+                run_task(step, data_of, at_end)
+            else:
+                with np.errstate(all="ignore"):
+                    step.function(*(array_at(data_of(view.buffer) + view.offset, view, None) for view in step.views))
+        for buffer in buffers[-len(program.outputs) :]:
+            originals[buffer][0][:] = copies[buffer]
+
+    monkeypatch.setattr(Executable, "run", run)
 
 
 def exercise(rng, last):
     same, dtype, rank = np.asarray, pick(rng, "f4", "f4", "f8"), pick(rng, 1, 2, 2, 2, 3)
     for algorithm in ALGORITHMS:
-        check_conv(*random_conv(rng, algorithm, dtype, rank), last, algorithm)
+        x, weight, settings = random_conv(rng, algorithm, dtype, rank)
+        x.flat[rng.integers(x.size)] = pick(rng, 1, np.nan)
+        check_conv(x, weight, settings, last, algorithm)
     for kind in ("max", "avg", "rms"):
         x, settings, windows = random_pool(rng, pick(rng, dtype, "i1"), rank)
         check_pool(
@@ -85,6 +124,8 @@ def exercise(rng, last):
     )
     check_im2col(rng, pick(rng, dtype, "i1"), last, same)
     check_adjoint(rng, dtype, last, same)
+    values, indices = nk.max_pool2d(x, 2, return_indices=True)
+    assert_close(nk.max_pool2d(nk.max_unpool2d(values + 9, indices, 2, output_size=x.shape), 2), values + 9)
     size, plane = pick(rng, 2, 5, 30), x[0, 0]
     windows = np.lib.stride_tricks.sliding_window_view(
         np.pad(plane, (size // 2, (size - 1) // 2), "wrap"), (size, size)
@@ -111,8 +152,9 @@ def exercise_padding_on_every_axis(rng, rank, last):
 def main(at_end):
     seen = set()
     with pytest.MonkeyPatch.context() as monkeypatch:
+        poison(monkeypatch)
         draw_candidates(monkeypatch)
-        fence_every_task(monkeypatch, at_end, seen)
+        fence_every_program(monkeypatch, at_end, seen)
         for rng in seeded(80, at_end):
             exercise(rng, rng.random() < 0.5)
         for rng in seeded(3, at_end):

@@ -39,12 +39,12 @@ def imbalance(items: int) -> float:
     return (items + items % 2) / max(items, 1)
 
 
-def product(rows: int, vectors: int, depth: int) -> float:
+def product(rows: int, vectors: int, k: int) -> float:
     """One call of `multiply`. A thin tile waits on its loads and on its few chains of sums."""
     tiles = ceil_div(rows, vector_path().tile_rows)
     height = rows / tiles
     step = max(height * vectors, 1.1 * (height + vectors) + 0.5, 5)
-    return operations(tiles * (depth * step + 2 * height * vectors)) + 30 * tiles
+    return operations(tiles * (k * step + 2 * height * vectors)) + 30 * tiles
 
 
 def runs(count: float, length: int, element: Element, per_vector: float = COPY) -> float:

@@ -1,53 +1,54 @@
-"""Depthwise convolution, with any channel multiplier, and filters of single planes."""
+"""Depthwise convolution, with any channel multiplier, and filters of single planes. The kernels are the stencils'."""
+
+from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
+from .._codegen.jit import Variant
+from .._microkernels.matrix import Panels
 from .._microkernels.stencil import WEIGHTED
+from .._operations.convolution import Convolution
 from .._operations.options import Options
-from .._operations.problem import Convolution
-from .._runtime import memory
-from .candidate import Candidate
-from .panels.plan import UNPACKED, Packing, Step
+from .algorithm import KernelPlan
+from .panels.kernel import pack_panels
+from .panels.plan import convolution_job, packed_weights, packing_cycles, sum_elements
 from .stencils import plan as stencils
 
-_PACKING_CYCLES = 3  # per weight
+
+def _stencil(conv: Convolution) -> stencils.Reducing:
+    return stencils.Reducing(conv.geometry, conv.element, WEIGHTED, partial(convolution_job, conv), conv.group_in)
 
 
-def _stencil(problem: Convolution) -> stencils.Stencil:
-    return stencils.Stencil(problem.geometry, problem.element, WEIGHTED, problem.finish, problem.group_in)
-
-
-def channel_fault(problem: Convolution) -> str | None:
-    if problem.dtype.kind == "c":
-        return f"needs a real dtype, got {problem.dtype}"
-    if problem.group_in != 1:
-        return f"needs one input channel per group, got {problem.group_in}"
+def channel_fault(conv: Convolution) -> str | None:
+    if conv.result.dtype.kind == "c":
+        return f"needs a real dtype, got {conv.result.dtype}"
+    if conv.group_in != 1:
+        return f"needs one input channel per group, got {conv.group_in}"
     return None
 
 
-def declines(problem: Convolution, options: Options) -> str | None:
-    return channel_fault(problem) or stencils.declines(_stencil(problem))
+def declines(conv: Convolution, options: Options) -> str | None:
+    return channel_fault(conv) or stencils.declines(_stencil(conv))
 
 
-def _candidate(offer: stencils.Offer, packing: Packing, packing_cycles: float) -> list[Candidate]:
-    candidate = Candidate(offer.cycles + packing_cycles, lambda: Step(offer.build(), packing))
-    return [candidate] if stencils.affordable(offer) else []
+def along_rows(conv: Convolution) -> list[KernelPlan]:
+    return stencils.plan_along_rows(_stencil(conv)).if_affordable(lambda _: conv.weight) if conv.geometry.planar else []
 
 
-def along_rows(problem: Convolution) -> list[Candidate]:
-    return _candidate(stencils.along_rows(_stencil(problem)), UNPACKED, 0) if problem.geometry.planar else []
+def _across_channels(conv: Convolution) -> list[KernelPlan]:
+    """The weights are one wide panel: a row of all the channels for each tap."""
+    panel = Panels(1, conv.geometry.out_channels, 1, stencils.weight_pitch(conv.geometry, conv.element))
+    packing = 0 if conv.prepacked else packing_cycles(conv, panel, conv.k)
+    plan = stencils.plan_across_channels(_stencil(conv))
+    return plan.if_affordable(lambda builder: packed_weights(builder, conv, panel), packing)
 
 
-def _across_channels(problem: Convolution) -> list[Candidate]:
-    def pack(weight: np.ndarray, _: int | None) -> np.ndarray:
-        taps = weight.reshape(len(weight), -1).T
-        packed = memory.empty((len(taps), stencils.weight_pitch(problem.geometry, problem.element)), weight.dtype)
-        packed[:, : len(weight)], packed[:, len(weight) :] = taps, 0
-        return packed
-
-    packing_cycles = 0 if problem.prepacked else 10_000 + _PACKING_CYCLES * problem.weight_count
-    return _candidate(stencils.across_channels(_stencil(problem)), Packing(("taps",), pack), packing_cycles)
+def plans(conv: Convolution, options: Options) -> list[KernelPlan]:
+    return _across_channels(conv) + along_rows(conv)
 
 
-def candidates(problem: Convolution, options: Options) -> list[Candidate]:
-    return _across_channels(problem) + along_rows(problem)
+def variants(dtype: np.dtype) -> Iterator[Variant]:
+    for element in sum_elements(dtype):
+        yield Variant.of(pack_panels, element)
+        yield from stencils.variants(element, WEIGHTED)

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._lowering.decision import Tile, html_table, text_table, tile_name
-from .._operations.arrays import is_lazy, is_on_device
+from .._backends.arrays import is_lazy, is_on_device
+from .._runtime.decision import Tile, html_table, text_table, tile_name
 from .inspection import explain, options
 from .plan import ConvPlan
 from .public import public

@@ -1,16 +1,14 @@
 """Convolution and transposed convolution."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._backends import backend_for
-from .._lowering.convolution import Settings
-from .._lowering.filters import Filter, as_operand
-from .._lowering.transposed import convolve_transposed
-from .public import at_rank
+from .._backends.arrays import headroom
+from .._operations.convolution import ConvolutionArguments
+from .._operations.transposed import TransposedArguments
+from .public import Call, at_rank
 
 PerAxis = int | Sequence[int]
 Padding = int | str | Sequence[int | Sequence[int]]
@@ -35,7 +33,7 @@ def _conv(
     weight_layout: str = "OIHW",
     algorithm: str = "auto",
     out: np.ndarray | None = None,
-) -> Any:
+) -> Call:
     """Cross-correlate `x` with `weight`, and return `activation(sum + bias + residual)`.
 
     >>> nk.conv1d([1, 2, 3, 4], [1, 10], padding="same")
@@ -45,10 +43,9 @@ def _conv(
     every plane alike. `padding` is an integer, an integer or `(before, after)` per axis, "valid",
     "same", "same_lower" or "full". For many calls with the same weights, use a `ConvPlan`.
     """
-    settings = Settings.checked(rank, stride, padding, dilation, groups, layout, padding_mode, activation, algorithm)
-    backend = backend_for(x)
-    arrays = backend.as_array("weight", weight), as_operand("bias", bias, backend.as_array)
-    return backend.convolve(settings, Filter.checked(*arrays, rank, weight_layout), x, residual, out)
+    arguments = rank, stride, padding, dilation, groups, layout, padding_mode, activation, weight_layout, algorithm
+    operands = {"x": x, "weight": weight, "bias": bias, "residual": residual}
+    return ConvolutionArguments.checked, (*arguments, False, headroom(x, bias, residual)), operands, out
 
 
 def _conv_transpose(
@@ -65,7 +62,7 @@ def _conv_transpose(
     *,
     layout: str | None = None,
     out: np.ndarray | None = None,
-) -> np.ndarray:
+) -> Call:
     """The adjoint of a convolution: each input cell adds a scaled copy of the kernel to the result.
 
     >>> nk.conv_transpose1d([1, 2], [1, 10, 100], stride=2)
@@ -74,8 +71,8 @@ def _conv_transpose(
     `weight` is `(in_channels, out_channels // groups, *kernel)`. `padding` crops the result, and
     "same" leaves `size * stride` cells.
     """
-    settings = Settings.checked(rank, stride, padding, dilation, groups, layout, "zeros", None, "auto")
-    return convolve_transposed(settings, x, weight, bias, output_padding, out)
+    arguments = rank, stride, padding, output_padding, groups, dilation, layout, headroom(x, bias)
+    return TransposedArguments.checked, arguments, {"x": x, "weight": weight, "bias": bias}, out
 
 
 conv1d, conv2d, conv3d = (at_rank(_conv, rank) for rank in (1, 2, 3))

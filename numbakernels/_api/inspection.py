@@ -4,14 +4,14 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
+from .._backends import backend_for
 from .._codegen import cache
 from .._codegen.cpu import detect, vector_path
-from .._lowering.choice import Explained, explaining
-from .._lowering.decision import Decision
 from .._operations import options as settings
 from .._operations.arguments import show
 from .._runtime import threads
-from .public import public
+from .._runtime.decision import Decision
+from .public import REFUSALS, public, renamed
 
 
 def explain(function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Decision:
@@ -21,16 +21,13 @@ def explain(function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Dec
     >>> decision.rejected["winograd"]
     'needs stride 1, got (2, 2)'
     """
-    if not getattr(function, "explainable", False) or isinstance(function, type):
+    if not hasattr(function, "_bind") or isinstance(function, type):
         raise TypeError(f"explain: function must be a numbakernels operation or a plan, got {show(function)}.")
-    token = explaining.set(True)
     try:
-        function(*args, **keywords)
-    except Explained as explained:
-        return explained.args[0]
-    finally:
-        explaining.reset(token)
-    raise AssertionError("an operation ran without deciding")
+        call = function._bind(*args, **keywords)
+        return backend_for(args[0]).explain(*call, getattr(function, "_constants", None))
+    except REFUSALS as error:
+        raise renamed(getattr(function, "__name__", "ConvPlan"), error) from None
 
 
 @contextmanager

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._backends import backend_for
-from .._lowering.convolution import Settings, check_groups
-from .._lowering.filters import Filter, as_operand
-from .._lowering.shortcuts import Shortcuts
+from .._backends import backend_for, host
+from .._backends.arrays import PYTHON_NUMBERS, headroom, views_of
+from .._lowering.registry import check_request
 from .._operations import arguments
+from .._operations.convolution import Convolution, ConvolutionArguments
 from .conv import Activation, Padding, PerAxis
-from .public import named_errors
+from .public import REFUSALS, Call, named_errors, renamed
 
 _PICKLE_VERSION = 1
 
@@ -38,7 +38,6 @@ class ConvPlan:
     """
 
     __module__ = "numbakernels"
-    explainable = True
 
     @functools.partial(named_errors, "ConvPlan")
     def __init__(
@@ -57,7 +56,9 @@ class ConvPlan:
         algorithm: str = "auto",
     ) -> None:
         own_copy = backend_for(weight).own_copy
-        arrays: dict[str, Any] = {"weight": own_copy("weight", weight), "bias": as_operand("bias", bias, own_copy)}
+        self._weight = own_copy("weight", weight)
+        self._bias = bias if bias is None or type(bias) in PYTHON_NUMBERS else own_copy("bias", bias)
+        # In the order that `checked` takes them.
         others: dict[str, Any] = {
             "stride": stride,
             "padding": padding,
@@ -65,17 +66,27 @@ class ConvPlan:
             "groups": groups,
             "layout": layout,
         }
-        others |= {"padding_mode": padding_mode, "activation": activation, "algorithm": algorithm}
-        rank = _rank(arrays["weight"], layout)
-        self._settings = Settings.checked(rank, **others)
-        self._filter = Filter.checked(**arrays, rank=rank, weight_layout=weight_layout, keeps=True)
-        check_groups(self._filter.weight.shape, rank, self._settings.groups)
-        self._shortcuts = Shortcuts()
-        self._arguments: dict[str, Any] = arrays | copy.deepcopy(others) | {"weight_layout": weight_layout}
+        others |= {"padding_mode": padding_mode, "activation": activation}
+        others |= {"weight_layout": weight_layout, "algorithm": algorithm}
+        rank, arrays = _rank(self._weight, layout), {"weight": self._weight, "bias": self._bias}
+        checked = ConvolutionArguments.checked(rank, *others.values())
+        check_request(Convolution, checked.algorithm)
+        as_arrays = [np.asarray(value) if type(value) in PYTHON_NUMBERS else value for value in arrays.values()]
+        checked.checked_filter(*views_of(arrays, as_arrays, None)[:2])
+        others = copy.deepcopy(others)
+        self._settings, self._arguments = (rank, *others.values(), True), arrays | others
+        self._constants: dict = {}  # the packed weights
 
-    @functools.partial(named_errors, "ConvPlan")
+    def _bind(self, x: ArrayLike, /, *, residual: ArrayLike | None = None, out: np.ndarray | None = None) -> Call:
+        operands = {"x": x, "weight": self._weight, "bias": self._bias, "residual": residual}
+        return ConvolutionArguments.checked, (*self._settings, headroom(x, self._bias, residual)), operands, out
+
     def __call__(self, x: ArrayLike, /, *, residual: ArrayLike | None = None, out: np.ndarray | None = None) -> Any:
-        return backend_for(x).convolve(self._settings, self._filter, x, residual, out, self._shortcuts)
+        try:
+            backend = host if type(x) is np.ndarray else backend_for(x)
+            return backend.run(*self._bind(x, residual=residual, out=out), self._constants)
+        except REFUSALS as error:
+            raise renamed("ConvPlan", error) from None
 
     def __repr__(self) -> str:
         weight = self._arguments["weight"]

@@ -1,16 +1,14 @@
 """Pooling and unpooling."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._backends import backend_for
-from .._lowering.pooling import Sliding
-from .._lowering.unpooling import unpool
+from .._operations.pooling import PoolArguments
+from .._operations.unpooling import UnpoolArguments
 from .conv import Padding, PerAxis
-from .public import at_rank
+from .public import Call, at_rank
 
 
 def _max_pool(
@@ -28,7 +26,7 @@ def _max_pool(
     nan_policy: str = "propagate",
     algorithm: str = "auto",
     out: np.ndarray | None = None,
-) -> Any:
+) -> Call:
     """The largest value in each window. Padding is ignored, and NaN wins unless `nan_policy="omit"`.
 
     >>> nk.max_pool1d([1, 5, 2, 3], 2, return_indices=True)
@@ -36,10 +34,9 @@ def _max_pool(
 
     Indices are flat within one plane. A float window with no input cell gives -inf and index -1.
     """
-    return backend_for(x).pool(
-        x, out, kind="max", rank=rank, kernel_size=kernel_size, stride=stride, padding=padding, dilation=dilation,
-        ceil_mode=ceil_mode, return_indices=return_indices, layout=layout, nan_policy=nan_policy, algorithm=algorithm,
-    )  # fmt: skip
+    windows = kernel_size, stride, padding, dilation, ceil_mode
+    arguments = "max", return_indices, rank, windows, layout, nan_policy, algorithm
+    return PoolArguments.of_extreme, arguments, {"x": x}, out
 
 
 def _min_pool(
@@ -57,16 +54,15 @@ def _min_pool(
     nan_policy: str = "propagate",
     algorithm: str = "auto",
     out: np.ndarray | None = None,
-) -> Any:
+) -> Call:
     """The smallest value in each window, under the rules of max pooling.
 
     >>> nk.min_pool1d([1, 5, 2, 3], 2)
     array([1, 2])
     """
-    return backend_for(x).pool(
-        x, out, kind="min", rank=rank, kernel_size=kernel_size, stride=stride, padding=padding, dilation=dilation,
-        ceil_mode=ceil_mode, return_indices=return_indices, layout=layout, nan_policy=nan_policy, algorithm=algorithm,
-    )  # fmt: skip
+    windows = kernel_size, stride, padding, dilation, ceil_mode
+    arguments = "min", return_indices, rank, windows, layout, nan_policy, algorithm
+    return PoolArguments.of_extreme, arguments, {"x": x}, out
 
 
 def _avg_pool(
@@ -86,7 +82,7 @@ def _avg_pool(
     nan_policy: str = "propagate",
     algorithm: str = "auto",
     out: np.ndarray | None = None,
-) -> Any:
+) -> Call:
     """The average of each window.
 
     >>> nk.avg_pool1d([1.0, 2.0, 3.0, 4.0], 3, 2, 1, ceil_mode=True, count_include_pad=False)
@@ -94,11 +90,9 @@ def _avg_pool(
 
     Integers keep their dtype and round half to even; a counted padding cell is worth `zero_point`.
     """
-    return backend_for(x).pool(
-        x, out, kind="avg", rank=rank, kernel_size=kernel_size, stride=stride, padding=padding, dilation=dilation,
-        ceil_mode=ceil_mode, count_include_pad=count_include_pad, divisor_override=divisor_override,
-        zero_point=zero_point, layout=layout, nan_policy=nan_policy, algorithm=algorithm,
-    )  # fmt: skip
+    windows = kernel_size, stride, padding, dilation, ceil_mode
+    arguments = count_include_pad, divisor_override, zero_point, rank, windows, layout, nan_policy, algorithm
+    return PoolArguments.of_average, arguments, {"x": x}, out
 
 
 def _lp_pool(
@@ -116,16 +110,15 @@ def _lp_pool(
     nan_policy: str = "propagate",
     algorithm: str = "auto",
     out: np.ndarray | None = None,
-) -> Any:
+) -> Call:
     """`sum(abs(x) ** p) ** (1 / p)` over each window, for a positive or infinite `p = norm_type`.
 
     >>> nk.lp_pool1d([3, -4], 2, 2)
     array([5.])
     """
-    return backend_for(x).pool(
-        x, out, kind="lp", rank=rank, kernel_size=kernel_size, stride=stride, padding=padding, dilation=dilation,
-        ceil_mode=ceil_mode, norm_type=norm_type, layout=layout, nan_policy=nan_policy, algorithm=algorithm,
-    )  # fmt: skip
+    windows = kernel_size, stride, padding, dilation, ceil_mode
+    arguments = "lp", norm_type, True, rank, windows, layout, nan_policy, algorithm
+    return PoolArguments.of_norm, arguments, {"x": x}, out
 
 
 def _rms_pool(
@@ -143,17 +136,15 @@ def _rms_pool(
     nan_policy: str = "propagate",
     algorithm: str = "auto",
     out: np.ndarray | None = None,
-) -> Any:
+) -> Call:
     """The root of the average of the squares in each window.
 
     >>> nk.rms_pool1d([1, -7], 2)
     array([5.])
     """
-    return backend_for(x).pool(
-        x, out, kind="rms", rank=rank, kernel_size=kernel_size, stride=stride, padding=padding, dilation=dilation,
-        ceil_mode=ceil_mode, count_include_pad=count_include_pad, layout=layout, nan_policy=nan_policy,
-        algorithm=algorithm, norm_type=2,
-    )  # fmt: skip
+    windows = kernel_size, stride, padding, dilation, ceil_mode
+    arguments = "rms", 2, count_include_pad, rank, windows, layout, nan_policy, algorithm
+    return PoolArguments.of_norm, arguments, {"x": x}, out
 
 
 def _adaptive_avg_pool(
@@ -166,16 +157,14 @@ def _adaptive_avg_pool(
     nan_policy: str = "propagate",
     algorithm: str = "auto",
     out: np.ndarray | None = None,
-) -> Any:
+) -> Call:
     """Average down to `output_size`. 1 is global pooling, and None keeps an axis.
 
     >>> nk.adaptive_avg_pool1d([1.0, 2.0, 3.0], 2)
     array([1.5, 2.5])
     """
-    return backend_for(x).pool(
-        x, out, kind="avg", rank=rank, output_size=output_size, layout=layout, nan_policy=nan_policy,
-        algorithm=algorithm,
-    )  # fmt: skip
+    arguments = True, None, 0, rank, (output_size,), layout, nan_policy, algorithm
+    return PoolArguments.of_average, arguments, {"x": x}, out
 
 
 def _adaptive_max_pool(
@@ -189,16 +178,14 @@ def _adaptive_max_pool(
     nan_policy: str = "propagate",
     algorithm: str = "auto",
     out: np.ndarray | None = None,
-) -> Any:
+) -> Call:
     """Take maxima down to `output_size`. 1 is global pooling, and None keeps an axis.
 
     >>> nk.adaptive_max_pool1d([1, 3, 2], 1)
     array([3])
     """
-    return backend_for(x).pool(
-        x, out, kind="max", rank=rank, output_size=output_size, return_indices=return_indices, layout=layout,
-        nan_policy=nan_policy, algorithm=algorithm,
-    )  # fmt: skip
+    arguments = "max", return_indices, rank, (output_size,), layout, nan_policy, algorithm
+    return PoolArguments.of_extreme, arguments, {"x": x}, out
 
 
 def _max_unpool(
@@ -213,13 +200,14 @@ def _max_unpool(
     *,
     layout: str | None = None,
     out: np.ndarray | None = None,
-) -> np.ndarray:
+) -> Call:
     """Put each value where its index points, and zeros elsewhere. An index of -1 is skipped.
 
     >>> nk.max_unpool1d([5, 3], [1, 3], 2)
     array([0, 5, 0, 3])
     """
-    return unpool(rank, x, indices, Sliding.checked(rank, kernel_size, stride, padding, 1), output_size, layout, out)
+    arguments = rank, kernel_size, stride, padding, output_size, layout
+    return UnpoolArguments.checked, arguments, {"x": x, "indices": indices}, out
 
 
 max_pool1d, max_pool2d, max_pool3d = (at_rank(_max_pool, rank) for rank in (1, 2, 3))

@@ -1,25 +1,27 @@
 """Dask arrays: each block of the result is an ordinary call on the input that its windows cover."""
 
-import copy
 import functools
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import dask
 import dask.array as da
 import numpy as np
 
-from .._lowering import convolution, patches, pooling
-from .._lowering.choice import explaining
-from .._lowering.filters import Filter, as_operand
-from .._lowering.image_filters import PAD_MODES
-from .._operations import arrays, options
-from .._operations.arrays import INT64, as_array, is_lazy
-from .._operations.geometry import CONSTANT, Axis, ceil_div, cell
+from .._lowering.registry import check_request
+from .._operations import options
+from .._operations.convolution import Convolution, ConvolutionArguments
+from .._operations.dtypes import INT64
+from .._operations.geometry import CONSTANT, NUMPY_PAD_MODES, Axis, ceil_div, cell
 from .._operations.options import Options
+from .._operations.pooling import PoolArguments, Pooling, Sliding
+from .._runtime.decision import Decision
+from .._runtime.view import View
+from . import host
+from .arrays import PYTHON_NUMBERS, as_array, as_arrays, is_lazy, views_of
 
-im2col, col2im, own_copy = patches.im2col, patches.col2im, arrays.own_copy  # these compute their input
+own_copy = host.own_copy
 
 
 class _Piece(NamedTuple):
@@ -50,7 +52,7 @@ def _cells(x: da.Array, dimension: int, piece: _Piece, mode: int) -> da.Array:
     lead = (slice(None),) * dimension
     parts = [x[(*lead, slice(piece.start, piece.stop))]]
     if mode != CONSTANT and any(piece.pads):
-        name, size = next(name for name, known in PAD_MODES.items() if known == mode), x.shape[dimension]
+        name, size = NUMPY_PAD_MODES[mode], x.shape[dimension]
         before, after = piece.pads
         padded = np.pad(np.arange(size), piece.pads, name)  # type: ignore[call-overload]
         parts = (
@@ -83,13 +85,6 @@ class _Blocks:
         run = functools.partial(
             _run_block, call, self.pieces, self.first, current._replace(threads=current.threads or 1)
         )
-        if explaining.get():
-            block = np.broadcast_to(np.zeros((), self.input.dtype), [sizes[0] for sizes in self.input.chunks])
-            return call(
-                block,
-                [pieces[0] for pieces in self.pieces],
-                *(None if is_lazy(other) else other.compute() for other in others),
-            )
         meta = np.empty((0,) * self.input.ndim, dtype)
         return da.map_blocks(run, self.input, *others, chunks=self.chunks, dtype=dtype, meta=meta, token="numbakernels")
 
@@ -113,83 +108,130 @@ def _run_block(
     return y[(*[slice(None)] * first, *(slice(piece.outputs) for piece in own))]
 
 
-def _checked(x: da.Array, out: Any) -> np.ndarray:
-    """A stand-in for `x` that takes no memory."""
+def _stand_in(array: da.Array) -> np.ndarray:
+    """It takes no memory."""
+    return np.broadcast_to(np.zeros((), array.dtype), array.shape)
+
+
+def _with_stand_ins(operands: Mapping[str, Any]) -> dict[str, Any]:
+    for name, value in operands.items():
+        if is_lazy(value) and np.isnan(value.shape).any():
+            raise ValueError(f"{name} needs known chunk sizes. Use {name}.compute_chunk_sizes().")
+    return {name: _stand_in(value) if is_lazy(value) else value for name, value in operands.items()}
+
+
+def _describe(checked: Any, operands: Mapping[str, Any], out: Any) -> Any:
+    """The operation on the whole array, which need not fit in memory."""
     if out is not None:
         raise ValueError("out cannot be filled from a lazy Dask array. Use dask.array.store on the result.")
-    if np.isnan(x.shape).any():
-        raise ValueError("x needs known chunk sizes. Use x.compute_chunk_sizes().")
-    return as_array("x", np.broadcast_to(np.zeros((), x.dtype), x.shape))
+    stand_ins = _with_stand_ins(operands)
+    operation = checked.describe(*views_of(stand_ins, as_arrays(stand_ins), None))
+    check_request(type(operation), operation.algorithm)
+    return operation
+
+
+def _is_blockwise(checked: Any) -> bool:
+    """Other operations compute their input."""
+    return (
+        isinstance(checked.windows, Sliding)
+        if isinstance(checked, PoolArguments)
+        else isinstance(checked, ConvolutionArguments)
+    )
+
+
+def _blocks(checked: Any, operation: Convolution | Pooling, operands: Mapping[str, Any]) -> _Blocks:
+    x, axes = operands["x"], operation.geometry.axes[-checked.rank :]
+    mixes_channels = "weight" in operands and np.ndim(operands["weight"]) > checked.rank
+    channels = operation.y.shape[-4] if mixes_channels else None
+    return _Blocks(x, axes, checked.channels_first, channels, operation.geometry.mode)
+
+
+def _for_block(checked: Any, pieces: list[_Piece]) -> tuple[host.Check, tuple]:
+    """The call on one block. Padding that repeats the data is already part of it."""
+    padding = tuple(piece.pads for piece in pieces)
+    if isinstance(checked, PoolArguments):
+        assert isinstance(checked.windows, Sliding)
+        return PoolArguments, checked._replace(windows=checked.windows._replace(padding=padding))
+    padding = padding if checked.mode == CONSTANT else ((0, 0),) * checked.rank
+    return ConvolutionArguments, checked._replace(padding=padding, mode=CONSTANT, prepacked=True)
+
+
+class _Layer:
+    """A convolution's own copy of its weights. The blocks in one process share their packed forms."""
+
+    def __init__(self, weight: Any, bias: Any) -> None:
+        self.weight = own_copy("weight", weight)
+        self.bias = bias if bias is None or type(bias) in PYTHON_NUMBERS else own_copy("bias", bias)
+        self.constants: dict = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"constants": {}}  # they are packed for this CPU
 
 
 def _convolve_block(
-    settings: convolution.Settings,
-    dtype: np.dtype,
-    block: np.ndarray,
-    pieces: list[_Piece],
-    filter_: Filter,
-    residual: Any = None,
+    checked: ConvolutionArguments, block: np.ndarray, pieces: list[_Piece], layer: _Layer, residual: Any = None
 ) -> np.ndarray:
-    padding = tuple(piece.pads if settings.mode == CONSTANT else (0, 0) for piece in pieces)
-    block = block.astype(dtype, copy=False) if dtype == INT64 or dtype.kind in "fc" else block
+    check, arguments = _for_block(checked, pieces)
+    operands = {"x": block, "weight": layer.weight, "bias": layer.bias, "residual": None}
     if residual is not None:  # a first block that is all padding computes windows to spare
-        shape = convolution.describe(
-            settings._replace(padding=padding), block.shape, False, filter_.weight.shape, dtype, False
-        )[0].shape
-        residual = np.pad(residual, [(0, wanted - size) for wanted, size in zip(shape, residual.shape, strict=True)])
-    return convolution.convolve(settings._replace(padding=padding, mode=CONSTANT), filter_, block, residual)
+        shape = _describe(check(*arguments), operands, None).result.shape
+        spare = [(0, wanted - size) for wanted, size in zip(shape, residual.shape, strict=True)]
+        operands["residual"] = np.pad(residual, spare)
+    return host.run(check, arguments, operands, None, layer.constants)
 
 
-def convolve(
-    settings: convolution.Settings, filter_: Filter, x: da.Array, residual: Any, out: Any, shortcuts: Any = None
-) -> da.Array:
-    stand_in, addend = (
-        _checked(x, out),
-        _extremes(residual.dtype) if is_lazy(residual) else as_operand("residual", residual),
-    )
-    dtype = convolution.result_type(stand_in, filter_.weight, filter_.products, filter_.bias, addend)
-    frame, problem = convolution.describe(settings, x.shape, False, filter_.weight.shape, dtype, True)
-    axes, channels = problem.geometry.axes[-settings.rank :], None if filter_.shared else len(filter_.weight)
-    blocks = _Blocks(x, axes, settings.channels_first, channels, settings.mode)
-    others = [dask.delayed(Filter(filter_.weight.copy(), copy.copy(filter_.bias), settings.rank, keeps=True))]
+def _convolve(checked: ConvolutionArguments, conv: Convolution, operands: Mapping[str, Any]) -> da.Array:
+    blocks, residual, (shape, dtype, _) = _blocks(checked, conv, operands), operands["residual"], conv.result
+    others = [dask.delayed(_Layer(operands["weight"], operands["bias"]))]
     if residual is not None:
-        given = da.asarray(residual if is_lazy(residual) else np.array(addend, dtype if np.isscalar(addend) else None))
-        convolution.broadcast_residual(np.broadcast_to(0, given.shape), frame.shape)
-        others.append(da.broadcast_to(given, frame.shape).rechunk(blocks.chunks))
-    return blocks.map(functools.partial(_convolve_block, settings, dtype), dtype, *others)
+        if not is_lazy(residual):
+            residual = np.array(as_array("residual", residual), dtype if type(residual) in PYTHON_NUMBERS else None)
+        others.append(da.broadcast_to(da.asarray(residual), shape).rechunk(blocks.chunks))
+    wide = checked._replace(headroom=2**31 if dtype == INT64 else 0)
+    return blocks.map(functools.partial(_convolve_block, wide), dtype, *others)
 
 
-def _extremes(dtype: np.dtype) -> np.ndarray:
-    """A lazy residual's values are unknown, so its dtype's worst case decides the width of integer sums."""
-    return np.array([np.iinfo(dtype).min, np.iinfo(dtype).max] if dtype.kind in "iu" else [1], dtype)
+def _pool_block(checked: PoolArguments, block: np.ndarray, pieces: list[_Piece]) -> Any:
+    return host.run(*_for_block(checked, pieces), {"x": block}, None)
 
 
-def _pool_block(given: dict[str, Any], block: np.ndarray, pieces: list[_Piece]) -> np.ndarray:
-    return pooling.pool(block, None, **given | {"padding": [piece.pads for piece in pieces]})
-
-
-def _index_block(given: dict[str, Any], sizes: tuple[int, ...], block: np.ndarray, pieces: list[_Piece]) -> np.ndarray:
+def _index_block(checked: PoolArguments, sizes: tuple[int, ...], block: np.ndarray, pieces: list[_Piece]) -> np.ndarray:
     """Indices count through the whole plane, not the block's."""
-    local = _pool_block(given, block, pieces)[1]
+    local = _pool_block(checked, block, pieces)[1]
     places = np.unravel_index(np.maximum(local, 0), [piece.stop - piece.start for piece in pieces])
-    return np.where(
-        local < 0,
-        -1,
-        np.ravel_multi_index([place + piece.start for place, piece in zip(places, pieces, strict=True)], sizes),
-    )
+    shifted = [place + piece.start for place, piece in zip(places, pieces, strict=True)]
+    return np.where(local < 0, -1, np.ravel_multi_index(shifted, sizes))
 
 
-def pool(x: da.Array, out: Any, **given: Any) -> Any:
-    if "output_size" in given:  # an adaptive pool computes its input
-        return pooling.pool(x, out, **given)
-    settings = pooling.Settings.checked(**given)
-    frame, problem = pooling.describe(settings, x.shape, False, _checked(x, out).dtype)
-    axes = problem.geometry.axes[-settings.rank :]
-    blocks, plain = (
-        _Blocks(x, axes, settings.channels_first, None),
-        {name: value for name, value in given.items() if name != "return_indices"},
-    )
-    if not settings.reduction.indices:
-        return blocks.map(functools.partial(_pool_block, plain), frame.dtype)
-    indices = blocks.map(functools.partial(_index_block, given, tuple(axis.size for axis in axes)), INT64)
-    return blocks.map(functools.partial(_pool_block, plain), frame.dtype), indices
+def _pool(checked: PoolArguments, pool: Pooling, operands: Mapping[str, Any]) -> Any:
+    blocks, plain = _blocks(checked, pool, operands), checked.reduction._replace(indices=False)
+    values = blocks.map(functools.partial(_pool_block, checked._replace(reduction=plain)), pool.result.dtype)
+    if not checked.reduction.indices:
+        return values
+    return values, blocks.map(functools.partial(_index_block, checked, pool.x.shape[-checked.rank :]), INT64)
+
+
+def run(
+    check: host.Check, arguments: tuple, operands: Mapping[str, Any], out: Any, constants: host.Constants = None
+) -> Any:
+    checked = check(*arguments)
+    if not _is_blockwise(checked):
+        return host.run(check, arguments, operands, out)
+    operation = _describe(checked, operands, out)
+    return (_convolve if isinstance(operation, Convolution) else _pool)(checked, operation, operands)
+
+
+def explain(
+    check: host.Check, arguments: tuple, operands: Mapping[str, Any], out: Any, constants: host.Constants = None
+) -> Decision | None:
+    """Of the first block. Nothing is computed."""
+    checked, stand_ins = check(*arguments), _with_stand_ins(operands)
+    if not _is_blockwise(checked):
+        return host.explain(check, arguments, stand_ins, out)
+    operation = _describe(checked, operands, out)
+    blocks = _blocks(checked, operation, operands)
+    if stand_ins.get("residual") is not None:
+        stand_ins["residual"] = np.zeros((), operation.result.dtype)
+    x, *others = views_of(stand_ins, as_arrays(stand_ins), None)
+    block = View.dense(x.buffer, [sizes[0] for sizes in blocks.input.chunks], x.dtype)
+    return host.decision_for(_for_block(checked, [pieces[0] for pieces in blocks.pieces])[1], [block, *others])

@@ -10,7 +10,7 @@ import numpy as np
 
 from .._api.inspection import explain, info
 from .._api.plan import ConvPlan
-from .._lowering.decision import tile_name
+from .._runtime.decision import tile_name
 
 _ERROR_BOUND = 2e-5
 # Name, channels, side, kernel, stride and groups.

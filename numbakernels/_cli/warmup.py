@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from .._codegen import cache
-from .._codegen.jit import compilations, entry_point
-from .._lowering.catalogue import Entry, entries_for
+from .._codegen.jit import Variant, compilations
+from .._lowering.registry import variants
 from .._runtime import threads
 
 DTYPES = (
@@ -20,7 +20,7 @@ DTYPES = (
 _BAR = 30
 
 
-def _with_progress(entries: list[Entry]) -> Iterator[Entry]:
+def _with_progress(entries: list[Variant]) -> Iterator[Variant]:
     """A bar on a terminal, and a line per kernel in a log."""
     for done, entry in enumerate(entries):
         label = f"{done + 1}/{len(entries)} {entry.function.__name__} {entry.element}"
@@ -35,10 +35,10 @@ def _with_progress(entries: list[Entry]) -> Iterator[Entry]:
 def run(dtypes: list[str]) -> int:
     for name in set(dtypes) - set(DTYPES):
         raise ValueError(f"warmup: DTYPE must be one of {', '.join(DTYPES)}, got {name}.")
-    entries = list(dict.fromkeys(entry for name in dtypes or DTYPES for entry in entries_for(np.dtype(name))))
+    entries = list(dict.fromkeys(entry for name in dtypes or DTYPES for entry in variants(np.dtype(name))))
     threads.compile_drivers()
-    for function, element, constants in _with_progress(entries):
-        entry_point(function, element, **dict(constants))
+    for entry in _with_progress(entries):
+        entry.address()
     if missing := [symbol for symbol in compilations if cache.read(symbol) is None]:
         print(
             f"Could not store {len(missing)} kernels in {cache.directory()}. Set NUMBAKERNELS_CACHE_DIR.",

@@ -9,7 +9,8 @@ import hashlib
 import os
 import re
 from collections.abc import Callable
-from typing import Any, TypeVar
+from types import FunctionType
+from typing import Any, NamedTuple, TypeVar
 
 import llvmlite.binding as llvm
 import numba
@@ -29,6 +30,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 OPTIONS: dict[str, Any] = {"fastmath": False, "error_model": "numpy", "boundscheck": False, **WITHOUT_ALLOCATOR}
 _PREFIX = "nk_"
 _loaded: dict[str, tuple[int, Any]] = {}  # by symbol: the address, and the library that owns it
+_addresses: dict["Variant", int] = {}
 compilations: list[str] = []  # what this process could not take from the cache
 
 if hasattr(os, "register_at_fork"):  # or a child could inherit the lock from a thread it lacks
@@ -42,51 +44,59 @@ def kernel(function: Function) -> Function:
     return function
 
 
-def _define_callee(function: Any, call_compiled: Callable[..., Any]) -> None:
-    returns = types.int64 if function.__annotations__["return"] is int else types.none
-    linked = kernel(type(function)(function.__code__, function.__globals__, function.__name__))
-
-    def lower(context: Any, builder: Any, signature: Any, args: list[Any]) -> Any:
-        if not signature.args[0].standalone:
-            return call_compiled(context, builder, signature, args)
-        callee = context.typing_context.resolve_value_type(linked)
-        call = context.typing_context.resolve_function_type(callee, signature.args, {})
-        return context.get_function(callee, call)(builder, args)
-
-    define(function, lambda *_: returns, lower)
+def _result_type(function: Callable[..., Any]) -> types.Type:
+    return types.int64 if function.__annotations__["return"] is int else types.none
 
 
 def routine(function: Function) -> Function:
     """A shared function of a job. It is compiled for the job class in its annotation."""
+    linked = kernel(FunctionType(function.__code__, function.__globals__, function.__name__))
 
     def call(context: Any, builder: Any, signature: Any, args: list[Any]) -> Any:
         job, *rest = signature.args
+        if job.standalone:
+            callee = context.typing_context.resolve_value_type(linked)
+            resolved = context.typing_context.resolve_function_type(callee, signature.args, {})
+            return context.get_function(callee, resolved)(builder, args)
         general = signature.return_type(job.as_base(function.__annotations__["job"]), *rest)
-        return call_symbol(context, builder, compile_once(function, general)[0], signature.return_type, args)
+        returns = context.get_value_type(signature.return_type)
+        return call_symbol(builder, compile_once(function, general)[0], returns, args)
 
-    _define_callee(function, call)
+    define(function, lambda *_: _result_type(function), call)
     return function
 
 
-def leaf(function: Callable[..., int]) -> Callable[..., int]:
-    """A function of a job with constants. Its address lies in the job's field of the same name."""
+def leaf(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A function of a job whose address lies in the job's field of the same name."""
 
     def call(context: Any, builder: Any, signature: Any, args: list[Any]) -> Any:
         address = read_field(context, builder, signature.args[0], args[0], function.__name__)
-        return call_pointer(builder, address, args)
+        return call_pointer(builder, address, context.get_value_type(signature.return_type), args)
 
-    _define_callee(function, call)
+    define(function, lambda *_: _result_type(function), call)
     return function
 
 
-def signature_of(function: Callable[..., int], element: Element, **constants: int) -> Any:
-    job, *rest = (hint for name, hint in function.__annotations__.items() if name != "return")
-    return types.int64(JobType(job, element, constants), *(numba_type(hint, element) for hint in rest))
+class Variant(NamedTuple):
+    """A task or a leaf, for one element type and one set of constants. Naming it compiles nothing."""
 
+    function: Callable[..., Any]
+    element: Element
+    constants: tuple[tuple[str, int], ...]
 
-def entry_point(function: Callable[..., int], element: Element, **constants: int) -> int:
-    """The address of a task or a leaf."""
-    return compile_once(function, signature_of(function, element, **constants))[1]
+    @classmethod
+    def of(cls, function: Callable[..., Any], element: Element, **constants: int) -> "Variant":
+        return cls(function, element, tuple(constants.items()))
+
+    def signature(self) -> Any:
+        job, *rest = (hint for name, hint in self.function.__annotations__.items() if name != "return")
+        arguments = (numba_type(hint, self.element) for hint in rest)
+        return _result_type(self.function)(JobType(job, self.element, dict(self.constants)), *arguments)
+
+    def address(self) -> int:
+        if self not in _addresses:
+            _addresses[self] = compile_once(self.function, self.signature())[1]
+        return _addresses[self]
 
 
 def compile_once(function: Callable[..., Any], signature: Any, **options: Any) -> tuple[str, int]:

@@ -1,4 +1,4 @@
-"""A job is a task's arguments: a block of 64-bit slots that kernels read as attributes.
+"""A job is a task's arguments: a dataclass in Python, and a block of 64-bit slots that kernels read as attributes.
 
 Its Numba type carries the element type and the `Constant` fields, so one kernel source is
 specialised by being called with a job of that type. A subclass appends its fields, so a routine
@@ -6,9 +6,9 @@ compiled for a base class serves every job derived from it.
 """
 
 import functools
-import struct
-from collections.abc import Mapping
-from typing import Any, get_type_hints
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, dataclass_transform, get_type_hints
 
 import numba
 import numpy as np
@@ -19,25 +19,51 @@ from .code import I64, Code, Value
 from .numba_internals import AttributeTemplate, infer_getattr
 from .types import TABLE, Constant, Element, Pointer, PointerType, Scalar, Table, Work, llvm_scalar
 
+_job_class = dataclass(kw_only=True, eq=False, repr=False)
 
-class Job:
-    """The arrays, which change from call to call. An absent one is a null pointer."""
 
-    x: Pointer
-    y: Pointer
-    weights: Pointer
-    bias: Pointer
-    residual: Pointer
-    indices: Table
+@dataclass_transform(kw_only_default=True)
+class _Declared:
+    def __init_subclass__(cls) -> None:
+        _job_class(cls)
+
+
+class Job(_Declared):
+    """A constructor refuses an unknown, missing or repeated field. Extend a job with `Child(**vars(parent), ...)`."""
+
+    element: Element
 
 
 @functools.cache
-def fields_of(declaration: type) -> dict[str, Any]:
-    return get_type_hints(declaration, include_extras=True)
+def fields_of(declaration: Any) -> dict[str, Any]:
+    hints = get_type_hints(declaration, include_extras=True)
+    return {name: kind for name, kind in hints.items() if kind is not Element}
 
 
-def _slot_count(kind: Any) -> int:
-    return 0 if kind == Constant else len(getattr(kind, "_fields", "1"))
+def constants_of(job: Any) -> dict[str, int]:
+    return {name: int(getattr(job, name)) for name, kind in fields_of(job.__class__).items() if kind is Constant}
+
+
+def slots_of(record: Any) -> Iterator[tuple[Any, Any]]:
+    """The annotation and the value of each slot of a job. A named tuple has a slot for each member."""
+    for name, kind in fields_of(record.__class__).items():
+        if hasattr(kind, "_fields"):
+            yield from slots_of(getattr(record, name))
+        elif kind is not Constant:
+            yield kind, getattr(record, name)
+
+
+def pointee(annotation: Any, element: Element) -> np.dtype:
+    return {Pointer: element.stored, Work: element.work, Table: np.dtype(np.int64)}[annotation]
+
+
+@functools.cache
+def _first_slots(declaration: type) -> dict[str, int]:
+    positions, position = {}, 0
+    for name, kind in fields_of(declaration).items():
+        positions[name] = position
+        position += 0 if kind is Constant else len(getattr(kind, "_fields", [name]))
+    return positions
 
 
 def numba_type(annotation: Any, element: Element) -> types.Type:
@@ -70,24 +96,10 @@ class JobType(types.Type):
         return JobType(declaration, self.element, self.constants, self.standalone)
 
     def slot(self, name: str) -> int:
-        return sum(map(_slot_count, list(self.fields.values())[: list(self.fields).index(name)]))
+        return _first_slots(self.declaration)[name]
 
     def type_of(self, name: str) -> types.Type:
         return numba_type(self.fields[name], self.element)
-
-    def pack(self, values: Mapping[str, Any]) -> bytes:
-        """The slots that follow the arrays. The caller keeps the tables alive."""
-        names = list(self.fields)[len(fields_of(Job)) :]
-        return b"".join(self._pack_field(self.fields[name], values[name]) for name in names)
-
-    def _pack_field(self, kind: Any, value: Any) -> bytes:
-        if kind == Constant:
-            return b""
-        if kind in (Scalar, float):
-            return np.array(value, self.element.work if kind == Scalar else float).tobytes().ljust(8, b"\0")
-        if kind == Table:
-            return struct.pack("Q", value.ctypes.data)
-        return struct.pack(f"{_slot_count(kind)}q", *(value if isinstance(value, tuple) else [value]))
 
 
 class JobReader:
@@ -99,20 +111,21 @@ class JobReader:
     def __getattr__(self, name: str) -> Any:
         if name in self._kind.constants:
             return self._kind.constants[name]
-        kind, slot, element = self._kind.fields[name], self._kind.slot(name), self._kind.element
+        kind, slot = self._kind.fields[name], self._kind.slot(name)
         if hasattr(kind, "_fields"):
-            return kind(*(self._read(slot + i, I64) for i in range(_slot_count(kind))))
-        special = {
-            Pointer: llvm_scalar(element.stored).as_pointer(),
-            Table: I64.as_pointer(),
-            Scalar: llvm_scalar(element.work),
-            float: llvm_scalar(np.dtype(float)),
-        }
-        return self._read(slot, special.get(kind, I64))
+            return kind(*(self._read(slot + i, member) for i, member in enumerate(fields_of(kind).values())))
+        return self._read(slot, kind)
 
-    def _read(self, slot: int, kind: Any) -> Value:
+    def _llvm_type(self, annotation: Any) -> Any:
+        element = self._kind.element
+        if annotation in (Pointer, Work, Table):
+            return llvm_scalar(pointee(annotation, element)).as_pointer()
+        return llvm_scalar({Scalar: element.work, float: np.dtype(float)}.get(annotation, np.dtype(np.int64)))
+
+    def _read(self, slot: int, annotation: Any) -> Value:
         builder = self._code.builder
-        value = builder.load(builder.bitcast(self._code.at(self._slots, slot), kind.as_pointer()))
+        address = builder.bitcast(self._code.at(self._slots, slot), self._llvm_type(annotation).as_pointer())
+        value = builder.load(address)
         if not self._kind.standalone:  # lets LLVM keep fields in registers across stores
             value.set_metadata("invariant.load", builder.module.add_metadata([]))
         return value

@@ -16,6 +16,7 @@ Pointer = Annotated[Any, "to elements"]
 Work = Annotated[Any, "pointer to the work type"]
 Table = Annotated[Any, "pointer to int64"]
 Scalar = Annotated[Any, "of the work type"]
+Leaf = Annotated[Any, "address of a function that is compiled apart"]
 Constant = Annotated[int, "known when compiling"]
 Vector = Annotated[Any, "of the work type, one register wide"]
 

@@ -1,1 +1,39 @@
-"""From an Operation to a Program: ask each algorithm in the registry, and take the cheapest."""
+"""From an Operation to a Program: rewrite it into what the algorithms take, and pick the cheapest of them."""
+
+from collections.abc import Callable
+from typing import Any
+
+from .._operations.convolution import Convolution
+from .._operations.dtypes import INT64
+from .._operations.filters import Footprint, Sliding
+from .._operations.image import check_size
+from .._operations.options import Options
+from .._operations.patches import Folding, Unfolding
+from .._operations.pooling import Pooling
+from .._operations.transposed import TransposedConvolution
+from .._operations.unpooling import Unpooling
+from .._runtime.program import Program
+from . import convolution, patches, pooling
+from .choice import Lowering
+
+_LOWERINGS: dict[type, Callable[[Lowering, Any], None]] = {
+    Convolution: convolution.lower_convolution,
+    TransposedConvolution: convolution.lower_transposed,
+    Pooling: pooling.lower_pool,
+    Unpooling: pooling.lower_unpool,
+    Unfolding: patches.lower_unfold,
+    Folding: patches.lower_fold,
+    Sliding: Lowering.add,
+    Footprint: Lowering.add,
+}
+
+
+def lower(operation: Any, inputs: int, options: Options, place: int = 0) -> Program:
+    """With the plan in this `place` by cost. Nothing is compiled."""
+    result = operation.result
+    check_size(result)
+    lowering = Lowering(inputs, isinstance(operation, Convolution) and operation.prepacked, options, place)
+    _LOWERINGS[type(operation)](lowering, operation)
+    has_indices = isinstance(operation, Pooling) and operation.reduction.indices
+    outputs = (result, result._replace(dtype=INT64)) if has_indices else (result,)
+    return lowering.program(*outputs, decision=lowering.decision)

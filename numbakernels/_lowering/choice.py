@@ -1,68 +1,57 @@
-"""Asks every algorithm in a table about a problem, and picks the cheapest that accepts."""
+"""Asks every algorithm about an operation, and picks the cheapest plan of those that accept it."""
 
-import time
-from collections.abc import Callable, Mapping
-from contextvars import ContextVar
+from collections.abc import Mapping
 from typing import Any
 
-from .._algorithms.candidate import Algorithm, Candidate
+from .._algorithms.algorithm import KernelPlan
+from .._operations.arguments import UnsupportedError
 from .._operations.options import Options
-from .decision import Decision, Tile, UnsupportedError
+from .._runtime.decision import Decision, Tile
+from .._runtime.program import Builder
+from .registry import REGISTRY, check_request
 
-_TUNING_ROUNDS = 5
-_TUNING_REACH = 4  # a candidate estimated at more than so many times the best is not timed
-
-
-class Explained(Exception):
-    """Carries the decision out of a call that `explain` made."""
+_TUNING_REACH = 4  # a plan estimated at more than so many times the best is not worth timing
 
 
-explaining: ContextVar[bool] = ContextVar("numbakernels.explaining", default=False)
+def choose(algorithms: Mapping[str, Any], operation: Any, options: Options, place: int = 0) -> tuple[Any, Decision]:
+    """The plan in this `place` by cost, 0 being the cheapest, and the decision that takes it."""
+    request, rejected, offered = getattr(operation, "algorithm", "auto"), {}, []
+    check_request(type(operation), request)
+    for name, algorithm in algorithms.items():
+        if reason := algorithm.declines(operation, options):
+            rejected[name] = reason
+        else:
+            offered += [(name, plan) for plan in algorithm.plans(operation, options)]
+    if request in rejected:
+        raise UnsupportedError(f'algorithm="{request}" {rejected[request]}. Use algorithm="auto".')
+    offered.sort(key=lambda pair: pair[1].cycles)
+    costs: dict[tuple[str, Tile], float] = {}
+    for name, plan in offered:
+        costs.setdefault((name, plan.tile), plan.cycles)
+    name, plan = _take([pair for pair in offered if request in ("auto", pair[0])], place)
+    return plan, Decision(name, plan.tile, rejected, costs, plan.kernel.__name__)
 
 
-def stop_if_explaining(cycles: float) -> None:
-    """For an operation that has one way to run."""
-    if explaining.get():
-        raise Explained(Decision("general", costs={("general", None): cycles}))
+def _take(eligible: list[tuple[str, KernelPlan]], place: int) -> tuple[str, KernelPlan]:
+    """Past the last plan that is worth timing, the cheapest comes again."""
+    is_rival = place < len(eligible) and eligible[place][1].cycles <= _TUNING_REACH * eligible[0][1].cycles
+    return eligible[place if is_rival else 0]
 
 
-class Choice:
-    def __init__(self, table: Mapping[str, Algorithm], problem: Any, request: str, options: Options) -> None:
-        self.rejected: dict[str, str] = {}
-        self.offers: list[Candidate] = []
-        for name, algorithm in table.items():
-            if reason := algorithm.declines(problem, options):
-                self.rejected[name] = reason
-                continue
-            for candidate in algorithm.candidates(problem, options):
-                candidate.algorithm = name
-                self.offers.append(candidate)
-        if request in self.rejected:
-            raise UnsupportedError(f'algorithm="{request}" {self.rejected[request]}. Use algorithm="auto".')
-        self.offers.sort(key=lambda candidate: candidate.cycles)
-        self.eligible = [candidate for candidate in self.offers if request in ("auto", candidate.algorithm)]
-        self.best = self.eligible[0]
-        self.wants_tuning = options.tune and len(self.eligible) > 1
+class Lowering(Builder):
+    """A builder that can add whole operations. Its decision is that of the first."""
 
-    def decision(self) -> Decision:
-        costs: dict[tuple[str, Tile], float] = {}
-        for candidate in self.offers:
-            costs.setdefault((candidate.algorithm, candidate.tile), candidate.cycles)
-        return Decision(self.best.algorithm, self.best.tile, dict(self.rejected), costs)
+    def __init__(self, inputs: int, keeps_constants: bool, options: Options, place: int) -> None:
+        super().__init__(inputs, keeps_constants)
+        self._options, self._place = options, place
+        self.decision: Decision | None = None
 
-    def stop_if_explaining(self) -> None:
-        """Every call passes here after its last check and before its first allocation."""
-        if explaining.get():
-            raise Explained(self.decision())
+    def decide(self, operation: Any) -> KernelPlan:
+        plan, decision = choose(REGISTRY[type(operation)], operation, self._options, self._place)
+        self.decision = self.decision or decision
+        return plan
 
-    def tune(self, run: Callable[[Candidate], object]) -> None:
-        """Time the candidates in turns, so that a noisy moment does not fall on one alone."""
-        rivals = [candidate for candidate in self.eligible if candidate.cycles <= _TUNING_REACH * self.best.cycles]
-        times: dict[Candidate, list[float]] = {candidate: [] for candidate in rivals}
-        for _ in range(_TUNING_ROUNDS):
-            for candidate in rivals:
-                run(candidate)  # compiles, packs and warms the caches
-                start = time.perf_counter()
-                run(candidate)
-                times[candidate].append(time.perf_counter() - start)
-        self.best, self.wants_tuning = min(rivals, key=lambda candidate: min(times[candidate])), False
+    def add(self, operation: Any) -> None:
+        plan = self.decide(operation)
+        if operation.y.size:
+            plan.build(self)

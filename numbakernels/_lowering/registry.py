@@ -1,12 +1,50 @@
-"""The tables of algorithms. Each module says when it `declines`, and offers `candidates`."""
+"""Every algorithm on the host, by the operation that it runs and the name that users know it by."""
+
+from collections.abc import Mapping
+
+import numpy as np
 
 from .._algorithms import depthwise
-from .._algorithms.candidate import Algorithm
+from .._algorithms.algorithm import Algorithm
 from .._algorithms.direct import plan as direct
+from .._algorithms.fold import plan as fold
+from .._algorithms.footprint import plan as footprint
 from .._algorithms.general_pool import plan as general_pool
 from .._algorithms.im2col import plan as im2col
+from .._algorithms.patches import plan as patches
+from .._algorithms.slide import plan as slide
+from .._algorithms.unpool import plan as unpool
 from .._algorithms.vector_pool import plan as vector_pool
 from .._algorithms.winograd import plan as winograd
+from .._codegen.jit import Variant
+from .._operations import arguments
+from .._operations.convolution import Convolution
+from .._operations.filters import Footprint, Sliding
+from .._operations.patches import Folding, Unfolding
+from .._operations.pooling import Pooling
+from .._operations.unpooling import Unpooling
 
-CONVOLUTION: dict[str, Algorithm] = {"winograd": winograd, "direct": direct, "depthwise": depthwise, "im2col": im2col}
-POOLING: dict[str, Algorithm] = {"vector": vector_pool, "general": general_pool}
+REGISTRY: Mapping[type, Mapping[str, Algorithm]] = {
+    Convolution: {"winograd": winograd, "direct": direct, "depthwise": depthwise, "im2col": im2col},
+    Pooling: {"vector": vector_pool, "general": general_pool},
+    Unpooling: {"general": unpool},
+    Unfolding: {
+        "whole": patches.WHOLE,
+        "pointwise": patches.POINTWISE,
+        "3x3": patches.THREE_BY_THREE,
+        "general": patches.GENERAL,
+    },
+    Folding: {"general": fold},
+    Sliding: {"slide": slide},
+    Footprint: {"footprint": footprint},
+}
+
+
+def check_request(kind: type, algorithm: str) -> None:
+    arguments.one_of("algorithm", algorithm, ("auto", *REGISTRY[kind]))
+
+
+def variants(dtype: np.dtype) -> list[Variant]:
+    """All that calls can compile whose arrays have this real dtype."""
+    algorithms = [algorithm for table in REGISTRY.values() for algorithm in table.values()]
+    return list(dict.fromkeys(variant for algorithm in algorithms for variant in algorithm.variants(dtype)))

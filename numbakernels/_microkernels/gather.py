@@ -40,7 +40,7 @@ def gather_pixels(job: Window, box: Box, row_step: int, column_step: int, channe
             column = source_index(box.left + j * column_step, job.width.size, job.mode)
             target, pixels = strip.data + (i * strip.row + j * strip.pitch), 1
             if plane < 0 or row < 0 or column < 0:
-                fill_run(job, target, channels.count)
+                fill_run(target, job.fill, channels.count)
             else:
                 pixels = max(inside.count, 1) if j == inside.first else 1
                 source = origin + (row * job.source.row + column * job.source.column)
@@ -52,7 +52,7 @@ def gather_pixels(job: Window, box: Box, row_step: int, column_step: int, channe
 @kernel
 def _pad_row(job: Window, line: Pointer, left: int, step: int, border: Span, target: Pointer) -> None:
     if job.mode == CONSTANT:
-        fill_run(job, target + border.first, border.count)
+        fill_run(target + border.first, job.fill, border.count)
     else:
         for j in range(border.first, border.first + border.count):
             target[j] = line[source_index(left + j * step, job.width.size, job.mode)]
@@ -66,7 +66,7 @@ def _copy_by_rows(job: Window, plane: Pointer, box: Box, row_step: int, column_s
     for i in range(box.rows):
         row, copy = source_index(box.top + i * row_step, job.height.size, job.mode), target.data + i * target.stride
         if box.plane < 0 or row < 0:
-            fill_run(job, copy, box.columns)
+            fill_run(copy, job.fill, box.columns)
             continue
         line = plane + row * job.source.row
         _pad_row(job, line, box.left, column_step, Span(0, start), copy)
@@ -80,7 +80,7 @@ def _copy_by_columns(
 ) -> None:
     """For a column step of 1 or 2 and constant padding. It has no work per row, which suits narrow planes."""
     for i in range(box.rows - rows.count):
-        fill_run(job, target.data + (i if i < rows.first else i + rows.count) * target.stride, box.columns)
+        fill_run(target.data + (i if i < rows.first else i + rows.count) * target.stride, job.fill, box.columns)
     corner = plane + ((box.top + rows.first * row_step) * job.source.row + box.left)
     j = 0
     while j < box.columns:

@@ -1,11 +1,13 @@
 """The matrix product and its register tile, on which every dense convolution spends its time."""
 
+from typing import NamedTuple
+
 from .._codegen.code import Code, Value
 from .._codegen.cpu import LINE_BYTES, vector_path
 from .._codegen.jit import kernel, routine
 from .._codegen.job import JobReader
 from .._codegen.primitive import primitive
-from .._codegen.types import Table
+from .._codegen.types import Pointer, Table
 from .._codegen.vectors import address_of, lanes, line_elements, prefetch, tile_rows
 from .._operations.geometry import Span, ceil_div
 from .shapes import Destination, Indexed, Matrix, PrefetchList, TilePrefetches
@@ -108,23 +110,32 @@ def multiply_tile(
     code.switch(code.plus(code.times(left.rows, 8), vectors), cases, emit)
 
 
-class Product(Window):
-    bands: int
-    scatters: int  # whether the sums are transposed into planes
-    left_lead: int  # if the left operand lies in the order of its use, how far ahead to prefetch it
+class Panels(NamedTuple):
+    """The output channels of each group, in equal panels. Packed weights are `[group, panel, k, width]`."""
+
     groups: int
+    channels: int  # per group
+    number: int  # per group
+    width: int
+
+
+class Product(Window):
+    weights: Pointer
+    panels: Panels
     k: int
     k_block: int
-    panels: int  # per group
-    panel_width: int
     starts: Table  # of the left operand
     offsets: Table
+    left_lead: int  # if the left operand lies in the order of its use, how far ahead to prefetch it
+    prefetches: Table
+    bands: int
+    scatters: int  # whether the sums are transposed into planes
 
 
 @kernel
-def panel_channels(job: Product, group: int, panel: int) -> Span:
-    per_group, first = job.out_channels // job.groups, panel * job.panel_width
-    return Span(group * per_group + first, min(job.panel_width, per_group - first))
+def panel_channels(panels: Panels, group: int, panel: int) -> Span:
+    first = panel * panels.width
+    return Span(group * panels.channels + first, min(panels.width, panels.channels - first))
 
 
 @kernel
@@ -133,19 +144,19 @@ def product_steps(rows: int, k: int) -> int:
 
 
 @kernel
-def schedule_prefetches(job: Product, table: Table, count: int, steps: int) -> PrefetchList:
-    """Prefetch the first `count` addresses in the last of so many steps, so that they are not evicted again.
+def schedule_prefetches(job: Product, count: int, steps: int) -> PrefetchList:
+    """Prefetch the job's first `count` addresses in the last of so many steps, so that they are not evicted again.
 
     A block of harmless addresses follows, for the steps that have nothing to prefetch.
     """
     for i in range(count, count + job.k_block):
-        table[i] = address_of(table)
-    return PrefetchList(table, min(0, count - steps), count)
+        job.prefetches[i] = address_of(job.prefetches)
+    return PrefetchList(min(0, count - steps), count)
 
 
 @kernel
 def later(prefetches: PrefetchList, steps: int) -> PrefetchList:
-    return PrefetchList(prefetches.table, prefetches.position + steps, prefetches.size)
+    return PrefetchList(prefetches.position + steps, prefetches.size)
 
 
 @routine
@@ -155,10 +166,11 @@ def multiply(
     panel: Matrix,
     columns: int,
     partial: Matrix,
+    resume: int,
     destination: Destination,
     prefetches: PrefetchList,
 ) -> None:
-    """`left @ panel`, into `destination` if there is one and else into `partial`.
+    """`left @ panel`, plus `partial` if `resume` is set, into `destination` if there is one and else into `partial`.
 
     A block of the panel stays in the nearest cache while the tiles of rows pass over it, and
     between them they prefetch the next block. The tiles share the rows evenly, so none is thin.
@@ -178,7 +190,8 @@ def multiply(
                 for i in range(0, rows * k, line_elements(job)):
                     prefetch(upcoming + i)
             position = prefetches.position + first * tiles + tile * k
-            addresses = prefetches.table + (position if 0 <= position < prefetches.size else prefetches.size)
+            addresses = job.prefetches + (position if 0 <= position < prefetches.size else prefetches.size)
+            channel = destination.channel + (row if job.planar else 0)
             multiply_tile(
                 job,
                 Indexed(left.data, left.starts + row, rows, left.offsets + first, k),
@@ -186,11 +199,7 @@ def multiply(
                 vectors,
                 TilePrefetches(block.data + k * (panel.stride + tile * share), share, addresses),
                 Matrix(partial.data + row * partial.stride, partial.stride),
-                first,
-                Destination(
-                    destination.offset + row * destination.stride,
-                    result_stride,
-                    destination.channel + (row if job.planar else 0),
-                ),
+                first + resume,
+                Destination(destination.offset + row * destination.stride, result_stride, channel),
             )
             row += rows

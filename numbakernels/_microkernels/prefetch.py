@@ -3,16 +3,15 @@
 The product leaves the memory system idle, and a gather or scatter waits on little else.
 """
 
-from .._codegen.cpu import LINE_BYTES
 from .._codegen.jit import kernel, routine
 from .._codegen.types import Pointer, Table
-from .._codegen.vectors import address_of, as_table, line_elements
+from .._codegen.vectors import address_of, line_elements
 from .._operations.geometry import Span, Strides, steps_within
 from .window import Box, Window, offset_of
 
 MAX_PREFETCHES = 4096
 MAX_K_BLOCK = 512
-PREFETCH_LIST_BYTES = 8 * (MAX_PREFETCHES + MAX_K_BLOCK)  # the product reads on to the end of a block of its depth
+PREFETCH_LIST_SIZE = MAX_PREFETCHES + MAX_K_BLOCK  # the product reads on to the end of a block of K
 
 
 @kernel
@@ -37,7 +36,7 @@ def _list_lines(
 
 @routine
 def list_input_lines(job: Window, table: Table, count: int, box: Box, channels: Span) -> int:
-    """Appends to the `count` prefetches in `table`, and returns the new count."""
+    """Appends to the `count` addresses in `table`, and returns the new count."""
     rows, columns = (
         steps_within(box.top, 1, box.rows, job.height.size),
         steps_within(box.left, 1, box.columns, job.width.size),
@@ -51,9 +50,3 @@ def list_input_lines(job: Window, table: Table, count: int, box: Box, channels: 
 @routine
 def list_result_lines(job: Window, table: Table, count: int, box: Box, channels: Span) -> int:
     return _list_lines(job, table, count, job.y, job.result, box, channels)
-
-
-@kernel
-def split_scratch(job: Window, scratch: Pointer) -> tuple[Table, Pointer]:
-    """Scratch starts with the table of prefetches."""
-    return as_table(scratch), scratch + PREFETCH_LIST_BYTES // LINE_BYTES * line_elements(job)

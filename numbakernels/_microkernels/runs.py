@@ -1,11 +1,11 @@
 """Copies and fills that touch exactly the elements they are given."""
 
 from .._codegen.jit import kernel, routine
-from .._codegen.types import Pointer
+from .._codegen.job import Job
+from .._codegen.types import Pointer, Scalar
 from .._codegen.vectors import block_lanes, lanes, move, move_alternate, splat, store
 from .shapes import Matrix
 from .transpose import transpose_block
-from .window import Window
 
 
 @kernel
@@ -22,9 +22,9 @@ def copy_run(target: Pointer, source: Pointer, step: int, count: int) -> None:
 
 
 @kernel
-def fill_run(job: Window, target: Pointer, count: int) -> None:
+def fill_run(target: Pointer, value: Scalar, count: int) -> None:
     for i in range(0, count, lanes(target)):
-        store(target + i, splat(job, job.fill), count - i)
+        store(target + i, splat(target, value), count - i)
 
 
 @kernel
@@ -34,7 +34,7 @@ def block_start(start: int, count: int, side: int) -> int:
 
 
 @routine
-def transpose(job: Window, source: Matrix, rows: int, columns: int, target: Matrix) -> None:
+def transpose(job: Job, source: Matrix, rows: int, columns: int, target: Matrix) -> None:
     side = block_lanes(job)
     for row in range(0, rows, side):
         i = block_start(row, rows, side)

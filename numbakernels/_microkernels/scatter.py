@@ -63,3 +63,13 @@ def finish_run(job: Window, source: Pointer, count: int, channel: int, offset: i
         if present(job.bias):
             value = value + splat(job, job.bias[channel])
         finish(job, value, offset + j, count - j)
+
+
+@routine
+def scatter_planes(job: Window, box: Box, channels: Span, strip: Strip) -> None:
+    """Both the strip and the result are planar."""
+    for channel in range(channels.count):
+        offset = offset_of(job.result, box, channels.first + channel)
+        for i in range(box.rows):
+            line = strip.data + (channel * strip.pitch + i * strip.row)
+            finish_run(job, line, box.columns, channels.first + channel, offset + i * job.result.row)

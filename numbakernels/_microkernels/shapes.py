@@ -42,9 +42,8 @@ class Destination(NamedTuple):
 
 
 class PrefetchList(NamedTuple):
-    """Addresses to prefetch, one per step of a product, from `position` on. Below 0 it is too early."""
+    """A product prefetches one of its job's addresses per step, from `position` on. Below 0 it is too early."""
 
-    table: Table
     position: int
     size: int
 

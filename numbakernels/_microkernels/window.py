@@ -9,6 +9,10 @@ from .._operations.geometry import Axis, Span, Strides, ceil_div, cell, extent
 
 
 class Window(Job):
+    x: Pointer
+    y: Pointer
+    bias: Pointer  # null if there is none
+    residual: Pointer
     planar: int  # whether channels come first, in `x` and `y` alike
     mode: int
     channels: int

@@ -16,12 +16,18 @@ _LAYOUTS = {
     for rank, axes in _AXIS_NAMES.items()
     for name, first in ((f"NC{axes}", True), (f"N{axes}C", False))
 }
-_PADDING_NAMES = ("valid", "same", "same_lower", "full")
+PADDING_NAMES = ("valid", "same", "same_lower", "full")
 _SIDES = {
     1: "((left, right),)",
     2: "((top, bottom), (left, right))",
     3: "((front, back), (top, bottom), (left, right))",
 }
+
+
+class UnsupportedError(ValueError):
+    """The call is valid, but the algorithm that it forces declines it."""
+
+    __module__ = "numbakernels"
 
 
 def show(value: Any) -> str:
@@ -58,6 +64,12 @@ def flag(name: str, value: Any) -> bool:
     if isinstance(value, int | np.bool_ | np.integer) and value in (0, 1):
         return bool(value)
     raise TypeError(f"{name} must be True or False, got {show(value)}.")
+
+
+def text(name: str, value: Any) -> str:
+    if not isinstance(value, str):
+        raise TypeError(f"{name} must be a string, got {show(value)}.")
+    return value
 
 
 def one_of(name: str, value: Any, choices: Collection[str]) -> str:
@@ -100,7 +112,7 @@ def padding(value: Any, rank: int) -> Padding:
     if type(value) is int and 0 <= value <= MAX_ARGUMENT:
         return ((value, value),) * rank
     if isinstance(value, str):
-        return one_of("padding", value, _PADDING_NAMES)
+        return one_of("padding", value, PADDING_NAMES)
     if is_sequence(value) and len(value) == 2 * rank and not any(map(is_sequence, value)):
         raise ValueError(
             f"padding={show(value)} is ambiguous, as libraries disagree on the order of the sides. Use {_SIDES[rank]}."

@@ -1,15 +1,16 @@
 """Where the windows lie, in the three-axis form that kernels take."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from .._codegen.jit import kernel
 from .arguments import Padding
 
-# What lies beyond the edge: the job's `fill`, or np.pad's reflect, edge, wrap and symmetric.
+# What lies beyond the edge: a fill value, or copies of the data.
 CONSTANT, REFLECT, REPLICATE, CIRCULAR, SYMMETRIC = range(5)
+NUMPY_PAD_MODES = "constant", "reflect", "edge", "wrap", "symmetric"
 
 
 class Axis(NamedTuple):
@@ -81,13 +82,40 @@ def source_index(position: int, size: int, mode: int) -> int:
     return position if position < size else period - position - repeats_edge
 
 
-def _pads(padding: Padding, index: int, size: int, span: int, stride: int) -> tuple[int, int]:
-    if not isinstance(padding, str):
-        return padding[index]
-    if padding in ("valid", "full"):
-        return (span - 1, span - 1) if padding == "full" else (0, 0)
+# These are plain enough for Numba, since `nopython` compiles them too.
+
+
+def named_padding(name: str, size: int, span: int, stride: int) -> tuple[int, int]:
+    if name == "valid":
+        return 0, 0
+    if name == "full":
+        return span - 1, span - 1
     total = max(0, (ceil_div(size, stride) - 1) * stride + span - size)
-    return (total // 2, total - total // 2) if padding == "same" else (total - total // 2, total // 2)
+    return (total // 2, total - total // 2) if name == "same" else (total - total // 2, total // 2)
+
+
+def place_axis(size: int, taps: int, stride: int, dilation: int, pads: tuple[int, int], ceil_mode: bool) -> Axis:
+    """Its `out` is below 1 if no window fits."""
+    before, after = pads
+    steps, rest = divmod(before + size + after - dilation * (taps - 1) - 1, stride)
+    overhangs = ceil_mode and rest > 0 and (steps + 1) * stride - before < size
+    return Axis(size, steps + (2 if overhangs else 1), taps, stride, dilation, before, after)
+
+
+def has_empty_window(axis: Axis) -> bool:
+    if cell(axis, 0, axis.kernel - 1) < 0 or cell(axis, axis.out - 1, 0) >= axis.size:
+        return True
+    if axis.dilation <= axis.size:
+        return False
+    # A window that starts in the padding may step over the data. The remainders repeat, and at
+    # most `size` different ones land inside, so that many windows and one more settle it.
+    windows = min(axis.out, ceil_div(axis.before, axis.stride), axis.size + 1)
+    return bool(((np.arange(windows) * axis.stride - axis.before) % axis.dilation >= axis.size).any())
+
+
+def dense_strides(planar: bool, channels: int, depth: int, height: int, width: int) -> Strides:
+    pixels, column = depth * height * width, 1 if planar else channels
+    return Strides(channels * pixels, pixels if planar else 1, height * width * column, width * column, column)
 
 
 def place_windows(
@@ -101,37 +129,15 @@ def place_windows(
     axes = []
     for index, (size, taps, step, gap) in enumerate(zip(sizes, kernel_size, stride, dilation, strict=True)):
         span = gap * (taps - 1) + 1
-        before, after = _pads(padding, index, size, span, step)
-        steps, rest = divmod(before + size + after - span, step)
-        count = steps + 1 + (ceil_mode and rest > 0 and (steps + 1) * step - before < size)
-        if count < 1:
+        pads = named_padding(padding, size, span, step) if isinstance(padding, str) else padding[index]
+        axes.append(place_axis(size, taps, step, gap, pads, ceil_mode))
+        if axes[-1].out < 1:
             raise ValueError(
                 f"no window fits in x: kernel size {kernel_size} with dilation {dilation} spans {span} cells of "
-                f"spatial axis {index}, which has {before + size + after} with padding. "
+                f"spatial axis {index}, which has {size + sum(pads)} with padding. "
                 "Use more padding or a smaller kernel."
             )
-        axes.append(Axis(size, count, taps, step, gap, before, after))
     return tuple(axes)
-
-
-def has_empty_window(axis: Axis) -> bool:
-    if cell(axis, 0, axis.kernel - 1) < 0 or cell(axis, axis.out - 1, 0) >= axis.size:
-        return True
-    if axis.dilation <= axis.size:
-        return False
-    # A window that starts in the padding may step over the data. The remainders repeat, and at
-    # most `size` different ones land inside, so that many windows and one more settle it.
-    windows = min(axis.out, ceil_div(axis.before, axis.stride), axis.size + 1)
-    return bool((cell(axis, np.arange(windows), 0) % axis.dilation >= axis.size).any())  # type: ignore[arg-type,attr-defined]
-
-
-def dense_strides(planar: bool, channels: int, depth: int, height: int, width: int) -> Strides:
-    pixels, column = depth * height * width, 1 if planar else channels
-    return Strides(channels * pixels, pixels if planar else 1, height * width * column, width * column, column)
-
-
-def value_range(dtype: np.dtype) -> tuple[float, float]:
-    return (-math.inf, math.inf) if dtype.kind == "f" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
 
 
 class Geometry(NamedTuple):
@@ -172,10 +178,6 @@ class Geometry(NamedTuple):
         return all(axis.before <= 0 and extent(axis, axis.out) - axis.before <= axis.size for axis in self.axes)
 
     @property
-    def source(self) -> Strides:
-        return dense_strides(self.planar, self.channels, *(axis.size for axis in self.axes))
-
-    @property
     def is_pointwise(self) -> bool:
         """Whether each pixel maps to itself."""
         return all((axis.kernel, axis.stride, axis.before, axis.out) == (1, 1, 0, axis.size) for axis in self.axes)
@@ -196,14 +198,6 @@ class Geometry(NamedTuple):
         if self.width.out <= pixels:
             return even_share(self.height.out, pixels // self.width.out), self.width.out
         return 1, round_up(even_share(self.width.out, pixels), multiple)
-
-    def fields(self, work: np.dtype, band: tuple[int, int], **others: Any) -> dict[str, Any]:
-        """The fields of a `Window` job, with `others` added or overriding."""
-        result = dense_strides(self.planar, self.out_channels, *(axis.out for axis in self.axes))
-        low, high = value_range(work)
-        derived = {"source": self.source, "result": result, "band_rows": band[0], "band_columns": band[1]}
-        derived["bands"] = self.bands(*band)
-        return self._asdict() | derived | {"fill": 0, "low": low, "high": high} | others
 
 
 def round_up(count: int, multiple: int) -> int:

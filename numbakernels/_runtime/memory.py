@@ -3,7 +3,6 @@
 import ctypes
 import math
 import threading
-from typing import NamedTuple
 
 import numpy as np
 
@@ -11,14 +10,14 @@ from .._codegen.cpu import LINE_BYTES
 
 _ALIGN_FROM_BYTES = 8 << 10  # below this, finding the address costs more than split loads do
 _KEEP_BYTES_PER_WORKER = 32 << 20
-_OBJECT_HEADER_BYTES = object.__basicsize__
+ARRAY_DATA_OFFSET = object.__basicsize__  # the first field of NumPy's array struct, as its C interface reads it
 _word_at = ctypes.c_size_t.from_address
 _kept = threading.local()
 
 
 def address(array: np.ndarray) -> int:
-    """The first field of NumPy's array struct, as its C interface reads it. `array.ctypes` is far slower."""
-    return _word_at(id(array) + _OBJECT_HEADER_BYTES).value
+    """`array.ctypes` is far slower."""
+    return _word_at(id(array) + ARRAY_DATA_OFFSET).value
 
 
 def empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
@@ -30,20 +29,14 @@ def empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     return np.ndarray(shape, dtype, raw, -address(raw) % LINE_BYTES)
 
 
-class Scratch(NamedTuple):
-    memory: memoryview
-    start: int
+def borrow(size: int) -> np.ndarray:
+    """At least so many bytes. They are taken away while in use, so that an interrupted call's workers keep them."""
+    block = _kept.__dict__.pop("block", None)
+    if block is None or len(block) < size:
+        return empty((max(size, _ALIGN_FROM_BYTES),), np.dtype(np.uint8))
+    return block
 
 
-def borrow(size: int) -> Scratch:
-    """It is taken away while in use, so that an interrupted call's workers keep it to themselves."""
-    scratch = _kept.__dict__.pop("scratch", None)
-    if scratch is None or len(scratch.memory) < size:
-        memory = empty((max(size, _ALIGN_FROM_BYTES),), np.dtype(np.uint8))
-        scratch = Scratch(memory.data, address(memory))
-    return scratch
-
-
-def give_back(scratch: Scratch, workers: int) -> None:
-    if len(scratch.memory) <= workers * _KEEP_BYTES_PER_WORKER:
-        _kept.scratch = scratch
+def give_back(block: np.ndarray, workers: int) -> None:
+    if len(block) <= workers * _KEEP_BYTES_PER_WORKER:
+        _kept.block = block

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .._lowering import image_filters
-from .._lowering.image_filters import Border
 from .._microkernels.stencil import MEAN
+from . import _filters
+from ._filters import Border
 
 RealCorrelation = Callable[[np.ndarray, np.ndarray, float], np.ndarray]
 
@@ -16,7 +16,7 @@ def ordered_sum(
 ) -> np.ndarray:
     if not len(cells):
         return np.zeros(border.result_shape(x.shape, kernel.shape), x.dtype)
-    return image_filters.reduce_cells(x, kernel.shape, border, MEAN, cells, kernel.ravel()[cells], partner_sign)
+    return _filters.reduce_cells(x, kernel.shape, border, MEAN, cells, kernel.ravel()[cells], partner_sign)
 
 
 def by_parts(

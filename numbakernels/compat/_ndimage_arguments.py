@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .._lowering.image_filters import Border
-from .._operations.arrays import FLOAT32, FLOAT64, native
+from .._operations.dtypes import FLOAT32, FLOAT64, native
+from ._filters import Border
 
 _MODES = {
     "constant": "constant", "grid-constant": "constant", "nearest": "edge", "mirror": "reflect",

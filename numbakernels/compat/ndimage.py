@@ -8,11 +8,10 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import ArrayLike
 
-from .._lowering import image_filters as _filters
 from .._microkernels import stencil as _stencil
-from .._operations.arrays import FLOAT32 as _FLOAT32
-from .._operations.arrays import FLOAT64 as _FLOAT64
-from . import _correlation
+from .._operations.dtypes import FLOAT32 as _FLOAT32
+from .._operations.dtypes import FLOAT64 as _FLOAT64
+from . import _correlation, _filters
 from . import _ndimage_arguments as _arguments
 
 __all__ = ["convolve", "convolve1d", "correlate", "correlate1d", "maximum_filter", "minimum_filter", "uniform_filter"]

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._lowering import image_filters as _filters
-from .._operations import arrays as _arrays
+from .._operations import dtypes as _dtypes
+from . import _filters
 from ._correlation import by_parts as _by_parts
 
 __all__ = ["convolve2d", "correlate2d"]
@@ -54,7 +54,7 @@ def _correlate(x: np.ndarray, kernel: np.ndarray, mode: str, boundary: str, fill
     """`lean` says on which side of an even kernel's middle its centre lies."""
     if boundary not in _BOUNDARIES:
         raise ValueError("Acceptable boundary flags are 'fill', 'circular' (or 'wrap'), and 'symmetric' (or 'symm').")
-    dtype = _arrays.native(np.result_type(x, kernel))
+    dtype = _dtypes.native(np.result_type(x, kernel))
     if dtype.kind not in "iufc" or dtype == np.float16:
         raise ValueError("convolve2d not available for this type.")
     fill = _fill(fillvalue, dtype) if _BOUNDARIES[boundary] == "constant" else dtype.type(0)
@@ -66,7 +66,7 @@ def _correlate(x: np.ndarray, kernel: np.ndarray, mode: str, boundary: str, fill
     shape = tuple(max(size, 0) for size in border.result_shape(x.shape, kernel.shape))
     if not x.size or not kernel.size:
         return np.full(shape, kernel.sum() * fill, dtype)
-    work = _arrays.INT64 if dtype.kind in "iu" else _arrays.FLOAT32 if np.finfo(dtype).bits == 32 else _arrays.FLOAT64
+    work = _dtypes.INT64 if dtype.kind in "iu" else _dtypes.FLOAT32 if np.finfo(dtype).bits == 32 else _dtypes.FLOAT64
 
     def real(image: np.ndarray, taps: np.ndarray, value: Any) -> Any:
         return _filters.correlate(image.astype(work, copy=False), taps, border._replace(fill=value.astype(work).item()))

@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from .._lowering.pooling import pool as _pool
-from .._operations import arrays as _arrays
+from .._backends import host as _host
+from .._operations import dtypes as _dtypes
 from .._operations.arguments import layout_name as _layout_name
+from .._operations.pooling import PoolArguments as _PoolArguments
 
 __all__ = ["block_reduce"]
 
@@ -24,36 +25,22 @@ def _pooled(x: np.ndarray, block: tuple[int, ...], kind: str, nan_policy: str = 
     spanned = [axis for axis, size in enumerate(block) if size > 1]
     first, stop = spanned[0], spanned[-1] + 1
     rank, inner = stop - first, math.prod(x.shape[stop:])
-    rules = (
-        {"kind": kind} if kind in ("max", "min") else {"kind": "avg", "divisor_override": 1 if kind == "sum" else None}
-    )
-    window = {
-        "kernel_size": block[first] if len(set(block[first:stop])) == 1 else block[first:stop],
-        "stride": None,
-        "padding": 0,
-        "dilation": 1,
-    }
-    image = x.reshape(-1, *x.shape[first:stop], inner)
-    y = _pool(
-        image,
-        None,
-        rank=rank,
-        layout=_layout_name(rank, False),
-        nan_policy=nan_policy,
-        algorithm="auto",
-        **rules,
-        **window,
-    )
+    image = x.reshape(*x.shape[:stop], inner)
+    common = rank, (block[first:stop], None, 0, 1), _layout_name(rank, False), nan_policy, "auto"
+    if kind in ("max", "min"):
+        y = _host.run(_PoolArguments.of_extreme, (kind, False, *common), {"x": image}, None)
+    else:
+        y = _host.run(_PoolArguments.of_average, (True, 1 if kind == "sum" else None, 0, *common), {"x": image}, None)
     return y.reshape([size // side for size, side in zip(x.shape, block, strict=True)])
 
 
 def _exact_sums(x: np.ndarray, block: tuple[int, ...]) -> np.ndarray | None:
     """Of integers, in the narrowest float that holds them, if one does."""
-    for work, digits in ((_arrays.FLOAT32, 24), (_arrays.FLOAT64, 53)):
+    for work, digits in ((_dtypes.FLOAT32, 24), (_dtypes.FLOAT64, 53)):
         if math.prod(block) << 8 * x.itemsize <= 1 << digits:
             return _pooled(x.astype(work), block, "sum")
     largest = max(int(x.max()), -int(x.min()))
-    return _pooled(x.astype(_arrays.FLOAT64), block, "sum") if largest * math.prod(block) <= 1 << 53 else None
+    return _pooled(x.astype(_dtypes.FLOAT64), block, "sum") if largest * math.prod(block) <= 1 << 53 else None
 
 
 def _on_kernels(x: np.ndarray, block: tuple[int, ...], func: Any) -> np.ndarray | None:

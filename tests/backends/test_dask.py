@@ -68,8 +68,8 @@ def test_nothing_runs_until_it_is_asked_for():
 def test_blocks_run_on_one_thread(monkeypatch):
     from numbakernels._runtime import threads
 
-    counts, launch = set(), threads.launch
-    monkeypatch.setattr(threads, "launch", lambda *args: counts.add(args[3]) or launch(*args))
+    counts, team = set(), threads.team
+    monkeypatch.setattr(threads, "team", lambda useful, limit: counts.add(limit) or team(useful, limit))
     nk.conv2d(da.ones((600, 600), chunks=300), np.ones((5, 5))).compute()
     assert counts == {1}
 

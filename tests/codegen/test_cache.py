@@ -55,7 +55,7 @@ def test_an_edit_to_a_callee_takes_effect(filled, tmp_path):
     cache = shutil.copytree(filled, tmp_path / "cache")
     assert compiled(cache, PYTHONPATH=tmp_path) == 0
     runs = tmp_path / "numbakernels/_microkernels/runs.py"
-    runs.write_text(runs.read_text().replace("splat(job, job.fill)", "splat(job, 0)"))
+    runs.write_text(runs.read_text().replace("splat(target, value)", "splat(target, 0)"))
     assert compiled(cache, CALL.replace("(2, 1)", "(0, 1)"), PYTHONPATH=tmp_path) > 0
 
 

@@ -36,8 +36,8 @@ def test_the_compiled_product_is_that_loop():
         from numbakernels._codegen.types import Element
         from numbakernels._codegen.numba_internals import assembly, library_of
         from benchmarks.assembly import inner_loop, products_in
-        signature = jit.signature_of(multiply, Element.of("f4"))
-        loop = inner_loop(assembly(library_of(jit.compile_afresh(multiply, jit.types.none(*signature.args)))))
+        signature = jit.Variant.of(multiply, Element.of("f4")).signature()
+        loop = inner_loop(assembly(library_of(jit.compile_afresh(multiply, signature))))
         assert len(products_in(loop)) == np.prod(nk.info()["register_tile"]) or nk.info()["isa"] == "generic"
         print(*loop, sep="\\n")
     """

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import numbakernels as nk
+from numbakernels._runtime.executor import Executable
 
 from ..support import check_conv, run_python, sample
 
@@ -101,17 +102,15 @@ def test_bad_options(changes):
 
 
 def test_tuning_keeps_the_fastest(monkeypatch):
-    from numbakernels._lowering import choice, convolution
+    rng, clock, runs, run = np.random.default_rng(0), [0.0], [], Executable.run
 
-    rng, clock, runs, run = np.random.default_rng(0), [0.0], [], convolution.Route._run
+    def timed_run(executable, *arguments):
+        runs.append(executable._program.decision.algorithm)
+        clock[0] += 1 if runs[-1] == "im2col" else 2
+        return run(executable, *arguments)
 
-    def timed_run(route, candidate, *arrays):
-        runs.append(candidate.algorithm)
-        clock[0] += 1 if candidate.algorithm == "im2col" else 2
-        return run(route, candidate, *arrays)
-
-    monkeypatch.setattr(convolution.Route, "_run", timed_run)
-    monkeypatch.setattr(choice.time, "perf_counter", lambda: clock[0])
+    monkeypatch.setattr(Executable, "run", timed_run)
+    monkeypatch.setattr("time.perf_counter", lambda: clock[0])
     x, weight = sample(rng, (1, 48, 13, 15), "f4"), sample(rng, (48, 48, 3, 3), "f4")
     with nk.options(tune=True):
         assert decide(x, weight).algorithm != "im2col"

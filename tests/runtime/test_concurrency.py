@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import numbakernels as nk
-from numbakernels._runtime import task
+from numbakernels._runtime import executor
 
 from ..support import check_conv, pick, random_conv, random_pool, run_python, seeded
 
@@ -94,7 +94,7 @@ def test_kernels_release_the_gil():
 
 @pytest.mark.parametrize("algorithm", ["auto", "winograd", "direct", "im2col", "depthwise", "pool"])
 def test_same_bits_on_any_number_of_threads(algorithm, channels_last, monkeypatch):
-    monkeypatch.setattr(task, "_CYCLES_PER_WORKER", 1)
+    monkeypatch.setattr(executor, "_CYCLES_PER_WORKER", 1)
     for rng in seeded(10, "bits", algorithm):
         if algorithm == "pool":
             x, settings, _ = random_pool(rng, "f4")

@@ -7,7 +7,7 @@ import pytest
 
 import numbakernels as nk
 from benchmarks.tracked.workloads import LAYERS, in_layout
-from numbakernels._lowering.catalogue import entries_for
+from numbakernels._lowering.registry import variants
 from numbakernels._runtime import memory
 
 from ..support import arrange, layout_of, run_python
@@ -20,7 +20,7 @@ linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's memory
 @pytest.mark.parametrize("side", ["start", "end"])
 def test_no_kernel_touches_a_guard_page(side):
     ran = run_python("import sys; from tests.guarded import main; main(sys.argv[1] == 'end')", side).stdout.split()
-    functions = {entry.function for dtype in ("f4", "i1") for entry in entries_for(np.dtype(dtype))}
+    functions = {entry.function for dtype in ("f4", "i1") for entry in variants(np.dtype(dtype))}
     assert set(ran) >= {function.__name__ for function in functions if "item" in inspect.signature(function).parameters}
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._codegen.jit import kernel
-from ..._codegen.types import Pointer, Scalar
+from ..._codegen.types import Pointer, Scalar, Table
 from ..._codegen.vectors import present
 from ..._codegen.wide import rounded_quotient, wide
 from ..._microkernels.window import Box, locate_chunk, offset_of
@@ -16,6 +16,8 @@ from ..stencils.kernel import Averaging, counted_cells
 
 
 class Pool(Averaging):
+    indices: Table
+    partial: Pointer  # scratch for a chunk
     adaptive: int
     omit_nan: int
     largest: int  # for an extreme: the maximum, not the minimum
@@ -144,7 +146,7 @@ def _exact_mean(job: Pool, x: Pointer, region: Region, offset: int) -> None:
 
 
 @kernel
-def each_window(job: Pool, item: int, reduce: Callable[[Pool, Pointer, Region, int], None]) -> int:
+def each_window(job: Pool, item: int, reduce: Callable[[Pool, Pointer, Region, int], None]) -> None:
     """An item is one chunk of channels of one band."""
     band, channels = locate_chunk(job, item, job.chunk)
     x, planes = job.x + band.image * job.source.image, cells_of(job, job.depth, band.plane)
@@ -155,16 +157,15 @@ def each_window(job: Pool, item: int, reduce: Callable[[Pool, Pointer, Region, i
             offset = offset_of(job.result, Box(band.image, band.plane, row, column, 1, 1), 0)
             for channel in range(channels.first, channels.first + channels.count):
                 reduce(job, x + channel * job.source.channel, region, offset + channel * job.result.channel)
-    return 0
 
 
-def pool_extremes(job: Pool, item: int, previous: int, scratch: Pointer) -> int:
-    return each_window(job, item, _extreme)
+def pool_extremes(job: Pool, item: int, previous: int) -> None:
+    each_window(job, item, _extreme)
 
 
-def pool_power_sums(job: Pool, item: int, previous: int, scratch: Pointer) -> int:
-    return each_window(job, item, _power_sum)
+def pool_power_sums(job: Pool, item: int, previous: int) -> None:
+    each_window(job, item, _power_sum)
 
 
-def pool_exact_means(job: Pool, item: int, previous: int, scratch: Pointer) -> int:
-    return each_window(job, item, _exact_mean)
+def pool_exact_means(job: Pool, item: int, previous: int) -> None:
+    each_window(job, item, _exact_mean)

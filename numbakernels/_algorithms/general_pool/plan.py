@@ -1,55 +1,74 @@
-"""Pooling one window at a time. It accepts every problem."""
+"""Pooling one window at a time. It accepts every pool."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
+import numpy as np
+
+from ..._codegen.jit import Variant
 from ..._codegen.types import Element
-from ..._operations.geometry import ceil_div, even_share, value_range
+from ..._operations.dtypes import FLOAT64, work_type
+from ..._operations.geometry import ceil_div, even_share, round_up
 from ..._operations.options import Options
-from ..._operations.problem import Pooling
-from ..._runtime.task import Task
-from ..candidate import Candidate
-from .kernel import pool_exact_means, pool_extremes, pool_power_sums
+from ..._operations.pooling import Pooling
+from ..._runtime.program import Builder, Scratch
+from ..algorithm import KernelPlan
+from ..window import window_job
+from .kernel import Pool, pool_exact_means, pool_extremes, pool_power_sums
 
 _CELLS_PER_ITEM = 1 << 15
 _MAX_CHUNK = 1024
 
 
-def declines(problem: Pooling, options: Options) -> str | None:
+def declines(pool: Pooling, options: Options) -> str | None:
     return None
 
 
-def window_cells(problem: Pooling) -> int:
+def window_cells(pool: Pooling) -> int:
     """About how many input cells a window holds."""
-    axes = problem.geometry.axes
-    return math.prod(
-        ceil_div(axis.size, axis.out) if problem.adaptive else min(axis.kernel, axis.size) for axis in axes
-    )
+    axes = pool.geometry.axes
+    return math.prod(ceil_div(axis.size, axis.out) if pool.adaptive else min(axis.kernel, axis.size) for axis in axes)
 
 
-def padding_value(problem: Pooling) -> float:
-    """The value that changes nothing."""
-    low, high = value_range(problem.work)
-    return {"max": low, "min": high}.get(problem.reduction.kind, 0)
+def window_plan(kernel: Callable[..., None], pool: Pooling, cycles: float) -> KernelPlan:
+    geometry, reduction, element = pool.geometry, pool.reduction, Element.of(pool.work)
+
+    def build(builder: Builder) -> None:
+        outputs = max(1, _CELLS_PER_ITEM // window_cells(pool))
+        if geometry.planar:
+            band = geometry.run_band(outputs)
+            chunk = even_share(geometry.channels, outputs // (band[0] * band[1]))
+        else:
+            chunk = min(geometry.channels, _MAX_CHUNK)
+            band = geometry.run_band(max(1, outputs // chunk))
+        job = Pool(
+            **vars(window_job(element, geometry, band, pool.x, pool.y, pool.padding_value)),
+            count_padding=reduction.count_padding,
+            divisor=reduction.divisor,
+            indices=pool.indices,
+            partial=Scratch(round_up(min(chunk, _MAX_CHUNK), element.lanes) * FLOAT64.itemsize // pool.work.itemsize),
+            adaptive=pool.adaptive,
+            omit_nan=reduction.omit_nan,
+            largest=reduction.kind == "max",
+            power=reduction.power,
+            averages=reduction.kind != "lp",
+            zero_point=reduction.zero_point,
+            chunk=chunk,
+        )
+        builder.task(kernel, job, geometry.bands(*band) * ceil_div(geometry.channels, chunk), cycles)
+
+    return KernelPlan(kernel, cycles, build)
 
 
-def window_task(kernel: Callable[..., int], problem: Pooling, cycles: float) -> Task:
-    geometry, reduction, element = problem.geometry, problem.reduction, Element.of(problem.work)
-    outputs = max(1, _CELLS_PER_ITEM // window_cells(problem))
-    if geometry.planar:
-        band = geometry.run_band(outputs)
-        chunk = even_share(geometry.channels, outputs // (band[0] * band[1]))
-    else:
-        chunk = min(geometry.channels, _MAX_CHUNK)
-        band = geometry.run_band(max(1, outputs // chunk))
-    fields = geometry.fields(problem.work, band, fill=padding_value(problem), adaptive=problem.adaptive, chunk=chunk)
-    fields |= reduction._asdict() | {"largest": reduction.kind == "max", "averages": reduction.kind != "lp"}
-    items = geometry.bands(*band) * ceil_div(geometry.channels, chunk)
-    return Task(kernel, element, items, 8 * (_MAX_CHUNK + element.lanes), cycles, **fields)
+def plans(pool: Pooling, options: Options) -> list[KernelPlan]:
+    sums = pool_power_sums if pool.work.kind == "f" else pool_exact_means
+    cycles = pool.geometry.out_pixels * pool.geometry.channels * (30 + 5 * window_cells(pool))
+    return [window_plan(pool_extremes if pool.reduction.is_extreme else sums, pool, cycles)]
 
 
-def candidates(problem: Pooling, options: Options) -> list[Candidate]:
-    sums = pool_power_sums if problem.work.kind == "f" else pool_exact_means
-    kernel = pool_extremes if problem.reduction.is_extreme else sums
-    cycles = problem.geometry.out_pixels * problem.geometry.channels * (30 + 5 * window_cells(problem))
-    return [Candidate(cycles, lambda: window_task(kernel, problem, cycles))]
+def variants(dtype: np.dtype) -> Iterator[Variant]:
+    element = Element.of(work_type(dtype))
+    yield Variant.of(pool_extremes, element)
+    yield Variant.of(pool_power_sums, element if dtype.kind == "f" else Element.of(FLOAT64))
+    if dtype.kind != "f":
+        yield Variant.of(pool_exact_means, element)

@@ -1,125 +1,105 @@
-"""What the convolution algorithms share: packed weights, and the matrix product's sizes."""
-
-from collections.abc import Callable
-from typing import Any, NamedTuple
+"""What the convolution algorithms share: packed weights, and the matrix product's job and costs."""
 
 import numpy as np
 
 from ..._codegen.cpu import vector_path
-from ..._microkernels.prefetch import MAX_K_BLOCK, PREFETCH_LIST_BYTES
+from ..._codegen.types import Element
+from ..._microkernels.matrix import Panels, Product
+from ..._microkernels.prefetch import MAX_K_BLOCK, PREFETCH_LIST_SIZE
+from ..._microkernels.window import Window
+from ..._operations.convolution import Convolution
+from ..._operations.dtypes import INT32, INT64, work_type
 from ..._operations.geometry import ceil_div, even_share
-from ..._operations.problem import Convolution
-from ..._runtime import memory
-from ..._runtime.task import Task
+from ..._runtime.program import Builder, Scratch
+from ..._runtime.view import View
 from .. import cost
-from .kernel import pack_panels
+from ..window import merged, window_job
+from .kernel import Packing, pack_panels
 
 
-class Packing(NamedTuple):
-    """`pack` takes dense OIHW weights and a thread count. Equal keys give equal results."""
-
-    key: tuple
-    pack: Callable[[np.ndarray, int | None], np.ndarray]
-
-
-class Step(NamedTuple):
-    task: Task
-    packing: Packing
+def sum_elements(dtype: np.dtype) -> list[Element]:
+    """What a convolution of arrays of this dtype can sum in."""
+    work = work_type(dtype)
+    return list(map(Element.of, [work] if work.kind == "f" else [INT32, INT64] if work.itemsize == 1 else [INT64]))
 
 
-def product_task(
-    kernel: Callable[..., int], problem: Convolution, items: int, scratch: int, cycles: float, fields: dict[str, Any]
-) -> Task:
-    """`scratch` counts elements, after the table of prefetches."""
-    return Task(kernel, problem.element, items, PREFETCH_LIST_BYTES + scratch * problem.work.itemsize, cycles, **fields)
+def as_one_row(conv: Convolution) -> Convolution:
+    """A pointwise layer has no use for rows and planes."""
+    geometry, x, y, residual = merged(conv.geometry, conv.x, conv.y, conv.residual)
+    return conv._replace(geometry=geometry, x=x, y=y, residual=residual)
 
 
-UNPACKED = Packing(("OIHW",), lambda weight, _: weight)
+def panels_of(conv: Convolution) -> Panels:
+    """Whole vectors, and no wider than the register tile."""
+    needed = ceil_div(conv.group_out, conv.element.lanes)
+    vectors = even_share(needed, vector_path().tile_vectors)
+    return Panels(conv.groups, conv.group_out, ceil_div(needed, vectors), vectors * conv.element.lanes)
 
 
-class Panels(NamedTuple):
-    """The output channels of a group, in equal panels no wider than the register tile."""
-
-    number: int
-    vectors: int
-    width: int
-
-    @classmethod
-    def of(cls, problem: Convolution) -> "Panels":
-        lanes = problem.element.lanes
-        needed = ceil_div(problem.group_out, lanes)
-        vectors = even_share(needed, vector_path().tile_vectors)
-        return cls(ceil_div(needed, vectors), vectors, vectors * lanes)
-
-    def fields(
-        self, problem: Convolution, starts: np.ndarray, offsets: np.ndarray, k_block: int = MAX_K_BLOCK
-    ) -> dict[str, Any]:
-        """Those of a `Product` job."""
-        return problem.finish | {
-            "scatters": problem.geometry.planar,
-            "left_lead": 0,
-            "groups": problem.groups,
-            "k": offsets.size,
-            "k_block": even_share(offsets.size, k_block),
-            "panels": self.number,
-            "panel_width": self.width,
-            "starts": starts,
-            "offsets": offsets,
-        }
+def convolution_job(conv: Convolution, band: tuple[int, int]) -> Window:
+    return window_job(
+        conv.element, conv.geometry, band, conv.x, conv.y, conv.fill, conv.bias, conv.residual, conv.activation
+    )
 
 
-def lattice(*axes: tuple[int, int]) -> np.ndarray:
-    """Every sum of `index * step`, for axes of (count, step), the last running fastest."""
-    offsets = np.zeros(1, np.int64)
-    for count, step in axes:
-        offsets = np.add.outer(offsets, np.arange(count, dtype=np.int64) * (step if count > 1 else 0)).ravel()
-    return offsets
+def product_job(
+    conv: Convolution,
+    band: tuple[int, int],
+    panels: Panels,
+    weights: View,
+    starts: np.ndarray,
+    offsets: np.ndarray,
+    k_block: int = MAX_K_BLOCK,
+    left_lead: int = 0,
+    scatters: bool = True,
+) -> Product:
+    return Product(
+        **vars(convolution_job(conv, band)),
+        weights=weights,
+        panels=panels,
+        k=offsets.size,
+        k_block=even_share(offsets.size, k_block),
+        starts=starts,
+        offsets=offsets,
+        left_lead=left_lead,
+        prefetches=Scratch(PREFETCH_LIST_SIZE),
+        bands=conv.geometry.bands(*band),
+        scatters=scatters and conv.geometry.planar,
+    )
 
 
-def packing_by(task: Task, key: tuple, size: int, dtype: np.dtype) -> Packing:
-    def pack(weight: np.ndarray, threads: int | None) -> np.ndarray:
-        packed = memory.empty((size,), dtype)
-        task(threads, weight, packed)
-        return packed
+def packed_weights(builder: Builder, conv: Convolution, panels: Panels) -> View:
+    def pack(builder: Builder, packed: View) -> None:
+        block = even_share(conv.k, MAX_K_BLOCK // 2)
+        job = Packing(element=conv.element, x=conv.weight, y=packed, panels=panels, k=conv.k, k_block=block)
+        items = panels.groups * panels.number * ceil_div(conv.k, block)
+        builder.task(pack_panels, job, items, packing_cycles(conv, panels, conv.k))
 
-    return Packing(key, pack)
+    return builder.from_weights("panels", (panels.groups, panels.number, conv.k, panels.width), conv.work, pack)
 
 
-def packing_cycles(problem: Convolution, panels: Panels, depth: int) -> float:
+def packing_cycles(conv: Convolution, panels: Panels, k: int) -> float:
     """To pack panels of so many rows."""
-    size = problem.groups * panels.number * panels.width * depth * problem.work.itemsize
-    source = problem.weight_count * problem.work.itemsize
-    transposing = cost.transposes(problem.groups * panels.number, panels.width, problem.k, problem.element)
+    size = panels.groups * panels.number * panels.width * k * conv.work.itemsize
+    source = conv.weight_count * conv.work.itemsize
+    transposing = cost.transposes(panels.groups * panels.number, panels.width, conv.k, conv.element)
     return transposing + cost.streaming(source + 2 * size, source + size) + 10_000
 
 
-def panel_packing(problem: Convolution, panels: Panels) -> Packing:
-    fields = panels.fields(problem, lattice(), lattice((problem.k, 1)), MAX_K_BLOCK // 2) | {"fill": 0}
-    count = problem.groups * panels.number
-    items, cycles = (
-        count * ceil_div(problem.k, fields["k_block"]),
-        packing_cycles(problem, panels, problem.k),
-    )
-    task = Task(
-        pack_panels, problem.element, items, 0, cycles, **problem.geometry.fields(problem.work, (1, 1), **fields)
-    )
-    return packing_by(task, ("panels",), count * problem.k * panels.width, problem.work)
-
-
-def band_pixels(problem: Convolution, bytes_per_pixel: int) -> int:
+def band_pixels(bytes_per_pixel: int) -> int:
     """Enough to reuse each weight many times, few enough that the band stays in the L2 cache."""
     return min(max(vector_path().l2_bytes // 4 // bytes_per_pixel, 56), 224)
 
 
-def band_cycles(problem: Convolution, panels: Panels, band: tuple[int, int]) -> float:
+def band_cycles(conv: Convolution, panels: Panels, band: tuple[int, int]) -> float:
     """Multiplying every band by packed panels, and writing the result."""
-    geometry, element, pixels = problem.geometry.merged(), problem.element, band[0] * band[1]
-    calls = geometry.out_pixels / pixels * problem.groups * panels.number
-    size = problem.groups * panels.number * panels.width * problem.k * problem.work.itemsize
-    arithmetic = calls * (cost.product(pixels, panels.vectors, problem.k) + 150)
+    geometry, element, pixels = conv.geometry, conv.element, band[0] * band[1]
+    calls = geometry.out_pixels / pixels * conv.groups * panels.number
+    size = conv.groups * panels.number * panels.width * conv.k * conv.work.itemsize
+    arithmetic = calls * (cost.product(pixels, panels.width // element.lanes, conv.k) + 150)
     cycles = cost.overlapped(arithmetic, cost.streaming(geometry.bands(*band) * size, size))
     if geometry.planar:
         cycles += cost.transposes(calls, pixels, panels.width, element)
-    elif problem.group_out % element.lanes:
+    elif conv.group_out % element.lanes:
         cycles += cost.runs(calls * pixels, panels.width, element)
-    return cycles + (0 if problem.prepacked else packing_cycles(problem, panels, problem.k))
+    return cycles + (0 if conv.prepacked else packing_cycles(conv, panels, conv.k))

@@ -1,1 +1,1 @@
-"""The public im2col and col2im."""
+"""The public im2col."""

@@ -5,8 +5,8 @@ and at one pixel of padding; otherwise it points into a gathered strip.
 """
 
 from ..._codegen.jit import kernel, leaf
-from ..._codegen.types import Pointer, Table
-from ..._codegen.vectors import address_of, as_table, as_work
+from ..._codegen.types import Leaf, Pointer, Table
+from ..._codegen.vectors import address_of
 from ..._microkernels.gather import gather_pixels
 from ..._microkernels.runs import fill_run
 from ..._microkernels.scatter import scatter_pixels
@@ -21,26 +21,24 @@ class AcrossChannels(Stencil):
     in_place: int
     pitch: int  # between the strip's pixels; below a vector, the surplus lanes spill onto the next pixel
     weight_pitch: int
-    divisors_at: int  # positions in scratch, which starts with the table
-    strip_at: int
-    sums_at: int
-    reduce_row: int
+    pixels: Table
+    sums: Pointer
+    reduce_row: Leaf
 
 
 @leaf
 def reduce_row(
     job: KnownStencil, pixels: Table, columns: int, channels: Span, weights: Matrix, outputs: Outputs
-) -> int:
+) -> None:
     done = 0
     while done < columns:
         count, here = tile_size(columns - done), advanced(job, outputs, done * outputs.stride, done, 0)
         reduce_pixels(job, pixels + done * job.width.stride, count, channels, weights, here)
         done += count
-    return 0
 
 
 @kernel
-def _point_at_input(job: AcrossChannels, band: Box, table: Table, padding: Pointer) -> None:
+def _point_at_input(job: AcrossChannels, band: Box) -> None:
     rows, columns = extent(job.height, job.band_rows), extent(job.width, job.band_columns)
     for tap in range(job.depth.kernel):
         box = box_under(job, band, tap)
@@ -48,14 +46,14 @@ def _point_at_input(job: AcrossChannels, band: Box, table: Table, padding: Point
         for i in range(box.rows):
             row = source_index(box.top + i, job.height.size, job.mode)
             line = job.x + offset_of(job.source, Box(box.image, plane, row, 0, 1, 1), 0)
-            entries = table + (tap * rows + i) * columns
+            entries = job.pixels + (tap * rows + i) * columns
             inside = steps_within(box.left, 1, box.columns if (plane | row) >= 0 else 0, job.width.size)
             for j in range(inside.first, inside.first + inside.count):
-                entries[j] = address_of(line + (box.left + j) * job.channels)
+                entries[j] = address_of(line + (box.left + j) * job.source.column)
             for border in range(box.columns - inside.count):
                 j = border if border < inside.first else border + inside.count
                 column = source_index(box.left + j, job.width.size, job.mode)
-                entries[j] = address_of(padding if (plane | row | column) < 0 else line + column * job.channels)
+                entries[j] = address_of(job.strip if (plane | row | column) < 0 else line + column * job.source.column)
 
 
 @kernel
@@ -68,50 +66,46 @@ def _repeat_channels(job: AcrossChannels, strip: Pointer, pixels: int, outputs: 
 
 
 @kernel
-def _gather_chunk(job: AcrossChannels, band: Box, outputs: Span, strip: Pointer) -> None:
+def _gather_chunk(job: AcrossChannels, band: Box, outputs: Span) -> None:
     rows, columns = extent(job.height, job.band_rows), extent(job.width, job.band_columns)
     first = outputs.first // job.multiplier
     inputs = Span(first, ceil_div(outputs.first + outputs.count, job.multiplier) - first)
     for tap in range(job.depth.kernel):
-        target = Strip(strip + tap * rows * columns * job.pitch, columns * job.pitch, job.pitch)
+        target = Strip(job.strip + tap * rows * columns * job.pitch, columns * job.pitch, job.pitch)
         gather_pixels(job, box_under(job, band, tap), 1, 1, inputs, target)
     if job.multiplier > 1:
-        _repeat_channels(job, strip, job.depth.kernel * rows * columns, outputs)
+        _repeat_channels(job, job.strip, job.depth.kernel * rows * columns, outputs)
 
 
 @kernel
-def _reduce_band(
-    job: AcrossChannels, band: Box, table: Table, channels: Span, weights: Pointer, outputs: Outputs, row: int
-) -> None:
+def _reduce_band(job: AcrossChannels, band: Box, channels: Span, weights: Pointer, outputs: Outputs, row: int) -> None:
     if job.averages:
-        count_cells(job, band, outputs.divisors, outputs.factors)
+        count_cells(job, band)
     for i in range(band.rows):
-        pixels, here = table + i * job.height.stride * job.strip_row, advanced(job, outputs, i * row, 0, i)
+        pixels, here = job.pixels + i * job.height.stride * job.strip_row, advanced(job, outputs, i * row, 0, i)
         reduce_row(job, pixels, band.columns, channels, Matrix(weights, job.weight_pitch), here)
 
 
-def across_channels(job: AcrossChannels, item: int, previous: int, scratch: Pointer) -> int:
+def across_channels(job: AcrossChannels, item: int, previous: int) -> None:
     """An item is one chunk of output channels of one band."""
     chunks = ceil_div(job.out_channels, job.chunk)
     band, first = band_at(job, item // chunks), item % chunks * job.chunk
     channels = Span(first, min(job.chunk, job.out_channels - first))
-    table, factors, strip = as_table(scratch), as_work(scratch + job.divisors_at), scratch + job.strip_at
-    if job.in_place:
+    if job.in_place:  # the strip is the one pixel of padding
         if previous < 0:
-            fill_run(job, strip, job.channels)
+            fill_run(job.strip, job.fill, job.channels)
         if previous // chunks != item // chunks:
-            _point_at_input(job, band, table, strip)
+            _point_at_input(job, band)
         offset = offset_of(job.result, band, 0)
         upcoming = job.x + (offset_of(job.source, box_under(job, band, 0), 0) + job.source_lead)
-        outputs = Outputs(job.y + offset, job.channels, 1, 0, offset, factors + job.band_rows, factors, upcoming)
-        _reduce_band(job, band, table, channels, job.weights, outputs, job.result.row)
-        return 0
+        outputs = Outputs(job.y + offset, job.result.column, 1, 0, offset, job.column_counts, job.row_counts, upcoming)
+        _reduce_band(job, band, channels, job.weights, outputs, job.result.row)
+        return
     if previous < 0:
         for i in range(job.depth.kernel * extent(job.height, job.band_rows) * job.strip_row):
-            table[i] = address_of(strip + i * job.pitch)
-    _gather_chunk(job, band, channels, strip)
-    sums = Strip(scratch + job.sums_at, band.columns * job.pitch, job.pitch)
-    outputs = Outputs(sums.data, job.pitch, 0, 0, 0, factors + job.band_rows, factors, job.x)
-    _reduce_band(job, band, table, Span(0, job.chunk), job.weights + first, outputs, sums.row)
+            job.pixels[i] = address_of(job.strip + i * job.pitch)
+    _gather_chunk(job, band, channels)
+    sums = Strip(job.sums, band.columns * job.pitch, job.pitch)
+    outputs = Outputs(sums.data, job.pitch, 0, 0, 0, job.column_counts, job.row_counts, job.x)
+    _reduce_band(job, band, Span(0, job.chunk), job.weights + first, outputs, sums.row)
     scatter_pixels(job, band, channels, sums)
-    return 0

@@ -5,8 +5,8 @@ of the window is a plain vector load. The second half of `offsets` locates each 
 """
 
 from ..._codegen.jit import kernel, leaf
-from ..._codegen.types import Pointer
-from ..._codegen.vectors import as_work, lanes
+from ..._codegen.types import Leaf, Pointer
+from ..._codegen.vectors import lanes
 from ..._microkernels.gather import gather_planes
 from ..._microkernels.shapes import Matrix
 from ..._microkernels.stencil import NEIGHBOURS, Outputs, reduce_rows
@@ -18,8 +18,7 @@ from .kernel import KnownStencil, Stencil, advanced, count_cells, tile_size
 class AlongRows(Stencil):
     group_channels: int
     strip_plane: int
-    strip_at: int  # in scratch, after the divisors
-    reduce_plane: int
+    reduce_plane: Leaf
 
 
 @kernel
@@ -34,7 +33,9 @@ def halo(axis: Axis) -> int:
 
 
 @leaf
-def reduce_plane(job: KnownStencil, strip: Pointer, rows: int, columns: int, weights: Pointer, outputs: Outputs) -> int:
+def reduce_plane(
+    job: KnownStencil, strip: Pointer, rows: int, columns: int, weights: Pointer, outputs: Outputs
+) -> None:
     """A lone row has no neighbours above or below, so its own next vectors stand in for them."""
     step, run = job.height.stride * job.strip_row, NEIGHBOURS * lanes(job)
     stand_ins = columns // run * run if rows == 1 and not job.known_taps and not job.averages else 0
@@ -51,7 +52,6 @@ def reduce_plane(job: KnownStencil, strip: Pointer, rows: int, columns: int, wei
         else:
             row += count
         reduce_rows(job, source, count, width, weights, here)
-    return 0
 
 
 @kernel
@@ -66,13 +66,12 @@ def _gather_phases(job: AlongRows, band: Box, channels: Span, strip: Pointer) ->
             strip = strip + job.chunk * job.strip_plane
 
 
-def along_rows(job: AlongRows, item: int, previous: int, scratch: Pointer) -> int:
+def along_rows(job: AlongRows, item: int, previous: int) -> None:
     """An item is one chunk of whole groups of one band."""
     band, channels = locate_chunk(job, item, job.chunk)
-    factors, strip = as_work(scratch), scratch + job.strip_at
-    _gather_phases(job, band, channels, strip)
+    _gather_phases(job, band, channels, job.strip)
     if job.averages:
-        count_cells(job, band, factors + job.band_rows, factors)
+        count_cells(job, band)
     channel = channels.first // job.group_channels * job.multiplier
     for first in range(0, channels.count, job.group_channels):
         upcoming = job.x + (offset_of(job.source, box_under(job, band, 0), channels.first + first) + job.source_lead)
@@ -82,9 +81,8 @@ def along_rows(job: AlongRows, item: int, previous: int, scratch: Pointer) -> in
                 job.weights + channel * job.lines * job.height.kernel,
             )
             outputs = Outputs(
-                job.y + offset, job.result.row, 1, channel, offset, factors + job.band_rows, factors, upcoming
+                job.y + offset, job.result.row, 1, channel, offset, job.column_counts, job.row_counts, upcoming
             )
-            reduce_plane(job, strip + first * job.strip_plane, band.rows, band.columns, weights, outputs)
+            reduce_plane(job, job.strip + first * job.strip_plane, band.rows, band.columns, weights, outputs)
             channel += 1
             upcoming = upcoming + (job.source.channel if job.group_channels > 1 else 0)
-    return 0

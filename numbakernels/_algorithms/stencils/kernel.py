@@ -1,7 +1,7 @@
 """What depthwise convolution and pooling share: windows that reduce within a channel."""
 
 from ..._codegen.jit import kernel
-from ..._codegen.types import Constant, Table, Work
+from ..._codegen.types import Constant, Pointer, Table, Work
 from ..._microkernels.stencil import NEIGHBOURS, Outputs
 from ..._microkernels.window import Box, Window
 from ..._operations.geometry import Axis, cell, steps_within
@@ -13,7 +13,11 @@ class Averaging(Window):
 
 
 class Stencil(Averaging):
+    weights: Pointer
     averages: int
+    column_counts: Work  # the divisors of a band
+    row_counts: Work
+    strip: Pointer
     multiplier: int  # output channels per group
     chunk: int  # channels in an item
     lines: int  # in a window
@@ -40,13 +44,13 @@ def counted_cells(job: Averaging, axis: Axis, output: int) -> int:
 
 
 @kernel
-def count_cells(job: Averaging, band: Box, columns: Work, rows: Work) -> None:
+def count_cells(job: Stencil, band: Box) -> None:
     """A window's divisor is its column's count times its row's."""
     for j in range(band.columns):
-        columns[j] = job.divisor if job.divisor else counted_cells(job, job.width, band.left + j)
+        job.column_counts[j] = job.divisor if job.divisor else counted_cells(job, job.width, band.left + j)
     planes = counted_cells(job, job.depth, band.plane)
     for i in range(band.rows):
-        rows[i] = 1 if job.divisor else planes * counted_cells(job, job.height, band.top + i)
+        job.row_counts[i] = 1 if job.divisor else planes * counted_cells(job, job.height, band.top + i)
 
 
 @kernel

@@ -1,21 +1,23 @@
 """Sizes and costs of the two kernels that depthwise convolution and vector pooling share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..._codegen.cpu import LINE_BYTES
-from ..._codegen.jit import entry_point
+from ..._codegen.jit import Variant
 from ..._codegen.types import Element
 from ..._microkernels.stencil import MEAN, NEIGHBOURS, WEIGHTED
+from ..._microkernels.window import Window
 from ..._operations.geometry import Axis, Geometry, ceil_div, even_share, extent, round_up, skewed
-from ..._runtime.task import Task
+from ..._runtime.program import Builder, Scratch
+from ..._runtime.view import View
 from .. import cost
-from ..panels.plan import lattice
-from . import across_channels as channel_kernels
-from . import along_rows as row_kernels
-from .along_rows import halo, phases
+from ..algorithm import KernelPlan
+from ..window import lattice
+from .across_channels import AcrossChannels, across_channels, reduce_row
+from .along_rows import AlongRows, along_rows, halo, phases, reduce_plane
 
 _TABLE_ENTRIES = 1024
 _STRIP_BYTES = 24 << 10
@@ -30,31 +32,31 @@ def known_windows(element: Element, reduction: int) -> tuple[tuple[int, int], ..
     return ((3, 1), (3, 2)) if element.work.kind == "f" or element.work.itemsize == 1 else ()
 
 
-def stencil_constants(reduction: int, known: tuple[int, int] | None = None) -> dict[str, int]:
+def _inner_loop(leaf: Callable[..., Any], element: Element, reduction: int, known: tuple[int, int] | None) -> Variant:
     taps, stride = known or (0, 0)
-    return {"reduction": reduction, "known_taps": taps, "known_stride": stride}
+    return Variant.of(leaf, element, reduction=reduction, known_taps=taps, known_stride=stride)
 
 
-class Stencil(NamedTuple):
+def variants(element: Element, reduction: int) -> Iterator[Variant]:
+    yield from (Variant.of(task, element) for task in (across_channels, along_rows))
+    for known in (None, *known_windows(element, reduction)):
+        yield from (_inner_loop(leaf, element, reduction, known) for leaf in (reduce_row, reduce_plane))
+
+
+class Reducing(NamedTuple):
+    """A convolution or a pool, as these kernels see it."""
+
     geometry: Geometry
     element: Element
     reduction: int
-    fields: dict[str, Any]  # the padding's value, and the activation or the rule for divisors
+    window: Callable[[tuple[int, int]], Window]  # its job, for a band of this size
     group_channels: int = 1
+    count_padding: bool = False
+    divisor: int = 0
 
     @property
     def multiplier(self) -> int:
         return self.geometry.out_channels * self.group_channels // self.geometry.channels
-
-    def task(
-        self, kernel: Callable[..., int], items: int, scratch: int, cycles: float, band: tuple[int, int], **fields: Any
-    ) -> Task:
-        shared = {"count_padding": 0, "divisor": 0, "averages": self.reduction == MEAN}
-        fields = (
-            self.geometry.fields(self.element.work, band, multiplier=self.multiplier, **fields) | shared | self.fields
-        )
-        cycles += cost.streaming(self.footprint, self.footprint)  # alike for both kernels, but it calls for threads
-        return Task(kernel, self.element, items, scratch * self.element.stored.itemsize, cycles, **fields)
 
     def known(self, axis: Axis) -> tuple[int, int] | None:
         window = axis.kernel, axis.stride
@@ -72,18 +74,29 @@ class Stencil(NamedTuple):
         cells = geometry.pixels * geometry.channels + geometry.out_pixels * geometry.out_channels
         return cells * self.element.stored.itemsize
 
-    def room(self, count: int, dtype: Any) -> int:
-        """The stored elements, in whole cache lines, that hold `count` values of another type."""
-        return round_up(count * np.dtype(dtype).itemsize, LINE_BYTES) // self.element.stored.itemsize
+    def with_streaming(self, cycles: float) -> float:
+        """This is alike for both kernels, so it does not rank them, but it calls for threads."""
+        return cycles + cost.streaming(self.footprint, self.footprint)
 
 
-class Offer(NamedTuple):
+class StencilPlan(NamedTuple):
+    """Like a KernelPlan, but `build` also takes the weights."""
+
+    kernel: Callable[..., None]
     cycles: float
     scratch_bytes: int
-    build: Callable[[], Task]
+    build: Callable[[Builder, View | None], None]
+
+    def if_affordable(
+        self, weights: Callable[[Builder], View | None] = lambda _: None, packing_cycles: float = 0
+    ) -> list[KernelPlan]:
+        plan = KernelPlan(
+            self.kernel, self.cycles + packing_cycles, lambda builder: self.build(builder, weights(builder))
+        )
+        return [] if cost.beyond_scratch(self.scratch_bytes) else [plan]
 
 
-def _rows_that_fit(stencil: Stencil, input_rows: int) -> int:
+def _rows_that_fit(stencil: Reducing, input_rows: int) -> int:
     """Output rows in a band: a few at least, or the rows that bands share would dominate."""
     height = stencil.geometry.height
     least = min(2 * (extent(height, 1) - 1) // height.stride, 16)
@@ -94,7 +107,7 @@ def weight_pitch(geometry: Geometry, element: Element) -> int:
     return round_up(geometry.out_channels, element.lanes) + element.lanes
 
 
-def across_channels(stencil: Stencil) -> Offer:
+def plan_across_channels(stencil: Reducing) -> StencilPlan:
     geometry, element, lanes = stencil.geometry, stencil.element, stencil.element.lanes
     depth, height, width = geometry.axes
     in_place = not geometry.planar and stencil.multiplier == 1 and geometry.channels >= lanes
@@ -109,11 +122,9 @@ def across_channels(stencil: Stencil) -> Offer:
     busy_vectors = depth.kernel * height.kernel * (2 * width.kernel + 8 * width.stride)
     chunk = lanes * (even_share(vectors, 4 * cost.L1_BYTES // (busy_vectors * LINE_BYTES)) if in_place else 1)
     known = stencil.known(width)
-    divisors_at = stencil.room(entries, np.int64)
-    strip_at = divisors_at + stencil.room(sum(band), element.work)
     pitch = chunk if geometry.planar or stencil.multiplier > 1 else min(chunk, geometry.channels)
-    sums_at = strip_at + (geometry.channels if in_place else entries * chunk)
-    scratch, bands = sums_at + band[0] * columns * chunk, geometry.bands(*band)
+    strip, sums = Scratch(geometry.channels if in_place else entries * chunk), Scratch(band[0] * columns * chunk)
+    bands = geometry.bands(*band)
 
     per_vector = geometry.taps * (1.1 if known else 1.8) + 4
     cycles = cost.operations(geometry.out_pixels * vectors * per_vector) + bands * entries * 3
@@ -125,35 +136,44 @@ def across_channels(stencil: Stencil) -> Offer:
         cycles += cost.runs((bands * entries + geometry.out_pixels) * vectors, lanes, element) / 2
     cycles += bands * entries * geometry.out_channels * (stencil.multiplier > 1)
 
-    def build() -> Task:
-        return stencil.task(
-            channel_kernels.across_channels,
-            bands * ceil_div(geometry.out_channels, chunk),
-            scratch,
-            cycles,
-            band,
+    def build(builder: Builder, weights: View | None) -> None:
+        window = stencil.window(band)
+        job = AcrossChannels(
+            **vars(window),
+            count_padding=stencil.count_padding,
+            divisor=stencil.divisor,
+            weights=weights,
+            averages=stencil.reduction == MEAN,
+            column_counts=Scratch(columns),
+            row_counts=Scratch(band[0]),
+            strip=strip,
+            multiplier=stencil.multiplier,
             chunk=chunk,
+            lines=depth.kernel * height.kernel,
             offsets=lattice(
                 (depth.kernel, table_rows * table_columns), (height.kernel, height.dilation * table_columns)
             ),
-            lines=depth.kernel * height.kernel,
             strip_row=table_columns,
             area=stencil.area * in_place,
-            source_lead=extent(height, 1) * geometry.source.row,
-            result_lead=width.out * geometry.out_channels,
+            source_lead=extent(height, 1) * window.source.row,
+            result_lead=window.result.row,
             in_place=in_place,
             pitch=pitch,
             weight_pitch=weight_pitch(geometry, element),
-            divisors_at=divisors_at,
-            strip_at=strip_at,
-            sums_at=sums_at,
-            reduce_row=entry_point(channel_kernels.reduce_row, element, **stencil_constants(stencil.reduction, known)),
+            pixels=Scratch(entries),
+            sums=sums,
+            reduce_row=_inner_loop(reduce_row, element, stencil.reduction, known),
+        )
+        builder.task(
+            across_channels, job, bands * ceil_div(geometry.out_channels, chunk), stencil.with_streaming(cycles)
         )
 
-    return Offer(cycles, scratch * element.stored.itemsize, build)
+    return StencilPlan(
+        across_channels, cycles, 8 * entries + (strip.elements + sums.elements) * element.stored.itemsize, build
+    )
 
 
-def _line_offsets(stencil: Stencil, plane: int, chunk: int) -> np.ndarray:
+def _line_offsets(stencil: Reducing, plane: int, chunk: int) -> np.ndarray:
     """Where each column of the window starts in the strip, and then where in OIHW weights."""
     depth, height, width = stencil.geometry.axes
     across, phase = np.divmod(lattice((width.kernel, width.dilation)), width.stride)
@@ -162,7 +182,7 @@ def _line_offsets(stencil: Stencil, plane: int, chunk: int) -> np.ndarray:
     return np.concatenate([np.add.outer(planes, phase * chunk * plane + across).ravel(), weights])
 
 
-def along_rows(stencil: Stencil) -> Offer:
+def plan_along_rows(stencil: Reducing) -> StencilPlan:
     geometry, element, lanes = stencil.geometry, stencil.element, stencil.element.lanes
     depth, height, width = geometry.axes
     columns = round_up(even_share(width.out, _WIDEST_BAND), lanes) if width.out > _WIDEST_BAND else width.out
@@ -172,8 +192,7 @@ def along_rows(stencil: Stencil) -> Offer:
     rows, known = extent(height, band[0]), stencil.known(height)
     plane = rows * row
     chunk = stencil.group_channels * even_share(geometry.channels // stencil.group_channels, budget // plane)
-    strip_at = stencil.room(sum(band) + lanes, element.work)
-    scratch, bands = strip_at + copies * chunk * plane + lanes, geometry.bands(*band)
+    strip, bands = Scratch(copies * chunk * plane + lanes), geometry.bands(*band)
     items, lines = bands * ceil_div(geometry.channels, chunk), stencil.group_channels * depth.kernel * width.kernel
 
     vectors = geometry.out_pixels / columns * geometry.out_channels * ceil_div(columns, lanes)
@@ -181,36 +200,37 @@ def along_rows(stencil: Stencil) -> Offer:
     cycles += cost.strided_runs(bands * geometry.channels * copies * rows, columns + halo(width), width.stride, element)
     cycles += bands * geometry.out_channels * (40 + 30 * ceil_div(band[0], NEIGHBOURS)) + items * (100 + 60 * copies)
 
-    def build() -> Task:
-        return stencil.task(
-            row_kernels.along_rows,
-            items,
-            scratch,
-            cycles,
-            band,
+    def build(builder: Builder, weights: View | None) -> None:
+        window = stencil.window(band)
+        job = AlongRows(
+            **vars(window),
+            count_padding=stencil.count_padding,
+            divisor=stencil.divisor,
+            weights=weights,
+            averages=stencil.reduction == MEAN,
+            column_counts=Scratch(round_up(columns, lanes)),
+            row_counts=Scratch(band[0]),
+            strip=strip,
+            multiplier=stencil.multiplier,
             chunk=chunk,
             lines=lines,
             offsets=_line_offsets(stencil, plane, chunk),
             strip_row=row,
             area=stencil.area,
-            source_lead=rows * width.size if band[0] < height.out else chunk * geometry.source.channel,
-            result_lead=NEIGHBOURS * (width.out if band[0] > 1 else lanes),
+            source_lead=rows * window.source.row if band[0] < height.out else chunk * window.source.channel,
+            result_lead=NEIGHBOURS * (window.result.row if band[0] > 1 else lanes),
             group_channels=stencil.group_channels,
             strip_plane=plane,
-            strip_at=strip_at,
-            reduce_plane=entry_point(row_kernels.reduce_plane, element, **stencil_constants(stencil.reduction, known)),
+            reduce_plane=_inner_loop(reduce_plane, element, stencil.reduction, known),
         )
+        builder.task(along_rows, job, items, stencil.with_streaming(cycles))
 
-    return Offer(cycles, scratch * element.stored.itemsize, build)
-
-
-def offers(stencil: Stencil) -> list[Offer]:
-    return [across_channels(stencil), *([along_rows(stencil)] if stencil.geometry.planar else [])]
+    return StencilPlan(along_rows, cycles, strip.elements * element.stored.itemsize, build)
 
 
-def affordable(offer: Offer) -> bool:
-    return offer.scratch_bytes <= cost.SCRATCH_LIMIT_BYTES
+def plans(stencil: Reducing) -> list[StencilPlan]:
+    return [plan_across_channels(stencil), *([plan_along_rows(stencil)] if stencil.geometry.planar else [])]
 
 
-def declines(stencil: Stencil) -> str | None:
-    return cost.beyond_scratch(min(offer.scratch_bytes for offer in offers(stencil)))
+def declines(stencil: Reducing) -> str | None:
+    return cost.beyond_scratch(min(plan.scratch_bytes for plan in plans(stencil)))

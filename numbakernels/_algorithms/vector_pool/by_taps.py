@@ -26,11 +26,11 @@ def _divide(job: TapPool, band: Box, channels: int, y: Pointer) -> None:
 
 
 @kernel
-def pool_by_taps(job: TapPool, item: int, previous: int, scratch: Pointer) -> int:
+def pool_by_taps(job: TapPool, item: int, previous: int) -> None:
     """An item is a run of the result: a band of one plane, or of whole pixels."""
     band, channels = locate_chunk(job, item, job.chunk)
     y, count = job.y + offset_of(job.result, band, channels.first), band.rows * band.columns * channels.count
-    strip = Strip(scratch, band.columns * channels.count, channels.count)
+    strip = Strip(job.partial, band.columns * channels.count, channels.count)
     for tap in range(job.height.kernel * job.width.kernel):
         top, left = (
             cell(job.height, band.top, tap // job.width.kernel),
@@ -42,8 +42,7 @@ def pool_by_taps(job: TapPool, item: int, previous: int, scratch: Pointer) -> in
         else:
             gather_pixels(job, box, job.height.stride, job.width.stride, channels, strip)
         for i in range(0, count, lanes(job)):
-            value = load(scratch + i, count - i)
+            value = load(job.partial + i, count - i)
             store(y + i, fold(job, load(y + i, count - i), value) if tap else value, count - i)
     if job.reduction == MEAN:
         _divide(job, band, channels.count, y)
-    return 0

@@ -29,8 +29,8 @@ def _plane_mean(job: Pool, x: Pointer, region: Region, offset: int) -> None:
     job.y[offset] = total(sums) / divisor_of(job, region)
 
 
-def average_planes(job: Pool, item: int, previous: int, scratch: Pointer) -> int:
-    return each_window(job, item, _plane_mean)
+def average_planes(job: Pool, item: int, previous: int) -> None:
+    each_window(job, item, _plane_mean)
 
 
 @kernel
@@ -50,7 +50,7 @@ def _pixel_mean(job: Pool, x: Pointer, region: Region, channels: int, y: Pointer
         store(y + i, narrow(job, partial / splat(partial, divisor_of(job, region))), channels - i)
 
 
-def average_pixels(job: Pool, item: int, previous: int, scratch: Pointer) -> int:
+def average_pixels(job: Pool, item: int, previous: int) -> None:
     """An item is one chunk of channels of one band."""
     band, channels = locate_chunk(job, item, job.chunk)
     x, planes = job.x + (band.image * job.source.image + channels.first), cells_of(job, job.depth, band.plane)
@@ -58,5 +58,4 @@ def average_pixels(job: Pool, item: int, previous: int, scratch: Pointer) -> int
         for column in range(band.left, band.left + band.columns):
             region = Region(planes, cells_of(job, job.height, row), cells_of(job, job.width, column))
             offset = offset_of(job.result, Box(band.image, band.plane, row, column, 1, 1), channels.first)
-            _pixel_mean(job, x, region, channels.count, job.y + offset, scratch)
-    return 0
+            _pixel_mean(job, x, region, channels.count, job.y + offset, job.partial)

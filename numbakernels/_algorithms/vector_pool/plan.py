@@ -1,15 +1,22 @@
 """Vector pooling: extremes of every real dtype, and averages of floats and 8-bit integers."""
 
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from ..._codegen.jit import Variant
 from ..._codegen.types import Element
 from ..._microkernels.stencil import MAX, MEAN, MIN
-from ..._operations.arrays import FLOAT32
+from ..._operations.dtypes import FLOAT32, work_type
 from ..._operations.geometry import ceil_div, extent
 from ..._operations.options import Options
-from ..._operations.problem import Pooling
+from ..._operations.pooling import Pooling
 from .. import cost
-from ..candidate import Candidate
-from ..general_pool.plan import padding_value, window_cells, window_task
+from ..algorithm import KernelPlan
+from ..general_pool.plan import window_cells, window_plan
 from ..stencils import plan as stencils
+from ..window import window_job
 from .kernel import average_pixels, average_planes
 
 _REDUCTIONS = {"max": MAX, "min": MIN, "avg": MEAN}
@@ -17,20 +24,21 @@ _MAX_FLOAT32_CELLS = 64  # longer sums lose digits, so they go to the kernel tha
 _MAX_BYTE_CELLS = 1 << 14  # up to here a float32 quotient of 8-bit sums rounds as the exact one does
 
 
-def _stencil(problem: Pooling) -> stencils.Stencil:
-    reduction = problem.reduction
-    in_floats = reduction.kind == "avg" and problem.work.kind != "f"
-    fields = {"count_padding": reduction.count_padding, "divisor": reduction.divisor}
-    fields["fill"] = reduction.zero_point or padding_value(problem)  # type: ignore[assignment]
-    element = Element(problem.work, FLOAT32 if in_floats else problem.work)
-    return stencils.Stencil(problem.geometry, element, _REDUCTIONS[reduction.kind], fields)
+def _stencil(pool: Pooling) -> stencils.Reducing:
+    reduction = pool.reduction
+    element = Element(pool.work, FLOAT32 if reduction.kind == "avg" and pool.work.kind != "f" else pool.work)
+    window = partial(
+        window_job, element, pool.geometry, x=pool.x, y=pool.y, fill=reduction.zero_point or pool.padding_value
+    )
+    kind = _REDUCTIONS[reduction.kind]
+    return stencils.Reducing(pool.geometry, element, kind, window, 1, reduction.count_padding, reduction.divisor)
 
 
-def _integer_average_fault(problem: Pooling) -> str | None:
-    geometry, reduction = problem.geometry, problem.reduction
+def _integer_average_fault(pool: Pooling) -> str | None:
+    geometry, reduction = pool.geometry, pool.reduction
     overhangs = any(extent(axis, axis.out) > axis.before + axis.size + axis.after for axis in geometry.axes)
-    if problem.work.itemsize > 1:
-        return f"averages floats and 8-bit integers only, got {problem.work}"
+    if pool.work.itemsize > 1:
+        return f"averages floats and 8-bit integers only, got {pool.work}"
     if reduction.divisor:
         return "cannot saturate an integer average under divisor_override"
     if reduction.zero_point and overhangs:
@@ -40,23 +48,23 @@ def _integer_average_fault(problem: Pooling) -> str | None:
     return None
 
 
-def _fits_regions(problem: Pooling) -> bool:
-    return problem.reduction.kind == "avg" and problem.work.kind == "f" and problem.geometry.width.dilation == 1
+def _fits_regions(pool: Pooling) -> bool:
+    return pool.reduction.kind == "avg" and pool.work.kind == "f" and pool.geometry.width.dilation == 1
 
 
-def _stencil_fault(problem: Pooling) -> str | None:
-    if problem.adaptive:
+def _stencil_fault(pool: Pooling) -> str | None:
+    if pool.adaptive:
         return "takes uneven adaptive windows for float averages only"
-    if problem.reduction.kind == "avg" and problem.work.kind != "f":
-        return _integer_average_fault(problem) or stencils.declines(_stencil(problem))
-    if problem.reduction.kind == "avg" and problem.work == FLOAT32 and problem.geometry.taps > _MAX_FLOAT32_CELLS:
-        return f"sums at most {_MAX_FLOAT32_CELLS} dilated cells in float32, got {problem.geometry.taps}"
-    return stencils.declines(_stencil(problem))
+    if pool.reduction.kind == "avg" and pool.work.kind != "f":
+        return _integer_average_fault(pool) or stencils.declines(_stencil(pool))
+    if pool.reduction.kind == "avg" and pool.work == FLOAT32 and pool.geometry.taps > _MAX_FLOAT32_CELLS:
+        return f"sums at most {_MAX_FLOAT32_CELLS} dilated cells in float32, got {pool.geometry.taps}"
+    return stencils.declines(_stencil(pool))
 
 
-def declines(problem: Pooling, options: Options) -> str | None:
-    reduction = problem.reduction
-    if problem.has_empty_window:
+def declines(pool: Pooling, options: Options) -> str | None:
+    reduction = pool.reduction
+    if pool.has_empty_window:
         return "needs an input cell in every window, but a window lies entirely outside the input"
     if reduction.kind not in _REDUCTIONS:
         return f"has max, min and avg only, got {reduction.kind}"
@@ -64,32 +72,31 @@ def declines(problem: Pooling, options: Options) -> str | None:
         return "does not return indices"
     if reduction.omit_nan:
         return 'needs nan_policy="propagate"'
-    return None if _fits_regions(problem) else _stencil_fault(problem)
+    return None if _fits_regions(pool) else _stencil_fault(pool)
 
 
-def _regions(problem: Pooling) -> Candidate:
-    geometry, lanes, cells = problem.geometry, Element.of(problem.work).lanes, window_cells(problem)
-    if geometry.planar:
-        width = geometry.width
-        run = (
-            cells
-            if width.out == 1
-            else min(cells, ceil_div(width.size, width.out) if problem.adaptive else width.kernel)
-        )
-        cycles = (
-            geometry.out_pixels
-            * geometry.channels
-            * (cells / run * (cost.operations(2 * ceil_div(run, lanes)) + 4) + 25)
-        )
-    else:
-        cycles = geometry.out_pixels * (cost.operations(ceil_div(geometry.channels, lanes) * (1.2 * cells + 16)) + 40)
-    return Candidate(
-        cycles, lambda: window_task(average_planes if geometry.planar else average_pixels, problem, cycles)
-    )
+def _regions(pool: Pooling) -> KernelPlan:
+    geometry, width, lanes, cells = pool.geometry, pool.geometry.width, Element.of(pool.work).lanes, window_cells(pool)
+    if not geometry.planar:
+        per_pixel = cost.operations(ceil_div(geometry.channels, lanes) * (1.2 * cells + 16)) + 40
+        return window_plan(average_pixels, pool, geometry.out_pixels * per_pixel)
+    run = cells if width.out == 1 else min(cells, ceil_div(width.size, width.out) if pool.adaptive else width.kernel)
+    per_window = cells / run * (cost.operations(2 * ceil_div(run, lanes)) + 4) + 25
+    return window_plan(average_planes, pool, geometry.out_pixels * geometry.channels * per_window)
 
 
-def candidates(problem: Pooling, options: Options) -> list[Candidate]:
-    offers = [] if _stencil_fault(problem) else filter(stencils.affordable, stencils.offers(_stencil(problem)))
-    return [Candidate(offer.cycles, offer.build) for offer in offers] + (
-        [_regions(problem)] if _fits_regions(problem) else []
-    )
+def plans(pool: Pooling, options: Options) -> list[KernelPlan]:
+    stencil_plans = [] if _stencil_fault(pool) else stencils.plans(_stencil(pool))
+    affordable = [plan for each in stencil_plans for plan in each.if_affordable()]
+    return affordable + ([_regions(pool)] if _fits_regions(pool) else [])
+
+
+def variants(dtype: np.dtype) -> Iterator[Variant]:
+    element = Element.of(work_type(dtype))
+    yield from stencils.variants(element, MAX)
+    yield from stencils.variants(element, MIN)
+    if dtype.kind == "f":
+        yield from stencils.variants(element, MEAN)
+        yield from (Variant.of(task, element) for task in (average_pixels, average_planes))
+    elif dtype.itemsize == 1:
+        yield from stencils.variants(Element(element.work, FLOAT32), MEAN)

@@ -1,37 +1,24 @@
-"""Fused Winograd: a block of tiles is transformed, multiplied and transformed back within the cache.
+"""Fused Winograd: a block of tiles is transformed, multiplied and transformed back within the cache."""
 
-Scratch holds the inputs as `[point, slab, tile, channel]`, which the product reads from start to end,
-then one panel's sums as `[point, tile, channel]`, then a strip.
-Packed weights are `[group, panel, point, channel, panel_width]`.
-"""
-
-import math
-
-from ..._codegen.jit import kernel, leaf
-from ..._codegen.job import Job
-from ..._codegen.types import Constant, Pointer, Table
-from ..._codegen.vectors import lanes, total, zero
+from ..._codegen.jit import kernel
+from ..._codegen.types import Leaf, Pointer
+from ..._codegen.vectors import lanes
 from ..._microkernels.gather import gather_pixels
-from ..._microkernels.matrix import Product, later, multiply, panel_channels, product_steps, schedule_prefetches
-from ..._microkernels.prefetch import list_input_lines, list_result_lines, split_scratch
+from ..._microkernels.matrix import later, multiply, panel_channels, product_steps, schedule_prefetches
+from ..._microkernels.prefetch import list_input_lines, list_result_lines
 from ..._microkernels.scatter import scatter_pixels
 from ..._microkernels.shapes import Destination, Grid, Indexed, Matrix
 from ..._microkernels.window import Box, Strip, band_at, box_under, offset_of
 from ..._operations.geometry import Span, ceil_div
-from ..panels.kernel import pack_rows
-from .transforms import transform_input, transform_output, transform_weight
+from ..panels.kernel import Packing, locate_block, pack_rows
+from .plain_sum import PlainSum, sum_smeared_tiles
+from .transforms import transform_inputs, transform_outputs, transform_weights
 
 
-class Tile(Job):
-    tile_height: Constant
-    tile_width: Constant
-    kernel_height: Constant
-    kernel_width: Constant
+class Winograd(PlainSum):
+    """`weights` is `[group, panel, point, channel, width]`, and `sums` is one panel's `[point, tile, channel]`."""
 
-
-class Winograd(Product):
-    """A band is one tile."""
-
+    inputs: Pointer  # `[point, slab, tile, channel]`, which the product reads from start to end
     block: int  # tiles in an item
     run: int  # tiles that are gathered or scattered together
     chunk: int  # channels that are gathered together
@@ -40,49 +27,19 @@ class Winograd(Product):
     slab: int  # channels; a multiple of the chunk
     input_step: int  # between points
     sum_step: int
-    transform_inputs: int
-    transform_outputs: int
+    transform_inputs: Leaf
+    transform_outputs: Leaf
 
 
-class WinogradPacking(Product):
-    point_columns: int
+class WinogradPacking(Packing):
+    """K counts input channels."""
+
+    taps: int
+    kernel_width: int
     points: int
-    transform_weights: int
-
-
-@leaf
-def transform_inputs(job: Tile, source: Grid, target: Grid, channels: int) -> int:
-    for i in range(0, channels, lanes(job)):
-        tile, points = (
-            Grid(source.data + i, source.row, source.column),
-            Grid(target.data + i, target.row, target.column),
-        )
-        transform_input(job, tile, points)
-    return 0
-
-
-@leaf
-def transform_weights(job: Tile, source: Grid, target: Grid, channels: int) -> int:
-    for i in range(0, channels, lanes(job)):
-        taps, points = (
-            Grid(source.data + i, source.row, source.column),
-            Grid(target.data + i, target.row, target.column),
-        )
-        transform_weight(job, taps, points)
-    return 0
-
-
-@leaf
-def transform_outputs(job: Tile, source: Grid, target: Grid, channels: int) -> int:
-    """Returns 1 if an output is not finite."""
-    checksum = zero(job)
-    for i in range(0, channels, lanes(job)):
-        points, tile = (
-            Grid(source.data + i, source.row, source.column),
-            Grid(target.data + i, target.row, target.column),
-        )
-        checksum = checksum + transform_output(job, points, tile)
-    return 0 if math.isfinite(total(checksum)) else 1
+    point_columns: int
+    untransformed: Pointer
+    transform_weights: Leaf
 
 
 @kernel
@@ -102,7 +59,7 @@ def _readable_in_place(job: Winograd, box: Box) -> bool:
 
 
 @kernel
-def _spread_block(job: Winograd, tiles: Span, group: int, inputs: Pointer, strip: Pointer) -> None:
+def _spread_block(job: Winograd, tiles: Span, group: int) -> None:
     tile, stop = tiles.first, tiles.first + tiles.count
     while tile < stop:
         run = _run_at(job, tile, min(job.run, stop - tile))
@@ -112,10 +69,10 @@ def _spread_block(job: Winograd, tiles: Span, group: int, inputs: Pointer, strip
             channels = Span(group * job.k + first, min(job.chunk, job.k - first))
             source = Grid(job.x + offset_of(job.source, box, channels.first), job.source.row, job.source.column)
             if not _readable_in_place(job, box):
-                source = Grid(strip, (box.columns | 1) * job.chunk, job.chunk)
-                gather_pixels(job, box, 1, 1, channels, Strip(strip, source.row, source.column))
+                source = Grid(job.strip, (box.columns | 1) * job.chunk, job.chunk)
+                gather_pixels(job, box, 1, 1, channels, Strip(job.strip, source.row, source.column))
             lane = first % job.slab
-            slab = inputs + ((first - lane) * job.block + (tile - tiles.first) * job.slab + lane)
+            slab = job.inputs + ((first - lane) * job.block + (tile - tiles.first) * job.slab + lane)
             for i in range(count):
                 pixels = Grid(source.data + i * job.band_columns * source.column, source.row, source.column)
                 points = Grid(slab + i * job.slab, job.point_columns * job.input_step, job.input_step)
@@ -124,7 +81,10 @@ def _spread_block(job: Winograd, tiles: Span, group: int, inputs: Pointer, strip
 
 
 @kernel
-def _collect_block(job: Winograd, tiles: Span, channels: Span, sums: Pointer, strip: Pointer) -> int:
+def _collect_block(job: Winograd, tiles: Span, channels: Span) -> int:
+    """Returns whether it marked any tile as smeared."""
+    for i in range(tiles.count):
+        job.smeared[i] = 0
     tile, stop, smeared = tiles.first, tiles.first + tiles.count, 0
     while tile < stop:
         run = _run_at(job, tile, min(job.run, stop - tile))
@@ -133,11 +93,12 @@ def _collect_block(job: Winograd, tiles: Span, channels: Span, sums: Pointer, st
         for first in range(0, channels.count, job.chunk):
             chunk = Span(channels.first + first, min(job.chunk, channels.count - first))
             for i in range(count):
-                points = sums + ((tile - tiles.first + i) * job.panel_width + first)
+                points = job.sums + ((tile - tiles.first + i) * job.panels.width + first)
                 source = Grid(points, job.point_columns * job.sum_step, job.sum_step)
-                target = Grid(strip + i * job.band_columns * job.chunk, row, job.chunk)
-                smeared |= transform_outputs(job, source, target, chunk.count)
-            scatter_pixels(job, run, chunk, Strip(strip, row, job.chunk))
+                target = Grid(job.strip + i * job.band_columns * job.chunk, row, job.chunk)
+                if transform_outputs(job, source, target, chunk.count):
+                    job.smeared[tile - tiles.first + i] = smeared = 1
+            scatter_pixels(job, run, chunk, Strip(job.strip, row, job.chunk))
         tile += count
     return smeared
 
@@ -148,51 +109,46 @@ def _block_at(job: Winograd, block: int) -> Span:
 
 
 @kernel
-def _list_block_lines(job: Winograd, table: Table, count: int, tiles: Span, channels: Span, inputs: bool) -> int:
+def _list_block_lines(job: Winograd, count: int, tiles: Span, channels: Span, inputs: bool) -> int:
     tile, stop = tiles.first, tiles.first + tiles.count
     while tile < stop:
         run = _run_at(job, tile, stop - tile)
         if inputs:
-            count = list_input_lines(job, table, count, box_under(job, run, 0), channels)
+            count = list_input_lines(job, job.prefetches, count, box_under(job, run, 0), channels)
         else:
-            count = list_result_lines(job, table, count, run, channels)
+            count = list_result_lines(job, job.prefetches, count, run, channels)
         tile += ceil_div(run.columns, job.band_columns)
     return count
 
 
-def winograd(job: Winograd, item: int, previous: int, scratch: Pointer) -> int:
-    """An item is one panel of one group of one block. Returns 1 if it met NaN or infinity."""
-    unit, panel = divmod(item, job.panels)
-    block, group = divmod(unit, job.groups)
-    tiles, channels = _block_at(job, block), panel_channels(job, group, panel)
-    points, width, depth = job.point_rows * job.point_columns, job.panel_width, job.k
-    table, inputs = split_scratch(job, scratch)
-    sums = inputs + points * job.input_step
-    strip = sums + points * job.sum_step
-    if previous // job.panels != unit:
-        _spread_block(job, tiles, group, inputs, strip)
-    count, steps = _list_block_lines(job, table, 0, tiles, channels, False), product_steps(tiles.count, depth)
-    if panel == job.panels - 1:
-        following = Span((unit + 1) % job.groups * depth, depth)
-        count = _list_block_lines(job, table, count, _block_at(job, (unit + 1) // job.groups), following, True)
-    prefetches = schedule_prefetches(job, table, count, points * steps)
+def winograd(job: Winograd, item: int, previous: int) -> None:
+    """An item is one panel of one group of one block."""
+    groups, points, width, k = job.panels.groups, job.point_rows * job.point_columns, job.panels.width, job.k
+    unit, panel = divmod(item, job.panels.number)
+    block, group = divmod(unit, groups)
+    tiles, channels = _block_at(job, block), panel_channels(job.panels, group, panel)
+    if previous // job.panels.number != unit:
+        _spread_block(job, tiles, group)
+    count, steps = _list_block_lines(job, 0, tiles, channels, False), product_steps(tiles.count, k)
+    if panel == job.panels.number - 1:
+        following = Span((unit + 1) % groups * k, k)
+        count = _list_block_lines(job, count, _block_at(job, (unit + 1) // groups), following, True)
+    prefetches = schedule_prefetches(job, count, points * steps)
     for point in range(points):
-        left = Indexed(inputs + point * job.input_step, job.starts, tiles.count, job.offsets, depth)
-        weights = Matrix(job.weights + ((group * job.panels + panel) * points + point) * depth * width, width)
-        target = Matrix(sums + point * job.sum_step, width)
-        multiply(job, left, weights, channels.count, target, Destination(0, 0, 0), later(prefetches, point * steps))
-    return _collect_block(job, tiles, channels, sums, strip)
+        left = Indexed(job.inputs + point * job.input_step, job.starts, tiles.count, job.offsets, k)
+        weights = Matrix(job.weights + ((group * job.panels.number + panel) * points + point) * k * width, width)
+        sums = Matrix(job.sums + point * job.sum_step, width)
+        multiply(job, left, weights, channels.count, sums, 0, Destination(0, 0, 0), later(prefetches, point * steps))
+    if _collect_block(job, tiles, channels):
+        sum_smeared_tiles(job, tiles, channels)
 
 
-def pack_winograd(job: WinogradPacking, item: int, previous: int, scratch: Pointer) -> int:
-    """From OIHW weights in `x`. An item is one block of input channels of one panel."""
-    index, block = divmod(item, ceil_div(job.k, job.k_block))
-    channels, first = panel_channels(job, index // job.panels, index % job.panels), block * job.k_block
-    count, taps = min(job.k_block, job.k - first), job.height.kernel * job.width.kernel
-    source = Matrix(job.x + (channels.first * job.k + first) * taps, job.k * taps)
-    pack_rows(job, source, channels.count, count * taps, scratch)
-    width, step = job.panel_width, job.k * job.panel_width
-    for i in range(count):
-        target = Grid(job.y + (index * job.points * step + (first + i) * width), job.point_columns * step, step)
-        transform_weights(job, Grid(scratch + i * taps * width, job.width.kernel * width, width), target, width)
-    return 0
+def pack_winograd(job: WinogradPacking, item: int, previous: int) -> None:
+    index, channels, block = locate_block(job, item)
+    width, step = job.panels.width, job.k * job.panels.width
+    source = Matrix(job.x + (channels.first * job.k + block.first) * job.taps, job.k * job.taps)
+    pack_rows(job, source, channels.count, block.count * job.taps, Matrix(job.untransformed, width))
+    for i in range(block.count):
+        taps = Grid(job.untransformed + i * job.taps * width, job.kernel_width * width, width)
+        points = Grid(job.y + (index * job.points * step + (block.first + i) * width), job.point_columns * step, step)
+        transform_weights(job, taps, points, width)

@@ -1,31 +1,41 @@
 """Winograd's three transforms on a tile of vectors, unrolled from the generated matrices."""
 
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from ..._codegen.code import Code, Value
-from ..._codegen.job import JobReader
+from ..._codegen.jit import leaf
+from ..._codegen.job import Job, JobReader
 from ..._codegen.primitive import primitive
-from ..._codegen.vectors import vector_for
+from ..._codegen.types import Constant
+from ..._codegen.vectors import lanes, total, vector_for, zero
 from ..._microkernels.shapes import Grid
 from .matrices import generate
 
 Product = Callable[[Code, np.ndarray, list[Value]], list[Value]]
 
 
+class Tile(Job):
+    tile_height: Constant
+    tile_width: Constant
+    kernel_height: Constant
+    kernel_width: Constant
+
+
 def _combination(code: Code, factors: Sequence, values: Sequence[Value]) -> Value:
     """Starts from a factor of 1 where there is one, which saves a multiplication."""
     terms = sorted(((f, value) for f, value in zip(factors, values, strict=True) if f), key=lambda term: term[0] != 1)
-    (factor, total), *rest = terms
+    (factor, result), *rest = terms
     if factor != 1:
-        total = code.multiply(code.constant(float(factor)), total)
+        result = code.multiply(code.constant(float(factor)), result)
     for factor, value in rest:
         if abs(factor) == 1:
-            total = (code.add if factor > 0 else code.subtract)(total, value)
+            result = (code.add if factor > 0 else code.subtract)(result, value)
         else:
-            total = code.fma(code.constant(float(factor)), value, total)
-    return total
+            result = code.fma(code.constant(float(factor)), value, result)
+    return result
 
 
 def _to_points(code: Code, matrix: np.ndarray, values: list[Value]) -> list[Value]:
@@ -95,3 +105,36 @@ def transform_output(code: Code, job: JobReader, source: Grid, target: Grid) -> 
     checksum = code.variable(code.vector(None))
     _transform(code, job, "output", source, target, checksum)
     return code.builder.load(checksum)
+
+
+@leaf
+def transform_inputs(job: Tile, source: Grid, target: Grid, channels: int) -> None:
+    for i in range(0, channels, lanes(job)):
+        tile, points = (
+            Grid(source.data + i, source.row, source.column),
+            Grid(target.data + i, target.row, target.column),
+        )
+        transform_input(job, tile, points)
+
+
+@leaf
+def transform_weights(job: Tile, source: Grid, target: Grid, channels: int) -> None:
+    for i in range(0, channels, lanes(job)):
+        taps, points = (
+            Grid(source.data + i, source.row, source.column),
+            Grid(target.data + i, target.row, target.column),
+        )
+        transform_weight(job, taps, points)
+
+
+@leaf
+def transform_outputs(job: Tile, source: Grid, target: Grid, channels: int) -> int:
+    """Returns 1 if an output is not finite."""
+    checksum = zero(job)
+    for i in range(0, channels, lanes(job)):
+        points, tile = (
+            Grid(source.data + i, source.row, source.column),
+            Grid(target.data + i, target.row, target.column),
+        )
+        checksum = checksum + transform_output(job, points, tile)
+    return 0 if math.isfinite(total(checksum)) else 1

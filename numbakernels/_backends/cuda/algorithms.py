@@ -6,10 +6,12 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ..._algorithms import depthwise
-from ..._algorithms.candidate import Algorithm, Candidate
-from ..._algorithms.winograd import plan as winograd
+from ..._algorithms.winograd import rules as winograd
+from ..._operations.convolution import Convolution
 from ..._operations.options import Options
-from ..._operations.problem import Convolution
+from ..._operations.patches import Folding, Unfolding
+from ..._operations.pooling import Pooling
+from ..._runtime.decision import Tile
 from .device import multiply, xp
 from .kernels import convolution, patches, pool
 from .kernels import winograd as transforms
@@ -17,7 +19,7 @@ from .kernels import winograd as transforms
 _PRODUCTS_PER_BYTE = 8
 
 
-class Step(NamedTuple):
+class Launches(NamedTuple):
     """`run(x, y, weight, packed, bias, residual)` handles some images, each needing `scratch` elements."""
 
     run: Callable[..., None]
@@ -26,9 +28,18 @@ class Step(NamedTuple):
     pack: Callable[[Any], Any] = lambda weight: weight
 
 
+class DevicePlan(NamedTuple):
+    """As the host's KernelPlan. `build` gives a convolution's Launches, or another operation's one Kernel."""
+
+    kernel: Callable[..., Any]
+    cycles: float
+    build: Callable[[], Any]
+    tile: Tile = None
+
+
 class _Row(NamedTuple):
     declines: Callable[[Any, Options], str | None]
-    candidates: Callable[[Any, Options], list[Candidate]]
+    plans: Callable[[Any, Options], list[DevicePlan]]
 
 
 def _finisher(build: Callable[..., Any]) -> Callable[..., None]:
@@ -44,82 +55,82 @@ def _finisher(build: Callable[..., Any]) -> Callable[..., None]:
     return finish
 
 
-def _per_image(problem: Convolution) -> Convolution:
-    return problem._replace(geometry=problem.geometry._replace(images=1))
+def _per_image(conv: Convolution) -> Convolution:
+    return conv._replace(geometry=conv.geometry._replace(images=1))
 
 
-def _depthwise(problem: Convolution, options: Options) -> list[Candidate]:
-    def build() -> Step:
-        finish = _finisher(functools.partial(convolution.finishing, problem, sums_given=False))
-        return Step(lambda x, y, weight, _, *addends: finish(y.size, x, weight, y, *addends), 0)
+def _depthwise(conv: Convolution, options: Options) -> list[DevicePlan]:
+    def build() -> Launches:
+        finish = _finisher(functools.partial(convolution.finishing, conv, sums_given=False))
+        return Launches(lambda x, y, weight, _, *addends: finish(y.size, x, weight, y, *addends), 0)
 
-    return [Candidate(problem.geometry.out_pixels * problem.geometry.out_channels * (8 + problem.k), build)]
+    return [
+        DevicePlan(convolution.finishing, conv.geometry.out_pixels * conv.geometry.out_channels * (8 + conv.k), build)
+    ]
 
 
-def _im2col(problem: Convolution, options: Options) -> list[Candidate]:
-    geometry, groups, pixels = problem.geometry, problem.groups, _per_image(problem).geometry.out_pixels
+def _im2col(conv: Convolution, options: Options) -> list[DevicePlan]:
+    geometry, groups, pixels = conv.geometry, conv.groups, _per_image(conv).geometry.out_pixels
 
     def pack(weight: Any) -> Any:
-        grouped = weight.reshape(groups, problem.group_out, problem.group_in, geometry.taps)
+        grouped = weight.reshape(groups, conv.group_out, conv.group_in, geometry.taps)
         return (
-            grouped.reshape(groups, problem.group_out, -1)
+            grouped.reshape(groups, conv.group_out, -1)
             if geometry.planar
-            else grouped.transpose(0, 3, 2, 1).reshape(groups, problem.k, -1)
+            else grouped.transpose(0, 3, 2, 1).reshape(groups, conv.k, -1)
         )
 
-    def build() -> Step:
-        unfold = patches.unfold(geometry, bytes(problem.work.itemsize), problem.work, bias_column=False)
-        finish = _finisher(functools.partial(convolution.finishing, problem, sums_given=True))
+    def build() -> Launches:
+        unfold = patches.unfold(geometry, bytes(conv.work.itemsize), conv.work, bias_column=False)
+        finish = _finisher(functools.partial(convolution.finishing, conv, sums_given=True))
 
         def run(x: Any, y: Any, weight: Any, packed: Any, *addends: Any) -> None:
-            shape = len(x), groups, problem.k, pixels
+            shape = len(x), groups, conv.k, pixels
             columns = x.reshape(shape) if geometry.is_pointwise else xp.empty(shape, x.dtype)
             if not geometry.is_pointwise:
                 unfold(columns.size // geometry.taps, x, columns)
             if geometry.planar:
                 sums = multiply(packed, columns)
             else:
-                rows = columns.reshape(-1, geometry.taps, groups, problem.group_in).transpose(2, 0, 1, 3)
-                sums = multiply(rows.reshape(groups, -1, problem.k), packed).transpose(1, 0, 2)
+                rows = columns.reshape(-1, geometry.taps, groups, conv.group_in).transpose(2, 0, 1, 3)
+                sums = multiply(rows.reshape(groups, -1, conv.k), packed).transpose(1, 0, 2)
             finish(y.size, xp.ascontiguousarray(sums), weight, y, *addends)
 
-        return Step(run, 2 * pixels * (groups * problem.k + geometry.out_channels), ("im2col", geometry.planar), pack)
+        return Launches(run, 2 * pixels * (groups * conv.k + geometry.out_channels), ("im2col", geometry.planar), pack)
 
-    traffic = 8 * groups * problem.k + 12 * geometry.out_channels
-    return [Candidate(geometry.out_pixels * (traffic + problem.weight_count / _PRODUCTS_PER_BYTE), build)]
-
-
-def _points(problem: Convolution, tile: tuple[int, int]) -> int:
-    return math.prod(winograd.points_of(problem, tile))
+    traffic = 8 * groups * conv.k + 12 * geometry.out_channels
+    return [DevicePlan(patches.unfold, geometry.out_pixels * (traffic + conv.weight_count / _PRODUCTS_PER_BYTE), build)]
 
 
-def _tiles(problem: Convolution, options: Options) -> list[tuple[int, int]]:
+def _points(conv: Convolution, tile: tuple[int, int]) -> int:
+    return math.prod(winograd.points_of(conv, tile))
+
+
+def _tiles(conv: Convolution, options: Options) -> list[tuple[int, int]]:
     """cuBLAS sums the depth in one run, which leaves less room for the transforms' rounding."""
-    if options.winograd_tile or problem.work.itemsize == 8:
-        return winograd.tiles_for(problem, options)
+    if options.winograd_tile or conv.work.itemsize == 8:
+        return winograd.tiles_for(conv, options)
     return [
         tile
-        for tile in winograd.tiles_for(problem, options)
-        if problem.group_in <= (16 if _points(problem, tile) >= 64 else 1024)
+        for tile in winograd.tiles_for(conv, options)
+        if conv.group_in <= (16 if _points(conv, tile) >= 64 else 1024)
     ]
 
 
-def _winograd_declines(problem: Convolution, options: Options) -> str | None:
-    if reason := winograd.declines(problem, options):
+def _winograd_declines(conv: Convolution, options: Options) -> str | None:
+    if reason := winograd.declines(conv, options):
         return reason
-    if problem.groups > 1:
-        return f"needs groups=1 on the GPU, got {problem.groups}"
+    if conv.groups > 1:
+        return f"needs groups=1 on the GPU, got {conv.groups}"
     return (
-        None
-        if _tiles(problem, options)
-        else f"would break the error bound with {problem.group_in} input channels on the GPU"
+        None if _tiles(conv, options) else f"would break the error bound with {conv.group_in} input channels on the GPU"
     )
 
 
-def _winograd_step(problem: Convolution, tile: tuple[int, int]) -> Step:
-    geometry, points, tiles = problem.geometry, _points(problem, tile), _per_image(problem).geometry.bands(*tile)
-    spread, transform_weights = transforms.inputs(problem, tile), transforms.weights(problem, tile)
-    collect = _finisher(functools.partial(transforms.outputs, problem, tile))
+def _winograd_launches(conv: Convolution, tile: tuple[int, int]) -> Launches:
+    geometry, points, tiles = conv.geometry, _points(conv, tile), _per_image(conv).geometry.bands(*tile)
+    spread, transform_weights = transforms.inputs(conv, tile), transforms.weights(conv, tile)
+    collect = _finisher(functools.partial(transforms.outputs, conv, tile))
 
     def pack(weight: Any) -> Any:
         packed = xp.empty((points, *weight.shape[:2]), weight.dtype)
@@ -133,43 +144,52 @@ def _winograd_step(problem: Convolution, tile: tuple[int, int]) -> Step:
         sums = multiply(packed, inputs) if geometry.planar else multiply(inputs, packed)
         collect(sums.size // points, sums, x, weight, y, *addends)
 
-    return Step(
+    return Launches(
         run, points * tiles * (geometry.channels + geometry.out_channels), ("winograd", tile, geometry.planar), pack
     )
 
 
-def _winograd(problem: Convolution, options: Options) -> list[Candidate]:
-    geometry = problem.geometry
+def _winograd(conv: Convolution, options: Options) -> list[DevicePlan]:
+    geometry = conv.geometry
     per_point = (
         12 * (geometry.channels + geometry.out_channels)
         + geometry.channels * geometry.out_channels / _PRODUCTS_PER_BYTE
     )
     return [
-        Candidate(
-            geometry.bands(*tile) * _points(problem, tile) * per_point,
-            functools.partial(_winograd_step, problem, tile),
+        DevicePlan(
+            transforms.outputs,
+            geometry.bands(*tile) * _points(conv, tile) * per_point,
+            functools.partial(_winograd_launches, conv, tile),
             tile,
         )
-        for tile in _tiles(problem, options)
+        for tile in _tiles(conv, options)
     ]
 
 
-def _no_kernel(problem: Any, options: Options) -> str:
-    return "has no GPU kernel"
+def _pool(pooling: Pooling, options: Options) -> list[DevicePlan]:
+    return [DevicePlan(pool.pool, pooling.x.size * 4, functools.partial(pool.pool, pooling))]
 
 
-CONVOLUTION: dict[str, Algorithm] = {
-    "winograd": _Row(_winograd_declines, _winograd),
-    "direct": _Row(_no_kernel, lambda *_: []),
-    "depthwise": _Row(lambda problem, _: depthwise.channel_fault(problem), _depthwise),
-    "im2col": _Row(lambda *_: None, _im2col),
-}
-POOLING: dict[str, Algorithm] = {
-    "vector": _Row(_no_kernel, lambda *_: []),
-    "general": _Row(
-        lambda *_: None,
-        lambda problem, _: [
-            Candidate(problem.geometry.pixels * problem.geometry.channels * 4, lambda: pool.pool(problem))
-        ],
-    ),
+def _unfold(unfolding: Unfolding, options: Options) -> list[DevicePlan]:
+    arguments = unfolding.geometry, unfolding.fill, unfolding.x.dtype, unfolding.ones is not None
+    return [DevicePlan(patches.unfold, unfolding.y.size, functools.partial(patches.unfold, *arguments))]
+
+
+def _fold(folding: Folding, options: Options) -> list[DevicePlan]:
+    return [
+        DevicePlan(patches.fold, folding.x.size, functools.partial(patches.fold, folding.geometry, folding.y.dtype))
+    ]
+
+
+_ABSENT = _Row(lambda *_: "has no GPU kernel", lambda *_: [])
+REGISTRY: dict[type, dict[str, _Row]] = {
+    Convolution: {
+        "winograd": _Row(_winograd_declines, _winograd),
+        "direct": _ABSENT,
+        "depthwise": _Row(lambda conv, _: depthwise.channel_fault(conv), _depthwise),
+        "im2col": _Row(lambda *_: None, _im2col),
+    },
+    Pooling: {"vector": _ABSENT, "general": _Row(lambda *_: None, _pool)},
+    Unfolding: {"general": _Row(lambda *_: None, _unfold)},
+    Folding: {"general": _Row(lambda *_: None, _fold)},
 }

@@ -1,41 +1,89 @@
-"""The public operations on GPU arrays. Meanings and checks are the host's."""
+"""Runs calls on GPU arrays. The arguments, the Operations and the cache are the host's."""
 
-import functools
+import copy
 import math
-from collections.abc import Callable, Hashable, Iterator
+import sys
+from collections.abc import Hashable, Iterator, Mapping
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from ..._lowering import convolution, patches, pooling
-from ..._lowering.choice import Choice, stop_if_explaining
-from ..._lowering.convolution import ROUTES_KEPT
-from ..._lowering.decision import UnsupportedError
-from ..._lowering.filters import Filter, as_operand
+from ..._lowering.choice import choose
 from ..._operations import options
-from ..._operations.arrays import FLOAT32, FLOAT64, Frame, is_flipped
-from ..._operations.geometry import Geometry
-from ..._operations.options import Options
-from ..._operations.problem import Convolution
-from . import algorithms, shortcuts
-from .device import Caller, Kernel, as_array, own_copy, synchronise, xp
-from .kernels import patches as patch_kernels
+from ..._operations.arguments import UnsupportedError
+from ..._operations.convolution import Convolution, ConvolutionArguments
+from ..._operations.dtypes import FLOAT32, FLOAT64
+from ..._operations.image import check_size
+from ..._operations.patches import FoldArguments, UnfoldArguments, Unfolding
+from ..._operations.pooling import Adaptive, PoolArguments
+from ..._runtime.decision import Decision
+from ..._runtime.lazy import lazy
+from .. import cache, host
+from ..arrays import PYTHON_NUMBERS, as_arrays, views_of
+from .algorithms import REGISTRY
+from .device import SIMULATED, Caller, as_array, is_tensor, own_copy, synchronise, xp
 
-__all__ = ["as_array", "col2im", "convolve", "im2col", "own_copy", "pool"]
+__all__ = ["explain", "own_copy", "run"]
 
 SCRATCH_BYTES = 1 << 30
 _MAX_ELEMENTS = 2**31 - 1024  # in one launch, whose indices have 32 bits
+_ON_THE_GPU = ConvolutionArguments, PoolArguments, UnfoldArguments, FoldArguments
 
 
-def _require(rank: int, dtype: np.dtype) -> None:
-    if rank != 2:
+class _Prepared:
+    """An operation with the plan that runs it."""
+
+    nbytes = 128 << 10  # mostly its kernels' code
+
+    def __init__(self, operation: Any, current: options.Options) -> None:
+        self.operation = operation
+        self._plan, self.decision = choose(REGISTRY[type(operation)], operation, current)
+        geometry = operation.geometry
+        self.threads = operation.y.size // (geometry.taps if isinstance(operation, Unfolding) else 1)
+
+    @lazy
+    def built(self) -> Any:
+        return self._plan.build()
+
+
+def _lacks(checked: Any) -> Iterator[str]:
+    if isinstance(checked, PoolArguments):
+        features = {
+            "adaptive pooling": isinstance(checked.windows, Adaptive),
+            f"{checked.reduction.kind} pooling": checked.reduction.power,
+            "indices": checked.reduction.indices,
+            'nan_policy="omit"': checked.reduction.omit_nan,
+        }
+        yield from filter(features.get, features)
+
+
+def _prepare(checked: Any, operands: Mapping[str, Any], out: Any, is_plan: bool) -> tuple[_Prepared, list[Any], Any]:
+    """Also the operands and `out` as CuPy sees them."""
+
+    def convert(name: str, value: Any) -> Any:
+        on_host = type(value) in PYTHON_NUMBERS or (
+            is_plan and name in ("weight", "bias") and type(value) is np.ndarray
+        )
+        return np.asarray(value) if on_host else as_array(name, value)
+
+    arrays, target = as_arrays(operands, convert), None if out is None else as_array("out", out)
+    if out is not None and out.__cuda_array_interface__["data"][1]:
+        raise ValueError("out must be writable, got a read-only array.")
+    for feature in _lacks(checked):
+        raise UnsupportedError(f"the GPU path has no {feature}. Move x to the host.")
+    if (rank := getattr(checked, "rank", None) or len(checked.windows.kernel)) != 2:
         raise UnsupportedError(f"the GPU path has 2-D operations only, got {rank}-D.")
+    operation, current = checked.describe(*views_of(operands, arrays, target)), options.current.get()
+    dtype = operation.result.dtype if isinstance(operation, Convolution) else arrays[0].dtype
     if dtype not in (FLOAT32, FLOAT64):
         raise UnsupportedError(f"the GPU path has float32 and float64 only, got {dtype}. Use .astype().")
-
-
-def _dense(frame: Frame, array: Any) -> Any:
-    return xp.ascontiguousarray(array.transpose(frame.order) if frame.order else array, frame.work)
+    check_size(operation.result)
+    key = _Prepared, type(operation), operation, current
+    if (prepared := cache.programs.get(key)) is None:
+        prepared = _Prepared(operation, current)
+        cache.programs.put(key, prepared)
+    return prepared, arrays, target
 
 
 def _pieces(images: int, scratch_bytes: int, *arrays: Any) -> Iterator[list[Any]]:
@@ -49,177 +97,104 @@ def _pieces(images: int, scratch_bytes: int, *arrays: Any) -> Iterator[list[Any]
         yield [None if array is None else array.reshape(images, -1)[first : first + count] for array in arrays]
 
 
-def _checked_out(frame: Frame, out: Any) -> Any:
-    if out is None:
+def _dense(operation: Any, array: Any) -> Any:
+    _, dtype, order = operation.result
+    return xp.ascontiguousarray(array.transpose(order) if order else array, dtype)
+
+
+def _filter_forms(checked: ConvolutionArguments, prepared: _Prepared, weight: Any, bias: Any) -> tuple[Any, Any, Any]:
+    """Dense OIHW weights, their packed form, and the bias. A plan's own copy of host weights is uploaded here."""
+    conv, weight = prepared.operation, xp.asarray(weight, prepared.operation.work)
+    if checked.weight_layout == "HWIO" and weight.ndim == 4:
+        weight = weight.transpose(3, 2, 0, 1)
+    weight = xp.ascontiguousarray(xp.broadcast_to(weight, conv.weight.shape))
+    if bias is not None:
+        bias = xp.ascontiguousarray(xp.broadcast_to(xp.asarray(bias, conv.work), (len(weight),)))
+    return weight, prepared.built.pack(weight), bias
+
+
+def _convolve(checked: ConvolutionArguments, prepared: _Prepared, arrays: list[Any], y: Any, constants: Any) -> None:
+    (x, weight, bias, residual), conv, launches = arrays, prepared.operation, prepared.built
+    key = "cuda", launches.key, conv.work
+    if (forms := constants.get(key) if conv.prepacked else None) is None:
+        forms = _filter_forms(checked, prepared, weight, bias)
+        if conv.prepacked:
+            synchronise()  # a later call may read them from another stream
+            constants[key] = forms
+    if residual is not None:
+        residual = _dense(conv, xp.broadcast_to(xp.asarray(residual), conv.result.shape))
+    scratch_bytes = launches.scratch * conv.work.itemsize
+    for source, target, addend in _pieces(conv.geometry.images, scratch_bytes, _dense(conv, x), y, residual):
+        launches.run(source, target, *forms, addend)
+
+
+def _launch(checked: Any, prepared: _Prepared, x: Any, y: Any, key: Hashable) -> None:
+    """For an operation that is one kernel from `x` to `y`."""
+    images, has_ones = prepared.operation.geometry.images, getattr(checked, "bias_column", False)
+    for source, target in _pieces(images, 0, _dense(prepared.operation, x), y):
+        prepared.built(prepared.threads // images * len(source), source, target)
+        if key is not None and len(source) == images and not has_ones:
+            cache.programs.put(key, prepared)
+    if has_ones:
+        y[(..., -1, slice(None)) if checked.channels_first else (..., -1)] = 1
+
+
+def _key_of_one_launch(check: host.Check, arguments: tuple, x: Any) -> Hashable:
+    """Checking a repeated call again would outlast its kernel. None for a call that has to be checked."""
+    if SIMULATED or (spelling := cache.spelled_out(arguments)) is None:
         return None
-    view = as_array("out", out)
-    frame.check_shape_and_dtype(view)
-    if out.__cuda_array_interface__["data"][1]:
-        raise ValueError("out must be writable, got a read-only array.")
-    return view
+    if is_tensor(x) and x.is_contiguous() and not x.requires_grad:
+        return check, spelling, x.shape, x.dtype, x.get_device(), xp.cuda.runtime.getDevice()
+    if type(x) is xp.ndarray and x.flags.c_contiguous:
+        return check, spelling, x.shape, x.dtype.str, x.data.device_id, xp.cuda.runtime.getDevice()
+    return None
 
 
-def _produce(given: Any, frame: Frame, out: Any, view: Any, fill: Callable[[Any], None], *inputs: Any) -> Any:
-    """Has `fill` write a dense result, on the caller's stream."""
-    caller = Caller(given)
-    with caller.active(view, *inputs):
-        result = caller.empty(frame.shape, frame.dtype, frame.order) if out is None else out
-        if not math.prod(frame.shape):
+def _launch_again(prepared: _Prepared, x: Any) -> Any:
+    shape = prepared.operation.result.shape
+    if type(x) is xp.ndarray:
+        y = xp.empty(shape, x.dtype)
+        prepared.built.launch(prepared.threads, (x.data.ptr, y.data.ptr))
+    else:
+        y, stream = x.new_empty(shape), sys.modules["torch"].cuda.current_stream(x.get_device())
+        prepared.built.launch(prepared.threads, (x.data_ptr(), y.data_ptr()), SimpleNamespace(ptr=stream.cuda_stream))
+    return y
+
+
+def run(
+    check: host.Check, arguments: tuple, operands: Mapping[str, Any], out: Any, constants: host.Constants = None
+) -> Any:
+    given, *others = operands.values()
+    key = None if others or out is not None else _key_of_one_launch(check, arguments, given)
+    if key is not None and (known := cache.programs.get(key)) is not None:
+        return _launch_again(known, given)
+    if not isinstance(checked := check(*arguments), _ON_THE_GPU):
+        return host.run(check, arguments, operands, out)  # which says what to move
+    prepared, arrays, view = _prepare(checked, operands, out, constants is not None)
+    (shape, dtype, order), caller = prepared.operation.result, Caller(given)
+    with caller.active(view, *arrays):
+        result = caller.empty(shape, dtype, order) if out is None else out
+        if not math.prod(shape):
             return result
-        view = (result if isinstance(result, xp.ndarray) else as_array("out", result)) if out is None else view
-        view = view.transpose(frame.order) if frame.order else view
+        if view is None:
+            view = result if isinstance(result, xp.ndarray) else as_array("out", result)
+        view = view.transpose(order) if order else view
         overlaps = out is not None and any(
-            isinstance(array, xp.ndarray) and xp.may_share_memory(view, array) for array in inputs
+            isinstance(each, xp.ndarray) and xp.may_share_memory(view, each) for each in arrays
         )
-        target = view if view.flags.c_contiguous and not overlaps else xp.empty(view.shape, view.dtype)
-        fill(target)
-        if target is not view:
-            view[...] = target
+        y = view if view.flags.c_contiguous and not overlaps else xp.empty(view.shape, view.dtype)
+        if isinstance(checked, ConvolutionArguments):
+            _convolve(checked, prepared, arrays, y, constants)
+        else:
+            _launch(checked, prepared, arrays[0], y, key)
+        if y is not view:
+            view[...] = y
     return result
 
 
-def _launch(key: Hashable, kernel: Kernel, images: int, threads_per_image: int, frame: Frame, x: Any, y: Any) -> None:
-    """For an operation that is one kernel from `x` to `y`."""
-    for source, target in _pieces(images, 0, _dense(frame, x), y):
-        kernel(len(source) * threads_per_image, source, target)
-        if len(source) == images:
-            shortcuts.learn(key, kernel, images * threads_per_image, frame.shape)
-
-
-@functools.lru_cache(ROUTES_KEPT)
-def _conv_route(
-    current: Options, settings: convolution.Settings, *description: Any
-) -> tuple[Frame, Convolution, Choice]:
-    frame, problem = convolution.describe(settings, *description)
-    frame.check_size()
-    return (
-        frame,
-        problem,
-        convolution.choose(algorithms.CONVOLUTION, problem, settings.algorithm, current._replace(tune=False)),
-    )
-
-
-def _forms(filter_: Filter, problem: Convolution, step: algorithms.Step) -> tuple[Any, Any, Any]:
-    """A plan's own copy of host weights is uploaded here, once."""
-
-    def make() -> tuple[Any, Any, Any]:
-        weight, bias = xp.asarray(filter_.weight, problem.work), filter_.bias
-        if filter_.shared:
-            weight = xp.broadcast_to(weight, (problem.groups, 1, *weight.shape))
-        if bias is not None:
-            bias = xp.ascontiguousarray(xp.broadcast_to(xp.asarray(bias, problem.work), (len(weight),)))
-        weight = xp.ascontiguousarray(weight)
-        forms = weight, step.pack(weight), bias
-        if filter_.keeps:
-            synchronise()  # a later call may read them from another stream
-        return forms
-
-    return filter_.remember(("cuda", step.key, problem.work), make)
-
-
-def convolve(
-    settings: convolution.Settings, filter_: Filter, given: Any, residual: Any, out: Any, host_shortcuts: Any = None
-) -> Any:
-    x, weight, residual = as_array("x", given), filter_.weight, as_operand("residual", residual, as_array)
-    dtype = np.result_type(
-        *(getattr(each, "dtype", each) for each in (x, weight, filter_.bias, residual) if each is not None)
-    )
-    _require(settings.rank, dtype)
-    flipped = is_flipped(x, settings.rank, settings.channels_first)
-    frame, problem, choice = _conv_route(
-        options.current.get(), settings, x.shape, flipped, weight.shape, dtype, filter_.keeps
-    )
-    view = _checked_out(frame, out)
-    if residual is not None:
-        convolution.broadcast_residual(np.broadcast_to(0, getattr(residual, "shape", ())), frame.shape)
-    choice.stop_if_explaining()
-
-    def fill(y: Any) -> None:
-        step, addend = (
-            choice.best.step,
-            None if residual is None else _dense(frame, xp.broadcast_to(xp.asarray(residual), frame.shape)),
-        )
-        forms = _forms(filter_, problem, step)
-        for source, target, part in _pieces(
-            problem.geometry.images, step.scratch * dtype.itemsize, _dense(frame, x), y, addend
-        ):
-            step.run(source, target, *forms, part)
-
-    return _produce(given, frame, out, view, fill, x, weight, filter_.bias, residual)
-
-
-@functools.lru_cache(ROUTES_KEPT)
-def _pool_route(
-    settings: pooling.Settings, shape: tuple[int, ...], flipped: bool, dtype: np.dtype
-) -> tuple[Frame, Geometry, Choice]:
-    reduction = settings.reduction
-    lacks = {
-        "adaptive pooling": isinstance(settings.windows, pooling.Adaptive),
-        f"{reduction.kind} pooling": reduction.power,
-        "indices": reduction.indices,
-        'nan_policy="omit"': reduction.omit_nan,
-    }
-    _require(settings.rank, dtype)
-    for feature in filter(lacks.get, lacks):
-        raise UnsupportedError(f"the GPU path has no {feature}. Move x to the host.")
-    frame, problem = pooling.describe(settings, shape, flipped, dtype)
-    frame.check_size()
-    return frame, problem.geometry, Choice(algorithms.POOLING, problem, settings.algorithm, Options())
-
-
-def pool(given: Any, out: Any, **arguments: Any) -> Any:
-    key = shortcuts.key_of(pooling.plain_key(arguments), given, out)
-    if (y := shortcuts.run(key, given)) is not None:
-        return y
-    settings, x = pooling.Settings.checked(**arguments), as_array("x", given)
-    frame, geometry, choice = _pool_route(
-        settings, x.shape, is_flipped(x, settings.rank, settings.channels_first), x.dtype
-    )
-    view = _checked_out(frame, out)
-    choice.stop_if_explaining()
-
-    def fill(y: Any) -> None:
-        _launch(key, choice.best.step, geometry.images, y.size // geometry.images, frame, x, y)
-
-    return _produce(given, frame, out, view, fill, x)
-
-
-_unfolding = functools.lru_cache(ROUTES_KEPT)(patch_kernels.unfold)
-_folding = functools.lru_cache(ROUTES_KEPT)(patch_kernels.fold)
-
-
-def im2col(
-    given: Any, windows: pooling.Sliding, channels_first: bool, pad_value: Any, bias_column: bool, out: Any
-) -> Any:
-    plain = type(pad_value) is int and not bias_column
-    key = shortcuts.key_of((windows, channels_first, pad_value) if plain else None, given, out)
-    if (y := shortcuts.run(key, given)) is not None:
-        return y
-    x = as_array("x", given)
-    _require(len(windows.kernel), x.dtype)
-    frame, geometry = patches.describe_unfolding(windows, channels_first, x.shape, x.dtype, bias_column)
-    padding, view = patches.checked_pad_value(pad_value, x.dtype)[0], _checked_out(frame, out)
-    stop_if_explaining(math.prod(frame.shape))
-
-    def fill(y: Any) -> None:
-        one_image = geometry._replace(images=1)
-        unfold = _unfolding(one_image, padding.tobytes(), x.dtype, bias_column)
-        _launch(key, unfold, geometry.images, one_image.out_pixels * geometry.channels, frame, x, y)
-        if bias_column:
-            y[(..., -1, slice(None)) if channels_first else (..., -1)] = 1
-
-    return _produce(given, frame, out, view, fill, x)
-
-
-def col2im(given: Any, output_size: Any, windows: pooling.Sliding, channels_first: bool, out: Any) -> Any:
-    columns = as_array("columns", given)
-    _require(len(windows.kernel), columns.dtype)
-    frame, geometry = patches.describe_folding(windows, channels_first, columns.shape, columns.dtype, output_size)
-    view = _checked_out(frame, out)
-    stop_if_explaining(columns.size)
-
-    def fill(y: Any) -> None:
-        fold = _folding(geometry._replace(images=1), frame.dtype)
-        _launch(None, fold, geometry.images, y.size // geometry.images, frame, columns, y)
-
-    return _produce(given, frame, out, view, fill, columns)
+def explain(
+    check: host.Check, arguments: tuple, operands: Mapping[str, Any], out: Any, constants: host.Constants = None
+) -> Decision | None:
+    if not isinstance(checked := check(*arguments), _ON_THE_GPU):
+        return host.explain(check, arguments, operands, out)
+    return copy.deepcopy(_prepare(checked, operands, out, constants is not None)[0].decision)

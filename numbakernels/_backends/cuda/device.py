@@ -10,8 +10,8 @@ from typing import Any
 import numba
 import numpy as np
 
-from ..._lowering.decision import UnsupportedError
-from ..._operations.arrays import is_on_device
+from ..._operations.arguments import UnsupportedError
+from ..arrays import is_on_device
 
 SIMULATED = bool(numba.config.ENABLE_CUDASIM)
 try:

@@ -14,9 +14,10 @@ from ..._codegen.job import JobType
 from ..._codegen.standalone import JOB_SLOTS, data_of, job_maker, keep_alive
 from ..._codegen.types import Element
 from ..._codegen.vectors import as_table, lanes
-from ..._microkernels.prefetch import MAX_K_BLOCK, PREFETCH_LIST_BYTES
-from ..._operations.arrays import INT64
-from ..._operations.geometry import ceil_div, value_range
+from ..._microkernels.matrix import Panels
+from ..._microkernels.prefetch import MAX_K_BLOCK, PREFETCH_LIST_SIZE
+from ..._operations.dtypes import INT64, value_range
+from ..._operations.geometry import ceil_div
 from .geometry import (
     deliver,
     dense,
@@ -36,51 +37,39 @@ for _task in (im2col_pixels, im2col_planes, pack_panels):
 
 
 @jitable
-def _run_planes(job: Im2col, weight: np.ndarray, tile: int) -> None:
-    depth, pixels = job.k, job.band_rows * job.band_columns
-    job.panel_width, job.tile_pixels = _PLANAR_CHANNELS, tile
-    job.panels, job.patch_pitch = (
-        ceil_div(len(weight) // job.groups, _PLANAR_CHANNELS),
-        ceil_div(pixels, lanes(job)) * lanes(job),
-    )
-    starts, offsets = np.arange(0, _PLANAR_CHANNELS * depth, depth), np.arange(depth)
-    scratch = np.empty(
-        PREFETCH_LIST_BYTES // weight.itemsize + _PLANAR_CHANNELS * tile + depth * job.patch_pitch, weight.dtype
-    )
-    job.starts, job.offsets, job.weights = (
-        as_table(data_of(job, starts)),
-        as_table(data_of(job, offsets)),
-        data_of(job, weight),
-    )
-    for item in range(job.bands * job.groups * job.panels):
-        im2col_planes(job, item, item - 1, data_of(job, scratch))
-    keep_alive((starts, offsets, scratch, weight))
+def _run_planes(job: Im2col, weight: np.ndarray, groups: int, tile: int) -> None:
+    k, pixels, outputs = job.k, job.band_rows * job.band_columns, len(weight) // groups
+    job.panels = Panels(groups, outputs, ceil_div(outputs, _PLANAR_CHANNELS), _PLANAR_CHANNELS)
+    job.tile_pixels, job.patch_pitch = tile, ceil_div(pixels, lanes(job)) * lanes(job)
+    starts, offsets = np.arange(0, _PLANAR_CHANNELS * k, k), np.arange(k)
+    patches, sums = np.empty(k * job.patch_pitch, weight.dtype), np.empty(_PLANAR_CHANNELS * tile, weight.dtype)
+    job.starts, job.offsets = as_table(data_of(job, starts)), as_table(data_of(job, offsets))
+    job.weights, job.patches, job.sums = data_of(job, weight), data_of(job, patches), data_of(job, sums)
+    for item in range(job.bands * groups * job.panels.number):
+        im2col_planes(job, item, item - 1)
+    keep_alive((starts, offsets, patches, sums, weight))
 
 
 @jitable
-def _run_pixels(job: Im2col, weight: np.ndarray, tile: int) -> None:
-    depth, pixels, inputs, outputs = (
-        job.k,
-        job.band_rows * job.band_columns,
-        weight.shape[1],
-        len(weight) // job.groups,
-    )
-    job.panel_width, job.patch_pitch = min(tile, ceil_div(outputs, lanes(job)) * lanes(job)), depth
-    job.panels = ceil_div(outputs, job.panel_width)
-    packed = np.empty(job.groups * job.panels * depth * job.panel_width, weight.dtype)
-    scratch = np.empty(PREFETCH_LIST_BYTES // weight.itemsize + pixels * (job.panel_width + depth), weight.dtype)
+def _run_pixels(job: Im2col, weight: np.ndarray, groups: int, tile: int) -> None:
+    k, pixels, inputs, outputs = job.k, job.band_rows * job.band_columns, weight.shape[1], len(weight) // groups
+    width = min(tile, ceil_div(outputs, lanes(job)) * lanes(job))
+    job.panels, job.patch_pitch = Panels(groups, outputs, ceil_div(outputs, width), width), k
+    packed = np.empty(groups * job.panels.number * k * width, weight.dtype)
     x, y = job.x, job.y
     job.x, job.y = data_of(job, weight), data_of(job, packed)
-    for item in range(job.groups * job.panels * ceil_div(depth, job.k_block)):
-        pack_panels(job, item, item - 1, data_of(job, scratch))
-    starts, offsets, taps = np.arange(0, pixels * depth, depth), np.arange(depth), depth // inputs
-    for k in range(depth):
-        offsets[k] = k % taps * inputs + k // taps
+    for item in range(groups * job.panels.number * ceil_div(k, job.k_block)):
+        pack_panels(job, item, item - 1)  # type: ignore[arg-type]
+    starts, offsets, taps = np.arange(0, pixels * k, k), np.arange(k), k // inputs
+    for i in range(k):
+        offsets[i] = i % taps * inputs + i // taps
+    patches, sums = np.empty(pixels * k, weight.dtype), np.empty(pixels * width, weight.dtype)
     job.x, job.y, job.weights = x, y, data_of(job, packed)
     job.starts, job.offsets = as_table(data_of(job, starts)), as_table(data_of(job, offsets))
-    for item in range(job.bands * job.groups * job.panels):
-        im2col_pixels(job, item, item - 1, data_of(job, scratch))
-    keep_alive((starts, offsets, scratch, packed, weight))
+    job.patches, job.sums = data_of(job, patches), data_of(job, sums)
+    for item in range(job.bands * groups * job.panels.number):
+        im2col_pixels(job, item, item - 1)
+    keep_alive((starts, offsets, patches, sums, packed, weight))
 
 
 def _filter_functions(shared: bool, bias: Any, dtype: Any) -> tuple[Callable[..., Any], Callable[..., Any]]:
@@ -149,17 +138,21 @@ def conv2d_for(
             raise ValueError("conv2d: bias must have one value per output channel.")
         axes = place(sizes, taps.shape[2:], stride, dilation, padding, False)
         source, y = dense(x, dtype), new_result(shaped(x.shape, len(taps), axes[0].out, axes[1].out), dtype)
-        slots, depth = np.zeros(JOB_SLOTS, np.int64), taps.size // len(taps)
+        slots, prefetches, k = (
+            np.zeros(JOB_SLOTS, np.int64),
+            np.empty(PREFETCH_LIST_SIZE, np.int64),
+            taps.size // len(taps),
+        )
         job = job_in(slots)
         job.bands = describe(
-            job, x.size, planar, channels, len(taps), axes, min(_MOST_PIXELS, max(_PATCH_ELEMENTS // depth, tile))
+            job, x.size, planar, channels, len(taps), axes, min(_MOST_PIXELS, max(_PATCH_ELEMENTS // k, tile))
         )
         job.x, job.y, job.low, job.high = data_of(job, source), data_of(job, y), low, high
-        job.groups, job.k, job.k_block = parts, depth, min(depth, MAX_K_BLOCK)
+        job.k, job.k_block, job.prefetches = k, min(k, MAX_K_BLOCK), as_table(data_of(job, prefetches))
         if expected:
             job.bias = data_of(job, addends)
-        run(job, taps, tile)
-        keep_alive((source, addends, slots))
+        run(job, taps, parts, tile)
+        keep_alive((source, addends, slots, prefetches))
         return deliver(y, out)
 
     return conv2d

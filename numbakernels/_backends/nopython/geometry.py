@@ -10,12 +10,14 @@ from numba.extending import overload, register_jitable
 from ..._codegen.jit import OPTIONS
 from ..._codegen.numba_internals import WITH_ALLOCATOR
 from ..._microkernels.window import Window
-from ..._operations.arguments import MAX_ARGUMENT
-from ..._operations.arrays import MAX_RESULT_BYTES
-from ..._operations.geometry import Axis, Strides, ceil_div
+from ..._operations.arguments import MAX_ARGUMENT, PADDING_NAMES
+from ..._operations.geometry import Axis, ceil_div, dense_strides, has_empty_window, named_padding, place_axis
+from ..._operations.image import MAX_RESULT_BYTES
 
 ALLOCATING = OPTIONS | WITH_ALLOCATOR
 jitable = register_jitable(**ALLOCATING)
+for _shared in (named_padding, place_axis, has_empty_window, dense_strides):
+    jitable(_shared)
 
 
 def is_absent(kind: Any) -> bool:
@@ -65,14 +67,10 @@ def _pair(value: Any) -> Any:
 
 @jitable
 def _named_pads(padding: str, size: int, span: int, stride: int) -> tuple[int, int]:
-    name, total = padding.lower(), max(0, (ceil_div(size, stride) - 1) * stride + span - size)
-    if name == "same":
-        return total // 2, total - total // 2
-    if name == "same_lower":
-        return total - total // 2, total // 2
-    if name != "valid" and name != "full":
+    name = padding.lower()
+    if name not in PADDING_NAMES:
         raise ValueError('padding must be "valid", "same", "same_lower" or "full".')
-    return (span - 1, span - 1) if name == "full" else (0, 0)
+    return named_padding(name, size, span, stride)
 
 
 def _pads(padding: Any, index: int, size: int, span: int, stride: int) -> tuple[int, int]:
@@ -96,11 +94,10 @@ def _place(index: int, size: int, kernel: int, stride: int, dilation: int, paddi
     before, after = _pads(padding, index, size, span, stride)
     if min(before, after) < 0 or max(before, after) > MAX_ARGUMENT:
         raise ValueError("padding must lie from 0 to 2**31 - 1.")
-    steps, rest = divmod(before + size + after - span, stride)
-    count = steps + 1 + (1 if ceil_mode and rest > 0 and (steps + 1) * stride - before < size else 0)
-    if count < 1:
+    axis = place_axis(size, kernel, stride, dilation, (before, after), ceil_mode)
+    if axis.out < 1:
         raise ValueError("no window fits in x. Use more padding or a smaller kernel.")
-    return Axis(size, count, kernel, stride, dilation, before, after)
+    return axis
 
 
 @jitable
@@ -127,12 +124,6 @@ def shape_functions(ndim: int, planar: bool) -> tuple[Callable[..., Any], Callab
 
 
 @jitable
-def _strides(planar: bool, channels: int, height: int, width: int) -> Strides:
-    pixels, column = height * width, 1 if planar else channels
-    return Strides(channels * pixels, pixels if planar else 1, pixels * column, width * column, column)
-
-
-@jitable
 def describe(
     job: Window, size: int, planar: bool, channels: int, out_channels: int, axes: tuple[Axis, Axis], pixels: int
 ) -> int:
@@ -141,8 +132,8 @@ def describe(
     job.planar, job.channels, job.out_channels = planar, channels, out_channels
     job.depth, job.height, job.width = Axis(1, 1, 1, 1, 1, 0, 0), height, width
     job.source, job.result = (
-        _strides(planar, channels, height.size, width.size),
-        _strides(planar, out_channels, height.out, width.out),
+        dense_strides(planar, channels, 1, height.size, width.size),
+        dense_strides(planar, out_channels, 1, height.out, width.out),
     )
     job.band_rows, job.band_columns = max(1, min(pixels // width.out, height.out)), max(1, min(pixels, width.out))
     return size // job.source.image * ceil_div(height.out, job.band_rows) * ceil_div(width.out, job.band_columns)

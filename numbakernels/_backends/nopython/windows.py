@@ -15,8 +15,8 @@ from ..._codegen.standalone import JOB_SLOTS, data_of, job_maker, keep_alive
 from ..._codegen.types import Element
 from ..._codegen.vectors import as_table
 from ..._microkernels.stencil import MAX, MEAN
-from ..._operations.arrays import real_work_type
-from ..._operations.geometry import Axis, Strides, cell, steps_within, value_range
+from ..._operations.dtypes import value_range, work_type
+from ..._operations.geometry import Strides, has_empty_window
 from .geometry import (
     constant,
     deliver,
@@ -36,20 +36,12 @@ for _task in (unfold, pool_exact_means, pool_extremes, pool_power_sums):
     kernel(_task)
 
 
-@jitable
-def _has_empty_window(axis: Axis) -> bool:
-    empty = False
-    for output in range(axis.out):
-        empty |= steps_within(cell(axis, output, 0), axis.dilation, axis.kernel, axis.size).count == 0
-    return empty
-
-
 def _pooling(x: Any, layout: Any, reduction: int, with_indices: bool) -> Callable[..., Any]:
     """Small windows take the vector task; large ones, indices and integer means take a general one."""
     planar, given = is_planar(layout), dtype_of("x", x, 2 if is_planar(layout) else 3)
     if given.kind == "b" and reduction == MEAN:
         raise TypingError("x of dtype bool has max pooling only")
-    work, dtype, floating = real_work_type(given), given.type, given.kind == "f"
+    work, dtype, floating = work_type(given), given.type, given.kind == "f"
     job_in = job_maker(JobType(TapPool, Element.of(work), {"reduction": reduction}, standalone=True))
     general = pool_extremes if reduction == MAX else pool_power_sums if floating else pool_exact_means
     vector = general if with_indices or (reduction == MEAN and not floating) else pool_by_taps
@@ -62,7 +54,7 @@ def _pooling(x: Any, layout: Any, reduction: int, with_indices: bool) -> Callabl
         channels, sizes = split(x.shape)
         axes = place(sizes, size, stride, dilation, padding, ceil_mode)
         source, y = dense(x, dtype), new_result(shaped(x.shape, channels, axes[0].out, axes[1].out), dtype)
-        if not channels or (not floating and (_has_empty_window(axes[0]) or _has_empty_window(axes[1]))):
+        if not channels or (not floating and (has_empty_window(axes[0]) or has_empty_window(axes[1]))):
             raise ValueError("a window lies entirely outside the input, and only floats have a value for that.")
         slots, indices = np.zeros(JOB_SLOTS, np.int64), np.empty(y.size if with_indices else 0, np.int64)
         job, chunk = job_in(slots), 1 if planar else channels
@@ -79,11 +71,12 @@ def _pooling(x: Any, layout: Any, reduction: int, with_indices: bool) -> Callabl
         if with_indices:
             job.indices = as_table(data_of(job, indices))
         scratch = np.empty(_RUN_ELEMENTS + channels, dtype)
+        job.partial = data_of(job, scratch)
         for item in range(items):
             if axes[0].kernel * axes[1].kernel <= _MOST_VECTOR_TAPS:
-                vector(job, item, item - 1, data_of(job, scratch))
+                vector(job, item, item - 1)
             else:
-                general(job, item, item - 1, data_of(job, scratch))
+                general(job, item, item - 1)
         keep_alive((source, slots, scratch))
         return y, indices
 
@@ -210,7 +203,7 @@ def im2col_for(
         if planar:
             job.result = Strides(length * count, taps * count, count, width.out, 1)
         for item in range(items):
-            unfold(job, item, item - 1, job.y)
+            unfold(job, item, item - 1)
         keep_alive((source, slots))
         return deliver(y, out)
 

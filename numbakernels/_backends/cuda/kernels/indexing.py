@@ -6,8 +6,8 @@ from typing import Any
 from numba import cuda, int32, uint32
 
 from ...._operations import geometry as geometry_
+from ...._operations.convolution import Convolution
 from ...._operations.geometry import Geometry, dense_strides
-from ...._operations.problem import Convolution
 
 device_function = cuda.jit(device=True)
 source_index = device_function(geometry_.source_index)
@@ -39,7 +39,11 @@ def locator(planar: bool, channels: int, rows: int, columns: int) -> Callable[[i
 
 def reader(geometry: Geometry, fill: Any) -> Callable[..., Any]:
     """Reads a cell of the padded input, whose row and column 0 are the padding's first."""
-    (per_image, per_channel, _, per_row, per_column), mode = geometry.source, geometry.mode
+    strides, mode = (
+        dense_strides(geometry.planar, geometry.channels, 1, geometry.height.size, geometry.width.size),
+        geometry.mode,
+    )
+    per_image, per_channel, _, per_row, per_column = strides
     height, width, top, left = geometry.height.size, geometry.width.size, geometry.height.before, geometry.width.before
     repeats = mode != geometry_.CONSTANT
 
@@ -54,9 +58,9 @@ def reader(geometry: Geometry, fill: Any) -> Callable[..., Any]:
     return device_function(read)
 
 
-def writer(problem: Convolution, has_bias: bool, has_residual: bool) -> Callable[..., None]:
+def writer(conv: Convolution, has_bias: bool, has_residual: bool) -> Callable[..., None]:
     """Stores `activation(total + bias + residual)`."""
-    geometry, (low, high) = problem.geometry, map(problem.work.type, problem.bounds)
+    geometry, (low, high) = conv.geometry, map(conv.work.type, (conv.activation.low, conv.activation.high))
     per_image, per_channel, _, per_row, per_column = dense_strides(
         geometry.planar, geometry.out_channels, 1, geometry.height.out, geometry.width.out
     )
@@ -72,11 +76,11 @@ def writer(problem: Convolution, has_bias: bool, has_residual: bool) -> Callable
     return device_function(write)
 
 
-def plain_sum(problem: Convolution) -> Callable[..., Any]:
+def plain_sum(conv: Convolution) -> Callable[..., Any]:
     """One output, from OIHW weights."""
-    zero, inputs, outputs = problem.work.type(0), problem.group_in, problem.group_out
-    read = reader(problem.geometry, zero)
-    (_, _, rows, down, row_gap, *_), (_, _, columns, across, column_gap, *_) = problem.geometry.axes[1:]
+    zero, inputs, outputs = conv.work.type(0), conv.group_in, conv.group_out
+    read = reader(conv.geometry, zero)
+    (_, _, rows, down, row_gap, *_), (_, _, columns, across, column_gap, *_) = conv.geometry.axes[1:]
 
     def total_at(x: Any, weight: Any, image: int, channel: int, row: int, column: int) -> Any:
         total, first = zero, split(channel, outputs)[0] * inputs

@@ -6,16 +6,18 @@ from typing import Any
 import numpy as np
 from numba import cuda
 
-from ...._algorithms.patches.plan import Unfolding
-from ...._operations.geometry import Geometry
+from ...._operations.geometry import Geometry, dense_strides
 from ..device import Kernel
 from .indexing import device_function, locator, reader
 
 
 def patch_placer(geometry: Geometry, bias_column: bool) -> Callable[..., int]:
     """Where the public patch matrix keeps a tap of a window."""
-    fields = Unfolding(geometry, np.dtype(np.uint8), 0, bias_column).fields((1, 1), 1)
-    (per_image, per_channel, _, per_row, per_column), per_tap = fields["result"], fields["tap_stride"]
+    length = geometry.channels * geometry.taps + bias_column
+    per_image, per_value, _, per_row, per_column = dense_strides(
+        geometry.planar, length, 1, geometry.height.out, geometry.width.out
+    )
+    per_channel, per_tap = (per_value * geometry.taps, per_value) if geometry.planar else (1, geometry.channels)
 
     def place(image: int, channel: int, row: int, column: int, tap: int) -> int:
         return image * per_image + channel * per_channel + row * per_row + column * per_column + tap * per_tap

@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 from numba import cuda
 
-from ...._algorithms.general_pool.plan import padding_value
 from ...._operations.geometry import Axis
-from ...._operations.problem import Pooling
+from ...._operations.pooling import Pooling
 from ..device import Kernel
 from .indexing import device_function, locator, reader
 
@@ -28,14 +27,14 @@ def _counter(axis: Axis, count_padding: bool) -> Any:
     return device_function(count)
 
 
-def pool(problem: Pooling) -> Kernel:
-    geometry, reduction = problem.geometry, problem.reduction
+def pool(pooling: Pooling) -> Kernel:
+    geometry, reduction = pooling.geometry, pooling.reduction
     (_, out_rows, rows, down, row_gap, *_), (_, out_columns, columns, across, column_gap, *_) = geometry.axes[1:]
     locate = locator(geometry.planar, geometry.channels, out_rows, out_columns)
-    read = reader(geometry, problem.work.type(padding_value(problem)))
+    read = reader(geometry, pooling.work.type(pooling.padding_value))
     averages, largest, override = not reduction.is_extreme, reduction.kind == "max", reduction.divisor
-    sum_type = np.float64 if averages and geometry.taps > _MAX_FLOAT32_CELLS else problem.work.type
-    start, nan = sum_type(padding_value(problem)), sum_type(math.nan)
+    sum_type = np.float64 if averages and geometry.taps > _MAX_FLOAT32_CELLS else pooling.work.type
+    start, nan = sum_type(pooling.padding_value), sum_type(math.nan)
     count_rows, count_columns = (_counter(axis, reduction.count_padding) for axis in geometry.axes[1:])
 
     def kernel(threads: int, x: Any, y: Any) -> None:
@@ -55,4 +54,4 @@ def pool(problem: Pooling) -> Kernel:
                 total = total / sum_type(divisor) if divisor else nan
             y[thread] = total
 
-    return Kernel(kernel, problem.work)
+    return Kernel(kernel, pooling.work)

@@ -12,8 +12,8 @@ import numpy as np
 from numba import cuda
 
 from ...._algorithms.winograd.matrices import generate
+from ...._operations.convolution import Convolution
 from ...._operations.geometry import ceil_div
-from ...._operations.problem import Convolution
 from ..device import Kernel
 from .indexing import device_function, locator, plain_sum, reader, split, writer
 
@@ -63,12 +63,10 @@ def _transform(which: str, kernel: Pair, tile: Pair, dtype: np.dtype) -> tuple[C
     return device_function(transform), pitch, size
 
 
-def _tile_locator(problem: Convolution, tile: Pair, channels: int) -> Callable[..., tuple[int, int, int, int]]:
+def _tile_locator(conv: Convolution, tile: Pair, channels: int) -> Callable[..., tuple[int, int, int, int]]:
     """From a thread to its image, channel and first output."""
-    (height, width), planar = tile, problem.geometry.planar
-    locate = locator(
-        False, 1, ceil_div(problem.geometry.height.out, height), ceil_div(problem.geometry.width.out, width)
-    )
+    (height, width), planar = tile, conv.geometry.planar
+    locate = locator(False, 1, ceil_div(conv.geometry.height.out, height), ceil_div(conv.geometry.width.out, width))
 
     def locate_tile(thread: int, threads: int) -> tuple[int, int, int, int]:
         high, low = split(thread, split(threads, channels)[0] if planar else channels)
@@ -78,14 +76,14 @@ def _tile_locator(problem: Convolution, tile: Pair, channels: int) -> Callable[.
     return device_function(locate_tile)
 
 
-def _kernel_of(problem: Convolution) -> Pair:
-    return problem.geometry.height.kernel, problem.geometry.width.kernel
+def _kernel_of(conv: Convolution) -> Pair:
+    return conv.geometry.height.kernel, conv.geometry.width.kernel
 
 
-def weights(problem: Convolution, tile: Pair) -> Kernel:
+def weights(conv: Convolution, tile: Pair) -> Kernel:
     """From OIHW to `[point, output, input]`."""
-    (rows, columns), scalar = _kernel_of(problem), numba.from_dtype(problem.work)
-    transform, pitch, size = _transform("weight", (rows, columns), tile, problem.work)
+    (rows, columns), scalar = _kernel_of(conv), numba.from_dtype(conv.work)
+    transform, pitch, size = _transform("weight", (rows, columns), tile, conv.work)
 
     def kernel(threads: int, weight: Any, points: Any) -> None:
         thread, cells = cuda.grid(1), cuda.local.array(size, scalar)
@@ -97,16 +95,16 @@ def weights(problem: Convolution, tile: Pair) -> Kernel:
             for point in range(size):
                 points[point * threads + thread] = cells[point]
 
-    return Kernel(kernel, problem.work)
+    return Kernel(kernel, conv.work)
 
 
-def inputs(problem: Convolution, tile: Pair) -> Kernel:
-    transform, pitch, size = _transform("input", _kernel_of(problem), tile, problem.work)
+def inputs(conv: Convolution, tile: Pair) -> Kernel:
+    transform, pitch, size = _transform("input", _kernel_of(conv), tile, conv.work)
     locate, read = (
-        _tile_locator(problem, tile, problem.geometry.channels),
-        reader(problem.geometry, problem.work.type(0)),
+        _tile_locator(conv, tile, conv.geometry.channels),
+        reader(conv.geometry, conv.work.type(0)),
     )
-    scalar, rows = numba.from_dtype(problem.work), size // pitch
+    scalar, rows = numba.from_dtype(conv.work), size // pitch
 
     def kernel(threads: int, x: Any, points: Any) -> None:
         thread, cells = cuda.grid(1), cuda.local.array(size, scalar)
@@ -119,15 +117,15 @@ def inputs(problem: Convolution, tile: Pair) -> Kernel:
             for point in range(size):
                 points[point * threads + thread] = cells[point]
 
-    return Kernel(kernel, problem.work)
+    return Kernel(kernel, conv.work)
 
 
-def outputs(problem: Convolution, tile: Pair, has_bias: bool, has_residual: bool) -> Kernel:
+def outputs(conv: Convolution, tile: Pair, has_bias: bool, has_residual: bool) -> Kernel:
     """A tile in which NaN or infinity has smeared is redone by the plain sum."""
-    transform, pitch, size = _transform("output", _kernel_of(problem), tile, problem.work)
-    locate, scalar = _tile_locator(problem, tile, problem.geometry.out_channels), numba.from_dtype(problem.work)
-    total_at, write = plain_sum(problem), writer(problem, has_bias, has_residual)
-    (rows, columns), height, width = tile, problem.geometry.height.out, problem.geometry.width.out
+    transform, pitch, size = _transform("output", _kernel_of(conv), tile, conv.work)
+    locate, scalar = _tile_locator(conv, tile, conv.geometry.out_channels), numba.from_dtype(conv.work)
+    total_at, write = plain_sum(conv), writer(conv, has_bias, has_residual)
+    (rows, columns), height, width = tile, conv.geometry.height.out, conv.geometry.width.out
 
     def kernel(threads: int, points: Any, x: Any, weight: Any, y: Any, bias: Any, residual: Any) -> None:
         thread, cells = cuda.grid(1), cuda.local.array(size, scalar)
@@ -148,4 +146,4 @@ def outputs(problem: Convolution, tile: Pair, has_bias: bool, has_residual: bool
                         y, bias, residual, image, channel, row, column, total_at(x, weight, image, channel, row, column)
                     )
 
-    return Kernel(kernel, problem.work)
+    return Kernel(kernel, conv.work)

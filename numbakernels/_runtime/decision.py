@@ -1,15 +1,9 @@
-"""What the dispatcher decided, in a form for people."""
+"""What lowering decided, in a form for people."""
 
 import html
 from dataclasses import dataclass, field
 
 Tile = tuple[int, ...] | None
-
-
-class UnsupportedError(ValueError):
-    """The call is valid, but the algorithm that it forces declines it."""
-
-    __module__ = "numbakernels"
 
 
 def text_table(rows: list[tuple[str, ...]]) -> str:
@@ -38,7 +32,7 @@ class Decision:
     """The algorithm and tile that a call uses.
 
     `rejected` maps each algorithm that declined to its reason. `costs` maps each eligible
-    (algorithm, tile) to its estimated cycles on one core.
+    (algorithm, tile) to its estimated cycles on one core. `kernel` names the one that really runs.
     """
 
     __module__ = "numbakernels"
@@ -47,12 +41,14 @@ class Decision:
     tile: Tile = None
     rejected: dict[str, str] = field(default_factory=dict)
     costs: dict[tuple[str, Tile], float] = field(default_factory=dict)
+    kernel: str = ""
 
     def _rows(self) -> list[tuple[str, ...]]:
         rows: list[tuple[str, ...]] = [("algorithm", "tile", "estimated cycles", "verdict")]
         for (name, tile), cycles in self.costs.items():
             chosen = (name, tile) == (self.algorithm, self.tile)
-            rows.append((name, tile_name(tile), f"{cycles:,.0f}", "chosen" if chosen else ""))
+            verdict = f"chosen: {self.kernel}" if self.kernel else "chosen"
+            rows.append((name, tile_name(tile), f"{cycles:,.0f}", verdict if chosen else ""))
         return rows + [(name, "", "", f"declines: {reason}") for name, reason in self.rejected.items()]
 
     def __repr__(self) -> str:

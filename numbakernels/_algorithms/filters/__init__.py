@@ -1,1 +1,0 @@
-"""Image filters for the drop-ins."""

@@ -1,0 +1,83 @@
+"""Cuts the result into boxes whose input stays in the cache."""
+
+import dataclasses
+import math
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from ..._codegen.cpu import vector_path
+from ..._codegen.jit import Variant
+from ..._codegen.types import Element
+from ..._microkernels.stencil import MAX, MEAN, MIN
+from ..._operations.dtypes import work_type
+from ..._operations.filters import Footprint
+from ..._operations.geometry import Geometry, ceil_div, extent
+from ..._operations.options import Options
+from ..._runtime.program import Builder, Scratch
+from ..._runtime.view import View
+from .. import cost
+from ..algorithm import KernelPlan
+from ..window import window_job
+from .kernel import Cells, OuterAxis, reduce_cells
+
+
+def declines(footprint: Footprint, options: Options) -> str | None:
+    return None
+
+
+def _box(footprint: Footprint) -> list[int]:
+    """Halve the first axes first. A box stays several times as long as the window, unless memory forbids it."""
+    axes, box = footprint.axes, [axis.out for axis in footprint.axes]
+    for budget, windows in ((vector_path().l2_bytes // 4, 8), (cost.SCRATCH_LIMIT_BYTES // 4, 1)):
+        for i, axis in enumerate(axes):
+            least = max(1, windows * (axis.kernel - 1))
+            while box[i] > least and math.prod(map(extent, axes, box)) * footprint.work.itemsize > budget:
+                box[i] = ceil_div(box[i], 2)
+    return box
+
+
+def _first_plane(view: View) -> View:
+    return view._replace(shape=(1, 1, *view.shape[-2:]), strides=(0, 0, *view.strides[-2:]))
+
+
+def _build(footprint: Footprint, cycles: float, builder: Builder) -> None:
+    axes, element, box, x, y = footprint.axes, Element.of(footprint.work), _box(footprint), footprint.x, footprint.y
+    strip, window_shape = list(map(extent, axes, box)), [axis.kernel for axis in axes]
+    boxes = math.prod(ceil_div(axis.out, side) for axis, side in zip(axes[:-2], box, strict=False))
+    geometry = Geometry.of(boxes, 1, 1, True, axes[-2:], footprint.mode)
+    window = window_job(element, geometry, (box[-2], box[-1]), _first_plane(x), _first_plane(y), footprint.fill)
+    window = dataclasses.replace(window, source=window.source._replace(image=1), result=window.result._replace(image=1))
+    outer = [
+        OuterAxis(
+            axis.size, axis.out, axis.kernel, axis.before, side, source // x.dtype.itemsize, result // y.dtype.itemsize
+        )
+        for axis, side, source, result in zip(axes[:-2], box, x.strides, y.strides, strict=False)
+    ]
+    cells, room = np.frombuffer(footprint.cells, np.int64), Scratch(math.prod(strip) + element.lanes)
+    job = Cells(
+        **vars(window),
+        reduction=footprint.reduction,
+        outer_axes=np.array(outer[::-1], np.int64),
+        outer_count=len(outer),
+        planes=math.prod(strip[:-2]),
+        strip=room,
+        results=room,
+        cells=len(cells),
+        offsets=np.ravel_multi_index(np.unravel_index(cells, window_shape), strip).astype(np.int64),
+        reach=int(np.ravel_multi_index([taps - 1 for taps in window_shape], strip)),
+        weights=footprint.weights,
+        partner_sign=footprint.partner_sign,
+    )
+    builder.task(reduce_cells, job, geometry.bands(box[-2], box[-1]), cycles)
+
+
+def plans(footprint: Footprint, options: Options) -> list[KernelPlan]:
+    cycles = 3 * footprint.y.size * (len(footprint.cells) // 8) / Element.of(footprint.work).lanes
+    return [KernelPlan(reduce_cells, cycles, partial(_build, footprint, cycles))]
+
+
+def variants(dtype: np.dtype) -> Iterator[Variant]:
+    if dtype.kind == "f":
+        yield from (Variant.of(reduce_cells, Element.of(work_type(dtype)), reduction=each) for each in (MEAN, MAX, MIN))

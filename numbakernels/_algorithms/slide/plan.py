@@ -1,0 +1,52 @@
+"""Bands long enough that the cells which they share count for little."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from ..._codegen.jit import Variant
+from ..._codegen.types import Element
+from ..._microkernels.stencil import MAX, MEAN, MIN
+from ..._operations.dtypes import work_type
+from ..._operations.filters import Sliding
+from ..._operations.geometry import ceil_div, even_share, round_up
+from ..._operations.options import Options
+from ..._runtime.program import Builder, Scratch
+from ..algorithm import KernelPlan
+from ..window import window_job
+from .kernel import Slide, slide
+
+_STRIP_BYTES = 96 << 10
+
+
+def declines(sliding: Sliding, options: Options) -> str | None:
+    return None
+
+
+def _build(sliding: Sliding, builder: Builder) -> None:
+    geometry, element, window = sliding.geometry, Element.of(sliding.work), sliding.geometry.width
+    columns = even_share(window.out, max(256 if geometry.planar else 32, 6 * window.kernel))
+    if geometry.planar:
+        band, chunk = (1, round_up(columns, element.lanes)), element.lanes
+    else:
+        affordable = _STRIP_BYTES // (columns * element.lanes * sliding.work.itemsize)
+        band, chunk = (1, columns), even_share(ceil_div(geometry.channels, element.lanes), affordable) * element.lanes
+    strip = Scratch((band[1] + window.kernel) * chunk)
+    job = Slide(
+        **vars(window_job(element, geometry, band, sliding.x, sliding.y, sliding.fill)),
+        reduction=sliding.reduction,
+        chunk=chunk,
+        cells=strip,
+        results=strip,
+    )
+    builder.task(slide, job, geometry.bands(*band) * ceil_div(geometry.channels, chunk), sliding.x.size)
+
+
+def plans(sliding: Sliding, options: Options) -> list[KernelPlan]:
+    return [KernelPlan(slide, sliding.x.size, partial(_build, sliding))]
+
+
+def variants(dtype: np.dtype) -> Iterator[Variant]:
+    if dtype.kind == "f":
+        yield from (Variant.of(slide, Element.of(work_type(dtype)), reduction=each) for each in (MEAN, MAX, MIN))

@@ -1,0 +1,1 @@
+"""Puts pooled values back where their indices point."""

@@ -1,0 +1,112 @@
+"""When Winograd applies, and which of its tiles keep the error bound."""
+
+import math
+
+from ..._operations.convolution import Convolution
+from ..._operations.options import Options
+
+Pair = tuple[int, int]
+_LINE_TILES = {3: (2, 4, 6), 5: (2, 4, 6), 7: (2, 4)}
+TILES: dict[Pair, list[Pair]] = {
+    (3, 3): [(2, 2), (4, 4), (6, 6)],
+    (5, 5): [(2, 2), (4, 4)],
+    (7, 7): [(2, 2)],
+    **{(1, taps): [(1, side) for side in sides] for taps, sides in _LINE_TILES.items()},
+    **{(taps, 1): [(side, 1) for side in sides] for taps, sides in _LINE_TILES.items()},
+}
+_SMALL_SIDE = 4
+SLAB = 64  # channels of transformed input that lie together
+
+
+def kernel_of(conv: Convolution) -> Pair:
+    return conv.geometry.height.kernel, conv.geometry.width.kernel
+
+
+def points_of(conv: Convolution, tile: Pair) -> Pair:
+    height, width = kernel_of(conv)
+    return tile[0] + height - 1, tile[1] + width - 1
+
+
+def _forced_tile(conv: Convolution, options: Options) -> tuple[int, ...] | None:
+    tile = options.winograd_tile
+    return tuple(tile if taps > 1 else 1 for taps in kernel_of(conv)) if isinstance(tile, int) else tile
+
+
+def _padding_fault(conv: Convolution, rule: str) -> str | None:
+    axes = conv.geometry.axes[-conv.rank :]
+    pads = tuple((axis.before, axis.after) for axis in axes)
+    allowed = [((0, 0),) * len(axes), tuple((axis.kernel // 2,) * 2 for axis in axes)]
+    if rule == "same_or_valid" and pads not in allowed:
+        return f'needs SAME or VALID padding under winograd_padding="{rule}", got {pads}'
+    if rule == "at_most_1" and max(map(max, pads)) > 1:
+        return f'needs padding of at most 1 under winograd_padding="{rule}", got {pads}'
+    return None
+
+
+def declines(conv: Convolution, options: Options) -> str | None:
+    axes = conv.geometry.axes[-conv.rank :]
+    strides, dilations = tuple(axis.stride for axis in axes), tuple(axis.dilation for axis in axes)
+    forced = conv.algorithm == "winograd"
+    if not options.winograd and not forced:
+        return "is switched off by the option winograd=False"
+    if conv.result.dtype.kind != "f":
+        return f"needs a float dtype, got {conv.result.dtype}"
+    if max(strides) > 1:
+        return f"needs stride 1, got {strides}"
+    if max(dilations) > 1:
+        return f"needs dilation 1, got {dilations}"
+    if conv.geometry.depth.kernel > 1 or kernel_of(conv) not in TILES:
+        sizes = ", ".join(f"{height}x{width}" for height, width in TILES)
+        return f"needs one of the kernel sizes {sizes}, got {'x'.join(str(axis.kernel) for axis in axes)}"
+    if (tile := _forced_tile(conv, options)) and tile not in TILES[kernel_of(conv)]:
+        return f"has the tiles {TILES[kernel_of(conv)]} for this kernel, got winograd_tile={options.winograd_tile}"
+    if not tiles_for(conv, options):
+        cause = "an activation with two bounds" if _is_clamped(conv) else "this kernel"
+        return f"would break the error bound with {cause} and {conv.group_in} input channels per group"
+    if fault := _padding_fault(conv, options.winograd_padding):
+        return fault
+    # Its error follows the largest value in a tile, which suits a filter of one plane badly.
+    return "is not used on single planes unless it is forced" if conv.group_in == 1 and not forced else None
+
+
+def _amplifies(conv: Convolution, tile: Pair) -> bool:
+    """Whether the tile's transforms magnify float32 rounding to near the error bound."""
+    return conv.work.itemsize == 4 and math.prod(points_of(conv, tile)) >= 64
+
+
+def _is_small(conv: Convolution) -> bool:
+    """Among few outputs the largest may be small, so the same error is a greater share of it."""
+    return conv.geometry.out_pixels * conv.geometry.out_channels < 1024
+
+
+def _is_clamped(conv: Convolution) -> bool:
+    """An activation with two bounds keeps the largest output small too."""
+    return conv.work.itemsize == 4 and all(map(math.isfinite, (conv.activation.low, conv.activation.high)))
+
+
+def _channel_limit(conv: Convolution, tile: Pair) -> float:
+    return 2048 if _amplifies(conv, tile) else 16384 if conv.work.itemsize == 4 else math.inf
+
+
+def _keeps_error_bound(conv: Convolution, tile: Pair) -> bool:
+    if _is_clamped(conv) and (_amplifies(conv, tile) or max(points_of(conv, tile)) > 8):
+        return False
+    return conv.group_in <= _channel_limit(conv, tile) / (8 if _is_small(conv) else 1)
+
+
+def k_block(conv: Convolution, tile: Pair) -> int:
+    """Rounding errors grow with the length of a block's sum, and blocks average each other's out."""
+    if not _amplifies(conv, tile):
+        return SLAB
+    if _is_small(conv):
+        return SLAB // 4
+    return SLAB // 2 if conv.group_in <= SLAB else SLAB
+
+
+def tiles_for(conv: Convolution, options: Options) -> list[Pair]:
+    tiles, geometry = TILES[kernel_of(conv)], conv.geometry
+    if forced := _forced_tile(conv, options):
+        return [tile for tile in tiles if tile == forced]
+    if kernel_of(conv) == (3, 3) and min(geometry.height.size, geometry.width.size) <= _SMALL_SIDE:
+        tiles = tiles[:1]
+    return [tile for tile in tiles if _keeps_error_bound(conv, tile)]

@@ -1,0 +1,83 @@
+"""From whatever a caller passes as an array to a NumPy array, and from that to a View."""
+
+import sys
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from .._operations import arguments
+from .._operations.dtypes import magnitude
+from .._runtime.view import Buffer, View
+
+PYTHON_NUMBERS = int, float, complex
+
+
+def is_lazy(value: Any) -> bool:
+    """Asks Dask only if the user has imported it."""
+    return isinstance(value, getattr(sys.modules.get("dask.array"), "Array", ()))
+
+
+def is_on_device(value: Any) -> bool:
+    try:
+        return hasattr(value, "__cuda_array_interface__")
+    except RuntimeError:  # PyTorch's way of refusing a tensor that needs gradients
+        return True
+
+
+def as_array(name: str, value: Any) -> np.ndarray:
+    if type(value) is not np.ndarray:
+        value = _convert(name, value)
+    if value.dtype.kind not in "fiubc":
+        raise TypeError(f"{name} must hold numbers, got dtype {value.dtype}.")
+    return value
+
+
+def _convert(name: str, value: Any) -> np.ndarray:
+    if type(value) is int:
+        arguments.integer(name, value, -(2**63), 2**63 - 1)
+    if is_on_device(value):
+        raise TypeError(
+            f"{name} is on a GPU, but this call runs on the host, and nothing is copied silently. "
+            "Move it, or use a GPU operation."
+        )
+    if isinstance(value, np.ndarray) and np.ma.is_masked(value):
+        raise ValueError(f"{name} has masked entries, which would be read as data. Use .astype(float).filled(np.nan).")
+    try:
+        return np.asarray(value)
+    except (ValueError, TypeError, RuntimeError) as error:
+        kind = ValueError if isinstance(error, ValueError) else TypeError
+        raise kind(f"{name} must be an array of numbers, got {arguments.show(value)}: {error}") from None
+
+
+def as_arrays(operands: Mapping[str, Any], convert: Callable[[str, Any], Any] = as_array) -> list[Any]:
+    """Only a bias, a residual or weights that a filter can do without may be None."""
+    return [
+        None if value is None and name in ("bias", "residual", "weights") else convert(name, value)
+        for name, value in operands.items()
+    ]
+
+
+def views_of(operands: Mapping[str, Any], arrays: list[Any], out: Any) -> list[Any]:
+    """Of the operands in their order, and then of `out`."""
+    inputs = [
+        None if array is None else View.of(Buffer("input", number), array, type(given) in PYTHON_NUMBERS)
+        for number, (given, array) in enumerate(zip(operands.values(), arrays, strict=True))
+    ]
+    return [*inputs, None if out is None else View.of(Buffer("output", 0), out)]
+
+
+def headroom(x: Any, bias: Any, residual: Any = None) -> int:
+    """The most that integer addends add to a sum. It matters for 8-bit images alone, so others are not read."""
+    if getattr(x, "itemsize", 1) != 1:
+        return 0
+    return _largest("bias", bias) + _largest("residual", residual)
+
+
+def _largest(name: str, addend: Any) -> int:
+    if addend is None or is_on_device(addend):
+        return 0
+    if is_lazy(addend):  # its values are not known yet
+        return magnitude(addend.dtype) if addend.dtype.kind in "biu" else 0
+    array = as_array(name, addend)
+    return max(int(array.max(initial=0)), -int(array.min(initial=0))) if array.dtype.kind in "biu" else 0

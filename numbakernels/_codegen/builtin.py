@@ -1,0 +1,32 @@
+"""Compiled code as a built-in function of Python. A call costs a tenth of one through ctypes."""
+
+import ctypes
+from collections.abc import Callable
+from typing import Any
+
+from numba import types
+
+from .jit import compile_once
+
+_METH_FASTCALL = 0x80
+
+
+class _MethodDefinition(ctypes.Structure):
+    _fields_ = (
+        ("name", ctypes.c_char_p),
+        ("function", ctypes.c_void_p),
+        ("flags", ctypes.c_int),
+        ("doc", ctypes.c_char_p),
+    )
+
+
+_definitions: list[_MethodDefinition] = []  # Python keeps only a pointer to each
+_new_function = ctypes.PYFUNCTYPE(ctypes.py_object, *[ctypes.c_void_p] * 3)(("PyCFunction_NewEx", ctypes.pythonapi))
+
+
+def builtin(function: Callable[[int, int, int], int], **options: Any) -> Callable[..., Any]:
+    """`function(self, arguments, count)` gets the address of an array of objects, and returns a new reference."""
+    _, address = compile_once(function, types.int64(types.int64, types.int64, types.int64), **options)
+    definition = _MethodDefinition(function.__name__.encode(), address, _METH_FASTCALL, None)
+    _definitions.append(definition)
+    return _new_function(ctypes.addressof(definition), None, None)

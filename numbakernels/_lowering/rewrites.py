@@ -1,0 +1,102 @@
+"""Kernels know real numbers and machine words. These give them other data in that form."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from .._operations.dtypes import native, work_type
+from .._runtime.program import Builder
+from .._runtime.view import View
+
+
+def _assign(target: np.ndarray, source: np.ndarray) -> None:
+    target[...] = source
+
+
+def copied(builder: Builder, view: View, dtype: np.dtype) -> View:
+    copy = builder.temporary(view.shape, dtype)
+    builder.numpy(_assign, copy, view)
+    return copy
+
+
+def as_weights(builder: Builder, name: str, view: View, dtype: np.dtype) -> View:
+    """A dense form of the weight or the bias."""
+    if view.is_dense(dtype):
+        return view
+    return builder.from_weights(name, view.shape, dtype, lambda maker, target: maker.numpy(_assign, target, view))
+
+
+def _in_memory_order(ndim: int, planar: bool, taps: bool = False) -> list[int]:
+    tail = [-4, -5, -3, -2, -1] if planar and taps else [-4, -3, -2, -1] if planar else [-3, -2, -1, *[-5] * taps, -4]
+    return [*range(ndim - len(tail)), *(ndim + axis for axis in tail)]
+
+
+def _temporary_image(
+    builder: Builder, shape: tuple[int, ...], dtype: np.dtype, planar: bool, taps: bool = False
+) -> View:
+    order = _in_memory_order(len(shape), planar, taps)
+    return builder.temporary(tuple(shape[axis] for axis in order), dtype).transposed(np.argsort(order).tolist())
+
+
+def read_densely(builder: Builder, view: View, dtype: np.dtype, planar: bool, taps: bool = False) -> View:
+    if view.transposed(_in_memory_order(view.ndim, planar, taps)).is_dense(dtype):
+        return view
+    copy = _temporary_image(builder, view.shape, dtype, planar, taps)
+    builder.numpy(_assign, copy, view)
+    return copy
+
+
+@contextmanager
+def written_densely(builder: Builder, view: View, dtype: np.dtype, planar: bool, taps: bool = False) -> Iterator[View]:
+    if view.transposed(_in_memory_order(view.ndim, planar, taps)).is_dense(dtype):
+        yield view
+    else:
+        copy = _temporary_image(builder, view.shape, dtype, planar, taps)
+        yield copy
+        builder.numpy(_assign, view, copy)
+
+
+# A complex image is a real one with two channels for each of its own.
+
+
+def _doubled(builder: Builder, view: View, work: np.dtype, planar: bool) -> View:
+    return _temporary_image(builder, (*view.shape[:-4], 2 * view.shape[-4], *view.shape[-3:]), work, planar)
+
+
+def _split(parts: np.ndarray, image: np.ndarray) -> None:
+    parts[..., 0::2, :, :, :], parts[..., 1::2, :, :, :] = image.real, image.imag
+
+
+def _join(image: np.ndarray, parts: np.ndarray) -> None:
+    image.real, image.imag = parts[..., 0::2, :, :, :], parts[..., 1::2, :, :, :]
+
+
+def split_parts(builder: Builder, view: View, work: np.dtype, planar: bool) -> View:
+    parts = _doubled(builder, view, work, planar)
+    builder.numpy(_split, parts, view)
+    return parts
+
+
+@contextmanager
+def joined_parts(builder: Builder, view: View, planar: bool) -> Iterator[View]:
+    """What is written to the real image within the block goes to the complex one."""
+    parts = _doubled(builder, view, work_type(view.dtype), planar)
+    yield parts
+    builder.numpy(_join, view, parts)
+
+
+def pieces(view: View, dtype: np.dtype) -> list[View]:
+    """Each element cut into smaller ones, with a view for each place."""
+    return [view._replace(dtype=dtype, offset=view.offset + at) for at in range(0, view.dtype.itemsize, dtype.itemsize)]
+
+
+def words(builder: Builder, view: View) -> list[View]:
+    """Elements that are only moved travel as unsigned words, and wider ones a word at a time."""
+    dtype = view.dtype
+    if not dtype.isnative and (dtype.kind == "c" or dtype.itemsize > 8):  # swapping each word would not do
+        view = copied(builder, view, native(dtype))
+    elif dtype.alignment < min(dtype.itemsize, 8):
+        view = view._replace(aligned=view.aligned and not any(stride % 8 for stride in view.strides))
+    return pieces(view, np.dtype(f"u{math.gcd(dtype.itemsize, 8)}").newbyteorder(view.dtype.byteorder))

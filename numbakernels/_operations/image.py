@@ -1,0 +1,98 @@
+"""The roles of an array's axes, and the shape and memory order of a result."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from .._runtime.program import Result
+from .._runtime.view import View
+from .arguments import layout_name
+
+MAX_RESULT_BYTES = 2**40
+
+
+def _other_order(ndim: int, rank: int, channels_first: bool) -> tuple[int, ...]:
+    """The transposition to the other layout."""
+    lead, tail = range(ndim - rank - 1), range(ndim - rank - 1, ndim)
+    return (*lead, *tail[1:], tail[0]) if channels_first else (*lead, tail[-1], *tail[:-1])
+
+
+class Image(NamedTuple):
+    """An input's axes by their roles."""
+
+    batch: tuple[int, ...]
+    channels: int
+    spatial: tuple[int, ...]
+    channels_first: bool
+    flipped: bool = False  # its memory is dense in the layout that its axes do not have
+    bare: bool = False  # it has spatial axes only
+
+    @classmethod
+    def of_shape(cls, shape: tuple[int, ...], rank: int, channels_first: bool, may_be_bare: bool) -> "Image":
+        if len(shape) < rank + (not may_be_bare):
+            layout, least = layout_name(rank, channels_first), rank + (not may_be_bare)
+            raise ValueError(f'x needs at least {least} axes for layout="{layout}", got shape {shape}.')
+        if 0 in shape[-rank - 1 :]:
+            raise ValueError(f"x may be empty along batch axes only, got shape {shape}.")
+        if len(shape) == rank:
+            return cls((), 1, shape, True, bare=True)
+        batch, tail = shape[: -rank - 1], shape[-rank - 1 :]
+        channels, spatial = (tail[0], tail[1:]) if channels_first else (tail[-1], tail[:-1])
+        return cls(batch, channels, spatial, channels_first)
+
+    @classmethod
+    def of(cls, x: View, rank: int, channels_first: bool, may_be_bare: bool) -> "Image":
+        image = cls.of_shape(x.shape, rank, channels_first, may_be_bare)
+        if image.bare or x.is_contiguous:
+            return image
+        return image._replace(flipped=x.transposed(_other_order(x.ndim, rank, channels_first)).is_contiguous)
+
+    @property
+    def planar(self) -> bool:
+        """Whether the work, and a fresh result, have channels first in memory."""
+        return self.channels_first != self.flipped
+
+    def check_channels(self, shape: tuple[int, ...], expected: int, why: str) -> None:
+        if self.channels != expected:
+            rank = len(self.spatial)
+            cured = shape[-1 if self.channels_first else -rank - 1] == expected
+            raise ValueError(
+                f"x of shape {shape} has {self.channels} channels, but {why} needs {expected}."
+                + (f' Use layout="{layout_name(rank, not self.channels_first)}".' if cured else "")
+            )
+
+    def result(self, channels: int, spatial: tuple[int, ...], dtype: np.dtype) -> Result:
+        tail = spatial if self.bare else (channels, *spatial) if self.channels_first else (*spatial, channels)
+        shape = (*self.batch, *tail)
+        order = _other_order(len(shape), len(spatial), self.channels_first) if self.flipped else None
+        return Result(shape, dtype, order)
+
+    def arranged(self, view: View, planes_apart: bool = False) -> View:
+        """This image or a result of it with the axes (*batch, C, D, H, W), as algorithms take it.
+
+        With `planes_apart`, each plane is an image of one channel.
+        """
+        rank = len(self.spatial)
+        if not self.channels_first:
+            view = view.transposed(_other_order(view.ndim, rank, False))
+        added = 3 - rank + (self.bare or planes_apart)
+        return view.reshaped((*view.shape[:-rank], *[1] * added, *view.shape[-rank:]))
+
+
+def check_size(result: Result) -> None:
+    if math.prod(size or 1 for size in result.shape) * result.dtype.itemsize > MAX_RESULT_BYTES:
+        raise ValueError(
+            f"the result would have shape {result.shape}, over the limit of 1 TiB. Check padding and sizes."
+        )
+
+
+def output_view(result: Result, out: View | None) -> View:
+    """Where the result goes: to the caller's `out`, or to a fresh array."""
+    if out is None:
+        return result.fresh()
+    if out.shape != result.shape:
+        raise ValueError(f"out must have the result's shape {result.shape}, got {out.shape}.")
+    if out.dtype != result.dtype:
+        raise TypeError(f"out must have the result's dtype {result.dtype}, got {out.dtype}.")
+    return out

@@ -1,0 +1,115 @@
+"""A transposed convolution as plain ones: each phase of the stride has its own share of the taps."""
+
+import math
+from typing import Any, NamedTuple
+
+from .._runtime.program import Result
+from .._runtime.view import View
+from . import arguments
+from .convolution import Convolution, ConvolutionArguments, check_bias
+from .dtypes import check_precisions
+from .geometry import Axis, ceil_div
+from .image import Image
+
+
+class Phase(NamedTuple):
+    """The outputs along one axis that are a plain convolution with these taps."""
+
+    outputs: range
+    taps: range
+    axis: Axis
+
+
+def _crop(padding: arguments.Padding, index: int, span: int, stride: int, extra: int) -> tuple[int, int]:
+    if not isinstance(padding, str):
+        return padding[index]
+    if padding in ("valid", "full"):
+        return (span - 1, span - 1) if padding == "full" else (0, 0)
+    total = span + extra - stride
+    if total < 0:  # a kernel shorter than the stride: the result is lengthened instead
+        return 0, total
+    return (total // 2, total - total // 2) if padding == "same" else (total - total // 2, total // 2)
+
+
+def _phases(size: int, length: int, kernel: int, stride: int, dilation: int, before: int) -> list[Phase]:
+    """Input `i` and tap `j` meet at output `i * stride + j * dilation - before`."""
+    period, phases = stride // math.gcd(stride, dilation), []
+    for first in range(min(period, kernel)):
+        taps = range(first, kernel, period)
+        shift, start = divmod(taps[-1] * dilation - before, stride)
+        if start < length:
+            gap = period * dilation // stride if len(taps) > 1 else 1
+            axis = Axis(size, ceil_div(length - start, stride), len(taps), 1, gap, shift)
+            after = axis.out - shift + (len(taps) - 1) * gap - size
+            phases.append(Phase(range(start, length, stride), taps[::-1], axis._replace(after=after)))
+    return phases
+
+
+def _place(
+    given: ConvolutionArguments, sizes: tuple[int, ...], kernel: tuple[int, ...], extras: tuple[int, ...]
+) -> list[tuple[int, list[Phase]]]:
+    placed = []
+    for index, (size, taps, stride, dilation, extra) in enumerate(
+        zip(sizes, kernel, given.stride, given.dilation, extras, strict=True)
+    ):
+        if extra >= max(stride, dilation):
+            raise ValueError(f"output_padding must be below the stride or the dilation, got {extras}.")
+        span = dilation * (taps - 1) + 1
+        before, after = _crop(given.padding, index, span, stride, extra)
+        length = (size - 1) * stride + span + extra - before - after
+        if length < 1:
+            raise ValueError(f"padding={arguments.show(given.padding)} crops away all of spatial axis {index}.")
+        placed.append((length, _phases(size, length, taps, stride, dilation, before)))
+    return placed
+
+
+class TransposedConvolution(NamedTuple):
+    whole: Convolution  # the operands and sizes; its windows mean nothing, and its weight is (groups, O, I, *kernel)
+    phases: tuple[tuple[Phase, ...], ...]  # for each spatial axis
+
+    @property
+    def result(self) -> Result:
+        return self.whole.result
+
+
+class TransposedArguments(NamedTuple):
+    forward: ConvolutionArguments
+    output_padding: tuple[int, ...]
+
+    @classmethod
+    def checked(
+        cls,
+        rank: int,
+        stride: Any,
+        padding: Any,
+        output_padding: Any,
+        groups: Any,
+        dilation: Any,
+        layout: Any,
+        headroom: int,
+    ) -> "TransposedArguments":
+        forward = ConvolutionArguments.checked(rank, stride, padding, dilation, groups, layout, headroom=headroom)
+        return cls(forward, arguments.per_axis("output_padding", output_padding, rank, 0))
+
+    def describe(self, x: View, weight: View, bias: View | None, out: View | None) -> TransposedConvolution:
+        check_precisions(x=x)
+        forward, rank, groups = self.forward, self.forward.rank, self.forward.groups
+        weight = forward.checked_weight(weight)
+        is_spatial, kernel = weight.ndim == rank, weight.shape[-rank:]
+        image = Image.of(x, rank, forward.channels_first, may_be_bare=is_spatial)
+        if not is_spatial:
+            image.check_channels(x.shape, weight.shape[0], f"a weight of shape {weight.shape}")
+        check_bias(bias, () if is_spatial else (groups * weight.shape[1],))
+        lengths, phases = zip(*_place(forward, image.spatial, kernel, self.output_padding), strict=True)
+        axes = tuple(Axis(size, length) for size, length in zip(image.spatial, lengths, strict=True))
+        if is_spatial:
+            whole = forward.over(image, axes, x, weight, bias, None, out)
+            grouped = whole.weight.reshaped((whole.groups, 1, 1, *kernel))
+        else:
+            inputs, outputs = weight.shape[0] // groups, weight.shape[1]
+            # No view swaps the axes within groups and merges them again, so only the shape is that of OIHW.
+            whole = forward.over(
+                image, axes, x, weight._replace(shape=(groups * outputs, inputs, *kernel)), bias, None, out
+            )
+            grouped = weight.reshaped((groups, inputs, outputs, *kernel)).transposed((0, 2, 1, *range(3, 3 + rank)))
+        return TransposedConvolution(whole._replace(weight=grouped), tuple(map(tuple, phases)))

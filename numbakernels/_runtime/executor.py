@@ -1,0 +1,114 @@
+"""Runs a Program on the host. Adjacent tasks share one launch, and NumPy steps run between launches."""
+
+import itertools
+from collections.abc import Sequence
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from .._codegen.cpu import LINE_BYTES
+from .._codegen.jit import Variant
+from .._codegen.job import constants_of, pointee, slots_of
+from .._codegen.types import Element, Scalar
+from . import launch, memory, threads
+from .program import NumpyStep, Program, Scratch, Task
+from .view import View
+
+_CYCLES_PER_WORKER = 20_000  # less work than this does not pay for waking a thread
+
+
+def _whole_lines(size: int) -> int:
+    return -(-size // LINE_BYTES) * LINE_BYTES
+
+
+def _useful_workers(task: Task) -> int:
+    return max(1, min(task.items, int(task.cycles // _CYCLES_PER_WORKER)))
+
+
+def kernel_address(task: Task) -> int:
+    return Variant.of(task.kernel, task.job.element, **constants_of(task.job)).address()
+
+
+def plain_slot(annotation: Any, value: Any, element: Element) -> int:
+    """The bits of a slot that is the same in every call."""
+    if annotation is Scalar or annotation is float:
+        bits = np.array(value, element.work if annotation is Scalar else float).tobytes()
+        return int(np.frombuffer(bits.ljust(8, b"\0"), np.int64)[0])
+    if isinstance(value, Variant):
+        return value.address()
+    return memory.address(value) if isinstance(value, np.ndarray) else int(value or 0)
+
+
+def array_at(address: int, view: View, owner: np.ndarray) -> np.ndarray:
+    interface = {"data": (address, False), "typestr": view.dtype.str, "shape": view.shape, "strides": view.strides}
+    return np.asarray(SimpleNamespace(__array_interface__=interface | {"version": 3}, owner=owner))
+
+
+class Executable:
+    """A Program whose kernels are compiled. Threads may share one."""
+
+    def __init__(self, program: Program) -> None:
+        self._program = program  # it owns the tables that jobs point to
+        self._temporary_starts = [0, *itertools.accumulate(map(_whole_lines, program.temporaries))]
+        self._scratch_start, self._scratch_bytes = self._temporary_starts[-1], 0
+        tasks = [step for step in program.steps if isinstance(step, Task)]
+        self._task_count, self._useful_workers = len(tasks), max(map(_useful_workers, tasks), default=1)
+        records = [self._record(step) if isinstance(step, Task) else step for step in program.steps]
+        self._stages: list[Any] = []  # launches and NumPy steps
+        for is_launch, group in itertools.groupby(records, lambda record: isinstance(record, list)):
+            adjacent = list(group)
+            self._stages += [self._launch(adjacent)] if is_launch else adjacent
+
+    def _locate(self, view: View) -> tuple[int, int]:
+        """The position of a view's array among the block and the call's arrays, and its offset there."""
+        (role, number), program = view.buffer, self._program
+        if role == "temporary":
+            return launch.BLOCK, self._temporary_starts[number] + view.offset
+        first = {"input": 0, "constant": program.inputs, "output": program.inputs + len(program.constants)}[role]
+        return launch.BLOCK + 1 + first + number, view.offset
+
+    def _record(self, task: Task) -> list[int]:
+        """A worker's scratch holds its copy of the job, and then the regions that the job asks for."""
+        fields, element = list(slots_of(task.job)), task.job.element
+        slots, pointers, used = [], [], _whole_lines(8 * len(fields))
+        for slot, (annotation, value) in enumerate(fields):
+            if isinstance(value, View):
+                array, offset = self._locate(value)
+                pointers.append((slot, array))
+                slots.append(offset)
+            elif isinstance(value, Scratch):
+                pointers.append((slot, launch.OWN_SCRATCH))
+                slots.append(used)
+                used += _whole_lines(value.elements * pointee(annotation, element).itemsize)
+            else:
+                slots.append(plain_slot(annotation, value, element))
+        self._scratch_bytes = max(self._scratch_bytes, used)
+        return launch.task_record(kernel_address(task), task.items, slots, pointers)
+
+    def _launch(self, records: list[Any]) -> np.ndarray:
+        return np.array(launch.launch_table(records, self._scratch_start, self._scratch_bytes), np.int64)
+
+    def _run_numpy(self, step: NumpyStep, arrays: Sequence[Any]) -> None:
+        places = zip(step.views, map(self._locate, step.views), strict=True)
+        with np.errstate(all="ignore"):
+            step.function(*(array_at(memory.address(arrays[i]) + at, view, arrays[i]) for view, (i, at) in places))
+
+    def run(self, arrays: Sequence[np.ndarray | None], thread_limit: int | None) -> None:
+        """`arrays` are the inputs, the constants and the outputs, which overlap none of the others."""
+        if self._useful_workers == 1:
+            workers, drive = 1, threads.serial_driver()
+        else:
+            workers, drive = threads.team(self._useful_workers, thread_limit)
+        size = counters = self._scratch_start + workers * self._scratch_bytes
+        if workers > 1:
+            size += launch.counter_bytes(self._task_count, workers)
+        block = memory.borrow(size)
+        for stage in self._stages:
+            if type(stage) is NumpyStep:
+                self._run_numpy(stage, (block, *arrays))
+                continue
+            if workers > 1:
+                block[counters:size] = 0
+            drive(0, workers, stage, block, *arrays)
+        memory.give_back(block, workers)

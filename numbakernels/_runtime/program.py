@@ -1,0 +1,117 @@
+"""A Program: steps over numbered, typed buffers, with the Decision that made it. It holds no array of the caller's."""
+
+import math
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from .._codegen.job import Job
+from .decision import Decision
+from .view import Buffer, View
+
+_STEP_BYTES = 5 << 10
+
+
+class Scratch(NamedTuple):
+    """As the value of a job's pointer: room for so many elements, which each worker has to itself."""
+
+    elements: int
+
+
+class Task(NamedTuple):
+    """A step that calls `kernel(job, item, previous item)` for each item. `cycles` is the estimated work.
+
+    A pointer of the job holds a View, Scratch, a constant table or None, and a leaf holds a Variant or None.
+    """
+
+    kernel: Callable[..., None]
+    job: Job
+    items: int
+    cycles: float
+
+
+class NumpyStep(NamedTuple):
+    """A step that calls `function` with an array for each view."""
+
+    function: Callable[..., object]
+    views: tuple[View, ...]
+
+
+class Result(NamedTuple):
+    """An output's shape and dtype. A fresh one is dense with its axes in `order`, if there is one."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    order: tuple[int, ...] | None = None
+
+    @property
+    def stored_shape(self) -> tuple[int, ...]:
+        return tuple(self.shape[axis] for axis in self.order) if self.order else self.shape
+
+    @property
+    def restoring_order(self) -> list[int]:
+        """The transposition from the order in memory back to the caller's."""
+        return sorted(range(len(self.shape)), key=(self.order or range(len(self.shape))).__getitem__)
+
+    def fresh(self, number: int = 0) -> View:
+        return View.dense(Buffer("output", number), self.stored_shape, self.dtype).transposed(self.restoring_order)
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    steps: tuple[Task | NumpyStep, ...]
+    inputs: int
+    constants: tuple[tuple[Hashable, "Program"], ...]  # each made by a program of the same inputs
+    outputs: tuple[Result, ...]
+    temporaries: tuple[int, ...]  # in bytes
+    decision: Decision | None = None
+
+    @property
+    def nbytes(self) -> int:
+        """About what it takes to keep, with its Operation and its compiled form."""
+        values = [value for step in self.steps if isinstance(step, Task) for value in vars(step.job).values()]
+        tables = sum(value.nbytes for value in values if isinstance(value, np.ndarray))
+        return _STEP_BYTES * (1 + len(self.steps)) + tables + sum(maker.nbytes for _, maker in self.constants)
+
+
+class Builder:
+    """Collects a Program. One that `keeps_constants` belongs to a plan, whose weights never change."""
+
+    def __init__(self, inputs: int, keeps_constants: bool = False) -> None:
+        self._inputs, self._keeps_constants = inputs, keeps_constants
+        self._steps: list[Task | NumpyStep] = []
+        self._temporaries: list[int] = []
+        self._constants: list[tuple[Hashable, Program]] = []
+
+    def task(self, kernel: Callable[..., None], job: Job, items: int, cycles: float) -> None:
+        self._steps.append(Task(kernel, job, items, cycles))
+
+    def numpy(self, function: Callable[..., object], *views: View) -> None:
+        self._steps.append(NumpyStep(function, views))
+
+    def temporary(self, shape: tuple[int, ...], dtype: np.dtype) -> View:
+        self._temporaries.append(math.prod(shape) * dtype.itemsize)
+        return View.dense(Buffer("temporary", len(self._temporaries) - 1), shape, dtype)
+
+    def from_weights(
+        self, name: Hashable, shape: tuple[int, ...], dtype: np.dtype, write: Callable[["Builder", View], None]
+    ) -> View:
+        """A dense array that depends on the weights or the bias alone. `write` adds the steps that fill it.
+
+        A plan keeps it for all its programs, by its name, shape and dtype. A plain call makes it each time.
+        """
+        if not self._keeps_constants:
+            target = self.temporary(shape, dtype)
+            write(self, target)
+            return target
+        maker, result = Builder(self._inputs), Result(shape, dtype)
+        maker._constants = self._constants.copy()
+        write(maker, result.fresh())
+        self._constants.append(((name, shape, dtype), maker.program(result)))
+        return View.dense(Buffer("constant", len(self._constants) - 1), shape, dtype)
+
+    def program(self, *outputs: Result, decision: Decision | None = None) -> Program:
+        steps, constants = tuple(self._steps), tuple(self._constants)
+        return Program(steps, self._inputs, constants, outputs, tuple(self._temporaries), decision)

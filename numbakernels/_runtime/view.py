@@ -1,0 +1,104 @@
+"""Arrays without their data: where the elements lie within a numbered buffer."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+
+class Buffer(NamedTuple):
+    """A constant is made from a plan's weights once, and kept by the plan."""
+
+    role: Literal["input", "constant", "output", "temporary"]
+    number: int
+
+
+def dense_strides(shape: Sequence[int], itemsize: int) -> tuple[int, ...]:
+    return tuple(itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+class View(NamedTuple):
+    """`strides` and `offset` count bytes, as in NumPy."""
+
+    buffer: Buffer
+    dtype: np.dtype
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    offset: int = 0
+    aligned: bool = True
+    weak: bool = False  # it holds a Python number, which takes the dtype of the arrays that it meets
+
+    @classmethod
+    def of(cls, buffer: Buffer, array: Any, weak: bool = False) -> "View":
+        aligned = getattr(array.flags, "aligned", True)  # CuPy has no such flag
+        return cls(buffer, array.dtype, array.shape, array.strides, 0, aligned, weak)
+
+    @classmethod
+    def dense(cls, buffer: Buffer, shape: Sequence[int], dtype: np.dtype) -> "View":
+        return cls(buffer, dtype, tuple(shape), dense_strides(shape, dtype.itemsize))
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def is_contiguous(self) -> bool:
+        runs = self.runs()
+        return not self.size or not runs or (len(runs) == 1 and runs[0][1] == self.dtype.itemsize)
+
+    def is_dense(self, dtype: np.dtype) -> bool:
+        return self.dtype == dtype and self.aligned and self.is_contiguous
+
+    def runs(self, first: int = 0, stop: int | None = None) -> list[tuple[int, int]]:
+        """The (size, stride) of the fewest axes that reach the same elements in the same order as these axes."""
+        runs: list[tuple[int, int]] = []
+        for size, stride in zip(self.shape[first:stop], self.strides[first:stop], strict=True):
+            if runs and runs[-1][1] == size * stride:
+                runs[-1] = runs[-1][0] * size, stride
+            elif size != 1:
+                runs.append((size, stride))
+        return runs
+
+    def transposed(self, order: Sequence[int]) -> "View":
+        shape, strides = (tuple(values[axis] for axis in order) for values in (self.shape, self.strides))
+        return self._replace(shape=shape, strides=strides)
+
+    def sliced(self, *parts: slice) -> "View":
+        """The slices apply to the last axes."""
+        shape, strides, offset = list(self.shape), list(self.strides), self.offset
+        for axis, part in enumerate(parts, self.ndim - len(parts)):
+            start, stop, step = part.indices(shape[axis])
+            offset += start * strides[axis]
+            shape[axis], strides[axis] = max(0, -((start - stop) // step)), step * strides[axis]
+        return self._replace(shape=tuple(shape), strides=tuple(strides), offset=offset)
+
+    def broadcast(self, shape: tuple[int, ...]) -> "View":
+        own = (0 if size == 1 else stride for size, stride in zip(self.shape, self.strides, strict=True))
+        return self._replace(shape=shape, strides=(0,) * (len(shape) - self.ndim) + tuple(own))
+
+    def can_reshape(self, shape: Sequence[int]) -> bool:
+        return self._strides_for(shape) is not None
+
+    def reshaped(self, shape: Sequence[int]) -> "View":
+        """Axes can always be split, and merged only if `can_reshape`."""
+        strides = self._strides_for(shape)
+        assert strides is not None
+        return self._replace(shape=tuple(shape), strides=strides)
+
+    def _strides_for(self, shape: Sequence[int]) -> tuple[int, ...] | None:
+        if not self.size:
+            return dense_strides(shape, self.dtype.itemsize)
+        runs, strides, left, stride = self.runs(), [], 1, self.dtype.itemsize
+        for size in reversed(shape):
+            if left == 1 and size > 1:
+                left, stride = runs.pop()
+            if left % size:
+                return None
+            strides.append(stride)
+            left, stride = left // size, stride * size
+        return tuple(reversed(strides))

@@ -1,0 +1,67 @@
+"""Filters over any axes of an array, as calls on the host. A result has its input's dtype."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from .._backends import host
+from .._codegen.types import Element
+from .._operations.convolution import ConvolutionArguments
+from .._operations.filters import FootprintArguments, SlidingArguments
+from .._operations.geometry import NUMPY_PAD_MODES
+
+
+class Border(NamedTuple):
+    pads: tuple[tuple[int, int], ...]  # for every axis
+    mode: str  # as np.pad names it
+    fill: float = 0.0
+
+    def result_shape(self, shape: Sequence[int], kernel: Sequence[int]) -> tuple[int, ...]:
+        return tuple(size + sum(pad) - taps + 1 for size, pad, taps in zip(shape, self.pads, kernel, strict=True))
+
+
+def _plane_filter(planar: bool, pads: tuple[tuple[int, int], ...], mode: str, fill: float) -> ConvolutionArguments:
+    ones = (1,) * len(pads)
+    return ConvolutionArguments(len(pads), planar, ones, pads, ones, mode=NUMPY_PAD_MODES.index(mode), fill=fill)
+
+
+def correlate(x: np.ndarray, kernel: np.ndarray, border: Border) -> np.ndarray | None:
+    """On the depthwise kernels, which take up to three adjacent axes. None for any other kernel."""
+    spanned = [axis for axis, taps in enumerate(kernel.shape) if taps > 1] or [x.ndim - 1]
+    first, stop = spanned[0], spanned[-1] + 1
+    if stop - first > 3:
+        return None
+    taps, pads, inner = kernel.shape[first:stop], border.pads[first:stop], math.prod(x.shape[stop:])
+    planar = inner == 1 or (len(taps) < 3 and inner >= Element.of(x.dtype).lanes)
+    if planar and inner > 1:
+        taps, pads = (*taps, 1), (*pads, (0, 0))
+    image = x.reshape(x.shape[:stop] if inner == 1 else (*x.shape[:stop], inner))
+    operands = {"x": image, "weight": kernel.astype(x.dtype).reshape(taps), "bias": None, "residual": None}
+    y = host.run(_plane_filter, (planar, pads, border.mode, border.fill), operands, None)
+    return y.reshape(border.result_shape(x.shape, kernel.shape))
+
+
+def reduce_cells(
+    x: np.ndarray,
+    window: tuple[int, ...],
+    border: Border,
+    reduction: int,
+    cells: np.ndarray,
+    weights: np.ndarray | None = None,
+    partner_sign: int = 0,
+) -> np.ndarray:
+    """Reduce, in their order, the window's cells with these flat indices. A cell's partner lies opposite it."""
+    mode = NUMPY_PAD_MODES.index(border.mode)
+    arguments = window, border.pads, mode, border.fill, reduction, cells.astype(np.int64).tobytes(), partner_sign
+    weights = None if weights is None else weights.astype(x.dtype)
+    return host.run(
+        FootprintArguments, arguments, {"x": np.require(x, requirements=["C", "A"]), "weights": weights}, None
+    )
+
+
+def slide(x: np.ndarray, axis: int, size: int, before: int, mode: str, fill: float, reduction: int) -> np.ndarray:
+    """The mean, maximum or minimum of `size` cells along one axis, at a cost that does not depend on `size`."""
+    arguments = axis, size, before, NUMPY_PAD_MODES.index(mode), fill, reduction
+    return host.run(SlidingArguments, arguments, {"x": np.require(x, requirements=["C", "A"])}, None)
