@@ -20,8 +20,9 @@ from numbakernels._codegen.job import JobType, numba_type
 from numbakernels._codegen.numba_internals import target_context
 from numbakernels._codegen.primitive import lowering
 from numbakernels._codegen.types import Element
+from numbakernels._microkernels.epilogue import Destination
 from numbakernels._microkernels.matrix import Product, multiply_tile
-from numbakernels._microkernels.shapes import Destination, Indexed, Matrix, TilePrefetches
+from numbakernels._microkernels.shapes import Indexed, Matrix, TilePrefetches
 
 ARM, X86 = "aarch64-unknown-linux-gnu", "x86_64-unknown-linux-gnu"
 _AVX512 = frozenset({"avx2", "fma", "avx512f", "avx512bw", "avx512dq", "avx512vl"})

@@ -1,6 +1,7 @@
 """Fast convolution and pooling for NumPy arrays, in pure Python."""
 
 from . import winograd
+from ._api.activation import activate
 from ._api.comparison import Comparison, compare
 from ._api.conv import conv1d, conv2d, conv3d, conv_transpose1d, conv_transpose2d, conv_transpose3d
 from ._api.inspection import explain, info, options
@@ -41,6 +42,7 @@ __all__ = [
     "ConvPlan",
     "Decision",
     "UnsupportedError",
+    "activate",
     "adaptive_avg_pool1d",
     "adaptive_avg_pool2d",
     "adaptive_avg_pool3d",

@@ -124,6 +124,7 @@ def exercise(rng, last):
     )
     check_im2col(rng, pick(rng, dtype, "i1"), last, same)
     check_adjoint(rng, dtype, last, same)
+    assert_close(nk.activate(x, "gelu"), reference.activate(x, "gelu"))
     values, indices = nk.max_pool2d(x, 2, return_indices=True)
     assert_close(nk.max_pool2d(nk.max_unpool2d(values + 9, indices, 2, output_size=x.shape), 2), values + 9)
     size, plane = pick(rng, 2, 5, 30), x[0, 0]

@@ -39,6 +39,26 @@ def taps(padded, kernel, stride, dilation):
         yield tap, padded[(..., *slices)]
 
 
+FUNCTIONS = {
+    "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
+    "tanh": np.tanh,
+    "silu": lambda x: x / (1 + np.exp(-x)),
+    "gelu": lambda x: x / 2 * np.vectorize(math.erfc, [float])(-x / math.sqrt(2)),
+    "hardsigmoid": lambda x: np.clip(x + 3, 0, 6) / 6,
+    "hardswish": lambda x: x * (np.clip(x + 3, 0, 6) / 6),
+    "leaky_relu": lambda x, slope=0.01: np.where(x < 0, slope * x, x),
+}
+
+
+def activate(x, activation):
+    name, *parameters = activation if isinstance(activation, tuple) else [activation]
+    if name in FUNCTIONS:
+        with np.errstate(all="ignore"):
+            return FUNCTIONS[name](x.astype(float), *parameters)
+    bounds = {"relu": (0, None), "relu6": (0, 6)}.get(activation, activation)
+    return np.clip(x, *bounds) if bounds else x
+
+
 def conv(
     x,
     weight,
@@ -61,8 +81,7 @@ def conv(
             y = y + weight[(..., *tap)] @ view.reshape(len(x), groups, x.shape[1] // groups, math.prod(view.shape[2:]))
         y = y.reshape(len(x), groups * weight.shape[1], *view.shape[2:])
         y = y + (0 if bias is None else np.reshape(bias, (-1,) + (1,) * rank)) + (0 if residual is None else residual)
-    bounds = {"relu": (0, None), "relu6": (0, 6)}.get(activation, activation)
-    return np.clip(y, *bounds) if bounds else y
+    return activate(y, activation)
 
 
 def conv_transpose(x, weight, bias, stride, padding, output_padding, groups, dilation):

@@ -150,6 +150,8 @@ def random_conv(rng, algorithm, dtype, rank=2, kernel=None):
         )
     if np.dtype(dtype).kind != "c":
         settings["activation"] = pick(rng, None, None, "relu", "relu6", (-1, 2))
+    if np.dtype(dtype).kind == "f" and rng.random() < 0.3:
+        settings["activation"] = pick(rng, *reference.FUNCTIONS, ("leaky_relu", -0.5))
     if algorithm == "winograd" and kernel[-2:] == (7, 7) and settings.get("activation"):
         settings["activation"] = "relu"  # two bounds would make it decline
     return x, weight, settings | {"bias": pick(rng, None, sample(rng, len(weight), dtype))}

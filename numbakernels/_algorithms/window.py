@@ -4,7 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from .._codegen.jit import Variant
 from .._codegen.types import Element
+from .._microkernels.epilogue import chain_table, run_chain
 from .._microkernels.window import Window
 from .._operations.activation import Activation
 from .._operations.geometry import Geometry, Strides
@@ -80,6 +82,9 @@ def window_job(
         fill=fill,
         low=activation.low,
         high=activation.high,
+        chain=chain_table(activation.chain),
+        chain_length=len(activation.chain),
+        run_chain=Variant.of(run_chain, element) if activation.chain else None,
         band_rows=band[0],
         band_columns=band[1],
     )

@@ -12,7 +12,7 @@ from .public import Call, at_rank
 
 PerAxis = int | Sequence[int]
 Padding = int | str | Sequence[int | Sequence[int]]
-Activation = str | tuple[float, float] | None
+Activation = str | tuple[float | str, float] | None
 
 
 def _conv(

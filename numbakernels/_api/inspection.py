@@ -32,11 +32,8 @@ def explain(function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Dec
 
 @contextmanager
 def _changed(changes: dict[str, Any]) -> Iterator[None]:
-    token = settings.current.set(settings.current.get()._replace(**changes))
-    try:
+    with settings.using(settings.current.get()._replace(**changes)):
         yield
-    finally:
-        settings.current.reset(token)
 
 
 @public

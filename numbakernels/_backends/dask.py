@@ -11,6 +11,7 @@ import numpy as np
 
 from .._lowering.registry import check_request
 from .._operations import options
+from .._operations.activation import ElementwiseArguments
 from .._operations.convolution import Convolution, ConvolutionArguments
 from .._operations.dtypes import INT64
 from .._operations.geometry import CONSTANT, NUMPY_PAD_MODES, Axis, ceil_div, cell
@@ -81,12 +82,15 @@ class _Blocks:
 
     def map(self, call: Callable[..., np.ndarray], dtype: np.dtype, *others: Any) -> Any:
         """`call(block, pieces, *others)` gives a block of the result, perhaps with windows to spare."""
-        current = options.current.get()
-        run = functools.partial(
-            _run_block, call, self.pieces, self.first, current._replace(threads=current.threads or 1)
-        )
+        run = functools.partial(_run_block, call, self.pieces, self.first, _block_options())
         meta = np.empty((0,) * self.input.ndim, dtype)
         return da.map_blocks(run, self.input, *others, chunks=self.chunks, dtype=dtype, meta=meta, token="numbakernels")
+
+
+def _block_options() -> Options:
+    """Dask already runs a task on each core, so a block gets one thread unless the user asked for more."""
+    current = options.current.get()
+    return current._replace(threads=current.threads or 1)
 
 
 def _run_block(
@@ -98,13 +102,9 @@ def _run_block(
     *others: Any,
     block_id: tuple[int, ...] = (),
 ) -> np.ndarray:
-    """Dask already runs a task on each core, so a block gets one thread unless the user asked for more."""
     own = [each[index] for each, index in zip(pieces, block_id[first:], strict=False)]
-    token = options.current.set(settings)
-    try:
+    with options.using(settings):
         y = call(block, own, *others)
-    finally:
-        options.current.reset(token)
     return y[(*[slice(None)] * first, *(slice(piece.outputs) for piece in own))]
 
 
@@ -126,7 +126,7 @@ def _describe(checked: Any, operands: Mapping[str, Any], out: Any) -> Any:
         raise ValueError("out cannot be filled from a lazy Dask array. Use dask.array.store on the result.")
     stand_ins = _with_stand_ins(operands)
     operation = checked.describe(*views_of(stand_ins, as_arrays(stand_ins), None))
-    check_request(type(operation), operation.algorithm)
+    check_request(type(operation), getattr(operation, "algorithm", "auto"))
     return operation
 
 
@@ -191,6 +191,11 @@ def _convolve(checked: ConvolutionArguments, conv: Convolution, operands: Mappin
     return blocks.map(functools.partial(_convolve_block, wide), dtype, *others)
 
 
+def _activate_block(checked: ElementwiseArguments, settings: Options, block: np.ndarray) -> np.ndarray:
+    with options.using(settings):
+        return host.run(ElementwiseArguments, checked, {"x": block}, None)
+
+
 def _pool_block(checked: PoolArguments, block: np.ndarray, pieces: list[_Piece]) -> Any:
     return host.run(*_for_block(checked, pieces), {"x": block}, None)
 
@@ -215,6 +220,9 @@ def run(
     check: host.Check, arguments: tuple, operands: Mapping[str, Any], out: Any, constants: host.Constants = None
 ) -> Any:
     checked = check(*arguments)
+    if isinstance(checked, ElementwiseArguments):
+        x, dtype = operands["x"], _describe(checked, operands, out).result.dtype
+        return x.map_blocks(functools.partial(_activate_block, checked, _block_options()), dtype=dtype)
     if not _is_blockwise(checked):
         return host.run(check, arguments, operands, out)
     operation = _describe(checked, operands, out)

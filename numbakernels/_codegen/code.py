@@ -75,6 +75,9 @@ class Code:
     def least(self, a: Value, b: Value) -> Value:
         return self.builder.select(self.holds(a, "<", b), index(a), index(b))
 
+    def vectors_for(self, elements: Value) -> Value:
+        return self.builder.udiv(self.plus(elements, self.lanes - 1), I64(self.lanes))
+
     def at(self, pointer: Value, count: Value, stride: Value = 1) -> Value:
         return self.builder.gep(pointer, [self.times(count, stride)])
 
@@ -186,6 +189,10 @@ class Code:
         numba_internals.insert_instruction(self.builder, result)
         return result
 
+    def splat_of(self, pointer: Value) -> Value:
+        """One stored element, as the work type, in every lane."""
+        return self.convert(self.splat(self.builder.load(pointer)), *self.element)
+
     def constant(self, number: float) -> Value:
         return self.splat(self.scalar(self.element.work.type(number).item()))
 
@@ -211,6 +218,9 @@ class Code:
 
     def multiply(self, a: Value, b: Value) -> Value:
         return (self.builder.fmul if self.floating else self.builder.mul)(a, b)
+
+    def divide(self, a: Value, b: Value) -> Value:
+        return self.builder.fdiv(a, b)
 
     def fma(self, a: Value, b: Value, addend: Value) -> Value:
         if self.floating:

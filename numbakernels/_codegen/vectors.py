@@ -32,7 +32,7 @@ define(operator.add, _advanced, lowering(Code.at), PointerType, types.int64)
 for _operator, _emit in {
     operator.add: Code.add,
     operator.mul: Code.multiply,
-    operator.truediv: lambda code, a, b: code.builder.fdiv(a, b),
+    operator.truediv: Code.divide,
 }.items():
     define(_operator, _combined, lowering(_emit), VectorType, VectorType)
 
@@ -65,12 +65,6 @@ def address_of(code: Code, pointer: Value) -> Value:
 @primitive(TABLE)
 def as_table(code: Code, pointer: Value) -> Value:
     return code.builder.bitcast(pointer, I64.as_pointer())
-
-
-@primitive(lambda kind: PointerType(kind.element._replace(stored=kind.element.work)))
-def as_work(code: Code, pointer: Value) -> Value:
-    """The same scratch memory, holding elements of the work type."""
-    return code.builder.bitcast(pointer, code.scalar.as_pointer())
 
 
 @primitive(vector_for)
@@ -124,11 +118,6 @@ def move_alternate(code: Code, target: Value, source: Value, count: Value) -> No
 @primitive()
 def prefetch(code: Code, pointer: Value) -> None:
     code.prefetch(pointer)
-
-
-@primitive(vector_for)
-def clamp(code: Code, value: Value, low: Value, high: Value) -> Value:
-    return code.clamp(value, code.splat(low), code.splat(high))
 
 
 @primitive(lambda vector: numba.from_dtype(vector.element.work))

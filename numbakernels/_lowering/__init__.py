@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from .._operations.activation import Elementwise
 from .._operations.convolution import Convolution
 from .._operations.dtypes import INT64
 from .._operations.filters import Footprint, Sliding
@@ -23,6 +24,7 @@ _LOWERINGS: dict[type, Callable[[Lowering, Any], None]] = {
     Unpooling: pooling.lower_unpool,
     Unfolding: patches.lower_unfold,
     Folding: patches.lower_fold,
+    Elementwise: convolution.lower_elementwise,
     Sliding: Lowering.add,
     Footprint: Lowering.add,
 }

@@ -5,7 +5,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from .._operations.activation import Elementwise
 from .._operations.convolution import Convolution
+from .._operations.dtypes import work_type
 from .._operations.geometry import Geometry
 from .._operations.transposed import Phase, TransposedConvolution
 from .choice import Lowering
@@ -54,6 +56,13 @@ def _with_real_images(lowering: Lowering, conv: Convolution, add: Callable[[Lowe
     residual = conv.residual and split_parts(lowering, conv.residual, conv.work, planar)
     with joined_parts(lowering, conv.y, planar) as y:
         add(lowering, conv._replace(x=x, bias=bias, residual=residual, y=y))
+
+
+def lower_elementwise(lowering: Lowering, operation: Elementwise) -> None:
+    work = work_type(operation.result.dtype)
+    x = read_densely(lowering, operation.x, work, True)
+    with written_densely(lowering, operation.y, work, True) as y:
+        lowering.add(operation._replace(x=x, y=y))
 
 
 def lower_transposed(lowering: Lowering, transposed: TransposedConvolution) -> None:

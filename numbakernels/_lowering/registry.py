@@ -7,6 +7,7 @@ import numpy as np
 from .._algorithms import depthwise
 from .._algorithms.algorithm import Algorithm
 from .._algorithms.direct import plan as direct
+from .._algorithms.elementwise import plan as elementwise
 from .._algorithms.fold import plan as fold
 from .._algorithms.footprint import plan as footprint
 from .._algorithms.general_pool import plan as general_pool
@@ -18,6 +19,7 @@ from .._algorithms.vector_pool import plan as vector_pool
 from .._algorithms.winograd import plan as winograd
 from .._codegen.jit import Variant
 from .._operations import arguments
+from .._operations.activation import Elementwise
 from .._operations.convolution import Convolution
 from .._operations.filters import Footprint, Sliding
 from .._operations.patches import Folding, Unfolding
@@ -35,6 +37,7 @@ REGISTRY: Mapping[type, Mapping[str, Algorithm]] = {
         "general": patches.GENERAL,
     },
     Folding: {"general": fold},
+    Elementwise: {"vector": elementwise},
     Sliding: {"slide": slide},
     Footprint: {"footprint": footprint},
 }

@@ -10,7 +10,8 @@ from .._codegen.primitive import primitive
 from .._codegen.types import Pointer, Table
 from .._codegen.vectors import address_of, lanes, line_elements, prefetch, tile_rows
 from .._operations.geometry import Span, ceil_div
-from .shapes import Destination, Indexed, Matrix, PrefetchList, TilePrefetches
+from .epilogue import Destination, activate_block, finish, moved
+from .shapes import Indexed, Matrix, PrefetchList, TilePrefetches
 from .window import Window
 
 Sums = dict[tuple[int, int], Value]  # variables, by row and vector
@@ -48,29 +49,25 @@ def _add_matrix(code: Code, sums: Sums, matrix: Matrix) -> None:
 def _prefetch_result(code: Code, job: JobReader, destination: Destination, rows: int, vectors: int) -> None:
     """The lines arrive during the arithmetic, rather than holding up the stores after it."""
     columns = range(0, vectors * code.lanes, LINE_BYTES // code.element.stored.itemsize)
-    residual = code.builder.select(code.present(job.residual), job.residual, job.y)
+    residual = code.builder.select(code.present(job.residual), destination.residual, destination.data)
     with code.loop(rows) as row:
-        for array in (job.y, residual):
+        for array in (destination.data, residual):
             for column in columns:
-                code.prefetch(code.at(code.at(array, row, destination.stride), code.plus(destination.offset, column)))
+                code.prefetch(code.at(code.at(array, row, destination.stride), column))
 
 
 def _finish(code: Code, job: JobReader, sums: Sums, destination: Destination) -> None:
-    """The same arithmetic as a scatter's, without the trip through scratch."""
-    builder = code.builder
-    with builder.if_then(code.present(job.bias)):
+    def add_bias() -> None:
         bias = code.at(job.bias, destination.channel)
-        with builder.if_else(code.holds(job.planar, "!=", 0)) as (by_row, by_column):
+        with code.builder.if_else(code.holds(job.planar, "!=", 0)) as (by_row, by_column):
             with by_row:
                 for (i, _), total in sums.items():
-                    code.update(total, code.add, code.splat(code.read(bias, i)))
+                    code.update(total, code.add, code.splat_of(code.at(bias, i)))
             with by_column:
                 _add_matrix(code, sums, Matrix(bias, 0))
-    with builder.if_then(code.present(job.residual)):
-        _add_matrix(code, sums, Matrix(code.at(job.residual, destination.offset), destination.stride))
-    low, high = code.splat(job.low), code.splat(job.high)
-    for total, address in _cells(code, sums, Matrix(code.at(job.y, destination.offset), destination.stride)):
-        code.store(address, code.clamp(builder.load(total), low, high))
+
+    places = [code.plus(code.times(i, destination.stride), j * code.lanes) for i, j in sums]
+    finish(code, job, list(sums.values()), add_bias, destination, places)
 
 
 @primitive()
@@ -88,7 +85,7 @@ def multiply_tile(
     """Compute `left @ panel` for up to a register tile of rows and `vectors` whole vectors.
 
     The product starts from zero and is added to `partial` afterwards if `resume` is set: summing
-    in blocks keeps the rounding error low. It goes to `destination` if there is one, else to `partial`.
+    in blocks keeps the rounding error low. It goes to `destination`, or to `partial` if that has a stride of 0.
     """
     path, builder = vector_path(), code.builder
 
@@ -159,6 +156,11 @@ def later(prefetches: PrefetchList, steps: int) -> PrefetchList:
     return PrefetchList(prefetches.position + steps, prefetches.size)
 
 
+@kernel
+def nowhere(job: Product) -> Destination:
+    return Destination(job.y, job.y, 0, 0)
+
+
 @routine
 def multiply(
     job: Product,
@@ -181,7 +183,7 @@ def multiply(
     for first in range(0, left.k, job.k_block):
         k = min(job.k_block, left.k - first)
         block = Matrix(panel.data + first * panel.stride, panel.stride)
-        result_stride = destination.stride if first + k == left.k else 0
+        stride = destination.stride if first + k == left.k else 0
         row = 0
         for tile in range(tiles):
             rows = height + 1 if tile < taller else height
@@ -191,7 +193,7 @@ def multiply(
                     prefetch(upcoming + i)
             position = prefetches.position + first * tiles + tile * k
             addresses = job.prefetches + (position if 0 <= position < prefetches.size else prefetches.size)
-            channel = destination.channel + (row if job.planar else 0)
+            here = moved(destination, row * stride, row if job.planar else 0)
             multiply_tile(
                 job,
                 Indexed(left.data, left.starts + row, rows, left.offsets + first, k),
@@ -200,6 +202,8 @@ def multiply(
                 TilePrefetches(block.data + k * (panel.stride + tile * share), share, addresses),
                 Matrix(partial.data + row * partial.stride, partial.stride),
                 first + resume,
-                Destination(destination.offset + row * destination.stride, result_stride, channel),
+                Destination(here.data, here.residual, stride, here.channel),
             )
+            if stride:
+                activate_block(job, Matrix(here.data, stride), rows, columns)
             row += rows

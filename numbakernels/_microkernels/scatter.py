@@ -1,75 +1,68 @@
-"""Writes a strip of sums to a box of the result, as `activation(sum + bias + residual)`."""
+"""Writes a strip of sums to a box of the result, through the epilogue."""
 
 from .._codegen.jit import kernel, routine
-from .._codegen.types import Pointer, Vector
-from .._codegen.vectors import block_lanes, clamp, lanes, load, present, splat, store
+from .._codegen.vectors import block_lanes, present
 from .._operations.geometry import Span
+from .epilogue import Destination, activate_block, finish_run, moved
 from .runs import block_start
 from .shapes import Matrix
 from .transpose import finish_block
-from .window import Box, Strip, Window, offset_of
+from .window import Box, Strip, Window, destination_at
 
 
 @kernel
-def finish(job: Window, value: Vector, offset: int, count: int) -> None:
-    if present(job.residual):
-        value = value + load(job.residual + offset, count)
-    store(job.y + offset, clamp(value, job.low, job.high), count)
+def _finish_rows(
+    job: Window, sums: Matrix, rows: int, columns: int, destination: Destination, channel_step: int
+) -> None:
+    for i in range(rows):
+        finish_run(
+            job, sums.data + i * sums.stride, columns, moved(destination, i * destination.stride, i * channel_step)
+        )
+    activate_block(job, Matrix(destination.data, destination.stride), rows, columns)
 
 
 @kernel
-def _finish_pixel(job: Window, source: Pointer, channels: Span, offset: int) -> None:
-    for i in range(0, channels.count, lanes(job)):
-        value = load(source + i)
-        if present(job.bias):
-            value = value + load(job.bias + (channels.first + i), channels.count - i)
-        finish(job, value, offset + i, channels.count - i)
-
-
-@kernel
-def _finish_transposed(job: Window, source: Matrix, pixels: int, channels: Span, offset: int) -> None:
+def _finish_transposed(job: Window, sums: Matrix, pixels: int, channels: int, destination: Destination) -> None:
     side = block_lanes(job)
-    for channel in range(0, channels.count, side):
-        i = block_start(channel, channels.count, side)
+    for channel in range(0, channels, side):
+        i = block_start(channel, channels, side)
         for pixel in range(0, pixels, side):
             j = block_start(pixel, pixels, side)
-            block = Matrix(source.data + (j * source.stride + i), source.stride)
-            place = offset + i * job.result.channel + j
-            finish_block(job, block, pixels - j, channels.count - i, channels.first + i, place)
+            block = Matrix(sums.data + (j * sums.stride + i), sums.stride)
+            finish_block(job, block, pixels - j, channels - i, moved(destination, i * destination.stride + j, i))
+    activate_block(job, Matrix(destination.data, destination.stride), channels, pixels)
 
 
 @routine
 def scatter_pixels(job: Window, box: Box, channels: Span, strip: Strip) -> None:
-    """The strip has its channels last, in whole vectors."""
+    """The strip has its channels last."""
     rows, columns = box.rows, box.columns
     if columns == job.width.out and strip.row == columns * strip.pitch:  # the rows join up
         rows, columns = 1, rows * columns
+    pixels, length = columns, channels.count
+    if strip.pitch == length and job.result.column == length and not present(job.bias):  # and so do the pixels
+        pixels, length = 1, columns * length
     for i in range(rows):
-        line, offset = strip.data + i * strip.row, offset_of(job.result, box, channels.first) + i * job.result.row
+        sums, line = (
+            Matrix(strip.data + i * strip.row, strip.pitch),
+            Box(box.image, box.plane, box.top + i, box.left, 1, 1),
+        )
         if job.planar:
-            _finish_transposed(job, Matrix(line, strip.pitch), columns, channels, offset)
-        elif strip.pitch == job.out_channels and strip.pitch == channels.count and not present(job.bias):
-            _finish_pixel(job, line, Span(0, columns * strip.pitch), offset)
+            planes = destination_at(job, line, channels.first, job.result.channel)
+            _finish_transposed(job, sums, columns, channels.count, planes)
         else:
-            for j in range(columns):
-                _finish_pixel(job, line + j * strip.pitch, channels, offset + j * job.result.column)
-
-
-@kernel
-def finish_run(job: Window, source: Pointer, count: int, channel: int, offset: int) -> None:
-    """Adjacent pixels of one channel of a planar result."""
-    for j in range(0, count, lanes(job)):
-        value = load(source + j)
-        if present(job.bias):
-            value = value + splat(job, job.bias[channel])
-        finish(job, value, offset + j, count - j)
+            _finish_rows(job, sums, pixels, length, destination_at(job, line, channels.first, job.result.column), 0)
 
 
 @routine
 def scatter_planes(job: Window, box: Box, channels: Span, strip: Strip) -> None:
     """Both the strip and the result are planar."""
-    for channel in range(channels.count):
-        offset = offset_of(job.result, box, channels.first + channel)
-        for i in range(box.rows):
-            line = strip.data + (channel * strip.pitch + i * strip.row)
-            finish_run(job, line, box.columns, channels.first + channel, offset + i * job.result.row)
+    by_channels = box.rows == 1
+    blocks, rows = (1, channels.count) if by_channels else (channels.count, box.rows)
+    source_stride, stride = (strip.pitch, job.result.channel) if by_channels else (strip.row, job.result.row)
+    for i in range(blocks):
+        sums, destination = (
+            Matrix(strip.data + i * strip.pitch, source_stride),
+            destination_at(job, box, channels.first + i, stride),
+        )
+        _finish_rows(job, sums, rows, box.columns, destination, 1 if by_channels else 0)

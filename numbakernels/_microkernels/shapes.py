@@ -33,14 +33,6 @@ class Indexed(NamedTuple):
     k: int
 
 
-class Destination(NamedTuple):
-    """Where finished sums go: to the result at `offset`, rows `stride` apart; nowhere if that is 0."""
-
-    offset: int
-    stride: int
-    channel: int  # of the first sum, for the bias
-
-
 class PrefetchList(NamedTuple):
     """A product prefetches one of its job's addresses per step, from `position` on. Below 0 it is too early."""
 

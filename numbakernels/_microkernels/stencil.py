@@ -8,12 +8,13 @@ window's lines, which run in the direction of the neighbours.
 from collections.abc import Callable
 from typing import NamedTuple
 
-from .._codegen.code import I64, Code, Value
+from .._codegen.code import Code, Value
 from .._codegen.job import JobReader
 from .._codegen.primitive import primitive
 from .._codegen.types import Pointer, Table, Work
 from .._codegen.vectors import vector_for
 from .._operations.geometry import Span
+from .epilogue import Destination, finish
 from .shapes import Matrix
 
 # A job's `reduction`.
@@ -23,13 +24,13 @@ _COUNTS = (8, 4, 2, 1)
 
 
 class Outputs(NamedTuple):
-    """Where the neighbours go, `stride` apart, and what is applied to them on the way."""
+    """Where the neighbours go, and what is applied to them on the way."""
 
-    data: Pointer
+    data: Pointer  # these four are a Destination
+    residual: Pointer
     stride: int
-    finish: int  # whether to apply the job's bias, residual and activation
-    channel: int  # of the bias
-    offset: int  # in the residual
+    channel: int
+    final: int  # whether to apply the epilogue, or to leave that to a scatter
     divisors: Work  # for a mean: one per column
     factors: Work  # and one per row
     upcoming: Pointer  # input to prefetch, `job.area` vectors for each one written
@@ -102,27 +103,22 @@ def _deliver(
     bias: Callable[[], Value],
     mask: Value = None,
 ) -> None:
-    builder = code.builder
-    if job.reduction == WEIGHTED:
-        with builder.if_then(code.holds(outputs.finish, "!=", 0)):
-            with builder.if_then(code.present(job.bias)):
-                addend = bias()
-                for total in sums:
-                    code.update(total, code.add, addend)
-            with builder.if_then(code.present(job.residual)):
-                for total, place in zip(sums, places, strict=True):
-                    code.update(
-                        total, code.add, code.load(code.at(job.residual, code.plus(outputs.offset, place)), mask)
-                    )
-            low, high = code.splat(job.low), code.splat(job.high)
-            for total in sums:
-                builder.store(code.clamp(builder.load(total), low, high), total)
-    for total, place in zip(sums, places, strict=True):
-        code.store(code.at(outputs.data, place), builder.load(total), mask)
+    def store() -> None:
+        for total, place in zip(sums, places, strict=True):
+            code.store(code.at(outputs.data, place), code.builder.load(total), mask)
 
+    def add_bias() -> None:
+        addend = bias()
+        for total in sums:
+            code.update(total, code.add, addend)
 
-def _vector_count(code: Code, elements: Value) -> Value:
-    return code.builder.udiv(code.plus(elements, code.lanes - 1), I64(code.lanes))
+    if job.reduction != WEIGHTED:  # pools have no epilogue
+        return store()
+    with code.builder.if_else(code.holds(outputs.final, "!=", 0)) as (final, unfinished):
+        with final:
+            finish(code, job, sums, add_bias, Destination(*outputs[:4]), places, mask)
+        with unfinished:
+            store()
 
 
 @primitive()
@@ -148,14 +144,14 @@ def reduce_pixels(
         return _Line(pixel, cell, lambda tap: code.load(code.at(taps, tap, weights.stride)), width.kernel)
 
     def emit(neighbours: int) -> None:
-        with code.loop(_vector_count(code, channels.count)) as vector:
+        with code.loop(code.vectors_for(channels.count)) as vector:
             channel = code.least(code.plus(channels.first, code.times(vector, code.lanes)), last)
             places = [code.plus(channel, code.times(i, outputs.stride)) for i in range(neighbours)]
             _prefetch(code, job, outputs, places)
             sums = _reduce(code, job, neighbours, lambda *line: line_at(channel, *line))
             for i, total in enumerate(sums if job.reduction == MEAN else []):
                 divisor = code.multiply(code.read(outputs.divisors, i), code.read(outputs.factors))
-                code.update(total, code.builder.fdiv, code.splat(divisor))
+                code.update(total, code.divide, code.splat(divisor))
             _deliver(code, job, sums, outputs, places, lambda: code.load(code.at(job.bias, channel)))
 
     code.switch(count, _COUNTS, emit)
@@ -184,10 +180,10 @@ def reduce_rows(
         )
 
     def bias() -> Value:
-        return code.splat(code.read(job.bias, outputs.channel))
+        return code.splat_of(code.at(job.bias, outputs.channel))
 
     def emit(neighbours: int) -> None:
-        with code.loop(_vector_count(code, columns)) as vector:
+        with code.loop(code.vectors_for(columns)) as vector:
             column = code.times(vector, code.lanes)
             places = [code.plus(column, code.times(i, outputs.stride)) for i in range(neighbours)]
             _prefetch(code, job, outputs, places)
@@ -195,9 +191,7 @@ def reduce_rows(
             if job.reduction == MEAN:
                 divisors = code.at_work().load(code.at(outputs.divisors, column))
                 for i, total in enumerate(sums):
-                    code.update(
-                        total, code.builder.fdiv, code.multiply(divisors, code.splat(code.read(outputs.factors, i)))
-                    )
+                    code.update(total, code.divide, code.multiply(divisors, code.splat(code.read(outputs.factors, i))))
             remaining = code.builder.sub(columns, column)
             code.on_first(remaining, lambda mask: _deliver(code, job, sums, outputs, places, bias, mask))
 

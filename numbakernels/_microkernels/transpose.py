@@ -5,6 +5,7 @@ from collections.abc import Callable
 from .._codegen.code import Code, Value
 from .._codegen.job import JobReader
 from .._codegen.primitive import primitive
+from .epilogue import Destination, finish
 from .shapes import Matrix
 
 
@@ -53,24 +54,19 @@ def transpose_block(code: Code, _: JobReader, source: Matrix, rows: Value, colum
 
 @primitive()
 def finish_block(
-    code: Code, job: JobReader, source: Matrix, pixels: Value, channels: Value, channel: Value, offset: Value
+    code: Code, job: JobReader, source: Matrix, pixels: Value, channels: Value, destination: Destination
 ) -> None:
-    """Transpose pixels into the result's planes at `offset`, with bias, residual and activation."""
+    """Transpose pixels into planes, through the part of the epilogue that is in registers."""
     code = code.blocks()
-    builder, plane = code.builder, job.result.channel
 
     def write(vectors: list[Value], positions: list[Value], mask: Value) -> None:
         sums = [code.variable(code.convert(vector, *code.element)) for vector in vectors]
-        places = [code.plus(offset, code.times(position, plane)) for position in positions]
-        if code.element.stored == code.element.work:
-            with builder.if_then(code.present(job.bias)):
-                for total, position in zip(sums, positions, strict=True):
-                    code.update(total, code.add, code.splat(code.read(job.bias, code.plus(channel, position))))
-            with builder.if_then(code.present(job.residual)):
-                for total, place in zip(sums, places, strict=True):
-                    code.update(total, code.add, code.load(code.at(job.residual, place), mask))
-        low, high = code.splat(job.low), code.splat(job.high)
-        for total, place in zip(sums, places, strict=True):
-            code.store(code.at(job.y, place), code.clamp(builder.load(total), low, high), mask)
+
+        def add_bias() -> None:
+            for total, position in zip(sums, positions, strict=True):
+                code.update(total, code.add, code.splat_of(code.at(job.bias, code.plus(destination.channel, position))))
+
+        places = [code.times(position, destination.stride) for position in positions]
+        finish(code, job, sums, add_bias, destination, places, mask)
 
     _emit_transpose(code, source, pixels, channels, write)

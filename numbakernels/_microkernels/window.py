@@ -3,17 +3,14 @@
 from typing import NamedTuple
 
 from .._codegen.jit import kernel
-from .._codegen.job import Job
 from .._codegen.types import Pointer, Scalar
 from .._operations.geometry import Axis, Span, Strides, ceil_div, cell, extent
+from .epilogue import Destination, Epilogue
 
 
-class Window(Job):
+class Window(Epilogue):
     x: Pointer
     y: Pointer
-    bias: Pointer  # null if there is none
-    residual: Pointer
-    planar: int  # whether channels come first, in `x` and `y` alike
     mode: int
     channels: int
     out_channels: int
@@ -23,8 +20,6 @@ class Window(Job):
     source: Strides
     result: Strides
     fill: Scalar
-    low: Scalar
-    high: Scalar
     band_rows: int  # an item covers one band of the result
     band_columns: int
 
@@ -79,3 +74,9 @@ def box_under(job: Window, band: Box, plane_tap: int) -> Box:
 def offset_of(strides: Strides, box: Box, channel: int) -> int:
     corner = box.plane * strides.plane + box.top * strides.row + box.left * strides.column
     return box.image * strides.image + channel * strides.channel + corner
+
+
+@kernel
+def destination_at(job: Window, box: Box, channel: int, stride: int) -> Destination:
+    offset = offset_of(job.result, box, channel)
+    return Destination(job.y + offset, job.residual + offset, stride, channel)

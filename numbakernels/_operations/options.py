@@ -1,6 +1,7 @@
 """Settings that hold for a thread or task."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
@@ -38,3 +39,12 @@ def checked(changes: dict[str, Any]) -> dict[str, Any]:
     for name in changes.keys() - _CHECKS.keys():
         raise TypeError(f"there is no option {name}. Use one of: {', '.join(_CHECKS)}.")
     return {name: _CHECKS[name](name, value) for name, value in changes.items()}
+
+
+@contextmanager
+def using(settings: Options) -> Iterator[None]:
+    token = current.set(settings)
+    try:
+        yield
+    finally:
+        current.reset(token)

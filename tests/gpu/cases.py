@@ -199,6 +199,7 @@ def test_refusals(gpu):
         lambda: nk.conv2d(host, x),
         lambda: nk.max_pool2d(x, 1, out=host),
         lambda: nk.conv_transpose2d(x, x),
+        lambda: nk.activate(x, "relu"),
     ):
         with pytest.raises(TypeError, match="nothing is copied silently"):
             call()
@@ -208,6 +209,7 @@ def test_refusals(gpu):
         lambda: nk.adaptive_avg_pool2d(x, 1),
         lambda: nk.im2col(gpu.put(host.astype("i4")), 2),
         lambda: nk.conv2d(x, x, algorithm="direct"),
+        lambda: nk.conv2d(x, x, activation="silu"),
     ):
         with pytest.raises(nk.UnsupportedError, match="GPU"):
             call()

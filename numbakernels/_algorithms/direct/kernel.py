@@ -7,8 +7,8 @@ from ..._microkernels.gather import gather_pixels, gather_planes
 from ..._microkernels.matrix import Product, multiply, panel_channels, product_steps, schedule_prefetches
 from ..._microkernels.prefetch import list_input_lines, list_result_lines
 from ..._microkernels.scatter import scatter_pixels
-from ..._microkernels.shapes import Destination, Indexed, Matrix
-from ..._microkernels.window import Box, Strip, band_at, box_under, offset_of
+from ..._microkernels.shapes import Indexed, Matrix
+from ..._microkernels.window import Box, Strip, band_at, box_under, destination_at, offset_of
 from ..._operations.geometry import Span, Strides
 
 
@@ -38,8 +38,7 @@ def multiply_band(job: Product, index: int, patches: Pointer, group: int, panel:
     left = Indexed(patches, job.starts, band.rows * band.columns, job.offsets, job.k)
     weights = Matrix(job.weights + (group * job.panels.number + panel) * job.k * width, width)
     fused = not job.planar and channels.count % lanes(job) == 0
-    offset = offset_of(job.result, band, channels.first)
-    destination = Destination(offset, job.result.column if fused else 0, channels.first)
+    destination = destination_at(job, band, channels.first, job.result.column if fused else 0)
     prefetches = schedule_prefetches(job, list_band_lines(job, index, group, panel), product_steps(left.rows, left.k))
     multiply(job, left, weights, channels.count, Matrix(sums, width), 0, destination, prefetches)
     if not fused:

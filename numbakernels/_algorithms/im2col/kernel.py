@@ -3,9 +3,9 @@
 from ..._codegen.types import Pointer
 from ..._codegen.vectors import lanes
 from ..._microkernels.matrix import Product, later, multiply, panel_channels, product_steps, schedule_prefetches
-from ..._microkernels.scatter import finish_run
-from ..._microkernels.shapes import Destination, Indexed, Matrix
-from ..._microkernels.window import Strip, band_at, offset_of
+from ..._microkernels.scatter import scatter_planes
+from ..._microkernels.shapes import Indexed, Matrix
+from ..._microkernels.window import Box, Strip, band_at, destination_at
 from ..._operations.geometry import Span, ceil_div
 from ..direct.kernel import list_band_lines, multiply_band
 from ..patches.kernel import gather_patches
@@ -42,10 +42,10 @@ def im2col_planes(job: Im2col, item: int, previous: int) -> None:
     steps, count = product_steps(left.rows, left.k), list_band_lines(job, index, group, panel)
     prefetches = schedule_prefetches(job, count, steps * ceil_div(pixels, job.tile_pixels))
     for first in range(0, pixels, job.tile_pixels):
-        count, offset = min(job.tile_pixels, pixels - first), offset_of(job.result, band, outputs.first) + first
-        fused = count % lanes(job) == 0
-        destination = Destination(offset, job.result.channel if fused else 0, outputs.first)
-        multiply(job, left, Matrix(job.patches + first, job.patch_pitch), count, sums, 0, destination, prefetches)
+        run = Box(band.image, band.plane, band.top, band.left + first, 1, min(job.tile_pixels, pixels - first))
+        fused = run.columns % lanes(job) == 0
+        destination = destination_at(job, run, outputs.first, job.result.channel if fused else 0)
+        multiply(job, left, Matrix(job.patches + first, job.patch_pitch), run.columns, sums, 0, destination, prefetches)
         prefetches = later(prefetches, steps)
-        for i in range(0 if fused else outputs.count):
-            finish_run(job, sums.data + i * sums.stride, count, outputs.first + i, offset + i * job.result.channel)
+        if not fused:
+            scatter_planes(job, run, outputs, Strip(sums.data, 0, sums.stride))

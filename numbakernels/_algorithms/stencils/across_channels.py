@@ -7,14 +7,15 @@ and at one pixel of padding; otherwise it points into a gathered strip.
 from ..._codegen.jit import kernel, leaf
 from ..._codegen.types import Leaf, Pointer, Table
 from ..._codegen.vectors import address_of
+from ..._microkernels.epilogue import Destination, activate_block
 from ..._microkernels.gather import gather_pixels
 from ..._microkernels.runs import fill_run
 from ..._microkernels.scatter import scatter_pixels
 from ..._microkernels.shapes import Matrix
 from ..._microkernels.stencil import Outputs, reduce_pixels
-from ..._microkernels.window import Box, Strip, band_at, box_under, offset_of
+from ..._microkernels.window import Box, Strip, band_at, box_under, destination_at, offset_of
 from ..._operations.geometry import Span, ceil_div, extent, source_index, steps_within
-from .kernel import KnownStencil, Stencil, advanced, count_cells, tile_size
+from .kernel import KnownStencil, Stencil, advanced, count_cells, outputs_to, tile_size
 
 
 class AcrossChannels(Stencil):
@@ -32,7 +33,7 @@ def reduce_row(
 ) -> None:
     done = 0
     while done < columns:
-        count, here = tile_size(columns - done), advanced(job, outputs, done * outputs.stride, done, 0)
+        count, here = tile_size(columns - done), advanced(job, outputs, done * outputs.stride, outputs.stride, done, 0)
         reduce_pixels(job, pixels + done * job.width.stride, count, channels, weights, here)
         done += count
 
@@ -82,8 +83,11 @@ def _reduce_band(job: AcrossChannels, band: Box, channels: Span, weights: Pointe
     if job.averages:
         count_cells(job, band)
     for i in range(band.rows):
-        pixels, here = job.pixels + i * job.height.stride * job.strip_row, advanced(job, outputs, i * row, 0, i)
+        here = advanced(job, outputs, i * row, outputs.stride, 0, i)
+        pixels = job.pixels + i * job.height.stride * job.strip_row
         reduce_row(job, pixels, band.columns, channels, Matrix(weights, job.weight_pitch), here)
+        if outputs.final:
+            activate_block(job, Matrix(here.data + channels.first, here.stride), band.columns, channels.count)
 
 
 def across_channels(job: AcrossChannels, item: int, previous: int) -> None:
@@ -96,9 +100,8 @@ def across_channels(job: AcrossChannels, item: int, previous: int) -> None:
             fill_run(job.strip, job.fill, job.channels)
         if previous // chunks != item // chunks:
             _point_at_input(job, band)
-        offset = offset_of(job.result, band, 0)
         upcoming = job.x + (offset_of(job.source, box_under(job, band, 0), 0) + job.source_lead)
-        outputs = Outputs(job.y + offset, job.result.column, 1, 0, offset, job.column_counts, job.row_counts, upcoming)
+        outputs = outputs_to(job, destination_at(job, band, 0, job.result.column), 1, upcoming)
         _reduce_band(job, band, channels, job.weights, outputs, job.result.row)
         return
     if previous < 0:
@@ -106,6 +109,6 @@ def across_channels(job: AcrossChannels, item: int, previous: int) -> None:
             job.pixels[i] = address_of(job.strip + i * job.pitch)
     _gather_chunk(job, band, channels)
     sums = Strip(job.sums, band.columns * job.pitch, job.pitch)
-    outputs = Outputs(sums.data, job.pitch, 0, 0, 0, job.column_counts, job.row_counts, job.x)
+    outputs = outputs_to(job, Destination(sums.data, sums.data, job.pitch, 0), 0, job.x)
     _reduce_band(job, band, Span(0, job.chunk), job.weights + first, outputs, sums.row)
     scatter_pixels(job, band, channels, sums)

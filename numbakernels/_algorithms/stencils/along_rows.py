@@ -7,12 +7,13 @@ of the window is a plain vector load. The second half of `offsets` locates each 
 from ..._codegen.jit import kernel, leaf
 from ..._codegen.types import Leaf, Pointer
 from ..._codegen.vectors import lanes
+from ..._microkernels.epilogue import activate_block
 from ..._microkernels.gather import gather_planes
 from ..._microkernels.shapes import Matrix
 from ..._microkernels.stencil import NEIGHBOURS, Outputs, reduce_rows
-from ..._microkernels.window import Box, Strip, box_under, locate_chunk, offset_of
+from ..._microkernels.window import Box, Strip, box_under, destination_at, locate_chunk, offset_of
 from ..._operations.geometry import Axis, Span, extent
-from .kernel import KnownStencil, Stencil, advanced, count_cells, tile_size
+from .kernel import KnownStencil, Stencil, advanced, count_cells, outputs_to, tile_size
 
 
 class AlongRows(Stencil):
@@ -41,17 +42,14 @@ def reduce_plane(
     stand_ins = columns // run * run if rows == 1 and not job.known_taps and not job.averages else 0
     row = column = 0
     while row < rows and column < columns:
-        here = advanced(job, outputs, row * outputs.stride + column, 0, row)
+        place, first_row, stride = row * outputs.stride + column, row, outputs.stride
         source, count, width = Matrix(strip + (row * step + column), step), tile_size(rows - row), columns - column
         if column < stand_ins:
-            source, count, width = Matrix(source.data, lanes(job)), NEIGHBOURS, lanes(job)
-            here = Outputs(
-                here.data, lanes(job), 1, here.channel, here.offset, here.divisors, here.factors, here.upcoming
-            )
+            source, count, width, stride = Matrix(source.data, lanes(job)), NEIGHBOURS, lanes(job), lanes(job)
             column += run
         else:
             row += count
-        reduce_rows(job, source, count, width, weights, here)
+        reduce_rows(job, source, count, width, weights, advanced(job, outputs, place, stride, 0, first_row))
 
 
 @kernel
@@ -76,13 +74,9 @@ def along_rows(job: AlongRows, item: int, previous: int) -> None:
     for first in range(0, channels.count, job.group_channels):
         upcoming = job.x + (offset_of(job.source, box_under(job, band, 0), channels.first + first) + job.source_lead)
         for _ in range(job.multiplier):
-            offset, weights = (
-                offset_of(job.result, band, channel),
-                job.weights + channel * job.lines * job.height.kernel,
-            )
-            outputs = Outputs(
-                job.y + offset, job.result.row, 1, channel, offset, job.column_counts, job.row_counts, upcoming
-            )
+            outputs = outputs_to(job, destination_at(job, band, channel, job.result.row), 1, upcoming)
+            weights = job.weights + channel * job.lines * job.height.kernel
             reduce_plane(job, job.strip + first * job.strip_plane, band.rows, band.columns, weights, outputs)
+            activate_block(job, Matrix(outputs.data, outputs.stride), band.rows, band.columns)
             channel += 1
             upcoming = upcoming + (job.source.channel if job.group_channels > 1 else 0)

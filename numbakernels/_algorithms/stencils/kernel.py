@@ -2,6 +2,7 @@
 
 from ..._codegen.jit import kernel
 from ..._codegen.types import Constant, Pointer, Table, Work
+from ..._microkernels.epilogue import Destination
 from ..._microkernels.stencil import NEIGHBOURS, Outputs
 from ..._microkernels.window import Box, Window
 from ..._operations.geometry import Axis, cell, steps_within
@@ -59,13 +60,19 @@ def tile_size(remaining: int) -> int:
 
 
 @kernel
-def advanced(job: Stencil, outputs: Outputs, elements: int, columns: int, rows: int) -> Outputs:
+def outputs_to(job: Stencil, destination: Destination, final: int, upcoming: Pointer) -> Outputs:
+    data, residual, stride, channel = destination
+    return Outputs(data, residual, stride, channel, final, job.column_counts, job.row_counts, upcoming)
+
+
+@kernel
+def advanced(job: Stencil, outputs: Outputs, elements: int, stride: int, columns: int, rows: int) -> Outputs:
     return Outputs(
         outputs.data + elements,
-        outputs.stride,
-        outputs.finish,
+        outputs.residual + elements,
+        stride,
         outputs.channel,
-        outputs.offset + elements,
+        outputs.final,
         outputs.divisors + columns,
         outputs.factors + rows,
         outputs.upcoming + elements * job.area,

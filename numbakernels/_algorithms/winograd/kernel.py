@@ -4,10 +4,10 @@ from ..._codegen.jit import kernel
 from ..._codegen.types import Leaf, Pointer
 from ..._codegen.vectors import lanes
 from ..._microkernels.gather import gather_pixels
-from ..._microkernels.matrix import later, multiply, panel_channels, product_steps, schedule_prefetches
+from ..._microkernels.matrix import later, multiply, nowhere, panel_channels, product_steps, schedule_prefetches
 from ..._microkernels.prefetch import list_input_lines, list_result_lines
 from ..._microkernels.scatter import scatter_pixels
-from ..._microkernels.shapes import Destination, Grid, Indexed, Matrix
+from ..._microkernels.shapes import Grid, Indexed, Matrix
 from ..._microkernels.window import Box, Strip, band_at, box_under, offset_of
 from ..._operations.geometry import Span, ceil_div
 from ..panels.kernel import Packing, locate_block, pack_rows
@@ -138,7 +138,7 @@ def winograd(job: Winograd, item: int, previous: int) -> None:
         left = Indexed(job.inputs + point * job.input_step, job.starts, tiles.count, job.offsets, k)
         weights = Matrix(job.weights + ((group * job.panels.number + panel) * points + point) * k * width, width)
         sums = Matrix(job.sums + point * job.sum_step, width)
-        multiply(job, left, weights, channels.count, sums, 0, Destination(0, 0, 0), later(prefetches, point * steps))
+        multiply(job, left, weights, channels.count, sums, 0, nowhere(job), later(prefetches, point * steps))
     if _collect_block(job, tiles, channels):
         sum_smeared_tiles(job, tiles, channels)
 

@@ -3,9 +3,9 @@
 from ..._codegen.jit import kernel, routine
 from ..._codegen.types import Pointer, Table
 from ..._microkernels.gather import gather_pixels
-from ..._microkernels.matrix import Product, multiply, schedule_prefetches
+from ..._microkernels.matrix import Product, multiply, nowhere, schedule_prefetches
 from ..._microkernels.scatter import scatter_pixels
-from ..._microkernels.shapes import Destination, Indexed, Matrix
+from ..._microkernels.shapes import Indexed, Matrix
 from ..._microkernels.window import Box, Strip, band_at, box_under
 from ..._operations.geometry import Span, extent
 from ..panels.kernel import pack_rows
@@ -47,7 +47,7 @@ def _add_chunk(job: PlainSum, tiles: Span, outputs: Span, inputs: Span) -> None:
             whole = Box(band.image, band.plane, band.top, band.left, job.band_rows, job.band_columns)
             gather_pixels(job, box_under(job, whole, 0), 1, 1, channels, strip)
             sums = Matrix(_tile_sums(job, i), panel.stride)
-            multiply(job, left, panel, outputs.count, sums, inputs.first, Destination(0, 0, 0), prefetches)
+            multiply(job, left, panel, outputs.count, sums, inputs.first, nowhere(job), prefetches)
 
 
 @routine

@@ -1,0 +1,1 @@
+"""The epilogue as a step of its own."""
