@@ -23,6 +23,7 @@ from .api.test_conv import ALGORITHMS
 from .api.test_patches import check_adjoint, check_im2col
 from .api.test_pool import check_pool
 from .conftest import draw_candidates, poison
+from .microkernels.test_conversion import check_mixed_convolution, check_other_operations
 from .support import assert_close, check_conv, numbers, pick, random_conv, random_pool, sample, seeded
 
 libc = ctypes.CDLL(None)
@@ -161,6 +162,10 @@ def main(at_end):
         for rng in seeded(3, at_end):
             for rank, last in itertools.product((1, 2, 3), (False, True)):
                 exercise_padding_on_every_axis(rng, rank, last)
+        for rng in seeded(12, at_end, "converted"):
+            check_mixed_convolution(rng, pick(rng, *ALGORITHMS), rng.random() < 0.5)
+        for rng, dtype in zip(seeded(4, at_end, "other"), itertools.cycle(["f2", "f4"])):
+            check_other_operations(rng, dtype, rng.random() < 0.5)
     print(*seen)
 
 

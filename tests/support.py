@@ -32,6 +32,11 @@ def random_extents(rng, rank):
     return (5, *pick(rng, (9, 9), (tiles, tiles), (tiles, max(tiles, vectors))))[-rank:]
 
 
+DISGUISES = (
+    "fortran", "reversed", "backwards", "stepped", "cropped", "field", "big-endian", "unaligned", "read-only", "moved",
+)  # fmt: skip
+
+
 def seeded(count, *salt):
     for seed in range(count * ROUNDS):
         yield np.random.default_rng([seed, *repr(salt).encode()])
@@ -72,9 +77,13 @@ def restore(y, channels_last):
 
 def disguise(rng, x):
     """The same values in some other kind of array."""
-    kind = pick(
-        rng, "plain", "plain", "fortran", "reversed", "stepped", "big-endian", "unaligned", "read-only", "moved"
-    )
+    kind = pick(rng, "plain", "plain", *DISGUISES)
+    if kind == "cropped":
+        return np.pad(x, 1)[(slice(1, -1),) * x.ndim] if x.ndim else x
+    if kind == "field":
+        records = np.zeros(x.shape, [("tag", "u1"), ("value", x.dtype)])
+        records["value"] = x
+        return records["value"]
     if kind == "unaligned":
         copy = np.ndarray(x.shape, x.dtype, np.empty(x.nbytes + 1, np.uint8), 1)
         copy[...] = x
@@ -85,6 +94,7 @@ def disguise(rng, x):
         "plain": lambda: x,
         "fortran": lambda: np.asfortranarray(x),
         "reversed": lambda: x[..., ::-1].copy()[..., ::-1],
+        "backwards": lambda: x[::-1].copy()[::-1] if x.ndim < 3 else x[::-1, :, ::-1].copy()[::-1, :, ::-1],
         "stepped": lambda: np.repeat(x, 2, -1)[..., ::2],
         "big-endian": lambda: x.astype(x.dtype.newbyteorder(">")),
         "moved": lambda: np.moveaxis(np.moveaxis(x, 1, -1).copy(), -1, 1) if x.ndim > 2 else x,

@@ -14,10 +14,15 @@ from .algorithm import KernelPlan
 from .panels.kernel import pack_panels
 from .panels.plan import convolution_job, packed_weights, packing_cycles, sum_elements
 from .stencils import plan as stencils
+from .window import is_native, writes_natively
 
 
 def _stencil(conv: Convolution) -> stencils.Reducing:
-    return stencils.Reducing(conv.geometry, conv.element, WEIGHTED, partial(convolution_job, conv), conv.group_in)
+    work, planar = conv.work, conv.geometry.planar
+    natively = is_native(conv.x, work, planar) and writes_natively(conv.y, conv.residual, work, planar)
+    return stencils.Reducing(
+        conv.geometry, conv.element, WEIGHTED, partial(convolution_job, conv), natively, conv.group_in
+    )
 
 
 def channel_fault(conv: Convolution) -> str | None:

@@ -1,15 +1,20 @@
 """Turns views of (*batch, C, D, H, W) into the job that every kernel's own job extends."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from .._codegen.jit import Variant
 from .._codegen.types import Element
+from .._microkernels.conversion import Access, converter
 from .._microkernels.epilogue import chain_table, run_chain
-from .._microkernels.window import Window
+from .._microkernels.scatter import scatter_converted
+from .._microkernels.window import STAGE_ELEMENTS, Window
 from .._operations.activation import Activation
+from .._operations.dtypes import work_type
 from .._operations.geometry import Geometry, Strides
+from .._runtime.program import Scratch
 from .._runtime.view import View
 
 _CHANNELS, _DEPTH, _HEIGHT, _WIDTH = range(-4, 0)
@@ -23,15 +28,63 @@ def lattice(*axes: tuple[int, int]) -> np.ndarray:
     return offsets
 
 
+def unit_of(view: View) -> int:
+    """Strides count elements, or bytes where they are no whole number of those, as in a packed record."""
+    itemsize = view.dtype.itemsize
+    is_whole = all(size == 1 or stride % itemsize == 0 for size, stride in zip(view.shape, view.strides, strict=True))
+    return itemsize if view.aligned and is_whole else 1
+
+
 def strides_of(view: View, planar: bool) -> Strides:
-    """In elements. An axis of size 1 gets the stride that it would have in a dense array."""
+    """An axis of size 1 gets the stride that it would have in a dense array. Several batch strides give 0."""
     strides, following = {}, view.dtype.itemsize
     for axis in (_WIDTH, _HEIGHT, _DEPTH, _CHANNELS) if planar else (_CHANNELS, _WIDTH, _HEIGHT, _DEPTH):
         strides[axis] = view.strides[axis] if view.shape[axis] > 1 else following
         following = strides[axis] * view.shape[axis]
-    batch = view.runs(0, _CHANNELS)
-    in_bytes = batch[-1][1] if batch else following, *(strides[axis] for axis in range(_CHANNELS, 0))
-    return Strides(*(stride // view.dtype.itemsize for stride in in_bytes))
+    batch, unit = view.runs(0, _CHANNELS) or [(1, following)], unit_of(view)
+    image = batch[0][1] if len(batch) == 1 else 0
+    return Strides(image // unit, *(strides[axis] // unit for axis in range(_CHANNELS, 0)))
+
+
+def is_native(view: View, dtype: np.dtype, planar: bool) -> bool:
+    """Whether kernels of this dtype can use it where it lies: its last axis is dense, though the others need not be."""
+    last = _WIDTH if planar else _CHANNELS
+    return (
+        (view.dtype == dtype or (view.dtype.kind == "b" and dtype == work_type(view.dtype)))
+        and unit_of(view) == dtype.itemsize
+        and (view.shape[last] == 1 or view.strides[last] == dtype.itemsize)
+        and len(view.runs(0, _CHANNELS)) <= 1
+    )
+
+
+def writes_natively(y: View, residual: View | None, dtype: np.dtype, planar: bool) -> bool:
+    """The epilogue in registers finds a sum's residual at the sum's own offset."""
+    if residual is None:
+        return is_native(y, dtype, planar)
+    is_alike = is_native(residual, dtype, planar) and strides_of(residual, planar) == strides_of(y, planar)
+    return is_alike and is_native(y, dtype, planar)
+
+
+def _converter(element: Element, dtype: np.dtype, writes: bool) -> Variant:
+    return Variant.of(
+        converter, element, kind=ord(dtype.kind), itemsize=dtype.itemsize, swapped=not dtype.isnative, writes=writes
+    )
+
+
+def access_to(view: View | None, element: Element, natively: bool, writes: bool = False) -> Access:
+    if view is None or natively:
+        return Access(None, element.stored.itemsize, None)
+    unit, batch = unit_of(view), view.runs(0, _CHANNELS)[::-1]
+    table = np.array([len(batch), *(number for size, stride in batch for number in (size, stride // unit))], np.int64)
+    return Access(_converter(element, view.dtype, writes), unit, table if len(batch) > 1 else None)
+
+
+def conversion_variants(element: Element, dtype: np.dtype) -> Iterator[Variant]:
+    """What a kernel of this element needs for arrays of `dtype` with any strides."""
+    yield Variant.of(scatter_converted, element)
+    moves_bits = dtype.kind == "f" and element.stored.kind != "f"
+    for each in {element.stored} if moves_bits else {element.stored, dtype}:
+        yield from (_converter(element, each, writes) for writes in (False, True))
 
 
 def merged(geometry: Geometry, *views: Any) -> tuple[Any, ...]:
@@ -63,22 +116,31 @@ def window_job(
     residual: View | None = None,
     activation: Activation | None = None,
 ) -> Window:
-    activation = activation or Activation().for_result(element.work)
+    activation, planar = activation or Activation().for_result(element.work), geometry.planar
+    natively = writes_natively(y, residual, element.stored, planar)
+    result, residual_strides = strides_of(y, planar), strides_of(residual or y, planar)
     return Window(
         element=element,
         x=x,
+        source=strides_of(x, planar),
+        reader=access_to(x, element, is_native(x, element.stored, planar)),
         y=y,
-        bias=bias,
+        result=result,
+        writer=access_to(y, element, natively, writes=True),
         residual=residual,
-        planar=geometry.planar,
+        residual_strides=residual_strides,
+        residual_reader=access_to(residual, element, natively),
+        rows_join=all(each.row == y.shape[_WIDTH] * each.column for each in (result, residual_strides)),
+        stage=Scratch(2 * STAGE_ELEMENTS),
+        scatter_converted=None if natively else Variant.of(scatter_converted, element),
+        bias=bias,
+        planar=planar,
         mode=geometry.mode,
         channels=geometry.channels,
         out_channels=geometry.out_channels,
         depth=geometry.depth,
         height=geometry.height,
         width=geometry.width,
-        source=strides_of(x, geometry.planar),
-        result=strides_of(y, geometry.planar),
         fill=fill,
         low=activation.low,
         high=activation.high,

@@ -14,6 +14,7 @@ import numpy as np
 
 from .._lowering import lower
 from .._operations import options
+from .._operations.activation import ElementwiseArguments
 from .._operations.options import Options
 from .._runtime import memory
 from .._runtime.decision import Decision
@@ -95,7 +96,7 @@ def _run_any(check: Check, arguments: tuple, operands: Mapping[str, Any], out: A
     for array in arrays if target is None else (*arrays, target):
         parts += (type(None),) if array is None else (array.shape, array.strides, array.dtype, array.flags.aligned)
     parts += [name for name, given in operands.items() if type(given) in PYTHON_NUMBERS]
-    overlaps = target is not None and any(each is not None and np.may_share_memory(target, each) for each in arrays)
+    overlaps = target is not None and _overlaps(check, arrays, target)
     if (prepared := cache.programs.get(key := tuple(parts))) is None:
         operation = check(*arguments).describe(*views_of(operands, arrays, target))
         prepared = _prepare(operation, len(arrays), current)
@@ -133,6 +134,18 @@ def _checked_out(out: Any) -> np.ndarray:
     if not out.flags.writeable:
         raise ValueError("out must be writable, got a read-only array.")
     return np.asarray(out)
+
+
+def _overlaps(check: Check, arrays: list[Any], out: np.ndarray) -> bool:
+    """Whether writing `out` could spoil an input that is still to be read."""
+    if not any(array is not None and np.may_share_memory(out, array) for array in arrays):
+        return False
+    x, is_elementwise = arrays[0], check == ElementwiseArguments.checked
+    return not is_elementwise or (memory.address(x), x.strides, x.itemsize) != (
+        memory.address(out),
+        out.strides,
+        out.itemsize,
+    )
 
 
 def _prepare(operation: Any, inputs: int, current: Options) -> _Prepared:

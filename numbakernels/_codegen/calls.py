@@ -2,13 +2,14 @@
 
 import sys
 from collections.abc import Sequence
+from typing import Any
 
 from llvmlite import ir
 from numba import types
 
 from .code import I8, I32, I64, Code, Value
 from .numba_internals import declare_function
-from .primitive import primitive
+from .primitive import define, primitive
 from .types import TABLE
 
 _OPAQUE = I8.as_pointer()
@@ -24,9 +25,14 @@ def call_symbol(builder: ir.IRBuilder, symbol: str, returns: ir.Type, args: Sequ
     return builder.call(declare_function(builder.module, signature, symbol), args)
 
 
-@primitive()
-def call_address(code: Code, address: Value, *args: Value) -> None:
-    call_pointer(code.builder, address, _OPAQUE, args)
+def call_address(address: int, *args: Any) -> None:
+    """Call a compiled function that returns nothing. For kernels only."""
+    raise NotImplementedError
+
+
+define(
+    call_address, lambda *_: types.none, lambda _, builder, __, args: call_pointer(builder, args[0], _OPAQUE, args[1:])
+)
 
 
 @primitive(TABLE)

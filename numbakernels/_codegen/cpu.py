@@ -90,3 +90,9 @@ def detect() -> Host:
 @functools.cache
 def vector_path() -> VectorPath:
     return detect().choose(os.environ.get("NUMBAKERNELS_ISA", ""))
+
+
+def has_half_conversions() -> bool:
+    """Without them LLVM calls a library function that is not there."""
+    isa = vector_path().isa
+    return isa in ("neon", "sve") or (isa != "generic" and "f16c" in detect().features)

@@ -24,7 +24,7 @@ _LOWERINGS: dict[type, Callable[[Lowering, Any], None]] = {
     Unpooling: pooling.lower_unpool,
     Unfolding: patches.lower_unfold,
     Folding: patches.lower_fold,
-    Elementwise: convolution.lower_elementwise,
+    Elementwise: Lowering.add,
     Sliding: Lowering.add,
     Footprint: Lowering.add,
 }

@@ -5,13 +5,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .._operations.activation import Elementwise
 from .._operations.convolution import Convolution
-from .._operations.dtypes import work_type
 from .._operations.geometry import Geometry
 from .._operations.transposed import Phase, TransposedConvolution
 from .choice import Lowering
-from .rewrites import as_weights, copied, joined_parts, read_densely, split_parts, written_densely
+from .rewrites import as_weights, copied, joined_parts, split_parts
 
 
 def lower_convolution(lowering: Lowering, conv: Convolution) -> None:
@@ -29,8 +27,7 @@ def _add_real(lowering: Lowering, conv: Convolution) -> None:
         )
     else:
         weight = as_weights(lowering, "weight", conv.weight, conv.work)
-    with written_densely(lowering, conv.y, conv.work, conv.geometry.planar) as y:
-        lowering.add(conv._replace(weight=weight, y=y))
+    lowering.add(conv._replace(weight=weight))
 
 
 def _write_as_matrices(blocks: np.ndarray, weight: np.ndarray) -> None:
@@ -44,11 +41,7 @@ def _with_real_images(lowering: Lowering, conv: Convolution, add: Callable[[Lowe
     """Calls `add` with real images and a dense bias. The weight is left as it is."""
     bias, dtype, planar = conv.bias, conv.result.dtype, conv.geometry.planar
     if dtype.kind != "c":
-        x = read_densely(lowering, conv.x, conv.work, planar)
-        residual = conv.residual and read_densely(lowering, conv.residual, conv.work, planar)
-        return add(
-            lowering, conv._replace(x=x, residual=residual, bias=bias and as_weights(lowering, "bias", bias, conv.work))
-        )
+        return add(lowering, conv._replace(bias=bias and as_weights(lowering, "bias", bias, conv.work)))
     if bias is not None:
         bias = as_weights(lowering, "bias", bias, dtype)
         bias = bias._replace(dtype=conv.work, shape=(2 * bias.size,), strides=(conv.work.itemsize,))
@@ -56,13 +49,6 @@ def _with_real_images(lowering: Lowering, conv: Convolution, add: Callable[[Lowe
     residual = conv.residual and split_parts(lowering, conv.residual, conv.work, planar)
     with joined_parts(lowering, conv.y, planar) as y:
         add(lowering, conv._replace(x=x, bias=bias, residual=residual, y=y))
-
-
-def lower_elementwise(lowering: Lowering, operation: Elementwise) -> None:
-    work = work_type(operation.result.dtype)
-    x = read_densely(lowering, operation.x, work, True)
-    with written_densely(lowering, operation.y, work, True) as y:
-        lowering.add(operation._replace(x=x, y=y))
 
 
 def lower_transposed(lowering: Lowering, transposed: TransposedConvolution) -> None:

@@ -16,6 +16,7 @@ from .._algorithms.patches import plan as patches
 from .._algorithms.slide import plan as slide
 from .._algorithms.unpool import plan as unpool
 from .._algorithms.vector_pool import plan as vector_pool
+from .._algorithms.window import conversion_variants
 from .._algorithms.winograd import plan as winograd
 from .._codegen.jit import Variant
 from .._operations import arguments
@@ -50,4 +51,6 @@ def check_request(kind: type, algorithm: str) -> None:
 def variants(dtype: np.dtype) -> list[Variant]:
     """All that calls can compile whose arrays have this real dtype."""
     algorithms = [algorithm for table in REGISTRY.values() for algorithm in table.values()]
-    return list(dict.fromkeys(variant for algorithm in algorithms for variant in algorithm.variants(dtype)))
+    own = [variant for algorithm in algorithms for variant in algorithm.variants(dtype)]
+    shared = [each for variant in own for each in conversion_variants(variant.element, dtype)]
+    return list(dict.fromkeys(own + shared))

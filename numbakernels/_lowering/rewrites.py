@@ -28,41 +28,14 @@ def as_weights(builder: Builder, name: str, view: View, dtype: np.dtype) -> View
     return builder.from_weights(name, view.shape, dtype, lambda maker, target: maker.numpy(_assign, target, view))
 
 
-def _in_memory_order(ndim: int, planar: bool, taps: bool = False) -> list[int]:
-    tail = [-4, -5, -3, -2, -1] if planar and taps else [-4, -3, -2, -1] if planar else [-3, -2, -1, *[-5] * taps, -4]
-    return [*range(ndim - len(tail)), *(ndim + axis for axis in tail)]
-
-
-def _temporary_image(
-    builder: Builder, shape: tuple[int, ...], dtype: np.dtype, planar: bool, taps: bool = False
-) -> View:
-    order = _in_memory_order(len(shape), planar, taps)
-    return builder.temporary(tuple(shape[axis] for axis in order), dtype).transposed(np.argsort(order).tolist())
-
-
-def read_densely(builder: Builder, view: View, dtype: np.dtype, planar: bool, taps: bool = False) -> View:
-    if view.transposed(_in_memory_order(view.ndim, planar, taps)).is_dense(dtype):
-        return view
-    copy = _temporary_image(builder, view.shape, dtype, planar, taps)
-    builder.numpy(_assign, copy, view)
-    return copy
-
-
-@contextmanager
-def written_densely(builder: Builder, view: View, dtype: np.dtype, planar: bool, taps: bool = False) -> Iterator[View]:
-    if view.transposed(_in_memory_order(view.ndim, planar, taps)).is_dense(dtype):
-        yield view
-    else:
-        copy = _temporary_image(builder, view.shape, dtype, planar, taps)
-        yield copy
-        builder.numpy(_assign, view, copy)
-
-
 # A complex image is a real one with two channels for each of its own.
 
 
 def _doubled(builder: Builder, view: View, work: np.dtype, planar: bool) -> View:
-    return _temporary_image(builder, (*view.shape[:-4], 2 * view.shape[-4], *view.shape[-3:]), work, planar)
+    batch, channels, spatial, lead = view.shape[:-4], 2 * view.shape[-4], view.shape[-3:], range(view.ndim - 4)
+    if planar:
+        return builder.temporary((*batch, channels, *spatial), work)
+    return builder.temporary((*batch, *spatial, channels), work).transposed((*lead, -1, -4, -3, -2))
 
 
 def _split(parts: np.ndarray, image: np.ndarray) -> None:
@@ -97,6 +70,4 @@ def words(builder: Builder, view: View) -> list[View]:
     dtype = view.dtype
     if not dtype.isnative and (dtype.kind == "c" or dtype.itemsize > 8):  # swapping each word would not do
         view = copied(builder, view, native(dtype))
-    elif dtype.alignment < min(dtype.itemsize, 8):
-        view = view._replace(aligned=view.aligned and not any(stride % 8 for stride in view.strides))
     return pieces(view, np.dtype(f"u{math.gcd(dtype.itemsize, 8)}").newbyteorder(view.dtype.byteorder))

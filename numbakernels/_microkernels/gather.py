@@ -1,4 +1,4 @@
-"""Copies a box of the input into a strip, padding included.
+"""Copies a box of the input into a strip, padding included, converting it if it has to be.
 
 A box's rows lie `row_step` apart and its columns `column_step`.
 """
@@ -8,11 +8,32 @@ from .._codegen.types import Pointer
 from .._codegen.vectors import block_lanes, lanes, move
 from .._operations.geometry import CONSTANT, Span, source_index, steps_within
 from .columns import copy_alternate_column, copy_column
+from .conversion import Block, convert
 from .runs import copy_run, fill_run, transpose
 from .shapes import Matrix
-from .window import Box, Strip, Window
+from .window import STAGE_ELEMENTS, Box, Strip, Window
 
 _NARROW_VECTORS = 16
+
+
+@routine
+def _convert_pixels(
+    job: Window, image: int, offset: int, step: int, pixels: int, channels: int, target: Matrix
+) -> None:
+    """Planes are converted along their rows, and then transposed."""
+    if not job.planar:
+        convert(job, job.x, job.reader, Block(image, offset, pixels, channels, step, job.source.channel), target)
+        return
+    height = block_lanes(job)
+    width = STAGE_ELEMENTS // height
+    for i in range(0, channels, height):
+        for j in range(0, pixels, width):
+            rows, columns, corner = min(height, channels - i), min(width, pixels - j), i * job.source.channel + j * step
+            stage = Matrix(job.stage, columns)
+            convert(
+                job, job.x, job.reader, Block(image, offset + corner, rows, columns, job.source.channel, step), stage
+            )
+            transpose(job, stage, rows, columns, Matrix(target.data + (j * target.stride + i), target.stride))
 
 
 @kernel
@@ -32,7 +53,7 @@ def gather_pixels(job: Window, box: Box, row_step: int, column_step: int, channe
     """The strip has its channels last. From planar input, `column_step` must be 1."""
     inside = steps_within(box.left, column_step, box.columns, job.width.size)
     plane = source_index(box.plane, job.depth.size, job.mode)
-    origin = job.x + (box.image * job.source.image + channels.first * job.source.channel + plane * job.source.plane)
+    origin = box.image * job.source.image + channels.first * job.source.channel + plane * job.source.plane
     for i in range(box.rows):
         row = source_index(box.top + i * row_step, job.height.size, job.mode)
         j = 0
@@ -43,24 +64,40 @@ def gather_pixels(job: Window, box: Box, row_step: int, column_step: int, channe
                 fill_run(target, job.fill, channels.count)
             else:
                 pixels = max(inside.count, 1) if j == inside.first else 1
-                source = origin + (row * job.source.row + column * job.source.column)
-                step = column_step * job.source.column
-                _copy_pixels(job, source, step, pixels, channels.count, Matrix(target, strip.pitch))
+                offset = origin + row * job.source.row + column * job.source.column
+                step, copy = column_step * job.source.column, Matrix(target, strip.pitch)
+                if job.reader.converter:
+                    _convert_pixels(job, box.image, offset, step, pixels, channels.count, copy)
+                else:
+                    _copy_pixels(job, job.x + offset, step, pixels, channels.count, copy)
             j += pixels
 
 
 @kernel
-def _pad_row(job: Window, line: Pointer, left: int, step: int, border: Span, target: Pointer) -> None:
-    if job.mode == CONSTANT:
-        fill_run(target + border.first, job.fill, border.count)
+def _copy_cells(job: Window, image: int, line: int, cells: Span, step: int, target: Pointer) -> None:
+    if job.reader.converter:
+        run = Block(image, line + cells.first * job.source.column, 1, cells.count, 0, step * job.source.column)
+        convert(job, job.x, job.reader, run, Matrix(target, 0))
     else:
-        for j in range(border.first, border.first + border.count):
-            target[j] = line[source_index(left + j * step, job.width.size, job.mode)]
+        copy_run(target, job.x + (line + cells.first), step, cells.count)
 
 
 @kernel
-def _copy_by_rows(job: Window, plane: Pointer, box: Box, row_step: int, column_step: int, target: Matrix) -> None:
-    """For any step and any kind of padding."""
+def _pad_row(job: Window, box: Box, line: int, step: int, border: Span, target: Pointer) -> None:
+    if job.mode == CONSTANT:
+        fill_run(target + border.first, job.fill, border.count)
+        return
+    for j in range(border.first, border.first + border.count):
+        offset = line + source_index(box.left + j * step, job.width.size, job.mode) * job.source.column
+        if job.reader.converter:
+            convert(job, job.x, job.reader, Block(box.image, offset, 1, 1, 0, 0), Matrix(target + j, 0))
+        else:
+            target[j] = job.x[offset]
+
+
+@kernel
+def _copy_by_rows(job: Window, plane: int, box: Box, row_step: int, column_step: int, target: Matrix) -> None:
+    """For any step, any kind of padding and any input."""
     inside = steps_within(box.left, column_step, box.columns, job.width.size)
     start, stop = inside.first, inside.first + inside.count
     for i in range(box.rows):
@@ -69,9 +106,9 @@ def _copy_by_rows(job: Window, plane: Pointer, box: Box, row_step: int, column_s
             fill_run(copy, job.fill, box.columns)
             continue
         line = plane + row * job.source.row
-        _pad_row(job, line, box.left, column_step, Span(0, start), copy)
-        copy_run(copy + start, line + (box.left + start * column_step), column_step, inside.count)
-        _pad_row(job, line, box.left, column_step, Span(stop, box.columns - stop), copy)
+        _pad_row(job, box, line, column_step, Span(0, start), copy)
+        _copy_cells(job, box.image, line, Span(box.left + start * column_step, inside.count), column_step, copy + start)
+        _pad_row(job, box, line, column_step, Span(stop, box.columns - stop), copy)
 
 
 @kernel
@@ -100,15 +137,15 @@ def gather_planes(job: Window, box: Box, row_step: int, column_step: int, channe
     """Both the input and the strip are planar."""
     box = Box(box.image, source_index(box.plane, job.depth.size, job.mode), box.top, box.left, box.rows, box.columns)
     rows = steps_within(box.top, row_step, box.rows, job.height.size)
-    narrow = box.columns <= _NARROW_VECTORS * lanes(job) and column_step <= 2
+    narrow = box.columns <= _NARROW_VECTORS * lanes(job) and column_step <= 2 and not job.reader.converter
     by_columns = narrow and job.mode == CONSTANT and box.plane >= 0 and rows.count > 1
-    origin = job.x + (box.image * job.source.image + box.plane * job.source.plane)
+    origin = box.image * job.source.image + box.plane * job.source.plane
     for i in range(channels.count):
         plane, target = (
             origin + (channels.first + i) * job.source.channel,
             Matrix(strip.data + i * strip.pitch, strip.row),
         )
         if by_columns:
-            _copy_by_columns(job, plane, box, row_step, column_step, rows, target)
+            _copy_by_columns(job, job.x + plane, box, row_step, column_step, rows, target)
         else:
             _copy_by_rows(job, plane, box, row_step, column_step, target)

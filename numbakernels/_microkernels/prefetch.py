@@ -37,6 +37,8 @@ def _list_lines(
 @routine
 def list_input_lines(job: Window, table: Table, count: int, box: Box, channels: Span) -> int:
     """Appends to the `count` addresses in `table`, and returns the new count."""
+    if job.reader.converter:
+        return count
     rows, columns = (
         steps_within(box.top, 1, box.rows, job.height.size),
         steps_within(box.left, 1, box.columns, job.width.size),
@@ -49,4 +51,6 @@ def list_input_lines(job: Window, table: Table, count: int, box: Box, channels: 
 
 @routine
 def list_result_lines(job: Window, table: Table, count: int, box: Box, channels: Span) -> int:
+    if job.writer.converter:
+        return count
     return _list_lines(job, table, count, job.y, job.result, box, channels)

@@ -1,28 +1,33 @@
-"""Writes a strip of sums to a box of the result, through the epilogue."""
+"""Writes a strip of sums to a box of the result, through the epilogue.
 
-from .._codegen.jit import kernel, routine
+A box goes out as blocks whose columns run along the result's last axis: the width if it is planar, else the channels.
+"""
+
+from .._codegen.jit import kernel, leaf, routine
+from .._codegen.types import Pointer
 from .._codegen.vectors import block_lanes, present
-from .._operations.geometry import Span
+from .._operations.geometry import Span, Strides
+from .conversion import Access, Block, convert
 from .epilogue import Destination, activate_block, finish_run, moved
-from .runs import block_start
+from .runs import block_start, transpose
 from .shapes import Matrix
 from .transpose import finish_block
-from .window import Box, Strip, Window, destination_at
+from .window import STAGE_ELEMENTS, Box, Strip, Window, destination_at, offset_of
+
+# The axis along which a block's rows follow each other.
+_CHANNELS, _ROWS, _PIXELS = map(Strides._fields.index, ("channel", "row", "column"))
 
 
 @kernel
-def _finish_rows(
-    job: Window, sums: Matrix, rows: int, columns: int, destination: Destination, channel_step: int
-) -> None:
+def _finish_rows(job: Window, sums: Matrix, rows: int, columns: int, destination: Destination, axis: int) -> None:
     for i in range(rows):
-        finish_run(
-            job, sums.data + i * sums.stride, columns, moved(destination, i * destination.stride, i * channel_step)
-        )
+        row = moved(destination, i * destination.stride, i if axis == _CHANNELS else 0)
+        finish_run(job, sums.data + i * sums.stride, columns, row)
     activate_block(job, Matrix(destination.data, destination.stride), rows, columns)
 
 
 @kernel
-def _finish_transposed(job: Window, sums: Matrix, pixels: int, channels: int, destination: Destination) -> None:
+def _finish_transposed(job: Window, sums: Matrix, channels: int, pixels: int, destination: Destination) -> None:
     side = block_lanes(job)
     for channel in range(0, channels, side):
         i = block_start(channel, channels, side)
@@ -33,36 +38,69 @@ def _finish_transposed(job: Window, sums: Matrix, pixels: int, channels: int, de
     activate_block(job, Matrix(destination.data, destination.stride), channels, pixels)
 
 
+@kernel
+def _convert_part(
+    job: Window, operand: Pointer, access: Access, strides: Strides, part: Box, channel: int, axis: int, dense: Pointer
+) -> None:
+    column_step = strides.column if job.planar else strides.channel
+    block = Block(part.image, offset_of(strides, part, channel), part.rows, part.columns, strides[axis], column_step)
+    convert(job, operand, access, block, Matrix(dense, part.columns))
+
+
+@leaf
+def scatter_converted(job: Window, sums: Matrix, transposed: int, block: Box, channel: int, axis: int) -> None:
+    """Part by part, the epilogue runs in the stage, between converting the residual and converting the result."""
+    width = min(block.columns, STAGE_ELEMENTS // (block_lanes(job) if transposed else 1))
+    height, addends = STAGE_ELEMENTS // width, job.stage + STAGE_ELEMENTS
+    for i in range(0, block.rows, height):
+        for j in range(0, block.columns, width):
+            rows, columns = min(height, block.rows - i), min(width, block.columns - j)
+            top, left = block.top + (i if axis == _ROWS else 0), block.left + (i if axis == _PIXELS else j)
+            first = channel + (i if axis == _CHANNELS else j if axis == _PIXELS else 0)
+            part, source = Box(block.image, block.plane, top, left, rows, columns), Matrix(job.stage, columns)
+            if transposed:
+                transpose(job, Matrix(sums.data + (j * sums.stride + i), sums.stride), columns, rows, source)
+            else:
+                source = Matrix(sums.data + (i * sums.stride + j), sums.stride)
+            if present(job.residual):
+                _convert_part(job, job.residual, job.residual_reader, job.residual_strides, part, first, axis, addends)
+            _finish_rows(job, source, rows, columns, Destination(job.stage, addends, columns, first), axis)
+            _convert_part(job, job.y, job.writer, job.result, part, first, axis, job.stage)
+
+
 @routine
 def scatter_pixels(job: Window, box: Box, channels: Span, strip: Strip) -> None:
     """The strip has its channels last."""
-    rows, columns = box.rows, box.columns
-    if columns == job.width.out and strip.row == columns * strip.pitch:  # the rows join up
+    lines, pixels = box.rows, box.columns
+    if job.rows_join and pixels == job.width.out and strip.row == pixels * strip.pitch:
+        lines, pixels = 1, lines * pixels
+    rows, columns, axis = (channels.count, pixels, _CHANNELS) if job.planar else (pixels, channels.count, _PIXELS)
+    pixels_join = not job.planar and strip.pitch == columns and job.result.column == columns
+    if pixels_join and not present(job.bias) and not job.writer.converter:
         rows, columns = 1, rows * columns
-    pixels, length = columns, channels.count
-    if strip.pitch == length and job.result.column == length and not present(job.bias):  # and so do the pixels
-        pixels, length = 1, columns * length
-    for i in range(rows):
-        sums, line = (
+    for i in range(lines):
+        sums, block = (
             Matrix(strip.data + i * strip.row, strip.pitch),
-            Box(box.image, box.plane, box.top + i, box.left, 1, 1),
+            Box(box.image, box.plane, box.top + i, box.left, rows, columns),
         )
-        if job.planar:
-            planes = destination_at(job, line, channels.first, job.result.channel)
-            _finish_transposed(job, sums, columns, channels.count, planes)
+        if job.writer.converter:
+            scatter_converted(job, sums, job.planar, block, channels.first, axis)
+        elif job.planar:
+            _finish_transposed(job, sums, rows, columns, destination_at(job, block, channels.first, job.result.channel))
         else:
-            _finish_rows(job, sums, pixels, length, destination_at(job, line, channels.first, job.result.column), 0)
+            _finish_rows(job, sums, rows, columns, destination_at(job, block, channels.first, job.result.column), axis)
 
 
 @routine
 def scatter_planes(job: Window, box: Box, channels: Span, strip: Strip) -> None:
     """Both the strip and the result are planar."""
-    by_channels = box.rows == 1
-    blocks, rows = (1, channels.count) if by_channels else (channels.count, box.rows)
-    source_stride, stride = (strip.pitch, job.result.channel) if by_channels else (strip.row, job.result.row)
+    blocks, rows, stride, axis = channels.count, box.rows, strip.row, _ROWS
+    if box.rows == 1:
+        blocks, rows, stride, axis = 1, channels.count, strip.pitch, _CHANNELS
+    block = Box(box.image, box.plane, box.top, box.left, rows, box.columns)
     for i in range(blocks):
-        sums, destination = (
-            Matrix(strip.data + i * strip.pitch, source_stride),
-            destination_at(job, box, channels.first + i, stride),
-        )
-        _finish_rows(job, sums, rows, box.columns, destination, 1 if by_channels else 0)
+        sums, channel = Matrix(strip.data + i * strip.pitch, stride), channels.first + i
+        if job.writer.converter:
+            scatter_converted(job, sums, 0, block, channel, axis)
+        else:
+            _finish_rows(job, sums, rows, box.columns, destination_at(job, block, channel, job.result[axis]), axis)

@@ -1,24 +1,36 @@
-"""The geometry that all tasks share: a window sliding over dense arrays."""
+"""The geometry that all tasks share: a window sliding over an image."""
 
 from typing import NamedTuple
 
 from .._codegen.jit import kernel
-from .._codegen.types import Pointer, Scalar
+from .._codegen.types import Leaf, Pointer, Scalar
 from .._operations.geometry import Axis, Span, Strides, ceil_div, cell, extent
+from .conversion import Access
 from .epilogue import Destination, Epilogue
+
+STAGE_ELEMENTS = 1024
 
 
 class Window(Epilogue):
+    """The result has a converter if it needs one or the residual does, and then the residual has one too."""
+
     x: Pointer
+    source: Strides
+    reader: Access
     y: Pointer
+    result: Strides
+    writer: Access
+    residual_strides: Strides
+    residual_reader: Access
+    rows_join: int  # whether each row of the result, and of the residual, starts where the one before it ends
+    stage: Pointer  # two blocks of STAGE_ELEMENTS, for what is being converted
+    scatter_converted: Leaf
     mode: int
     channels: int
     out_channels: int
     depth: Axis
     height: Axis
     width: Axis
-    source: Strides
-    result: Strides
     fill: Scalar
     band_rows: int  # an item covers one band of the result
     band_columns: int

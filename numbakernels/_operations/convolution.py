@@ -76,6 +76,7 @@ class ConvolutionArguments(NamedTuple):
     prepacked: bool = False
     headroom: int = 0  # the most that an integer bias and residual add to a sum
     fill: float = 0
+    result_dtype: str = ""  # for the drop-ins: sum in the weight's dtype, and cast to this
 
     @classmethod
     def checked(
@@ -157,7 +158,9 @@ class ConvolutionArguments(NamedTuple):
             x, weight, weight.size // (1 if is_spatial else weight.shape[0]), [bias, residual], self.headroom
         )
         out_channels = image.channels if is_spatial else weight.shape[0]
-        result = image.result(out_channels, tuple(axis.out for axis in axes), dtype)
+        if self.result_dtype:
+            dtype = weight.dtype
+        result = image.result(out_channels, tuple(axis.out for axis in axes), np.dtype(self.result_dtype or dtype))
         images, channels, groups = math.prod(image.batch), image.channels, self.groups
         planes_apart = is_spatial and image.planar
         if is_spatial:

@@ -30,10 +30,12 @@ class SlidingArguments(NamedTuple):
     mode: int
     fill: float
     reduction: int
+    work: str
+    result_dtype: str
 
     def describe(self, x: View, out: View | None) -> Sliding:
         """Axes that follow this one are the channels. If there are none, the rows are, and get transposed."""
-        result, length = Result(x.shape, x.dtype), x.shape[self.axis]
+        result, length = Result(x.shape, np.dtype(self.result_dtype)), x.shape[self.axis]
         planar = math.prod(x.shape[self.axis + 1 :]) == 1
         others = x.runs(0, self.axis), x.runs(self.axis + 1)
         *batch, channels = [size for runs in others for size, _ in runs] or [1]
@@ -43,7 +45,7 @@ class SlidingArguments(NamedTuple):
         )
         window = Axis(length, length, self.size, 1, 1, self.before, self.size - 1 - self.before)
         geometry = Geometry(math.prod(batch), channels, channels, planar, Axis(), Axis(), window, self.mode)
-        return Sliding(geometry, self.reduction, x.dtype, self.fill, x, y, result)
+        return Sliding(geometry, self.reduction, np.dtype(self.work), self.fill, x, y, result)
 
 
 class Footprint(NamedTuple):
@@ -70,15 +72,27 @@ class FootprintArguments(NamedTuple):
     reduction: int
     cells: bytes
     partner_sign: int
+    work: str
+    result_dtype: str
 
     def describe(self, x: View, weights: View | None, out: View | None) -> Footprint:
         axes = tuple(
             Axis(size, size + before + after - taps + 1, taps, 1, 1, before, after)
             for size, taps, (before, after) in zip(x.shape, self.window, self.pads, strict=True)
         )
-        result, added = Result(tuple(axis.out for axis in axes), x.dtype), max(0, 2 - x.ndim)
+        result, added = Result(tuple(axis.out for axis in axes), np.dtype(self.result_dtype)), max(0, 2 - x.ndim)
         x, y = (view.reshaped((1,) * added + view.shape) for view in (x, output_view(result, out)))
         axes = (Axis(),) * added + axes
         return Footprint(
-            axes, self.mode, self.fill, self.reduction, x.dtype, self.cells, self.partner_sign, x, weights, y, result
+            axes,
+            self.mode,
+            self.fill,
+            self.reduction,
+            np.dtype(self.work),
+            self.cells,
+            self.partner_sign,
+            x,
+            weights,
+            y,
+            result,
         )

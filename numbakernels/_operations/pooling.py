@@ -99,6 +99,7 @@ class PoolArguments(NamedTuple):
     windows: Sliding | Adaptive
     reduction: Reduction
     algorithm: str = "auto"
+    as_dtype: str = ""  # for the drop-ins: take the input to be of this dtype
 
     @classmethod
     def _checked(
@@ -137,7 +138,7 @@ class PoolArguments(NamedTuple):
 
     def describe(self, x: View, out: View | None) -> Pooling:
         check_precisions(x=x)
-        reduction, dtype = self.reduction, _result_type(x.dtype, self.reduction)
+        reduction, dtype = self.reduction, _result_type(np.dtype(self.as_dtype or x.dtype), self.reduction)
         image = Image.of(x, self.rank, self.channels_first, may_be_bare=self.channels_first)
         axes, uneven = self.windows.place(image.spatial)
         result = image.result(image.channels, tuple(axis.out for axis in axes), dtype)

@@ -6,17 +6,17 @@ import numpy as np
 
 from .._microkernels.stencil import MEAN
 from . import _filters
-from ._filters import Border
+from ._filters import Border, Types
 
 RealCorrelation = Callable[[np.ndarray, np.ndarray, float], np.ndarray]
 
 
 def ordered_sum(
-    x: np.ndarray, kernel: np.ndarray, border: Border, cells: np.ndarray, partner_sign: int = 0
+    x: np.ndarray, kernel: np.ndarray, border: Border, types: Types, cells: np.ndarray, partner_sign: int = 0
 ) -> np.ndarray:
     if not len(cells):
-        return np.zeros(border.result_shape(x.shape, kernel.shape), x.dtype)
-    return _filters.reduce_cells(x, kernel.shape, border, MEAN, cells, kernel.ravel()[cells], partner_sign)
+        return np.zeros(border.result_shape(x.shape, kernel.shape), types.result)
+    return _filters.reduce_cells(x, kernel.shape, border, types, MEAN, cells, kernel.ravel()[cells], partner_sign)
 
 
 def by_parts(

@@ -1,4 +1,4 @@
-"""Filters over any axes of an array, as calls on the host. A result has its input's dtype."""
+"""Filters over any axes of an array, as calls on the host. They convert a strip at a time."""
 
 import math
 from collections.abc import Sequence
@@ -22,24 +22,39 @@ class Border(NamedTuple):
         return tuple(size + sum(pad) - taps + 1 for size, pad, taps in zip(shape, self.pads, kernel, strict=True))
 
 
-def _plane_filter(planar: bool, pads: tuple[tuple[int, int], ...], mode: str, fill: float) -> ConvolutionArguments:
+class Types(NamedTuple):
+    """A filter computes in `work`, and casts to `result` as C does."""
+
+    work: np.dtype
+    result: np.dtype
+
+
+def _readable(x: np.ndarray) -> np.ndarray:
+    return x.astype(float) if x.dtype.char == "g" else x  # no kernel reads long doubles
+
+
+def _plane_filter(
+    planar: bool, pads: tuple[tuple[int, int], ...], mode: str, fill: float, dtype: str
+) -> ConvolutionArguments:
     ones = (1,) * len(pads)
-    return ConvolutionArguments(len(pads), planar, ones, pads, ones, mode=NUMPY_PAD_MODES.index(mode), fill=fill)
+    return ConvolutionArguments(
+        len(pads), planar, ones, pads, ones, mode=NUMPY_PAD_MODES.index(mode), fill=fill, result_dtype=dtype
+    )
 
 
-def correlate(x: np.ndarray, kernel: np.ndarray, border: Border) -> np.ndarray | None:
+def correlate(x: np.ndarray, kernel: np.ndarray, border: Border, types: Types) -> np.ndarray | None:
     """On the depthwise kernels, which take up to three adjacent axes. None for any other kernel."""
     spanned = [axis for axis, taps in enumerate(kernel.shape) if taps > 1] or [x.ndim - 1]
     first, stop = spanned[0], spanned[-1] + 1
     if stop - first > 3:
         return None
     taps, pads, inner = kernel.shape[first:stop], border.pads[first:stop], math.prod(x.shape[stop:])
-    planar = inner == 1 or (len(taps) < 3 and inner >= Element.of(x.dtype).lanes)
+    planar = inner == 1 or (len(taps) < 3 and inner >= Element.of(types.work).lanes)
     if planar and inner > 1:
         taps, pads = (*taps, 1), (*pads, (0, 0))
-    image = x.reshape(x.shape[:stop] if inner == 1 else (*x.shape[:stop], inner))
-    operands = {"x": image, "weight": kernel.astype(x.dtype).reshape(taps), "bias": None, "residual": None}
-    y = host.run(_plane_filter, (planar, pads, border.mode, border.fill), operands, None)
+    image = _readable(x).reshape(x.shape[:stop] if inner == 1 else (*x.shape[:stop], inner))
+    operands = {"x": image, "weight": kernel.astype(types.work).reshape(taps), "bias": None, "residual": None}
+    y = host.run(_plane_filter, (planar, pads, border.mode, border.fill, types.result.str), operands, None)
     return y.reshape(border.result_shape(x.shape, kernel.shape))
 
 
@@ -47,6 +62,7 @@ def reduce_cells(
     x: np.ndarray,
     window: tuple[int, ...],
     border: Border,
+    types: Types,
     reduction: int,
     cells: np.ndarray,
     weights: np.ndarray | None = None,
@@ -55,13 +71,18 @@ def reduce_cells(
     """Reduce, in their order, the window's cells with these flat indices. A cell's partner lies opposite it."""
     mode = NUMPY_PAD_MODES.index(border.mode)
     arguments = window, border.pads, mode, border.fill, reduction, cells.astype(np.int64).tobytes(), partner_sign
-    weights = None if weights is None else weights.astype(x.dtype)
+    weights = None if weights is None else weights.astype(types.work)
     return host.run(
-        FootprintArguments, arguments, {"x": np.require(x, requirements=["C", "A"]), "weights": weights}, None
+        FootprintArguments,
+        (*arguments, types.work.str, types.result.str),
+        {"x": _readable(x), "weights": weights},
+        None,
     )
 
 
-def slide(x: np.ndarray, axis: int, size: int, before: int, mode: str, fill: float, reduction: int) -> np.ndarray:
+def slide(
+    x: np.ndarray, axis: int, size: int, before: int, mode: str, fill: float, reduction: int, types: Types
+) -> np.ndarray:
     """The mean, maximum or minimum of `size` cells along one axis, at a cost that does not depend on `size`."""
-    arguments = axis, size, before, NUMPY_PAD_MODES.index(mode), fill, reduction
-    return host.run(SlidingArguments, arguments, {"x": np.require(x, requirements=["C", "A"])}, None)
+    arguments = axis, size, before, NUMPY_PAD_MODES.index(mode), fill, reduction, types.work.str, types.result.str
+    return host.run(SlidingArguments, arguments, {"x": _readable(x)}, None)

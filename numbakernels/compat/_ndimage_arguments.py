@@ -95,6 +95,10 @@ class Output:
         narrow = self.dtype.kind in "fc" and np.finfo(self.dtype).bits <= 32 and np.can_cast(x.real.dtype, FLOAT32)
         return FLOAT32 if narrow else FLOAT64
 
+    def written_type(self, work: np.dtype) -> np.dtype:
+        """The result's dtype if kernels can write it, and else what they compute in."""
+        return work if self.dtype.char == "g" or self.dtype.kind == "c" else native(self.dtype)
+
     def cast(self, values: np.ndarray) -> np.ndarray:
         """As C casts: fractions are cut off, and what a small integer cannot hold wraps round."""
         with np.errstate(all="ignore"):

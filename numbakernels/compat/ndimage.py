@@ -44,18 +44,15 @@ def _correlate(
         return result.deliver(np.empty(x.shape))
 
     def real(image: np.ndarray, taps: np.ndarray, fill: float) -> np.ndarray:
-        image, taps, edge = (
-            np.atleast_1d(image.astype(result.work_type(x), copy=False)),
-            np.atleast_1d(taps.astype(float)),
-            border._replace(fill=fill),
-        )
+        image, taps, edge = np.atleast_1d(image), np.atleast_1d(taps.astype(float)), border._replace(fill=fill)
+        types = _filters.Types(result.work_type(x), result.written_type(result.work_type(x)))
         cells, sign = order(taps)
         skips = not sign and len(cells) < taps.size
         if result.dtype.kind in "fc":  # an integer result needs SciPy's very roundings
-            y = _filters.correlate(image, np.where(np.abs(taps) > _EPSILON, taps, 0) if skips else taps, edge)
+            y = _filters.correlate(image, np.where(np.abs(taps) > _EPSILON, taps, 0) if skips else taps, edge, types)
             if y is not None and not (skips and np.isnan(y.min())):
                 return y.reshape(x.shape)
-        return _correlation.ordered_sum(image, taps, edge, cells, sign).reshape(x.shape)
+        return _correlation.ordered_sum(image, taps, edge, types, cells, sign).reshape(x.shape)
 
     if x.ndim == 0:
         border = border._replace(pads=((0, 0),))
@@ -172,11 +169,12 @@ def _separable(
         return result.deliver(x.copy())
 
     def real(image: np.ndarray, fill: float) -> np.ndarray:
-        for axis, length, before, edge in passes:
+        for number, (axis, length, before, edge) in enumerate(passes, 1):
             mean_type = result.work_type(image) if length <= _LONGEST_FLOAT32_SUM else _FLOAT64
             work = mean_type if reduction == _stencil.MEAN else _exact_type(image, fill)
-            image = _filters.slide(image.astype(work, copy=False), axis, length, before, edge, fill, reduction)
-            image = image if result.dtype.kind in "fc" else result.cast(image)
+            stays_wide = result.dtype.kind == "f" and number < len(passes)
+            types = _filters.Types(work, work if stays_wide else result.written_type(work))
+            image = _filters.slide(image, axis, length, before, edge, fill, reduction, types)
         return image
 
     if x.dtype.kind != "c":
@@ -228,11 +226,8 @@ def _extreme(
     border = border._replace(mode=_arguments.mode_of(mode, " for non-separable footprints"), fill=fill)
     if not x.size:
         return result.deliver(x.copy())
-    return result.deliver(
-        _filters.reduce_cells(
-            x.astype(_exact_type(x, fill), copy=False), cells.shape, border, reduction, np.flatnonzero(cells)
-        )
-    )
+    types = _filters.Types(_exact_type(x, fill), result.written_type(_exact_type(x, fill)))
+    return result.deliver(_filters.reduce_cells(x, cells.shape, border, types, reduction, np.flatnonzero(cells)))
 
 
 def maximum_filter(

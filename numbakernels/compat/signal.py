@@ -69,7 +69,8 @@ def _correlate(x: np.ndarray, kernel: np.ndarray, mode: str, boundary: str, fill
     work = _dtypes.INT64 if dtype.kind in "iu" else _dtypes.FLOAT32 if np.finfo(dtype).bits == 32 else _dtypes.FLOAT64
 
     def real(image: np.ndarray, taps: np.ndarray, value: Any) -> Any:
-        return _filters.correlate(image.astype(work, copy=False), taps, border._replace(fill=value.astype(work).item()))
+        types = _filters.Types(work, work if dtype.kind == "c" or dtype.char == "g" else dtype)
+        return _filters.correlate(image, taps, border._replace(fill=value.astype(work).item()), types)
 
     if dtype.kind == "c":
         return _by_parts(real, x.astype(dtype, copy=False), kernel, fill, np.empty(shape, dtype))

@@ -20,17 +20,21 @@ _KINDS: dict[Any, str] = {np.sum: "sum", np.mean: "mean", np.max: "max", np.amax
 _NAN_KINDS: dict[Any, str] = {np.nansum: "sum", np.nanmean: "mean", np.nanmax: "max", np.nanmin: "min"}
 
 
-def _pooled(x: np.ndarray, block: tuple[int, ...], kind: str, nan_policy: str = "propagate") -> np.ndarray:
+def _block_pool(kind: str, block: tuple[int, ...], nan_policy: str, as_dtype: str) -> _PoolArguments:
+    common = len(block), (block, None, 0, 1), _layout_name(len(block), False), nan_policy, "auto"
+    if kind in ("max", "min"):
+        return _PoolArguments.of_extreme(kind, False, *common)
+    return _PoolArguments.of_average(True, 1 if kind == "sum" else None, 0, *common)._replace(as_dtype=as_dtype)
+
+
+def _pooled(
+    x: np.ndarray, block: tuple[int, ...], kind: str, nan_policy: str = "propagate", as_dtype: str = ""
+) -> np.ndarray:
     """The blocks span at most three adjacent axes, and divide them."""
     spanned = [axis for axis, size in enumerate(block) if size > 1]
     first, stop = spanned[0], spanned[-1] + 1
-    rank, inner = stop - first, math.prod(x.shape[stop:])
-    image = x.reshape(*x.shape[:stop], inner)
-    common = rank, (block[first:stop], None, 0, 1), _layout_name(rank, False), nan_policy, "auto"
-    if kind in ("max", "min"):
-        y = _host.run(_PoolArguments.of_extreme, (kind, False, *common), {"x": image}, None)
-    else:
-        y = _host.run(_PoolArguments.of_average, (True, 1 if kind == "sum" else None, 0, *common), {"x": image}, None)
+    image = x.reshape(*x.shape[:stop], math.prod(x.shape[stop:]))
+    y = _host.run(_block_pool, (kind, block[first:stop], nan_policy, as_dtype), {"x": image}, None)
     return y.reshape([size // side for size, side in zip(x.shape, block, strict=True)])
 
 
@@ -38,9 +42,9 @@ def _exact_sums(x: np.ndarray, block: tuple[int, ...]) -> np.ndarray | None:
     """Of integers, in the narrowest float that holds them, if one does."""
     for work, digits in ((_dtypes.FLOAT32, 24), (_dtypes.FLOAT64, 53)):
         if math.prod(block) << 8 * x.itemsize <= 1 << digits:
-            return _pooled(x.astype(work), block, "sum")
+            return _pooled(x, block, "sum", as_dtype=work.str)
     largest = max(int(x.max()), -int(x.min()))
-    return _pooled(x.astype(_dtypes.FLOAT64), block, "sum") if largest * math.prod(block) <= 1 << 53 else None
+    return _pooled(x, block, "sum", as_dtype="f8") if largest * math.prod(block) <= 1 << 53 else None
 
 
 def _on_kernels(x: np.ndarray, block: tuple[int, ...], func: Any) -> np.ndarray | None:

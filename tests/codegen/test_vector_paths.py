@@ -10,6 +10,12 @@ from ..support import run_python
 STACK = re.compile(r"\b(sp|x29|rsp)\b")
 
 
+def stack_accesses(loop):
+    """x29 is the frame pointer, unless the loop itself computes it like any other register."""
+    computes_x29 = any(re.match(r"add x29, x(?!29)", line) for line in loop)
+    return [line for line in loop if set(STACK.findall(line)) - ({"x29"} if computes_x29 else set())]
+
+
 @pytest.mark.parametrize(
     ("core", "isa", "instruction", "count"),
     [
@@ -25,7 +31,7 @@ STACK = re.compile(r"\b(sp|x29|rsp)\b")
 def test_the_products_inner_loop(core, isa, instruction, count):
     loop = inner_loop(product_assembly(core, isa))
     assert [bool(re.match(instruction, line)) for line in products_in(loop)] == [True] * count
-    assert not list(filter(STACK.search, loop))
+    assert not stack_accesses(loop)
 
 
 def test_the_compiled_product_is_that_loop():

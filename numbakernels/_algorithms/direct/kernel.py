@@ -13,10 +13,16 @@ from ..._operations.geometry import Span, Strides
 
 
 class Direct(Product):
-    in_place: int  # no window reaches the padding, so nothing is gathered
+    in_place: int  # no window reaches the padding and nothing needs converting, so nothing is gathered
     strides: Strides  # of whatever the product reads
     strip: Pointer
     sums: Pointer
+
+
+@kernel
+def is_one_run(job: Product, band: Box) -> bool:
+    """Whether the product can write the band's pixels itself, at one stride."""
+    return not job.writer.converter and (job.rows_join != 0 or band.rows == 1)
 
 
 @routine
@@ -33,11 +39,11 @@ def list_band_lines(job: Product, index: int, group: int, panel: int) -> int:
 
 @routine
 def multiply_band(job: Product, index: int, patches: Pointer, group: int, panel: int, sums: Pointer) -> None:
-    """One panel of output channels for a band, whose pixels are adjacent in the result."""
+    """One panel of output channels for a band, which is whole rows or a part of one."""
     band, channels, width = band_at(job, index), panel_channels(job.panels, group, panel), job.panels.width
     left = Indexed(patches, job.starts, band.rows * band.columns, job.offsets, job.k)
     weights = Matrix(job.weights + (group * job.panels.number + panel) * job.k * width, width)
-    fused = not job.planar and channels.count % lanes(job) == 0
+    fused = not job.planar and channels.count % lanes(job) == 0 and is_one_run(job, band)
     destination = destination_at(job, band, channels.first, job.result.column if fused else 0)
     prefetches = schedule_prefetches(job, list_band_lines(job, index, group, panel), product_steps(left.rows, left.k))
     multiply(job, left, weights, channels.count, Matrix(sums, width), 0, destination, prefetches)

@@ -16,7 +16,7 @@ from .. import cost, depthwise
 from ..algorithm import KernelPlan
 from ..panels.kernel import pack_panels
 from ..panels.plan import as_one_row, band_cycles, band_pixels, packed_weights, panels_of, product_job, sum_elements
-from ..window import lattice, strides_of
+from ..window import is_native, lattice, strides_of
 from .kernel import Direct, direct
 
 
@@ -32,7 +32,7 @@ def _strip(conv: Convolution) -> _Strip:
     geometry, lanes = conv.geometry, conv.element.lanes
     per_pixel = geometry.channels * geometry.depth.kernel * geometry.height.stride * geometry.width.stride
     band = geometry.run_band(band_pixels(per_pixel * conv.work.itemsize), vector_path().tile_rows)
-    if geometry.stays_inside:
+    if geometry.stays_inside and is_native(conv.x, conv.work, geometry.planar):
         return _Strip(band, strides_of(conv.x, geometry.planar), 0)
     rows, columns = extent(geometry.height, band[0]), extent(geometry.width, band[1])
     if geometry.planar:

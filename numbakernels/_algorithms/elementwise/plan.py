@@ -10,11 +10,11 @@ from ..._microkernels.epilogue import run_chain
 from ..._operations.activation import Elementwise
 from ..._operations.dtypes import work_type
 from ..._operations.options import Options
-from ..._runtime.program import Builder
+from ..._runtime.program import Builder, Scratch
 from .. import cost
 from ..algorithm import KernelPlan
 from ..window import window_job
-from .kernel import elementwise
+from .kernel import Bands, elementwise
 
 _CHAIN_OPERATIONS = 20  # per vector
 
@@ -30,7 +30,8 @@ def plans(operation: Elementwise, options: Options) -> list[KernelPlan]:
 
     def build(builder: Builder) -> None:
         band = geometry.run_band(cost.L1_BYTES // 4 // element.work.itemsize, element.lanes)
-        job = window_job(element, geometry, band, x, y, activation=activation)
+        window = window_job(element, geometry, band, x, y, activation=activation)
+        job = Bands(**vars(window), strip=Scratch(band[0] * band[1]))
         builder.task(elementwise, job, geometry.bands(*band), cycles)
 
     return [KernelPlan(elementwise, cycles, build)]

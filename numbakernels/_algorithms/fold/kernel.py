@@ -3,10 +3,20 @@
 from ..._codegen.jit import kernel
 from ..._codegen.types import Pointer
 from ..._codegen.vectors import lanes, load, store
+from ..._microkernels.conversion import Block, convert
 from ..._microkernels.runs import fill_run
-from ..._microkernels.window import Box, offset_of
-from ..._operations.geometry import Axis, cell, steps_within
-from ..patches.kernel import Patches
+from ..._microkernels.shapes import Matrix
+from ..._microkernels.window import Box, Window, offset_of
+from ..._operations.geometry import Axis, Span, ceil_div, cell, steps_within
+
+
+class Fold(Window):
+    """`x` holds an image of windows for each tap, `tap_stride` apart, and `y` is the image that they lie on."""
+
+    tap_stride: int
+    chunk: int  # channels in an item
+    patches: Pointer  # one tap's, if they need converting
+    sums: Pointer  # likewise
 
 
 @kernel
@@ -23,33 +33,61 @@ def _window_at(axis: Axis, position: int, tap: int) -> int:
 
 
 @kernel
-def _fold_taps(job: Patches, line: Pointer, patches: Pointer) -> None:
-    """Add one row of the kernel, for one row of windows, to a row of the image."""
+def _fold_taps(job: Fold, run: Box, channels: int, patches: int, sums: Matrix) -> None:
+    """Add one row of the kernel, for one row of windows, to a run of the image. A matrix has a row for each pixel."""
     stride = job.width.stride
     for tap in range(job.width.kernel):
-        inside = steps_within(cell(job.width, 0, tap), stride, job.width.out, job.width.size)
-        target = line + cell(job.width, inside.first, tap) * job.result.column
-        source = patches + (tap * job.tap_stride + inside.first * job.source.column)
+        inside = steps_within(cell(job.width, 0, tap) - run.left, stride, job.width.out, run.columns)
+        target = sums.data + (cell(job.width, inside.first, tap) - run.left) * sums.stride
+        offset = patches + tap * job.tap_stride + inside.first * job.source.column
+        source = Matrix(job.x + offset, job.source.column)
+        if job.reader.converter:
+            step = job.source.column if channels == 1 else job.source.channel
+            source = Matrix(job.patches, channels)
+            convert(
+                job,
+                job.x,
+                job.reader,
+                Block(run.image, offset, inside.count, channels, job.source.column, step),
+                source,
+            )
         if not job.planar:
             for j in range(inside.count):
-                _add_run(target + j * stride * job.channels, source + j * job.source.column, job.channels)
+                _add_run(target + j * stride * sums.stride, source.data + j * source.stride, channels)
         elif stride == 1:
-            _add_run(target, source, inside.count)
+            _add_run(target, source.data, inside.count)
         else:
             for j in range(inside.count):
-                target[j * stride] += source[j]
+                target[j * stride] += source.data[j]
 
 
-def fold(job: Patches, item: int, previous: int) -> None:
-    """From patches in `x` to an image in `y`. An item owns one row of it, so no two threads add to a cell."""
-    rest, row = divmod(item, job.height.size)
+@kernel
+def _locate_run(job: Fold, item: int) -> tuple[Box, Span]:
+    rest, band = divmod(item, ceil_div(job.width.size, job.band_columns))
+    rest, row = divmod(rest, job.height.size)
     rest, plane = divmod(rest, job.depth.size)
-    image, channel = divmod(rest, job.channels if job.planar else 1)
-    line = job.y + offset_of(job.result, Box(image, plane, row, 0, 1, 1), channel)
-    fill_run(line, job.fill, job.width.size * job.result.column)
+    image, chunk = divmod(rest, ceil_div(job.channels, job.chunk))
+    left, first = band * job.band_columns, chunk * job.chunk
+    run = Box(image, plane, row, left, 1, min(job.band_columns, job.width.size - left))
+    return run, Span(first, min(job.chunk, job.channels - first))
+
+
+def fold(job: Fold, item: int, previous: int) -> None:
+    """An item owns some channels of a run of one row of the image, so no two threads add to a cell."""
+    run, channels = _locate_run(job, item)
+    offset = offset_of(job.result, run, channels.first)
+    sums = Matrix(job.sums, channels.count) if job.writer.converter else Matrix(job.y + offset, job.result.column)
+    joined = sums.stride == channels.count
+    for j in range(1 if joined else run.columns):
+        fill_run(sums.data + j * sums.stride, 0, channels.count * (run.columns if joined else 1))
     for d in range(job.depth.kernel):
         for i in range(job.height.kernel):
-            windows = Box(image, _window_at(job.depth, plane, d), _window_at(job.height, row, i), 0, 1, 1)
+            windows = Box(run.image, _window_at(job.depth, run.plane, d), _window_at(job.height, run.top, i), 0, 1, 1)
             if windows.plane >= 0 and windows.top >= 0:
                 taps = (d * job.height.kernel + i) * job.width.kernel * job.tap_stride
-                _fold_taps(job, line, job.x + (offset_of(job.source, windows, channel) + taps))
+                _fold_taps(job, run, channels.count, offset_of(job.source, windows, channels.first) + taps, sums)
+    if job.writer.converter:
+        step = job.result.column if channels.count == 1 else job.result.channel
+        convert(
+            job, job.y, job.writer, Block(run.image, offset, run.columns, channels.count, job.result.column, step), sums
+        )

@@ -19,7 +19,7 @@ from ..._runtime.program import Builder, Scratch
 from ..._runtime.view import View
 from .. import cost
 from ..algorithm import KernelPlan
-from ..window import window_job
+from ..window import unit_of, window_job
 from .kernel import Cells, OuterAxis, reduce_cells
 
 
@@ -38,8 +38,20 @@ def _box(footprint: Footprint) -> list[int]:
     return box
 
 
+def _with_long_rows(footprint: Footprint) -> Footprint:
+    """A short last axis, such as that of colours, goes to the front, since each row has a cost of its own."""
+    axes, x, y = footprint.axes, footprint.x, footprint.y
+    if axes[-1].size >= min(axes[-2].size, 2 * Element.of(footprint.work).lanes):
+        return footprint
+    order, window = (-1, *range(len(axes) - 1)), [axis.kernel for axis in axes]
+    places = np.unravel_index(np.frombuffer(footprint.cells, np.int64), window)
+    cells = np.ravel_multi_index([places[i] for i in order], [window[i] for i in order]).astype(np.int64).tobytes()
+    return footprint._replace(axes=(axes[-1], *axes[:-1]), x=x.transposed(order), y=y.transposed(order), cells=cells)
+
+
 def _first_plane(view: View) -> View:
-    return view._replace(shape=(1, 1, *view.shape[-2:]), strides=(0, 0, *view.strides[-2:]))
+    aligned = unit_of(view) == view.dtype.itemsize
+    return view._replace(shape=(1, 1, *view.shape[-2:]), strides=(0, 0, *view.strides[-2:]), aligned=aligned)
 
 
 def _build(footprint: Footprint, cycles: float, builder: Builder) -> None:
@@ -50,9 +62,7 @@ def _build(footprint: Footprint, cycles: float, builder: Builder) -> None:
     window = window_job(element, geometry, (box[-2], box[-1]), _first_plane(x), _first_plane(y), footprint.fill)
     window = dataclasses.replace(window, source=window.source._replace(image=1), result=window.result._replace(image=1))
     outer = [
-        OuterAxis(
-            axis.size, axis.out, axis.kernel, axis.before, side, source // x.dtype.itemsize, result // y.dtype.itemsize
-        )
+        OuterAxis(axis.size, axis.out, axis.kernel, axis.before, side, source // unit_of(x), result // unit_of(y))
         for axis, side, source, result in zip(axes[:-2], box, x.strides, y.strides, strict=False)
     ]
     cells, room = np.frombuffer(footprint.cells, np.int64), Scratch(math.prod(strip) + element.lanes)
@@ -75,7 +85,7 @@ def _build(footprint: Footprint, cycles: float, builder: Builder) -> None:
 
 def plans(footprint: Footprint, options: Options) -> list[KernelPlan]:
     cycles = 3 * footprint.y.size * (len(footprint.cells) // 8) / Element.of(footprint.work).lanes
-    return [KernelPlan(reduce_cells, cycles, partial(_build, footprint, cycles))]
+    return [KernelPlan(reduce_cells, cycles, partial(_build, _with_long_rows(footprint), cycles))]
 
 
 def variants(dtype: np.dtype) -> Iterator[Variant]:

@@ -8,13 +8,14 @@ import numpy as np
 from ..._codegen.jit import Variant
 from ..._codegen.types import Element
 from ..._operations.dtypes import FLOAT64, work_type
-from ..._operations.geometry import ceil_div, even_share, round_up
+from ..._operations.geometry import ceil_div, even_share, extent, round_up
 from ..._operations.options import Options
 from ..._operations.pooling import Pooling
 from ..._runtime.program import Builder, Scratch
 from ..algorithm import KernelPlan
-from ..window import window_job
-from .kernel import Pool, pool_exact_means, pool_extremes, pool_power_sums
+from ..window import is_native, strides_of, window_job
+from .kernel import pool_exact_means, pool_extremes, pool_power_sums
+from .regions import Pool
 
 _CELLS_PER_ITEM = 1 << 15
 _MAX_CHUNK = 1024
@@ -28,6 +29,18 @@ def window_cells(pool: Pooling) -> int:
     """About how many input cells a window holds."""
     axes = pool.geometry.axes
     return math.prod(ceil_div(axis.size, axis.out) if pool.adaptive else min(axis.kernel, axis.size) for axis in axes)
+
+
+def _strip(pool: Pooling, band: tuple[int, int], chunk: int) -> Scratch | None:
+    """Room to convert the input under an item at once. Windows too large for that are converted run by run."""
+    if is_native(pool.x, pool.work, pool.geometry.planar):
+        return None
+    sides = (
+        min(axis.size, ceil_div(count * axis.size, axis.out) + 1 if pool.adaptive else extent(axis, count))
+        for axis, count in zip(pool.geometry.axes, (1, *band), strict=True)
+    )
+    elements = chunk * math.prod(sides)
+    return Scratch(elements) if elements <= 4 * _CELLS_PER_ITEM else None
 
 
 def window_plan(kernel: Callable[..., None], pool: Pooling, cycles: float) -> KernelPlan:
@@ -46,6 +59,9 @@ def window_plan(kernel: Callable[..., None], pool: Pooling, cycles: float) -> Ke
             count_padding=reduction.count_padding,
             divisor=reduction.divisor,
             indices=pool.indices,
+            index_strides=strides_of(pool.indices or pool.y, geometry.planar),
+            strip=_strip(pool, band, chunk),
+            results=Scratch(chunk),
             partial=Scratch(round_up(min(chunk, _MAX_CHUNK), element.lanes) * FLOAT64.itemsize // pool.work.itemsize),
             adaptive=pool.adaptive,
             omit_nan=reduction.omit_nan,

@@ -1,8 +1,11 @@
 """Writes patch matrices."""
 
-from ..._codegen.jit import routine
+from ..._codegen.jit import kernel, routine
+from ..._codegen.types import Pointer
+from ..._microkernels.conversion import Block, convert
 from ..._microkernels.gather import gather_pixels, gather_planes
 from ..._microkernels.runs import copy_run
+from ..._microkernels.shapes import Matrix
 from ..._microkernels.window import Box, Strip, Window, box_under, locate_chunk, offset_of
 from ..._operations.geometry import Span, cell
 
@@ -12,6 +15,7 @@ class Patches(Window):
 
     chunk: int  # channels in an item
     tap_stride: int
+    strip: Pointer  # an item's patches, if they need converting
 
 
 @routine
@@ -31,11 +35,32 @@ def gather_patches(job: Window, band: Box, channels: Span, strip: Strip, tap_str
                 target = target + tap_stride
 
 
+@kernel
+def _unfold_converted(job: Patches, band: Box, channels: Span) -> None:
+    pixels, result = band.rows * band.columns, job.result
+    pixel_step = result.column if band.columns > 1 else result.row
+    strip = (
+        Strip(job.strip, band.columns, pixels)
+        if job.planar
+        else Strip(job.strip, band.columns * channels.count, channels.count)
+    )
+    gather_patches(job, band, channels, strip, pixels * channels.count)
+    for tap in range(job.depth.kernel * job.height.kernel * job.width.kernel):
+        offset = offset_of(result, band, channels.first) + tap * job.tap_stride
+        block = Block(band.image, offset, pixels, channels.count, pixel_step, result.channel)
+        if job.planar:
+            block = Block(band.image, offset, channels.count, pixels, result.channel, pixel_step)
+        convert(job, job.y, job.writer, block, Matrix(job.strip + tap * pixels * channels.count, strip.pitch))
+
+
 def unfold(job: Patches, item: int, previous: int) -> None:
     band, channels = locate_chunk(job, item, job.chunk)
-    pitch = job.result.channel if job.planar else job.result.column
-    strip = Strip(job.y + offset_of(job.result, band, channels.first), job.result.row, pitch)
-    gather_patches(job, band, channels, strip, job.tap_stride)
+    if job.writer.converter:
+        _unfold_converted(job, band, channels)
+    else:
+        pitch = job.result.channel if job.planar else job.result.column
+        strip = Strip(job.y + offset_of(job.result, band, channels.first), job.result.row, pitch)
+        gather_patches(job, band, channels, strip, job.tap_stride)
 
 
 def unfold_3x3(job: Patches, item: int, previous: int) -> None:

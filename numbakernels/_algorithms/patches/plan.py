@@ -12,11 +12,11 @@ from ..._operations.dtypes import native
 from ..._operations.geometry import Axis, Geometry, ceil_div, even_share
 from ..._operations.options import Options
 from ..._operations.patches import Unfolding
-from ..._runtime.program import Builder
+from ..._runtime.program import Builder, Scratch
 from ..._runtime.view import View
 from .. import cost
 from ..algorithm import KernelPlan
-from ..window import merged, window_job
+from ..window import is_native, merged, strides_of, unit_of, window_job
 from .kernel import Patches, unfold, unfold_3x3
 
 _ITEM_BYTES = 128 << 10
@@ -25,7 +25,8 @@ _ITEM_BYTES = 128 << 10
 def first_tap(patches: View) -> tuple[View, int]:
     """The image of the first tap, and the stride from one tap's to the next."""
     image = patches.sliced(slice(1), *[slice(None)] * 4).reshaped(patches.shape[:-5] + patches.shape[-4:])
-    return image, patches.strides[-5] // patches.dtype.itemsize
+    image = image._replace(aligned=unit_of(patches) == patches.dtype.itemsize)
+    return image, patches.strides[-5] // unit_of(image)
 
 
 def _band_and_chunk(unfolding: Unfolding) -> tuple[tuple[int, int], int]:
@@ -48,9 +49,17 @@ def _build(kernel: Callable[..., None], unfolding: Unfolding, saving: float, bui
     patches, tap_stride = first_tap(unfolding.y)
     window = window_job(Element.of(word), geometry, band, unfolding.x, patches, np.frombuffer(unfolding.fill, word)[0])
     items = geometry.bands(*band) * ceil_div(geometry.channels, chunk)
-    builder.task(
-        kernel, Patches(**vars(window), chunk=chunk, tap_stride=tap_stride), items, saving * _cycles(unfolding)
-    )
+    strip = Scratch(geometry.taps * band[0] * band[1] * chunk if window.writer.converter else 0)
+    job = Patches(**vars(window), chunk=chunk, tap_stride=tap_stride, strip=strip)
+    builder.task(kernel, job, items, saving * _cycles(unfolding))
+
+
+def _has_plain_runs(unfolding: Unfolding) -> bool:
+    """Whether adjacent taps can be copied as they lie: nothing needs converting, and no gaps part the pixels."""
+    geometry, (patches, tap_stride) = unfolding.geometry, first_tap(unfolding.y)
+    if not all(is_native(view, unfolding.y.dtype, geometry.planar) for view in (unfolding.x, patches)):
+        return False
+    return geometry.planar or strides_of(unfolding.x, False).column == tap_stride == geometry.channels
 
 
 def _as_plain_copy(unfolding: Unfolding) -> Unfolding:
@@ -87,8 +96,9 @@ class _Path(NamedTuple):
         return None if self.fits(*unfolding.geometry.axes) else f"needs {self.needs}"
 
     def plans(self, unfolding: Unfolding, options: Options) -> list[KernelPlan]:
-        build = partial(_build, self.kernel, self.reshape(unfolding), self.saving)
-        return [KernelPlan(self.kernel, self.saving * _cycles(unfolding), build)]
+        kernel = self.kernel if _has_plain_runs(unfolding) else unfold
+        build = partial(_build, kernel, self.reshape(unfolding), self.saving)
+        return [KernelPlan(kernel, self.saving * _cycles(unfolding), build)]
 
     def variants(self, dtype: np.dtype) -> Iterator[Variant]:
         yield Variant.of(self.kernel, Element.of(f"u{dtype.itemsize}"))

@@ -7,8 +7,9 @@ of the window is a plain vector load. The second half of `offsets` locates each 
 from ..._codegen.jit import kernel, leaf
 from ..._codegen.types import Leaf, Pointer
 from ..._codegen.vectors import lanes
-from ..._microkernels.epilogue import activate_block
+from ..._microkernels.epilogue import Destination, activate_block
 from ..._microkernels.gather import gather_planes
+from ..._microkernels.scatter import scatter_planes
 from ..._microkernels.shapes import Matrix
 from ..._microkernels.stencil import NEIGHBOURS, Outputs, reduce_rows
 from ..._microkernels.window import Box, Strip, box_under, destination_at, locate_chunk, offset_of
@@ -19,6 +20,7 @@ from .kernel import KnownStencil, Stencil, advanced, count_cells, outputs_to, ti
 class AlongRows(Stencil):
     group_channels: int
     strip_plane: int
+    sums: Pointer  # of one band, if the result needs converting
     reduce_plane: Leaf
 
 
@@ -64,6 +66,18 @@ def _gather_phases(job: AlongRows, band: Box, channels: Span, strip: Pointer) ->
             strip = strip + job.chunk * job.strip_plane
 
 
+@kernel
+def _reduce_channel(job: AlongRows, band: Box, channel: int, strip: Pointer, upcoming: Pointer) -> None:
+    weights, final = job.weights + channel * job.lines * job.height.kernel, 0 if job.writer.converter else 1
+    sums = Destination(job.sums, job.sums, band.columns, channel)
+    outputs = outputs_to(job, destination_at(job, band, channel, job.result.row) if final else sums, final, upcoming)
+    reduce_plane(job, strip, band.rows, band.columns, weights, outputs)
+    if final:
+        activate_block(job, Matrix(outputs.data, outputs.stride), band.rows, band.columns)
+    else:
+        scatter_planes(job, band, Span(channel, 1), Strip(job.sums, band.columns, 0))
+
+
 def along_rows(job: AlongRows, item: int, previous: int) -> None:
     """An item is one chunk of whole groups of one band."""
     band, channels = locate_chunk(job, item, job.chunk)
@@ -74,9 +88,6 @@ def along_rows(job: AlongRows, item: int, previous: int) -> None:
     for first in range(0, channels.count, job.group_channels):
         upcoming = job.x + (offset_of(job.source, box_under(job, band, 0), channels.first + first) + job.source_lead)
         for _ in range(job.multiplier):
-            outputs = outputs_to(job, destination_at(job, band, channel, job.result.row), 1, upcoming)
-            weights = job.weights + channel * job.lines * job.height.kernel
-            reduce_plane(job, job.strip + first * job.strip_plane, band.rows, band.columns, weights, outputs)
-            activate_block(job, Matrix(outputs.data, outputs.stride), band.rows, band.columns)
+            _reduce_channel(job, band, channel, job.strip + first * job.strip_plane, upcoming)
             channel += 1
             upcoming = upcoming + (job.source.channel if job.group_channels > 1 else 0)

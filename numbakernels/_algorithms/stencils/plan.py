@@ -50,6 +50,7 @@ class Reducing(NamedTuple):
     element: Element
     reduction: int
     window: Callable[[tuple[int, int]], Window]  # its job, for a band of this size
+    is_native: bool  # whether no operand needs converting
     group_channels: int = 1
     count_padding: bool = False
     divisor: int = 0
@@ -66,7 +67,7 @@ class Reducing(NamedTuple):
     def area(self) -> int:
         """Of input per output, or 0 where prefetching does not pay: it takes arrays that strain the shared cache."""
         area = self.geometry.height.stride * self.geometry.width.stride
-        return area if area <= 4 and self.footprint > cost.SHARED_CACHE_BYTES // 2 else 0
+        return area if self.is_native and area <= 4 and self.footprint > cost.SHARED_CACHE_BYTES // 2 else 0
 
     @property
     def footprint(self) -> int:
@@ -110,7 +111,7 @@ def weight_pitch(geometry: Geometry, element: Element) -> int:
 def plan_across_channels(stencil: Reducing) -> StencilPlan:
     geometry, element, lanes = stencil.geometry, stencil.element, stencil.element.lanes
     depth, height, width = geometry.axes
-    in_place = not geometry.planar and stencil.multiplier == 1 and geometry.channels >= lanes
+    in_place = stencil.is_native and not geometry.planar and stencil.multiplier == 1 and geometry.channels >= lanes
     columns = even_share(width.out, 256)
     table_columns = extent(width, columns)
     band = _rows_that_fit(stencil, (_TABLE_ENTRIES if in_place else _TABLE_ENTRIES // 3) // table_columns), columns
@@ -221,6 +222,7 @@ def plan_along_rows(stencil: Reducing) -> StencilPlan:
             result_lead=NEIGHBOURS * (window.result.row if band[0] > 1 else lanes),
             group_channels=stencil.group_channels,
             strip_plane=plane,
+            sums=Scratch(band[0] * columns if window.writer.converter else 0),
             reduce_plane=_inner_loop(reduce_plane, element, stencil.reduction, known),
         )
         builder.task(along_rows, job, items, stencil.with_streaming(cycles))

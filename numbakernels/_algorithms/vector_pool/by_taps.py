@@ -7,7 +7,7 @@ from ..._microkernels.gather import gather_pixels, gather_planes
 from ..._microkernels.stencil import MEAN, fold
 from ..._microkernels.window import Box, Strip, locate_chunk, offset_of
 from ..._operations.geometry import cell
-from ..general_pool.kernel import Pool, Region, cells_of, divisor_of
+from ..general_pool.regions import Pool, cells_of, divisor_of
 
 
 class TapPool(Pool):
@@ -20,7 +20,7 @@ def _divide(job: TapPool, band: Box, channels: int, y: Pointer) -> None:
     for i in range(band.rows):
         rows = cells_of(job, job.height, band.top + i)
         for j in range(band.columns):
-            divisor = divisor_of(job, Region(planes, rows, cells_of(job, job.width, band.left + j)))
+            divisor = divisor_of(job, planes, rows, cells_of(job, job.width, band.left + j))
             for channel in range(channels):
                 y[(i * band.columns + j) * channels + channel] /= divisor
 

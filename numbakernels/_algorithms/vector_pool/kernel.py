@@ -4,58 +4,86 @@ Short runs are summed in the work type, and their sums in float64.
 """
 
 from ..._codegen.jit import kernel
-from ..._codegen.types import Pointer
 from ..._codegen.vectors import lanes, load, splat, store, total, zero
 from ..._codegen.wide import load_wide, narrow, store_wide, widen
-from ..._microkernels.window import Box, locate_chunk, offset_of
-from ..general_pool.kernel import Pool, Region, cells_of, divisor_of, each_window, line_start
+from ..._microkernels.conversion import Block, convert
+from ..._microkernels.shapes import Matrix
+from ..._microkernels.window import STAGE_ELEMENTS, Box, offset_of
+from ..._operations.geometry import Span
+from ..general_pool.regions import (
+    Pool,
+    Region,
+    Source,
+    channel_by_channel,
+    count_pieces,
+    divisor_of,
+    each_pixel,
+    piece_of,
+)
 
 _RUN = 8  # vectors
 
 
 @kernel
-def _plane_mean(job: Pool, x: Pointer, region: Region, offset: int) -> None:
-    lines, count = region.planes.inside * region.rows.inside, region.columns.inside
-    if count == job.width.size and region.rows.step == 1 and region.planes.inside == 1:  # the rows join up
-        lines, count = 1, lines * count
+def _plane_mean(job: Pool, region: Region, channel: int) -> float:
     sums = widen(zero(job))
-    for line in range(lines):
-        start = x + line_start(job, region, line)
-        for first in range(0, count, _RUN * lanes(job)):
-            run = zero(job)
-            for j in range(first, min(count, first + _RUN * lanes(job)), lanes(job)):
-                run = run + load(start + j, count - j)
-            sums = sums + widen(run)
-    job.y[offset] = total(sums) / divisor_of(job, region)
+    for number in range(count_pieces(region)):
+        cells, rows, count, _ = piece_of(job, region, channel, number)
+        if cells.row == count:  # the rows join up
+            rows, count = 1, rows * count
+        for i in range(rows):
+            for first in range(0, count, _RUN * lanes(job)):
+                run = zero(job)
+                for j in range(first, min(count, first + _RUN * lanes(job)), lanes(job)):
+                    run = run + load(cells.data + (i * cells.row + j), count - j)
+                sums = sums + widen(run)
+    return total(sums) / divisor_of(job, region.planes, region.rows, region.columns)
+
+
+_plane_means = channel_by_channel(_plane_mean)
 
 
 def average_planes(job: Pool, item: int, previous: int) -> None:
-    each_window(job, item, _plane_mean)
+    each_pixel(job, item, _plane_means)
 
 
 @kernel
-def _pixel_mean(job: Pool, x: Pointer, region: Region, channels: int, y: Pointer, sums: Pointer) -> None:
-    for i in range(0, channels, lanes(job)):
-        store_wide(sums, i, widen(zero(job)))
-    for line in range(region.planes.inside * region.rows.inside):
-        pixel = x + line_start(job, region, line) * job.channels
-        for first in range(0, region.columns.inside, _RUN):
-            for i in range(0, channels, lanes(job)):
-                run = zero(job)
-                for j in range(first, min(region.columns.inside, first + _RUN)):
-                    run = run + load(pixel + (j * job.channels + i), channels - i)
-                store_wide(sums, i, load_wide(sums, i) + widen(run))
-    for i in range(0, channels, lanes(job)):
-        partial = load_wide(sums, i)
-        store(y + i, narrow(job, partial / splat(partial, divisor_of(job, region))), channels - i)
+def _add_pixels(job: Pool, source: Source, pixels: Box, channels: Span) -> None:
+    """Add a run of one row to the sums, as many channels at a time as the stage holds."""
+    most = STAGE_ELEMENTS // _RUN if source.needs_converting else channels.count
+    for first in range(0, channels.count, most):
+        count, offset = min(most, channels.count - first), offset_of(source.strides, pixels, channels.first + first)
+        cells = Matrix(source.data + offset, source.strides.column)
+        if source.needs_converting:
+            block = Block(pixels.image, offset, pixels.columns, count, job.source.column, job.source.channel)
+            cells = Matrix(job.stage, count)
+            convert(job, job.x, job.reader, block, cells)
+        for i in range(0, count, lanes(job)):
+            run = zero(job)
+            for j in range(pixels.columns):
+                run = run + load(cells.data + (j * cells.stride + i), count - i)
+            store_wide(job.partial, first + i, load_wide(job.partial, first + i) + widen(run))
+
+
+@kernel
+def _pixel_mean(job: Pool, region: Region, channels: Span, results: Matrix) -> None:
+    planes, rows, columns, output, source, _ = region
+    for i in range(0, channels.count, lanes(job)):
+        store_wide(job.partial, i, widen(zero(job)))
+    for plane in range(planes.start, planes.stop, planes.step):
+        for row in range(rows.start, rows.stop, rows.step):
+            for left in range(columns.start, columns.stop, _RUN):
+                _add_pixels(
+                    job, source, Box(output.image, plane, row, left, 1, min(_RUN, columns.stop - left)), channels
+                )
+    for i in range(0, channels.count, lanes(job)):
+        sums = load_wide(job.partial, i)
+        store(
+            results.data + i,
+            narrow(job, sums / splat(sums, divisor_of(job, planes, rows, columns))),
+            channels.count - i,
+        )
 
 
 def average_pixels(job: Pool, item: int, previous: int) -> None:
-    """An item is one chunk of channels of one band."""
-    band, channels = locate_chunk(job, item, job.chunk)
-    x, planes = job.x + (band.image * job.source.image + channels.first), cells_of(job, job.depth, band.plane)
-    for row in range(band.top, band.top + band.rows):
-        for column in range(band.left, band.left + band.columns):
-            region = Region(planes, cells_of(job, job.height, row), cells_of(job, job.width, column))
-            offset = offset_of(job.result, Box(band.image, band.plane, row, column, 1, 1), channels.first)
-            _pixel_mean(job, x, region, channels.count, job.y + offset, job.partial)
+    each_pixel(job, item, _pixel_mean)

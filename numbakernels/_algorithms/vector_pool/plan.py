@@ -16,7 +16,7 @@ from .. import cost
 from ..algorithm import KernelPlan
 from ..general_pool.plan import window_cells, window_plan
 from ..stencils import plan as stencils
-from ..window import window_job
+from ..window import is_native, window_job
 from .kernel import average_pixels, average_planes
 
 _REDUCTIONS = {"max": MAX, "min": MIN, "avg": MEAN}
@@ -30,8 +30,13 @@ def _stencil(pool: Pooling) -> stencils.Reducing:
     window = partial(
         window_job, element, pool.geometry, x=pool.x, y=pool.y, fill=reduction.zero_point or pool.padding_value
     )
-    kind = _REDUCTIONS[reduction.kind]
-    return stencils.Reducing(pool.geometry, element, kind, window, 1, reduction.count_padding, reduction.divisor)
+    kind, natively = (
+        _REDUCTIONS[reduction.kind],
+        all(is_native(view, pool.work, pool.geometry.planar) for view in (pool.x, pool.y)),
+    )
+    return stencils.Reducing(
+        pool.geometry, element, kind, window, natively, 1, reduction.count_padding, reduction.divisor
+    )
 
 
 def _integer_average_fault(pool: Pooling) -> str | None:

@@ -55,7 +55,7 @@ def _readable_in_place(job: Winograd, box: Box) -> bool:
     inside = 0 <= box.plane < job.depth.size
     inside = inside and box.top >= 0 and box.top + box.rows <= job.height.size
     inside = inside and box.left >= 0 and box.left + box.columns <= job.width.size
-    return inside and not job.planar and job.k % lanes(job) == 0
+    return inside and not job.planar and not job.reader.converter and job.k % lanes(job) == 0
 
 
 @kernel

@@ -135,6 +135,7 @@ def describe(
         dense_strides(planar, channels, 1, height.size, width.size),
         dense_strides(planar, out_channels, 1, height.out, width.out),
     )
+    job.rows_join = 1
     job.band_rows, job.band_columns = max(1, min(pixels // width.out, height.out)), max(1, min(pixels, width.out))
     return size // job.source.image * ceil_div(height.out, job.band_rows) * ceil_div(width.out, job.band_columns)
 

@@ -69,7 +69,7 @@ def _pooling(x: Any, layout: Any, reduction: int, with_indices: bool) -> Callabl
         )
         job.count_padding, job.divisor = count_padding, divisor
         if with_indices:
-            job.indices = as_table(data_of(job, indices))
+            job.indices, job.index_strides = as_table(data_of(job, indices)), job.result
         scratch = np.empty(_RUN_ELEMENTS + channels, dtype)
         job.partial = data_of(job, scratch)
         for item in range(items):
