@@ -8,20 +8,20 @@ from numbakernels._runtime import memory
 
 def poison(monkeypatch):
     """Fresh arrays and scratch start as NaN, so a read of something never written shows."""
-    empty, borrow = memory.empty, memory.borrow
+    allocator, scratch = memory.allocator, memory.scratch
 
-    def poisoned_empty(shape, dtype):
-        array = empty(shape, dtype)
+    def poisoned_array(shape, dtype):
+        array = allocator(shape, dtype)()
         array.reshape(-1).view(np.uint8)[:] = 0xFF
         return array
 
-    def poisoned_scratch(size):
-        block = borrow(size)
+    def poisoned_scratch(size, workers=1):
+        block = scratch(size, workers)
         block[:size] = 0xFF
         return block
 
-    monkeypatch.setattr(memory, "empty", poisoned_empty)
-    monkeypatch.setattr(memory, "borrow", poisoned_scratch)
+    monkeypatch.setattr(memory, "allocator", lambda *spec: lambda: poisoned_array(*spec))
+    monkeypatch.setattr(memory, "scratch", poisoned_scratch)
 
 
 @pytest.fixture(autouse=True)

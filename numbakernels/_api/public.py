@@ -5,10 +5,12 @@ import inspect
 from collections.abc import Callable, Mapping
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-import numpy as np
+from numpy import ndarray
 
-from .._backends import backend_for, host
+from .._backends import backend_for, cache, host
+from .._backends.cache import spelled_out
 from .._operations.arguments import layout_name
+from .._operations.options import current
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -43,12 +45,31 @@ def public(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]
 def operation(bind: Callable[Arguments, Call]) -> Callable[Arguments, Any]:
     """The public function that runs the call which `bind` gives. `explain` asks for the same call, and lowers it."""
 
+    has_one_operand = {"weight", "indices"}.isdisjoint(inspect.signature(bind).parameters)
+
     @functools.wraps(bind)
-    def call(*args: Arguments.args, **keywords: Arguments.kwargs) -> Any:
+    def call(*args: Any, **keywords: Any) -> Any:
         try:
-            check, arguments, operands, out = bind(*args, **keywords)
-            backend = host if type(args[0]) is np.ndarray else backend_for(args[0])
-            return backend.run(check, arguments, operands, out)
+            if not args or type(x := args[0]) is not ndarray:
+                bound = bind(*args, **keywords)
+                return backend_for(args[0]).run(*bound)
+            # Binding the arguments would be a fifth of a small pool, so it is also known by them as they were given.
+            alias = None
+            if has_one_operand and "out" not in keywords:
+                given = spelled_out((args[1:], *keywords.items()) if keywords else args[1:])
+                alias = given and (
+                    bind,
+                    given,
+                    not keywords,
+                    x.shape,
+                    x.strides,
+                    x.dtype,
+                    x.flags.aligned,
+                    current.get(),
+                )
+                if (known := cache.programs.get(alias)) is not None:
+                    return known.run([x], None, None)
+            return host.run(*bind(*args, **keywords), None, alias)
         except REFUSALS as error:
             raise renamed(bind.__name__, error) from None
 

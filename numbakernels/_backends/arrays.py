@@ -5,12 +5,14 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 
 from .._operations import arguments
 from .._operations.dtypes import magnitude
 from .._runtime.view import Buffer, View
 
-PYTHON_NUMBERS = int, float, complex
+PYTHON_NUMBERS = frozenset([int, float, complex])
+_OPTIONAL = frozenset(["bias", "residual", "weights"])
 
 
 def is_lazy(value: Any) -> bool:
@@ -26,7 +28,7 @@ def is_on_device(value: Any) -> bool:
 
 
 def as_array(name: str, value: Any) -> np.ndarray:
-    if type(value) is not np.ndarray:
+    if type(value) is not ndarray:
         value = _convert(name, value)
     if value.dtype.kind not in "fiubc":
         raise TypeError(f"{name} must hold numbers, got dtype {value.dtype}.")
@@ -51,11 +53,7 @@ def _convert(name: str, value: Any) -> np.ndarray:
 
 
 def as_arrays(operands: Mapping[str, Any], convert: Callable[[str, Any], Any] = as_array) -> list[Any]:
-    """Only a bias, a residual or weights that a filter can do without may be None."""
-    return [
-        None if value is None and name in ("bias", "residual", "weights") else convert(name, value)
-        for name, value in operands.items()
-    ]
+    return [None if value is None and name in _OPTIONAL else convert(name, value) for name, value in operands.items()]
 
 
 def views_of(operands: Mapping[str, Any], arrays: list[Any], out: Any) -> list[Any]:

@@ -1,6 +1,7 @@
 """The one cache, from a call's description to what runs it. It is bounded in bytes."""
 
 import marshal
+import re
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,11 @@ import numpy as np
 LIMIT_BYTES = 32 << 20
 _KEY_BYTES = 1 << 10
 _ATOMS = frozenset([int, bool, float, complex, str, type(None)])
-_MAX_ENTRIES, _MAX_NESTING = 64, 3  # more than any valid argument has
+_find_bare_bytes = re.compile(rb"s.\0\0\0", re.DOTALL).search  # marshal's code for them, and a length below 256
+_NUMPY_SCALARS: dict[type, type] = {np.dtype(code).type: int for code in "bBhHiIlLqQ"}
+_NUMPY_SCALARS |= {np.bool_: bool, np.float32: float, np.float64: float}
+_SEQUENCES = tuple, list, range
+_MAX_ENTRIES, _MAX_NESTING = 65, 4  # more than any valid argument has, so what is cut off would be refused anyway
 
 
 class Cache:
@@ -18,12 +23,12 @@ class Cache:
     """
 
     def __init__(self) -> None:
-        self.recent: dict[Any, Any] = {}
+        self._recent: dict[Any, Any] = {}
         self._older: dict[Any, Any] = {}
         self._recent_bytes = 0
 
     def get(self, key: Any) -> Any:
-        entry = self.recent.get(key)
+        entry = self._recent.get(key)
         if entry is None and (entry := self._older.get(key)) is not None:
             self.put(key, entry)
         return entry
@@ -33,8 +38,8 @@ class Cache:
         if size > LIMIT_BYTES // 2:
             return
         if self._recent_bytes + size > LIMIT_BYTES // 2:
-            self._older, self.recent, self._recent_bytes = self.recent, {}, 0
-        self.recent[key] = entry
+            self._older, self._recent, self._recent_bytes = self._recent, {}, 0
+        self._recent[key] = entry
         self._recent_bytes += size
 
 
@@ -42,25 +47,34 @@ programs = Cache()
 
 
 def spelled_out(arguments: tuple) -> bytes | None:
-    """Unchecked arguments as part of a key, or None if they are of other than plain types.
+    """Unchecked arguments as part of a key, or None if they are of unusual types.
 
-    A tuple of them would not do: 1, 1.0 and True are equal, but only one is a stride.
+    A tuple of them would not do: 1, 1.0 and True are equal, but only one is a stride. `marshal` tells them apart,
+    though of a NumPy value it writes the bare bytes. Where it may have done so, such values are converted first.
     """
     try:
-        return marshal.dumps(tuple([value if type(value) in _ATOMS else _plain(value) for value in arguments]), 2)
+        spelling = marshal.dumps(arguments, 2)
+        if len(spelling) < 256 and not _find_bare_bytes(spelling):
+            return spelling
+    except ValueError:
+        pass
+    try:
+        return marshal.dumps(_plain(arguments), 2)
     except TypeError:
         return None
 
 
-def _plain(value: Any, nesting: int = 0) -> Any:
-    """Python's own types, for a value that every check treats just as it treats this one."""
-    if isinstance(value, np.integer) and not isinstance(value, np.timedelta64):
-        return int(value)
-    if isinstance(value, tuple | list | range) and len(value[:_MAX_ENTRIES]) < _MAX_ENTRIES and nesting < _MAX_NESTING:
-        items = [item if type(item) in _ATOMS else _plain(item, nesting + 1) for item in value]
-        return items if type(value) is list else tuple(items)
-    if isinstance(value, np.bool_ | np.float32 | np.float64):
-        return value.item()
-    if type(value) is np.ndarray and value.dtype.kind in "iu" and value.ndim and value.size < _MAX_ENTRIES:
-        return value.tolist()
-    raise TypeError
+def _plain(values: Any, nesting: int = 0) -> list[Any]:
+    """In Python's own types, for values that every check treats alike."""
+    items = []
+    for value in values:
+        kind = type(value)
+        if kind in _ATOMS:
+            items.append(value)
+        elif kind in _NUMPY_SCALARS:
+            items.append(_NUMPY_SCALARS[kind](value))
+        elif (isinstance(value, _SEQUENCES) or (kind is np.ndarray and value.ndim)) and nesting < _MAX_NESTING:
+            items.append(_plain(value[:_MAX_ENTRIES], nesting + 1))
+        else:
+            raise TypeError
+    return items

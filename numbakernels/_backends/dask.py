@@ -230,12 +230,12 @@ def run(
 
 
 def explain(
-    check: host.Check, arguments: tuple, operands: Mapping[str, Any], out: Any, constants: host.Constants = None
-) -> Decision | None:
+    check: host.Check, arguments: tuple, operands: Mapping[str, Any], out: Any, constants: host.Constants
+) -> Decision:
     """Of the first block. Nothing is computed."""
     checked, stand_ins = check(*arguments), _with_stand_ins(operands)
     if not _is_blockwise(checked):
-        return host.explain(check, arguments, stand_ins, out)
+        return host.explain(check, arguments, stand_ins, out, None)
     operation = _describe(checked, operands, out)
     blocks = _blocks(checked, operation, operands)
     if stand_ins.get("residual") is not None:

@@ -1,11 +1,11 @@
 """Runs calls on NumPy arrays: arguments, Operation, Program, executor.
 
 Between the layers of a network the kernels evict the interpreter from the caches, so every Python step costs
-ten times what it does in a tight loop. A call that repeats an earlier one is one look-up and one launch.
+ten times what it does in a tight loop. A Program is therefore filed under the unchecked arguments as well as under
+its Operation, and a call that repeats an earlier one is one look-up and one launch.
 """
 
 import copy
-import marshal
 import time
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any
@@ -26,106 +26,99 @@ from . import cache
 from .arrays import PYTHON_NUMBERS, as_array, as_arrays, views_of
 
 Check = Callable[..., Any]  # from a call's arguments to a record of them that can `describe` its Operation
-Constants = dict[Hashable, Any] | None  # a plan's
+Constants = dict[Hashable, np.ndarray] | None  # what a plan keeps between calls
 _TUNING_ROUNDS = 5
 
 
-def _allocator(result: Result) -> Any:
-    shape, dtype, order = result.stored_shape, result.dtype, result.restoring_order
-    if result.order is None:
-        return lambda: memory.empty(shape, dtype)
-    return lambda: memory.empty(shape, dtype).transpose(order)
+def run(
+    check: Check,
+    arguments: tuple,
+    operands: Mapping[str, Any],
+    out: Any,
+    constants: Constants = None,
+    alias: Hashable = None,
+) -> Any:
+    """Run the Operation `check(*arguments).describe(*operands, out)`, and file its Program under `alias` too."""
+    arrays, current, spelling = as_arrays(operands), options.current.get(), cache.spelled_out(arguments)
+    parts: list[Any] = [check, spelling, current]
+    for given, array in zip(operands.values(), arrays):  # noqa: B905  the check would be a tenth of a small call
+        if array is None:
+            parts.append(None)
+        else:
+            parts += array.shape, array.strides, array.dtype, array.flags.aligned, type(given) in PYTHON_NUMBERS
+    target, overlaps = None, False
+    if out is not None:
+        target = _checked_out(out)
+        overlaps = _overlaps(check, arrays, target)
+        parts += target.shape, target.strides, target.dtype, target.flags.aligned
+    if (bound := cache.programs.get(key := tuple(parts))) is None:
+        operation = check(*arguments).describe(*views_of(operands, arrays, target))
+        bound = _lowered(operation, len(arrays), current)
+        if current.tune and not bound.is_tuned and not overlaps:
+            bound = _tuned(operation, len(arrays), current, lambda rival: rival.run(arrays.copy(), target, constants))
+        if spelling is not None and bound.is_tuned == current.tune:
+            cache.programs.put(key, bound)
+    if out is None:
+        if alias is not None:
+            cache.programs.put(alias, bound)
+        return bound.run(arrays, None, constants)
+    result = run(check, arguments, operands, None, constants) if overlaps else bound.run(arrays, target, constants)
+    if overlaps:
+        out[...] = result[0] if isinstance(result, tuple) else result
+    return (out, result[1]) if isinstance(result, tuple) else out
 
 
-class _Prepared:
-    """A Program in the cache. It is compiled when it first runs."""
+def explain(check: Check, arguments: tuple, operands: Mapping[str, Any], out: Any, constants: Constants) -> Decision:
+    checked, arrays = check(*arguments), as_arrays(operands)
+    return decision_for(checked, views_of(operands, arrays, None if out is None else _checked_out(out)))
+
+
+def decision_for(checked: Any, views: list[View | None]) -> Decision:
+    """`views` are those of the operands and of `out`."""
+    decision = _lowered(checked.describe(*views), len(views) - 1, options.current.get()).program.decision
+    assert decision is not None
+    return copy.deepcopy(decision)
+
+
+def own_copy(name: str, value: Any) -> np.ndarray:
+    return as_array(name, value).copy()
+
+
+class _HostProgram:
+    """A Program that takes arrays. It is compiled when it first runs."""
 
     def __init__(self, program: Program, threads: int | None) -> None:
-        self.program, self.threads, self.nbytes, self.is_tuned = program, threads, program.nbytes, False
-        self._allocate, self._allocate_indices, *_ = *map(_allocator, program.outputs), None
+        self.program, self.nbytes, self.is_tuned, self._threads = program, program.nbytes, False, threads
+        self._new_result, self._new_indices, *_ = *map(_allocator, program.outputs), None
 
     @lazy
     def _execute(self) -> Callable[..., None]:
         return Executable(self.program).run
 
-    def __call__(self, arrays: list[Any], out: np.ndarray | None, constants: Constants) -> Any:
+    def run(self, arrays: list[Any], out: np.ndarray | None, constants: Constants) -> Any:
         """`arrays` are the inputs, and the list is used up."""
         if constants is not None:
             self._add_constants(arrays, constants)
-        y = self._allocate() if out is None else out
-        arrays.append(y)
-        if self._allocate_indices is None:
-            self._execute(arrays, self.threads)
+        arrays.append(y := self._new_result() if out is None else out)
+        if self._new_indices is None:
+            self._execute(arrays, self._threads)
             return y
-        arrays.append(self._allocate_indices())
-        self._execute(arrays, self.threads)
+        arrays.append(self._new_indices())
+        self._execute(arrays, self._threads)
         return y, arrays[-1]
 
-    def _add_constants(self, arrays: list[Any], constants: dict[Hashable, Any]) -> None:
-        inputs = len(arrays)
+    def _add_constants(self, arrays: list[Any], constants: dict[Hashable, np.ndarray]) -> None:
         for key, maker in self.program.constants:
             if (constant := constants.get(key)) is None:
-                constant = constants[key] = _Prepared(maker, self.threads)(arrays[:inputs], None, constants)
+                constant = constants[key] = _HostProgram(maker, self._threads).run(
+                    arrays[: maker.inputs], None, constants
+                )
             arrays.append(constant)
 
 
-def run(check: Check, arguments: tuple, operands: Mapping[str, Any], out: Any, constants: Constants = None) -> Any:
-    """`check(*arguments).describe(*operands, out)` is the Operation."""
-    arrays = [*operands.values()]
-    if out is None:
-        try:
-            # Only plain arguments are ever filed under their bytes, so any others simply miss.
-            key = [check, marshal.dumps(arguments, 2), options.current.get()]
-        except ValueError:
-            key = []
-        for array in arrays:
-            key += (
-                (array.shape, array.strides, array.dtype, array.flags.aligned)
-                if type(array) is np.ndarray
-                else (type(array),)
-            )
-        if (prepared := cache.programs.recent.get(tuple(key))) is not None:
-            return prepared(arrays, None, constants)
-    return _run_any(check, arguments, operands, out, constants)
-
-
-def _run_any(check: Check, arguments: tuple, operands: Mapping[str, Any], out: Any, constants: Constants) -> Any:
-    arrays, target, current = as_arrays(operands), None if out is None else _checked_out(out), options.current.get()
-    spelling = cache.spelled_out(arguments)
-    parts: list[Any] = [check, spelling, current]
-    for array in arrays if target is None else (*arrays, target):
-        parts += (type(None),) if array is None else (array.shape, array.strides, array.dtype, array.flags.aligned)
-    parts += [name for name, given in operands.items() if type(given) in PYTHON_NUMBERS]
-    overlaps = target is not None and _overlaps(check, arrays, target)
-    if (prepared := cache.programs.get(key := tuple(parts))) is None:
-        operation = check(*arguments).describe(*views_of(operands, arrays, target))
-        prepared = _prepare(operation, len(arrays), current)
-        if current.tune and not prepared.is_tuned and not overlaps:
-            prepared = _tune(operation, len(arrays), current, lambda rival: rival(arrays.copy(), target, constants))
-        if spelling is not None and prepared.is_tuned == current.tune:
-            cache.programs.put(key, prepared)
-    if overlaps:
-        result = run(check, arguments, operands, None, constants)
-        out[...] = result[0] if isinstance(result, tuple) else result
-    else:
-        result = prepared(arrays, target, constants)
-    return result if out is None else (out, result[1]) if isinstance(result, tuple) else out
-
-
-def explain(
-    check: Check, arguments: tuple, operands: Mapping[str, Any], out: Any, constants: Constants = None
-) -> Decision | None:
-    checked, arrays = check(*arguments), as_arrays(operands)
-    return decision_for(checked, views_of(operands, arrays, None if out is None else _checked_out(out)))
-
-
-def decision_for(checked: Any, views: list[View | None]) -> Decision | None:
-    """`views` are those of the operands and of `out`."""
-    return copy.deepcopy(_prepare(checked.describe(*views), len(views) - 1, options.current.get()).program.decision)
-
-
-def own_copy(name: str, value: Any) -> np.ndarray:
-    return as_array(name, value).copy()
+def _allocator(result: Result) -> Any:
+    allocate, order = memory.allocator(result.stored_shape, result.dtype), result.restoring_order
+    return allocate if result.order is None else lambda: allocate().transpose(order)
 
 
 def _checked_out(out: Any) -> np.ndarray:
@@ -140,28 +133,24 @@ def _overlaps(check: Check, arrays: list[Any], out: np.ndarray) -> bool:
     """Whether writing `out` could spoil an input that is still to be read."""
     if not any(array is not None and np.may_share_memory(out, array) for array in arrays):
         return False
-    x, is_elementwise = arrays[0], check == ElementwiseArguments.checked
-    return not is_elementwise or (memory.address(x), x.strides, x.itemsize) != (
-        memory.address(out),
-        out.strides,
-        out.itemsize,
-    )
+    places = [(memory.address(array), array.strides, array.itemsize) for array in (arrays[0], out)]
+    return check != ElementwiseArguments.checked or places[0] != places[1]
 
 
-def _prepare(operation: Any, inputs: int, current: Options) -> _Prepared:
+def _lowered(operation: Any, inputs: int, current: Options) -> _HostProgram:
     key = type(operation), operation, current
-    if (prepared := cache.programs.get(key)) is None:
-        prepared = _Prepared(lower(operation, inputs, current), current.threads)
-        cache.programs.put(key, prepared)
-    return prepared
+    if (bound := cache.programs.get(key)) is None:
+        bound = _HostProgram(lower(operation, inputs, current), current.threads)
+        cache.programs.put(key, bound)
+    return bound
 
 
-def _tune(operation: Any, inputs: int, current: Options, call: Callable[[_Prepared], object]) -> _Prepared:
+def _tuned(operation: Any, inputs: int, current: Options, call: Callable[[_HostProgram], object]) -> _HostProgram:
     """Time the rivals in turns, so that a noisy moment does not fall on one alone."""
-    rivals = [_Prepared(lower(operation, inputs, current), current.threads)]
+    rivals = [_HostProgram(lower(operation, inputs, current), current.threads)]
     while (program := lower(operation, inputs, current, len(rivals))).decision != rivals[0].program.decision:
-        rivals.append(_Prepared(program, current.threads))
-    times: dict[_Prepared, list[float]] = {rival: [] for rival in rivals}
+        rivals.append(_HostProgram(program, current.threads))
+    times: dict[_HostProgram, list[float]] = {rival: [] for rival in rivals}
     for _ in range(_TUNING_ROUNDS if len(rivals) > 1 else 0):
         for rival in rivals:
             call(rival)  # compiles, packs and warms the caches

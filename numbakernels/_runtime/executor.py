@@ -1,5 +1,6 @@
 """Runs a Program on the host. Adjacent tasks share one launch, and NumPy steps run between launches."""
 
+import functools
 import itertools
 from collections.abc import Sequence
 from types import SimpleNamespace
@@ -59,6 +60,10 @@ class Executable:
         for is_launch, group in itertools.groupby(records, lambda record: isinstance(record, list)):
             adjacent = list(group)
             self._stages += [self._launch(adjacent)] if is_launch else adjacent
+        # Most small programs are one launch on the calling thread, and every step of Python counts in them.
+        self._least_bytes, self._run_at_once = self._scratch_start + self._scratch_bytes, None
+        if tasks and len(self._stages) == self._useful_workers == 1:
+            self._run_at_once = functools.partial(threads.serial_driver(), 0, 1, self._stages[0])
 
     def _locate(self, view: View) -> tuple[int, int]:
         """The position of a view's array among the block and the call's arrays, and its offset there."""
@@ -96,19 +101,18 @@ class Executable:
 
     def run(self, arrays: Sequence[np.ndarray | None], thread_limit: int | None) -> None:
         """`arrays` are the inputs, the constants and the outputs, which overlap none of the others."""
-        if self._useful_workers == 1:
-            workers, drive = 1, threads.serial_driver()
-        else:
-            workers, drive = threads.team(self._useful_workers, thread_limit)
-        size = counters = self._scratch_start + workers * self._scratch_bytes
-        if workers > 1:
-            size += launch.counter_bytes(self._task_count, workers)
-        block = memory.borrow(size)
+        if self._run_at_once is not None:
+            self._run_at_once(memory.scratch(self._least_bytes), *arrays)
+            return
+        workers, drive = threads.team(self._useful_workers, thread_limit)
+        counters = self._scratch_start + workers * self._scratch_bytes
+        size = counters + launch.counter_bytes(self._task_count, workers)
+        block = memory.scratch(size, workers)
+        kept = memory.withhold()  # Python runs between the stages, and an interrupt leaves workers behind
         for stage in self._stages:
             if type(stage) is NumpyStep:
                 self._run_numpy(stage, (block, *arrays))
-                continue
-            if workers > 1:
+            else:
                 block[counters:size] = 0
-            drive(0, workers, stage, block, *arrays)
-        memory.give_back(block, workers)
+                drive(0, workers, stage, block, *arrays)
+        memory.restore(kept)

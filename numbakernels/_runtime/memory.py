@@ -1,8 +1,10 @@
 """Aligned arrays, and the scratch memory that each calling thread keeps between calls."""
 
 import ctypes
+import functools
 import math
 import threading
+from collections.abc import Callable
 
 import numpy as np
 
@@ -12,7 +14,7 @@ _ALIGN_FROM_BYTES = 8 << 10  # below this, finding the address costs more than s
 _KEEP_BYTES_PER_WORKER = 32 << 20
 ARRAY_DATA_OFFSET = object.__basicsize__  # the first field of NumPy's array struct, as its C interface reads it
 _word_at = ctypes.c_size_t.from_address
-_kept = threading.local()
+_NOTHING = np.empty(0, np.uint8)
 
 
 def address(array: np.ndarray) -> int:
@@ -20,23 +22,41 @@ def address(array: np.ndarray) -> int:
     return _word_at(id(array) + ARRAY_DATA_OFFSET).value
 
 
-def empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-    """Like `np.empty`, but starting on a cache line, so that no vector straddles two."""
+def allocator(shape: tuple[int, ...], dtype: np.dtype) -> Callable[[], np.ndarray]:
+    """Each call is like one of `np.empty`, but starts on a cache line, so that no vector straddles two."""
     size = math.prod(shape) * dtype.itemsize
     if size < _ALIGN_FROM_BYTES:
-        return np.empty(shape, dtype)
-    raw = np.empty(size + LINE_BYTES, np.uint8)
-    return np.ndarray(shape, dtype, raw, -address(raw) % LINE_BYTES)
+        return functools.partial(np.empty, shape, dtype)
+
+    def allocate() -> np.ndarray:
+        raw = np.empty(size + LINE_BYTES, np.uint8)
+        return np.ndarray(shape, dtype, raw, -address(raw) % LINE_BYTES)
+
+    return allocate
 
 
-def borrow(size: int) -> np.ndarray:
-    """At least so many bytes. They are taken away while in use, so that an interrupted call's workers keep them."""
-    block = _kept.__dict__.pop("block", None)
-    if block is None or len(block) < size:
-        return empty((max(size, _ALIGN_FROM_BYTES),), np.dtype(np.uint8))
+class _Kept(threading.local):
+    block = _NOTHING
+
+
+_kept = _Kept()
+
+
+def scratch(size: int, workers: int = 1) -> np.ndarray:
+    """At least so many bytes, which this thread's next call will use again."""
+    block = _kept.block
+    if len(block) < size:
+        block = allocator((max(size, _ALIGN_FROM_BYTES),), _NOTHING.dtype)()
+        if size <= workers * _KEEP_BYTES_PER_WORKER:
+            _kept.block = block
     return block
 
 
-def give_back(block: np.ndarray, workers: int) -> None:
-    if len(block) <= workers * _KEEP_BYTES_PER_WORKER:
-        _kept.block = block
+def withhold() -> np.ndarray:
+    """Take this thread's scratch away until `restore`. If that never comes, whoever is still using it keeps it."""
+    block, _kept.block = _kept.block, _NOTHING
+    return block
+
+
+def restore(block: np.ndarray) -> None:
+    _kept.block = block

@@ -99,7 +99,7 @@ def _pool_driver(_: int, workers: int, *arguments: Any) -> None:
 
 def team(useful: int, limit: int | None) -> tuple[int, Driver]:
     """How many workers to use for a launch that could occupy so many, and what drives them."""
-    if limit == 1:
+    if useful == 1 or limit == 1:
         return 1, serial_driver()
     in_prange = _process.prange_is_safe and (limit is None or limit <= numba.get_num_threads())
     if limit is None:  # `prange` itself heeds a lower count that the user has set

@@ -26,8 +26,8 @@ def test_no_kernel_touches_a_guard_page(side):
 
 @pytest.fixture
 def scratch_requests(monkeypatch):
-    sizes, borrow = [], memory.borrow
-    monkeypatch.setattr(memory, "borrow", lambda size: sizes.append(size) or borrow(size))
+    sizes, scratch = [], memory.scratch
+    monkeypatch.setattr(memory, "scratch", lambda size, *rest: sizes.append(size) or scratch(size, *rest))
     return sizes
 
 

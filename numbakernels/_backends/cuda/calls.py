@@ -195,8 +195,8 @@ def run(
 
 
 def explain(
-    check: host.Check, arguments: tuple, operands: Mapping[str, Any], out: Any, constants: host.Constants = None
-) -> Decision | None:
+    check: host.Check, arguments: tuple, operands: Mapping[str, Any], out: Any, constants: host.Constants
+) -> Decision:
     if not isinstance(checked := check(*arguments), _ON_THE_GPU):
-        return host.explain(check, arguments, operands, out)
+        return host.explain(check, arguments, operands, out, None)
     return copy.deepcopy(_prepare(checked, operands, out, constants is not None)[0].decision)
