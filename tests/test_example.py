@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
+from numpy.lib.stride_tricks import sliding_window_view
 from PIL import Image
 from safetensors.numpy import load_file
 
 from examples import resnet
 
+from . import reference
 from .support import run_python
 
 RUN = "import runpy; runpy.run_path('examples/resnet.py', run_name='__main__')"
@@ -26,41 +28,44 @@ def test_it_names_the_cat():
     assert "ms per image" in lines[5]
 
 
-def torch_logits(torch, weights, image):
-    functional, weights = (
-        torch.nn.functional,
-        {name: torch.from_numpy(array).double() for name, array in weights.items()},
-    )
+def plain_logits(convolve, weights, image):
+    """In float64, with batch norm as a step of its own. `convolve` takes an image, a weight, a stride and a padding."""
+    weights = {name: array.astype(float) for name, array in weights.items()}
 
     def unit(x, conv, norm, stride):
-        x = functional.conv2d(x, weights[f"{conv}.weight"], None, stride, weights[f"{conv}.weight"].shape[-1] // 2)
-        return functional.batch_norm(
-            x, *(weights[f"{norm}.{name}"] for name in ("running_mean", "running_var", "weight", "bias"))
+        mean, variance, scale, shift = (
+            weights[f"{norm}.{name}"][:, None, None] for name in ("running_mean", "running_var", "weight", "bias")
         )
+        x = convolve(x, weights[f"{conv}.weight"], stride, weights[f"{conv}.weight"].shape[-1] // 2)
+        return (x - mean) / np.sqrt(variance + 1e-5) * scale + shift
 
-    x = functional.max_pool2d(
-        unit(torch.from_numpy(image).double().permute(2, 0, 1)[None], "conv1", "bn1", 2).relu(), 3, 2, 1
-    )
+    x = unit(image.astype(float).transpose(2, 0, 1)[None], "conv1", "bn1", 2).clip(0)
+    x = sliding_window_view(np.pad(x, [(0, 0), (0, 0), (1, 1), (1, 1)]), (3, 3), (2, 3))[:, :, ::2, ::2].max((4, 5))
     for block in sorted({name.rsplit(".", 2)[0] for name in weights if name.startswith("layer") and "conv1" in name}):
         stride, deep = 2 if block.endswith(".0") and block != "layer1.0" else 1, f"{block}.conv3.weight" in weights
-        y = unit(x, f"{block}.conv1", f"{block}.bn1", 1 if deep else stride).relu()
+        y = unit(x, f"{block}.conv1", f"{block}.bn1", 1 if deep else stride).clip(0)
         y = unit(y, f"{block}.conv2", f"{block}.bn2", stride if deep else 1)
-        y = unit(y.relu(), f"{block}.conv3", f"{block}.bn3", 1) if deep else y
-        x = (
-            y
-            + (
-                unit(x, f"{block}.downsample.0", f"{block}.downsample.1", stride)
-                if f"{block}.downsample.0.weight" in weights
-                else x
-            )
-        ).relu()
-    return functional.linear(x.mean((2, 3)), weights["fc.weight"], weights["fc.bias"])[0].numpy()
+        y = unit(y.clip(0), f"{block}.conv3", f"{block}.bn3", 1) if deep else y
+        if f"{block}.downsample.0.weight" in weights:
+            x = unit(x, f"{block}.downsample.0", f"{block}.downsample.1", stride)
+        x = (x + y).clip(0)
+    return weights["fc.weight"] @ x.mean((0, 2, 3)) + weights["fc.bias"]
 
 
+def by_reference(x, weight, stride, padding):
+    return reference.conv(x, weight, None, (stride,) * 2, ((padding,) * 2,) * 2)
+
+
+def by_pytorch(x, weight, stride, padding):
+    torch = pytest.importorskip("torch")
+    return torch.nn.functional.conv2d(torch.from_numpy(x), torch.from_numpy(weight), None, stride, padding).numpy()
+
+
+@pytest.mark.parametrize("convolve", [by_reference, by_pytorch])
 @pytest.mark.parametrize("model", resnet.MODELS)
-def test_logits_agree_with_float64_pytorch(model):
-    torch, weights, image = pytest.importorskip("torch"), weights_of(model), resnet.read_photo(resnet.default_photo())
-    expected = torch_logits(torch, weights, image)
+def test_logits_agree_with_float64(model, convolve):
+    weights, image = weights_of(model), resnet.read_photo(resnet.default_photo())
+    expected = plain_logits(convolve, weights, image)
     assert np.abs(resnet.ResNet(weights)(image) - expected).max() <= 1e-4 * np.abs(expected).max()
 
 

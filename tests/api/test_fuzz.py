@@ -1,4 +1,4 @@
-"""Whatever the arguments, a call equals the reference or is refused in the documented form."""
+"""Whatever the arguments, a call equals the reference or is refused in the documented form. A valid one never is."""
 
 import numpy as np
 import pytest
@@ -163,6 +163,21 @@ CASES = {
 }
 
 
+def breaks_a_rule(name, given):
+    """Whether the manual refuses these arguments, each of which is of the right kind."""
+    if given.get("algorithm") in ("winograd", "depthwise"):  # the weight is 3x2, and has two input channels
+        return True
+    if 0 in (given.get("divisor_override"), given.get("norm_type")):
+        return True
+    if name == "conv_transpose2d":
+        limits = map(max, both(given["stride"]), both(given["dilation"]))
+        return given["output_padding"] >= min(limits) or not transposed(given).size
+    if "dilation" not in given:
+        return False
+    kernel = both(given.get("kernel_size", WEIGHT.shape[2:]))
+    return not all(reference.sliding_windows(X.shape[2:], kernel, **window(given), ceil_mode=given.get("ceil_mode")))
+
+
 @pytest.mark.parametrize("name", CASES)
 @settings(
     max_examples=200 * ROUNDS, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -171,14 +186,16 @@ CASES = {
 def test_right_or_refused(name, data):
     strategies, expect = CASES[name]
     arguments = data.draw(st.fixed_dictionaries(strategies | {"layout": st.just("nchw"), "out": st.none()}))
-    arguments |= data.draw(st.dictionaries(st.sampled_from(list(arguments)), JUNK, max_size=1))
+    junk = data.draw(st.dictionaries(st.sampled_from(list(arguments)), JUNK, max_size=1))
     try:
-        y = (planned if name == "ConvPlan" else getattr(nk, name))(X, **arguments)
+        y = (planned if name == "ConvPlan" else getattr(nk, name))(X, **arguments | junk)
     except (ValueError, TypeError) as error:
+        assert junk or breaks_a_rule(name, arguments), f"a valid call was refused: {error}"
         assert str(error).startswith(f"{name}: ")
         assert str(error).endswith("."), "the message is not one of ours"
     else:
-        assert_close(y, expect(arguments), 1)
+        assert junk or not breaks_a_rule(name, arguments)
+        assert_close(y, expect(arguments | junk), 1)
 
 
 @pytest.mark.parametrize(
