@@ -60,6 +60,7 @@ PROBES = {
         name: lambda x, name=name: [(getattr(nk, f"{name}2d"), x, 2)]
         for name in ["max_pool", "min_pool", "avg_pool", "rms_pool", "adaptive_avg_pool", "adaptive_max_pool"]
     },
+    "activate": lambda x: [(nk.activate, x, "relu")],
     "col2im": lambda x: [(nk.col2im, x, (2, 4), 1)],
     "max_unpool": lambda x: [(nk.max_unpool2d, x, np.zeros(x.shape, int), 2)],
 }

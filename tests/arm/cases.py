@@ -6,11 +6,14 @@ import numpy as np
 import pytest
 
 import numbakernels as nk
+from numbakernels.compat import ndimage
 
 from .. import reference
+from ..api.test_activation import check_accuracy
 from ..api.test_patches import check_adjoint, check_im2col
 from ..api.test_pool import check_pool
-from ..support import check_conv, numbers, pick, sample, seeded
+from ..microkernels.test_conversion import check_every_half
+from ..support import assert_close, check_conv, numbers, pick, sample, seeded
 
 
 def test_lanes_are_as_asked():
@@ -63,6 +66,29 @@ def test_patches(channels_last, dtype="f4"):
     for rng in seeded(10, dtype):
         check_im2col(rng, dtype, channels_last, np.asarray)
         check_adjoint(rng, dtype, channels_last, np.asarray)
+
+
+@pytest.mark.parametrize("name", reference.FUNCTIONS)
+def test_activations(name):
+    check_accuracy(name, "f4")
+
+
+def test_conversions(channels_last, any_candidate):
+    check_every_half()
+    rng = np.random.default_rng(0)
+    x, weight = sample(rng, (1, 17, 9, 42), "f2")[..., ::2], sample(rng, (17, 17, 3, 3), "f2")
+    settings = {"padding": "same", "activation": "silu", "residual": x[:, :1]}
+    check_conv(x, weight, settings | {"residual": x}, channels_last, "im2col")
+    check_conv(x.astype(">f4"), weight[:, :1], settings | {"groups": 17}, channels_last, "depthwise")
+
+
+def test_unpooling_and_filters():
+    x = sample(np.random.default_rng(0), (3, 12, 22), "f4")
+    values, indices = nk.max_pool2d(x, 2, return_indices=True)
+    assert_close(nk.max_unpool2d(values, indices, 2), np.where(x == values.repeat(2, 1).repeat(2, 2), x, 0))
+    windows = np.lib.stride_tricks.sliding_window_view(np.pad(x, [(0, 0), (1, 1), (1, 1)], "edge"), (3, 3), (1, 2))
+    assert_close(ndimage.maximum_filter(x, (1, 3, 3)), windows.max((3, 4)))
+    assert_close(ndimage.maximum_filter(x, footprint=np.eye(3)[None]), np.einsum("...kk->...k", windows).max(3))
 
 
 def test_other_dtypes():

@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 import numbakernels as nk
+from numbakernels._backends import cache
 from numbakernels._runtime.executor import Executable
 
-from ..support import check_conv, run_python, sample
+from ..support import arrange, check_conv, layout_of, run_python, sample
 
 X, WEIGHT = np.ones((1, 64, 56, 56), np.float32), np.ones((64, 64, 3, 3), np.float32)
 
@@ -121,13 +122,40 @@ def test_tuning_keeps_the_fastest(monkeypatch):
     assert runs == ["im2col"]
 
 
+def test_explain_names_the_kernel_that_runs(channels_last, monkeypatch):
+    ran, run = [], Executable.run
+
+    def recording_run(executable, *arguments):
+        ran.extend(step.kernel.__name__ for step in executable._program.steps if hasattr(step, "kernel"))
+        run(executable, *arguments)
+
+    monkeypatch.setattr(Executable, "run", recording_run)
+    monkeypatch.setattr(cache, "programs", cache.Cache())
+    x, layout, kernels = arrange(X[:, :, :20], channels_last), layout_of(2, channels_last), set()
+    for function, *args in [
+        (nk.conv2d, x, WEIGHT),
+        (nk.conv2d, x, WEIGHT[:, :2], None, 2, 1, 1, 32),
+        (nk.conv2d, x, WEIGHT[..., :1, :1]),
+        (nk.conv2d, x, WEIGHT[0, 0]),
+        (nk.max_pool2d, x, 2),
+        (nk.adaptive_avg_pool2d, x, 3),
+        (nk.rms_pool2d, x, 2),
+        (nk.im2col, x, 3),
+        (nk.im2col, x[:, ::2, ::2, ::2], 3),
+    ]:
+        function(*args, layout=layout)
+        assert nk.explain(function, *args, layout=layout).kernel == ran[-1]
+        kernels.add(ran[-1])
+    assert len(kernels) >= 7
+
+
 def test_explain_compiles_and_writes_nothing(tmp_path):
     source = """
         import numpy as np, numbakernels as nk
         x, weight, out = np.ones((8, 9, 9)), np.ones((8, 8, 3, 3)), np.zeros((8, 7, 7))
         for call in [(nk.conv2d, x, weight), (nk.conv_transpose2d, x, weight), (nk.ConvPlan(weight), x),
                      (nk.im2col, x, 2), (nk.col2im, x, 3, 1),
-                     (nk.avg_pool2d, x, 2), (nk.max_unpool2d, x, x.astype(int), 2)]:
+                     (nk.activate, x, "gelu"), (nk.avg_pool2d, x, 2), (nk.max_unpool2d, x, x.astype(int), 2)]:
             assert nk.explain(*call).algorithm
         nk.explain(nk.conv2d, x, weight, out=out)
         assert not out.any()

@@ -1,0 +1,25 @@
+import numpy as np
+import pytest
+
+from numbakernels._codegen.job import Job
+from numbakernels._codegen.types import Element
+
+
+class Parent(Job):
+    rows: int
+
+
+class Child(Parent):
+    columns: int
+
+
+def test_a_job_refuses_unknown_missing_and_repeated_fields():
+    parent = Parent(element=Element.of(np.float32), rows=2)
+    assert vars(Child(**vars(parent), columns=3)) == vars(parent) | {"columns": 3}
+    for fields, message in [
+        ({"columns": 3, "colums": 3}, "colums"),
+        ({}, "columns"),
+        ({"columns": 3, "rows": 1}, "rows"),
+    ]:
+        with pytest.raises(TypeError, match=message):
+            Child(**vars(parent), **fields)
