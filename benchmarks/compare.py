@@ -18,7 +18,8 @@ from .timing import Row
 SUITES = {
     name: getattr(module, name)
     for module, names in (
-        (suites, "layers other_layers ncnn plain_calls float64 pools im2col networks dispatch tiny startup growth"),
+        (suites, "layers other_layers ncnn plain_calls float64 pools im2col networks activations"),
+        (suites, "dispatch tiny startup growth"),
         (filter_suites, "filters window_filters blocks fft"),
     )
     for name in names.split()

@@ -1,5 +1,6 @@
 """The comparisons that `benchmarks.compare` runs. Each yields one row per measurement."""
 
+import itertools
 import os
 import subprocess
 import sys
@@ -10,11 +11,12 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import torch
 
 import numbakernels as nk
 
 from . import peaks, peers
-from .timing import Row, against, one_turn, race
+from .timing import ROUNDS, Row, against, one_turn, race
 from .tracked.networks import NETWORKS
 from .tracked.workloads import FIRST_CALL, LAYERS, LAYOUTS, OTHER_LAYERS, POOLS, Layer, as_nchw, in_layout, normal
 
@@ -136,14 +138,28 @@ def dispatch() -> Iterator[Row]:
 
 
 def tiny() -> Iterator[Row]:
-    layer = Layer("tiny", "4 channels, 8x8", 1, 4, 8, 8, 4, 3, 3, 1, 1, 1, 1, 1)
-    x, weight = layer.arrays()
-    calls = {
-        "tiny plan": partial(nk.ConvPlan(weight, padding=1), x),
-        "tiny conv2d": partial(nk.conv2d, x, weight, padding=1),
-    }
-    for work, ours in calls.items():
-        yield against(work, layer.name, ours, "PyTorch", peers.torch_conv(layer, x, weight))
+    """Calls that are all overhead, with each form that a size can take. Both sides get the same arguments."""
+    x, weight = normal(1, 4, 8, 8), normal(4, 4, 3, 3)
+    tensors, functional = (torch.from_numpy(x), torch.from_numpy(weight)), torch.nn.functional
+    for form, size in {"integer": 2, "tuple": (2, 2), "list": [2, 2], "NumPy integer": np.int64(2)}.items():
+        theirs = partial(functional.conv2d, *tensors, padding=size)
+        yield against("tiny plan", form, partial(nk.ConvPlan(weight, padding=size), x), "PyTorch", theirs)
+        yield against("tiny conv2d", form, partial(nk.conv2d, x, weight, padding=size), "PyTorch", theirs)
+        for name in ("max_pool2d", "avg_pool2d", "adaptive_avg_pool2d"):
+            ours, theirs = partial(getattr(nk, name), x, size), partial(getattr(functional, name), tensors[0], size)
+            yield against(f"tiny {name}", form, ours, "PyTorch", theirs)
+
+
+def activations() -> Iterator[Row]:
+    for layer, layout in itertools.product(DENSE_3X3, LAYOUTS):
+        x, weight = layer.arrays()
+        plans = {
+            name: partial(nk.ConvPlan(weight, layout=layout, activation=name, **layer.settings), in_layout(x, layout))
+            for name in ("relu", "silu", "gelu")
+        }
+        relu, *others = np.median([[one_turn(plan) for plan in plans.values()] for _ in range(ROUNDS)], axis=0)
+        for name, seconds in zip(list(plans)[1:], others, strict=True):
+            yield Row(f"3x3 with {name}", f"{layer.name}, {layout}", seconds, "the same with relu", relu)
 
 
 def _process_seconds(source: str, cache: str) -> float:

@@ -71,6 +71,25 @@ class Patches:
         nk.col2im(self.columns, 56, 3, padding=1, layout=layout)
 
 
+class Tiny:
+    """Calls that are all overhead."""
+
+    def setup(self) -> None:
+        self.x, self.weight = normal(1, 4, 8, 8), normal(4, 4, 3, 3)
+        self.plan = nk.ConvPlan(self.weight, padding=1)
+        for call in (self.time_plan, self.time_plain_call, self.time_pool):
+            call()
+
+    def time_plan(self) -> None:
+        self.plan(self.x)
+
+    def time_plain_call(self) -> None:
+        nk.conv2d(self.x, self.weight, padding=(1, 1))
+
+    def time_pool(self) -> None:
+        nk.max_pool2d(self.x, (2, 2))
+
+
 class Network:
     param_names = ("network",)
     params = (["ResNet-18"],)
