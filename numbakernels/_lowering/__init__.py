@@ -6,7 +6,7 @@ from typing import Any
 from .._operations.activation import Elementwise
 from .._operations.convolution import Convolution
 from .._operations.dtypes import INT64
-from .._operations.filters import Footprint, Sliding
+from .._operations.filters import Footprint, LineFilter
 from .._operations.image import check_size
 from .._operations.options import Options
 from .._operations.patches import Folding, Unfolding
@@ -25,7 +25,7 @@ _LOWERINGS: dict[type, Callable[[Lowering, Any], None]] = {
     Unfolding: patches.lower_unfold,
     Folding: patches.lower_fold,
     Elementwise: Lowering.add,
-    Sliding: Lowering.add,
+    LineFilter: Lowering.add,
     Footprint: Lowering.add,
 }
 

@@ -22,7 +22,7 @@ from .._codegen.jit import Variant
 from .._operations import arguments
 from .._operations.activation import Elementwise
 from .._operations.convolution import Convolution
-from .._operations.filters import Footprint, Sliding
+from .._operations.filters import Footprint, LineFilter
 from .._operations.patches import Folding, Unfolding
 from .._operations.pooling import Pooling
 from .._operations.unpooling import Unpooling
@@ -39,7 +39,7 @@ REGISTRY: Mapping[type, Mapping[str, Algorithm]] = {
     },
     Folding: {"general": fold},
     Elementwise: {"vector": elementwise},
-    Sliding: {"slide": slide},
+    LineFilter: {"slide": slide},
     Footprint: {"footprint": footprint},
 }
 

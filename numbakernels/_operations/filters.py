@@ -11,7 +11,7 @@ from .geometry import Axis, Geometry
 from .image import output_view
 
 
-class Sliding(NamedTuple):
+class LineFilter(NamedTuple):
     """The mean, maximum or minimum of a window along the W of (*batch, C, 1, 1, W)."""
 
     geometry: Geometry
@@ -23,7 +23,7 @@ class Sliding(NamedTuple):
     result: Result
 
 
-class SlidingArguments(NamedTuple):
+class LineFilterArguments(NamedTuple):
     axis: int
     size: int
     before: int
@@ -33,7 +33,7 @@ class SlidingArguments(NamedTuple):
     work: str
     result_dtype: str
 
-    def describe(self, x: View, out: View | None) -> Sliding:
+    def describe(self, x: View, out: View | None) -> LineFilter:
         """Axes that follow this one are the channels. If there are none, the rows are, and get transposed."""
         result, length = Result(x.shape, np.dtype(self.result_dtype)), x.shape[self.axis]
         planar = math.prod(x.shape[self.axis + 1 :]) == 1
@@ -45,7 +45,7 @@ class SlidingArguments(NamedTuple):
         )
         window = Axis(length, length, self.size, 1, 1, self.before, self.size - 1 - self.before)
         geometry = Geometry(math.prod(batch), channels, channels, planar, Axis(), Axis(), window, self.mode)
-        return Sliding(geometry, self.reduction, np.dtype(self.work), self.fill, x, y, result)
+        return LineFilter(geometry, self.reduction, np.dtype(self.work), self.fill, x, y, result)
 
 
 class Footprint(NamedTuple):

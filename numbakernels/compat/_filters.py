@@ -9,7 +9,7 @@ import numpy as np
 from .._backends import host
 from .._codegen.types import Element
 from .._operations.convolution import ConvolutionArguments
-from .._operations.filters import FootprintArguments, SlidingArguments
+from .._operations.filters import FootprintArguments, LineFilterArguments
 from .._operations.geometry import NUMPY_PAD_MODES
 
 
@@ -85,4 +85,4 @@ def slide(
 ) -> np.ndarray:
     """The mean, maximum or minimum of `size` cells along one axis, at a cost that does not depend on `size`."""
     arguments = axis, size, before, NUMPY_PAD_MODES.index(mode), fill, reduction, types.work.str, types.result.str
-    return host.run(SlidingArguments, arguments, {"x": _readable(x)}, None)
+    return host.run(LineFilterArguments, arguments, {"x": _readable(x)}, None)

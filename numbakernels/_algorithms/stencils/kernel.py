@@ -13,13 +13,18 @@ class Averaging(Window):
     divisor: int  # 0 unless it is overridden
 
 
-class Stencil(Averaging):
+class Reducer(Averaging):
+    """What does not depend on the direction of the lanes."""
+
     weights: Pointer
     averages: int
     column_counts: Work  # the divisors of a band
     row_counts: Work
     strip: Pointer
     multiplier: int  # output channels per group
+
+
+class Stencil(Reducer):
     chunk: int  # channels in an item
     lines: int  # in a window
     offsets: Table

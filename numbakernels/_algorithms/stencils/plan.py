@@ -18,6 +18,7 @@ from ..algorithm import KernelPlan
 from ..window import lattice
 from .across_channels import AcrossChannels, across_channels, reduce_row
 from .along_rows import AlongRows, along_rows, halo, phases, reduce_plane
+from .kernel import Reducer
 
 _TABLE_ENTRIES = 1024
 _STRIP_BYTES = 24 << 10
@@ -58,6 +59,19 @@ class Reducing(NamedTuple):
     @property
     def multiplier(self) -> int:
         return self.geometry.out_channels * self.group_channels // self.geometry.channels
+
+    def job(self, window: Window, weights: View | None, strip: Scratch) -> Reducer:
+        return Reducer(
+            **vars(window),
+            count_padding=self.count_padding,
+            divisor=self.divisor,
+            weights=weights,
+            averages=self.reduction == MEAN,
+            column_counts=Scratch(round_up(window.band_columns, self.element.lanes)),
+            row_counts=Scratch(window.band_rows),
+            strip=strip,
+            multiplier=self.multiplier,
+        )
 
     def known(self, axis: Axis) -> tuple[int, int] | None:
         window = axis.kernel, axis.stride
@@ -140,15 +154,7 @@ def plan_across_channels(stencil: Reducing) -> StencilPlan:
     def build(builder: Builder, weights: View | None) -> None:
         window = stencil.window(band)
         job = AcrossChannels(
-            **vars(window),
-            count_padding=stencil.count_padding,
-            divisor=stencil.divisor,
-            weights=weights,
-            averages=stencil.reduction == MEAN,
-            column_counts=Scratch(columns),
-            row_counts=Scratch(band[0]),
-            strip=strip,
-            multiplier=stencil.multiplier,
+            **vars(stencil.job(window, weights, strip)),
             chunk=chunk,
             lines=depth.kernel * height.kernel,
             offsets=lattice(
@@ -204,15 +210,7 @@ def plan_along_rows(stencil: Reducing) -> StencilPlan:
     def build(builder: Builder, weights: View | None) -> None:
         window = stencil.window(band)
         job = AlongRows(
-            **vars(window),
-            count_padding=stencil.count_padding,
-            divisor=stencil.divisor,
-            weights=weights,
-            averages=stencil.reduction == MEAN,
-            column_counts=Scratch(round_up(columns, lanes)),
-            row_counts=Scratch(band[0]),
-            strip=strip,
-            multiplier=stencil.multiplier,
+            **vars(stencil.job(window, weights, strip)),
             chunk=chunk,
             lines=lines,
             offsets=_line_offsets(stencil, plane, chunk),
