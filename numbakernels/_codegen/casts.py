@@ -30,10 +30,13 @@ def cast(code: Code, value: Value, source: np.dtype, target: np.dtype) -> Value:
         return _to_half(code, cast(code, value, source, _FLOAT32))
     kind = code.vector_of(llvm_scalar(target))
     if source.kind == "f" and target.kind != "f":
-        if target.itemsize == 8:
-            return (builder.fptoui if target.kind == "u" else builder.fptosi)(value, kind)
-        whole = np.dtype(np.int64 if target.itemsize == 4 else np.int32)  # what does not fit then wraps round
-        return cast(code, builder.fptosi(value, code.vector_of(llvm_scalar(whole))), whole, target)
+        whole = np.dtype(np.int64 if target.itemsize >= 4 else np.int32)  # what does not fit then wraps round
+        signed = builder.fptosi(value, code.vector_of(llvm_scalar(whole)))
+        if target == np.uint64:
+            return builder.select(
+                builder.fcmp_ordered("<", value, value.type(None)), signed, builder.fptoui(value, kind)
+            )
+        return cast(code, signed, whole, target)
     if "b" in (source.kind, target.kind):
         truth = builder.icmp_unsigned("!=", value, value.type(None))
         return (builder.uitofp if target.kind == "f" else builder.zext)(truth, kind)

@@ -21,6 +21,7 @@ from ..support import (
     run_python,
     sample,
     seeded,
+    sum_scale,
 )
 
 REAL_DTYPES = "?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8"
@@ -62,11 +63,11 @@ def gapped(rng, shape, dtype):
     return whole[tuple(slice(None, None, step) for step in steps)][tuple(map(slice, shape))], whole
 
 
-def check_out(rng, call):
+def check_out(rng, call, scale=0.0):
     expected = call()
     out, whole = gapped(rng, expected.shape, expected.dtype)
     assert call(out=out) is out
-    assert_close(out, expected)
+    assert_close(out, expected, scale)
     out[...] = 7
     assert (whole == 7).all()
 
@@ -88,7 +89,9 @@ def check_mixed_convolution(rng, algorithm, channels_last):
         layout=layout_of(rank, channels_last),
         algorithm=algorithm,
     )
-    check_out(rng, functools.partial(plan, arrange(x, channels_last), residual=settings.get("residual")))
+    check_out(
+        rng, functools.partial(plan, arrange(x, channels_last), residual=settings.get("residual")), sum_scale(x, weight)
+    )
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
