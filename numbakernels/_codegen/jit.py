@@ -38,9 +38,36 @@ if hasattr(os, "register_at_fork"):  # or a child could inherit the lock from a 
     os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
-def kernel(function: Function) -> Function:
-    """Compile `function` in nopython mode wherever a kernel calls it. Python can still call it."""
+def _inlined(function: Function) -> Function:
     register_jitable(forceinline=True, **WITHOUT_WRAPPER, **OPTIONS)(function)
+    return function
+
+
+def _copy_of(function: Callable[..., Any]) -> Callable[..., Any]:
+    return FunctionType(function.__code__, function.__globals__, function.__name__, closure=function.__closure__)
+
+
+def _resolve(function: Callable[..., Any], declaration: type, kinds: tuple) -> tuple[Any, Any]:
+    """Numba's type for an inlined function of a job, and its signature for the job's base class."""
+    context = numba_internals.target_context().typing_context
+    callee = context.resolve_value_type(function)
+    return callee, context.resolve_function_type(callee, (kinds[0].as_base(declaration), *kinds[1:]), {})
+
+
+def kernel(function: Function) -> Function:
+    """Inline `function` wherever a kernel calls it. Python can still call it.
+
+    One that takes a job is compiled for the class in its annotation, not again for each class derived from that.
+    """
+    first, declaration = next(iter(function.__annotations__.items()))
+    if first != "job":
+        return _inlined(function)
+    general = _inlined(_copy_of(function))
+
+    def call(context: Any, builder: Any, signature: Any, args: list[Any]) -> Any:
+        return context.get_function(*_resolve(general, declaration, signature.args))(builder, args)
+
+    define(function, lambda *kinds: _resolve(general, declaration, kinds)[1].return_type, call)
     return function
 
 
@@ -50,15 +77,13 @@ def _result_type(function: Callable[..., Any]) -> types.Type:
 
 def routine(function: Function) -> Function:
     """A shared function of a job. It is compiled for the job class in its annotation."""
-    linked = kernel(FunctionType(function.__code__, function.__globals__, function.__name__))
+    linked, declaration = _inlined(_copy_of(function)), function.__annotations__["job"]
 
     def call(context: Any, builder: Any, signature: Any, args: list[Any]) -> Any:
         job, *rest = signature.args
         if job.standalone:
-            callee = context.typing_context.resolve_value_type(linked)
-            resolved = context.typing_context.resolve_function_type(callee, signature.args, {})
-            return context.get_function(callee, resolved)(builder, args)
-        general = signature.return_type(job.as_base(function.__annotations__["job"]), *rest)
+            return context.get_function(*_resolve(linked, declaration, signature.args))(builder, args)
+        general = signature.return_type(job.as_base(declaration), *rest)
         returns = context.get_value_type(signature.return_type)
         return call_symbol(builder, compile_once(function, general)[0], returns, args)
 

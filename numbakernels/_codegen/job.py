@@ -93,6 +93,7 @@ class JobType(types.Type):
         super().__init__(name="_".join(map(str, words)))
 
     def as_base(self, declaration: type) -> "JobType":
+        assert issubclass(self.declaration, declaration), f"{self.declaration} is no {declaration}"
         return JobType(declaration, self.element, self.constants, self.standalone)
 
     def slot(self, name: str) -> int:

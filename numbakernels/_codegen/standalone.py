@@ -15,12 +15,26 @@ from .types import PointerType
 JOB_SLOTS = 128
 
 
+def _first_slot(context: Any, builder: ir.IRBuilder, signature: Any, args: list[Value]) -> Value:
+    return context.make_array(signature.args[0])(context, builder, args[0]).data
+
+
 def job_maker(kind: JobType) -> Callable[..., Any]:
     """A function of an int64 array of JOB_SLOTS zeros, which it sees as a job of this type."""
 
     @intrinsic
     def job_in(_: Any, slots: types.Type) -> Any:
-        return kind(slots), lambda context, builder, _, args: context.make_array(slots)(context, builder, args[0]).data
+        return kind(slots), _first_slot
+
+    return job_in
+
+
+def sibling_maker(declaration: type) -> Callable[..., Any]:
+    """The same for a job of this class that takes its element type from another job, the second argument."""
+
+    @intrinsic
+    def job_in(_: Any, slots: types.Type, other: JobType) -> Any:
+        return JobType(declaration, other.element, {}, standalone=True)(slots, other), _first_slot
 
     return job_in
 

@@ -5,6 +5,8 @@ slots, and a (slot, array) pair for each slot that holds an offset into an array
 copy of the job, so the table never changes and any number of calls may use it at once.
 """
 
+import functools
+
 import numba
 
 from .._codegen.calls import (
@@ -18,7 +20,7 @@ from .._codegen.calls import (
     unbox_integer,
     yield_core,
 )
-from .._codegen.jit import kernel
+from .._codegen.jit import compile_once, kernel
 from .._codegen.types import Table
 from .memory import ARRAY_DATA_OFFSET
 
@@ -26,14 +28,20 @@ from .memory import ARRAY_DATA_OFFSET
 _WORKER, _WORKERS, _LAUNCH, _BLOCK = range(4)
 # What a job's slot can point into, besides the arrays that follow the block.
 OWN_SCRATCH, BLOCK = -1, 0
-_TASKS, _SCRATCH_START, _SCRATCH_BYTES, _LAUNCH_HEADER = range(4)
+_WORK, _TASKS, _SCRATCH_START, _SCRATCH_BYTES, _LAUNCH_HEADER = range(5)
 _KERNEL, _ITEMS, _SLOTS, _POINTERS, _RECORD_HEADER = range(5)
 _COUNTER_SLOTS = 16  # each counter has cache lines of its own
 _SPINS_BEFORE_YIELDING = 20_000
 
 
+@functools.cache
+def work_address() -> int:
+    """Both drivers call the one loop, so it is compiled once."""
+    return compile_once(_work, numba.none(numba.int64, numba.int64, numba.int64))[1]
+
+
 def launch_table(records: list[list[int]], scratch_start: int, scratch_bytes: int) -> list[int]:
-    return [len(records), scratch_start, scratch_bytes, *(number for record in records for number in record)]
+    return [work_address(), len(records), scratch_start, scratch_bytes, *(number for record in records for number in record)]
 
 
 def task_record(address: int, items: int, slots: list[int], pointers: list[tuple[int, int]]) -> list[int]:
@@ -91,7 +99,6 @@ def _await_items(finished: Table, items: int) -> None:
             yield_core()
 
 
-@kernel
 def _work(address: int, worker: int, workers: int) -> None:
     arguments = table_at(address)
     launch, arrays = table_at(_data(arguments[_LAUNCH])), arguments + _BLOCK
@@ -111,11 +118,16 @@ def _work(address: int, worker: int, workers: int) -> None:
         counters = counters + (workers + 1) * _COUNTER_SLOTS
 
 
+@kernel
+def _work_of(arguments: int) -> int:
+    return table_at(_data(table_at(arguments)[_LAUNCH]))[_WORK]
+
+
 def work_as_one(_: int, arguments: int, count: int) -> int:
     """The built-in `(worker, workers, launch, block, *arrays)`, which does one worker's part."""
     worker, workers = unbox_integer(table_at(arguments)[_WORKER]), unbox_integer(table_at(arguments)[_WORKERS])
-    state = release_gil()
-    _work(arguments, worker, workers)
+    work, state = _work_of(arguments), release_gil()
+    call_address(work, arguments, worker, workers)
     acquire_gil(state)
     return box_integer(0)
 
@@ -123,8 +135,8 @@ def work_as_one(_: int, arguments: int, count: int) -> int:
 def work_as_team(_: int, arguments: int, count: int) -> int:
     """The same built-in for all the workers, on Numba's threads."""
     workers = unbox_integer(table_at(arguments)[_WORKERS])
-    state = release_gil()
+    work, state = _work_of(arguments), release_gil()
     for worker in numba.prange(workers):
-        _work(arguments, numba.int64(worker), workers)
+        call_address(work, arguments, numba.int64(worker), workers)
     acquire_gil(state)
     return box_integer(0)

@@ -12,7 +12,7 @@ import numba
 
 from .._codegen.builtin import builtin
 from .._codegen.numba_internals import WITH_ALLOCATOR, start_allocator
-from .launch import work_as_one, work_as_team
+from .launch import work_address, work_as_one, work_as_team
 from .lazy import lazy
 
 Driver = Callable[..., Any]  # of (0, workers, launch, block, *arrays)
@@ -80,6 +80,7 @@ def default_threads() -> int:
 
 
 def compile_drivers() -> None:
+    work_address()
     serial_driver()
     if _process.prange_is_safe:
         _prange_driver()

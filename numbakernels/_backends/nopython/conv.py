@@ -7,11 +7,11 @@ import numpy as np
 from numba import TypingError, types
 
 from ..._algorithms.im2col.kernel import Im2col, im2col_pixels, im2col_planes
-from ..._algorithms.panels.kernel import pack_panels
+from ..._algorithms.panels.kernel import Packing, pack_panels
 from ..._codegen.cpu import vector_path
 from ..._codegen.jit import kernel
 from ..._codegen.job import JobType
-from ..._codegen.standalone import JOB_SLOTS, data_of, job_maker, keep_alive
+from ..._codegen.standalone import JOB_SLOTS, data_of, job_maker, keep_alive, sibling_maker
 from ..._codegen.types import Element
 from ..._codegen.vectors import as_table, lanes
 from ..._microkernels.matrix import Panels
@@ -34,6 +34,7 @@ from .geometry import (
 _PATCH_ELEMENTS, _MOST_PIXELS, _PLANAR_CHANNELS = 1 << 16, 256, 48
 for _task in (im2col_pixels, im2col_planes, pack_panels):
     kernel(_task)
+_packing_in = sibling_maker(Packing)
 
 
 @jitable
@@ -51,20 +52,28 @@ def _run_planes(job: Im2col, weight: np.ndarray, groups: int, tile: int) -> None
 
 
 @jitable
+def _packed(job: Im2col, weight: np.ndarray) -> np.ndarray:
+    panels, slots = job.panels.groups * job.panels.number, np.zeros(JOB_SLOTS, np.int64)
+    packed, packing = np.empty(panels * job.k * job.panels.width, weight.dtype), _packing_in(slots, job)
+    packing.x, packing.y = data_of(job, weight), data_of(job, packed)
+    packing.panels, packing.k, packing.k_block = job.panels, job.k, job.k_block
+    for item in range(panels * ceil_div(job.k, job.k_block)):
+        pack_panels(packing, item, item - 1)
+    keep_alive((slots, weight))
+    return packed
+
+
+@jitable
 def _run_pixels(job: Im2col, weight: np.ndarray, groups: int, tile: int) -> None:
     k, pixels, inputs, outputs = job.k, job.band_rows * job.band_columns, weight.shape[1], len(weight) // groups
     width = min(tile, ceil_div(outputs, lanes(job)) * lanes(job))
     job.panels, job.patch_pitch = Panels(groups, outputs, ceil_div(outputs, width), width), k
-    packed = np.empty(groups * job.panels.number * k * width, weight.dtype)
-    x, y = job.x, job.y
-    job.x, job.y = data_of(job, weight), data_of(job, packed)
-    for item in range(groups * job.panels.number * ceil_div(k, job.k_block)):
-        pack_panels(job, item, item - 1)  # type: ignore[arg-type]
+    packed = _packed(job, weight)
     starts, offsets, taps = np.arange(0, pixels * k, k), np.arange(k), k // inputs
     for i in range(k):
         offsets[i] = i % taps * inputs + i // taps
     patches, sums = np.empty(pixels * k, weight.dtype), np.empty(pixels * width, weight.dtype)
-    job.x, job.y, job.weights = x, y, data_of(job, packed)
+    job.weights = data_of(job, packed)
     job.starts, job.offsets = as_table(data_of(job, starts)), as_table(data_of(job, offsets))
     job.patches, job.sums = data_of(job, patches), data_of(job, sums)
     for item in range(job.bands * groups * job.panels.number):
