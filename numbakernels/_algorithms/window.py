@@ -9,6 +9,7 @@ from .._codegen.jit import Variant
 from .._codegen.types import Element
 from .._microkernels.conversion import Access, converter
 from .._microkernels.epilogue import chain_table, run_chain
+from .._microkernels.gather import gather_converted
 from .._microkernels.scatter import scatter_converted
 from .._microkernels.window import STAGE_ELEMENTS, Window
 from .._operations.activation import Activation
@@ -81,7 +82,7 @@ def access_to(view: View | None, element: Element, natively: bool, writes: bool 
 
 def conversion_variants(element: Element, dtype: np.dtype) -> Iterator[Variant]:
     """What a kernel of this element needs for arrays of `dtype` with any strides."""
-    yield Variant.of(scatter_converted, element)
+    yield from (Variant.of(leaf, element) for leaf in (gather_converted, scatter_converted))
     moves_bits = dtype.kind == "f" and element.stored.kind != "f"
     for each in {element.stored} if moves_bits else {element.stored, dtype}:
         yield from (_converter(element, each, writes) for writes in (False, True))
@@ -117,13 +118,16 @@ def window_job(
     activation: Activation | None = None,
 ) -> Window:
     activation, planar = activation or Activation().for_result(element.work), geometry.planar
-    natively = writes_natively(y, residual, element.stored, planar)
+    reads_natively, natively = (
+        is_native(x, element.stored, planar),
+        writes_natively(y, residual, element.stored, planar),
+    )
     result, residual_strides = strides_of(y, planar), strides_of(residual or y, planar)
     return Window(
         element=element,
         x=x,
         source=strides_of(x, planar),
-        reader=access_to(x, element, is_native(x, element.stored, planar)),
+        reader=access_to(x, element, reads_natively),
         y=y,
         result=result,
         writer=access_to(y, element, natively, writes=True),
@@ -132,6 +136,7 @@ def window_job(
         residual_reader=access_to(residual, element, natively),
         rows_join=all(each.row == y.shape[_WIDTH] * each.column for each in (result, residual_strides)),
         stage=Scratch(2 * STAGE_ELEMENTS),
+        gather_converted=None if reads_natively else Variant.of(gather_converted, element),
         scatter_converted=None if natively else Variant.of(scatter_converted, element),
         bias=bias,
         planar=planar,

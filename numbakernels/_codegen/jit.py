@@ -5,22 +5,21 @@ A task handles one item of a job, and calls three kinds of function. A `@kernel`
 for each tile or window size, so that the task around it need not be.
 """
 
+import functools
 import hashlib
 import os
 import re
 from collections.abc import Callable
-from types import FunctionType
 from typing import Any, NamedTuple, TypeVar
 
 import llvmlite.binding as llvm
 import numba
 from numba import types
-from numba.extending import register_jitable
 
 from . import cache, numba_internals
 from .calls import call_pointer, call_symbol
 from .job import JobType, numba_type, read_field
-from .numba_internals import WITHOUT_ALLOCATOR, WITHOUT_WRAPPER, compiler_lock
+from .numba_internals import WITHOUT_ALLOCATOR, compiler_lock
 from .primitive import define
 from .types import Element
 
@@ -38,36 +37,25 @@ if hasattr(os, "register_at_fork"):  # or a child could inherit the lock from a 
     os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
-def _inlined(function: Function) -> Function:
-    register_jitable(forceinline=True, **WITHOUT_WRAPPER, **OPTIONS)(function)
-    return function
+@functools.cache
+def _inlined(function: Callable[..., Any], kinds: tuple) -> numba_internals.Inlined:
+    return numba_internals.Inlined(function, kinds, OPTIONS)
 
 
-def _copy_of(function: Callable[..., Any]) -> Callable[..., Any]:
-    return FunctionType(function.__code__, function.__globals__, function.__name__, closure=function.__closure__)
-
-
-def _resolve(function: Callable[..., Any], declaration: type, kinds: tuple) -> tuple[Any, Any]:
-    """Numba's type for an inlined function of a job, and its signature for the job's base class."""
-    context = numba_internals.target_context().typing_context
-    callee = context.resolve_value_type(function)
-    return callee, context.resolve_function_type(callee, (kinds[0].as_base(declaration), *kinds[1:]), {})
+def _general(function: Callable[..., Any], kinds: tuple) -> tuple:
+    """A function of a job is compiled for the class in its annotation, not again for each class derived from that."""
+    if not isinstance(kinds[0], JobType):
+        return kinds
+    return kinds[0].as_base(function.__annotations__["job"]), *kinds[1:]
 
 
 def kernel(function: Function) -> Function:
-    """Inline `function` wherever a kernel calls it. Python can still call it.
-
-    One that takes a job is compiled for the class in its annotation, not again for each class derived from that.
-    """
-    first, declaration = next(iter(function.__annotations__.items()))
-    if first != "job":
-        return _inlined(function)
-    general = _inlined(_copy_of(function))
+    """Inline `function` wherever a kernel calls it. Python can still call it."""
 
     def call(context: Any, builder: Any, signature: Any, args: list[Any]) -> Any:
-        return context.get_function(*_resolve(general, declaration, signature.args))(builder, args)
+        return _inlined(function, _general(function, signature.args)).call(context, builder, args)
 
-    define(function, lambda *kinds: _resolve(general, declaration, kinds)[1].return_type, call)
+    define(function, lambda *kinds: _inlined(function, _general(function, kinds)).return_type, call)
     return function
 
 
@@ -76,14 +64,13 @@ def _result_type(function: Callable[..., Any]) -> types.Type:
 
 
 def routine(function: Function) -> Function:
-    """A shared function of a job. It is compiled for the job class in its annotation."""
-    linked, declaration = _inlined(_copy_of(function)), function.__annotations__["job"]
+    """A shared function of a job. A standalone job inlines it instead."""
 
     def call(context: Any, builder: Any, signature: Any, args: list[Any]) -> Any:
-        job, *rest = signature.args
-        if job.standalone:
-            return context.get_function(*_resolve(linked, declaration, signature.args))(builder, args)
-        general = signature.return_type(job.as_base(declaration), *rest)
+        kinds = _general(function, signature.args)
+        if kinds[0].standalone:
+            return _inlined(function, kinds).call(context, builder, args)
+        general = signature.return_type(*kinds)
         returns = context.get_value_type(signature.return_type)
         return call_symbol(builder, compile_once(function, general)[0], returns, args)
 

@@ -39,8 +39,7 @@ infer_getattr = _find("numba.core.typing.templates:infer_getattr")
 # Options of the compiler
 
 _find("numba.core.cpu:CPUTargetOptions._nrt")
-_find("numba.core.cpu:CPUTargetOptions.no_cfunc_wrapper")
-WITH_ALLOCATOR, WITHOUT_ALLOCATOR, WITHOUT_WRAPPER = {"_nrt": True}, {"_nrt": False}, {"no_cfunc_wrapper": True}
+WITH_ALLOCATOR, WITHOUT_ALLOCATOR = {"_nrt": True}, {"_nrt": False}
 
 # Writing IR
 
@@ -95,3 +94,45 @@ def start_allocator() -> None:
     """Compiling does this by itself, but code from the cache needs the allocator's symbols too."""
     with compiler_lock:
         _start_allocator(target_context())
+
+
+# Functions that are only ever inlined
+
+_Flags = _find("numba.core.compiler:Flags")
+_compile_into = _find("numba.core.compiler:compile_extra")
+_parse_options = _find("numba.core.cpu:CPUTargetOptions.parse_as_flags")
+_find("numba.core.base:BaseContext.call_internal")
+_find("numba.core.base:BaseContext.add_linking_libs")
+_find("numba.core.codegen:JITCodeLibrary._optimize_functions")
+_find("numba.core.codegen:JITCodeLibrary._optimize_final_module")
+_find("numba.core.codegen:JITCodeLibrary._finalize_final_module")
+_Library: Any = _find("numba.core.codegen:JITCodeLibrary")
+
+
+class _InlinedLibrary(_Library):
+    """It stays IR. Numba would optimise it and make machine code that nothing calls."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = str(self.codegen.target_data)
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class Inlined:
+    """`function`, compiled for these types of arguments."""
+
+    def __init__(self, function: Callable[..., Any], kinds: tuple, options: dict[str, Any]) -> None:
+        context, flags = target_context(), _Flags()
+        _parse_options(flags, options | {"nopython": True, "forceinline": True})
+        flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
+        library = _InlinedLibrary(context.codegen(), function.__name__)
+        self._result = _compile_into(context.typing_context, context, function, kinds, None, flags, {}, library)
+        self.return_type = self._result.signature.return_type
+
+    def call(self, context: Any, builder: ir.IRBuilder, args: list[Any]) -> Any:
+        context.add_linking_libs([self._result.library])
+        return context.call_internal(builder, self._result.fndesc, self._result.signature, args)

@@ -3,7 +3,7 @@
 A box's rows lie `row_step` apart and its columns `column_step`.
 """
 
-from .._codegen.jit import kernel, routine
+from .._codegen.jit import kernel, leaf, routine
 from .._codegen.types import Pointer
 from .._codegen.vectors import block_lanes, lanes, move
 from .._operations.geometry import CONSTANT, Span, source_index, steps_within
@@ -16,8 +16,8 @@ from .window import STAGE_ELEMENTS, Box, Strip, Window
 _NARROW_VECTORS = 16
 
 
-@routine
-def _convert_pixels(
+@leaf
+def gather_converted(
     job: Window, image: int, offset: int, step: int, pixels: int, channels: int, target: Matrix
 ) -> None:
     """Planes are converted along their rows, and then transposed."""
@@ -67,7 +67,7 @@ def gather_pixels(job: Window, box: Box, row_step: int, column_step: int, channe
                 offset = origin + row * job.source.row + column * job.source.column
                 step, copy = column_step * job.source.column, Matrix(target, strip.pitch)
                 if job.reader.converter:
-                    _convert_pixels(job, box.image, offset, step, pixels, channels.count, copy)
+                    gather_converted(job, box.image, offset, step, pixels, channels.count, copy)
                 else:
                     _copy_pixels(job, job.x + offset, step, pixels, channels.count, copy)
             j += pixels

@@ -24,6 +24,7 @@ class Window(Epilogue):
     residual_reader: Access
     rows_join: int  # whether each row of the result, and of the residual, starts where the one before it ends
     stage: Pointer  # two blocks of STAGE_ELEMENTS, for what is being converted
+    gather_converted: Leaf  # these two are compiled only for calls that need them
     scatter_converted: Leaf
     mode: int
     channels: int

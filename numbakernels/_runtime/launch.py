@@ -41,7 +41,13 @@ def work_address() -> int:
 
 
 def launch_table(records: list[list[int]], scratch_start: int, scratch_bytes: int) -> list[int]:
-    return [work_address(), len(records), scratch_start, scratch_bytes, *(number for record in records for number in record)]
+    return [
+        work_address(),
+        len(records),
+        scratch_start,
+        scratch_bytes,
+        *(number for record in records for number in record),
+    ]
 
 
 def task_record(address: int, items: int, slots: list[int], pointers: list[tuple[int, int]]) -> list[int]:
