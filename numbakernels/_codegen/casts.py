@@ -32,10 +32,10 @@ def cast(code: Code, value: Value, source: np.dtype, target: np.dtype) -> Value:
     if source.kind == "f" and target.kind != "f":
         whole = np.dtype(np.int64 if target.itemsize >= 4 else np.int32)  # what does not fit then wraps round
         signed = builder.fptosi(value, code.vector_of(llvm_scalar(whole)))
-        if target == np.uint64:
-            return builder.select(
-                builder.fcmp_ordered("<", value, value.type(None)), signed, builder.fptoui(value, kind)
-            )
+        if target == np.uint64:  # in two halves, as C compilers do it, so that what is out of range agrees too
+            middle = code.splat(value.type.element(2.0**63))
+            upper = builder.xor(builder.fptosi(builder.fsub(value, middle), kind), code.splat(kind.element(-(2**63))))
+            return builder.select(builder.fcmp_ordered("<", value, middle), signed, upper)
         return cast(code, signed, whole, target)
     if "b" in (source.kind, target.kind):
         truth = builder.icmp_unsigned("!=", value, value.type(None))
