@@ -86,16 +86,27 @@ def compile_drivers() -> None:
         _prange_driver()
 
 
+def _help_out(turn: Future, drive: Driver, *arguments: Any) -> None:
+    if turn.set_running_or_notify_cancel():
+        try:
+            drive(*arguments)
+        finally:
+            turn.set_result(None)
+
+
 def _pool_driver(_: int, workers: int, *arguments: Any) -> None:
-    """Each helper holds the arguments, so their memory outlives a caller that is interrupted."""
-    drive = serial_driver()
-    helpers: list[Future] = []
+    """Each helper holds the arguments, so their memory outlives a caller that is interrupted.
+
+    The turns are futures of our own, since `submit` can queue its work and then fail, giving nothing to cancel.
+    """
+    drive, turns = serial_driver(), [Future[None]() for _ in range(1, workers)]
     with contextlib.suppress(RuntimeError):  # no more threads: the caller does their shares
-        helpers.extend(_process.pool.submit(drive, worker, workers, *arguments) for worker in range(1, workers))
+        for worker, turn in enumerate(turns, 1):
+            _process.pool.submit(_help_out, turn, drive, worker, workers, *arguments)
     drive(0, workers, *arguments)
-    for helper in helpers:
-        if not helper.cancel():
-            helper.result()
+    for turn in turns:
+        if not turn.cancel():
+            turn.result()
 
 
 def team(useful: int, limit: int | None) -> tuple[int, Driver]:

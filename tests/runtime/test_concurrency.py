@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import numbakernels as nk
-from numbakernels._runtime import executor
+from numbakernels._runtime import executor, memory, threads
 
 from ..support import check_conv, pick, random_conv, random_pool, run_python, seeded
 
@@ -102,8 +102,8 @@ def test_same_bits_on_any_number_of_threads(algorithm, channels_last, monkeypatc
         else:
             call = functools.partial(check_conv, *random_conv(rng, algorithm, np.float32), channels_last, algorithm)
         results = set()
-        for threads in (1, 2, 3, 7):
-            with nk.options(threads=threads):
+        for count in (1, 2, 3, 7):
+            with nk.options(threads=count):
                 results.add(call().tobytes())
         assert len(results) == 1
 
@@ -127,6 +127,24 @@ assert right(plan(x))
 def test_fork_after_the_users_parallel_call(layer, parent):
     source = f"{parent}\nusers(1000)\nin_child(lambda: right(__import__('numbakernels').conv2d(x, weight)))"
     run_python(LAYER + USERS_FUNCTION + FORK + source, NUMBA_THREADING_LAYER=layer, NUMBA_NUM_THREADS=2)
+
+
+def test_a_helper_that_was_queued_but_got_no_thread_never_runs_later(monkeypatch):
+    queued, x = [], np.ones((4, 32, 40, 40), "f4")
+
+    def submit(*call):
+        queued.append(functools.partial(*call))
+        raise RuntimeError("can't start new thread")
+
+    monkeypatch.setattr(threads._process, "prange_is_safe", False)
+    monkeypatch.setattr(threads._process.pool, "submit", submit)
+    with nk.options(threads=3):
+        y = nk.max_pool2d(x, 3, 1)
+    assert (y == 1).all()
+    y[...] = 0
+    memory.scratch(0)[:] = 0  # as the next call would reset the counters
+    queued.pop()()
+    assert not y.any()
 
 
 def test_spawn_with_pickled_plans_and_functions():
