@@ -45,7 +45,7 @@ def _conv(
     """
     arguments = rank, stride, padding, dilation, groups, layout, padding_mode, activation, weight_layout, algorithm
     operands = {"x": x, "weight": weight, "bias": bias, "residual": residual}
-    return ConvolutionArguments.checked, (*arguments, False, headroom(x, bias, residual)), operands, out
+    return ConvolutionArguments.checked, (*arguments, headroom(x, bias, residual)), operands, out
 
 
 def _conv_transpose(

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._backends import backend_for, host
-from .._backends.arrays import PYTHON_NUMBERS, headroom, views_of
+from .._backends.arrays import PYTHON_NUMBERS, headroom, kept_copy, views_of
 from .._lowering.registry import check_request
 from .._operations import arguments
 from .._operations.convolution import Convolution, ConvolutionArguments
@@ -16,6 +16,11 @@ from .conv import Activation, Padding, PerAxis
 from .public import REFUSALS, Call, named_errors, renamed
 
 _PICKLE_VERSION = 1
+_NAMES = "stride", "padding", "dilation", "groups", "layout", "padding_mode", "activation", "weight_layout", "algorithm"
+
+
+def _checked_for_plan(*given: Any) -> ConvolutionArguments:
+    return ConvolutionArguments.checked(*given)._replace(prepacked=True)
 
 
 def _rank(weight: np.ndarray, layout: Any) -> int:
@@ -57,29 +62,20 @@ class ConvPlan:
     ) -> None:
         own_copy = backend_for(weight).own_copy
         self._weight = own_copy("weight", weight)
-        self._bias = bias if bias is None or type(bias) in PYTHON_NUMBERS else own_copy("bias", bias)
-        # In the order that `checked` takes them.
-        others: dict[str, Any] = {
-            "stride": stride,
-            "padding": padding,
-            "dilation": dilation,
-            "groups": groups,
-            "layout": layout,
-        }
-        others |= {"padding_mode": padding_mode, "activation": activation}
-        others |= {"weight_layout": weight_layout, "algorithm": algorithm}
+        self._bias = kept_copy("bias", bias, own_copy)
         rank, arrays = _rank(self._weight, layout), {"weight": self._weight, "bias": self._bias}
-        checked = ConvolutionArguments.checked(rank, *others.values())
+        given = stride, padding, dilation, groups, layout, padding_mode, activation, weight_layout, algorithm
+        checked = ConvolutionArguments.checked(rank, *given)
         check_request(Convolution, checked.algorithm)
         as_arrays = [np.asarray(value) if type(value) in PYTHON_NUMBERS else value for value in arrays.values()]
         checked.checked_filter(*views_of(arrays, as_arrays, None)[:2])
-        others = copy.deepcopy(others)
-        self._settings, self._arguments = (rank, *others.values(), True), arrays | others
+        self._rank, self._given = rank, copy.deepcopy(given)
+        self._arguments = arrays | dict(zip(_NAMES, self._given, strict=True))
         self._constants: dict = {}  # the packed weights
 
     def _bind(self, x: ArrayLike, /, *, residual: ArrayLike | None = None, out: np.ndarray | None = None) -> Call:
         operands = {"x": x, "weight": self._weight, "bias": self._bias, "residual": residual}
-        return ConvolutionArguments.checked, (*self._settings, headroom(x, self._bias, residual)), operands, out
+        return _checked_for_plan, (self._rank, *self._given, headroom(x, self._bias, residual)), operands, out
 
     def __call__(self, x: ArrayLike, /, *, residual: ArrayLike | None = None, out: np.ndarray | None = None) -> Any:
         try:

@@ -69,13 +69,20 @@ def headroom(x: Any, bias: Any, residual: Any = None) -> int:
     """The most that integer addends add to a sum. It matters for 8-bit images alone, so others are not read."""
     if getattr(x, "itemsize", 1) != 1:
         return 0
+    if is_lazy(x) and is_lazy(residual):  # its values are not known yet
+        return _largest("bias", bias) + (magnitude(residual.dtype) if residual.dtype.kind in "biu" else 0)
     return _largest("bias", bias) + _largest("residual", residual)
 
 
 def _largest(name: str, addend: Any) -> int:
-    if addend is None or is_on_device(addend):
+    if addend is None or is_on_device(addend) or (is_lazy(addend) and addend.dtype.kind not in "biu"):
         return 0
-    if is_lazy(addend):  # its values are not known yet
-        return magnitude(addend.dtype) if addend.dtype.kind in "biu" else 0
     array = as_array(name, addend)
     return max(int(array.max(initial=0)), -int(array.min(initial=0))) if array.dtype.kind in "biu" else 0
+
+
+def kept_copy(name: str, value: Any, own_copy: Callable[[str, Any], Any]) -> Any:
+    """Of a bias. A Python number stays one, so that it is still promoted weakly."""
+    if value is None:
+        return None
+    return as_array(name, value).item() if type(value) in PYTHON_NUMBERS else own_copy(name, value)

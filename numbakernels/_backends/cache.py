@@ -8,7 +8,7 @@ import numpy as np
 
 LIMIT_BYTES = 32 << 20
 _KEY_BYTES = 1 << 10
-_ATOMS = frozenset([int, bool, float, complex, str, type(None)])
+_ATOMS = frozenset([int, bool, float, complex, str, bytes, type(None)])
 _find_bare_bytes = re.compile(rb"s.\0\0\0", re.DOTALL).search  # marshal's code for them, and a length below 256
 _NUMPY_SCALARS: dict[type, type] = {np.dtype(code).type: int for code in "bBhHiIlLqQ"}
 _NUMPY_SCALARS |= {np.bool_: bool, np.float32: float, np.float64: float}
@@ -19,7 +19,8 @@ _MAX_ENTRIES, _MAX_NESTING = 65, 4  # more than any valid argument has, so what 
 class Cache:
     """Two generations: when the recent one is full, the older is dropped. It has no lock for a fork to inherit.
 
-    An entry tells its size by `nbytes`. A race can lose an entry, which is then made again.
+    An entry tells its size by `nbytes`. One that alone is over the limit has a generation to itself.
+    A race can lose an entry, which is then made again.
     """
 
     def __init__(self) -> None:
@@ -35,8 +36,6 @@ class Cache:
 
     def put(self, key: Any, entry: Any) -> None:
         size = entry.nbytes + _KEY_BYTES
-        if size > LIMIT_BYTES // 2:
-            return
         if self._recent_bytes + size > LIMIT_BYTES // 2:
             self._older, self._recent, self._recent_bytes = self._recent, {}, 0
         self._recent[key] = entry

@@ -20,7 +20,7 @@ from .._operations.pooling import PoolArguments, Pooling, Sliding
 from .._runtime.decision import Decision
 from .._runtime.view import View
 from . import host
-from .arrays import PYTHON_NUMBERS, as_array, as_arrays, is_lazy, views_of
+from .arrays import PYTHON_NUMBERS, as_array, as_arrays, is_lazy, kept_copy, views_of
 
 own_copy = host.own_copy
 
@@ -161,7 +161,7 @@ class _Layer:
 
     def __init__(self, weight: Any, bias: Any) -> None:
         self.weight = own_copy("weight", weight)
-        self.bias = bias if bias is None or type(bias) in PYTHON_NUMBERS else own_copy("bias", bias)
+        self.bias = kept_copy("bias", bias, own_copy)
         self.constants: dict = {}
 
     def __getstate__(self) -> dict[str, Any]:

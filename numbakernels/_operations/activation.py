@@ -39,7 +39,7 @@ class Activation(NamedTuple):
             name = arguments.one_of("an activation with a slope", value[0], ("leaky_relu",))
             if abs(slope := arguments.real("activation's slope", value[1])) > float(np.finfo(np.float32).max):
                 raise ValueError(f"activation's slope must be finite in float32, got {slope}.")
-            return cls(chain=((name, slope),))
+            return cls(chain=((name, slope + 0.0),))
         low, high = map(_bound, value)
         if low > high:
             raise ValueError(f"activation needs low <= high, got {arguments.show(value)}.")
@@ -65,9 +65,9 @@ class Activation(NamedTuple):
 
 
 def _bound(value: Any) -> float:
-    """An integer stays one, since a float would round a large one."""
+    """An integer stays one, since a float would round a large one. -0.0 becomes 0.0, as one key serves both."""
     bound = arguments.real("activation", value)
-    return int(value) if isinstance(value, int | np.integer) else bound
+    return int(value) if isinstance(value, int | np.integer) else bound + 0.0
 
 
 class Elementwise(NamedTuple):

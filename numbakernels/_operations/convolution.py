@@ -91,7 +91,6 @@ class ConvolutionArguments(NamedTuple):
         activation: Any = None,
         weight_layout: Any = "OIHW",
         algorithm: Any = "auto",
-        prepacked: bool = False,
         headroom: int = 0,
     ) -> "ConvolutionArguments":
         return cls(
@@ -104,8 +103,7 @@ class ConvolutionArguments(NamedTuple):
             Activation.checked(activation),
             arguments.one_of("weight_layout", weight_layout, ("OIHW", "HWIO")),
             arguments.text("algorithm", algorithm).lower(),
-            prepacked,
-            headroom,
+            headroom=headroom,
         )
 
     def describe(

@@ -65,6 +65,13 @@ def test_nothing_runs_until_it_is_asked_for():
         nk.max_pool2d(x, 2, out=np.empty(1))
 
 
+def test_only_an_addend_that_stays_lazy_widens_8_bit_sums_by_its_dtype():
+    x, weight, ones = np.ones((1, 4), "u1"), np.ones((1, 1, 1), "u1"), da.ones(1, dtype="i4")
+    assert nk.conv1d(x, weight, ones).dtype == nk.conv1d(da.from_array(x), weight, ones).dtype == np.int32
+    assert nk.conv1d(x, weight, residual=ones).dtype == np.int32
+    assert nk.conv1d(da.from_array(x), weight, residual=ones).compute().dtype == np.int64
+
+
 def test_blocks_run_on_one_thread(monkeypatch):
     from numbakernels._runtime import threads
 

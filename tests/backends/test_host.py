@@ -64,6 +64,13 @@ def test_calls_with_the_same_bytes_or_values_stay_apart():
     assert [nk.conv1d(*small, residual=np.array([size])).dtype for size in (1, 2**31, 1)] == ["i4", "i8", "i4"]
 
 
+def test_a_program_larger_than_the_limit_is_kept_for_the_next_call(monkeypatch):
+    monkeypatch.setattr(cache, "LIMIT_BYTES", 100)
+    expected = nk.conv_transpose2d(X, WEIGHT, stride=3)
+    monkeypatch.setattr(host, "lower", None)
+    np.testing.assert_array_equal(nk.conv_transpose2d(X, WEIGHT, stride=3), expected)
+
+
 def test_plans_of_one_shape_keep_their_own_weights():
     first, second = (nk.ConvPlan(WEIGHT * factor, algorithm="direct") for factor in (1, 2))
     np.testing.assert_array_equal(2 * first(X), second(X))
