@@ -11,6 +11,8 @@ from .._codegen.types import Element
 from .._operations.convolution import ConvolutionArguments
 from .._operations.filters import FootprintArguments, LineFilterArguments
 from .._operations.geometry import NUMPY_PAD_MODES
+from .._runtime import memory
+from .._runtime.view import Buffer, View
 
 
 class Border(NamedTuple):
@@ -33,6 +35,23 @@ def _readable(x: np.ndarray) -> np.ndarray:
     return x.astype(float) if x.dtype.char == "g" else x  # no kernel reads long doubles
 
 
+def new_result(shape: Sequence[int], dtype: np.dtype) -> np.ndarray:
+    return memory.allocator(tuple(shape), dtype)()
+
+
+def with_channels_last(x: np.ndarray, y: np.ndarray, first: int, stop: int) -> list[np.ndarray]:
+    """Views of both as (*batch, the axes from `first` to `stop`, channels).
+
+    The later axes are the channels, as far as the strides of `x` let them merge. The rest join the batch.
+    """
+    split = stop
+    while not x.flags.c_contiguous and len(View.of(Buffer("input", 0), x).runs(split)) > 1:
+        split += 1
+    order = (*range(first), *range(stop, split), *range(first, stop), *range(split, x.ndim))
+    moved = [array.transpose(order) for array in (x, y)]
+    return [array.reshape(*array.shape[:split], math.prod(x.shape[split:])) for array in moved]
+
+
 def _plane_filter(
     planar: bool, pads: tuple[tuple[int, int], ...], mode: str, fill: float, dtype: str
 ) -> ConvolutionArguments:
@@ -48,14 +67,17 @@ def correlate(x: np.ndarray, kernel: np.ndarray, border: Border, types: Types) -
     first, stop = spanned[0], spanned[-1] + 1
     if stop - first > 3:
         return None
-    taps, pads, inner = kernel.shape[first:stop], border.pads[first:stop], math.prod(x.shape[stop:])
-    planar = inner == 1 or (len(taps) < 3 and inner >= Element.of(types.work).lanes)
-    if planar and inner > 1:
+    y = new_result(border.result_shape(x.shape, kernel.shape), types.result)
+    image, out = with_channels_last(_readable(x), y, first, stop)
+    taps, pads, channels = kernel.shape[first:stop], border.pads[first:stop], image.shape[-1]
+    planar = channels == 1 or (len(taps) < 3 and channels >= Element.of(types.work).lanes)
+    if channels == 1:
+        image, out = image[..., 0], out[..., 0]
+    elif planar:  # the channels are one more axis of the plane
         taps, pads = (*taps, 1), (*pads, (0, 0))
-    image = _readable(x).reshape(x.shape[:stop] if inner == 1 else (*x.shape[:stop], inner))
     operands = {"x": image, "weight": kernel.astype(types.work).reshape(taps), "bias": None, "residual": None}
-    y = host.run(_plane_filter, (planar, pads, border.mode, border.fill, types.result.str), operands, None)
-    return y.reshape(border.result_shape(x.shape, kernel.shape))
+    host.run(_plane_filter, (planar, pads, border.mode, border.fill, types.result.str), operands, out)
+    return y
 
 
 def reduce_cells(

@@ -13,6 +13,7 @@ from .._backends import host as _host
 from .._operations import dtypes as _dtypes
 from .._operations.arguments import layout_name as _layout_name
 from .._operations.pooling import PoolArguments as _PoolArguments
+from . import _filters
 
 __all__ = ["block_reduce"]
 
@@ -33,9 +34,11 @@ def _pooled(
     """The blocks span at most three adjacent axes, and divide them."""
     spanned = [axis for axis, size in enumerate(block) if size > 1]
     first, stop = spanned[0], spanned[-1] + 1
-    image = x.reshape(*x.shape[:stop], math.prod(x.shape[stop:]))
-    y = _host.run(_block_pool, (kind, block[first:stop], nan_policy, as_dtype), {"x": image}, None)
-    return y.reshape([size // side for size, side in zip(x.shape, block, strict=True)])
+    shape = [size // side for size, side in zip(x.shape, block, strict=True)]
+    y = _filters.new_result(shape, _dtypes.native(np.dtype(as_dtype or x.dtype)))
+    image, out = _filters.with_channels_last(x, y, first, stop)
+    _host.run(_block_pool, (kind, block[first:stop], nan_policy, as_dtype), {"x": image}, out)
+    return y
 
 
 def _exact_sums(x: np.ndarray, block: tuple[int, ...]) -> np.ndarray | None:

@@ -8,6 +8,7 @@ import pytest
 
 import numbakernels as nk
 from numbakernels.compat import ndimage, signal
+from numbakernels.compat.skimage import block_reduce
 
 from ..api.test_conv import ALGORITHMS
 from ..support import (
@@ -173,6 +174,8 @@ def test_a_large_input_needs_no_memory_beyond_the_result(kind, channels_last):
         lambda: nk.im2col(x, 2, stride=2, layout=layout),
         lambda: nk.activate(x, "relu6"),
         lambda: ndimage.correlate(x, np.ones((1, 3, 3, 1)) / 9),
+        lambda: ndimage.correlate1d(x, [1, 2, 1], axis=0),
+        lambda: block_reduce(x, (2, 1, 1, 1), np.max),
         lambda: ndimage.uniform_filter(x, 5, axes=[2]),
         lambda: signal.convolve2d(plane, np.ones((3, 3), "u1" if kind == "uint8" else "f4")),
     ]
