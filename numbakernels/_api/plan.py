@@ -70,7 +70,7 @@ class ConvPlan:
         as_arrays = [np.asarray(value) if type(value) in PYTHON_NUMBERS else value for value in arrays.values()]
         checked.checked_filter(*views_of(arrays, as_arrays, None)[:2])
         self._rank, self._given = rank, copy.deepcopy(given)
-        self._arguments = arrays | dict(zip(_NAMES, self._given, strict=True))
+        self._arguments: dict[str, Any] = arrays | dict(zip(_NAMES, self._given, strict=True))
         self._constants: dict = {}  # the packed weights
 
     def _bind(self, x: ArrayLike, /, *, residual: ArrayLike | None = None, out: np.ndarray | None = None) -> Call:

@@ -45,6 +45,7 @@ def public(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]
 def operation(bind: Callable[Arguments, Call]) -> Callable[Arguments, Any]:
     """The public function that runs the call which `bind` gives. `explain` asks for the same call, and lowers it."""
 
+    # The others get no alias, and looking for one would only cost time.
     has_one_operand = {"weight", "indices"}.isdisjoint(inspect.signature(bind).parameters)
 
     @functools.wraps(bind)
@@ -60,7 +61,7 @@ def operation(bind: Callable[Arguments, Call]) -> Callable[Arguments, Any]:
                 alias = given and (
                     bind,
                     given,
-                    not keywords,
+                    len(keywords),
                     x.shape,
                     x.strides,
                     x.dtype,

@@ -15,6 +15,7 @@ import numpy as np
 from .._lowering import lower
 from .._operations import options
 from .._operations.activation import ElementwiseArguments
+from .._operations.image import check_out
 from .._operations.options import Options
 from .._runtime import memory
 from .._runtime.decision import Decision
@@ -38,7 +39,10 @@ def run(
     constants: Constants = None,
     alias: Hashable = None,
 ) -> Any:
-    """Run the Operation `check(*arguments).describe(*operands, out)`, and file its Program under `alias` too."""
+    """Run the Operation `check(*arguments).describe(*operands, out)`.
+
+    The caller may know a call on one array by an `alias`, under which its Program is then filed too.
+    """
     arrays, current, spelling = as_arrays(operands), options.current.get(), cache.spelled_out(arguments)
     parts: list[Any] = [check, spelling, current]
     for given, array in zip(operands.values(), arrays):  # noqa: B905  the check would be a tenth of a small call
@@ -46,26 +50,37 @@ def run(
             parts.append(None)
         else:
             parts += array.shape, array.strides, array.dtype, array.flags.aligned, type(given) in PYTHON_NUMBERS
-    target, overlaps = None, False
+    target = None
     if out is not None:
         target = _checked_out(out)
-        overlaps = _overlaps(check, arrays, target)
+        if _overlaps(check, arrays, target):
+            return _run_then_copy(check, arguments, operands, out, constants)
         parts += target.shape, target.strides, target.dtype, target.flags.aligned
-    if (bound := cache.programs.get(key := tuple(parts))) is None:
+    if (program := cache.programs.get(key := tuple(parts))) is None:
         operation = check(*arguments).describe(*views_of(operands, arrays, target))
-        bound = _lowered(operation, len(arrays), current)
-        if current.tune and not bound.is_tuned and not overlaps:
-            bound = _tuned(operation, len(arrays), current, lambda rival: rival.run(arrays.copy(), target, constants))
-        if spelling is not None and bound.is_tuned == current.tune:
-            cache.programs.put(key, bound)
-    if out is None:
-        if alias is not None:
-            cache.programs.put(alias, bound)
-        return bound.run(arrays, None, constants)
-    result = run(check, arguments, operands, None, constants) if overlaps else bound.run(arrays, target, constants)
-    if overlaps:
-        out[...] = result[0] if isinstance(result, tuple) else result
+        program = _lowered(operation, len(arrays), current)
+        if current.tune and not program.is_tuned:
+            program = _tuned(operation, len(arrays), current, lambda rival: rival.run(arrays.copy(), target, constants))
+        if spelling is not None:
+            cache.programs.put(key, program)
+    if alias is not None and len(arrays) == 1:
+        cache.programs.put(alias, program)
+    result = program.run(arrays, target, constants)
+    return result if out is None else _with_out(result, out)
+
+
+def _with_out(result: Any, out: np.ndarray) -> Any:
     return (out, result[1]) if isinstance(result, tuple) else out
+
+
+def _run_then_copy(
+    check: Check, arguments: tuple, operands: Mapping[str, Any], out: np.ndarray, constants: Constants
+) -> Any:
+    result = run(check, arguments, operands, None, constants)
+    values = result[0] if isinstance(result, tuple) else result
+    check_out(Result(values.shape, values.dtype), out)
+    out[...] = values
+    return _with_out(result, out)
 
 
 def explain(check: Check, arguments: tuple, operands: Mapping[str, Any], out: Any, constants: Constants) -> Decision:
@@ -89,14 +104,15 @@ class _HostProgram:
 
     def __init__(self, program: Program, threads: int | None) -> None:
         self.program, self.nbytes, self.is_tuned, self._threads = program, program.nbytes, False, threads
-        self._new_result, self._new_indices, *_ = *map(_allocator, program.outputs), None
+        self._new_result = _allocator(program.outputs[0])
+        self._new_indices = _allocator(program.outputs[1]) if len(program.outputs) > 1 else None
 
     @lazy
     def _execute(self) -> Callable[..., None]:
         return Executable(self.program).run
 
     def run(self, arrays: list[Any], out: np.ndarray | None, constants: Constants) -> Any:
-        """`arrays` are the inputs, and the list is used up."""
+        """`arrays` are the inputs. The constants and the outputs are appended to that list."""
         if constants is not None:
             self._add_constants(arrays, constants)
         arrays.append(y := self._new_result() if out is None else out)
@@ -130,7 +146,7 @@ def _checked_out(out: Any) -> np.ndarray:
 
 
 def _overlaps(check: Check, arrays: list[Any], out: np.ndarray) -> bool:
-    """Whether writing `out` could spoil an input that is still to be read."""
+    """Whether writing `out` could spoil an input that is still to be read. An activation may replace its own input."""
     if not any(array is not None and np.may_share_memory(out, array) for array in arrays):
         return False
     places = [(memory.address(array), array.strides, array.itemsize) for array in (arrays[0], out)]

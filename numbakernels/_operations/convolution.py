@@ -117,7 +117,7 @@ class ConvolutionArguments(NamedTuple):
             why = f"a weight of OIHW shape {weight.shape} with groups={self.groups}"
             image.check_channels(x.shape, weight.shape[1] * self.groups, why)
         axes = place_windows(image.spatial, weight.shape[-self.rank :], self.stride, self.dilation, self.padding)
-        return self.over(image, axes, x, weight, bias, residual, out)
+        return self.over(image, axes, None if is_spatial else weight.shape[0], x, weight, bias, residual, out)
 
     def checked_filter(self, weight: View, bias: View | None) -> View:
         weight = self.checked_weight(weight)
@@ -144,20 +144,17 @@ class ConvolutionArguments(NamedTuple):
         self,
         image: Image,
         axes: tuple[Axis, ...],
+        filters: int | None,
         x: View,
         weight: View,
         bias: View | None,
         residual: View | None,
         out: View | None,
     ) -> Convolution:
-        """The convolution with these windows. A spatial weight becomes a depthwise one."""
-        is_spatial = weight.ndim == self.rank
-        dtype = sum_type(
-            x, weight, weight.size // (1 if is_spatial else weight.shape[0]), [bias, residual], self.headroom
-        )
-        out_channels = image.channels if is_spatial else weight.shape[0]
-        if self.result_dtype:
-            dtype = weight.dtype
+        """With these windows and so many output channels. A spatial weight has None, and filters every plane."""
+        is_spatial, out_channels = filters is None, filters or image.channels
+        products = weight.size // (filters or 1)
+        dtype = weight.dtype if self.result_dtype else sum_type(x, weight, products, [bias, residual], self.headroom)
         result = image.result(out_channels, tuple(axis.out for axis in axes), np.dtype(self.result_dtype or dtype))
         images, channels, groups = math.prod(image.batch), image.channels, self.groups
         planes_apart = is_spatial and image.planar

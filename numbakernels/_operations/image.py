@@ -87,12 +87,16 @@ def check_size(result: Result) -> None:
         )
 
 
-def output_view(result: Result, out: View | None) -> View:
-    """Where the result goes: to the caller's `out`, or to a fresh array."""
-    if out is None:
-        return result.fresh()
+def check_out(result: Result, out: View | np.ndarray) -> None:
     if out.shape != result.shape:
         raise ValueError(f"out must have the result's shape {result.shape}, got {out.shape}.")
     if out.dtype != result.dtype:
         raise TypeError(f"out must have the result's dtype {result.dtype}, got {out.dtype}.")
+
+
+def output_view(result: Result, out: View | None) -> View:
+    """Where the result goes: to the caller's `out`, or to a fresh array."""
+    if out is None:
+        return result.fresh()
+    check_out(result, out)
     return out

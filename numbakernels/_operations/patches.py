@@ -18,7 +18,6 @@ class Unfolding(NamedTuple):
     """From an image (*batch, C, D, H, W) to patches (*batch, tap, C, D, H, W), which hold an image for each tap."""
 
     geometry: Geometry
-    rank: int
     fill: bytes  # the padding's value
     x: View
     y: View
@@ -30,7 +29,6 @@ class Folding(NamedTuple):
     """The other way."""
 
     geometry: Geometry
-    rank: int
     x: View
     y: View
     result: Result
@@ -95,7 +93,7 @@ class UnfoldArguments(NamedTuple):
         columns = _patch_per_column(output_view(result, out), self.channels_first)
         patches, ones = (columns.sliced(part, slice(None)) for part in (slice(length), slice(length, None)))
         fill, y = _fill(self.pad_value, result.dtype), _by_taps(patches, geometry)
-        return Unfolding(geometry, rank, fill, image.arranged(x), y, ones if self.bias_column else None, result)
+        return Unfolding(geometry, fill, image.arranged(x), y, ones if self.bias_column else None, result)
 
 
 class FoldArguments(NamedTuple):
@@ -129,4 +127,4 @@ class FoldArguments(NamedTuple):
             image.channels, self.sizes, native(columns.dtype) if columns.dtype.kind in "fc" else INT64
         )
         geometry, y = _geometry(image, axes), image.arranged(output_view(result, out))
-        return Folding(geometry, len(axes), _by_taps(columns, geometry), y, result)
+        return Folding(geometry, _by_taps(columns, geometry), y, result)

@@ -99,17 +99,13 @@ class TransposedArguments(NamedTuple):
         image = Image.of(x, rank, forward.channels_first, may_be_bare=is_spatial)
         if not is_spatial:
             image.check_channels(x.shape, weight.shape[0], f"a weight of shape {weight.shape}")
-        check_bias(bias, () if is_spatial else (groups * weight.shape[1],))
+        filters = None if is_spatial else groups * weight.shape[1]
+        check_bias(bias, (filters,) if filters else ())
         lengths, phases = zip(*_place(forward, image.spatial, kernel, self.output_padding), strict=True)
         axes = tuple(Axis(size, length) for size, length in zip(image.spatial, lengths, strict=True))
-        if is_spatial:
-            whole = forward.over(image, axes, x, weight, bias, None, out)
-            grouped = whole.weight.reshaped((whole.groups, 1, 1, *kernel))
-        else:
-            inputs, outputs = weight.shape[0] // groups, weight.shape[1]
-            # No view swaps the axes within groups and merges them again, so only the shape is that of OIHW.
-            whole = forward.over(
-                image, axes, x, weight._replace(shape=(groups * outputs, inputs, *kernel)), bias, None, out
-            )
-            grouped = weight.reshaped((groups, inputs, outputs, *kernel)).transposed((0, 2, 1, *range(3, 3 + rank)))
+        whole = forward.over(image, axes, filters, x, weight, bias, None, out)
+        inputs, outputs = (1, 1) if is_spatial else (weight.shape[0] // groups, weight.shape[1])
+        grouped = whole.weight.reshaped((whole.groups, inputs, outputs, *kernel)).transposed(
+            (0, 2, 1, *range(3, 3 + rank))
+        )
         return TransposedConvolution(whole._replace(weight=grouped), tuple(map(tuple, phases)))

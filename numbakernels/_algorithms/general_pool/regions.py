@@ -143,7 +143,9 @@ def each_pixel(job: Pool, item: int, reduce: Callable[[Pool, Region, Span, Matri
     """An item is one chunk of channels of one band. `reduce` writes a row for each channel."""
     band, channels = locate_chunk(job, item, job.chunk)
     source = (
-        _convert_band(job, band, channels) if present(job.strip) else Source(job.x, job.source, job.reader.converter)
+        _convert_band(job, band, channels)
+        if present(job.strip)
+        else Source(job.x, job.source, 1 if job.reader.converter else 0)
     )
     planes = cells_of(job, job.depth, band.plane)
     for row in range(band.top, band.top + band.rows):

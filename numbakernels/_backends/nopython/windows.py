@@ -8,7 +8,6 @@ from numba import TypingError, types
 
 from ..._algorithms.general_pool.kernel import pool_exact_means, pool_extremes, pool_power_sums
 from ..._algorithms.patches.kernel import Patches, unfold
-from ..._algorithms.vector_pool.by_taps import TapPool, pool_by_taps
 from ..._codegen.jit import kernel
 from ..._codegen.job import JobType
 from ..._codegen.standalone import JOB_SLOTS, data_of, job_maker, keep_alive
@@ -30,6 +29,7 @@ from .geometry import (
     place,
     shape_functions,
 )
+from .pool_by_taps import TapPool, pool_by_taps
 
 _RUN_ELEMENTS, _MOST_VECTOR_TAPS = 2048, 64
 for _task in (unfold, pool_exact_means, pool_extremes, pool_power_sums):
