@@ -145,6 +145,18 @@ def test_random_other_operations(dtype, channels_last, any_candidate):
         check_other_operations(rng, dtype, channels_last)
 
 
+@pytest.mark.parametrize("dtype", ["f2", ">f4"])
+def test_windows_too_large_to_convert_at_once(dtype, channels_last):
+    x = arrange(sample(np.random.default_rng(0), (1, 2, 2, 70, 2300), "f2"), channels_last).astype(dtype)
+    clean, layout = x.astype("f4"), layout_of(3, channels_last)
+    for pool in (nk.adaptive_avg_pool3d, functools.partial(nk.rms_pool3d, ceil_mode=True)):
+        size = (1, 1, 2) if pool is nk.adaptive_avg_pool3d else (2, 69, 2200)
+        assert_close(pool(x, size, layout=layout), pool(clean, size, layout=layout))
+    results = [nk.max_pool3d(each, (2, 34, 1100), 20, 0, (1, 2, 2), False, True, layout=layout) for each in (x, clean)]
+    for given, expected in zip(*results, strict=True):
+        np.testing.assert_array_equal(given, expected)
+
+
 def test_indices_ignore_the_strides_of_out():
     x = sample(np.random.default_rng(0), (2, 3, 8, 8), "f4")
     out = np.empty((2, 3, 4, 8), "f4")[..., ::2]

@@ -1,6 +1,7 @@
 """Pooling one window at a time: every dtype, option and placement of the window."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -8,8 +9,10 @@ from ..._codegen.jit import kernel
 from ..._codegen.types import Scalar
 from ..._codegen.vectors import present
 from ..._codegen.wide import rounded_quotient, wide
+from ..._microkernels.shapes import Matrix
 from ..._microkernels.window import offset_of
-from .regions import Piece, Pool, Region, channel_by_channel, count_pieces, divisor_of, each_pixel, piece_of
+from ..._operations.geometry import Span
+from .regions import Piece, Pool, Region, count_pieces, divisor_of, each_pixel, piece_of
 
 
 @kernel
@@ -89,7 +92,16 @@ def _exact_mean(job: Pool, region: Region, channel: int) -> Scalar:
     return rounded_quotient(job, total, job.divisor if job.divisor else counted)
 
 
-_extremes, _power_sums, _exact_means = map(channel_by_channel, (_extreme, _power_sum, _exact_mean))
+def _channel_by_channel(reduce: Callable[[Pool, Region, int], Scalar]) -> Callable[[Pool, Region, Span, Matrix], None]:
+    @kernel
+    def reduce_each(job: Pool, region: Region, channels: Span, results: Matrix) -> None:
+        for i in range(channels.count):
+            results.data[i * results.stride] = reduce(job, region, channels.first + i)
+
+    return reduce_each
+
+
+_extremes, _power_sums, _exact_means = map(_channel_by_channel, (_extreme, _power_sum, _exact_mean))
 
 
 def pool_extremes(job: Pool, item: int, previous: int) -> None:

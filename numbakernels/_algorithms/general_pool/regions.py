@@ -94,20 +94,20 @@ def count_pieces(region: Region) -> int:
 @kernel
 def piece_of(job: Pool, region: Region, channel: int, number: int) -> Piece:
     planes, rows, columns, output, (data, strides, needs_converting), offset = region
-    plane, top, left = number, 0, 0
-    if needs_converting:
-        line, run = divmod(number, ceil_div(columns.inside, STAGE_ELEMENTS))
-        plane, top = divmod(line, rows.inside)
-        left = run * STAGE_ELEMENTS
-    skipped = Box(0, plane * planes.step, top * rows.step, left * columns.step, 1, 1)
-    offset, step = offset + offset_of(strides, skipped, channel), columns.step * strides.column
-    line = (planes.start + skipped.plane) * job.height.size + rows.start + skipped.top
-    index = line * job.width.size + columns.start + skipped.left
+    step = columns.step * strides.column
     if not needs_converting:
+        offset += channel * strides.channel + number * planes.step * strides.plane
+        index = ((planes.start + number * planes.step) * job.height.size + rows.start) * job.width.size + columns.start
         return Piece(Grid(data + offset, rows.step * strides.row, step), rows.inside, columns.inside, index)
-    count = min(STAGE_ELEMENTS, columns.inside - left)
+    line, run = divmod(number, ceil_div(columns.inside, STAGE_ELEMENTS))
+    plane, top = planes.start + line // rows.inside * planes.step, rows.start + line % rows.inside * rows.step
+    left, count = (
+        columns.start + run * STAGE_ELEMENTS * columns.step,
+        min(STAGE_ELEMENTS, columns.inside - run * STAGE_ELEMENTS),
+    )
+    offset = offset_of(strides, Box(output.image, plane, top, left, 1, 1), channel)
     convert(job, data, job.reader, Block(output.image, offset, 1, count, 0, step), Matrix(job.stage, 0))
-    return Piece(Grid(job.stage, 0, 1), 1, count, index)
+    return Piece(Grid(job.stage, 0, 1), 1, count, (plane * job.height.size + top) * job.width.size + left)
 
 
 @kernel
@@ -158,12 +158,3 @@ def each_pixel(job: Pool, item: int, reduce: Callable[[Pool, Region, Span, Matri
             reduce(job, Region(planes, rows, columns, output, source, first), channels, results)
             if job.writer.converter:
                 convert(job, job.y, job.writer, Block(band.image, offset, 1, channels.count, 0, step), results)
-
-
-def channel_by_channel(reduce: Callable[[Pool, Region, int], Scalar]) -> Callable[[Pool, Region, Span, Matrix], None]:
-    @kernel
-    def reduce_each(job: Pool, region: Region, channels: Span, results: Matrix) -> None:
-        for i in range(channels.count):
-            results.data[i * results.stride] = reduce(job, region, channels.first + i)
-
-    return reduce_each

@@ -4,6 +4,7 @@ Short runs are summed in the work type, and their sums in float64.
 """
 
 from ..._codegen.jit import kernel
+from ..._codegen.types import Vector
 from ..._codegen.vectors import lanes, load, splat, store, total, zero
 from ..._codegen.wide import load_wide, narrow, store_wide, widen
 from ..._microkernels.conversion import Block, convert
@@ -14,7 +15,6 @@ from ..general_pool.regions import (
     Pool,
     Region,
     Source,
-    channel_by_channel,
     count_pieces,
     divisor_of,
     each_pixel,
@@ -25,22 +25,29 @@ _RUN = 8  # vectors
 
 
 @kernel
-def _plane_mean(job: Pool, region: Region, channel: int) -> float:
+def _sum_rows(job: Pool, cells: Matrix, rows: int, count: int) -> Vector:
+    if cells.stride == count:  # the rows join up
+        rows, count = 1, rows * count
     sums = widen(zero(job))
-    for number in range(count_pieces(region)):
-        cells, rows, count, _ = piece_of(job, region, channel, number)
-        if cells.row == count:  # the rows join up
-            rows, count = 1, rows * count
-        for i in range(rows):
-            for first in range(0, count, _RUN * lanes(job)):
-                run = zero(job)
-                for j in range(first, min(count, first + _RUN * lanes(job)), lanes(job)):
-                    run = run + load(cells.data + (i * cells.row + j), count - j)
-                sums = sums + widen(run)
-    return total(sums) / divisor_of(job, region.planes, region.rows, region.columns)
+    for i in range(rows):
+        line, first = cells.data + i * cells.stride, 0
+        while first < count:
+            run, stop = zero(job), min(count, first + _RUN * lanes(job))
+            while first < stop:
+                run, first = run + load(line + first, count - first), first + lanes(job)
+            sums = sums + widen(run)
+    return sums
 
 
-_plane_means = channel_by_channel(_plane_mean)
+@kernel
+def _plane_means(job: Pool, region: Region, channels: Span, results: Matrix) -> None:
+    divisor = divisor_of(job, region.planes, region.rows, region.columns)
+    for i in range(channels.count):
+        sums = widen(zero(job))
+        for number in range(count_pieces(region)):
+            cells, rows, count, _ = piece_of(job, region, channels.first + i, number)
+            sums = sums + _sum_rows(job, Matrix(cells.data, cells.row), rows, count)
+        results.data[i * results.stride] = total(sums) / divisor
 
 
 def average_planes(job: Pool, item: int, previous: int) -> None:
