@@ -103,17 +103,13 @@ _compile_into = _find("numba.core.compiler:compile_extra")
 _parse_options = _find("numba.core.cpu:CPUTargetOptions.parse_as_flags")
 _find("numba.core.base:BaseContext.call_internal")
 _find("numba.core.base:BaseContext.add_linking_libs")
-_find("numba.core.codegen:JITCodeLibrary._optimize_functions")
 _find("numba.core.codegen:JITCodeLibrary._optimize_final_module")
 _find("numba.core.codegen:JITCodeLibrary._finalize_final_module")
 _Library: Any = _find("numba.core.codegen:JITCodeLibrary")
 
 
 class _InlinedLibrary(_Library):
-    """It stays IR. Numba would optimise it and make machine code that nothing calls."""
-
-    def _optimize_functions(self, module: Any) -> None:
-        module.data_layout = str(self.codegen.target_data)
+    """It stays IR. Numba would optimise it in full, and make machine code that nothing calls."""
 
     def _optimize_final_module(self) -> None:
         pass

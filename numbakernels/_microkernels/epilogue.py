@@ -1,7 +1,7 @@
 """What every kernel does to its finished sums: `activation(sum + bias + residual)`.
 
 Bias, residual and a clamp are applied in registers, on the way to memory. Any other activation is a
-chain of vector operations, interpreted over each block while it is still in the nearest cache, so a
+chain of vector operations, interpreted over each block while it is still in the cache, so a
 new chain compiles nothing.
 """
 

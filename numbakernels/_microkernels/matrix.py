@@ -204,6 +204,6 @@ def multiply(
                 first + resume,
                 Destination(here.data, here.residual, stride, here.channel),
             )
-            if stride:
-                activate_block(job, Matrix(here.data, stride), rows, columns)
             row += rows
+    if destination.stride:
+        activate_block(job, Matrix(destination.data, destination.stride), left.rows, columns)
