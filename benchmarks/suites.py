@@ -145,7 +145,7 @@ def tiny() -> Iterator[Row]:
         theirs = partial(functional.conv2d, *tensors, padding=size)
         yield against("tiny plan", form, partial(nk.ConvPlan(weight, padding=size), x), "PyTorch", theirs)
         yield against("tiny conv2d", form, partial(nk.conv2d, x, weight, padding=size), "PyTorch", theirs)
-        for name in ("max_pool2d", "avg_pool2d", "adaptive_avg_pool2d"):
+        for name in ["max_pool2d", "avg_pool2d"] + ["adaptive_avg_pool2d"] * (form != "NumPy integer"):  # or it refuses
             ours, theirs = partial(getattr(nk, name), x, size), partial(getattr(functional, name), tensors[0], size)
             yield against(f"tiny {name}", form, ours, "PyTorch", theirs)
 
