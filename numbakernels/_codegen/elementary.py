@@ -16,33 +16,37 @@ _ERFC_CENTRE = 3.0
 
 
 def _polynomial(code: Code, coefficients: Sequence[float], x: Value) -> Value:
-    """The constant term comes first."""
-    result = code.constant(coefficients[-1])
-    for coefficient in reversed(coefficients[:-1]):
-        result = code.fma(result, x, code.constant(coefficient))
-    return result
+    """The constant term comes first. Estrin's scheme, since Horner's long chain leaves the core waiting."""
+    terms = [code.constant(coefficient) for coefficient in coefficients]
+    while len(terms) > 1:
+        pairs = [code.fma(terms[i + 1], x, terms[i]) for i in range(0, len(terms) - 1, 2)]
+        terms, x = pairs + terms[2 * len(pairs) :], code.multiply(x, x)
+    return terms[0]
 
 
-def _split_exp(code: Code, x: Value) -> tuple[Value, Value]:
-    """A power of two and a small excess, with `exp(x) = power * (1 + excess)` for `x <= 0`."""
+def _reduce(code: Code, x: Value) -> tuple[Value, Value]:
+    """A power of two and a rest of at most ln 2 / 2 in size, with `exp(x) = power * exp(rest)`."""
     work, builder = code.element.work, code.builder
     mantissa_bits, bias = np.finfo(work).nmant, np.finfo(work).maxexp - 1
-    lowest = code.constant(-bias * math.log(2))  # its power has the bits of 0
-    x = builder.select(code.compare(x, "<", lowest), lowest, x)
+    # The powers at these bounds have the bits of 0 and of infinity.
+    x = code.clamp(x, code.constant(-bias * math.log(2)), code.constant((bias + 1) * math.log(2)))
     # Adding this rounds to a whole number, and leaves that number's biased exponent in the low bits.
     rounder = code.constant(1.5 * 2.0**mantissa_bits + bias)
     shifted = code.fma(x, code.constant(1 / math.log(2)), rounder)
     exponent, integer = code.subtract(shifted, rounder), ir.IntType(8 * work.itemsize)
     bits = builder.shl(builder.bitcast(shifted, code.vector_of(integer)), code.splat(integer(mantissa_bits)))
     rest = code.fma(exponent, code.constant(-_LN2_TAIL), code.fma(exponent, code.constant(-_LN2_HEAD), x))
-    taylor = [1 / math.factorial(power) for power in range(1, _EXP_DEGREES[work.itemsize] + 1)]
-    return builder.bitcast(bits, code.vector), code.multiply(rest, _polynomial(code, taylor, rest))
+    return builder.bitcast(bits, code.vector), rest
 
 
-def exp_of_negative(code: Code, x: Value) -> Value:
-    """For `x <= 0`, so it never overflows."""
-    power, excess = _split_exp(code, x)
-    return code.fma(power, excess, power)
+def _taylor_of_exp(code: Code) -> list[float]:
+    return [1 / math.factorial(power) for power in range(_EXP_DEGREES[code.element.work.itemsize] + 1)]
+
+
+def exp(code: Code, x: Value) -> Value:
+    """Within a factor of two of either end of the normal numbers, it may give 0 or infinity."""
+    power, rest = _reduce(code, x)
+    return code.multiply(power, _polynomial(code, _taylor_of_exp(code), rest))
 
 
 def magnitude(code: Code, x: Value) -> Value:
@@ -51,7 +55,8 @@ def magnitude(code: Code, x: Value) -> Value:
 
 def tanh(code: Code, x: Value) -> Value:
     """From `exp(-2 |x|) - 1`, which keeps its digits near 0."""
-    power, excess = _split_exp(code, code.multiply(magnitude(code, x), code.constant(-2)))
+    power, rest = _reduce(code, code.multiply(magnitude(code, x), code.constant(-2)))
+    excess = code.multiply(rest, _polynomial(code, _taylor_of_exp(code)[1:], rest))
     less_one = code.fma(power, excess, code.subtract(power, code.constant(1)))
     return code.call_lanewise("copysign", code.divide(less_one, code.add(less_one, code.constant(2))), x)
 
@@ -75,4 +80,4 @@ def erfc_of_positive(code: Code, x: Value) -> Value:
     reciprocal = code.divide(code.constant(1), code.add(x, code.constant(_ERFC_CENTRE)))
     mapped = code.fma(reciprocal, code.constant(-2 * _ERFC_CENTRE), code.constant(1))
     scaled = code.multiply(reciprocal, _polynomial(code, _erfc_coefficients(code.element.work), mapped))
-    return code.multiply(scaled, exp_of_negative(code, code.builder.fneg(code.multiply(x, x))))
+    return code.multiply(scaled, exp(code, code.builder.fneg(code.multiply(x, x))))

@@ -94,9 +94,9 @@ def _where_negative(code: Code, x: Value, then: Value, otherwise: Value) -> Valu
     return code.builder.select(code.compare(x, "<", code.constant(0)), then, otherwise)
 
 
-def _sigmoid(code: Code, x: Value, _: Value = None) -> Value:
-    small, one = elementary.exp_of_negative(code, code.builder.fneg(elementary.magnitude(code, x))), code.constant(1)
-    return code.divide(_where_negative(code, x, small, one), code.add(one, small))
+def _times_sigmoid(code: Code, factor: Value, x: Value) -> Value:
+    """Where the exponential overflows, the quotient is 0, as it should be."""
+    return code.divide(factor, code.add(elementary.exp(code, code.builder.fneg(x)), code.constant(1)))
 
 
 def _gelu(code: Code, x: Value, _: Value) -> Value:
@@ -112,9 +112,9 @@ def _hardsigmoid(code: Code, x: Value, _: Value = None) -> Value:
 
 # Each takes a vector and the parameter.
 _OPERATIONS: dict[str, Callable[[Code, Value, Value], Value]] = {
-    "sigmoid": _sigmoid,
+    "sigmoid": lambda code, x, _: _times_sigmoid(code, code.constant(1), x),
     "tanh": lambda code, x, _: elementary.tanh(code, x),
-    "silu": lambda code, x, _: code.multiply(x, _sigmoid(code, x)),
+    "silu": lambda code, x, _: _times_sigmoid(code, x, x),
     "gelu": _gelu,
     "hardsigmoid": _hardsigmoid,
     "hardswish": lambda code, x, _: code.multiply(x, _hardsigmoid(code, x)),
@@ -133,13 +133,22 @@ def _apply(code: Code, _: JobReader, pair: Value, block: Matrix, rows: Value, co
     given = builder.bitcast(code.read(pair, 1), llvm_scalar(np.dtype(float)))
     parameter = code.splat(given if given.type == code.scalar else builder.fptrunc(given, code.scalar))
 
+    last = builder.sub(columns, code.least(columns, code.lanes))
+
     def emit(number: int) -> None:
-        with code.loop(rows) as row, code.loop(code.vectors_for(columns)) as vector:
-            address = code.at(code.at(block.data, row, block.stride), vector, code.lanes)
-            remaining, x = builder.sub(columns, code.times(vector, code.lanes)), code.variable(code.vector(None))
-            code.on_first(remaining, lambda mask: builder.store(code.load(address, mask), x))
-            y = operations[number](code, builder.load(x), parameter)
-            code.on_first(remaining, lambda mask: code.store(address, y, mask))
+        """A row's last vector reaches back over the one before, so each is loaded before that one is stored."""
+        with code.loop(rows) as row:
+            line, upcoming = code.at(block.data, row, block.stride), code.variable(code.vector(None))
+
+            def load(address: Value) -> None:
+                code.on_first(columns, lambda mask: builder.store(code.load(address, mask), upcoming))
+
+            load(line)
+            with code.loop(code.vectors_for(columns)) as vector:
+                place, x = code.least(code.times(vector, code.lanes), last), builder.load(upcoming)
+                load(code.at(line, code.least(code.plus(place, code.lanes), last)))
+                y = operations[number](code, x, parameter)
+                code.on_first(columns, lambda mask: code.store(code.at(line, place), y, mask))
 
     code.switch(code.read(pair), range(len(operations)), emit)
 
