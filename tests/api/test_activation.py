@@ -1,4 +1,3 @@
-import dask.array as da
 import numpy as np
 import pytest
 
@@ -85,13 +84,6 @@ def test_scalars_empty_arrays_memory_order_and_in_place():
     assert_close(x, expected)
     line = np.arange(-9000.0, 9000)
     assert_close(nk.activate(line[:-1], "relu", out=line[1:]), np.maximum(np.arange(-9000.0, 8999), 0))
-
-
-def test_dask_stays_lazy():
-    x = sample(np.random.default_rng(0), (9, 30), "f4")
-    lazy = nk.activate(da.from_array(x, 7), "gelu")
-    assert isinstance(lazy, da.Array)
-    assert_close(lazy.compute(), reference.activate(x, "gelu"))
 
 
 @pytest.mark.parametrize(

@@ -54,6 +54,13 @@ def test_random_pools(kind, channels_last):
             assert_close(restore(result.compute(), channels_last), expected, 1)
 
 
+def test_an_activation_stays_lazy():
+    x = sample(np.random.default_rng(0), (9, 30), "f4")
+    lazy = nk.activate(da.from_array(x, 7), "gelu")
+    assert isinstance(lazy, da.Array)
+    assert_close(lazy.compute(), reference.activate(x, "gelu"))
+
+
 def test_nothing_runs_until_it_is_asked_for():
     def explode(block):
         raise AssertionError
