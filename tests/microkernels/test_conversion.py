@@ -32,9 +32,9 @@ def check_every_half():
     halves = np.arange(1 << 16).astype(np.uint16).view(np.float16)
     np.testing.assert_array_equal(nk.max_pool1d(halves, 1), halves)
     singles = nk.conv1d(halves, np.ones(1, "f4"))
-    np.testing.assert_array_equal(singles, halves.astype("f4"))
-    for factor in (0.5, 1.5, 1 + 2.0**-10, 3000):  # ties, subnormals and overflow
-        with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"):
+        np.testing.assert_array_equal(singles, halves.astype("f4"))
+        for factor in (0.5, 1.5, 1 + 2.0**-10, 3000):  # ties, subnormals and overflow
             np.testing.assert_array_equal(nk.conv1d(halves, np.float16([factor])), (singles * factor).astype("f2"))
 
 
