@@ -20,6 +20,7 @@ from typing import Any
 import llvmlite
 import numba
 
+from . import interrupts
 from .cpu import vector_path
 from .numba_internals import target_identity, user_cache_dir
 
@@ -53,6 +54,7 @@ def _root() -> Path:
 
 
 @functools.cache
+@interrupts.held()
 def directory() -> Path:
     path, target = vector_path(), target_identity()
     settings = [repr(getattr(numba.config, name, None)) for name in _CODE_SETTINGS]

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import llvmlite.binding as llvm
 from numba import config
 
+from . import interrupts
 from .numba_internals import host_cpu_features
 
 LINE_BYTES = 64
@@ -77,6 +78,7 @@ def _sve_bytes() -> int:
     return max(ctypes.CDLL(None).prctl(_PR_SVE_GET_VL, 0, 0, 0, 0), 0) & 0xFFFF
 
 
+@interrupts.held()
 def detect() -> Host:
     triple, hardware = llvm.get_process_triple(), host_cpu_features()
     asked = config.CPU_FEATURES

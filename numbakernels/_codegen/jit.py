@@ -16,7 +16,7 @@ import llvmlite.binding as llvm
 import numba
 from numba import types
 
-from . import cache, numba_internals
+from . import cache, interrupts, numba_internals
 from .calls import call_pointer, call_symbol
 from .job import JobType, numba_type, read_field
 from .numba_internals import WITHOUT_ALLOCATOR, compiler_lock
@@ -39,7 +39,8 @@ if hasattr(os, "register_at_fork"):  # or a child could inherit the lock from a 
 
 @functools.cache
 def _inlined(function: Callable[..., Any], kinds: tuple) -> numba_internals.Inlined:
-    return numba_internals.Inlined(function, kinds, OPTIONS)
+    with interrupts.held():
+        return numba_internals.Inlined(function, kinds, OPTIONS)
 
 
 def _general(function: Callable[..., Any], kinds: tuple) -> tuple:
@@ -116,7 +117,7 @@ def compile_once(function: Callable[..., Any], signature: Any, **options: Any) -
     identity = hashlib.sha256(f"{function.__module__}{signature}".encode()).hexdigest()[:16]
     symbol = f"{_PREFIX}{function.__name__}_{identity}"
     if symbol not in _loaded:
-        with compiler_lock:
+        with interrupts.held(), compiler_lock:
             if not _load(symbol):
                 _compile(symbol, function, signature, options)
     return symbol, _loaded[symbol][0]

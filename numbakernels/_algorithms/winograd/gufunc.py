@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numba
 import numpy as np
 
+from ..._codegen import interrupts
 from ..._codegen.numba_internals import compiler_lock
 
 
@@ -25,5 +26,5 @@ def _sandwich(left: np.ndarray, tile: np.ndarray, right: np.ndarray, result: np.
 def sandwich() -> Callable[..., np.ndarray]:
     """Built on first use and never cached on disk, where Numba's gufuncs are unsafe to share."""
     signatures = [f"void(f8[:, :], {kind}[:, :], f8[:, :], {kind}[:, :])" for kind in ("f4", "f8")]
-    with compiler_lock:
+    with interrupts.held(), compiler_lock:
         return numba.guvectorize(signatures, "(a,b),(b,c),(d,c)->(a,d)", target="cpu", fastmath=False)(_sandwich)
