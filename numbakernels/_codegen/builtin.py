@@ -24,9 +24,12 @@ _definitions: list[_MethodDefinition] = []  # Python keeps only a pointer to eac
 _new_function = ctypes.PYFUNCTYPE(ctypes.py_object, *[ctypes.c_void_p] * 3)(("PyCFunction_NewEx", ctypes.pythonapi))
 
 
-def builtin(function: Callable[[int, int, int], int], **options: Any) -> Callable[..., Any]:
-    """`function(self, arguments, count)` gets the address of an array of objects, and returns a new reference."""
+def builtin(function: Callable[[int, int, int], int], owner: object = None, **options: Any) -> Callable[..., Any]:
+    """`function(owner, arguments, count)` gets the addresses of an object and of an array of objects.
+
+    It returns a new reference, or 0 if it has raised.
+    """
     _, address = compile_once(function, types.int64(types.int64, types.int64, types.int64), **options)
     definition = _MethodDefinition(function.__name__.encode(), address, _METH_FASTCALL, None)
     _definitions.append(definition)
-    return _new_function(ctypes.addressof(definition), None, None)
+    return _new_function(ctypes.addressof(definition), id(owner), None)

@@ -1,13 +1,12 @@
-"""Calls between separately compiled functions and into the interpreter, and the counters that share out work."""
+"""Calls between separately compiled functions."""
 
-import sys
 from collections.abc import Sequence
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 
-from .code import I8, I32, I64, Code, Value
+from .code import I8, I64, Code, Value
 from .numba_internals import declare_function
 from .primitive import define, primitive
 from .types import TABLE
@@ -38,43 +37,3 @@ define(
 @primitive(TABLE)
 def table_at(code: Code, address: Value) -> Value:
     return code.builder.inttoptr(address, I64.as_pointer())
-
-
-@primitive(types.int64)
-def fetch_and_add(code: Code, counter: Value, amount: Value) -> Value:
-    """Whoever reads the new count also sees what this thread wrote before."""
-    return code.builder.atomic_rmw("add", counter, amount, "release")
-
-
-@primitive(types.int64)
-def read_counter(code: Code, counter: Value) -> Value:
-    return code.builder.load_atomic(counter, "acquire", 8, typ=I64)
-
-
-@primitive()
-def yield_core(code: Code) -> None:
-    code.call("SwitchToThread" if sys.platform == "win32" else "sched_yield", I32)
-
-
-# CPython's stable interface. Objects travel as their addresses.
-
-
-@primitive(types.int64)
-def release_gil(code: Code) -> Value:
-    """Returns the thread's state."""
-    return code.builder.ptrtoint(code.call("PyEval_SaveThread", _OPAQUE), I64)
-
-
-@primitive()
-def acquire_gil(code: Code, state: Value) -> None:
-    code.call("PyEval_RestoreThread", ir.VoidType(), code.builder.inttoptr(state, _OPAQUE))
-
-
-@primitive(types.int64)
-def unbox_integer(code: Code, number: Value) -> Value:
-    return code.call("PyLong_AsLongLong", I64, code.builder.inttoptr(number, _OPAQUE))
-
-
-@primitive(types.int64)
-def box_integer(code: Code, number: Value) -> Value:
-    return code.builder.ptrtoint(code.call("PyLong_FromLongLong", _OPAQUE, number), I64)

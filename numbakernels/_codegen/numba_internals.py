@@ -3,6 +3,8 @@
 No other module touches one, so a new release of either is mended here.
 """
 
+import contextlib
+import importlib
 import pkgutil
 from collections.abc import Callable
 from typing import Any
@@ -94,6 +96,39 @@ def start_allocator() -> None:
     """Compiling does this by itself, but code from the cache needs the allocator's symbols too."""
     with compiler_lock:
         _start_allocator(target_context())
+
+
+# Numba's threads
+
+_parallel = _find("numba.np.ufunc.parallel")
+_check_tbb = _find("numba.np.ufunc.parallel:_check_tbb_version_compatible")
+_find("numba.np.ufunc.parallel:_backend_init_process_lock")
+_find("numba.np.ufunc.parallel:_load_threading_functions")  # it defines `_get_num_threads` and these symbols
+GET_THREAD_COUNT, SET_THREAD_COUNT = "get_num_threads", "set_num_threads"
+
+
+def can_use_tbb() -> bool:
+    try:
+        _check_tbb()
+        importlib.import_module("numba.np.ufunc.tbbpool")
+    except ImportError:
+        return False
+    return True
+
+
+def start_threads() -> None:
+    """Numba would make a lock between processes, which fixes multiprocessing's start method.
+
+    That lock guards against a fork in the middle of this, and our forks wait for the compiler's lock instead.
+    """
+    with compiler_lock:
+        _parallel._backend_init_process_lock = _parallel._backend_init_process_lock or contextlib.nullcontext()
+        numba.get_num_threads()
+
+
+def started_thread_count() -> int:
+    """Like `numba.get_num_threads`, but takes no lock that a fork or an interrupt could leave held."""
+    return _parallel._get_num_threads()
 
 
 # Functions that are only ever inlined

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
-from .._runtime.threads import MAX_THREADS
+from .._runtime.helpers import MAX_THREADS
 from . import arguments
 
 PADDING_RULES = ("any", "same_or_valid", "at_most_1")

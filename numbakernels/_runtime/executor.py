@@ -12,11 +12,12 @@ from .._codegen.cpu import LINE_BYTES
 from .._codegen.jit import Variant
 from .._codegen.job import constants_of, pointee, slots_of
 from .._codegen.types import Element, Scalar
-from . import launch, memory, threads
-from .program import NumpyStep, Program, Scratch, Task
+from . import helpers, launch, memory, threads
+from .program import NumpyStep, Program, Scratch, Task, Watch
 from .view import View
 
 _CYCLES_PER_WORKER = 20_000  # less work than this does not pay for waking a thread
+_BRIEF_CYCLES = 1_000_000  # and Ctrl-C can wait for this much
 
 
 def _whole_lines(size: int) -> int:
@@ -51,7 +52,7 @@ class Executable:
 
     def __init__(self, program: Program) -> None:
         self._program = program  # it owns the tables that jobs point to
-        self._temporary_starts = [0, *itertools.accumulate(map(_whole_lines, program.temporaries))]
+        self._temporary_starts = [*itertools.accumulate(map(_whole_lines, (launch.STATE_BYTES, *program.temporaries)))]
         self._scratch_start, self._scratch_bytes = self._temporary_starts[-1], 0
         tasks = [step for step in program.steps if isinstance(step, Task)]
         self._task_count, self._useful_workers = len(tasks), max(map(_useful_workers, tasks), default=1)
@@ -61,9 +62,12 @@ class Executable:
             adjacent = list(group)
             self._stages += [self._launch(adjacent)] if is_launch else adjacent
         # Most small programs are one launch on the calling thread, and every step of Python counts in them.
-        self._least_bytes, self._run_at_once = self._scratch_start + self._scratch_bytes, None
-        if tasks and len(self._stages) == self._useful_workers == 1:
-            self._run_at_once = functools.partial(threads.serial_driver(), 0, 1, self._stages[0])
+        self._least_bytes, self._run_at_once = self._block_bytes(1), None
+        if tasks and len(self._stages) == self._useful_workers == 1 and sum(t.cycles for t in tasks) < _BRIEF_CYCLES:
+            self._run_at_once = functools.partial(helpers.driver(), False, 1, self._stages[0])
+
+    def _block_bytes(self, workers: int) -> int:
+        return self._scratch_start + workers * self._scratch_bytes + launch.counter_bytes(self._task_count, workers)
 
     def _locate(self, view: View) -> tuple[int, int]:
         """The position of a view's array among the block and the call's arrays, and its offset there."""
@@ -86,6 +90,9 @@ class Executable:
                 pointers.append((slot, launch.OWN_SCRATCH))
                 slots.append(used)
                 used += _whole_lines(value.elements * pointee(annotation, element).itemsize)
+            elif isinstance(value, Watch):
+                pointers.append((slot, launch.BLOCK))
+                slots.append(0)
             else:
                 slots.append(plain_slot(annotation, value, element))
         self._scratch_bytes = max(self._scratch_bytes, used)
@@ -104,15 +111,13 @@ class Executable:
         if self._run_at_once is not None:
             self._run_at_once(memory.scratch(self._least_bytes), *arrays)
             return
-        workers, drive = threads.team(self._useful_workers, thread_limit)
-        counters = self._scratch_start + workers * self._scratch_bytes
-        size = counters + launch.counter_bytes(self._task_count, workers)
-        block = memory.scratch(size, workers)
-        kept = memory.withhold()  # Python runs between the stages, and an interrupt leaves workers behind
+        on_main_thread = threads.is_main_thread()
+        workers, drive = threads.team(self._useful_workers, thread_limit, on_main_thread)
+        block = memory.scratch(self._block_bytes(workers), workers)
+        kept = memory.withhold()  # a signal handler or a finaliser may make a call of its own meanwhile
         for stage in self._stages:
             if type(stage) is NumpyStep:
                 self._run_numpy(stage, (block, *arrays))
             else:
-                block[counters:size] = 0
-                drive(0, workers, stage, block, *arrays)
+                drive(on_main_thread, workers, stage, block, *arrays)
         memory.restore(kept)

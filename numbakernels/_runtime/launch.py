@@ -9,23 +9,18 @@ import functools
 
 import numba
 
-from .._codegen.calls import (
-    acquire_gil,
-    box_integer,
-    call_address,
-    fetch_and_add,
-    read_counter,
-    release_gil,
-    table_at,
-    unbox_integer,
-    yield_core,
-)
+from .._codegen.calls import call_address, table_at
 from .._codegen.jit import compile_once, kernel
+from .._codegen.system import fetch_and_add, read_shared, unbox_integer, yield_core
 from .._codegen.types import Table
 from .memory import ARRAY_DATA_OFFSET
+from .watch import WATCH_SLOTS, is_interrupted, leave_python
 
-# The arguments of a driver. `_BLOCK` holds the temporaries, then each worker's scratch, then the counters.
-_WORKER, _WORKERS, _LAUNCH, _BLOCK = range(4)
+# The arguments of a driver, which the arrays follow.
+_HEEDS_SIGNALS, _WORKERS, _LAUNCH, _BLOCK = range(4)
+# The block holds the state, the temporaries, each worker's scratch, and the counters. The state starts with a watch.
+_WORKER_COUNT, _NEXT_WORKER = WATCH_SLOTS, WATCH_SLOTS + 1
+STATE_BYTES = 128
 # What a job's slot can point into, besides the arrays that follow the block.
 OWN_SCRATCH, BLOCK = -1, 0
 _WORK, _TASKS, _SCRATCH_START, _SCRATCH_BYTES, _LAUNCH_HEADER = range(5)
@@ -37,7 +32,7 @@ _SPINS_BEFORE_YIELDING = 20_000
 @functools.cache
 def work_address() -> int:
     """Both drivers call the one loop, so it is compiled once."""
-    return compile_once(_work, numba.none(numba.int64, numba.int64, numba.int64))[1]
+    return compile_once(_work, numba.none(numba.int64, numba.int64))[1]
 
 
 def launch_table(records: list[list[int]], scratch_start: int, scratch_bytes: int) -> list[int]:
@@ -56,7 +51,7 @@ def task_record(address: int, items: int, slots: list[int], pointers: list[tuple
 
 
 def counter_bytes(tasks: int, workers: int) -> int:
-    """A task counts its finished items, and those taken from each worker's share. All must start at 0."""
+    """A task counts its finished items, and those taken from each worker's share."""
     return 8 * _COUNTER_SLOTS * tasks * (workers + 1)
 
 
@@ -77,16 +72,33 @@ def _copy_job(record: Table, arrays: Table, scratch: int) -> None:
 
 
 @kernel
-def _share_items(record: Table, job: int, counters: Table, worker: int, workers: int) -> None:
+def state_of(arguments: int) -> Table:
+    return table_at(_data(table_at(arguments)[_BLOCK]))
+
+
+@kernel
+def _launch_of(arguments: int) -> Table:
+    return table_at(_data(table_at(arguments)[_LAUNCH]))
+
+
+@kernel
+def _scratch_of(arguments: int, worker: int) -> int:
+    """The counters lie where one more worker's would."""
+    launch = _launch_of(arguments)
+    return _data(table_at(arguments)[_BLOCK]) + launch[_SCRATCH_START] + worker * launch[_SCRATCH_BYTES]
+
+
+@kernel
+def _share_items(record: Table, job: int, state: Table, counters: Table, worker: int) -> None:
     """Run this worker's share, then help the others with theirs.
 
     Shares are contiguous, so a task can reuse what it left in scratch for the previous item.
     """
-    items, previous, finished = record[_ITEMS], -1, 0
+    items, workers, previous, finished = record[_ITEMS], state[_WORKER_COUNT], -1, 0
     for turn in range(workers):
         owner = (worker + turn) % workers
         first, stop = items * owner // workers, items * (owner + 1) // workers
-        while True:
+        while not is_interrupted(state):
             item = first + fetch_and_add(counters + (owner + 1) * _COUNTER_SLOTS, 1)
             if item >= stop:
                 break
@@ -96,53 +108,54 @@ def _share_items(record: Table, job: int, counters: Table, worker: int, workers:
 
 
 @kernel
-def _await_items(finished: Table, items: int) -> None:
-    """Only items that a running worker has taken can be outstanding, so a worker that never starts holds up nobody."""
-    spins = 0
-    while read_counter(finished) < items:
-        spins += 1
-        if spins > _SPINS_BEFORE_YIELDING:
-            yield_core()
-
-
-def _work(address: int, worker: int, workers: int) -> None:
-    arguments = table_at(address)
-    launch, arrays = table_at(_data(arguments[_LAUNCH])), arguments + _BLOCK
-    first_scratch = _data(arrays[BLOCK]) + launch[_SCRATCH_START]
-    scratch = first_scratch + worker * launch[_SCRATCH_BYTES]
-    record, counters = launch + _LAUNCH_HEADER, table_at(first_scratch + workers * launch[_SCRATCH_BYTES])
-    for task in range(launch[_TASKS]):
-        _copy_job(record, arrays, scratch)
-        if workers == 1:
-            for item in range(record[_ITEMS]):
-                call_address(record[_KERNEL], scratch, item, item - 1)
-        else:
-            _share_items(record, scratch, counters, worker, workers)
-            if task + 1 < launch[_TASKS]:
-                _await_items(counters, record[_ITEMS])
-        record = record + (_RECORD_HEADER + record[_SLOTS] + 2 * record[_POINTERS])
-        counters = counters + (workers + 1) * _COUNTER_SLOTS
+def pause(spins: int) -> int:
+    """One more round of a wait. Returns the new count."""
+    if spins > _SPINS_BEFORE_YIELDING:
+        yield_core()
+    return spins + 1
 
 
 @kernel
-def _work_of(arguments: int) -> int:
-    return table_at(_data(table_at(arguments)[_LAUNCH]))[_WORK]
+def _await_items(state: Table, finished: Table, items: int) -> None:
+    """Only items that a running worker has taken can be outstanding, so a worker that never starts holds up nobody."""
+    spins = 0
+    while read_shared(finished) < items and (spins < _SPINS_BEFORE_YIELDING or not is_interrupted(state)):
+        spins = pause(spins)
 
 
-def work_as_one(_: int, arguments: int, count: int) -> int:
-    """The built-in `(worker, workers, launch, block, *arrays)`, which does one worker's part."""
-    worker, workers = unbox_integer(table_at(arguments)[_WORKER]), unbox_integer(table_at(arguments)[_WORKERS])
-    work, state = _work_of(arguments), release_gil()
-    call_address(work, arguments, worker, workers)
-    acquire_gil(state)
-    return box_integer(0)
+def _work(arguments: int, worker: int) -> None:
+    launch, state, scratch = _launch_of(arguments), state_of(arguments), _scratch_of(arguments, worker)
+    record, counters = launch + _LAUNCH_HEADER, table_at(_scratch_of(arguments, state[_WORKER_COUNT]))
+    for task in range(launch[_TASKS]):
+        _copy_job(record, table_at(arguments) + _BLOCK, scratch)
+        _share_items(record, scratch, state, counters, worker)
+        if task + 1 < launch[_TASKS] or worker == 0:  # the caller keeps watch to the end
+            _await_items(state, counters, record[_ITEMS])
+        record = record + (_RECORD_HEADER + record[_SLOTS] + 2 * record[_POINTERS])
+        counters = counters + (state[_WORKER_COUNT] + 1) * _COUNTER_SLOTS
 
 
-def work_as_team(_: int, arguments: int, count: int) -> int:
-    """The same built-in for all the workers, on Numba's threads."""
-    workers = unbox_integer(table_at(arguments)[_WORKERS])
-    work, state = _work_of(arguments), release_gil()
-    for worker in numba.prange(workers):
-        call_address(work, arguments, numba.int64(worker), workers)
-    acquire_gil(state)
-    return box_integer(0)
+# What a driver does. `arguments` is the address of its array of objects.
+
+
+@kernel
+def begin(arguments: int) -> int:
+    """Releases the GIL, and returns the number of workers."""
+    state, workers = state_of(arguments), unbox_integer(table_at(arguments)[_WORKERS])
+    state[_WORKER_COUNT], state[_NEXT_WORKER] = workers, 1
+    counters = table_at(_scratch_of(arguments, workers))
+    for counter in range(_launch_of(arguments)[_TASKS] * (workers + 1)):
+        counters[counter * _COUNTER_SLOTS] = 0
+    leave_python(state, unbox_integer(table_at(arguments)[_HEEDS_SIGNALS]))
+    return workers
+
+
+@kernel
+def work(arguments: int, worker: int) -> None:
+    call_address(_launch_of(arguments)[_WORK], arguments, worker)
+
+
+@kernel
+def join(arguments: int) -> None:
+    """Work as the next worker that is not there yet."""
+    work(arguments, fetch_and_add(state_of(arguments) + _NEXT_WORKER, 1))

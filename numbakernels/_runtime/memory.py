@@ -53,7 +53,7 @@ def scratch(size: int, workers: int = 1) -> np.ndarray:
 
 
 def withhold() -> np.ndarray:
-    """Take this thread's scratch away until `restore`. If that never comes, whoever is still using it keeps it."""
+    """Take this thread's scratch away until `restore`. If that never comes, the next call allocates anew."""
     block, _kept.block = _kept.block, _NOTHING
     return block
 

@@ -20,10 +20,14 @@ class Scratch(NamedTuple):
     elements: int
 
 
+class Watch:
+    """As the value of a job's table: the launch's watch, for `is_interrupted`."""
+
+
 class Task(NamedTuple):
     """A step that calls `kernel(job, item, previous item)` for each item. `cycles` is the estimated work.
 
-    A pointer of the job holds a View, Scratch, a constant table or None, and a leaf holds a Variant or None.
+    A pointer of the job holds a View, Scratch, Watch, a constant table or None. A leaf holds a Variant or None.
     """
 
     kernel: Callable[..., None]

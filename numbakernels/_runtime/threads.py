@@ -1,65 +1,45 @@
-"""The one `prange` driver, and the thread pool that stands in where Numba's threads are unsafe."""
+"""How many workers a launch gets, and which of the two drivers runs it."""
 
 import contextlib
-import functools
 import os
+import threading
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import numba
 
-from .._codegen.builtin import builtin
-from .._codegen.numba_internals import WITH_ALLOCATOR, start_allocator
-from .launch import work_address, work_as_one, work_as_team
+from .._codegen.numba_internals import started_thread_count
+from . import helpers, launch, prange_driver
+from .helpers import MAX_THREADS
 from .lazy import lazy
 
-Driver = Callable[..., Any]  # of (0, workers, launch, block, *arrays)
-MAX_THREADS = 1024
-_TEAM_LIMIT: int = numba.config.NUMBA_NUM_THREADS
+Driver = Callable[..., Any]  # of (heeds signals, workers, launch, block, *arrays)
 _PF_FORKNOEXEC = 0x40
-
-
-@functools.cache
-def serial_driver() -> Driver:
-    return builtin(work_as_one)
-
-
-@functools.cache
-def _prange_driver() -> Driver:
-    start_allocator()
-    return builtin(work_as_team, parallel=True, **WITH_ALLOCATOR)
-
-
-def _layer() -> str | None:
-    try:
-        return numba.threading_layer()
-    except ValueError:
-        return None
 
 
 def _may_be_forked() -> bool:
     """Whether threads could have been started before this import, by the parent of a fork."""
     with contextlib.suppress(OSError, ValueError, IndexError):
-        if int(Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[6]) & _PF_FORKNOEXEC:
-            return True
-    return _layer() is not None
+        if flags := int(Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[6]):  # 0 in some sandboxes
+            return bool(flags & _PF_FORKNOEXEC)
+    return prange_driver.started_layer() is not None
 
 
 class _Process:
     def __init__(self, forked: bool) -> None:
         self.forked = forked
-        self.pool = ThreadPoolExecutor(MAX_THREADS, "numbakernels")  # starts threads on demand
 
     @lazy
     def prange_is_safe(self) -> bool:
-        """GNU OpenMP kills a forked child, and the workqueue layer aborts on concurrent launches."""
-        if self.forked:
-            return False
-        with contextlib.suppress(ValueError):  # the layer that the user asked for is missing
-            numba.get_num_threads()
-        return _layer() in ("omp", "tbb")
+        return not self.forked and prange_driver.prepare()
+
+    @lazy
+    def thread_limit(self) -> int:
+        """OMP_NUM_THREADS lists a count for each level of nesting."""
+        count = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+        is_heeded = count.isdecimal() and int(count) > 0 and "NUMBA_NUM_THREADS" not in os.environ
+        return min(int(count), MAX_THREADS) if is_heeded else MAX_THREADS
 
 
 _process = _Process(_may_be_forked())
@@ -68,53 +48,41 @@ _process = _Process(_may_be_forked())
 def _after_fork() -> None:
     global _process
     _process = _Process(forked=True)
+    helpers.forget()
 
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork)
 
 
+def is_main_thread() -> bool:
+    return threading.get_ident() == threading.main_thread().ident
+
+
+def _numbas_threads() -> int:
+    """Without starting them."""
+    return started_thread_count() if prange_driver.started_layer() else numba.config.NUMBA_NUM_THREADS
+
+
 def default_threads() -> int:
-    """Numba's thread count, without starting its threads."""
-    return numba.get_num_threads() if _layer() else _TEAM_LIMIT
+    return min(_numbas_threads(), _process.thread_limit)
 
 
 def compile_drivers() -> None:
-    work_address()
-    serial_driver()
+    launch.work_address()
+    helpers.driver()
+    helpers.serve_address()
     if _process.prange_is_safe:
-        _prange_driver()
+        prange_driver.driver()
 
 
-def _help_out(turn: Future, drive: Driver, *arguments: Any) -> None:
-    if turn.set_running_or_notify_cancel():
-        try:
-            drive(*arguments)
-        finally:
-            turn.set_result(None)
+def team(useful: int, limit: int | None, on_main_thread: bool) -> tuple[int, Driver]:
+    """How many workers to use for a launch that could occupy so many, and what drives them.
 
-
-def _pool_driver(_: int, workers: int, *arguments: Any) -> None:
-    """Each helper holds the arguments, so their memory outlives a caller that is interrupted.
-
-    The turns are futures of our own, since `submit` can queue its work and then fail, giving nothing to cancel.
+    Before a fork, TBB can stop its threads only if no thread but the forking one has used them.
     """
-    drive, turns = serial_driver(), [Future[None]() for _ in range(1, workers)]
-    with contextlib.suppress(RuntimeError):  # no more threads: the caller does their shares
-        for worker, turn in enumerate(turns, 1):
-            _process.pool.submit(_help_out, turn, drive, worker, workers, *arguments)
-    drive(0, workers, *arguments)
-    for turn in turns:
-        if not turn.cancel():
-            turn.result()
-
-
-def team(useful: int, limit: int | None) -> tuple[int, Driver]:
-    """How many workers to use for a launch that could occupy so many, and what drives them."""
-    if useful == 1 or limit == 1:
-        return 1, serial_driver()
-    in_prange = _process.prange_is_safe and (limit is None or limit <= numba.get_num_threads())
-    if limit is None:  # `prange` itself heeds a lower count that the user has set
-        limit = _TEAM_LIMIT if in_prange else default_threads()
-    workers = min(useful, limit)
-    return workers, serial_driver() if workers == 1 else _prange_driver() if in_prange else _pool_driver
+    workers = min(useful, limit or default_threads())
+    if workers > 1 and on_main_thread and (not limit or workers <= _numbas_threads()) and _process.prange_is_safe:
+        return workers, prange_driver.driver()
+    helpers.hire(workers - 1)
+    return workers, helpers.driver()

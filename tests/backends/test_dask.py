@@ -83,7 +83,7 @@ def test_blocks_run_on_one_thread(monkeypatch):
     from numbakernels._runtime import threads
 
     counts, team = set(), threads.team
-    monkeypatch.setattr(threads, "team", lambda useful, limit: counts.add(limit) or team(useful, limit))
+    monkeypatch.setattr(threads, "team", lambda useful, limit, main: counts.add(limit) or team(useful, limit, main))
     nk.conv2d(da.ones((600, 600), chunks=300), np.ones((5, 5))).compute()
     assert counts == {1}
 

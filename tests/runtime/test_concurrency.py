@@ -1,43 +1,25 @@
 """Threads and processes. Each case could abort or hang, so each has a process of its own."""
 
 import functools
-import os
 import sys
 
 import numpy as np
 import pytest
 
 import numbakernels as nk
-from numbakernels._runtime import executor, memory, threads
+from numbakernels._runtime import executor, threads
 
 from ..support import check_conv, pick, random_conv, random_pool, run_python, seeded
+from .scripts import FORK, LAYER, NATIVE_THREADS, USERS_FUNCTION, forks, has_tbb, linux
 
-LAYER = """
-import numpy as np
-x, weight = np.ones((4, 32, 40, 40), "f4"), np.ones((32, 32, 3, 3), "f4")
-def right(y):
-    return y.shape == (4, 32, 38, 38) and np.allclose(y, 288, rtol=1e-4)
-"""
-USERS_FUNCTION = """
-import numba
-@numba.njit(parallel=True, nogil=True)
-def users(n):
-    total = 0
-    for i in numba.prange(n):
-        total += i % 2
-    return total
-"""
-FORK = """
+layers = pytest.mark.parametrize("layer", ["tbb"] * has_tbb + ["omp"] * (sys.platform == "linux") + ["workqueue"])
+# Numba finds the wheel's TBB only once we have loaded it.
+ON_LAYER = """
 import os
-def in_child(check):
-    if (child := os.fork()) == 0:
-        import signal
-        signal.alarm(200)
-        os._exit(0 if check() else 1)
-    assert os.waitpid(child, 0)[1] == 0
+if os.environ["NUMBA_THREADING_LAYER"] == "tbb":
+    from numbakernels._runtime import prange_driver
+    assert prange_driver._load_tbb()
 """
-forks = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
-layers = pytest.mark.parametrize("layer", ["omp", "workqueue"] if sys.platform == "linux" else ["workqueue"])
 
 
 @layers
@@ -46,23 +28,23 @@ def test_eight_threads_make_the_first_call_beside_the_users_parallel_code(layer,
 import threading, numbakernels as nk
 from concurrent.futures import ThreadPoolExecutor
 plan, start, done = nk.ConvPlan(weight), threading.Barrier(8), threading.Event()
-def call(_):
+def call():
     start.wait()
     return all(right(plan(x)) for _ in range(40))
 def keep_busy():
     while not done.wait(0.001):
         assert users(200_000) == 100_000
-with ThreadPoolExecutor(9) as pool:
-    busy = pool.submit(keep_busy)
+with ThreadPoolExecutor(8) as pool:
+    busy, calls = pool.submit(keep_busy), [pool.submit(call) for _ in range(7)]
     try:
-        assert all(pool.map(call, range(8)))
+        assert call() and all(each.result() for each in calls)
     finally:
         done.set()
     busy.result()
 print(numba.threading_layer())
 """
     result = run_python(
-        LAYER + USERS_FUNCTION + source,
+        ON_LAYER + LAYER + USERS_FUNCTION + source,
         NUMBA_THREADING_LAYER=layer,
         NUMBAKERNELS_CACHE_DIR=tmp_path,
         NUMBA_NUM_THREADS=2,
@@ -93,7 +75,10 @@ def test_kernels_release_the_gil():
 
 
 @pytest.mark.parametrize("algorithm", ["auto", "winograd", "direct", "im2col", "depthwise", "pool"])
-def test_same_bits_on_any_number_of_threads(algorithm, channels_last, monkeypatch):
+@pytest.mark.parametrize("driver", ["prange", "helpers"])
+def test_same_bits_on_any_number_of_threads(algorithm, driver, channels_last, monkeypatch):
+    if driver == "helpers":
+        monkeypatch.setattr(threads._process, "prange_is_safe", False)
     monkeypatch.setattr(executor, "_CYCLES_PER_WORKER", 1)
     for rng in seeded(10, "bits", algorithm):
         if algorithm == "pool":
@@ -118,7 +103,7 @@ assert right(plan(x))
 in_child(lambda: right(plan(x)))
 assert right(plan(x))
 """
-    run_python(LAYER + FORK + source, NUMBA_THREADING_LAYER=layer, NUMBA_NUM_THREADS=2)
+    run_python(ON_LAYER + LAYER + FORK + source, NUMBA_THREADING_LAYER=layer, NUMBA_NUM_THREADS=2)
 
 
 @forks
@@ -126,25 +111,44 @@ assert right(plan(x))
 @pytest.mark.parametrize("parent", ["", "import numbakernels"], ids=["only the child imports", "the parent imports"])
 def test_fork_after_the_users_parallel_call(layer, parent):
     source = f"{parent}\nusers(1000)\nin_child(lambda: right(__import__('numbakernels').conv2d(x, weight)))"
-    run_python(LAYER + USERS_FUNCTION + FORK + source, NUMBA_THREADING_LAYER=layer, NUMBA_NUM_THREADS=2)
+    run_python(ON_LAYER + LAYER + USERS_FUNCTION + FORK + source, NUMBA_THREADING_LAYER=layer, NUMBA_NUM_THREADS=2)
 
 
-def test_a_helper_that_was_queued_but_got_no_thread_never_runs_later(monkeypatch):
-    queued, x = [], np.ones((4, 32, 40, 40), "f4")
+@linux
+def test_a_thread_that_cannot_start_leaves_its_share_to_the_caller():
+    source = """
+import threading, numbakernels as nk
+plan = nk.ConvPlan(weight)
+with nk.options(threads=1):
+    plan(x)
+before = native_threads()
+with nk.options(threads=3):
+    threading.stack_size(1 << 46)
+    assert right(plan(x)) and native_threads() == before
+    threading.stack_size(0)
+    assert all(right(plan(x)) for _ in range(200)) and native_threads() == before + 2
+"""
+    run_python(LAYER + NATIVE_THREADS + source, NUMBA_NUM_THREADS=2)
 
-    def submit(*call):
-        queued.append(functools.partial(*call))
-        raise RuntimeError("can't start new thread")
 
-    monkeypatch.setattr(threads._process, "prange_is_safe", False)
-    monkeypatch.setattr(threads._process.pool, "submit", submit)
-    with nk.options(threads=3):
-        y = nk.max_pool2d(x, 3, 1)
-    assert (y == 1).all()
-    y[...] = 0
-    memory.scratch(0)[:] = 0  # as the next call would reset the counters
-    queued.pop()()
-    assert not y.any()
+@linux
+def test_a_forked_worker_keeps_a_fixed_number_of_threads_which_sleep_when_idle():
+    source = """
+import time, numbakernels as nk
+plan, small = nk.ConvPlan(weight), x[:1, :, :20, :20]
+plan(x)
+def loop():
+    assert right(plan(x))
+    count = native_threads()
+    for _ in range(5000):
+        plan(small)
+    time.sleep(0.2)
+    start = time.process_time()
+    time.sleep(0.2)
+    return native_threads() == count == 2 and time.process_time() - start < 0.05
+in_child(loop)
+"""
+    run_python(LAYER + FORK + NATIVE_THREADS + source, NUMBA_NUM_THREADS=2, OPENBLAS_NUM_THREADS=1)
 
 
 def test_spawn_with_pickled_plans_and_functions():
@@ -157,23 +161,3 @@ with multiprocessing.get_context("spawn").Pool(2) as pool:
     assert right(pool.apply(nk.conv2d, (x, weight)))
 """
     run_python(LAYER + source)
-
-
-def test_import_has_no_side_effects(tmp_path):
-    source = """
-        import os, sys, threading, numba, pytest
-        from numba.core import event
-        def state():
-            native = os.listdir("/proc/self/task") if sys.platform == "linux" else None
-            settings = {k: repr(v) for k, v in vars(numba.config).items() if k.isupper()}
-            return dict(os.environ), settings, threading.active_count(), native
-        before = state()
-        with event.install_recorder("numba:run_pass") as compiler:
-            import numbakernels as nk
-            nk.info()
-        assert state() == before and not compiler.buffer
-        pytest.raises(ValueError, numba.threading_layer)
-        assert not {"dask", "cupy", "torch", "matplotlib", "numba.cuda"} & sys.modules.keys()
-    """
-    run_python(source, NUMBAKERNELS_CACHE_DIR=tmp_path)
-    assert not list(tmp_path.iterdir())

@@ -2,25 +2,27 @@ import numpy as np
 import pytest
 
 import numbakernels as nk
-from numbakernels._runtime import executor, threads
+from numbakernels._codegen.builtin import builtin
+from numbakernels._runtime import executor, helpers, threads
 
 from .. import reference
 from ..support import assert_close, sample
 
 RNG = np.random.default_rng(0)
 X, WEIGHT = sample(RNG, (2, 24, 30, 30), "f4"), sample(RNG, (40, 24, 3, 3), "f4")
+EMPTY_BOARD = np.zeros(1, np.int64)
 
 
 @pytest.fixture
 def launches(monkeypatch):
-    """Five workers run one after another, the last first, as no threading layer promises otherwise."""
+    """Four of the five workers never come, as no threading layer promises otherwise."""
     seen = []
 
-    def drive(_, workers, *arguments):
+    def drive(*arguments):
         seen.append(arguments)
-        for worker in reversed(range(workers)):
-            threads.serial_driver()(worker, workers, *arguments)
+        with_no_helpers(*arguments)
 
+    with_no_helpers = builtin(helpers.drive_with_helpers, EMPTY_BOARD.ctypes.data)
     monkeypatch.setattr(executor, "_CYCLES_PER_WORKER", 1)
     monkeypatch.setattr(threads, "team", lambda *_: (5, drive))
     return seen
