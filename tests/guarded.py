@@ -14,8 +14,9 @@ import pytest
 import numbakernels as nk
 from numbakernels._codegen.job import pointee, slots_of
 from numbakernels._runtime.executor import Executable, array_at, kernel_address, plain_slot
-from numbakernels._runtime.program import Scratch, Task
+from numbakernels._runtime.program import Scratch, Task, Watch
 from numbakernels._runtime.view import Buffer, View
+from numbakernels._runtime.watch import WATCH_SLOTS
 from numbakernels.compat import ndimage
 
 from . import reference
@@ -24,6 +25,7 @@ from .api.test_patches import check_adjoint, check_im2col
 from .api.test_pool import check_pool
 from .conftest import draw_candidates, poison
 from .microkernels.test_conversion import check_mixed_convolution, check_other_operations
+from .microkernels.test_summation import check_banked_sums
 from .support import assert_close, check_conv, numbers, pick, random_conv, random_pool, sample, seeded
 
 libc = ctypes.CDLL(None)
@@ -49,6 +51,8 @@ def run_task(task, data_of, at_end):
             value = fenced(
                 np.full(value.elements * pointee(annotation, element).itemsize, 0xFF, np.uint8), at_end, True
             )
+        elif isinstance(value, Watch):
+            value = fenced(np.zeros(WATCH_SLOTS, np.int64), at_end, False)
         elif isinstance(value, np.ndarray):
             value = fenced(value, at_end, False)
         owned.append(value)
@@ -166,6 +170,8 @@ def main(at_end):
             check_mixed_convolution(rng, pick(rng, *ALGORITHMS), rng.random() < 0.5)
         for rng, dtype in zip(seeded(4, at_end, "other"), itertools.cycle(["f2", "f4"])):
             check_other_operations(rng, dtype, rng.random() < 0.5)
+        for rng in seeded(4, at_end, "long"):
+            check_banked_sums(rng, rng.random() < 0.5)
     print(*seen)
 
 

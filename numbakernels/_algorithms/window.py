@@ -15,7 +15,7 @@ from .._microkernels.window import STAGE_ELEMENTS, Window
 from .._operations.activation import Activation
 from .._operations.dtypes import work_type
 from .._operations.geometry import Geometry, Strides
-from .._runtime.program import Scratch
+from .._runtime.program import Scratch, Watch
 from .._runtime.view import View
 
 _CHANNELS, _DEPTH, _HEIGHT, _WIDTH = range(-4, 0)
@@ -138,6 +138,7 @@ def window_job(
         stage=Scratch(2 * STAGE_ELEMENTS),
         gather_converted=None if reads_natively else Variant.of(gather_converted, element),
         scatter_converted=None if natively else Variant.of(scatter_converted, element),
+        watch=Watch(),
         bias=bias,
         planar=planar,
         mode=geometry.mode,

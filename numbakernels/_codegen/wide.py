@@ -11,7 +11,7 @@ from numba.extending import models, register_model
 
 from .code import I64, Code, Value
 from .primitive import define, primitive
-from .types import Element, VectorType
+from .types import Element, PointerType, VectorType
 from .vectors import vector_for
 
 _FLOAT64, _I128 = np.dtype(np.float64), ir.IntType(128)
@@ -35,6 +35,11 @@ def widen(code: Code, value: Value) -> Value:
 def narrow(code: Code, _: Value, value: Value) -> Value:
     """Undo `widen`, for the first argument's work type."""
     return code.convert(value, _FLOAT64, code.element.work)
+
+
+@primitive(PointerType(Element.of(_FLOAT64)))
+def as_wide(code: Code, buffer: Value) -> Value:
+    return _wide_slot(code, buffer, 0)[1]
 
 
 @primitive(_wide_vector_for)

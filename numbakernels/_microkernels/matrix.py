@@ -8,14 +8,17 @@ from .._codegen.jit import kernel, routine
 from .._codegen.job import JobReader
 from .._codegen.primitive import primitive
 from .._codegen.types import Pointer, Table
-from .._codegen.vectors import address_of, lanes, line_elements, prefetch, tile_rows
+from .._codegen.vectors import address_of, lanes, line_elements, prefetch, present, tile_rows
 from .._operations.geometry import Span, ceil_div
+from .._runtime.watch import is_interrupted
 from .epilogue import Destination, activate_block, finish, moved
 from .shapes import Indexed, Matrix, PrefetchList, TilePrefetches
+from .summation import bank, withdraw
 from .window import Window
 
 Sums = dict[tuple[int, int], Value]  # variables, by row and vector
 PREFETCHES_PER_STEP = 2
+BLOCKS_PER_CARRY = 32  # of K
 
 
 def _accumulate(code: Code, left: Indexed, panel: Matrix, prefetches: TilePrefetches, rows: int, vectors: int) -> Sums:
@@ -121,6 +124,7 @@ class Product(Window):
     panels: Panels
     k: int
     k_block: int
+    carries: Pointer  # as large as any `partial`, if K is long enough to need them
     starts: Table  # of the left operand
     offsets: Table
     left_lead: int  # if the left operand lies in the order of its use, how far ahead to prefetch it
@@ -161,6 +165,15 @@ def nowhere(job: Product) -> Destination:
     return Destination(job.y, job.y, 0, 0)
 
 
+@kernel
+def _carry(job: Product, partial: Matrix, rows: int, columns: int, block: int, is_last: bool) -> None:
+    """Before a block of K, so that adding up many blocks loses no more than adding up a few."""
+    if block % BLOCKS_PER_CARRY == 0:
+        bank(job.carries, partial, rows, columns, block == BLOCKS_PER_CARRY)
+    if is_last:
+        withdraw(job.carries, partial, rows, columns)
+
+
 @routine
 def multiply(
     job: Product,
@@ -180,8 +193,13 @@ def multiply(
     vectors, tiles = ceil_div(columns, lanes(job)), ceil_div(left.rows, tile_rows())
     height, taller = divmod(left.rows, tiles)
     share = min(ceil_div(panel.stride, tiles), PREFETCHES_PER_STEP * line_elements(job))
-    for first in range(0, left.k, job.k_block):
+    for number in range(ceil_div(left.k, job.k_block)):
+        first = number * job.k_block
         k = min(job.k_block, left.k - first)
+        if number >= BLOCKS_PER_CARRY and present(job.carries):
+            if is_interrupted(job.watch):
+                return
+            _carry(job, partial, left.rows, vectors * lanes(job), number, first + k == left.k)
         block = Matrix(panel.data + first * panel.stride, panel.stride)
         stride = destination.stride if first + k == left.k else 0
         row = 0

@@ -5,10 +5,11 @@ neighbours are pixels of a row, and with pixels in the lanes they are rows. `job
 window's lines, which run in the direction of the neighbours.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from typing import NamedTuple
 
-from .._codegen.code import Code, Value
+from .._codegen.code import Code, Value, index
 from .._codegen.job import JobReader
 from .._codegen.primitive import primitive
 from .._codegen.types import Pointer, Table, Work
@@ -16,6 +17,7 @@ from .._codegen.vectors import vector_for
 from .._operations.geometry import Span
 from .epilogue import Destination, finish
 from .shapes import Matrix
+from .summation import block_terms, rounded_away
 
 # A job's `reduction`.
 WEIGHTED, MEAN, MAX, MIN = range(4)
@@ -59,13 +61,14 @@ def _fold_into(code: Code, job: JobReader, variable: Value, value: Value, weight
     code.builder.store(fold(code, job, code.builder.load(variable), value, weight), variable)
 
 
-def _fold_line(code: Code, job: JobReader, sums: list[Value], line: _Line) -> None:
+def _fold_line(code: Code, job: JobReader, sums: list[Value], line: _Line, after_tap: Callable[[], None]) -> None:
     weight = line.weight if job.reduction == WEIGHTED else lambda _: None
     if not job.known_taps:
         with code.loop(line.taps) as tap:
             factor = weight(tap)
             for i, total in enumerate(sums):
                 _fold_into(code, job, total, line.cell(tap, i), factor)
+            after_tap()
         return
     weights = [weight(tap) for tap in range(job.known_taps)]
     for position in range((len(sums) - 1) * job.known_stride + job.known_taps):
@@ -75,12 +78,33 @@ def _fold_line(code: Code, job: JobReader, sums: list[Value], line: _Line) -> No
                 _fold_into(code, job, total, value, weights[tap])
 
 
+@contextmanager
+def _in_blocks(code: Code, sums: list[Value]) -> Iterator[Callable[[], None]]:
+    """Gives what to emit after each term, which banks the sums whenever a block is full."""
+    builder, terms = code.builder, code.variable(index(0))
+    carries = [code.variable(code.vector(None)) for _ in sums]
+
+    def count_term() -> None:
+        code.update(terms, code.plus, 1)
+        with builder.if_then(code.holds(builder.load(terms), "==", block_terms(code.element.work)), likely=False):
+            builder.store(index(0), terms)
+            for total, carry in zip(sums, carries, strict=True):
+                running = builder.load(total)
+                builder.store(rounded_away(code, builder.load(carry), running), total)
+                code.update(carry, code.add, running)
+
+    yield count_term
+    for total, carry in zip(sums, carries, strict=True):
+        code.update(total, code.add, builder.load(carry))
+
+
 def _reduce(code: Code, job: JobReader, count: int, line_at: Callable[[Value, Value], _Line]) -> list[Value]:
     """For an extreme, the padding's value is the one that never wins."""
     start = code.splat(job.fill) if job.reduction in (MAX, MIN) else code.vector(None)
     sums = [code.variable(start) for _ in range(count)]
-    with code.loop(job.lines) as line:
-        _fold_line(code, job, sums, line_at(line, code.read(job.offsets, line)))
+    with _in_blocks(code, sums) if job.in_blocks else nullcontext(lambda: None) as after_tap:
+        with code.loop(job.lines) as line:
+            _fold_line(code, job, sums, line_at(line, code.read(job.offsets, line)), after_tap)
     return sums
 
 

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from .._codegen.jit import kernel
-from .._codegen.types import Leaf, Pointer, Scalar
+from .._codegen.types import Leaf, Pointer, Scalar, Table
 from .._operations.geometry import Axis, Span, Strides, ceil_div, cell, extent
 from .conversion import Access
 from .epilogue import Destination, Epilogue
@@ -26,6 +26,7 @@ class Window(Epilogue):
     stage: Pointer  # two blocks of STAGE_ELEMENTS, for what is being converted
     gather_converted: Leaf  # these two are compiled only for calls that need them
     scatter_converted: Leaf
+    watch: Table  # for `is_interrupted`
     mode: int
     channels: int
     out_channels: int

@@ -13,6 +13,7 @@ from ..api.test_activation import check_accuracy
 from ..api.test_patches import check_adjoint, check_im2col
 from ..api.test_pool import check_pool
 from ..microkernels.test_conversion import check_every_half
+from ..microkernels.test_summation import check_banked_sums
 from ..support import assert_close, check_conv, numbers, pick, sample, seeded
 
 
@@ -80,6 +81,10 @@ def test_conversions(channels_last, any_candidate):
     settings = {"padding": "same", "activation": "silu", "residual": x[:, :1]}
     check_conv(x, weight, settings | {"residual": x}, channels_last, "im2col")
     check_conv(x.astype(">f4"), weight[:, :1], settings | {"groups": 17}, channels_last, "depthwise")
+
+
+def test_long_sums(channels_last):
+    check_banked_sums(np.random.default_rng(0), channels_last)
 
 
 def test_unpooling_and_filters():

@@ -56,6 +56,9 @@ def test_conv2d(channels_last):
     ]:
         with pytest.raises(ValueError):
             conv(arrange(x, channels_last), *args[:position], bad, *args[position + 1 :])
+    x, ones = np.full((1, 2, 1200, 1200), 1.1, "f4"), (1, 1)
+    y = conv(arrange(x, channels_last), np.ones_like(x), np.zeros(1, "f4"), ones, ((0, 0), (0, 0)), ones, 1)
+    assert_close(y.ravel(), np.array([x.item(0) * x.size]))
 
 
 def test_pools_and_im2col(channels_last):

@@ -135,6 +135,14 @@ def test_pools(kind, dtype, channels_last, gpu):
         )
 
 
+def test_long_sums_keep_the_error_bound(gpu):
+    taps = 20_000 if SIMULATED else 1_000_000
+    x, weight = np.full((1, 1, 1, taps), 1.1, "f4"), np.ones((1, 1, 1, taps), "f4")
+    mean = gpu.get(nk.avg_pool2d(gpu.put(x), (1, taps)))
+    total = gpu.get(nk.conv2d(gpu.put(x), gpu.put(weight), algorithm="depthwise"))
+    np.testing.assert_allclose([mean.item(), total.item() / taps], 1.1, 1e-6)
+
+
 def test_windows_outside_the_input(gpu):
     x, window = np.float32([[1, 2]]), ((1, 2), 1, (0, 2))
     assert on_gpu(gpu, nk.max_pool2d, x, *window).tolist() == [[-np.inf, 1, 2, 2, -np.inf]]

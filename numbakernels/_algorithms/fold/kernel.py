@@ -6,8 +6,10 @@ from ..._codegen.vectors import lanes, load, store
 from ..._microkernels.conversion import Block, convert
 from ..._microkernels.runs import fill_run
 from ..._microkernels.shapes import Matrix
+from ..._microkernels.summation import bank, withdraw
 from ..._microkernels.window import Box, Window, offset_of
 from ..._operations.geometry import Axis, Span, ceil_div, cell, steps_within
+from ..._runtime.watch import is_interrupted
 
 
 class Fold(Window):
@@ -17,6 +19,8 @@ class Fold(Window):
     chunk: int  # channels in an item
     patches: Pointer  # one tap's, if they need converting
     sums: Pointer  # likewise
+    carries: Pointer
+    block_terms: int
 
 
 @kernel
@@ -33,32 +37,51 @@ def _window_at(axis: Axis, position: int, tap: int) -> int:
 
 
 @kernel
-def _fold_taps(job: Fold, run: Box, channels: int, patches: int, sums: Matrix) -> None:
-    """Add one row of the kernel, for one row of windows, to a run of the image. A matrix has a row for each pixel."""
+def _fold_tap(job: Fold, run: Box, channels: int, patches: int, tap: int, sums: Matrix) -> None:
+    """Add one tap of a row of windows to a run of the image. A matrix has a row for each pixel."""
     stride = job.width.stride
-    for tap in range(job.width.kernel):
-        inside = steps_within(cell(job.width, 0, tap) - run.left, stride, job.width.out, run.columns)
-        target = sums.data + (cell(job.width, inside.first, tap) - run.left) * sums.stride
-        offset = patches + tap * job.tap_stride + inside.first * job.source.column
-        source = Matrix(job.x + offset, job.source.column)
-        if job.reader.converter:
-            step = job.source.column if channels == 1 else job.source.channel
-            source = Matrix(job.patches, channels)
-            convert(
-                job,
-                job.x,
-                job.reader,
-                Block(run.image, offset, inside.count, channels, job.source.column, step),
-                source,
-            )
-        if not job.planar:
-            for j in range(inside.count):
-                _add_run(target + j * stride * sums.stride, source.data + j * source.stride, channels)
-        elif stride == 1:
-            _add_run(target, source.data, inside.count)
-        else:
-            for j in range(inside.count):
-                target[j * stride] += source.data[j]
+    inside = steps_within(cell(job.width, 0, tap) - run.left, stride, job.width.out, run.columns)
+    target = sums.data + (cell(job.width, inside.first, tap) - run.left) * sums.stride
+    offset = patches + tap * job.tap_stride + inside.first * job.source.column
+    source = Matrix(job.x + offset, job.source.column)
+    if job.reader.converter:
+        step = job.source.column if channels == 1 else job.source.channel
+        source = Matrix(job.patches, channels)
+        convert(
+            job, job.x, job.reader, Block(run.image, offset, inside.count, channels, job.source.column, step), source
+        )
+    if not job.planar:
+        for j in range(inside.count):
+            _add_run(target + j * stride * sums.stride, source.data + j * source.stride, channels)
+    elif stride == 1:
+        _add_run(target, source.data, inside.count)
+    else:
+        for j in range(inside.count):
+            target[j * stride] += source.data[j]
+
+
+@kernel
+def _sum_run(job: Fold, run: Box, channels: Span, sums: Matrix) -> None:
+    rows, columns = (
+        (1, run.columns * channels.count) if sums.stride == channels.count else (run.columns, channels.count)
+    )
+    for j in range(rows):
+        fill_run(sums.data + j * sums.stride, 0, columns)
+    terms, blocks = 0, 0
+    for line in range(job.depth.kernel * job.height.kernel):
+        plane = _window_at(job.depth, run.plane, line // job.height.kernel)
+        top = _window_at(job.height, run.top, line % job.height.kernel)
+        patches = offset_of(job.source, Box(run.image, plane, top, 0, 1, 1), channels.first)
+        for tap in range(job.width.kernel if plane >= 0 and top >= 0 else 0):
+            _fold_tap(job, run, channels.count, patches + line * job.width.kernel * job.tap_stride, tap, sums)
+            terms += 1
+            if terms == job.block_terms:
+                if is_interrupted(job.watch):
+                    return
+                bank(job.carries, sums, rows, columns, blocks == 0)
+                terms, blocks = 0, blocks + 1
+    if blocks:
+        withdraw(job.carries, sums, rows, columns)
 
 
 @kernel
@@ -77,15 +100,7 @@ def fold(job: Fold, item: int, previous: int) -> None:
     run, channels = _locate_run(job, item)
     offset = offset_of(job.result, run, channels.first)
     sums = Matrix(job.sums, channels.count) if job.writer.converter else Matrix(job.y + offset, job.result.column)
-    joined = sums.stride == channels.count
-    for j in range(1 if joined else run.columns):
-        fill_run(sums.data + j * sums.stride, 0, channels.count * (run.columns if joined else 1))
-    for d in range(job.depth.kernel):
-        for i in range(job.height.kernel):
-            windows = Box(run.image, _window_at(job.depth, run.plane, d), _window_at(job.height, run.top, i), 0, 1, 1)
-            if windows.plane >= 0 and windows.top >= 0:
-                taps = (d * job.height.kernel + i) * job.width.kernel * job.tap_stride
-                _fold_taps(job, run, channels.count, offset_of(job.source, windows, channels.first) + taps, sums)
+    _sum_run(job, run, channels, sums)
     if job.writer.converter:
         step = job.result.column if channels.count == 1 else job.result.channel
         convert(

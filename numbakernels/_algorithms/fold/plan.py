@@ -6,6 +6,7 @@ import numpy as np
 
 from ..._codegen.jit import Variant
 from ..._codegen.types import Element
+from ..._microkernels.summation import block_terms
 from ..._operations.dtypes import INT64, work_type
 from ..._operations.geometry import ceil_div, even_share
 from ..._operations.options import Options
@@ -33,7 +34,15 @@ def plans(folding: Folding, options: Options) -> list[KernelPlan]:
         )
         columns = even_share(geometry.width.size, _RUN_ELEMENTS // chunk)
         window, run = window_job(element, geometry, (1, columns), patches, folding.y), Scratch(columns * chunk)
-        job = Fold(**vars(window), tap_stride=tap_stride, chunk=chunk, patches=run, sums=run)
+        job = Fold(
+            **vars(window),
+            tap_stride=tap_stride,
+            chunk=chunk,
+            patches=run,
+            sums=run,
+            carries=run,
+            block_terms=block_terms(element.work),
+        )
         runs = geometry.pixels // geometry.width.size * ceil_div(geometry.width.size, columns)
         builder.task(fold, job, runs * ceil_div(geometry.channels, chunk), cycles)
 

@@ -14,6 +14,7 @@ from ..._microkernels.scatter import scatter_planes
 from ..._microkernels.stencil import MEAN, fold
 from ..._microkernels.window import Box, Strip, Window, band_at, box_under
 from ..._operations.geometry import Span, ceil_div, extent, source_index
+from ..._runtime.watch import is_interrupted
 
 _RUN_ELEMENTS = 2048
 
@@ -82,6 +83,8 @@ def _reduce_strip(job: Cells, size: int) -> None:
     """A run of the results stays in the nearest cache while the cells pass over it."""
     for first in range(0, size, _RUN_ELEMENTS):
         for cell in range(job.cells):
+            if cell % 64 == 63 and is_interrupted(job.watch):
+                return
             for i in range(first, min(size, first + _RUN_ELEMENTS), lanes(job)):
                 term = _term(job, job.strip + i, cell)
                 store(job.results + i, fold(job, load(job.results + i), term) if cell else term)

@@ -10,9 +10,10 @@ from ..._codegen.types import Scalar
 from ..._codegen.vectors import present
 from ..._codegen.wide import rounded_quotient, wide
 from ..._microkernels.shapes import Matrix
+from ..._microkernels.summation import add_compensated
 from ..._microkernels.window import offset_of
 from ..._operations.geometry import Span
-from .regions import Piece, Pool, Region, count_pieces, divisor_of, each_pixel, piece_of
+from .regions import Piece, Pool, Region, count_pieces, divisor_of, each_pixel, is_abandoned, piece_of
 
 
 @kernel
@@ -29,6 +30,8 @@ def _value(piece: Piece, row: int, column: int) -> Scalar:
 def _extreme(job: Pool, region: Region, channel: int) -> Scalar:
     best, where = job.fill, -1
     for number in range(count_pieces(region)):
+        if is_abandoned(job, number):
+            break
         piece = piece_of(job, region, channel, number)
         for i in range(piece.rows):
             for j in range(piece.columns):
@@ -49,9 +52,11 @@ def _extreme(job: Pool, region: Region, channel: int) -> Scalar:
 @kernel
 def _magnitudes(job: Pool, region: Region, channel: int, power: float, scale: float) -> tuple[float, float, int]:
     """The sum of the terms, the largest magnitude, and the count of NaN."""
-    total, peak, missing = 0.0, 0.0, 0
+    total, lost, peak, missing = 0.0, 0.0, 0.0, 0
     for number in range(count_pieces(region)):
-        piece = piece_of(job, region, channel, number)
+        if is_abandoned(job, number):
+            break
+        piece, block = piece_of(job, region, channel, number), 0.0
         for i in range(piece.rows):
             for j in range(piece.columns):
                 value = np.float64(_value(piece, i, j))
@@ -59,8 +64,9 @@ def _magnitudes(job: Pool, region: Region, channel: int, power: float, scale: fl
                     missing += 1
                     continue
                 peak, size = max(peak, abs(value)), abs(value) * scale
-                total += value if power == 0 else size if power == 1 else size * size if power == 2 else size**power
-    return total, peak, missing
+                block += value if power == 0 else size if power == 1 else size * size if power == 2 else size**power
+        total, lost = add_compensated(total, lost, block)
+    return total + lost, peak, missing
 
 
 @kernel
@@ -85,6 +91,8 @@ def _exact_mean(job: Pool, region: Region, channel: int) -> Scalar:
     counted = region.planes.counted * region.rows.counted * region.columns.counted
     total = wide(job.zero_point) * wide(counted - _inside(region))
     for number in range(count_pieces(region)):
+        if is_abandoned(job, number):
+            break
         piece = piece_of(job, region, channel, number)
         for i in range(piece.rows):
             for j in range(piece.columns):

@@ -19,6 +19,7 @@ from .regions import Pool
 
 _CELLS_PER_ITEM = 1 << 15
 _MAX_CHUNK = 1024
+_MAX_CELLS_PER_ITEM = 1 << 22  # whole pixels are quicker to read, so their items are cut only beyond this
 
 
 def declines(pool: Pooling, options: Options) -> str | None:
@@ -52,8 +53,10 @@ def window_plan(kernel: Callable[..., None], pool: Pooling, cycles: float) -> Ke
             band = geometry.run_band(outputs)
             chunk = even_share(geometry.channels, outputs // (band[0] * band[1]))
         else:
-            chunk = min(geometry.channels, _MAX_CHUNK)
+            affordable = round_up(ceil_div(_MAX_CELLS_PER_ITEM, window_cells(pool)), element.lanes)
+            chunk = min(geometry.channels, _MAX_CHUNK, affordable)
             band = geometry.run_band(max(1, outputs // chunk))
+        sums = Scratch(round_up(min(chunk, _MAX_CHUNK), element.lanes) * FLOAT64.itemsize // pool.work.itemsize)
         job = Pool(
             **vars(window_job(element, geometry, band, pool.x, pool.y, pool.padding_value)),
             count_padding=reduction.count_padding,
@@ -62,7 +65,8 @@ def window_plan(kernel: Callable[..., None], pool: Pooling, cycles: float) -> Ke
             index_strides=strides_of(pool.indices or pool.y, geometry.planar),
             strip=_strip(pool, band, chunk),
             results=Scratch(chunk),
-            partial=Scratch(round_up(min(chunk, _MAX_CHUNK), element.lanes) * FLOAT64.itemsize // pool.work.itemsize),
+            partial=sums,
+            carries=sums,
             adaptive=pool.adaptive,
             omit_nan=reduction.omit_nan,
             largest=reduction.kind == "max",

@@ -8,8 +8,10 @@ from ..._codegen.types import Pointer, Scalar, Table
 from ..._codegen.vectors import present
 from ..._microkernels.conversion import Block, convert
 from ..._microkernels.shapes import Grid, Matrix
+from ..._microkernels.summation import FLOAT64_BLOCK
 from ..._microkernels.window import STAGE_ELEMENTS, Box, locate_chunk, offset_of
 from ..._operations.geometry import Axis, Span, Strides, ceil_div, cell, extent, steps_within
+from ..._runtime.watch import is_interrupted
 from ..stencils.kernel import Averaging, counted_cells
 
 
@@ -19,6 +21,7 @@ class Pool(Averaging):
     strip: Pointer  # the input under an item, if it needs converting and fits
     results: Pointer  # of a chunk, if they need converting
     partial: Pointer  # the vector kernels' running results
+    carries: Pointer  # and what has been banked of those
     adaptive: int
     omit_nan: int
     largest: int  # for an extreme: the maximum, not the minimum
@@ -58,7 +61,7 @@ class Region(NamedTuple):
 
 
 class Piece(NamedTuple):
-    """Some of them: one plane's, or a run of one row's that has just been converted."""
+    """Some of them, within one plane: few enough to convert in the stage, and to add up in one block."""
 
     cells: Grid
     rows: int
@@ -85,29 +88,54 @@ def divisor_of(job: Pool, planes: Cells, rows: Cells, columns: Cells) -> float:
 
 
 @kernel
+def _piece_limit(region: Region) -> int:
+    return STAGE_ELEMENTS if region.source.needs_converting else FLOAT64_BLOCK
+
+
+@kernel
+def _cuts_planes(region: Region) -> bool:
+    return region.rows.inside * region.columns.inside > _piece_limit(region)
+
+
+@kernel
+def _cut(region: Region) -> tuple[int, int, int]:
+    """The rows in a piece, and how many pieces a plane has down and across."""
+    height = max(1, _piece_limit(region) // region.columns.inside)
+    return height, ceil_div(region.rows.inside, height), ceil_div(region.columns.inside, _piece_limit(region))
+
+
+@kernel
 def count_pieces(region: Region) -> int:
-    if region.source.needs_converting:
-        return region.planes.inside * region.rows.inside * ceil_div(region.columns.inside, STAGE_ELEMENTS)
-    return region.planes.inside
+    if not _cuts_planes(region):
+        return region.planes.inside
+    _, down, across = _cut(region)
+    return region.planes.inside * down * across
+
+
+@kernel
+def is_abandoned(job: Pool, number: int) -> bool:
+    """One window may be as large as the input, so Ctrl-C is heeded between its pieces."""
+    return number % 16 == 15 and is_interrupted(job.watch)
 
 
 @kernel
 def piece_of(job: Pool, region: Region, channel: int, number: int) -> Piece:
     planes, rows, columns, output, (data, strides, needs_converting), offset = region
-    step = columns.step * strides.column
-    if not needs_converting:
-        offset += channel * strides.channel + number * planes.step * strides.plane
-        index = ((planes.start + number * planes.step) * job.height.size + rows.start) * job.width.size + columns.start
-        return Piece(Grid(data + offset, rows.step * strides.row, step), rows.inside, columns.inside, index)
-    line, run = divmod(number, ceil_div(columns.inside, STAGE_ELEMENTS))
-    plane, top = planes.start + line // rows.inside * planes.step, rows.start + line % rows.inside * rows.step
-    left, count = (
-        columns.start + run * STAGE_ELEMENTS * columns.step,
-        min(STAGE_ELEMENTS, columns.inside - run * STAGE_ELEMENTS),
-    )
-    offset = offset_of(strides, Box(output.image, plane, top, left, 1, 1), channel)
-    convert(job, data, job.reader, Block(output.image, offset, 1, count, 0, step), Matrix(job.stage, 0))
-    return Piece(Grid(job.stage, 0, 1), 1, count, (plane * job.height.size + top) * job.width.size + left)
+    plane, top, left, height, width = number, 0, 0, rows.inside, columns.inside
+    if _cuts_planes(region):
+        most_rows, down, across = _cut(region)
+        line, run = divmod(number, across)
+        plane, top, left = line // down, line % down * most_rows, run * _piece_limit(region)
+        height, width = min(most_rows, height - top), min(_piece_limit(region), width - left)
+    corner = Box(0, plane * planes.step, top * rows.step, left * columns.step, 1, 1)
+    offset += offset_of(strides, corner, channel)
+    cells = Grid(data + offset, rows.step * strides.row, columns.step * strides.column)
+    if needs_converting:
+        block = Block(output.image, offset, height, width, cells.row, cells.column)
+        cells = Grid(job.stage, width, 1)
+        convert(job, data, job.reader, block, Matrix(job.stage, width))
+    line = (planes.start + corner.plane) * job.height.size + rows.start + corner.top
+    return Piece(cells, height, width, line * job.width.size + columns.start + corner.left)
 
 
 @kernel

@@ -4,7 +4,7 @@ import numpy as np
 
 from ..._codegen.cpu import vector_path
 from ..._codegen.types import Element
-from ..._microkernels.matrix import Panels, Product
+from ..._microkernels.matrix import BLOCKS_PER_CARRY, Panels, Product
 from ..._microkernels.prefetch import MAX_K_BLOCK, PREFETCH_LIST_SIZE
 from ..._microkernels.window import Window
 from ..._operations.convolution import Convolution
@@ -53,12 +53,15 @@ def product_job(
     left_lead: int = 0,
     scatters: bool = True,
 ) -> Product:
+    k_block = even_share(offsets.size, k_block)
+    carries = Scratch(max(starts.size, band[0] * band[1]) * vector_path().tile_vectors * conv.element.lanes)
     return Product(
         **vars(convolution_job(conv, band)),
         weights=weights,
         panels=panels,
         k=offsets.size,
-        k_block=even_share(offsets.size, k_block),
+        k_block=k_block,
+        carries=carries if offsets.size > BLOCKS_PER_CARRY * k_block else None,
         starts=starts,
         offsets=offsets,
         left_lead=left_lead,

@@ -1,11 +1,12 @@
 """A window along the width. Every other axis of the image is a batch or a channel."""
 
 from ..._codegen.jit import kernel
-from ..._codegen.types import Constant, Pointer
-from ..._codegen.vectors import lanes, load, splat, store
+from ..._codegen.types import Constant, Pointer, Vector
+from ..._codegen.vectors import lanes, load, splat, store, zero
 from ..._microkernels.gather import gather_pixels
 from ..._microkernels.scatter import scatter_pixels
 from ..._microkernels.stencil import MEAN, fold
+from ..._microkernels.summation import FLOAT64_BLOCK, rounded_away
 from ..._microkernels.window import Strip, Window, box_under, locate_chunk
 
 
@@ -14,6 +15,18 @@ class Slide(Window):
     chunk: int
     cells: Pointer
     results: Pointer
+
+
+@kernel
+def _extended(job: Slide, running: Vector, carry: Vector, value: Vector, step: int) -> tuple[Vector, Vector]:
+    if job.reduction == MEAN and step % FLOAT64_BLOCK == 0:
+        running, carry = rounded_away(carry, running), carry + running
+    return fold(job, running, value), carry
+
+
+@kernel
+def _whole(job: Slide, running: Vector, carry: Vector) -> Vector:
+    return running + carry if job.reduction == MEAN else running
 
 
 @kernel
@@ -26,16 +39,16 @@ def _slide_lane(job: Slide, cells: Pointer, results: Pointer, count: int) -> Non
     divisor = splat(job, size)
     for block in range(0, count, size):
         source, target = cells + block * pitch, results + block * pitch
-        suffix = load(source + (size - 1) * pitch)
+        suffix, carry = load(source + (size - 1) * pitch), zero(job)
         for i in range(size - 1, 0, -1):
-            store(target + i * pitch, suffix)
-            suffix = fold(job, suffix, load(source + (i - 1) * pitch))
-        store(target, suffix / divisor if job.reduction == MEAN else suffix)
-        prefix = load(source + size * pitch)
+            store(target + i * pitch, _whole(job, suffix, carry))
+            suffix, carry = _extended(job, suffix, carry, load(source + (i - 1) * pitch), i)
+        store(target, (suffix + carry) / divisor if job.reduction == MEAN else suffix)
+        prefix, carry = load(source + size * pitch), zero(job)
         for i in range(1, min(size, count - block)):
-            whole = fold(job, load(target + i * pitch), prefix)
-            store(target + i * pitch, whole / divisor if job.reduction == MEAN else whole)
-            prefix = fold(job, prefix, load(source + (size + i) * pitch))
+            window = fold(job, load(target + i * pitch), _whole(job, prefix, carry))
+            store(target + i * pitch, window / divisor if job.reduction == MEAN else window)
+            prefix, carry = _extended(job, prefix, carry, load(source + (size + i) * pitch), i)
 
 
 def slide(job: Slide, item: int, previous: int) -> None:

@@ -38,6 +38,7 @@ class KnownStencil(Stencil):
     reduction: Constant
     known_taps: Constant  # in a line, or 0
     known_stride: Constant
+    in_blocks: Constant  # for a long sum, whose taps are then not known
 
 
 @kernel

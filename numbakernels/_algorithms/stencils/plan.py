@@ -9,6 +9,7 @@ from ..._codegen.cpu import LINE_BYTES
 from ..._codegen.jit import Variant
 from ..._codegen.types import Element
 from ..._microkernels.stencil import MEAN, NEIGHBOURS, WEIGHTED
+from ..._microkernels.summation import block_terms
 from ..._microkernels.window import Window
 from ..._operations.geometry import Axis, Geometry, ceil_div, even_share, extent, round_up, skewed
 from ..._runtime.program import Builder, Scratch
@@ -24,6 +25,7 @@ _TABLE_ENTRIES = 1024
 _STRIP_BYTES = 24 << 10
 _ITEMS_WANTED = 8
 _WIDEST_BAND = 1024
+_TERMS_PER_ITEM = 1 << 28  # Ctrl-C waits for an item to end
 
 
 def known_windows(element: Element, reduction: int) -> tuple[tuple[int, int], ...]:
@@ -33,15 +35,24 @@ def known_windows(element: Element, reduction: int) -> tuple[tuple[int, int], ..
     return ((3, 1), (3, 2)) if element.work.kind == "f" or element.work.itemsize == 1 else ()
 
 
-def _inner_loop(leaf: Callable[..., Any], element: Element, reduction: int, known: tuple[int, int] | None) -> Variant:
+def _rounds(element: Element, reduction: int) -> bool:
+    return reduction in (WEIGHTED, MEAN) and element.stored.kind == "f"
+
+
+def _inner_loop(
+    leaf: Callable[..., Any], element: Element, reduction: int, known: tuple[int, int] | None, in_blocks: bool = False
+) -> Variant:
     taps, stride = known or (0, 0)
-    return Variant.of(leaf, element, reduction=reduction, known_taps=taps, known_stride=stride)
+    return Variant.of(leaf, element, reduction=reduction, known_taps=taps, known_stride=stride, in_blocks=in_blocks)
 
 
 def variants(element: Element, reduction: int) -> Iterator[Variant]:
     yield from (Variant.of(task, element) for task in (across_channels, along_rows))
-    for known in (None, *known_windows(element, reduction)):
-        yield from (_inner_loop(leaf, element, reduction, known) for leaf in (reduce_row, reduce_plane))
+    for leaf in (reduce_row, reduce_plane):
+        yield from (
+            _inner_loop(leaf, element, reduction, known) for known in (None, *known_windows(element, reduction))
+        )
+        yield _inner_loop(leaf, element, reduction, None, _rounds(element, reduction))
 
 
 class Reducing(NamedTuple):
@@ -73,9 +84,22 @@ class Reducing(NamedTuple):
             multiplier=self.multiplier,
         )
 
+    @property
+    def terms(self) -> int:
+        """In one window."""
+        return self.geometry.taps * self.group_channels
+
+    @property
+    def in_blocks(self) -> bool:
+        return _rounds(self.element, self.reduction) and self.terms > block_terms(self.element.work)
+
     def known(self, axis: Axis) -> tuple[int, int] | None:
         window = axis.kernel, axis.stride
-        return window if axis.dilation == 1 and window in known_windows(self.element, self.reduction) else None
+        is_known = axis.dilation == 1 and window in known_windows(self.element, self.reduction)
+        return window if is_known and not self.in_blocks else None
+
+    def inner_loop(self, leaf: Callable[..., Any], axis: Axis) -> Variant:
+        return _inner_loop(leaf, self.element, self.reduction, self.known(axis), self.in_blocks)
 
     @property
     def area(self) -> int:
@@ -111,11 +135,11 @@ class StencilPlan(NamedTuple):
         return [] if cost.beyond_scratch(self.scratch_bytes) else [plan]
 
 
-def _rows_that_fit(stencil: Reducing, input_rows: int) -> int:
+def _rows_that_fit(stencil: Reducing, input_rows: int, most: int) -> int:
     """Output rows in a band: a few at least, or the rows that bands share would dominate."""
     height = stencil.geometry.height
     least = min(2 * (extent(height, 1) - 1) // height.stride, 16)
-    return even_share(height.out, max((input_rows - extent(height, 1)) // height.stride + 1, least))
+    return even_share(height.out, min(max((input_rows - extent(height, 1)) // height.stride + 1, least), most))
 
 
 def weight_pitch(geometry: Geometry, element: Element) -> int:
@@ -126,17 +150,19 @@ def plan_across_channels(stencil: Reducing) -> StencilPlan:
     geometry, element, lanes = stencil.geometry, stencil.element, stencil.element.lanes
     depth, height, width = geometry.axes
     in_place = stencil.is_native and not geometry.planar and stencil.multiplier == 1 and geometry.channels >= lanes
-    columns = even_share(width.out, 256)
-    table_columns = extent(width, columns)
-    band = _rows_that_fit(stencil, (_TABLE_ENTRIES if in_place else _TABLE_ENTRIES // 3) // table_columns), columns
-    if in_place:  # bands share nothing but addresses, so they can be as low as the threads may need
-        band = even_share(height.out, min(band[0], geometry.images * height.out // _ITEMS_WANTED)), columns
-    table_rows = extent(height, band[0])
-    entries, vectors = depth.kernel * table_rows * table_columns, ceil_div(geometry.out_channels, lanes)
+    vectors = ceil_div(geometry.out_channels, lanes)
     # A chunk's weights, and the pixels under one register tile, stay in the nearest cache.
     busy_vectors = depth.kernel * height.kernel * (2 * width.kernel + 8 * width.stride)
     chunk = lanes * (even_share(vectors, 4 * cost.L1_BYTES // (busy_vectors * LINE_BYTES)) if in_place else 1)
-    known = stencil.known(width)
+    pixels = max(NEIGHBOURS, _TERMS_PER_ITEM // (stencil.terms * chunk))
+    columns = even_share(width.out, min(256, pixels))
+    table_columns = extent(width, columns)
+    input_rows = (_TABLE_ENTRIES if in_place else _TABLE_ENTRIES // 3) // table_columns
+    band = _rows_that_fit(stencil, input_rows, pixels // columns), columns
+    if in_place:  # bands share nothing but addresses, so they can be as low as the threads may need
+        band = even_share(height.out, min(band[0], geometry.images * height.out // _ITEMS_WANTED)), columns
+    table_rows = extent(height, band[0])
+    entries, known = depth.kernel * table_rows * table_columns, stencil.known(width)
     pitch = chunk if geometry.planar or stencil.multiplier > 1 else min(chunk, geometry.channels)
     strip, sums = Scratch(geometry.channels if in_place else entries * chunk), Scratch(band[0] * columns * chunk)
     bands = geometry.bands(*band)
@@ -169,7 +195,7 @@ def plan_across_channels(stencil: Reducing) -> StencilPlan:
             weight_pitch=weight_pitch(geometry, element),
             pixels=Scratch(entries),
             sums=sums,
-            reduce_row=_inner_loop(reduce_row, element, stencil.reduction, known),
+            reduce_row=stencil.inner_loop(reduce_row, width),
         )
         builder.task(
             across_channels, job, bands * ceil_div(geometry.out_channels, chunk), stencil.with_streaming(cycles)
@@ -192,10 +218,12 @@ def _line_offsets(stencil: Reducing, plane: int, chunk: int) -> np.ndarray:
 def plan_along_rows(stencil: Reducing) -> StencilPlan:
     geometry, element, lanes = stencil.geometry, stencil.element, stencil.element.lanes
     depth, height, width = geometry.axes
-    columns = round_up(even_share(width.out, _WIDEST_BAND), lanes) if width.out > _WIDEST_BAND else width.out
+    pixels = max(NEIGHBOURS * lanes, _TERMS_PER_ITEM // (stencil.terms * stencil.multiplier))
+    widest = min(_WIDEST_BAND, pixels // min(NEIGHBOURS, height.out))
+    columns = round_up(even_share(width.out, widest), lanes) if width.out > widest else width.out
     copies, row = depth.kernel * phases(width), skewed(columns + halo(width), lanes)
     budget = _STRIP_BYTES // element.stored.itemsize // (copies * stencil.group_channels)
-    band = min(round_up(_rows_that_fit(stencil, budget // row), NEIGHBOURS), height.out), columns
+    band = min(round_up(_rows_that_fit(stencil, budget // row, pixels // columns), NEIGHBOURS), height.out), columns
     rows, known = extent(height, band[0]), stencil.known(height)
     plane = rows * row
     chunk = stencil.group_channels * even_share(geometry.channels // stencil.group_channels, budget // plane)
@@ -221,7 +249,7 @@ def plan_along_rows(stencil: Reducing) -> StencilPlan:
             group_channels=stencil.group_channels,
             strip_plane=plane,
             sums=Scratch(band[0] * columns if window.writer.converter else 0),
-            reduce_plane=_inner_loop(reduce_plane, element, stencil.reduction, known),
+            reduce_plane=stencil.inner_loop(reduce_plane, height),
         )
         builder.task(along_rows, job, items, stencil.with_streaming(cycles))
 

@@ -8,6 +8,7 @@ from ..._microkernels.conversion import Access, Block, convert
 from ..._microkernels.shapes import Matrix
 from ..._microkernels.window import Box, Window, offset_of
 from ..._operations.geometry import Strides, ceil_div
+from ..._runtime.watch import is_interrupted
 
 
 class Unpool(Window):
@@ -53,5 +54,7 @@ def unpool(job: Unpool, item: int, previous: int) -> None:
     for plane in range(job.depth.size):
         for row in range(job.height.size):
             for column in range(job.width.size):
+                if column % 1024 == 0 and is_interrupted(job.watch):
+                    return
                 for channel in range(chunk * job.chunk, min(job.channels, (chunk + 1) * job.chunk)):
                     _move_cell(job, Box(image, plane, row, column, 1, 1), channel)

@@ -6,11 +6,13 @@ Short runs are summed in the work type, and their sums in float64.
 from ..._codegen.jit import kernel
 from ..._codegen.types import Vector
 from ..._codegen.vectors import lanes, load, splat, store, total, zero
-from ..._codegen.wide import load_wide, narrow, store_wide, widen
+from ..._codegen.wide import as_wide, load_wide, narrow, store_wide, widen
 from ..._microkernels.conversion import Block, convert
 from ..._microkernels.shapes import Matrix
+from ..._microkernels.summation import FLOAT64_BLOCK, add_compensated, bank, withdraw
 from ..._microkernels.window import STAGE_ELEMENTS, Box, offset_of
 from ..._operations.geometry import Span
+from ..._runtime.watch import is_interrupted
 from ..general_pool.regions import (
     Pool,
     Region,
@@ -18,6 +20,7 @@ from ..general_pool.regions import (
     count_pieces,
     divisor_of,
     each_pixel,
+    is_abandoned,
     piece_of,
 )
 
@@ -43,11 +46,14 @@ def _sum_rows(job: Pool, cells: Matrix, rows: int, count: int) -> Vector:
 def _plane_means(job: Pool, region: Region, channels: Span, results: Matrix) -> None:
     divisor = divisor_of(job, region.planes, region.rows, region.columns)
     for i in range(channels.count):
-        sums = widen(zero(job))
+        whole, lost = 0.0, 0.0
         for number in range(count_pieces(region)):
+            if is_abandoned(job, number):
+                break
             cells, rows, count, _ = piece_of(job, region, channels.first + i, number)
-            sums = sums + _sum_rows(job, Matrix(cells.data, cells.row), rows, count)
-        results.data[i * results.stride] = total(sums) / divisor
+            block = total(_sum_rows(job, Matrix(cells.data, cells.row), rows, count))
+            whole, lost = add_compensated(whole, lost, block) if number else (block, 0.0)
+        results.data[i * results.stride] = (whole + lost) / divisor
 
 
 def average_planes(job: Pool, item: int, previous: int) -> None:
@@ -73,23 +79,32 @@ def _add_pixels(job: Pool, source: Source, pixels: Box, channels: Span) -> None:
 
 
 @kernel
-def _pixel_mean(job: Pool, region: Region, channels: Span, results: Matrix) -> None:
+def _sum_pixels(job: Pool, region: Region, channels: Span) -> None:
     planes, rows, columns, output, source, _ = region
     for i in range(0, channels.count, lanes(job)):
         store_wide(job.partial, i, widen(zero(job)))
+    runs, sums, carries = 0, Matrix(as_wide(job.partial), 0), as_wide(job.carries)
     for plane in range(planes.start, planes.stop, planes.step):
         for row in range(rows.start, rows.stop, rows.step):
             for left in range(columns.start, columns.stop, _RUN):
-                _add_pixels(
-                    job, source, Box(output.image, plane, row, left, 1, min(_RUN, columns.stop - left)), channels
-                )
+                run = Box(output.image, plane, row, left, 1, min(_RUN, columns.stop - left))
+                _add_pixels(job, source, run, channels)
+                runs += 1
+                if runs % FLOAT64_BLOCK == 0:
+                    if is_interrupted(job.watch):
+                        return
+                    bank(carries, sums, 1, channels.count, runs == FLOAT64_BLOCK)
+    if runs >= FLOAT64_BLOCK:
+        withdraw(carries, sums, 1, channels.count)
+
+
+@kernel
+def _pixel_mean(job: Pool, region: Region, channels: Span, results: Matrix) -> None:
+    _sum_pixels(job, region, channels)
+    divisor = divisor_of(job, region.planes, region.rows, region.columns)
     for i in range(0, channels.count, lanes(job)):
         sums = load_wide(job.partial, i)
-        store(
-            results.data + i,
-            narrow(job, sums / splat(sums, divisor_of(job, planes, rows, columns))),
-            channels.count - i,
-        )
+        store(results.data + i, narrow(job, sums / splat(sums, divisor)), channels.count - i)
 
 
 def average_pixels(job: Pool, item: int, previous: int) -> None:

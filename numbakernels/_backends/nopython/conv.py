@@ -158,10 +158,12 @@ def conv2d_for(
         )
         job.x, job.y, job.low, job.high = data_of(job, source), data_of(job, y), low, high
         job.k, job.k_block, job.prefetches = k, min(k, MAX_K_BLOCK), as_table(data_of(job, prefetches))
+        carries = np.empty(max(_MOST_PIXELS, _PLANAR_CHANNELS) * tile, dtype)
+        job.carries = data_of(job, carries)
         if expected:
             job.bias = data_of(job, addends)
         run(job, taps, parts, tile)
-        keep_alive((source, addends, slots, prefetches))
+        keep_alive((source, addends, slots, prefetches, carries))
         return deliver(y, out)
 
     return conv2d

@@ -3,8 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from numba import cuda, int32, uint32
 
+from ...._microkernels.summation import add_compensated, block_terms
 from ...._operations import geometry as geometry_
 from ...._operations.convolution import Convolution
 from ...._operations.geometry import Geometry, dense_strides
@@ -17,6 +19,12 @@ source_index = device_function(geometry_.source_index)
 def split(index: int, size: int) -> tuple[Any, Any]:
     """Unsigned 32-bit division by a constant becomes one multiplication."""
     return int32(uint32(index) // uint32(size)), int32(uint32(index) % uint32(size))
+
+
+def adder(terms: int, dtype: np.dtype) -> Callable[..., tuple[Any, Any]]:
+    """From a total, what it has lost and a term to the new pair. Only a long sum keeps track of its losses."""
+    is_long = terms > block_terms(dtype)
+    return device_function(add_compensated if is_long else lambda total, lost, term: (total + term, lost))
 
 
 def locator(planar: bool, channels: int, rows: int, columns: int) -> Callable[[int], tuple[int, int, int, int]]:
@@ -79,16 +87,16 @@ def writer(conv: Convolution, has_bias: bool, has_residual: bool) -> Callable[..
 def plain_sum(conv: Convolution) -> Callable[..., Any]:
     """One output, from OIHW weights."""
     zero, inputs, outputs = conv.work.type(0), conv.group_in, conv.group_out
-    read = reader(conv.geometry, zero)
+    read, add = reader(conv.geometry, zero), adder(conv.k, conv.work)
     (_, _, rows, down, row_gap, *_), (_, _, columns, across, column_gap, *_) = conv.geometry.axes[1:]
 
     def total_at(x: Any, weight: Any, image: int, channel: int, row: int, column: int) -> Any:
-        total, first = zero, split(channel, outputs)[0] * inputs
+        total, lost, first = zero, zero, split(channel, outputs)[0] * inputs
         for c in range(inputs):
             for i in range(rows):
                 for j in range(columns):
                     value = read(x, image, first + c, row * down + i * row_gap, column * across + j * column_gap)
-                    total += value * weight[((channel * inputs + c) * rows + i) * columns + j]
-        return total
+                    total, lost = add(total, lost, value * weight[((channel * inputs + c) * rows + i) * columns + j])
+        return total + lost
 
     return device_function(total_at)

@@ -8,7 +8,7 @@ from numba import cuda
 
 from ...._operations.geometry import Geometry, dense_strides
 from ..device import Kernel
-from .indexing import device_function, locator, reader
+from .indexing import adder, device_function, locator, reader
 
 
 def patch_placer(geometry: Geometry, bias_column: bool) -> Callable[..., int]:
@@ -49,18 +49,19 @@ def fold(geometry: Geometry, dtype: np.dtype) -> Kernel:
         geometry.axes[1:]
     )
     locate, place = locator(geometry.planar, geometry.channels, height, width), patch_placer(geometry, False)
-    zero = dtype.type(0)
+    zero, add = dtype.type(0), adder(geometry.taps, dtype)
 
     def kernel(threads: int, x: Any, y: Any) -> None:
         thread = cuda.grid(1)
         if thread < threads:
             image, channel, row, column = locate(thread)
-            total = zero
+            total, lost = zero, zero
             for i in range(rows):
                 for j in range(columns):
                     a, b = row + top - i * row_gap, column + left - j * column_gap
                     if 0 <= a < out_rows * down and 0 <= b < out_columns * across and a % down == 0 and b % across == 0:
-                        total += x[place(image, channel, a // down, b // across, i * columns + j)]
-            y[thread] = total
+                        value = x[place(image, channel, a // down, b // across, i * columns + j)]
+                        total, lost = add(total, lost, value)
+            y[thread] = total + lost
 
     return Kernel(kernel, dtype)

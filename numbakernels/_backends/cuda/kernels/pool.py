@@ -3,15 +3,12 @@
 import math
 from typing import Any
 
-import numpy as np
 from numba import cuda
 
 from ...._operations.geometry import Axis
 from ...._operations.pooling import Pooling
 from ..device import Kernel
-from .indexing import device_function, locator, reader
-
-_MAX_FLOAT32_CELLS = 64
+from .indexing import adder, device_function, locator, reader
 
 
 def _counter(axis: Axis, count_padding: bool) -> Any:
@@ -33,25 +30,25 @@ def pool(pooling: Pooling) -> Kernel:
     locate = locator(geometry.planar, geometry.channels, out_rows, out_columns)
     read = reader(geometry, pooling.work.type(pooling.padding_value))
     averages, largest, override = not reduction.is_extreme, reduction.kind == "max", reduction.divisor
-    sum_type = np.float64 if averages and geometry.taps > _MAX_FLOAT32_CELLS else pooling.work.type
-    start, nan = sum_type(pooling.padding_value), sum_type(math.nan)
+    sum_type, add = pooling.work.type, adder(geometry.taps, pooling.work)
+    start, zero, nan = map(sum_type, (pooling.padding_value, 0, math.nan))
     count_rows, count_columns = (_counter(axis, reduction.count_padding) for axis in geometry.axes[1:])
 
     def kernel(threads: int, x: Any, y: Any) -> None:
         thread = cuda.grid(1)
         if thread < threads:
             image, channel, row, column = locate(thread)
-            total = start
+            total, lost = start, zero
             for i in range(rows):
                 for j in range(columns):
                     value = read(x, image, channel, row * down + i * row_gap, column * across + j * column_gap)
                     if averages:
-                        total += value
+                        total, lost = add(total, lost, value)
                     elif value != value or (value > total if largest else value < total):
                         total = value
             if averages:
                 divisor = override if override else count_rows(row) * count_columns(column)
-                total = total / sum_type(divisor) if divisor else nan
+                total = (total + lost) / sum_type(divisor) if divisor else nan
             y[thread] = total
 
     return Kernel(kernel, pooling.work)
