@@ -220,7 +220,7 @@ class Code:
         return (self.builder.fmul if self.floating else self.builder.mul)(a, b)
 
     def divide(self, a: Value, b: Value) -> Value:
-        return self.builder.fdiv(a, b)
+        return (self.builder.fdiv if self.floating else self.builder.sdiv)(a, b)
 
     def fma(self, a: Value, b: Value, addend: Value) -> Value:
         if self.floating:

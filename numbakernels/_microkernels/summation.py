@@ -25,6 +25,8 @@ def block_terms(dtype: np.dtype) -> int:
 @primitive(vector_for)
 def rounded_away(code: Code, a: Value, b: Value) -> Value:
     """Exactly what `a + b` loses (Knuth's TwoSum), or 0 if that sum is not finite."""
+    if not code.floating:
+        return code.vector(None)
     total = code.add(a, b)
     of_b = code.subtract(total, a)
     lost = code.add(code.subtract(a, code.subtract(total, of_b)), code.subtract(b, of_b))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._operations.dtypes import FLOAT32, FLOAT64, native
+from .._operations.dtypes import native
 from ._filters import Border
 
 _MODES = {
@@ -89,11 +89,6 @@ class Output:
             if output is not None:
                 warnings.warn("promoting specified output dtype to complex", stacklevel=4)
             self.dtype = np.promote_types(self.dtype, np.complex64)
-
-    def work_type(self, x: np.ndarray) -> np.dtype:
-        """float32 only where neither the input nor the result holds more."""
-        narrow = self.dtype.kind in "fc" and np.finfo(self.dtype).bits <= 32 and np.can_cast(x.real.dtype, FLOAT32)
-        return FLOAT32 if narrow else FLOAT64
 
     def written_type(self, work: np.dtype) -> np.dtype:
         """The result's dtype if kernels can write it, and else what they compute in."""

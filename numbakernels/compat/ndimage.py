@@ -11,13 +11,13 @@ from numpy.typing import ArrayLike
 from .._microkernels import stencil as _stencil
 from .._operations.dtypes import FLOAT32 as _FLOAT32
 from .._operations.dtypes import FLOAT64 as _FLOAT64
+from .._operations.dtypes import native as _native
 from . import _correlation, _filters
 from . import _ndimage_arguments as _arguments
 
 __all__ = ["convolve", "convolve1d", "correlate", "correlate1d", "maximum_filter", "minimum_filter", "uniform_filter"]
 
 _EPSILON = np.finfo(float).eps
-_LONGEST_FLOAT32_SUM = 1024
 _Order = Callable[[np.ndarray], tuple[np.ndarray, int]]
 
 
@@ -45,7 +45,7 @@ def _correlate(
 
     def real(image: np.ndarray, taps: np.ndarray, fill: float) -> np.ndarray:
         image, taps, edge = np.atleast_1d(image), np.atleast_1d(taps.astype(float)), border._replace(fill=fill)
-        types = _filters.Types(result.work_type(x), result.written_type(result.work_type(x)))
+        types = _filters.Types(_FLOAT64, result.written_type(_FLOAT64))
         cells, sign = order(taps)
         skips = not sign and len(cells) < taps.size
         if result.dtype.kind in "fc":  # an integer result needs SciPy's very roundings
@@ -148,16 +148,29 @@ def convolve1d(
     return _along_line(True, input, weights, axis, output, mode, cval, origin)
 
 
-def _exact_type(x: np.ndarray, cval: float) -> np.dtype:
-    """The narrowest float in which an extreme is exact."""
+def _real_number(cval: Any) -> float:
+    """An integer stays one, since a float may not hold it."""
+    return int(cval) if isinstance(cval, int | np.integer) else float(cval)
+
+
+def _has_wide_integers(x: np.ndarray) -> bool:
+    return x.dtype.kind in "iu" and x.dtype.itemsize == 8
+
+
+def _for_extremes(x: np.ndarray, cval: float, result: _arguments.Output) -> tuple[np.dtype, float]:
+    """The narrowest type in which an extreme is exact, and the constant in that type."""
+    if _has_wide_integers(x) and result.dtype.kind in "iu" and cval == cval:
+        limits = np.iinfo(x.dtype)
+        if limits.min <= cval <= limits.max or (result.dtype.kind, result.dtype.itemsize) == (x.dtype.kind, 8):
+            return _native(x.dtype), int(min(max(cval, limits.min), limits.max))
     with np.errstate(over="ignore"):
-        return _FLOAT32 if np.can_cast(x.dtype, _FLOAT32) and float(np.float32(cval)) == cval else _FLOAT64
+        return _FLOAT32 if np.can_cast(x.dtype, _FLOAT32) and float(np.float32(cval)) == cval else _FLOAT64, float(cval)
 
 
 def _separable(
     reduction: int, x: np.ndarray, result: _arguments.Output, size: Any, mode: Any, cval: Any, origin: Any, axes: Any
 ) -> np.ndarray:
-    """One axis at a time. As in SciPy, an integer result is cut to its dtype after each."""
+    """One axis at a time. As in SciPy, the result takes its dtype after each."""
     axes = _arguments.axes_of(axes, x.ndim)
     settings = zip(axes, *(_arguments.for_each_axis(value, len(axes)) for value in (size, origin, mode)), strict=True)
     passes = [
@@ -170,15 +183,14 @@ def _separable(
 
     def real(image: np.ndarray, fill: float) -> np.ndarray:
         for number, (axis, length, before, edge) in enumerate(passes, 1):
-            mean_type = result.work_type(image) if length <= _LONGEST_FLOAT32_SUM else _FLOAT64
-            work = mean_type if reduction == _stencil.MEAN else _exact_type(image, fill)
-            stays_wide = result.dtype.kind == "f" and number < len(passes)
+            work, constant = (_FLOAT64, fill) if reduction == _stencil.MEAN else _for_extremes(image, fill, result)
+            stays_wide = result.dtype == np.float16 and number < len(passes)
             types = _filters.Types(work, work if stays_wide else result.written_type(work))
-            image = _filters.slide(image, axis, length, before, edge, fill, reduction, types)
+            image = _filters.slide(image, axis, length, before, edge, constant, reduction, types)
         return image
 
     if x.dtype.kind != "c":
-        return result.deliver(real(x, float(cval)))
+        return result.deliver(real(x, _real_number(cval)))
     y = np.empty(x.shape, result.dtype)
     y.real, y.imag = real(x.real, complex(cval).real), real(x.imag, complex(cval).imag)
     return result.deliver(y)
@@ -222,11 +234,14 @@ def _extreme(
         return _separable(reduction, x, result, size if cells is None else cells.shape, mode, cval, origin, axes)
     cells, border = _arguments.place_kernel("footprint", cells, x.ndim, axes, origin)
     # With a footprint, SciPy gives the constant the input's type before it compares.
-    fill = _arguments.Output(np.uint8 if x.dtype.kind == "b" else None, x).cast(np.array([float(cval)])).item()
+    fill = _real_number(cval)
+    if not _has_wide_integers(x):
+        fill = _arguments.Output(np.uint8 if x.dtype.kind == "b" else None, x).cast(np.array([float(fill)])).item()
+    work, fill = _for_extremes(x, fill, result)
     border = border._replace(mode=_arguments.mode_of(mode, " for non-separable footprints"), fill=fill)
     if not x.size:
         return result.deliver(x.copy())
-    types = _filters.Types(_exact_type(x, fill), result.written_type(_exact_type(x, fill)))
+    types = _filters.Types(work, result.written_type(work))
     return result.deliver(_filters.reduce_cells(x, cells.shape, border, types, reduction, np.flatnonzero(cells)))
 
 

@@ -125,6 +125,28 @@ def test_known_values():
     assert ndimage.correlate(np.float32([[1, 1e8, 1, 1, 1, 1]] * 9), np.ones((3, 3)))[4, 4] == 9
 
 
+def test_ndimage_sums_in_float64():
+    assert ndimage.uniform_filter(np.full(3, 2e38, "f4"), 3).tolist() == [np.float32(2e38)] * 3
+    flat, laplacian = np.full((9, 40), 60000, "f4"), np.array([[1, 4, 1], [4, -20, 4], [1, 4, 1]]) / 6
+    assert np.abs(ndimage.convolve(flat, laplacian)).max() < 1e-9
+    assert np.abs(ndimage.correlate(flat.astype("c8"), laplacian)).max() < 1e-9
+    assert np.abs(ndimage.convolve1d(flat, [0.1, 0.2, -0.3])).max() < 1e-9
+
+
+@pytest.mark.parametrize("dtype", ["i8", "u8", ">i8"])
+@pytest.mark.parametrize("window", [{"size": (1, 3)}, {"footprint": [[1, 0, 1]]}], ids=["box", "footprint"])
+def test_extremes_of_64_bit_integers_are_exact(dtype, window):
+    most, taps = np.iinfo(dtype).max, [0, 1, 2] if "size" in window else [0, 2]
+    assert ndimage.maximum_filter(np.array([0, most, 0], dtype), 3).tolist() == [most] * 3
+    x = (most - np.random.default_rng(0).integers(0, 9, (5, 21)).astype(dtype)).astype(dtype)
+    for cval, fill in ((most - 4, most - 4), (np.inf, most), (2.5, 2)):
+        padded = np.pad(x, [(0, 0), (1, 1)])
+        padded[:, [0, -1]] = fill
+        windows = np.lib.stride_tricks.sliding_window_view(padded, 3, 1)[..., taps]
+        assert_close(ndimage.maximum_filter(x, mode="constant", cval=cval, **window), windows.max(2))
+        assert_close(ndimage.minimum_filter(x, mode="constant", cval=cval, **window), windows.min(2))
+
+
 def test_a_footprint_gives_the_constant_the_inputs_c_type():
     for x in (np.zeros(3, bool), np.zeros(3, np.int16)):
         assert ndimage.maximum_filter(x, footprint=[1, 0, 1], output=float, mode="constant", cval=2.5).tolist() == [

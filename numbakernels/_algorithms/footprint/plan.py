@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
@@ -11,7 +11,7 @@ from ..._codegen.cpu import vector_path
 from ..._codegen.jit import Variant
 from ..._codegen.types import Element
 from ..._microkernels.stencil import MAX, MEAN, MIN
-from ..._operations.dtypes import work_type
+from ..._operations.dtypes import FLOAT32, FLOAT64
 from ..._operations.filters import Footprint
 from ..._operations.geometry import Geometry, ceil_div, extent
 from ..._operations.options import Options
@@ -89,6 +89,12 @@ def plans(footprint: Footprint, options: Options) -> list[KernelPlan]:
     return [KernelPlan(reduce_cells, cycles, partial(_build, _with_long_rows(footprint), cycles))]
 
 
+def filter_variants(task: Callable[..., None], dtype: np.dtype) -> Iterator[Variant]:
+    """Sums are in float64. Extremes are in a float too, unless none holds the dtype."""
+    yield Variant.of(task, Element.of(FLOAT64), reduction=MEAN)
+    exact = dtype if dtype.itemsize == 8 else np.promote_types(dtype, FLOAT32)
+    yield from (Variant.of(task, Element.of(exact), reduction=each) for each in (MAX, MIN))
+
+
 def variants(dtype: np.dtype) -> Iterator[Variant]:
-    if dtype.kind == "f":
-        yield from (Variant.of(reduce_cells, Element.of(work_type(dtype)), reduction=each) for each in (MEAN, MAX, MIN))
+    return filter_variants(reduce_cells, dtype)

@@ -7,13 +7,12 @@ import numpy as np
 
 from ..._codegen.jit import Variant
 from ..._codegen.types import Element
-from ..._microkernels.stencil import MAX, MEAN, MIN
-from ..._operations.dtypes import work_type
 from ..._operations.filters import LineFilter
 from ..._operations.geometry import ceil_div, even_share, round_up
 from ..._operations.options import Options
 from ..._runtime.program import Builder, Scratch
 from ..algorithm import KernelPlan
+from ..footprint.plan import filter_variants
 from ..window import window_job
 from .kernel import Slide, slide
 
@@ -48,5 +47,4 @@ def plans(line: LineFilter, options: Options) -> list[KernelPlan]:
 
 
 def variants(dtype: np.dtype) -> Iterator[Variant]:
-    if dtype.kind == "f":
-        yield from (Variant.of(slide, Element.of(work_type(dtype)), reduction=each) for each in (MEAN, MAX, MIN))
+    return filter_variants(slide, dtype)
