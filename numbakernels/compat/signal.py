@@ -44,10 +44,13 @@ def _fill(value: Any, dtype: np.dtype) -> Any:
             if given.size
             else "`fillvalue` cannot be an empty array."
         )
-    if given.dtype.kind not in "biufc" or (given.dtype.kind == "c" and dtype.kind != "c"):
+    if given.dtype.kind == "c" and dtype.kind != "c":
         raise ValueError("could not cast `fillvalue` directly to the output type (it was probably complex).")
-    with np.errstate(all="ignore"):
-        return given.astype(dtype).reshape(())[()]
+    try:  # as in SciPy, only a NumPy scalar may wrap round
+        with np.errstate(all="ignore"):
+            return np.array(value if isinstance(value, np.generic) else given.item(), dtype)[()]
+    except (OverflowError, TypeError, ValueError):
+        raise ValueError(f"could not cast `fillvalue` directly to the output type: {dtype} has no {value!r}.") from None
 
 
 def _correlate(x: np.ndarray, kernel: np.ndarray, mode: str, boundary: str, fillvalue: Any, lean: int) -> np.ndarray:

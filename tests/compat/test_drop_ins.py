@@ -147,6 +147,16 @@ def test_extremes_of_64_bit_integers_are_exact(dtype, window):
         assert_close(ndimage.minimum_filter(x, mode="constant", cval=cval, **window), windows.min(2))
 
 
+@pytest.mark.parametrize("name", signal.__all__)
+@pytest.mark.parametrize(
+    ("dtype", "fillvalue"), [("u1", -1), ("u1", 256), ("i1", 300.0), ("u8", [-1]), ("i8", 2**63), ("i4", np.nan)]
+)
+def test_a_fillvalue_that_the_dtype_lacks_is_refused(name, dtype, fillvalue):
+    for module in (signal, scipy.signal):
+        with pytest.raises(ValueError, match="could not cast `fillvalue`"):
+            getattr(module, name)(np.ones((2, 2), dtype), np.ones((2, 2), dtype), fillvalue=fillvalue)
+
+
 def test_a_footprint_gives_the_constant_the_inputs_c_type():
     for x in (np.zeros(3, bool), np.zeros(3, np.int16)):
         assert ndimage.maximum_filter(x, footprint=[1, 0, 1], output=float, mode="constant", cval=2.5).tolist() == [
