@@ -182,3 +182,11 @@ def test_unpooling_skips_minus_one_and_refuses_other_strays():
     for stray in (-2, 4, 2**40):
         with pytest.raises(ValueError, match="indices must lie from -1 to 3"):
             nk.max_unpool1d([5, 3], [0, stray], 2)
+
+
+@pytest.mark.parametrize("unit", [5e-324, 1e-310, 1e-301, 1e-170, 1e170, 3e307])
+def test_norms_whose_powers_leave_the_range(unit):
+    x = np.array([3, 4]) * unit
+    np.testing.assert_allclose(nk.lp_pool1d(x, 2, 2), [5 * unit], 1e-12)
+    np.testing.assert_allclose(nk.lp_pool1d(x, 3, 2), [91 ** (1 / 3) * unit], 1e-12)
+    np.testing.assert_allclose(nk.rms_pool1d(x, 2), [12.5**0.5 * unit], 1e-12)

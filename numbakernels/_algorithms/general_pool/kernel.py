@@ -51,7 +51,7 @@ def _extreme(job: Pool, region: Region, channel: int) -> Scalar:
 
 @kernel
 def _magnitudes(job: Pool, region: Region, channel: int, power: float, scale: float) -> tuple[float, float, int]:
-    """The sum of the terms, the largest magnitude, and the count of NaN."""
+    """The sum of the terms in units of `scale`, the largest magnitude, and the count of NaN."""
     total, lost, peak, missing = 0.0, 0.0, 0.0, 0
     for number in range(count_pieces(region)):
         if is_abandoned(job, number):
@@ -63,7 +63,7 @@ def _magnitudes(job: Pool, region: Region, channel: int, power: float, scale: fl
                 if value != value:
                     missing += 1
                     continue
-                peak, size = max(peak, abs(value)), abs(value) * scale
+                peak, size = max(peak, abs(value)), abs(value) if scale == 1 else abs(value) / scale
                 block += value if power == 0 else size if power == 1 else size * size if power == 2 else size**power
         total, lost = add_compensated(total, lost, block)
     return total + lost, peak, missing
@@ -74,9 +74,9 @@ def _power_sum(job: Pool, region: Region, channel: int) -> float:
     power = 1.0 if math.isinf(job.power) else job.power
     total, peak, missing = _magnitudes(job, region, channel, power, 1.0)
     scale = 1.0
-    if power > 0 and not 1e-280 < total < 1e280 and 1e-300 < peak < math.inf:  # the powers left the range
+    if power > 0 and not 1e-280 < total < 1e280 and 0 < peak < math.inf:  # the powers left the range
         scale = peak
-        total = _magnitudes(job, region, channel, power, 1 / peak)[0]
+        total = _magnitudes(job, region, channel, power, peak)[0]
     if missing and (not job.omit_nan or missing == _inside(region)):
         return math.nan
     if math.isinf(job.power):
