@@ -81,6 +81,10 @@ def _largest(name: str, addend: Any) -> int:
     return max(int(array.max(initial=0)), -int(array.min(initial=0))) if array.dtype.kind in "biu" else 0
 
 
+def is_finite(weight: Any) -> bool:
+    return is_on_device(weight) or bool(np.isfinite(as_array("weight", weight)).all())
+
+
 def kept_copy(name: str, value: Any, own_copy: Callable[[str, Any], Any]) -> Any:
     """Of a bias. A Python number stays one, so that it is still promoted weakly."""
     if value is None:

@@ -14,12 +14,12 @@ from .._operations.pooling import Pooling
 from .._operations.transposed import TransposedConvolution
 from .._operations.unpooling import Unpooling
 from .._runtime.program import Program
-from . import convolution, patches, pooling
+from . import convolution, patches, pooling, transposed
 from .choice import Lowering
 
 _LOWERINGS: dict[type, Callable[[Lowering, Any], None]] = {
     Convolution: convolution.lower_convolution,
-    TransposedConvolution: convolution.lower_transposed,
+    TransposedConvolution: transposed.lower_transposed,
     Pooling: pooling.lower_pool,
     Unpooling: pooling.lower_unpool,
     Unfolding: patches.lower_unfold,

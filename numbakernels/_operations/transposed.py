@@ -31,8 +31,9 @@ def _crop(padding: arguments.Padding, index: int, span: int, stride: int, extra:
     return (total // 2, total - total // 2) if padding == "same" else (total - total // 2, total // 2)
 
 
-def _phases(size: int, length: int, kernel: int, stride: int, dilation: int, before: int) -> list[Phase]:
+def phases_of(adjoint: Axis) -> list[Phase]:
     """Input `i` and tap `j` meet at output `i * stride + j * dilation - before`."""
+    length, size, kernel, stride, dilation, before, _ = adjoint
     period, phases = stride // math.gcd(stride, dilation), []
     for first in range(min(period, kernel)):
         taps = range(first, kernel, period)
@@ -47,7 +48,7 @@ def _phases(size: int, length: int, kernel: int, stride: int, dilation: int, bef
 
 def _place(
     given: ConvolutionArguments, sizes: tuple[int, ...], kernel: tuple[int, ...], extras: tuple[int, ...]
-) -> list[tuple[int, list[Phase]]]:
+) -> tuple[Axis, ...]:
     placed = []
     for index, (size, taps, stride, dilation, extra) in enumerate(
         zip(sizes, kernel, given.stride, given.dilation, extras, strict=True)
@@ -59,13 +60,14 @@ def _place(
         length = (size - 1) * stride + span + extra - before - after
         if length < 1:
             raise ValueError(f"padding={arguments.show(given.padding)} crops away all of spatial axis {index}.")
-        placed.append((length, _phases(size, length, taps, stride, dilation, before)))
-    return placed
+        placed.append(Axis(length, size, taps, stride, dilation, before, after))
+    return tuple(placed)
 
 
 class TransposedConvolution(NamedTuple):
     whole: Convolution  # the operands and sizes; its windows mean nothing, and its weight is (groups, O, I, *kernel)
-    phases: tuple[tuple[Phase, ...], ...]  # for each spatial axis
+    adjoint: tuple[Axis, ...]  # the windows of the convolution that this is the transpose of
+    has_finite_weights: bool
 
     @property
     def result(self) -> Result:
@@ -75,6 +77,7 @@ class TransposedConvolution(NamedTuple):
 class TransposedArguments(NamedTuple):
     forward: ConvolutionArguments
     output_padding: tuple[int, ...]
+    has_finite_weights: bool
 
     @classmethod
     def checked(
@@ -87,9 +90,10 @@ class TransposedArguments(NamedTuple):
         dilation: Any,
         layout: Any,
         headroom: int,
+        has_finite_weights: bool,
     ) -> "TransposedArguments":
         forward = ConvolutionArguments.checked(rank, stride, padding, dilation, groups, layout, headroom=headroom)
-        return cls(forward, arguments.per_axis("output_padding", output_padding, rank, 0))
+        return cls(forward, arguments.per_axis("output_padding", output_padding, rank, 0), has_finite_weights)
 
     def describe(self, x: View, weight: View, bias: View | None, out: View | None) -> TransposedConvolution:
         check_precisions(x=x)
@@ -101,11 +105,11 @@ class TransposedArguments(NamedTuple):
             image.check_channels(x.shape, weight.shape[0], f"a weight of shape {weight.shape}")
         filters = None if is_spatial else groups * weight.shape[1]
         check_bias(bias, (filters,) if filters else ())
-        lengths, phases = zip(*_place(forward, image.spatial, kernel, self.output_padding), strict=True)
-        axes = tuple(Axis(size, length) for size, length in zip(image.spatial, lengths, strict=True))
+        adjoint = _place(forward, image.spatial, kernel, self.output_padding)
+        axes = tuple(Axis(axis.out, axis.size) for axis in adjoint)
         whole = forward.over(image, axes, filters, x, weight, bias, None, out)
         inputs, outputs = (1, 1) if is_spatial else (weight.shape[0] // groups, weight.shape[1])
         grouped = whole.weight.reshaped((whole.groups, inputs, outputs, *kernel)).transposed(
             (0, 2, 1, *range(3, 3 + rank))
         )
-        return TransposedConvolution(whole._replace(weight=grouped), tuple(map(tuple, phases)))
+        return TransposedConvolution(whole._replace(weight=grouped), adjoint, self.has_finite_weights)

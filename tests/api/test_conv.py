@@ -157,6 +157,8 @@ def test_random_transposed(dtype, channels_last, any_candidate):
         stride, dilation, kernel = numbers(rng, rank, 1, 3), numbers(rng, rank, 1, 3), numbers(rng, rank, 1, 4)
         x = sample(rng, (2, groups * pick(rng, 1, 5, 17), *numbers(rng, rank, 1, 7)), dtype)
         weight = sample(rng, (x.shape[1], pick(rng, 1, 3, 16), *kernel), dtype)
+        if weight.dtype.kind == "f" and rng.random() < 0.3:
+            weight.flat[rng.integers(weight.size)] = pick(rng, np.inf, np.nan)
         bias, padding = (
             pick(rng, None, sample(rng, groups * weight.shape[1], dtype)),
             [numbers(rng, 2, 0, 3) for _ in kernel],
@@ -170,7 +172,8 @@ def test_random_transposed(dtype, channels_last, any_candidate):
             groups,
             dilation,
         )
-        expected = reference.conv_transpose(x, *args)
+        with np.errstate(invalid="ignore"):
+            expected = reference.conv_transpose(x, *args)
         call = functools.partial(
             getattr(nk, f"conv_transpose{rank}d"),
             disguise(rng, arrange(x, channels_last)),
@@ -182,6 +185,16 @@ def test_random_transposed(dtype, channels_last, any_candidate):
         else:
             with pytest.raises(ValueError, match="crops away"):
                 call()
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "c8"])
+def test_a_transposed_weight_that_is_not_finite_reaches_its_own_outputs_only(dtype):
+    y = nk.conv_transpose1d(np.ones(1, dtype), np.array([np.inf, 1], dtype))
+    assert (y.dtype, y[0].real, y[1]) == (dtype, np.inf, 1)
+    y = nk.conv_transpose1d(np.ones((0, 3, 2), dtype), np.array([np.nan, 1], dtype), stride=3)
+    assert y.shape == (0, 3, 5)
+    y = nk.conv_transpose1d(np.ones((2, 3), dtype), np.array([1, 2, np.nan], dtype), 1, padding="same", layout="NWC")
+    assert np.array_equal(y.T, [[4, np.nan]] * 3, equal_nan=True)
 
 
 def test_transposed_same_padding():
