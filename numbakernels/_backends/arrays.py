@@ -38,6 +38,8 @@ def as_array(name: str, value: Any) -> np.ndarray:
 def _convert(name: str, value: Any) -> np.ndarray:
     if type(value) is int:
         arguments.integer(name, value, -(2**63), 2**63 - 1)
+    if is_lazy(value):  # under query planning, NumPy cannot read it
+        value = value.compute()
     if is_on_device(value):
         raise TypeError(
             f"{name} is on a GPU, but this call runs on the host, and nothing is copied silently. "

@@ -5,16 +5,16 @@ import itertools
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-import dask
 import dask.array as da
 import numpy as np
+from dask.base import tokenize
 
 from .._lowering.registry import check_request
 from .._operations import options
 from .._operations.activation import ElementwiseArguments
 from .._operations.convolution import Convolution, ConvolutionArguments
 from .._operations.dtypes import INT64
-from .._operations.geometry import CONSTANT, NUMPY_PAD_MODES, Axis, ceil_div, cell
+from .._operations.geometry import CONSTANT, Axis, ceil_div, cell, source_index
 from .._operations.options import Options
 from .._operations.pooling import PoolArguments, Pooling, Sliding
 from .._runtime.decision import Decision
@@ -48,18 +48,31 @@ def _pieces(axis: Axis, chunks: tuple[int, ...]) -> Iterator[_Piece]:
         yield _Piece(end - first, max(start, 0), min(stop, axis.size), (max(-start, 0), max(stop - axis.size, 0)))
 
 
+def _sliced(x: da.Array, dimension: int, start: int, stop: int) -> da.Array:
+    return x[(*[slice(None)] * dimension, slice(start, stop))]
+
+
+def _taken(x: da.Array, dimension: int, positions: np.ndarray) -> da.Array:
+    """Under query planning, Dask cannot index by an array."""
+    span = _sliced(x, dimension, positions.min(), positions.max() + 1).rechunk({dimension: -1})
+    chunks = (*span.chunks[:dimension], (len(positions),), *span.chunks[dimension + 1 :])
+    take = functools.partial(np.take, indices=positions - positions.min(), axis=dimension)
+    return span.map_blocks(take, chunks=chunks, dtype=x.dtype, meta=np.empty((0,) * x.ndim, x.dtype))
+
+
 def _cells(x: da.Array, dimension: int, piece: _Piece, mode: int) -> da.Array:
     """Padding that repeats the data may come from any chunk, so it is fetched here."""
-    lead = (slice(None),) * dimension
-    parts = [x[(*lead, slice(piece.start, piece.stop))]]
-    if mode != CONSTANT and any(piece.pads):
-        name, size = NUMPY_PAD_MODES[mode], x.shape[dimension]
-        before, after = piece.pads
-        padded = np.pad(np.arange(size), piece.pads, name)  # type: ignore[call-overload]
-        parts = (
-            [x[(*lead, padded[:before])]] * bool(before) + parts + [x[(*lead, padded[before + size :])]] * bool(after)
-        )
+    parts = [_sliced(x, dimension, piece.start, piece.stop)]
+    if mode != CONSTANT:
+        size, (before, after) = x.shape[dimension], piece.pads
+        sides = ([source_index(i, size, mode) for i in side] for side in (range(-before, 0), range(size, size + after)))
+        first, last = ([_taken(x, dimension, np.array(side))] if side else [] for side in sides)
+        parts = first + parts + last
     return da.concatenate(parts, dimension).rechunk({dimension: -1})
+
+
+def _without_empty_chunks(x: da.Array) -> da.Array:
+    return x.rechunk(tuple(tuple(size for size in sizes if size) or (0,) for sizes in x.chunks))
 
 
 class _Blocks:
@@ -69,7 +82,7 @@ class _Blocks:
         self, x: da.Array, axes: tuple[Axis, ...], channels_first: bool, channels: int | None, mode: int = CONSTANT
     ) -> None:
         """`channels` is the result's count, or None if each channel stays apart."""
-        rank, bare = len(axes), x.ndim == len(axes)
+        x, rank, bare = _without_empty_chunks(x), len(axes), x.ndim == len(axes)
         self.first, self.mode = x.ndim - rank - (not channels_first and not bare), mode
         self.pieces = [list(_pieces(axis, x.chunks[self.first + i])) for i, axis in enumerate(axes)]
         chunks, channel_axis = list(x.chunks), self.first - 1 if channels_first else x.ndim - 1
@@ -84,7 +97,7 @@ class _Blocks:
         """`call(block, pieces, *others)` gives a block of the result, perhaps with windows to spare."""
         run = functools.partial(_run_block, call, self.pieces, self.first, _block_options())
         meta = np.empty((0,) * self.input.ndim, dtype)
-        return da.map_blocks(run, self.input, *others, chunks=self.chunks, dtype=dtype, meta=meta, token="numbakernels")
+        return da.map_blocks(run, self.input, *others, chunks=self.chunks, dtype=dtype, meta=meta)
 
 
 def _block_options() -> Options:
@@ -164,29 +177,43 @@ class _Layer:
         self.bias = kept_copy("bias", bias, own_copy)
         self.constants: dict = {}
 
+    def as_chunk(self) -> da.Array:
+        """As an array of one element it is one key of the graph, which all the blocks share."""
+        holder = np.empty(1, object)
+        holder[0] = self
+        return da.from_array(holder, 1, name=f"numbakernels-layer-{tokenize(self.weight, self.bias)}")
+
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"constants": {}}  # they are packed for this CPU
 
 
 def _convolve_block(
-    checked: ConvolutionArguments, block: np.ndarray, pieces: list[_Piece], layer: _Layer, residual: Any = None
+    checked: ConvolutionArguments, block: np.ndarray, pieces: list[_Piece], holder: np.ndarray, residual: Any = None
 ) -> np.ndarray:
-    check, arguments = _for_block(checked, pieces)
+    (check, arguments), layer = _for_block(checked, pieces), holder.item()
     operands = {"x": block, "weight": layer.weight, "bias": layer.bias, "residual": None}
     if residual is not None:  # a first block that is all padding computes windows to spare
         shape = _describe(check(*arguments), operands, None).result.shape
-        spare = [(0, wanted - size) for wanted, size in zip(shape, residual.shape, strict=True)]
+        spare = [(0, 0 if size == 1 else wanted - size) for wanted, size in zip(shape, residual.shape, strict=True)]
         operands["residual"] = np.pad(residual, spare)
     return host.run(check, arguments, operands, None, layer.constants)
 
 
+def _residual_blocks(residual: Any, dtype: np.dtype, chunks: tuple[tuple[int, ...], ...]) -> da.Array:
+    """An axis of size 1 stays one block, which Dask broadcasts."""
+    if not is_lazy(residual):
+        residual = np.array(as_array("residual", residual), dtype if type(residual) in PYTHON_NUMBERS else None)
+    residual = da.asarray(residual[(*[None] * (len(chunks) - residual.ndim), ...)])
+    return residual.rechunk(
+        tuple((1,) if size == 1 else sizes for size, sizes in zip(residual.shape, chunks, strict=True))
+    )
+
+
 def _convolve(checked: ConvolutionArguments, conv: Convolution, operands: Mapping[str, Any]) -> da.Array:
-    blocks, residual, (shape, dtype, _) = _blocks(checked, conv, operands), operands["residual"], conv.result
-    others = [dask.delayed(_Layer(operands["weight"], operands["bias"]))]
-    if residual is not None:
-        if not is_lazy(residual):
-            residual = np.array(as_array("residual", residual), dtype if type(residual) in PYTHON_NUMBERS else None)
-        others.append(da.broadcast_to(da.asarray(residual), shape).rechunk(blocks.chunks))
+    blocks, dtype = _blocks(checked, conv, operands), conv.result.dtype
+    others = [_Layer(operands["weight"], operands["bias"]).as_chunk()]
+    if operands["residual"] is not None:
+        others.append(_residual_blocks(operands["residual"], dtype, blocks.chunks))
     wide = checked._replace(headroom=2**31 if dtype == INT64 else 0)
     return blocks.map(functools.partial(_convolve_block, wide), dtype, *others)
 

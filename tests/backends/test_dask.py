@@ -1,3 +1,6 @@
+import functools
+import os
+
 import dask.array as da
 import numpy as np
 import pytest
@@ -22,7 +25,11 @@ from ..support import (
 
 
 def chunked(rng, x):
-    return da.from_array(x, [int(rng.integers(max(1, size // 3), size + 1)) for size in x.shape])
+    """Some chunks are empty, as slicing and filtering leave them."""
+    cuts = [np.sort(rng.integers(0, size + 1, pick(rng, 0, 1, 2, 3))) for size in x.shape]
+    return da.from_array(
+        x, tuple(tuple(np.diff([0, *at, size]).tolist()) for at, size in zip(cuts, x.shape, strict=True))
+    )
 
 
 @pytest.mark.parametrize("dtype", ["f4", "i1"])
@@ -32,7 +39,7 @@ def test_random_convolutions(dtype, channels_last):
         x, weight, settings = random_conv(rng, pick(rng, "direct", "depthwise"), dtype, rank)
         expected, residual = reference.conv(x, weight, **settings), settings.pop("residual", None)
         if residual is not None:
-            residual = pick(rng, np.asarray, da.from_array)(arrange(residual, channels_last))
+            residual = pick(rng, np.asarray, functools.partial(chunked, rng))(arrange(residual, channels_last))
         plan = nk.ConvPlan(weight, **settings, layout=layout_of(rank, channels_last))
         lazy = plan(chunked(rng, arrange(x, channels_last)), residual=residual)
         assert isinstance(lazy, da.Array)
@@ -54,6 +61,62 @@ def test_random_pools(kind, channels_last):
             assert_close(restore(result.compute(), channels_last), expected, 1)
 
 
+def test_empty_chunks():
+    x = da.from_array(np.float32([1, 2]), ((1, 0, 1),))
+    assert nk.conv1d(x, np.ones(3, "f4"), padding=1, padding_mode="reflect").compute().tolist() == [5, 4]
+    x = da.from_array(np.ones((0, 4, 6), "f4"), ((0, 0), (4, 0), (6,)))
+    assert nk.max_pool1d(x, 2).compute().shape == (0, 4, 3)
+    x = da.from_array(np.arange(24.0).reshape(4, 6), ((4, 0), (0, 6)))
+    assert nk.max_pool1d(x, 2).compute().ravel().tolist() == list(range(1, 24, 2))
+    assert nk.activate(x, "relu").compute().sum() == 276
+
+
+@pytest.mark.parametrize("shape", [(), (7,), (3, 1, 1), (2, 1, 9, 1)], ids=str)
+@pytest.mark.parametrize("kind", [np.asarray, da.from_array], ids=["eager", "lazy"])
+def test_a_residual_broadcasts(shape, kind):
+    rng = np.random.default_rng(0)
+    x, weight, residual = (np.asarray(sample(rng, each, "f8")) for each in ((2, 2, 9, 7), (3, 2, 3, 3), shape))
+    y = nk.conv2d(da.from_array(x, (1, 1, 4, 3)), weight, padding=1, residual=kind(residual))
+    assert_close(y.compute(), reference.conv(x, weight, padding="same", residual=residual))
+
+
+NAMES = """
+import dask.array as da, numpy as np, numbakernels as nk
+x, weight = da.ones((2, 9, 9), chunks=4), np.ones((3, 2, 3, 3))
+calls = [
+    lambda: nk.conv2d(x, weight),
+    lambda: nk.conv2d(x, 2 * weight),
+    lambda: nk.conv2d(x, weight, np.ones(3)),
+    lambda: nk.conv2d(x, weight, residual=2.0),
+    lambda: nk.conv2d(x, weight, padding=1),
+    lambda: nk.ConvPlan(weight, padding=1, padding_mode="reflect")(x),
+    lambda: nk.max_pool2d(x, 2),
+    lambda: nk.min_pool2d(x, 2),
+    lambda: nk.max_pool2d(x, 2, return_indices=True)[1],
+    lambda: nk.activate(x, "relu"),
+    lambda: nk.activate(x, "tanh"),
+]
+names = [call().name for call in calls]
+assert names == [call().name for call in calls] and len(set(names)) == len(calls)
+print(names)
+"""
+
+
+def test_names_follow_from_the_call_alone():
+    assert run_python(NAMES, PYTHONHASHSEED=1).stdout == run_python(NAMES, PYTHONHASHSEED=2).stdout
+
+
+@pytest.mark.skipif("DASK_ARRAY__QUERY_PLANNING" in os.environ, reason="this is that run")
+def test_under_query_planning():
+    tests = "random or empty or broadcasts or names or lazy or nothing_runs or computes"
+    source = f"import pytest; raise SystemExit(pytest.main([{__file__!r}, '-qk', {tests!r}, '-p', 'no:cacheprovider']))"
+    assert " passed" in run_python(source, DASK_ARRAY__QUERY_PLANNING=True).stdout
+
+
+def test_an_operation_without_blocks_computes_its_input():
+    assert nk.adaptive_avg_pool1d(da.from_array(np.arange(6.0), 4), 2).tolist() == [1, 4]
+
+
 def test_an_activation_stays_lazy():
     x = sample(np.random.default_rng(0), (9, 30), "f4")
     lazy = nk.activate(da.from_array(x, 7), "gelu")
@@ -68,6 +131,7 @@ def test_nothing_runs_until_it_is_asked_for():
     x = da.zeros((10**6, 10**6), chunks=10**5).map_blocks(explode, meta=np.empty((0, 0)))
     assert nk.conv2d(x, np.ones((3, 3)), padding=1).chunks[0] == (10**5 + 1, *[10**5] * 8, 10**5 - 1)
     assert nk.explain(nk.conv2d, x, np.ones((3, 3))).algorithm == "depthwise"
+    assert nk.explain(nk.adaptive_avg_pool2d, x, 1).algorithm == "vector"
     with pytest.raises(ValueError, match="max_pool2d: out cannot"):
         nk.max_pool2d(x, 2, out=np.empty(1))
 
