@@ -203,8 +203,9 @@ def _residual_blocks(residual: Any, dtype: np.dtype, chunks: tuple[tuple[int, ..
     """An axis of size 1 stays one block, which Dask broadcasts."""
     if not is_lazy(residual):
         residual = np.array(as_array("residual", residual), dtype if type(residual) in PYTHON_NUMBERS else None)
-    residual = da.asarray(residual[(*[None] * (len(chunks) - residual.ndim), ...)])
-    return residual.rechunk(
+    if missing := len(chunks) - residual.ndim:  # query planning loses track of a slice that changes nothing
+        residual = residual[(None,) * missing]
+    return da.asarray(residual).rechunk(
         tuple((1,) if size == 1 else sizes for size, sizes in zip(residual.shape, chunks, strict=True))
     )
 
