@@ -4,10 +4,9 @@ import argparse
 import csv
 import statistics
 from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 
-import numba
-import numpy as np
 import torch
 
 import numbakernels as nk
@@ -19,17 +18,23 @@ SUITES = {
     name: getattr(module, name)
     for module, names in (
         (suites, "layers other_layers ncnn plain_calls float64 pools im2col networks activations"),
-        (suites, "dispatch tiny startup growth"),
+        (suites, "dispatch tiny startup growth threads"),
         (filter_suites, "filters window_filters blocks fft"),
     )
     for name in names.split()
 }
 
 
-def _use_threads(count: int) -> None:
-    nk.max_pool2d(np.ones((64, 256, 256), np.float32), 2)  # Numba's first launch resets PyTorch's count
-    numba.set_num_threads(count)
-    torch.set_num_threads(count)
+def _measure(names: list[str]) -> Iterator[Row]:
+    for name in names:
+        for row in SUITES[name]():
+            assert torch.get_num_threads() == nk.info()["threads"]
+            ratio = row.theirs / row.ours
+            print(
+                f"{row.work:24} {row.case:30} {row.ours * 1e3:9.3f} ms {ratio:6.2f} {row.peer:22} {row.note}",
+                flush=True,
+            )
+            yield row
 
 
 def ratios_by_work(rows: list[Row]) -> dict[str, list[float]]:
@@ -47,17 +52,9 @@ def main() -> None:
     args = parser.parse_args()
     for name in set(args.suites) - SUITES.keys():
         parser.error(f"there is no suite {name}")
-    _use_threads(args.threads)
-    rows = []
-    for name in args.suites or SUITES:
-        for row in SUITES[name]():
-            assert torch.get_num_threads() == nk.info()["threads"] == args.threads
-            rows.append(row)
-            print(
-                f"{row.work:24} {row.case:30} {row.ours * 1e3:9.3f} ms {row.theirs / row.ours:6.2f}",
-                f" {row.peer:22} {row.note}",
-                flush=True,
-            )
+    torch.set_num_threads(args.threads)
+    with nk.options(threads=args.threads):
+        rows = list(_measure(args.suites or list(SUITES)))
     print(f"\n{'work':32} {'mean':>6} {'worst':>6}  within 10% ({args.threads} threads, {nk.info()['isa']})")
     for work, ratios in ratios_by_work(rows).items():
         close = f"{sum(ratio >= 1 / 1.1 for ratio in ratios)} of {len(ratios)}"

@@ -1,5 +1,6 @@
 """The comparisons that `benchmarks.compare` runs. Each yields one row per measurement."""
 
+import contextvars
 import itertools
 import os
 import subprocess
@@ -7,6 +8,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
@@ -160,6 +162,22 @@ def activations() -> Iterator[Row]:
         relu, *others = np.median([[one_turn(plan) for plan in plans.values()] for _ in range(ROUNDS)], axis=0)
         for name, seconds in zip(list(plans)[1:], others, strict=True):
             yield Row(f"3x3 with {name}", f"{layer.name}, {layout}", seconds, "the same with relu", relu)
+
+
+def threads() -> Iterator[Row]:
+    """Whether our idle threads get in NumPy's way, and what a launch costs on each driver."""
+    plan = partial(nk.ConvPlan(normal(64, 64, 3, 3), padding=1), normal(1, 64, 56, 56))
+    product = partial(np.matmul, normal(256, 512), normal(512, 256))
+    calls = plan, product, lambda: (plan(), product())
+    *apart, together = np.median([[one_turn(call) for call in calls] for _ in range(3 * ROUNDS)], axis=0)
+    yield Row("a 3x3 plan and NumPy's @ in turn", "64x56x56", together, "the two apart", sum(apart))
+
+    small = partial(nk.ConvPlan(normal(32, 1, 3, 3), padding=1, groups=32), normal(1, 32, 56, 56))
+    with ThreadPoolExecutor(1) as other_thread:  # only the main thread launches on TBB
+        on_helpers = partial(other_thread.submit, contextvars.copy_context().run, one_turn, small)
+        helpers, tbb = np.median([[on_helpers().result(), one_turn(small)] for _ in range(3 * ROUNDS)], axis=0)
+    note = f"{(helpers - tbb) * 1e6:+.0f} microseconds"
+    yield Row("a small depthwise plan on helpers", "32x56x56", helpers, "the same on TBB", tbb, note)
 
 
 def _process_seconds(source: str, cache: str) -> float:
