@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._backends.arrays import headroom, is_finite
+from .._backends.arrays import headroom, is_known_finite
 from .._operations.convolution import ConvolutionArguments
 from .._operations.transposed import TransposedArguments
 from .public import Call, at_rank
@@ -71,8 +71,13 @@ def _conv_transpose(
     `weight` is `(in_channels, out_channels // groups, *kernel)`. `padding` crops the result, and
     "same" leaves `size * stride` cells.
     """
-    arguments = rank, stride, padding, output_padding, groups, dilation, layout, headroom(x, bias), is_finite(weight)
-    return TransposedArguments.checked, arguments, {"x": x, "weight": weight, "bias": bias}, out
+    arguments = rank, stride, padding, output_padding, groups, dilation, layout, headroom(x, bias)
+    return (
+        TransposedArguments.checked,
+        (*arguments, is_known_finite(weight)),
+        {"x": x, "weight": weight, "bias": bias},
+        out,
+    )
 
 
 conv1d, conv2d, conv3d = (at_rank(_conv, rank) for rank in (1, 2, 3))

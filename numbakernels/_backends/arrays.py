@@ -83,8 +83,8 @@ def _largest(name: str, addend: Any) -> int:
     return max(int(array.max(initial=0)), -int(array.min(initial=0))) if array.dtype.kind in "biu" else 0
 
 
-def is_finite(weight: Any) -> bool:
-    return is_on_device(weight) or bool(np.isfinite(as_array("weight", weight)).all())
+def is_known_finite(weight: Any) -> bool:
+    return not (is_lazy(weight) or is_on_device(weight)) and bool(np.isfinite(as_array("weight", weight)).all())
 
 
 def kept_copy(name: str, value: Any, own_copy: Callable[[str, Any], Any]) -> Any:

@@ -177,11 +177,14 @@ class _Layer:
         self.bias = kept_copy("bias", bias, own_copy)
         self.constants: dict = {}
 
-    def as_chunk(self) -> da.Array:
-        """As an array of one element it is one key of the graph, which all the blocks share."""
+    def as_chunk(self, checked: ConvolutionArguments) -> da.Array:
+        """As an array of one element it is one key of the graph, which all the blocks share.
+
+        Other arguments may pack the same weights in another way, so they are part of the key.
+        """
         holder = np.empty(1, object)
         holder[0] = self
-        return da.from_array(holder, 1, name=f"numbakernels-layer-{tokenize(self.weight, self.bias)}")
+        return da.from_array(holder, 1, name=f"numbakernels-layer-{tokenize(self.weight, self.bias, checked)}")
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"constants": {}}  # they are packed for this CPU
@@ -212,7 +215,7 @@ def _residual_blocks(residual: Any, dtype: np.dtype, chunks: tuple[tuple[int, ..
 
 def _convolve(checked: ConvolutionArguments, conv: Convolution, operands: Mapping[str, Any]) -> da.Array:
     blocks, dtype = _blocks(checked, conv, operands), conv.result.dtype
-    others = [_Layer(operands["weight"], operands["bias"]).as_chunk()]
+    others = [_Layer(operands["weight"], operands["bias"]).as_chunk(checked)]
     if operands["residual"] is not None:
         others.append(_residual_blocks(operands["residual"], dtype, blocks.chunks))
     wide = checked._replace(headroom=2**31 if dtype == INT64 else 0)

@@ -113,6 +113,14 @@ def test_under_query_planning():
     assert " passed" in run_python(source, DASK_ARRAY__QUERY_PLANNING=True).stdout
 
 
+def test_layers_that_read_one_weight_in_two_ways_share_a_graph():
+    x, weight = (sample(np.random.default_rng(0), shape, "f8") for shape in [(9, 9, 3), (3, 3, 3, 3)])
+    calls = [{"layout": "NHWC", "weight_layout": name} for name in ("OIHW", "HWIO")]
+    results = da.compute(*(nk.conv2d(da.from_array(x, 5), weight, **call) for call in calls))
+    for y, oihw in zip(results, (weight, weight.transpose(3, 2, 0, 1)), strict=True):
+        assert_close(y, reference.conv(x.transpose(2, 0, 1)[None], oihw)[0].transpose(1, 2, 0))
+
+
 def test_an_operation_without_blocks_computes_its_input():
     assert nk.adaptive_avg_pool1d(da.from_array(np.arange(6.0), 4), 2).tolist() == [1, 4]
 
@@ -132,6 +140,7 @@ def test_nothing_runs_until_it_is_asked_for():
     assert nk.conv2d(x, np.ones((3, 3)), padding=1).chunks[0] == (10**5 + 1, *[10**5] * 8, 10**5 - 1)
     assert nk.explain(nk.conv2d, x, np.ones((3, 3))).algorithm == "depthwise"
     assert nk.explain(nk.adaptive_avg_pool2d, x, 1).algorithm == "vector"
+    assert nk.explain(nk.conv_transpose2d, x[:9, :9], x[:3, :3]).algorithm
     with pytest.raises(ValueError, match="max_pool2d: out cannot"):
         nk.max_pool2d(x, 2, out=np.empty(1))
 
