@@ -91,6 +91,30 @@ assert all(each[0] for each in seen)
     run_python(LAYER + source, NUMBA_THREADING_LAYER=layer, NUMBA_NUM_THREADS=2)
 
 
+def test_holding_leaves_the_handlers_as_the_user_set_them():
+    source = """
+import faulthandler, os, signal
+from concurrent.futures import ThreadPoolExecutor
+from numbakernels._codegen.interrupts import held
+def first_press(*_):
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+def childs_status():
+    if (child := os.fork()) == 0:
+        os._exit(signal.getsignal(signal.SIGINT) is not first_press)
+    return os.waitpid(child, 0)[1]
+signal.signal(signal.SIGINT, first_press)
+faulthandler.register(signal.SIGINT, chain=True)
+with held():
+    assert ThreadPoolExecutor(1).submit(childs_status).result() == 0
+with held():
+    with held():
+        signal.raise_signal(signal.SIGINT)
+        assert signal.getsignal(signal.SIGINT) is not signal.SIG_IGN
+assert signal.getsignal(signal.SIGINT) is signal.SIG_IGN
+"""
+    assert "most recent call first" in run_python(source).stderr
+
+
 def interrupt_loops(layer, count):
     source = f"""
 rng, plan, small = np.random.default_rng(0), nk.ConvPlan(weight), x[:1, :, :12, :12]
