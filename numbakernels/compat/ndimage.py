@@ -153,13 +153,13 @@ def _real_number(cval: Any) -> float:
     return int(cval) if isinstance(cval, int | np.integer) else float(cval)
 
 
-def _has_wide_integers(x: np.ndarray) -> bool:
-    return x.dtype.kind in "iu" and x.dtype.itemsize == 8
+def _stays_a_wide_integer(x: np.ndarray, result: _arguments.Output) -> bool:
+    return x.dtype.kind in "iu" and x.dtype.itemsize == 8 and result.dtype.kind in "iu"
 
 
 def _for_extremes(x: np.ndarray, cval: float, result: _arguments.Output) -> tuple[np.dtype, float]:
     """The narrowest type in which an extreme is exact, and the constant in that type."""
-    if _has_wide_integers(x) and result.dtype.kind in "iu" and cval == cval:
+    if _stays_a_wide_integer(x, result) and cval == cval:
         limits = np.iinfo(x.dtype)
         if limits.min <= cval <= limits.max or (result.dtype.kind, result.dtype.itemsize) == (x.dtype.kind, 8):
             return _native(x.dtype), int(min(max(cval, limits.min), limits.max))
@@ -183,7 +183,9 @@ def _separable(
 
     def real(image: np.ndarray, fill: float) -> np.ndarray:
         for number, (axis, length, before, edge) in enumerate(passes, 1):
-            work, constant = (_FLOAT64, fill) if reduction == _stencil.MEAN else _for_extremes(image, fill, result)
+            work, constant = _FLOAT64, fill if edge == "constant" else 0
+            if reduction != _stencil.MEAN:
+                work, constant = _for_extremes(image, constant, result)
             stays_wide = result.dtype == np.float16 and number < len(passes)
             types = _filters.Types(work, work if stays_wide else result.written_type(work))
             image = _filters.slide(image, axis, length, before, edge, constant, reduction, types)
@@ -233,12 +235,12 @@ def _extreme(
     if cells is None or cells.all():
         return _separable(reduction, x, result, size if cells is None else cells.shape, mode, cval, origin, axes)
     cells, border = _arguments.place_kernel("footprint", cells, x.ndim, axes, origin)
-    # With a footprint, SciPy gives the constant the input's type before it compares.
-    fill = _real_number(cval)
-    if not _has_wide_integers(x):
+    edge = _arguments.mode_of(mode, " for non-separable footprints")
+    fill = _real_number(cval) if edge == "constant" else 0
+    if not _stays_a_wide_integer(x, result):  # SciPy gives the constant the input's type before it compares
         fill = _arguments.Output(np.uint8 if x.dtype.kind == "b" else None, x).cast(np.array([float(fill)])).item()
     work, fill = _for_extremes(x, fill, result)
-    border = border._replace(mode=_arguments.mode_of(mode, " for non-separable footprints"), fill=fill)
+    border = border._replace(mode=edge, fill=fill)
     if not x.size:
         return result.deliver(x.copy())
     types = _filters.Types(work, result.written_type(work))

@@ -137,7 +137,7 @@ def test_ndimage_sums_in_float64():
 @pytest.mark.parametrize("window", [{"size": (1, 3)}, {"footprint": [[1, 0, 1]]}], ids=["box", "footprint"])
 def test_extremes_of_64_bit_integers_are_exact(dtype, window):
     most, taps = np.iinfo(dtype).max, [0, 1, 2] if "size" in window else [0, 2]
-    assert ndimage.maximum_filter(np.array([0, most, 0], dtype), 3).tolist() == [most] * 3
+    assert ndimage.maximum_filter(np.array([0, most, 0], dtype), 3, cval=np.nan).tolist() == [most] * 3
     x = (most - np.random.default_rng(0).integers(0, 9, (5, 21)).astype(dtype)).astype(dtype)
     for cval, fill in ((most - 4, most - 4), (np.inf, most), (2.5, 2)):
         padded = np.pad(x, [(0, 0), (1, 1)])
@@ -157,13 +157,10 @@ def test_a_fillvalue_that_the_dtype_lacks_is_refused(name, dtype, fillvalue):
             getattr(module, name)(np.ones((2, 2), dtype), np.ones((2, 2), dtype), fillvalue=fillvalue)
 
 
-def test_a_footprint_gives_the_constant_the_inputs_c_type():
-    for x in (np.zeros(3, bool), np.zeros(3, np.int16)):
-        assert ndimage.maximum_filter(x, footprint=[1, 0, 1], output=float, mode="constant", cval=2.5).tolist() == [
-            2,
-            0,
-            2,
-        ]
+@pytest.mark.parametrize("dtype", ["?", "i2", "i8"])
+def test_a_footprint_gives_the_constant_the_inputs_c_type(dtype):
+    y = ndimage.maximum_filter(np.zeros(3, dtype), footprint=[1, 0, 1], output=float, mode="constant", cval=2.5)
+    assert y.tolist() == [2, 0, 2]
 
 
 def test_output_may_be_the_input():
