@@ -18,7 +18,7 @@ SUITES = {
     name: getattr(module, name)
     for module, names in (
         (suites, "layers other_layers ncnn plain_calls float64 pools im2col networks activations"),
-        (suites, "dispatch tiny startup growth threads"),
+        (suites, "dispatch tiny startup growth threads ctrl_c"),
         (filter_suites, "filters window_filters blocks fft"),
     )
     for name in names.split()

@@ -1,21 +1,26 @@
 """The comparisons that `benchmarks.compare` runs. Each yields one row per measurement."""
 
+import contextlib
 import contextvars
 import itertools
 import os
+import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
+import numba
 import numpy as np
 import torch
 
 import numbakernels as nk
+from numbakernels.compat import ndimage
 
 from . import peaks, peers
 from .timing import ROUNDS, Row, against, one_turn, race
@@ -176,8 +181,33 @@ def threads() -> Iterator[Row]:
     with ThreadPoolExecutor(1) as other_thread:  # only the main thread launches on TBB
         on_helpers = partial(other_thread.submit, contextvars.copy_context().run, one_turn, small)
         helpers, tbb = np.median([[on_helpers().result(), one_turn(small)] for _ in range(3 * ROUNDS)], axis=0)
+    assert numba.threading_layer() == "tbb"
     note = f"{(helpers - tbb) * 1e6:+.0f} microseconds"
     yield Row("a small depthwise plan on helpers", "32x56x56", helpers, "the same on TBB", tbb, note)
+
+
+def _seconds_to_stop(call: Callable[[], Any], delay: float) -> float:
+    start = time.perf_counter()
+    with contextlib.suppress(KeyboardInterrupt):
+        threading.Timer(delay, signal.raise_signal, [signal.SIGINT]).start()
+        while True:
+            call()
+    return time.perf_counter() - start - delay
+
+
+def ctrl_c() -> Iterator[Row]:
+    """The longest of ten waits for KeyboardInterrupt."""
+    image, box = normal(2500, 2500), normal(301, 301)
+    calls = {
+        "a 301x301 kernel": partial(nk.conv2d, image, box),
+        "a 301x301 Lp pool": partial(nk.lp_pool2d, image, 3, 301, 1),
+        "ndimage on uint8": partial(ndimage.correlate, (image > 0).view(np.uint8), box),
+        "a wide 7x7 layer": partial(nk.conv2d, normal(1, 512, 256, 256), normal(512, 512, 7, 7), stride=(1, 2)),
+    }
+    for name, call in calls.items():
+        _seconds_to_stop(call, 5)  # compiles
+        longest = max(_seconds_to_stop(call, delay) for delay in np.linspace(0.2, 0.6, 10))
+        yield Row("Ctrl-C", name, longest, "half a second", 0.5)
 
 
 def _process_seconds(source: str, cache: str) -> float:
