@@ -64,7 +64,8 @@ class Executable:
         # Most small programs are one launch on the calling thread, and every step of Python counts in them.
         self._least_bytes, self._run_at_once = self._block_bytes(1), None
         if tasks and len(self._stages) == self._useful_workers == 1 and sum(t.cycles for t in tasks) < _BRIEF_CYCLES:
-            self._run_at_once = functools.partial(helpers.driver(), False, 1, self._stages[0])
+            heeds_signals, workers = False, 1
+            self._run_at_once = functools.partial(helpers.driver(), heeds_signals, workers, self._stages[0])
 
     def _block_bytes(self, workers: int) -> int:
         return self._scratch_start + workers * self._scratch_bytes + launch.counter_bytes(self._task_count, workers)

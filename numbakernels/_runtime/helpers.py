@@ -35,8 +35,8 @@ MAX_THREADS = 1024
 # The board counts the helpers in its first slot. Their mailboxes follow, each on cache lines of its own.
 _MAILBOX_SLOTS = 16
 _MAIL, _LOCK = range(2)
-# Other mail is an offer: the address of a driver's arguments, plus _ACCEPTED once the helper is at work on it.
-_FREE, _ASLEEP, _ACCEPTED = 0, 2, 1
+_FREE, _ASLEEP = 0, 2  # any other mail is an offer: the address of a driver's arguments
+_ACCEPTED = 1  # added to an offer while the helper is at work on it
 _AWAKE_MICROSECONDS = 250  # enough for the Python between two layers
 
 

@@ -15,7 +15,10 @@ _STEP_BYTES = 5 << 10
 
 
 class Scratch(NamedTuple):
-    """As the value of a job's pointer: room for so many elements, which each worker has to itself."""
+    """As the value of a job's pointer: room for so many elements, which each worker has to itself.
+
+    It is a size, not a place: two pointers with the same value get a region each.
+    """
 
     elements: int
 

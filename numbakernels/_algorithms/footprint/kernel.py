@@ -80,7 +80,10 @@ def _term(job: Cells, windows: Pointer, cell: int) -> Vector:
 
 @kernel
 def _reduce_strip(job: Cells, size: int) -> None:
-    """A run of the results stays in the nearest cache while the cells pass over it."""
+    """A run of the results stays in the nearest cache while the cells pass over it.
+
+    Sums are in float64 and in SciPy's order, so they are not taken in blocks.
+    """
     for first in range(0, size, _RUN_ELEMENTS):
         for cell in range(job.cells):
             if cell % 64 == 63 and is_interrupted(job.watch):

@@ -52,7 +52,8 @@ def variants(element: Element, reduction: int) -> Iterator[Variant]:
         yield from (
             _inner_loop(leaf, element, reduction, known) for known in (None, *known_windows(element, reduction))
         )
-        yield _inner_loop(leaf, element, reduction, None, _rounds(element, reduction))
+        if _rounds(element, reduction):
+            yield _inner_loop(leaf, element, reduction, None, in_blocks=True)
 
 
 class Reducing(NamedTuple):

@@ -20,7 +20,7 @@ from ..window import is_native, window_job
 from .kernel import average_pixels, average_planes
 
 _REDUCTIONS = {"max": MAX, "min": MIN, "avg": MEAN}
-_MAX_FLOAT32_CELLS = 64  # longer sums lose digits, so they go to the kernel that sums in float64
+_MAX_FLOAT32_CELLS = 64  # a mean of more is summed in float64, so that it stays within a few ulps
 _MAX_BYTE_CELLS = 1 << 14  # up to here a float32 quotient of 8-bit sums rounds as the exact one does
 
 
