@@ -15,13 +15,13 @@ import llvmlite.binding as llvm
 import numpy as np
 from llvmlite import ir
 
-from numbakernels._codegen import cpu
+from numbakernels._codegen import cpu, machine_code
 from numbakernels._codegen.job import JobType, numba_type
 from numbakernels._codegen.numba_internals import target_context
 from numbakernels._codegen.primitive import lowering
 from numbakernels._codegen.types import Element
 from numbakernels._microkernels.epilogue import Destination
-from numbakernels._microkernels.matrix import Product, multiply_tile
+from numbakernels._microkernels.matrix import KnownProduct, multiply_tile
 from numbakernels._microkernels.shapes import Indexed, Matrix, TilePrefetches
 
 ARM, X86 = "aarch64-unknown-linux-gnu", "x86_64-unknown-linux-gnu"
@@ -59,16 +59,15 @@ def product_assembly(core: str, isa: str = "") -> str:
     cpu.vector_path.cache_clear()
     try:
         with mock.patch.object(cpu, "detect", lambda: host), mock.patch.dict("os.environ", NUMBAKERNELS_ISA=isa):
-            module = llvm.parse_assembly(str(_module(multiply_tile, [JobType(Product, element, {}), *arguments])))
+            job = JobType(KnownProduct, element, {"known_vectors": cpu.vector_path().tile_vectors})
+            module = _module(multiply_tile, [job, *arguments])
     finally:
         cpu.vector_path.cache_clear()
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
-    machine = llvm.Target.from_triple(host.triple).create_target_machine(cpu=core, opt=3)
+    machine = llvm.Target.from_triple(host.triple).create_target_machine(cpu=core)
     module.triple, module.data_layout = host.triple, str(machine.target_data)
-    builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=3))
-    builder.getModulePassManager().run(module, builder)
-    return machine.emit_assembly(module)
+    return machine.emit_assembly(machine_code.optimised([str(module)], "tile", machine))
 
 
 def products_in(loop: list[str]) -> list[str]:

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from .._codegen import cache
-from .._codegen.jit import Variant, compilations
+from .._codegen.jit import Variant
+from .._codegen.units import compilations
 from .._lowering.registry import variants
 from .._runtime import threads
 

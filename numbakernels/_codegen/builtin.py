@@ -6,7 +6,7 @@ from typing import Any
 
 from numba import types
 
-from .jit import compile_once
+from .units import Unit
 
 _METH_FASTCALL = 0x80
 
@@ -24,12 +24,14 @@ _definitions: list[_MethodDefinition] = []  # Python keeps only a pointer to eac
 _new_function = ctypes.PYFUNCTYPE(ctypes.py_object, *[ctypes.c_void_p] * 3)(("PyCFunction_NewEx", ctypes.pythonapi))
 
 
-def builtin(function: Callable[[int, int, int], int], owner: object = None, **options: Any) -> Callable[..., Any]:
+def builtin(
+    function: Callable[[int, int, int], int], owner: object = None, has_prange: bool = False
+) -> Callable[..., Any]:
     """`function(owner, arguments, count)` gets the addresses of an object and of an array of objects.
 
     It returns a new reference, or 0 if it has raised.
     """
-    _, address = compile_once(function, types.int64(types.int64, types.int64, types.int64), **options)
+    address = Unit(function, types.int64(types.int64, types.int64, types.int64), has_prange).address()
     definition = _MethodDefinition(function.__name__.encode(), address, _METH_FASTCALL, None)
     _definitions.append(definition)
     return _new_function(ctypes.addressof(definition), id(owner), None)

@@ -1,5 +1,6 @@
 """The vector vocabulary in which primitives are written, for any element type and vector path."""
 
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -64,10 +65,17 @@ class Code:
     # Indices and control flow
 
     def plus(self, a: Value, b: Value) -> Value:
-        return self.builder.add(index(a), index(b))
+        return self._folded(operator.add, self.builder.add, 0, a, b)
 
     def times(self, a: Value, b: Value) -> Value:
-        return self.builder.mul(index(a), index(b))
+        return self._folded(operator.mul, self.builder.mul, 1, a, b)
+
+    @staticmethod
+    def _folded(compute: Callable[..., int], emit: Callable[..., Value], neutral: int, a: Value, b: Value) -> Value:
+        """LLVM would fold these too, but every instruction that Python writes adds to the first call's time."""
+        if isinstance(a, int) and isinstance(b, int):
+            return I64(compute(a, b))
+        return a if isinstance(b, int) and b == neutral else emit(index(a), index(b))
 
     def holds(self, a: Value, relation: str, b: Value) -> Value:
         return self.builder.icmp_signed(relation, index(a), index(b))

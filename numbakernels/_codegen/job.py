@@ -1,4 +1,4 @@
-"""A job is a task's arguments: a dataclass in Python, and a block of 64-bit slots that kernels read as attributes.
+"""A job is a task's arguments: a record in Python, and a block of 64-bit slots that kernels read as attributes.
 
 Its Numba type carries the element type and the `Constant` fields, so one kernel source is
 specialised by being called with a job of that type. A subclass appends its fields, so a routine
@@ -7,7 +7,6 @@ compiled for a base class serves every job derived from it.
 
 import functools
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from typing import Any, dataclass_transform, get_type_hints
 
 import numba
@@ -19,13 +18,15 @@ from .code import I64, Code, Value
 from .numba_internals import AttributeTemplate, infer_getattr
 from .types import TABLE, Constant, Element, Pointer, PointerType, Scalar, Table, Work, llvm_scalar
 
-_job_class = dataclass(kw_only=True, eq=False, repr=False)
-
 
 @dataclass_transform(kw_only_default=True)
 class _Declared:
-    def __init_subclass__(cls) -> None:
-        _job_class(cls)
+    """To a type checker, its subclasses are dataclasses. Real ones would be a third of the import's time."""
+
+    def __init__(self, **fields: Any) -> None:
+        if wrong := fields.keys() ^ {"element", *fields_of(self.__class__)}:
+            raise TypeError(f"{type(self).__name__}: unknown or missing fields {', '.join(sorted(wrong))}.")
+        self.__dict__ = fields
 
 
 class Job(_Declared):

@@ -1,13 +1,14 @@
 """The matrix product and its register tile, on which every dense convolution spends its time."""
 
+import functools
 from typing import NamedTuple
 
 from .._codegen.code import Code, Value
 from .._codegen.cpu import LINE_BYTES, vector_path
-from .._codegen.jit import kernel, routine
+from .._codegen.jit import kernel, switched
 from .._codegen.job import JobReader
 from .._codegen.primitive import primitive
-from .._codegen.types import Pointer, Table
+from .._codegen.types import Constant, Leaf, Pointer, Table
 from .._codegen.vectors import address_of, lanes, line_elements, prefetch, present, tile_rows
 from .._operations.geometry import Span, ceil_div
 from .._runtime.watch import is_interrupted
@@ -21,9 +22,8 @@ PREFETCHES_PER_STEP = 2
 BLOCKS_PER_CARRY = 32  # of K
 
 
-def _accumulate(code: Code, left: Indexed, panel: Matrix, prefetches: TilePrefetches, rows: int, vectors: int) -> Sums:
-    builder = code.builder
-    sums = {(i, j): code.variable(code.vector(None)) for i in range(rows) for j in range(vectors)}
+def _accumulate(code: Code, sums: Sums, left: Indexed, panel: Matrix, prefetches: TilePrefetches, rows: int) -> None:
+    builder, vectors = code.builder, len(sums) // vector_path().tile_rows
     lines = [code.at(left.data, code.read(left.starts, i)) for i in range(rows)]
     with code.loop(left.k) as step:
         upcoming = code.at(prefetches.panel, step, prefetches.stride)
@@ -31,25 +31,25 @@ def _accumulate(code: Code, left: Indexed, panel: Matrix, prefetches: TilePrefet
             code.prefetch(code.at(upcoming, n * LINE_BYTES // code.element.stored.itemsize))
         code.prefetch(builder.inttoptr(code.read(prefetches.addresses, step), upcoming.type))
         offset, line = code.read(left.offsets, step), code.at(panel.data, step, panel.stride)
-        weights = [code.load(code.at(line, j, code.lanes)) for j in range(vectors)]
+        weights = [code.load(code.at(line, j * code.lanes)) for j in range(vectors)]
         for i in range(rows):
             factor = code.splat(code.read(lines[i], offset))
             for j in range(vectors):
                 builder.store(code.fma(weights[j], factor, builder.load(sums[i, j])), sums[i, j])
-    return sums
 
 
-def _cells(code: Code, sums: Sums, matrix: Matrix) -> list[tuple[Value, Value]]:
-    """Each sum with its address in `matrix`."""
-    return [(total, code.at(code.at(matrix.data, i, matrix.stride), j, code.lanes)) for (i, j), total in sums.items()]
+def _places(code: Code, sums: Sums, rows: list[Value], stride: Value) -> list[Value]:
+    """Of each sum in a matrix."""
+    starts = [code.times(row, stride) for row in rows]
+    return [code.plus(starts[i], j * code.lanes) for i, j in sums]
 
 
-def _add_matrix(code: Code, sums: Sums, matrix: Matrix) -> None:
-    for total, address in _cells(code, sums, matrix):
-        code.update(total, code.add, code.load(address))
+def _add_matrix(code: Code, sums: Sums, rows: list[Value], matrix: Matrix) -> None:
+    for total, place in zip(sums.values(), _places(code, sums, rows, matrix.stride), strict=True):
+        code.update(total, code.add, code.load(code.at(matrix.data, place)))
 
 
-def _prefetch_result(code: Code, job: JobReader, destination: Destination, rows: int, vectors: int) -> None:
+def _prefetch_result(code: Code, job: JobReader, destination: Destination, rows: Value, vectors: int) -> None:
     """The lines arrive during the arithmetic, rather than holding up the stores after it."""
     columns = range(0, vectors * code.lanes, LINE_BYTES // code.element.stored.itemsize)
     residual = code.builder.select(code.present(job.residual), destination.residual, destination.data)
@@ -59,18 +59,18 @@ def _prefetch_result(code: Code, job: JobReader, destination: Destination, rows:
                 code.prefetch(code.at(code.at(array, row, destination.stride), column))
 
 
-def _finish(code: Code, job: JobReader, sums: Sums, destination: Destination) -> None:
+def _finish(code: Code, job: JobReader, sums: Sums, rows: list[Value], destination: Destination) -> None:
     def add_bias() -> None:
         bias = code.at(job.bias, destination.channel)
         with code.builder.if_else(code.holds(job.planar, "!=", 0)) as (by_row, by_column):
             with by_row:
+                addends = [code.splat_of(code.at(bias, row)) for row in rows]
                 for (i, _), total in sums.items():
-                    code.update(total, code.add, code.splat_of(code.at(bias, i)))
+                    code.update(total, code.add, addends[i])
             with by_column:
-                _add_matrix(code, sums, Matrix(bias, 0))
+                _add_matrix(code, sums, [0] * len(rows), Matrix(bias, 0))
 
-    places = [code.plus(code.times(i, destination.stride), j * code.lanes) for i, j in sums]
-    finish(code, job, list(sums.values()), add_bias, destination, places)
+    finish(code, job, list(sums.values()), add_bias, destination, _places(code, sums, rows, destination.stride))
 
 
 @primitive()
@@ -89,25 +89,32 @@ def multiply_tile(
 
     The product starts from zero and is added to `partial` afterwards if `resume` is set: summing
     in blocks keeps the rounding error low. It goes to `destination`, or to `partial` if that has a stride of 0.
-    """
-    path, builder = vector_path(), code.builder
 
-    def emit(case: int) -> None:
-        rows, width = divmod(case, 8)
+    Each shape has a loop of its own, but all heights share what follows it, which is most of the code. There a row
+    that the tile lacks takes the place of its last one. Rows are written from the bottom up, so the real one stays.
+    """
+    height, builder = vector_path().tile_rows, code.builder
+
+    def emit(width: int) -> None:
         with builder.if_then(code.holds(destination.stride, "!=", 0)):
-            _prefetch_result(code, job, destination, rows, width)
-        sums = _accumulate(code, left, panel, prefetches, rows, width)
+            _prefetch_result(code, job, destination, left.rows, width)
+        sums = {(i, j): code.variable(code.vector(None)) for i in reversed(range(height)) for j in range(width)}
+        accumulate = functools.partial(_accumulate, code, sums, left, panel, prefetches)
+        code.switch(left.rows, range(1, height + 1), accumulate)
+        rows = [0, *(code.least(i, code.plus(left.rows, -1)) for i in range(1, height))]
         with builder.if_then(code.holds(resume, "!=", 0)):
-            _add_matrix(code, sums, partial)
+            _add_matrix(code, sums, rows, partial)
         with builder.if_else(code.holds(destination.stride, "!=", 0)) as (finished, unfinished):
             with finished:
-                _finish(code, job, sums, destination)
+                _finish(code, job, sums, rows, destination)
             with unfinished:
-                for total, address in _cells(code, sums, partial):
-                    code.store(address, builder.load(total))
+                for total, place in zip(sums.values(), _places(code, sums, rows, partial.stride), strict=True):
+                    code.store(code.at(partial.data, place), builder.load(total))
 
-    cases = [8 * (i + 1) + j + 1 for i in range(path.tile_rows) for j in range(path.tile_vectors)]
-    code.switch(code.plus(code.times(left.rows, 8), vectors), cases, emit)
+    if job.known_vectors:
+        emit(job.known_vectors)
+    else:
+        code.switch(vectors, range(1, vector_path().tile_vectors + 1), emit)
 
 
 class Panels(NamedTuple):
@@ -117,6 +124,15 @@ class Panels(NamedTuple):
     channels: int  # per group
     number: int  # per group
     width: int
+
+
+class Multipliers(NamedTuple):
+    """By the vectors in a row of the tile. Only those that a job needs are compiled, and the others are null."""
+
+    one: Leaf
+    two: Leaf
+    three: Leaf
+    four: Leaf
 
 
 class Product(Window):
@@ -131,6 +147,11 @@ class Product(Window):
     prefetches: Table
     bands: int
     scatters: int  # whether the sums are transposed into planes
+    multiply_vectors: Multipliers
+
+
+class KnownProduct(Product):
+    known_vectors: Constant  # or 0
 
 
 @kernel
@@ -174,9 +195,10 @@ def _carry(job: Product, partial: Matrix, rows: int, columns: int, block: int, i
         withdraw(job.carries, partial, rows, columns)
 
 
-@routine
-def multiply(
-    job: Product,
+@switched
+def multiply_vectors(
+    job: KnownProduct,
+    last_vector: int,
     left: Indexed,
     panel: Matrix,
     columns: int,
@@ -185,12 +207,11 @@ def multiply(
     destination: Destination,
     prefetches: PrefetchList,
 ) -> None:
-    """`left @ panel`, plus `partial` if `resume` is set, into `destination` if there is one and else into `partial`.
+    """A block of the panel stays in the nearest cache while the tiles of rows pass over it.
 
-    A block of the panel stays in the nearest cache while the tiles of rows pass over it, and
-    between them they prefetch the next block. The tiles share the rows evenly, so none is thin.
+    Between them they prefetch the next block. The tiles share the rows evenly, so none is thin.
     """
-    vectors, tiles = ceil_div(columns, lanes(job)), ceil_div(left.rows, tile_rows())
+    vectors, tiles = last_vector + 1, ceil_div(left.rows, tile_rows())
     height, taller = divmod(left.rows, tiles)
     share = min(ceil_div(panel.stride, tiles), PREFETCHES_PER_STEP * line_elements(job))
     for number in range(ceil_div(left.k, job.k_block)):
@@ -225,3 +246,18 @@ def multiply(
             row += rows
     if destination.stride:
         activate_block(job, Matrix(destination.data, destination.stride), left.rows, columns)
+
+
+@kernel
+def multiply(
+    job: Product,
+    left: Indexed,
+    panel: Matrix,
+    columns: int,
+    partial: Matrix,
+    resume: int,
+    destination: Destination,
+    prefetches: PrefetchList,
+) -> None:
+    """`left @ panel`, plus `partial` if `resume` is set, into `destination` if there is one and else into `partial`."""
+    multiply_vectors(job, (columns - 1) // lanes(job), left, panel, columns, partial, resume, destination, prefetches)

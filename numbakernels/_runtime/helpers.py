@@ -15,7 +15,7 @@ import numba
 from .._codegen import interrupts
 from .._codegen.builtin import builtin
 from .._codegen.calls import table_at
-from .._codegen.jit import compile_once, kernel
+from .._codegen.jit import kernel
 from .._codegen.numba_internals import compiler_lock
 from .._codegen.system import (
     acquire_lock,
@@ -28,6 +28,7 @@ from .._codegen.system import (
     yield_core,
 )
 from .._codegen.types import Table
+from .._codegen.units import Unit
 from .launch import begin, join, pause, state_of, work
 from .watch import return_to_python
 
@@ -115,7 +116,7 @@ def driver() -> Callable[..., Any]:
 
 
 def serve_address() -> int:
-    return compile_once(_serve, numba.none(numba.int64))[1]
+    return Unit(_serve, numba.none(numba.int64)).address()
 
 
 def hire(count: int) -> None:

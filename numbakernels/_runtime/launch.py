@@ -10,9 +10,10 @@ import functools
 import numba
 
 from .._codegen.calls import call_address, table_at
-from .._codegen.jit import compile_once, kernel
+from .._codegen.jit import kernel
 from .._codegen.system import fetch_and_add, read_shared, unbox_integer, yield_core
 from .._codegen.types import Table
+from .._codegen.units import Unit
 from .memory import ARRAY_DATA_OFFSET
 from .watch import WATCH_SLOTS, is_interrupted, leave_python
 
@@ -32,7 +33,7 @@ _SPINS_BEFORE_YIELDING = 20_000
 @functools.cache
 def work_address() -> int:
     """Both drivers call the one loop, so it is compiled once."""
-    return compile_once(_work, numba.none(numba.int64, numba.int64))[1]
+    return Unit(_work, numba.none(numba.int64, numba.int64)).address()
 
 
 def launch_table(records: list[list[int]], scratch_start: int, scratch_bytes: int) -> list[int]:

@@ -32,7 +32,7 @@ def drive_in_prange(_: int, arguments: int, count: int) -> int:
 def driver() -> Callable[..., Any]:
     with interrupts.held():
         numba_internals.start_allocator()
-    return builtin(drive_in_prange, parallel=True, **numba_internals.WITH_ALLOCATOR)
+    return builtin(drive_in_prange, has_prange=True)
 
 
 def started_layer() -> str | None:

@@ -11,10 +11,10 @@ from ..support import ROOT, run_python
 # A task that calls a routine, through the parallel driver. Prints how much was compiled.
 CALL = """
 import numpy as np, numbakernels as nk
-from numbakernels._codegen import jit
+from numbakernels._codegen import units
 y = nk.im2col(np.ones((64, 40, 40), "f4"), 3, padding=1, pad_value=2)
 assert (y[0, 0], y[0, 41]) == (2, 1), y[0, 0]
-print(len(jit.compilations))
+print(len(units.compilations))
 """
 
 

@@ -1,9 +1,15 @@
+import math
 import re
 
 import pytest
 
+import numbakernels as nk
 from benchmarks.assembly import ARM, CORES, X86, inner_loop, product_assembly, products_in
+from numbakernels._algorithms.panels.plan import multiplier_variants
+from numbakernels._codegen import machine_code
 from numbakernels._codegen.cpu import Host, detect
+from numbakernels._codegen.numba_internals import compiler_lock
+from numbakernels._codegen.types import Element
 
 from ..support import run_python
 
@@ -35,19 +41,11 @@ def test_the_products_inner_loop(core, isa, instruction, count):
 
 
 def test_the_compiled_product_is_that_loop():
-    source = """
-        import numpy as np, numbakernels as nk
-        from numbakernels._microkernels.matrix import multiply
-        from numbakernels._codegen import jit
-        from numbakernels._codegen.types import Element
-        from numbakernels._codegen.numba_internals import assembly, library_of
-        from benchmarks.assembly import inner_loop, products_in
-        signature = jit.Variant.of(multiply, Element.of("f4")).signature()
-        loop = inner_loop(assembly(library_of(jit.compile_afresh(multiply, signature))))
-        assert len(products_in(loop)) == np.prod(nk.info()["register_tile"]) or nk.info()["isa"] == "generic"
-        print(*loop, sep="\\n")
-    """
-    assert not STACK.search(run_python(source).stdout)
+    unit, machine = multiplier_variants(Element.of("f4"))[-1].unit(), machine_code.this_machine()
+    with compiler_lock:
+        loop = inner_loop(machine.emit_assembly(machine_code.optimised(unit.modules(), unit.symbol, machine)))
+    assert len(products_in(loop)) == math.prod(nk.info()["register_tile"]) or nk.info()["isa"] == "generic"
+    assert not stack_accesses(loop)
 
 
 @pytest.mark.parametrize(

@@ -167,11 +167,11 @@ def test_thousands_of_loads():
 def interrupt_compiles(seed, cache):
     """Each interrupt drops at most the unit in hand, so a compile that keeps being interrupted still gets somewhere."""
     source = f"""
-from numbakernels._codegen import jit
+from numbakernels._codegen import units
 rng = np.random.default_rng({seed})
 for _ in range(12):
     interrupt(lambda: nk.conv2d(x, weight), rng.uniform(0, 0.3))
-assert jit.compilations
+assert units.compilations
 check_next_calls()
 """
     run_python(LAYER + CTRL_C + source, NUMBAKERNELS_CACHE_DIR=cache, NUMBA_NUM_THREADS=2)

@@ -89,7 +89,7 @@ def test_ten_thousand_shapes_after_warmup_neither_compile_nor_grow():
     run_python("from numbakernels._cli import warmup; raise SystemExit(warmup.run(['float32']))")
     source = """
         import resource, numpy as np, numbakernels as nk
-        from numbakernels._codegen import jit
+        from numbakernels._codegen import units
         rng, peaks = np.random.default_rng(0), []
         plan = nk.ConvPlan(np.ones((24, 24, 3, 3), "f4"), padding=1)
         pools = nk.max_pool2d, nk.min_pool2d, nk.avg_pool2d, nk.rms_pool2d
@@ -107,7 +107,7 @@ def test_ten_thousand_shapes_after_warmup_neither_compile_nor_grow():
             ][call % 6]()
             if call % 5000 == 4999:
                 peaks.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
-        assert not jit.compilations, jit.compilations
+        assert not units.compilations, units.compilations
         assert peaks[1] - peaks[0] < 16 << 10, peaks
     """
     run_python(source)

@@ -15,7 +15,16 @@ from ..._runtime.program import Builder, Scratch
 from .. import cost, depthwise
 from ..algorithm import KernelPlan
 from ..panels.kernel import pack_panels
-from ..panels.plan import as_one_row, band_cycles, band_pixels, packed_weights, panels_of, product_job, sum_elements
+from ..panels.plan import (
+    as_one_row,
+    band_cycles,
+    band_pixels,
+    multiplier_variants,
+    packed_weights,
+    panels_of,
+    product_job,
+    sum_elements,
+)
 from ..window import is_native, lattice, strides_of
 from .kernel import Direct, direct
 
@@ -86,4 +95,6 @@ def plans(conv: Convolution, options: Options) -> list[KernelPlan]:
 
 
 def variants(dtype: np.dtype) -> Iterator[Variant]:
-    return (Variant.of(task, element) for element in sum_elements(dtype) for task in (pack_panels, direct))
+    for element in sum_elements(dtype):
+        yield from (Variant.of(task, element) for task in (pack_panels, direct))
+        yield from multiplier_variants(element)

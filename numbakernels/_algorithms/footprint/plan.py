@@ -1,6 +1,5 @@
 """Cuts the result into boxes whose input stays in the cache."""
 
-import dataclasses
 import math
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -61,7 +60,7 @@ def _build(footprint: Footprint, cycles: float, builder: Builder) -> None:
     geometry = Geometry.of(boxes, 1, 1, True, axes[-2:], footprint.mode)
     window = window_job(element, geometry, (box[-2], box[-1]), _first_plane(x), _first_plane(y), footprint.fill)
     # With images one element apart, the kernel can pass any offset as a box's image.
-    window = dataclasses.replace(window, source=window.source._replace(image=1), result=window.result._replace(image=1))
+    window.source, window.result = window.source._replace(image=1), window.result._replace(image=1)
     outer = [
         OuterAxis(axis.size, axis.out, axis.kernel, axis.before, side, source // unit_of(x), result // unit_of(y))
         for axis, side, source, result in zip(axes[:-2], box, x.strides, y.strides, strict=False)

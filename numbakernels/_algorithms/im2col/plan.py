@@ -1,5 +1,6 @@
 """Blocked im2col. Its scratch follows the size of the weights alone, so it accepts every convolution."""
 
+import itertools
 from collections.abc import Iterator
 
 import numpy as np
@@ -14,7 +15,17 @@ from ..._runtime.program import Builder, Scratch
 from .. import cost
 from ..algorithm import KernelPlan
 from ..panels.kernel import pack_panels
-from ..panels.plan import as_one_row, band_cycles, band_pixels, packed_weights, panels_of, product_job, sum_elements
+from ..panels.plan import (
+    as_one_row,
+    band_cycles,
+    band_pixels,
+    multiplier_variants,
+    packed_weights,
+    panels_of,
+    part_sizes,
+    product_job,
+    sum_elements,
+)
 from ..window import lattice
 from .kernel import Im2col, im2col_pixels, im2col_planes
 
@@ -69,8 +80,10 @@ def _for_planes(conv: Convolution) -> KernelPlan:
     def build(builder: Builder) -> None:
         pitch, tile_pixels = skewed(pixels, element.lanes), tile * element.lanes
         starts, offsets = lattice((channels, conv.k)), lattice((conv.k, 1))
+        bands = itertools.product(part_sizes(geometry.height.out, band[0]), part_sizes(geometry.width.out, band[1]))
+        runs = {run for rows, columns in bands for run in part_sizes(rows * columns, tile_pixels)}
         job = Im2col(
-            **vars(product_job(conv, band, panels, conv.weight, starts, offsets, scatters=False)),
+            **vars(product_job(conv, band, panels, conv.weight, starts, offsets, pixel_runs=runs)),
             patches=Scratch(conv.k * pitch),
             patch_pitch=pitch,
             sums=Scratch(channels * tile_pixels),
@@ -86,5 +99,6 @@ def plans(conv: Convolution, options: Options) -> list[KernelPlan]:
 
 
 def variants(dtype: np.dtype) -> Iterator[Variant]:
-    tasks = pack_panels, im2col_pixels, im2col_planes
-    return (Variant.of(task, element) for element in sum_elements(dtype) for task in tasks)
+    for element in sum_elements(dtype):
+        yield from (Variant.of(task, element) for task in (pack_panels, im2col_pixels, im2col_planes))
+        yield from multiplier_variants(element)

@@ -3,8 +3,9 @@
 import numpy as np
 
 from ..._codegen.cpu import vector_path
+from ..._codegen.jit import Variant
 from ..._codegen.types import Element
-from ..._microkernels.matrix import BLOCKS_PER_CARRY, Panels, Product
+from ..._microkernels.matrix import BLOCKS_PER_CARRY, Multipliers, Panels, Product, multiply_vectors
 from ..._microkernels.prefetch import MAX_K_BLOCK, PREFETCH_LIST_SIZE
 from ..._microkernels.window import Window
 from ..._operations.convolution import Convolution
@@ -42,6 +43,20 @@ def convolution_job(conv: Convolution, band: tuple[int, int]) -> Window:
     )
 
 
+def multiplier_variants(element: Element) -> list[Variant]:
+    return [Variant.of(multiply_vectors, element, known_vectors=n + 1) for n in range(vector_path().tile_vectors)]
+
+
+def part_sizes(total: int, most: int) -> set[int]:
+    """When `total` is cut into parts of `most`, and a rest."""
+    return {min(total, most), total % most} - {0}
+
+
+def _multipliers(element: Element, columns: set[int]) -> Multipliers:
+    variants, needed = multiplier_variants(element), {(count - 1) // element.lanes for count in columns}
+    return Multipliers._make(variants[i] if i in needed else None for i in range(len(Multipliers._fields)))
+
+
 def product_job(
     conv: Convolution,
     band: tuple[int, int],
@@ -51,8 +66,9 @@ def product_job(
     offsets: np.ndarray,
     k_block: int = MAX_K_BLOCK,
     left_lead: int = 0,
-    scatters: bool = True,
+    pixel_runs: set[int] | None = None,
 ) -> Product:
+    """The product's columns are the channels of a panel, unless they are runs of pixels of these lengths."""
     k_block = even_share(offsets.size, k_block)
     carries = Scratch(max(starts.size, band[0] * band[1]) * vector_path().tile_vectors * conv.element.lanes)
     return Product(
@@ -67,7 +83,8 @@ def product_job(
         left_lead=left_lead,
         prefetches=Scratch(PREFETCH_LIST_SIZE),
         bands=conv.geometry.bands(*band),
-        scatters=scatters and conv.geometry.planar,
+        scatters=conv.geometry.planar and not pixel_runs,
+        multiply_vectors=_multipliers(conv.element, pixel_runs or part_sizes(panels.channels, panels.width)),
     )
 
 

@@ -18,7 +18,7 @@ from ..._runtime.program import Builder, Scratch
 from ..._runtime.view import View
 from .. import cost
 from ..algorithm import KernelPlan
-from ..panels.plan import packing_cycles, panels_of, product_job
+from ..panels.plan import multiplier_variants, packing_cycles, panels_of, product_job
 from ..window import lattice
 from .kernel import Winograd, WinogradPacking, pack_winograd, winograd
 from .plain_sum import PlainSum
@@ -207,5 +207,6 @@ def variants(dtype: np.dtype) -> Iterator[Variant]:
     if dtype.kind == "f":
         element = Element.of(work_type(dtype))
         yield from (Variant.of(task, element) for task in (winograd, pack_winograd))
+        yield from multiplier_variants(element)
         for leaf in (transform_inputs, transform_weights, transform_outputs):
             yield from (_transform(leaf, element, kernel, tile) for kernel, tiles in TILES.items() for tile in tiles)

@@ -7,8 +7,8 @@ import numpy as np
 from numba import TypingError, types
 from numba.extending import overload, register_jitable
 
-from ..._codegen.jit import OPTIONS
 from ..._codegen.numba_internals import WITH_ALLOCATOR
+from ..._codegen.numba_internals.frontend import OPTIONS
 from ..._microkernels.window import Window
 from ..._operations.arguments import MAX_ARGUMENT, PADDING_NAMES
 from ..._operations.geometry import Axis, ceil_div, dense_strides, has_empty_window, named_padding, place_axis
