@@ -44,10 +44,16 @@ def _sum_rows(job: Pool, cells: Matrix, rows: int, count: int) -> Vector:
 
 @kernel
 def _plane_means(job: Pool, region: Region, channels: Span, results: Matrix) -> None:
-    divisor = divisor_of(job, region.planes, region.rows, region.columns)
+    divisor, pieces = divisor_of(job, region.planes, region.rows, region.columns), count_pieces(region)
+    if pieces == 1 and not region.source.needs_converting:  # it lies alike in every channel
+        cells, rows, count, _ = piece_of(job, region, channels.first, 0)
+        for i in range(channels.count):
+            plane = Matrix(cells.data + i * region.source.strides.channel, cells.row)
+            results.data[i * results.stride] = total(_sum_rows(job, plane, rows, count)) / divisor
+        return
     for i in range(channels.count):
         whole, lost = 0.0, 0.0
-        for number in range(count_pieces(region)):
+        for number in range(pieces):
             if is_abandoned(job, number):
                 break
             cells, rows, count, _ = piece_of(job, region, channels.first + i, number)
