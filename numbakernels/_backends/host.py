@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from .._codegen import progress
 from .._lowering import lower
 from .._operations import options
 from .._operations.activation import ElementwiseArguments
@@ -59,6 +60,7 @@ def run(
     if (program := cache.programs.get(key := tuple(parts))) is None:
         operation = check(*arguments).describe(*views_of(operands, arrays, target))
         program = _lowered(operation, len(arrays), current)
+        progress.expect(program.decision.kernel, arrays[0].dtype)
         if current.tune and not program.is_tuned:
             program = _tuned(operation, len(arrays), current, lambda rival: rival.run(arrays.copy(), target, constants))
         if spelling is not None:
@@ -90,9 +92,7 @@ def explain(check: Check, arguments: tuple, operands: Mapping[str, Any], out: An
 
 def decision_for(checked: Any, views: list[View | None]) -> Decision:
     """`views` are those of the operands and of `out`."""
-    decision = _lowered(checked.describe(*views), len(views) - 1, options.current.get()).program.decision
-    assert decision is not None
-    return copy.deepcopy(decision)
+    return copy.deepcopy(_lowered(checked.describe(*views), len(views) - 1, options.current.get()).decision)
 
 
 def own_copy(name: str, value: Any) -> np.ndarray:
@@ -106,6 +106,12 @@ class _HostProgram:
         self.program, self.nbytes, self.is_tuned, self._threads = program, program.nbytes, False, threads
         self._new_result = _allocator(program.outputs[0])
         self._new_indices = _allocator(program.outputs[1]) if len(program.outputs) > 1 else None
+
+    @property
+    def decision(self) -> Decision:
+        """Only a program that makes a plan's constant has none."""
+        assert self.program.decision is not None
+        return self.program.decision
 
     @lazy
     def _execute(self) -> Callable[..., None]:
@@ -164,7 +170,7 @@ def _lowered(operation: Any, inputs: int, current: Options) -> _HostProgram:
 def _tuned(operation: Any, inputs: int, current: Options, call: Callable[[_HostProgram], object]) -> _HostProgram:
     """Time the rivals in turns, so that a noisy moment does not fall on one alone."""
     rivals = [_HostProgram(lower(operation, inputs, current), current.threads)]
-    while (program := lower(operation, inputs, current, len(rivals))).decision != rivals[0].program.decision:
+    while (program := lower(operation, inputs, current, len(rivals))).decision != rivals[0].decision:
         rivals.append(_HostProgram(program, current.threads))
     times: dict[_HostProgram, list[float]] = {rival: [] for rival in rivals}
     for _ in range(_TUNING_ROUNDS if len(rivals) > 1 else 0):

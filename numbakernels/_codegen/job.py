@@ -7,7 +7,7 @@ compiled for a base class serves every job derived from it.
 
 import functools
 from collections.abc import Iterator, Mapping
-from typing import Any, dataclass_transform, get_type_hints
+from typing import Any, cast, dataclass_transform, get_type_hints
 
 import numba
 import numpy as np
@@ -24,7 +24,7 @@ class _Declared:
     """To a type checker, its subclasses are dataclasses. Real ones would be a third of the import's time."""
 
     def __init__(self, **fields: Any) -> None:
-        if wrong := fields.keys() ^ {"element", *fields_of(self.__class__)}:
+        if wrong := fields.keys() ^ {"element", *fields_of(cast(Any, type(self)))}:
             raise TypeError(f"{type(self).__name__}: unknown or missing fields {', '.join(sorted(wrong))}.")
         self.__dict__ = fields
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numba
 
-from . import cache, interrupts, machine_code, numba_internals
+from . import cache, interrupts, machine_code, numba_internals, progress
 from .numba_internals import WITH_ALLOCATOR, compiler_lock
 from .numba_internals.frontend import OPTIONS, Inlined
 
@@ -88,12 +88,14 @@ def _by_ours(unit: Unit) -> _Entry:
     callees = sorted(set(re.findall(rf'^declare .*@"({_PREFIX}\w+)"', "\n".join(modules), re.MULTILINE)))
     for callee in callees:
         _called[callee].address()
+    progress.still_compiling()
     return _Entry(callees, unit.symbol, machine_code.object_code(modules, unit.symbol))
 
 
 def _compile(unit: Unit) -> None:
     if getattr(numba.config, "DISABLE_JIT", False):
         raise ValueError("numbakernels has no interpreted kernels. Unset NUMBA_DISABLE_JIT.")
+    progress.still_compiling()
     entry = _by_numbas_pipeline(unit) if unit.has_prange else _by_ours(unit)
     cache.write(unit.symbol, tuple(entry))
     compilations.append(unit.symbol)
