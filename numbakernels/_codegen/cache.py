@@ -9,7 +9,10 @@ import functools
 import hashlib
 import marshal
 import os
+import re
+import shutil
 import sys
+import time
 import uuid
 from collections.abc import Iterator
 from importlib import resources
@@ -21,10 +24,12 @@ import llvmlite
 import numba
 
 from . import interrupts
-from .cpu import vector_path
+from .cpu import PATHS, vector_path
 from .numba_internals import target_identity, user_cache_dir
 
 _CHECKSUM_BYTES = 32
+_DIRECTORY_NAME = re.compile(rf"({'|'.join(PATHS)})-[0-9a-f]{{20}}")
+_UNUSED_SECONDS = 30 * 24 * 3600
 _CODE_SETTINGS = ("OPT", "LOOP_VECTORIZE", "SLP_VECTORIZE", "BOUNDSCHECK", "DEBUGINFO_DEFAULT")
 
 
@@ -62,8 +67,20 @@ def directory() -> Path:
     return _root().absolute() / f"{path.isa}-{hashlib.sha256(repr(identity).encode()).hexdigest()[:20]}"
 
 
+@functools.cache
+def _prune_once() -> None:
+    """Each process stamps the directory that it uses. The root may be the user's own, so other names are left alone."""
+    with contextlib.suppress(OSError):
+        os.utime(directory())
+    with contextlib.suppress(OSError):
+        for other in directory().parent.iterdir():
+            if _DIRECTORY_NAME.fullmatch(other.name) and time.time() - other.stat().st_mtime > _UNUSED_SECONDS:
+                shutil.rmtree(other, ignore_errors=True)
+
+
 def read(name: str) -> Any:
     """The entry, or None if it is missing or damaged."""
+    _prune_once()
     try:
         content = (directory() / name).read_bytes()
     except OSError:

@@ -1,4 +1,6 @@
+import os
 import shutil
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -48,6 +50,18 @@ def test_damaged_entries_are_replaced(filled, tmp_path):
 def test_no_writable_directory(tmp_path):
     (tmp_path / "file").touch()
     assert compiled(tmp_path / "file" / "cache") > 0
+
+
+def test_directories_unused_for_a_month_are_pruned(filled, tmp_path):
+    cache = Path(shutil.copytree(filled, tmp_path / "cache"))
+    (own,) = cache.iterdir()
+    ages = {own.name: 40, f"avx2-{'a' * 20}": 31, f"neon-{'b' * 20}": 29, "avx2-notes": 400}
+    for name, days in ages.items():
+        (cache / name).mkdir(exist_ok=True)
+        (cache / name / "entry").touch()
+        os.utime(cache / name, (time.time() - days * 86400,) * 2)
+    assert compiled(cache) == 0
+    assert ages.keys() - {path.name for path in cache.iterdir()} == {f"avx2-{'a' * 20}"}
 
 
 def test_an_edit_to_a_callee_takes_effect(filled, tmp_path):
