@@ -1,7 +1,8 @@
-"""Fills the compile cache with every kernel that a dtype can need."""
+"""Fills the compile cache with every kernel that a dtype can need, in a process for each core."""
 
+import multiprocessing
 import sys
-from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 
@@ -19,28 +20,38 @@ DTYPES = (
     *(f"{sign}int{bits}" for bits in (8, 16, 32, 64) for sign in ("", "u")),
 )
 _BAR = 30
+_MOST_PROCESSES = 61  # as on Windows
 
 
-def _with_progress(entries: list[Variant]) -> Iterator[Variant]:
+def _compile(variant: Variant | None) -> set[str]:
+    """None stands for the drivers. Returns what this process compiled but could not store."""
+    known = len(compilations)
+    if variant:
+        variant.address()
+    else:
+        threads.compile_drivers()
+    return {symbol for symbol in compilations[known:] if cache.read(symbol) is None}
+
+
+def _show(done: int, total: int, variant: Variant | None) -> None:
     """A bar on a terminal, and a line per kernel in a log."""
-    for done, entry in enumerate(entries):
-        label = f"{done + 1}/{len(entries)} {entry.function.__name__} {entry.element}"
-        if sys.stdout.isatty():
-            print(f"\r[{'#' * (_BAR * done // len(entries)):{_BAR}}] {label:48}", end="", flush=True)
-        else:
-            print(label, flush=True)
-        yield entry
-    print(end="\n" * sys.stdout.isatty())
+    label = f"{done}/{total} " + (f"{variant.function.__name__} {variant.element}" if variant else "drivers")
+    if sys.stdout.isatty():
+        print(f"\r[{'#' * (_BAR * done // total):{_BAR}}] {label:48}", end="\n" * (done == total), flush=True)
+    else:
+        print(label, flush=True)
 
 
 def run(dtypes: list[str]) -> int:
     for name in set(dtypes) - set(DTYPES):
         raise ValueError(f"warmup: DTYPE must be one of {', '.join(DTYPES)}, got {name}.")
-    entries = list(dict.fromkeys(entry for name in dtypes or DTYPES for entry in variants(np.dtype(name))))
-    threads.compile_drivers()
-    for entry in _with_progress(entries):
-        entry.address()
-    if missing := [symbol for symbol in compilations if cache.read(symbol) is None]:
+    entries = [None, *dict.fromkeys(entry for name in dtypes or DTYPES for entry in variants(np.dtype(name)))]
+    missing, processes = set(), min(threads.default_threads(), _MOST_PROCESSES)
+    with ProcessPoolExecutor(processes, multiprocessing.get_context("spawn")) as pool:
+        for done, unstored in enumerate(pool.map(_compile, entries), 1):
+            _show(done, len(entries), entries[done - 1])
+            missing |= unstored
+    if missing:
         print(
             f"Could not store {len(missing)} kernels in {cache.directory()}. Set NUMBAKERNELS_CACHE_DIR.",
             file=sys.stderr,
