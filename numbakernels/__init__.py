@@ -1,40 +1,37 @@
 """Fast convolution and pooling for NumPy arrays, in pure Python."""
 
-from . import winograd
+import typing as _typing
+
 from ._api.activation import activate
 from ._api.comparison import Comparison, compare
-from ._api.conv import conv1d, conv2d, conv3d, conv_transpose1d, conv_transpose2d, conv_transpose3d
+from ._api.conv import conv1d, conv2d, conv3d
 from ._api.inspection import explain, info, options
 from ._api.patches import col2im, im2col
 from ._api.plan import ConvPlan
-from ._api.pool import (
+from ._api.pool.adaptive import (
     adaptive_avg_pool1d,
     adaptive_avg_pool2d,
     adaptive_avg_pool3d,
     adaptive_max_pool1d,
     adaptive_max_pool2d,
     adaptive_max_pool3d,
-    avg_pool1d,
-    avg_pool2d,
-    avg_pool3d,
-    lp_pool1d,
-    lp_pool2d,
-    lp_pool3d,
-    max_pool1d,
-    max_pool2d,
-    max_pool3d,
-    max_unpool1d,
-    max_unpool2d,
-    max_unpool3d,
-    min_pool1d,
-    min_pool2d,
-    min_pool3d,
-    rms_pool1d,
-    rms_pool2d,
-    rms_pool3d,
 )
+from ._api.pool.average import avg_pool1d, avg_pool2d, avg_pool3d
+from ._api.pool.maximum import max_pool1d, max_pool2d, max_pool3d
+from ._api.pool.minimum import min_pool1d, min_pool2d, min_pool3d
+from ._api.pool.norms import lp_pool1d, lp_pool2d, lp_pool3d, rms_pool1d, rms_pool2d, rms_pool3d
+from ._api.pool.unpool import max_unpool1d, max_unpool2d, max_unpool3d
+from ._api.submodules import lazy_submodules as _lazy_submodules
+from ._api.transposed import conv_transpose1d, conv_transpose2d, conv_transpose3d
 from ._operations.arguments import UnsupportedError
 from ._runtime.decision import Decision
+
+if _typing.TYPE_CHECKING:
+    from . import compat as compat
+    from . import nopython as nopython
+    from . import winograd
+else:
+    __getattr__, __dir__ = _lazy_submodules(__name__, "compat", "nopython", "winograd")
 
 __version__ = "0.1.0"
 __all__ = [

@@ -4,29 +4,171 @@ They take the positional arguments of their namesakes, plus `out` and a constant
 the calling thread. Called from Python, they are the ordinary functions.
 """
 
-from collections.abc import Callable
+from __future__ import annotations
+
+import functools
 from typing import Any
 
 from numba.extending import overload as _overload
+from numpy.typing import ArrayLike
 
-from ._api import conv as _conv
-from ._api import patches as _patches
-from ._api import pool as _pool
-from ._backends.nopython.conv import conv2d_for as _conv2d_for
+import numbakernels as _nk
+
+from ._api.conv import CONVOLUTION as _CONVOLUTION
+from ._api.docstrings import WINDOWS as _WINDOWS
+from ._api.docstrings import documented as _documented
+from ._api.pool import POOLING as _POOLING
+from ._api.signatures import Array, Padding, PerAxis, ValuesAndIndices
+from ._backends.nopython import conv as _conv
+from ._backends.nopython import windows as _windows
 from ._backends.nopython.geometry import ALLOCATING as _OPTIONS
-from ._backends.nopython.windows import avg_pool2d_for as _avg_pool2d_for
-from ._backends.nopython.windows import im2col_for as _im2col_for
-from ._backends.nopython.windows import max_pool2d_for as _max_pool2d_for
 
 __all__ = ["avg_pool2d", "conv2d", "im2col", "max_pool2d"]
 
-
-def _compilable(function: Callable[..., Any], implementation_for: Callable[..., Any]) -> Callable[..., Any]:
-    _overload(function, jit_options=_OPTIONS, prefer_literal=True)(implementation_for)
-    return function
+_OTHERS = {"others": "keywords\nOnly when called from Python: the namesake's other arguments."}
 
 
-conv2d = _compilable(_conv.conv2d, _conv2d_for)
-max_pool2d = _compilable(_pool.max_pool2d, _max_pool2d_for)
-avg_pool2d = _compilable(_pool.avg_pool2d, _avg_pool2d_for)
-im2col = _compilable(_patches.im2col, _im2col_for)
+@_documented({**_CONVOLUTION, **_OTHERS})
+def conv2d(
+    x: ArrayLike,
+    /,
+    weight: ArrayLike,
+    bias: ArrayLike | None = None,
+    stride: PerAxis = 1,
+    padding: Padding = 0,
+    dilation: PerAxis = 1,
+    groups: int = 1,
+    *,
+    layout: str = "NCHW",
+    out: Array | None = None,
+    **others: Any,
+) -> Array:
+    """`numbakernels.conv2d`, for compiled code.
+
+    Returns
+    -------
+    ndarray
+        Integers are summed in int64.
+
+    Examples
+    --------
+    >>> import numba
+    >>> from numbakernels import nopython
+    >>> numba.njit(lambda x: nopython.conv2d(x, x[:, :2]))(np.array([[1.0, 2, 3]]))
+    array([[5., 8.]])
+    """
+    return _nk.conv2d(x, weight, bias, stride, padding, dilation, groups, layout=layout, out=out, **others)
+
+
+@_documented({**_POOLING, **_OTHERS})
+def max_pool2d(
+    x: ArrayLike,
+    /,
+    kernel_size: PerAxis,
+    stride: PerAxis | None = None,
+    padding: Padding = 0,
+    dilation: PerAxis = 1,
+    ceil_mode: bool = False,
+    return_indices: Any = False,
+    *,
+    layout: str = "NCHW",
+    out: Array | None = None,
+    **others: Any,
+) -> Array | ValuesAndIndices:
+    """`numbakernels.max_pool2d`, for compiled code.
+
+    Returns
+    -------
+    ndarray
+        The maxima, and with a constant `return_indices=True` their indices too.
+
+    Examples
+    --------
+    >>> import numba
+    >>> from numbakernels import nopython
+    >>> numba.njit(lambda x: nopython.max_pool2d(x, 2))(np.eye(2))
+    array([[1.]])
+    """
+    return _nk.max_pool2d(
+        x, kernel_size, stride, padding, dilation, ceil_mode, return_indices, layout=layout, out=out, **others
+    )
+
+
+@_documented({**_POOLING, **_OTHERS})
+def avg_pool2d(
+    x: ArrayLike,
+    /,
+    kernel_size: PerAxis,
+    stride: PerAxis | None = None,
+    padding: Padding = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
+    *,
+    layout: str = "NCHW",
+    out: Array | None = None,
+    **others: Any,
+) -> Array:
+    """`numbakernels.avg_pool2d`, for compiled code.
+
+    Returns
+    -------
+    ndarray
+        The averages, of the dtype of `x`.
+
+    Examples
+    --------
+    >>> import numba
+    >>> from numbakernels import nopython
+    >>> numba.njit(lambda x: nopython.avg_pool2d(x, 2))(np.eye(2))
+    array([[0.5]])
+    """
+    return _nk.avg_pool2d(
+        x,
+        kernel_size,
+        stride,
+        padding,
+        ceil_mode,
+        count_include_pad,
+        divisor_override,
+        layout=layout,
+        out=out,
+        **others,
+    )
+
+
+@_documented({**_WINDOWS, **_OTHERS})
+def im2col(
+    x: ArrayLike,
+    /,
+    kernel_size: PerAxis,
+    dilation: PerAxis = 1,
+    padding: Padding = 0,
+    stride: PerAxis = 1,
+    *,
+    layout: str = "NCHW",
+    out: Array | None = None,
+    **others: Any,
+) -> Array:
+    """`numbakernels.im2col`, for compiled code.
+
+    Returns
+    -------
+    ndarray
+        The patches, of the dtype of `x`.
+
+    Examples
+    --------
+    >>> import numba
+    >>> from numbakernels import nopython
+    >>> numba.njit(lambda x: nopython.im2col(x, 1))(np.ones((1, 1, 2)))
+    array([[1., 1.]])
+    """
+    return _nk.im2col(x, kernel_size, dilation, padding, stride, layout=layout, out=out, **others)
+
+
+_compiled_as = functools.partial(_overload, jit_options=_OPTIONS, prefer_literal=True)
+_compiled_as(conv2d)(_conv.conv2d_for)
+_compiled_as(max_pool2d)(_windows.max_pool2d_for)
+_compiled_as(avg_pool2d)(_windows.avg_pool2d_for)
+_compiled_as(im2col)(_windows.im2col_for)

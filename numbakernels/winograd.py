@@ -1,12 +1,12 @@
 """Winograd's matrices and transforms, for experiments.
 
 >>> d, k = np.arange(36.0).reshape(6, 6), np.ones((3, 3))
->>> product = weight_transform(k, 4, 3) * input_transform(d, 4, 3)
->>> np.allclose(output_transform(product, 4, 3), nk.conv2d(d, k))
+>>> product = nk.winograd.weight_transform(k, 4, 3) * nk.winograd.input_transform(d, 4, 3)
+>>> np.allclose(nk.winograd.output_transform(product, 4, 3), nk.conv2d(d, k))
 True
-
-`tile` and `taps` of a transform are integers, or pairs for the last two axes.
 """
+
+from __future__ import annotations
 
 from collections.abc import Sequence
 from fractions import Fraction
@@ -17,7 +17,9 @@ from numpy.typing import ArrayLike
 
 from ._algorithms.winograd.gufunc import sandwich as _sandwich
 from ._algorithms.winograd.matrices import generate as _generate
+from ._api.docstrings import documented as _documented
 from ._api.public import public as _public
+from ._api.signatures import Array, PerAxis
 from ._backends.arrays import as_array as _as_array
 from ._operations import arguments as _arguments
 from ._operations import dtypes as _dtypes
@@ -25,7 +27,21 @@ from ._operations import dtypes as _dtypes
 __all__ = ["input_transform", "matrices", "output_transform", "weight_transform"]
 
 _MAX_SIDE = 16
-_Points = Sequence[float | Fraction | str] | None
+Points = Sequence[float | Fraction | str] | None
+_MATRICES = {
+    "tile": "int\nThe outputs along one axis, up to 16.",
+    "taps": "int\nThe kernel's size along that axis, up to 16.",
+    "points": "sequence of numbers, optional\nThe `tile + taps - 2` finite interpolation points.",
+    "exact": "bool\nWhether to give arrays of Fractions rather than of floats.",
+}
+_TRANSFORMS = {
+    **_MATRICES,
+    "tiles": "array_like\nInput tiles `d` in the last two axes, each of side `tile + taps - 1`.",
+    "kernels": "array_like\nKernels `k` in the last two axes, each of side `taps`.",
+    "products": "array_like\nProducts `m` in the last two axes, each of side `tile + taps - 1`.",
+    "tile": "int or pair of int\nThe size of an output tile, up to 16.",
+    "taps": "int or pair of int\nThe kernel's size, up to 16.",
+}
 
 
 def _fraction(point: Any) -> Fraction:
@@ -56,13 +72,23 @@ def _rounded(matrix: np.ndarray) -> np.ndarray:
 
 
 @_public
-def matrices(tile: int, taps: int, *, points: _Points = None, exact: bool = False) -> tuple[np.ndarray, ...]:
-    """A^T, G and B^T of F(tile, taps): `(tile, n)`, `(n, taps)` and `(n, n)` for `n = tile + taps - 1`.
+@_documented(_MATRICES)
+def matrices(tile: int, taps: int, *, points: Points = None, exact: bool = False) -> tuple[Array, Array, Array]:
+    """The matrices of F(tile, taps).
 
-    `points` are the `n - 1` finite interpolation points. `exact` gives arrays of Fractions.
+    Returns
+    -------
+    ndarray, ndarray, ndarray
+        A^T, G and B^T: `(tile, n)`, `(n, taps)` and `(n, n)` for `n = tile + taps - 1`.
+
+    Examples
+    --------
+    >>> [matrix.shape for matrix in nk.winograd.matrices(2, 3)]
+    [(2, 4), (4, 3), (4, 4)]
     """
     convert = np.copy if _arguments.flag("exact", exact) else _rounded
-    return tuple(convert(matrix) for matrix in _exact(tile, taps, points))
+    output, weight, data = map(convert, _exact(tile, taps, points))
+    return output, weight, data
 
 
 def _transform(which: int, name: str, value: Any, tile: Any, taps: Any, points: Any) -> np.ndarray:
@@ -83,18 +109,54 @@ def _transform(which: int, name: str, value: Any, tile: Any, taps: Any, points: 
 
 
 @_public
-def input_transform(tiles: ArrayLike, /, tile: Any, taps: Any, *, points: _Points = None) -> np.ndarray:
-    """`B^T d B` for each `n x n` tile in the last two axes."""
+@_documented(_TRANSFORMS)
+def input_transform(tiles: ArrayLike, /, tile: PerAxis, taps: PerAxis, *, points: Points = None) -> Array:
+    """Take input tiles to the interpolation points.
+
+    Returns
+    -------
+    ndarray
+        `B^T d B`, of the same shape.
+
+    Examples
+    --------
+    >>> nk.winograd.input_transform(np.ones((5, 6, 6)), 4, 3).shape
+    (5, 6, 6)
+    """
     return _transform(2, "tiles", tiles, tile, taps, points)
 
 
 @_public
-def weight_transform(kernels: ArrayLike, /, tile: Any, taps: Any, *, points: _Points = None) -> np.ndarray:
-    """`G k G^T` for each `taps x taps` kernel in the last two axes."""
+@_documented(_TRANSFORMS)
+def weight_transform(kernels: ArrayLike, /, tile: PerAxis, taps: PerAxis, *, points: Points = None) -> Array:
+    """Take kernels to the interpolation points.
+
+    Returns
+    -------
+    ndarray
+        `G k G^T`, each of side `tile + taps - 1`.
+
+    Examples
+    --------
+    >>> nk.winograd.weight_transform(np.ones((5, 3, 3)), 4, 3).shape
+    (5, 6, 6)
+    """
     return _transform(1, "kernels", kernels, tile, taps, points)
 
 
 @_public
-def output_transform(products: ArrayLike, /, tile: Any, taps: Any, *, points: _Points = None) -> np.ndarray:
-    """`A^T m A` for each `n x n` product in the last two axes."""
+@_documented(_TRANSFORMS)
+def output_transform(products: ArrayLike, /, tile: PerAxis, taps: PerAxis, *, points: Points = None) -> Array:
+    """Take products from the interpolation points to output tiles.
+
+    Returns
+    -------
+    ndarray
+        `A^T m A`, each of side `tile`.
+
+    Examples
+    --------
+    >>> nk.winograd.output_transform(np.ones((5, 6, 6)), 4, 3).shape
+    (5, 4, 4)
+    """
     return _transform(0, "products", products, tile, taps, points)

@@ -1,7 +1,6 @@
 """The manual's examples run, and its support table is true."""
 
 import contextlib
-import doctest
 import re
 
 import nbformat
@@ -10,7 +9,6 @@ import pytest
 from nbclient import NotebookClient
 
 import numbakernels as nk
-from numbakernels.compat import ndimage, signal, skimage
 
 from .support import ROOT
 
@@ -25,16 +23,6 @@ def test_pages(page):
     for block in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
         exec(block, names)
     assert [link for link in re.findall(r"\]\(([^)#:]+)[)#]", text) if not (page.parent / link).exists()] == []
-
-
-def test_docstrings():
-    runner, parser = doctest.DocTestRunner(), doctest.DocTestParser()
-    for module in (nk, ndimage, signal, skimage):
-        for name in module.__all__:
-            names = {"np": np, "nk": nk} | vars(nk.winograd) | vars(module)
-            runner.run(parser.get_doctest(getattr(module, name).__doc__, names, name, None, 0))
-    assert runner.tries > 30
-    assert not runner.failures
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "examples/notebooks").glob("*.ipynb")), ids=lambda path: path.stem)

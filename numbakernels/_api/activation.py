@@ -1,21 +1,29 @@
 """An activation on its own."""
 
-import numpy as np
+from __future__ import annotations
+
 from numpy.typing import ArrayLike
 
 from .._operations.activation import ElementwiseArguments
-from .conv import Activation
-from .public import Call, operation
+from .conv import CONVOLUTION
+from .docstrings import documented
+from .public import call, operation
+from .signatures import Activation, Array
 
 
 @operation
-def activate(x: ArrayLike, /, activation: Activation, *, out: np.ndarray | None = None) -> Call:
+@documented({**CONVOLUTION, "x": "array_like\nReal numbers, of any shape."})
+def activate(x: ArrayLike, /, activation: Activation, *, out: Array | None = None) -> Array:
     """Apply one of the convolutions' activations to each element.
 
+    Returns
+    -------
+    ndarray
+        Of the shape of `x`. Integers keep their dtype under a clamp, and otherwise give float64.
+
+    Examples
+    --------
     >>> nk.activate([-2.0, 3.0], ("leaky_relu", 0.5))
     array([-1.,  3.])
-
-    `activation` is "relu", "relu6", `(low, high)`, "leaky_relu", `("leaky_relu", slope)`, "sigmoid", "tanh", "silu",
-    "gelu", "hardswish" or "hardsigmoid". Integers keep their dtype under the first three, and otherwise give float64.
     """
-    return ElementwiseArguments.checked, (activation,), {"x": x}, out
+    return call(ElementwiseArguments.checked, (activation,), {"x": x}, out)

@@ -1,5 +1,7 @@
 """Times every way of running one call, and measures the error of each."""
 
+from __future__ import annotations
+
 import inspect
 import statistics
 import timeit
@@ -101,6 +103,22 @@ def _error(y: np.ndarray, exact: np.ndarray) -> float:
 def compare(function: Callable[..., Any], x: Any, /, *args: Any, **keywords: Any) -> Comparison:
     """Time each algorithm and tile that accepts `function(x, *args, **keywords)`, and measure its error.
 
+    Parameters
+    ----------
+    function : callable
+        A plan, or an operation that takes `algorithm`, such as `conv2d`.
+    x : array_like
+        Its input, in the host's memory.
+    *args, **keywords
+        Its other arguments.
+
+    Returns
+    -------
+    Comparison
+        A table, the fastest first. It has `rows` and `plot()`.
+
+    Examples
+    --------
     >>> table = nk.compare(nk.conv2d, np.ones((8, 20, 20), np.float32), np.ones((8, 8, 3, 3), np.float32))
     >>> sorted({row.algorithm for row in table.rows})
     ['direct', 'im2col', 'winograd']

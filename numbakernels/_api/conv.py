@@ -1,22 +1,48 @@
-"""Convolution and transposed convolution."""
+"""Convolution."""
 
-from collections.abc import Sequence
+from __future__ import annotations
 
-import numpy as np
+from typing import Any
+
 from numpy.typing import ArrayLike
 
-from .._backends.arrays import headroom, is_known_finite
+from .._backends.arrays import headroom
 from .._operations.convolution import ConvolutionArguments
-from .._operations.transposed import TransposedArguments
-from .public import Call, at_rank
+from .docstrings import WINDOWS, documented
+from .public import call, operation
+from .signatures import Activation, Array, Padding, PerAxis
 
-PerAxis = int | Sequence[int]
-Padding = int | str | Sequence[int | Sequence[int]]
-Activation = str | tuple[float | str, float] | None
+CONVOLUTION = {
+    **WINDOWS,
+    "weight": """array_like
+        `(C_out, C // groups, *kernel)`. With spatial axes only, it filters every plane alike,
+        and `x` needs no channel axis.""",
+    "bias": """array_like, optional
+        One value for each output channel, or a scalar for a weight with spatial axes only.""",
+    "groups": """int
+        Splits the channels into this many independent layers. With C groups the layer is depthwise.""",
+    "padding_mode": """{"zeros", "reflect", "replicate", "circular"}
+        What the padding holds.""",
+    "activation": """str, (low, high) or ("leaky_relu", slope)
+        "relu", "relu6" or `(low, high)` clamp. For floats there are also "leaky_relu", "sigmoid",
+        "tanh", "silu", "gelu", "hardswish" and "hardsigmoid".""",
+    "residual": """array_like, optional
+        Added before the activation. It must broadcast to the result.""",
+    "weight_layout": """{"OIHW", "HWIO"}
+        "HWIO" takes the weight as `(*kernel, C // groups, C_out)`.""",
+    "algorithm": """{"auto", "winograd", "direct", "depthwise", "im2col"}
+        A forced one that declines the call raises `UnsupportedError`. `explain` says which one runs.""",
+}
 
 
-def _conv(
-    rank: int,
+def _conv(arguments: tuple, x: Any, weight: Any, bias: Any, residual: Any, out: Any) -> Array:
+    operands = {"x": x, "weight": weight, "bias": bias, "residual": residual}
+    return call(ConvolutionArguments.checked, (*arguments, headroom(x, bias, residual)), operands, out)
+
+
+@operation
+@documented(CONVOLUTION)
+def conv1d(
     x: ArrayLike,
     /,
     weight: ArrayLike,
@@ -26,59 +52,110 @@ def _conv(
     dilation: PerAxis = 1,
     groups: int = 1,
     *,
-    layout: str | None = None,
+    layout: str = "NCW",
     padding_mode: str = "zeros",
     activation: Activation = None,
     residual: ArrayLike | None = None,
     weight_layout: str = "OIHW",
     algorithm: str = "auto",
-    out: np.ndarray | None = None,
-) -> Call:
-    """Cross-correlate `x` with `weight`, and return `activation(sum + bias + residual)`.
+    out: Array | None = None,
+) -> Array:
+    """Cross-correlate a signal with `weight`, as a layer of a neural network does.
 
+    For many calls with the same weights, a `ConvPlan` is faster.
+
+    Returns
+    -------
+    ndarray
+        `activation(sum + bias + residual)`: `(*batch, C_out, W_out)` if channels come first.
+        Integers are summed exactly, in int32 or int64.
+
+    Examples
+    --------
     >>> nk.conv1d([1, 2, 3, 4], [1, 10], padding="same")
     array([21, 32, 43,  4])
-
-    `weight` is `(out_channels, in_channels // groups, *kernel)`, or has spatial axes only and filters
-    every plane alike. `padding` is an integer, an integer or `(before, after)` per axis, "valid",
-    "same", "same_lower" or "full". For many calls with the same weights, use a `ConvPlan`.
     """
-    arguments = rank, stride, padding, dilation, groups, layout, padding_mode, activation, weight_layout, algorithm
-    operands = {"x": x, "weight": weight, "bias": bias, "residual": residual}
-    return ConvolutionArguments.checked, (*arguments, headroom(x, bias, residual)), operands, out
+    arguments = 1, stride, padding, dilation, groups, layout, padding_mode, activation, weight_layout, algorithm
+    return _conv(arguments, x, weight, bias, residual, out)
 
 
-def _conv_transpose(
-    rank: int,
+@operation
+@documented(CONVOLUTION)
+def conv2d(
     x: ArrayLike,
     /,
     weight: ArrayLike,
     bias: ArrayLike | None = None,
     stride: PerAxis = 1,
     padding: Padding = 0,
-    output_padding: PerAxis = 0,
-    groups: int = 1,
     dilation: PerAxis = 1,
+    groups: int = 1,
     *,
-    layout: str | None = None,
-    out: np.ndarray | None = None,
-) -> Call:
-    """The adjoint of a convolution: each input cell adds a scaled copy of the kernel to the result.
+    layout: str = "NCHW",
+    padding_mode: str = "zeros",
+    activation: Activation = None,
+    residual: ArrayLike | None = None,
+    weight_layout: str = "OIHW",
+    algorithm: str = "auto",
+    out: Array | None = None,
+) -> Array:
+    """Cross-correlate an image with `weight`, as a layer of a neural network does.
 
-    >>> nk.conv_transpose1d([1, 2], [1, 10, 100], stride=2)
-    array([  1,  10, 102,  20, 200])
+    For many calls with the same weights, a `ConvPlan` is faster.
 
-    `weight` is `(in_channels, out_channels // groups, *kernel)`. `padding` crops the result, and
-    "same" leaves `size * stride` cells.
+    Returns
+    -------
+    ndarray
+        `activation(sum + bias + residual)`: `(*batch, C_out, H_out, W_out)` if channels come first.
+        Integers are summed exactly, in int32 or int64.
+
+    Examples
+    --------
+    >>> nk.conv2d([[1, 2, 3], [4, 5, 6]], [[1, 0], [0, 10]])
+    array([[51, 62]])
+    >>> x, weight = np.ones((1, 3, 32, 32), np.float32), np.ones((8, 3, 3, 3), np.float32)
+    >>> nk.conv2d(x, weight, stride=2, padding=1, activation="relu").shape
+    (1, 8, 16, 16)
     """
-    arguments = rank, stride, padding, output_padding, groups, dilation, layout, headroom(x, bias)
-    return (
-        TransposedArguments.checked,
-        (*arguments, is_known_finite(weight)),
-        {"x": x, "weight": weight, "bias": bias},
-        out,
-    )
+    arguments = 2, stride, padding, dilation, groups, layout, padding_mode, activation, weight_layout, algorithm
+    return _conv(arguments, x, weight, bias, residual, out)
 
 
-conv1d, conv2d, conv3d = (at_rank(_conv, rank) for rank in (1, 2, 3))
-conv_transpose1d, conv_transpose2d, conv_transpose3d = (at_rank(_conv_transpose, rank) for rank in (1, 2, 3))
+@operation
+@documented(CONVOLUTION)
+def conv3d(
+    x: ArrayLike,
+    /,
+    weight: ArrayLike,
+    bias: ArrayLike | None = None,
+    stride: PerAxis = 1,
+    padding: Padding = 0,
+    dilation: PerAxis = 1,
+    groups: int = 1,
+    *,
+    layout: str = "NCDHW",
+    padding_mode: str = "zeros",
+    activation: Activation = None,
+    residual: ArrayLike | None = None,
+    weight_layout: str = "OIHW",
+    algorithm: str = "auto",
+    out: Array | None = None,
+) -> Array:
+    """Cross-correlate a volume with `weight`, as a layer of a neural network does.
+
+    For many calls with the same weights, a `ConvPlan` is faster.
+
+    Returns
+    -------
+    ndarray
+        `activation(sum + bias + residual)`: `(*batch, C_out, D_out, H_out, W_out)` if channels come first.
+        Integers are summed exactly, in int32 or int64.
+
+    Examples
+    --------
+    >>> nk.conv3d(np.ones((2, 3, 4)), np.ones((2, 2, 2)))
+    array([[[8., 8., 8.],
+            [8., 8., 8.]]])
+    """
+    arguments = 3, stride, padding, dilation, groups, layout, padding_mode, activation, weight_layout, algorithm
+    return _conv(arguments, x, weight, bias, residual, out)

@@ -1,6 +1,8 @@
 """Looking at the dispatcher, and steering it."""
 
-from collections.abc import Callable, Iterator
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
@@ -17,6 +19,20 @@ from .public import REFUSALS, public, renamed
 def explain(function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Decision:
     """The decision that `function(*args, **keywords)` uses. Nothing is compiled or run.
 
+    Parameters
+    ----------
+    function : callable
+        An operation such as `conv2d`, or a plan.
+    *args, **keywords
+        Its arguments.
+
+    Returns
+    -------
+    Decision
+        The algorithm, tile and kernel, why others declined, and the estimated cost of each rival.
+
+    Examples
+    --------
     >>> decision = nk.explain(nk.conv2d, np.ones((64, 56, 56)), np.ones((64, 64, 3, 3)), stride=2)
     >>> decision.rejected["winograd"]
     'needs stride 1, got (2, 2)'
@@ -27,7 +43,7 @@ def explain(function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Dec
         call = function._bind(*args, **keywords)
         return backend_for(args[0]).explain(*call, getattr(function, "_constants", None))
     except REFUSALS as error:
-        raise renamed(getattr(function, "__name__", "ConvPlan"), error) from None
+        raise renamed(function if hasattr(function, "__name__") else type(function), error) from None
 
 
 @contextmanager
@@ -36,21 +52,66 @@ def _changed(changes: dict[str, Any]) -> Iterator[None]:
         yield
 
 
+class _Unchanged:
+    def __repr__(self) -> str:
+        return "<unchanged>"
+
+
+_UNCHANGED: Any = _Unchanged()
+
+
 @public
-def options(**changes: Any) -> AbstractContextManager[None]:
-    """Change options inside a `with` block, for this thread or task alone.
+def options(
+    *,
+    winograd: bool = _UNCHANGED,
+    winograd_tile: int | Sequence[int] | None = _UNCHANGED,
+    winograd_padding: str = _UNCHANGED,
+    threads: int | None = _UNCHANGED,
+    tune: bool = _UNCHANGED,
+) -> AbstractContextManager[None]:
+    """Change options inside a `with` block, for this thread or task. Those left out keep their values.
 
+    Parameters
+    ----------
+    winograd : bool
+        Whether `algorithm="auto"` may choose Winograd. At first True.
+    winograd_tile : int, sequence of int or None
+        Forces Winograd's output tile, such as 4 or (1, 6). At first None, which leaves the choice free.
+    winograd_padding : {"any", "same_or_valid", "at_most_1"}
+        The padding that Winograd accepts. At first "any".
+    threads : int or None
+        How many threads a call may use. At first None, which means Numba's count.
+    tune : bool
+        Whether a call's first run times the rival algorithms, and keeps the fastest. At first False.
+
+    Returns
+    -------
+    context manager
+
+    Examples
+    --------
     >>> with nk.options(winograd=False, threads=1):
-    ...     y = nk.conv2d(np.ones((8, 8)), np.ones((3, 3)))
-
-    The options are `winograd`, `winograd_tile`, `winograd_padding`, `threads` and `tune`.
+    ...     nk.info()["threads"]
+    1
     """
+    changes = {name: value for name, value in locals().items() if value is not _UNCHANGED}
     return _changed(settings.checked(changes))
 
 
 @public
 def info() -> dict[str, Any]:
-    """The vector path, its float32 lanes and register tile, the thread count and the cache's place."""
+    """How kernels run here: the vector path, its float32 lanes and register tile, the threads and the cache.
+
+    Returns
+    -------
+    dict
+        With the keys "isa", "available", "lanes", "register_tile", "threads" and "cache_dir".
+
+    Examples
+    --------
+    >>> nk.info()["isa"] in nk.info()["available"]
+    True
+    """
     path = vector_path()
     return {
         "isa": path.isa,

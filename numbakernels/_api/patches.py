@@ -1,14 +1,31 @@
 """im2col and its adjoint."""
 
-import numpy as np
+from __future__ import annotations
+
 from numpy.typing import ArrayLike
 
 from .._operations.patches import FoldArguments, UnfoldArguments
-from .conv import Padding, PerAxis
-from .public import Call, operation
+from .docstrings import WINDOWS, documented
+from .public import call, operation
+from .signatures import Array, Padding, PerAxis
+
+_PATCHES = {
+    **WINDOWS,
+    "columns": """array_like
+        Patches, laid out as `im2col` gives them.""",
+    "output_size": """int or sequence of int
+        The size of the result's spatial axes.""",
+    "layout": """{"NCHW", "NHWC", "NCW", "NWC", "NCDHW", "NDHWC"}
+        Whether channels come first or last, and how many spatial axes there are. The N may be left out.""",
+    "pad_value": """scalar
+        What the padding holds.""",
+    "bias_column": """bool
+        Whether each patch ends with a 1.""",
+}
 
 
 @operation
+@documented(_PATCHES)
 def im2col(
     x: ArrayLike,
     /,
@@ -20,22 +37,27 @@ def im2col(
     layout: str = "NCHW",
     pad_value: complex = 0,
     bias_column: bool = False,
-    out: np.ndarray | None = None,
-) -> Call:
+    out: Array | None = None,
+) -> Array:
     """Copy out every window as a patch.
 
+    Returns
+    -------
+    ndarray
+        For L windows, `(*batch, C * taps, L)`, or `(*batch, L, taps * C)` if channels come last.
+
+    Examples
+    --------
     >>> nk.im2col([[1, 2, 3]], 2, layout="NCW")
     array([[1, 2],
            [2, 3]])
-
-    Channels first gives `(N, C * taps, L)`, and channels last `(N, L, taps * C)`. `layout` sets the
-    rank. `bias_column` ends each patch with a 1.
     """
     arguments = pad_value, bias_column, kernel_size, dilation, padding, stride, layout
-    return UnfoldArguments.checked, arguments, {"x": x}, out
+    return call(UnfoldArguments.checked, arguments, {"x": x}, out)
 
 
 @operation
+@documented(_PATCHES)
 def col2im(
     columns: ArrayLike,
     /,
@@ -46,12 +68,19 @@ def col2im(
     stride: PerAxis = 1,
     *,
     layout: str = "NCHW",
-    out: np.ndarray | None = None,
-) -> Call:
-    """The adjoint of `im2col`: overlapping patches add up, integers in int64.
+    out: Array | None = None,
+) -> Array:
+    """The adjoint of `im2col`: overlapping patches add up.
 
+    Returns
+    -------
+    ndarray
+        `(*batch, C, *output_size)` if channels come first. Integers are summed in int64.
+
+    Examples
+    --------
     >>> nk.col2im([[1, 2], [2, 3]], 3, 2, layout="NCW")
     array([[1, 4, 3]])
     """
     arguments = output_size, kernel_size, dilation, padding, stride, layout
-    return FoldArguments.checked, arguments, {"columns": columns}, out
+    return call(FoldArguments.checked, arguments, {"columns": columns}, out)

@@ -1,7 +1,8 @@
 """A convolution that keeps its packed weights."""
 
+from __future__ import annotations
+
 import copy
-import functools
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,10 @@ from .._backends.arrays import PYTHON_NUMBERS, headroom, kept_copy, views_of
 from .._lowering.registry import check_request
 from .._operations import arguments
 from .._operations.convolution import Convolution, ConvolutionArguments
-from .conv import Activation, Padding, PerAxis
-from .public import REFUSALS, Call, named_errors, renamed
+from .conv import CONVOLUTION
+from .docstrings import documented
+from .public import REFUSALS, public, renamed
+from .signatures import Activation, Array, Padding, PerAxis
 
 _PICKLE_VERSION = 1
 _NAMES = "stride", "padding", "dilation", "groups", "layout", "padding_mode", "activation", "weight_layout", "algorithm"
@@ -31,20 +34,53 @@ def _rank(weight: np.ndarray, layout: Any) -> int:
     return weight.ndim - 2
 
 
+def _argument(name: str) -> Any:
+    """A read-only attribute. What it gives cannot change the plan."""
+
+    def read(plan: ConvPlan) -> Any:
+        value = plan._arguments[name]
+        if isinstance(value, np.ndarray):
+            return np.broadcast_to(value, value.shape)
+        return copy.deepcopy(value)
+
+    read.__name__ = name
+    return property(read, doc=f"The `{name}` that the plan was given.")
+
+
+_LAYOUT = """str, optional
+    Such as "NCHW", "NHWC" or "NCW". It sets the rank too. None means channels first, of rank `weight.ndim - 2`."""
+
+
+@documented({**CONVOLUTION, "layout": _LAYOUT})
 class ConvPlan:
     """A convolution layer. It copies its weights and packs them once, for inputs of any shape.
 
+    Its arguments are also its read-only attributes. Threads may share a plan, and a pickled one opens on any CPU.
+
+    Examples
+    --------
     >>> plan = nk.ConvPlan(np.ones((8, 3, 3, 3)), padding=1, activation="relu")
     >>> plan(np.ones((1, 3, 32, 32))).shape
     (1, 8, 32, 32)
-
-    The arguments are those of `conv2d`. `layout` sets the rank; None means channels first, of rank
-    `weight.ndim - 2`. Threads may share a plan, and a pickled one opens on any CPU.
+    >>> plan.padding
+    1
     """
 
     __module__ = "numbakernels"
 
-    @functools.partial(named_errors, "ConvPlan")
+    weight: Array = _argument("weight")
+    bias: Array | float | None = _argument("bias")
+    stride: PerAxis = _argument("stride")
+    padding: Padding = _argument("padding")
+    dilation: PerAxis = _argument("dilation")
+    groups: int = _argument("groups")
+    layout: str | None = _argument("layout")
+    padding_mode: str = _argument("padding_mode")
+    activation: Activation = _argument("activation")
+    weight_layout: str = _argument("weight_layout")
+    algorithm: str = _argument("algorithm")
+
+    @public
     def __init__(
         self,
         weight: ArrayLike,
@@ -73,16 +109,17 @@ class ConvPlan:
         self._arguments: dict[str, Any] = arrays | dict(zip(_NAMES, self._given, strict=True))
         self._constants: dict = {}  # the packed weights
 
-    def _bind(self, x: ArrayLike, /, *, residual: ArrayLike | None = None, out: np.ndarray | None = None) -> Call:
+    def _bind(self, x: ArrayLike, /, *, residual: ArrayLike | None = None, out: Array | None = None) -> tuple:
         operands = {"x": x, "weight": self._weight, "bias": self._bias, "residual": residual}
         return _checked_for_plan, (self._rank, *self._given, headroom(x, self._bias, residual)), operands, out
 
-    def __call__(self, x: ArrayLike, /, *, residual: ArrayLike | None = None, out: np.ndarray | None = None) -> Any:
+    def __call__(self, x: ArrayLike, /, *, residual: ArrayLike | None = None, out: Array | None = None) -> Array:
+        """Run the layer on `x`. `residual` and `out` are those of `conv2d`."""
         try:
             backend = host if type(x) is np.ndarray else backend_for(x)
             return backend.run(*self._bind(x, residual=residual, out=out), self._constants)
         except REFUSALS as error:
-            raise renamed("ConvPlan", error) from None
+            raise renamed(ConvPlan, error) from None
 
     def __repr__(self) -> str:
         weight = self._arguments["weight"]

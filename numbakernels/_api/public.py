@@ -2,54 +2,58 @@
 
 import functools
 import inspect
+import re
 from collections.abc import Callable, Mapping
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, cast
 
 from numpy import ndarray
 
 from .._backends import backend_for, cache, host
 from .._backends.cache import spelled_out
-from .._operations.arguments import layout_name
 from .._operations.options import current
+from .docstrings import Function
 
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
-# What a backend takes: how to check the arguments, those arguments, the arrays by their names, and `out`.
-Call = tuple[host.Check, tuple, Mapping[str, Any], Any]
 REFUSALS = ValueError, TypeError, MemoryError
+_PYTHONS_PREFIX = re.compile(r"^[\w.]+\(\) ")  # of its message for arguments that do not fit a signature
 
 
-def renamed(name: str, error: Exception) -> Exception:
+def renamed(function: Callable[..., Any], error: Exception) -> Exception:
     """The message of each refusal starts with the name that the caller used."""
+    name = function.__qualname__.removesuffix(".__init__")
     if isinstance(error, MemoryError):
         return ValueError(f"{name}: the result or a copy of an argument does not fit in memory. {error}")
-    error.args = (f"{name}: {error}",)
+    message, parameters = _PYTHONS_PREFIX.sub("", str(error)), inspect.signature(function).parameters
+    if "unexpected keyword argument 'mode'" in message and "padding" in parameters:
+        edges = ", and padding_mode for what it holds" * ("padding_mode" in parameters)
+        message = f'there is no argument mode. Use padding, as in padding="same"{edges}.'
+    error.args = (f"{name}: {message}",)
     return error
 
 
-def named_errors(name: str, function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+def public(function: Function) -> Function:
     @functools.wraps(function)
-    def call(*args: Arguments.args, **keywords: Arguments.kwargs) -> Result:
+    def run(*args: Any, **keywords: Any) -> Any:
         try:
             return function(*args, **keywords)
         except REFUSALS as error:
-            raise renamed(name, error) from None
+            raise renamed(function, error) from None
 
-    return call
-
-
-def public(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    return named_errors(function.__name__, function)
+    return cast(Function, run)
 
 
-def operation(bind: Callable[Arguments, Call]) -> Callable[Arguments, Any]:
-    """The public function that runs the call which `bind` gives. `explain` asks for the same call, and lowers it."""
+def call(check: host.Check, arguments: tuple, operands: Mapping[str, Any], out: Any) -> Any:
+    """What the body of an `operation` returns: how to check its arguments, those, its arrays by name, and `out`."""
+    return check, arguments, operands, out
+
+
+def operation(bind: Function) -> Function:
+    """Runs the `call` that the function's body describes. `explain` asks for the same call, and only lowers it."""
 
     # The others get no alias, and looking for one would only cost time.
-    has_one_operand = {"weight", "indices"}.isdisjoint(inspect.signature(bind).parameters)
+    has_one_operand = {"weight", "indices"}.isdisjoint(bind.__annotations__)
 
     @functools.wraps(bind)
-    def call(*args: Any, **keywords: Any) -> Any:
+    def run(*args: Any, **keywords: Any) -> Any:
         try:
             if not args or type(x := args[0]) is not ndarray:
                 bound = bind(*args, **keywords)
@@ -70,20 +74,10 @@ def operation(bind: Callable[Arguments, Call]) -> Callable[Arguments, Any]:
                 )
                 if (known := cache.programs.get(alias)) is not None:
                     return known.run([x], None, None)
-            return host.run(*bind(*args, **keywords), None, alias)
+            check, arguments, operands, out = bind(*args, **keywords)
+            return host.run(check, arguments, operands, out, None, alias)
         except REFUSALS as error:
-            raise renamed(bind.__name__, error) from None
+            raise renamed(bind, error) from None
 
-    call.__dict__.update(_bind=bind, __signature__=inspect.signature(bind).replace(return_annotation=Any))
-    return call
-
-
-def at_rank(function: Callable[Concatenate[int, Arguments], Call], rank: int) -> Callable[Arguments, Any]:
-    """`_conv` at rank 2 becomes `conv2d`."""
-    name, bound = f"{function.__name__.strip('_')}{rank}d", functools.partial(function, rank)
-    signature = inspect.signature(bound)
-    defaults = {"layout": layout_name(rank, True)}
-    parameters = [each.replace(default=defaults.get(each.name, each.default)) for each in signature.parameters.values()]
-    bound.__dict__.update(__name__=name, __qualname__=name, __module__="numbakernels", __doc__=function.__doc__)
-    bound.__dict__["__signature__"] = signature.replace(parameters=parameters)
-    return operation(bound)
+    run.__module__, run.__dict__["_bind"] = "numbakernels", bind
+    return cast(Function, run)

@@ -125,10 +125,10 @@ def layout_name(rank: int, channels_first: bool) -> str:
 
 
 def layout(value: Any, rank: int | None = None) -> tuple[int, bool]:
-    """The rank, and whether channels come first. With a `rank`, None means channels first."""
+    """The rank, and whether channels come first. With a `rank`, None means channels first. The N is optional."""
     if value is None and rank:
         return rank, True
-    meaning = _LAYOUTS.get(value.upper()) if isinstance(value, str) else None
+    meaning = _LAYOUTS.get("N" + value.upper().removeprefix("N")) if isinstance(value, str) else None
     if meaning is None or rank not in (None, meaning[0]):
         one_of("layout", value, [name for name in _LAYOUTS if rank in (None, _LAYOUTS[name][0])])
     assert meaning

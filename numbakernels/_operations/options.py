@@ -36,8 +36,6 @@ current: ContextVar[Options] = ContextVar("numbakernels.options", default=Option
 
 
 def checked(changes: dict[str, Any]) -> dict[str, Any]:
-    for name in changes.keys() - _CHECKS.keys():
-        raise TypeError(f"there is no option {name}. Use one of: {', '.join(_CHECKS)}.")
     return {name: _CHECKS[name](name, value) for name, value in changes.items()}
 
 

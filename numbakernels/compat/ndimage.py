@@ -1,5 +1,7 @@
 """Correlation and window filters, as in `scipy.ndimage`."""
 
+from __future__ import annotations
+
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -8,12 +10,14 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import ArrayLike
 
+from .._api.docstrings import documented as _documented
 from .._microkernels import stencil as _stencil
 from .._operations.dtypes import FLOAT32 as _FLOAT32
 from .._operations.dtypes import FLOAT64 as _FLOAT64
 from .._operations.dtypes import native as _native
 from . import _correlation, _filters
 from . import _ndimage_arguments as _arguments
+from ._parameters import NDIMAGE as _NDIMAGE
 
 __all__ = ["convolve", "convolve1d", "correlate", "correlate1d", "maximum_filter", "minimum_filter", "uniform_filter"]
 
@@ -90,6 +94,7 @@ def _along_line(
     return _correlate(x, kernel, border._replace(mode=_arguments.mode_of(mode)), cval, output, _line_order)
 
 
+@_documented(_NDIMAGE)
 def correlate(
     input: ArrayLike,
     weights: ArrayLike,
@@ -100,14 +105,22 @@ def correlate(
     *,
     axes: Any = None,
 ) -> np.ndarray:
-    """Correlate with a kernel of any rank. The result has the input's shape.
+    """Correlate with a kernel of any rank.
 
-    >>> correlate([1, 2, 3], [1, 10], mode="constant")
+    Returns
+    -------
+    ndarray
+        Of the input's shape.
+
+    Examples
+    --------
+    >>> nk.compat.ndimage.correlate([1, 2, 3], [1, 10], mode="constant")
     array([10, 21, 32])
     """
     return _along_axes(False, input, weights, output, mode, cval, origin, axes)
 
 
+@_documented(_NDIMAGE)
 def convolve(
     input: ArrayLike,
     weights: ArrayLike,
@@ -118,10 +131,22 @@ def convolve(
     *,
     axes: Any = None,
 ) -> np.ndarray:
-    """Convolve with a kernel of any rank. The result has the input's shape."""
+    """Convolve with a kernel of any rank.
+
+    Returns
+    -------
+    ndarray
+        Of the input's shape.
+
+    Examples
+    --------
+    >>> nk.compat.ndimage.convolve([1, 2, 3], [1, 10], mode="constant")
+    array([12, 23, 30])
+    """
     return _along_axes(True, input, weights, output, mode, cval, origin, axes)
 
 
+@_documented(_NDIMAGE)
 def correlate1d(
     input: ArrayLike,
     weights: ArrayLike,
@@ -131,10 +156,22 @@ def correlate1d(
     cval: complex = 0.0,
     origin: int = 0,
 ) -> np.ndarray:
-    """Correlate the lines along one axis."""
+    """Correlate the lines along one axis.
+
+    Returns
+    -------
+    ndarray
+        Of the input's shape.
+
+    Examples
+    --------
+    >>> nk.compat.ndimage.correlate1d([[1, 2, 4]], [-1, 0, 1])
+    array([[1, 3, 2]])
+    """
     return _along_line(False, input, weights, axis, output, mode, cval, origin)
 
 
+@_documented(_NDIMAGE)
 def convolve1d(
     input: ArrayLike,
     weights: ArrayLike,
@@ -144,7 +181,18 @@ def convolve1d(
     cval: complex = 0.0,
     origin: int = 0,
 ) -> np.ndarray:
-    """Convolve the lines along one axis."""
+    """Convolve the lines along one axis.
+
+    Returns
+    -------
+    ndarray
+        Of the input's shape.
+
+    Examples
+    --------
+    >>> nk.compat.ndimage.convolve1d([[1, 2, 4]], [1, 0, -1])
+    array([[1, 3, 2]])
+    """
     return _along_line(True, input, weights, axis, output, mode, cval, origin)
 
 
@@ -198,6 +246,7 @@ def _separable(
     return result.deliver(y)
 
 
+@_documented(_NDIMAGE)
 def uniform_filter(
     input: ArrayLike,
     size: Any = 3,
@@ -210,7 +259,14 @@ def uniform_filter(
 ) -> np.ndarray:
     """The mean of a box around each cell. NaN reaches only the boxes that hold it.
 
-    >>> uniform_filter([1, np.nan, 1, 1, 1, 1], 3)
+    Returns
+    -------
+    ndarray
+        Of the input's shape.
+
+    Examples
+    --------
+    >>> nk.compat.ndimage.uniform_filter([1, np.nan, 1, 1, 1, 1], 3)
     array([nan, nan, nan,  1.,  1.,  1.])
     """
     x = np.asarray(input)
@@ -247,6 +303,7 @@ def _extreme(
     return result.deliver(_filters.reduce_cells(x, cells.shape, border, types, reduction, np.flatnonzero(cells)))
 
 
+@_documented(_NDIMAGE)
 def maximum_filter(
     input: ArrayLike,
     size: Any = None,
@@ -258,10 +315,22 @@ def maximum_filter(
     *,
     axes: Any = None,
 ) -> np.ndarray:
-    """The largest value in a box or footprint around each cell. NaN wins."""
+    """The largest value in a box or footprint around each cell. NaN wins.
+
+    Returns
+    -------
+    ndarray
+        Of the input's shape.
+
+    Examples
+    --------
+    >>> nk.compat.ndimage.maximum_filter([1, 5, 2, 3], 3)
+    array([5, 5, 5, 3])
+    """
     return _extreme(_stencil.MAX, input, size, footprint, output, mode, cval, origin, axes)
 
 
+@_documented(_NDIMAGE)
 def minimum_filter(
     input: ArrayLike,
     size: Any = None,
@@ -273,5 +342,16 @@ def minimum_filter(
     *,
     axes: Any = None,
 ) -> np.ndarray:
-    """The smallest value in a box or footprint around each cell. NaN wins."""
+    """The smallest value in a box or footprint around each cell. NaN wins.
+
+    Returns
+    -------
+    ndarray
+        Of the input's shape.
+
+    Examples
+    --------
+    >>> nk.compat.ndimage.minimum_filter([1, 5, 2, 3], 3)
+    array([1, 1, 2, 2])
+    """
     return _extreme(_stencil.MIN, input, size, footprint, output, mode, cval, origin, axes)

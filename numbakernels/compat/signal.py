@@ -1,13 +1,17 @@
 """`convolve2d` and `correlate2d`, as in `scipy.signal`."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._api.docstrings import documented as _documented
 from .._operations import dtypes as _dtypes
 from . import _filters
 from ._correlation import by_parts as _by_parts
+from ._parameters import SIGNAL as _SIGNAL
 
 __all__ = ["convolve2d", "correlate2d"]
 
@@ -80,24 +84,40 @@ def _correlate(x: np.ndarray, kernel: np.ndarray, mode: str, boundary: str, fill
     return real(x, kernel, fill).astype(dtype, copy=False)
 
 
+@_documented(_SIGNAL)
 def convolve2d(
     in1: ArrayLike, in2: ArrayLike, mode: str = "full", boundary: str = "fill", fillvalue: Any = 0
 ) -> np.ndarray:
-    """Convolve two 2-D arrays. `mode` is "full", "same" or "valid"; `boundary` is "fill", "wrap" or "symm".
+    """Convolve two 2-D arrays.
 
-    >>> convolve2d([[1, 2]], np.ones((1, 5), int), "same", "wrap")
+    Returns
+    -------
+    ndarray
+        Of the two arrays' common dtype.
+
+    Examples
+    --------
+    >>> nk.compat.signal.convolve2d([[1, 2]], np.ones((1, 5), int), "same", "wrap")
     array([[7, 8]])
     """
     x, kernel, _ = _operands("convolve2d", in1, in2, mode)
     return _correlate(x, kernel[::-1, ::-1], mode, boundary, fillvalue, lean=0)
 
 
+@_documented(_SIGNAL)
 def correlate2d(
     in1: ArrayLike, in2: ArrayLike, mode: str = "full", boundary: str = "fill", fillvalue: Any = 0
 ) -> np.ndarray:
-    """Cross-correlate two 2-D arrays, conjugating the second. The arguments are those of `convolve2d`.
+    """Cross-correlate two 2-D arrays, conjugating the second.
 
-    >>> correlate2d([[1, 2, 3]], [[1, 10]], "valid")
+    Returns
+    -------
+    ndarray
+        Of the two arrays' common dtype.
+
+    Examples
+    --------
+    >>> nk.compat.signal.correlate2d([[1, 2, 3]], [[1, 10]], "valid")
     array([[21, 32]])
     """
     x, kernel, swapped = _operands("correlate2d", in1, in2, mode)

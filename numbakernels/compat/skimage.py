@@ -1,5 +1,7 @@
 """`block_reduce`, as in `skimage.measure`."""
 
+from __future__ import annotations
+
 import itertools
 import math
 import operator
@@ -9,11 +11,13 @@ from typing import Any
 
 import numpy as np
 
+from .._api.docstrings import documented as _documented
 from .._backends import host as _host
 from .._operations import dtypes as _dtypes
 from .._operations.arguments import layout_name as _layout_name
 from .._operations.pooling import PoolArguments as _PoolArguments
 from . import _filters
+from ._parameters import BLOCKS as _BLOCKS
 
 __all__ = ["block_reduce"]
 
@@ -105,6 +109,7 @@ def _with_partial_blocks(
     return joined([])
 
 
+@_documented(_BLOCKS)
 def block_reduce(
     image: np.ndarray,
     block_size: Any = 2,
@@ -114,13 +119,17 @@ def block_reduce(
     *,
     edge: str = "pad",
 ) -> np.ndarray:
-    """Reduce each block to one value with `func(blocks, axis=...)`.
+    """Reduce each block to one value.
 
-    >>> block_reduce(np.array([1, 2, 3]), 2, np.mean, edge="partial")
+    Returns
+    -------
+    ndarray
+        With a cell for each block.
+
+    Examples
+    --------
+    >>> nk.compat.skimage.block_reduce(np.array([1, 2, 3]), 2, np.mean, edge="partial")
     array([1.5, 3. ])
-
-    Where the blocks do not divide an axis, `edge="pad"` fills the last one with `cval`, "trim" drops
-    it, and "partial" reduces the cells that it has.
     """
     x = np.asarray(image)
     sides: Any = (block_size,) * x.ndim if np.isscalar(block_size) else block_size

@@ -32,9 +32,9 @@ def constant(name: str, kind: Any) -> Any:
 
 
 def is_planar(layout: Any) -> bool:
-    if (name := str(constant("layout", layout)).upper()) not in ("NCHW", "NHWC"):
+    if (name := str(constant("layout", layout)).upper()) not in ("NCHW", "NHWC", "CHW", "HWC"):
         raise TypingError(f'layout must be "NCHW" or "NHWC", got {name}')
-    return name == "NCHW"
+    return name.endswith("CHW")
 
 
 def dtype_of(name: str, kind: Any, least_axes: int = 0) -> np.dtype:

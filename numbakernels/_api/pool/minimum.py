@@ -1,0 +1,165 @@
+"""Min pooling."""
+
+from __future__ import annotations
+
+from typing import Literal, overload
+
+from numpy.typing import ArrayLike
+
+from ..._operations.pooling import PoolArguments
+from ..docstrings import documented
+from ..public import call, operation
+from ..signatures import Array, Padding, PerAxis, ValuesAndIndices
+from . import POOLING
+
+
+# fmt: off
+@overload
+def min_pool1d(
+    x: ArrayLike, /, kernel_size: PerAxis, stride: PerAxis | None = None, padding: Padding = 0, dilation: PerAxis = 1,
+    ceil_mode: bool = False, return_indices: Literal[False] = False, *, layout: str = "NCW",
+    nan_policy: str = "propagate", algorithm: str = "auto", out: Array | None = None,
+) -> Array: ...
+@overload
+def min_pool1d(
+    x: ArrayLike, /, kernel_size: PerAxis, stride: PerAxis | None = None, padding: Padding = 0, dilation: PerAxis = 1,
+    ceil_mode: bool = False, return_indices: Literal[True] = ..., *, layout: str = "NCW",
+    nan_policy: str = "propagate", algorithm: str = "auto", out: Array | None = None,
+) -> ValuesAndIndices: ...
+# fmt: on
+@operation
+@documented(POOLING)
+def min_pool1d(
+    x: ArrayLike,
+    /,
+    kernel_size: PerAxis,
+    stride: PerAxis | None = None,
+    padding: Padding = 0,
+    dilation: PerAxis = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+    *,
+    layout: str = "NCW",
+    nan_policy: str = "propagate",
+    algorithm: str = "auto",
+    out: Array | None = None,
+) -> Array | ValuesAndIndices:
+    """The smallest value in each window of a signal. Padding is ignored.
+
+    Returns
+    -------
+    ndarray
+        `(*batch, C, W_out)` if channels come first. It has the dtype of `x`.
+    ndarray of int64
+        The indices, only with `return_indices`.
+
+    Examples
+    --------
+    >>> nk.min_pool1d([1, 5, 2, 3], 2)
+    array([1, 2])
+    """
+    windows = kernel_size, stride, padding, dilation, ceil_mode
+    arguments = "min", return_indices, 1, windows, layout, nan_policy, algorithm
+    return call(PoolArguments.of_extreme, arguments, {"x": x}, out)
+
+
+# fmt: off
+@overload
+def min_pool2d(
+    x: ArrayLike, /, kernel_size: PerAxis, stride: PerAxis | None = None, padding: Padding = 0, dilation: PerAxis = 1,
+    ceil_mode: bool = False, return_indices: Literal[False] = False, *, layout: str = "NCHW",
+    nan_policy: str = "propagate", algorithm: str = "auto", out: Array | None = None,
+) -> Array: ...
+@overload
+def min_pool2d(
+    x: ArrayLike, /, kernel_size: PerAxis, stride: PerAxis | None = None, padding: Padding = 0, dilation: PerAxis = 1,
+    ceil_mode: bool = False, return_indices: Literal[True] = ..., *, layout: str = "NCHW",
+    nan_policy: str = "propagate", algorithm: str = "auto", out: Array | None = None,
+) -> ValuesAndIndices: ...
+# fmt: on
+@operation
+@documented(POOLING)
+def min_pool2d(
+    x: ArrayLike,
+    /,
+    kernel_size: PerAxis,
+    stride: PerAxis | None = None,
+    padding: Padding = 0,
+    dilation: PerAxis = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+    *,
+    layout: str = "NCHW",
+    nan_policy: str = "propagate",
+    algorithm: str = "auto",
+    out: Array | None = None,
+) -> Array | ValuesAndIndices:
+    """The smallest value in each window of an image. Padding is ignored.
+
+    Returns
+    -------
+    ndarray
+        `(*batch, C, H_out, W_out)` if channels come first. It has the dtype of `x`.
+    ndarray of int64
+        The indices, only with `return_indices`.
+
+    Examples
+    --------
+    >>> nk.min_pool2d([[1, 5, 2, 3], [4, 0, 8, 6]], 2)
+    array([[0, 2]])
+    >>> nk.min_pool2d([[1, 5, 2, 3], [4, 0, 8, 6]], 2, return_indices=True)
+    (array([[0, 2]]), array([[5, 2]]))
+    """
+    windows = kernel_size, stride, padding, dilation, ceil_mode
+    arguments = "min", return_indices, 2, windows, layout, nan_policy, algorithm
+    return call(PoolArguments.of_extreme, arguments, {"x": x}, out)
+
+
+# fmt: off
+@overload
+def min_pool3d(
+    x: ArrayLike, /, kernel_size: PerAxis, stride: PerAxis | None = None, padding: Padding = 0, dilation: PerAxis = 1,
+    ceil_mode: bool = False, return_indices: Literal[False] = False, *, layout: str = "NCDHW",
+    nan_policy: str = "propagate", algorithm: str = "auto", out: Array | None = None,
+) -> Array: ...
+@overload
+def min_pool3d(
+    x: ArrayLike, /, kernel_size: PerAxis, stride: PerAxis | None = None, padding: Padding = 0, dilation: PerAxis = 1,
+    ceil_mode: bool = False, return_indices: Literal[True] = ..., *, layout: str = "NCDHW",
+    nan_policy: str = "propagate", algorithm: str = "auto", out: Array | None = None,
+) -> ValuesAndIndices: ...
+# fmt: on
+@operation
+@documented(POOLING)
+def min_pool3d(
+    x: ArrayLike,
+    /,
+    kernel_size: PerAxis,
+    stride: PerAxis | None = None,
+    padding: Padding = 0,
+    dilation: PerAxis = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+    *,
+    layout: str = "NCDHW",
+    nan_policy: str = "propagate",
+    algorithm: str = "auto",
+    out: Array | None = None,
+) -> Array | ValuesAndIndices:
+    """The smallest value in each window of a volume. Padding is ignored.
+
+    Returns
+    -------
+    ndarray
+        `(*batch, C, D_out, H_out, W_out)` if channels come first. It has the dtype of `x`.
+    ndarray of int64
+        The indices, only with `return_indices`.
+
+    Examples
+    --------
+    >>> nk.min_pool3d(np.arange(16.0).reshape(2, 2, 4), 2)
+    array([[[0., 2.]]])
+    """
+    windows = kernel_size, stride, padding, dilation, ceil_mode
+    arguments = "min", return_indices, 3, windows, layout, nan_policy, algorithm
+    return call(PoolArguments.of_extreme, arguments, {"x": x}, out)
