@@ -92,22 +92,26 @@ class Code:
     def read(self, pointer: Value, position: Value = 0) -> Value:
         return self.builder.load(self.at(pointer, position))
 
+    def opaque(self, number: Value) -> Value:
+        """The same number, of which the optimiser knows nothing."""
+        return self.builder.asm(ir.FunctionType(I64, [I64]), "", "=r,0", [number], side_effect=False)
+
     def present(self, pointer: Value) -> Value:
         return numba_internals.is_not_null(self.builder, pointer)
 
     @contextmanager
-    def loop(self, count: Value) -> Iterator[Value]:
+    def loop(self, stop: Value, first: Value = 0) -> Iterator[Value]:
         """A loop of at least one round. It stays rolled: primitives do their own unrolling."""
         builder, entry = self.builder, self.builder.block
         body, done = builder.append_basic_block("loop"), builder.append_basic_block("done")
         builder.branch(body)
         builder.position_at_end(body)
         step = builder.phi(I64)
-        step.add_incoming(I64(0), entry)
+        step.add_incoming(index(first), entry)
         yield step
         following = self.plus(step, 1)
         step.add_incoming(following, builder.block)
-        branch = builder.cbranch(self.holds(following, "<", count), body, done)
+        branch = builder.cbranch(self.holds(following, "<", stop), body, done)
         branch.set_metadata("llvm.loop", self._never_unrolled())
         builder.position_at_end(done)
 

@@ -25,12 +25,15 @@ BLOCKS_PER_CARRY = 32  # of K
 def _accumulate(code: Code, sums: Sums, left: Indexed, panel: Matrix, prefetches: TilePrefetches, rows: int) -> None:
     builder, vectors = code.builder, len(sums) // vector_path().tile_rows
     lines = [code.at(left.data, code.read(left.starts, i)) for i in range(rows)]
-    with code.loop(left.k) as step:
+    offsets, addresses = code.at(left.offsets, left.k), code.at(prefetches.addresses, left.k)
+    first = code.opaque(builder.neg(left.k))  # counting up to 0 frees a register, and x86 has none to spare
+    with code.loop(0, first) as from_end:
+        step = builder.sub(from_end, first)
         upcoming = code.at(prefetches.panel, step, prefetches.stride)
         for n in range(min(PREFETCHES_PER_STEP, -(-vectors * vector_path().vector_bytes // LINE_BYTES))):
             code.prefetch(code.at(upcoming, n * LINE_BYTES // code.element.stored.itemsize))
-        code.prefetch(builder.inttoptr(code.read(prefetches.addresses, step), upcoming.type))
-        offset, line = code.read(left.offsets, step), code.at(panel.data, step, panel.stride)
+        code.prefetch(builder.inttoptr(code.read(addresses, from_end), upcoming.type))
+        offset, line = code.read(offsets, from_end), code.at(panel.data, step, panel.stride)
         weights = [code.load(code.at(line, j * code.lanes)) for j in range(vectors)]
         for i in range(rows):
             factor = code.splat(code.read(lines[i], offset))
