@@ -206,11 +206,10 @@ def _residual_blocks(residual: Any, dtype: np.dtype, chunks: tuple[tuple[int, ..
     """An axis of size 1 stays one block, which Dask broadcasts."""
     if not is_lazy(residual):
         residual = np.array(as_array("residual", residual), dtype if type(residual) in PYTHON_NUMBERS else None)
-    if missing := len(chunks) - residual.ndim:  # query planning loses track of a slice that changes nothing
-        residual = residual[(None,) * missing]
-    return da.asarray(residual).rechunk(
-        tuple((1,) if size == 1 else sizes for size, sizes in zip(residual.shape, chunks, strict=True))
-    )
+    residual = da.asarray(residual[(*[None] * (len(chunks) - residual.ndim), ...)])
+    for axis, sizes in enumerate(chunks):  # under query planning, a rechunking that takes several steps fails
+        residual = residual.rechunk({axis: (1,) if residual.shape[axis] == 1 else sizes})
+    return residual
 
 
 def _convolve(checked: ConvolutionArguments, conv: Convolution, operands: Mapping[str, Any]) -> da.Array:
