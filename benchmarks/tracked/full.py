@@ -2,7 +2,7 @@
 
 from . import short
 from .networks import NETWORKS
-from .workloads import LAYERS, LAYOUTS, POOLS
+from .workloads import LAYERS, LAYOUTS, POOLS, SCRIPTS
 
 
 class Convolution(short.Convolution):
@@ -18,4 +18,4 @@ class Network(short.Network):
 
 
 class Start(short.Start):
-    params = (["cold"],)
+    params = (["cold"], list(SCRIPTS))

@@ -10,7 +10,7 @@ import numpy as np
 import numbakernels as nk
 
 from .networks import NETWORKS
-from .workloads import FIRST_CALL, LAYERS, LAYOUTS, POOLS, in_layout, normal
+from .workloads import LAYERS, LAYOUTS, POOLS, SCRIPTS, in_layout, normal
 
 
 class Convolution:
@@ -132,17 +132,17 @@ class WinogradError:
 
 
 class Start:
-    """Import and a first convolution, in a new process."""
+    """An import and first calls, in a new process."""
 
-    param_names = ("cache",)
-    params = (["warm"],)
+    param_names = ("cache", "script")
+    params = (["warm"], list(SCRIPTS))
     number, repeat, rounds, warmup_time = 1, 3, 1, 0
 
-    def setup(self, cache: str) -> None:
+    def setup(self, cache: str, script: str) -> None:
         if cache == "warm":
-            self.time_start(cache)
+            self.time_start(cache, script)
 
-    def time_start(self, cache: str) -> None:
+    def time_start(self, cache: str, script: str) -> None:
         with tempfile.TemporaryDirectory() as empty:
             changes = {"NUMBAKERNELS_CACHE_DIR": empty} if cache == "cold" else {}
-            subprocess.run([sys.executable, "-c", FIRST_CALL], check=True, env=os.environ | changes, cwd=empty)
+            subprocess.run([sys.executable, "-c", SCRIPTS[script]], check=True, env=os.environ | changes, cwd=empty)

@@ -13,6 +13,22 @@ FIRST_CALL = """
 import numpy as np, numbakernels as nk
 nk.conv2d(np.ones((1, 64, 56, 56), np.float32), np.ones((64, 64, 3, 3), np.float32), padding=1)
 """
+TEN_CALLS = """
+import numpy as np, numbakernels as nk
+from numbakernels.compat import ndimage, signal, skimage
+x, weight, image = np.ones((1, 64, 56, 56), np.float32), np.ones((64, 64, 3, 3), np.float32), np.ones((512, 512))
+nk.conv2d(x, weight, padding=1)
+nk.conv2d(x, weight, stride=2, padding=1)
+nk.conv2d(x, weight[:, :1], padding=1, groups=64)
+nk.max_pool2d(x, 2)
+nk.avg_pool2d(x, 3, 2, 1)
+nk.im2col(x, 3, padding=1)
+signal.convolve2d(image, np.ones((5, 5)), "same")
+ndimage.uniform_filter(image, 5)
+ndimage.maximum_filter(image, 5)
+skimage.block_reduce(image, 2, np.mean)
+"""
+SCRIPTS = {"a first 3x3 convolution": FIRST_CALL, "ten assorted first calls": TEN_CALLS}
 
 
 def normal(*shape: int, dtype: Any = np.float32) -> np.ndarray:
