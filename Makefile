@@ -1,10 +1,13 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
+OLDEST = $(BIN:$(VENV)/%=$(VENV)-oldest/%)
+OLDEST_TESTS = tests/arm/cases.py tests/codegen/test_numba_internals.py tests/codegen/test_substitutes.py \
+	tests/runtime/test_no_trace.py -k "not lanes_are_as_asked"
 # NumPy's BLAS computes the tests' reference, and its idle threads would spin on our cores.
 PYTEST = OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest
 
-.PHONY: demo test test-slow test-x86 test-arm test-arm-slice lint bench asv-quick
+.PHONY: demo test test-slow test-x86 test-arm test-arm-slice test-oldest lint bench asv-quick
 
 # Installs the package with one extra.
 $(VENV)/.%: pyproject.toml
@@ -32,6 +35,12 @@ test-arm: $(VENV)/.test
 
 test-arm-slice: $(VENV)/.test
 	$(BIN)/python -m tests.arm.run --slice neon sve256
+
+# A slice of the tests on the oldest Numba that the package accepts.
+test-oldest:
+	test -x $(OLDEST)/python || $(PYTHON) -m venv $(VENV)-oldest
+	$(OLDEST)/python -m pip install --quiet --editable . "numba==0.61.0" pytest pytest-xdist
+	OPENBLAS_NUM_THREADS=1 $(OLDEST)/python -m pytest -n auto --maxprocesses 4 --dist worksteal $(OLDEST_TESTS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
