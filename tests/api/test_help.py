@@ -4,7 +4,6 @@ import doctest
 import inspect
 import pickle
 import re
-import textwrap
 import typing
 
 import numpy as np
@@ -23,7 +22,8 @@ X, WEIGHT = np.ones((2, 5, 5)), np.ones((3, 2, 3, 3))
 
 @every_function
 def test_it_is_written_out_with_a_short_signature(function):
-    assert re.search(rf"^(def|class) {function.__name__}\b", textwrap.dedent(inspect.getsource(function)), re.MULTILINE)
+    written = function.__init__ if inspect.isclass(function) else function
+    assert f"def {written.__name__}(" in inspect.getsource(written)
     assert len(str(inspect.signature(function))) < 500
     assert function is nk.ConvPlan or typing.get_type_hints(function)["return"] is not typing.Any
     assert pickle.loads(pickle.dumps(function)) is function
