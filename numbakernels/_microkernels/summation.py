@@ -35,11 +35,12 @@ def rounded_away(code: Code, a: Value, b: Value) -> Value:
 
 @kernel
 def add_compensated(total: float, lost: float, term: float) -> tuple[float, float]:
-    """The same for scalars: the new total, and all that has been lost so far."""
+    """The same for scalars: the new total, and what it lacks. That joins the next term, so it never piles up."""
+    term = term + lost
     result = total + term
     of_term = result - total
     error = (total - (result - of_term)) + (term - of_term)
-    return result, (lost + error if error == error else lost)
+    return result, (error if error == error else lost)
 
 
 @primitive()
