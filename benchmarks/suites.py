@@ -135,7 +135,7 @@ def dispatch() -> Iterator[Row]:
             times = race({(name, tile): partial(_forced, make(algorithm=name), tile, given) for name, tile in rivals})
             best = min(times, key=times.__getitem__)
             yield Row(
-                "auto against the best forced",
+                "the automatic choice",
                 f"{layer.name} {layout}",
                 times[chosen],
                 str(best),
@@ -222,8 +222,8 @@ def startup() -> Iterator[Row]:
             cold, theirs, warm = (
                 _process_seconds(source, cache) for source in (FIRST_CALL, "import torch", FIRST_CALL)
             )
-        yield Row("cold start", f"run {turn + 1}", cold, "import torch", theirs)
-        yield Row("warm start", f"run {turn + 1}", warm, "import torch", theirs)
+        yield Row("import and first call, empty cache", f"run {turn + 1}", cold, "importing PyTorch", theirs)
+        yield Row("import and first call, full cache", f"run {turn + 1}", warm, "importing PyTorch", theirs)
 
 
 def growth() -> Iterator[Row]:
@@ -237,4 +237,4 @@ def growth() -> Iterator[Row]:
     for name, call in calls.items():
         pair = [partial(call, normal(1, 32, height, 512)) for height in (512, 5120)]
         small, large = np.median([[one_turn(each) for each in pair] for _ in range(3)], axis=0)
-        yield Row("ten times the pixels", name, large, "ten times the time", 10 * small)
+        yield Row("one call on a tall image", name, large, "ten calls on a tenth of it", 10 * small)

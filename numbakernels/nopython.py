@@ -7,6 +7,7 @@ the calling thread. Called from Python, they are the ordinary functions.
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 from numba.extending import overload as _overload
@@ -22,6 +23,7 @@ from ._api.signatures import Array, Padding, PerAxis, ValuesAndIndices
 from ._backends.nopython import conv as _conv
 from ._backends.nopython import windows as _windows
 from ._backends.nopython.geometry import ALLOCATING as _OPTIONS
+from ._codegen import progress as _progress
 
 __all__ = ["avg_pool2d", "conv2d", "im2col", "max_pool2d"]
 
@@ -48,7 +50,7 @@ def conv2d(
     Returns
     -------
     ndarray
-        Integers are summed in int64.
+        In compiled code, integers are always summed in int64.
 
     Examples
     --------
@@ -167,8 +169,22 @@ def im2col(
     return _nk.im2col(x, kernel_size, dilation, padding, stride, layout=layout, out=out, **others)
 
 
-_compiled_as = functools.partial(_overload, jit_options=_OPTIONS, prefer_literal=True)
-_compiled_as(conv2d)(_conv.conv2d_for)
-_compiled_as(max_pool2d)(_windows.max_pool2d_for)
-_compiled_as(avg_pool2d)(_windows.avg_pool2d_for)
-_compiled_as(im2col)(_windows.im2col_for)
+@functools.cache
+def _announce(name: str) -> None:
+    _progress.say(f"compiling nopython.{name} into your function. With cache=True this happens only once.")
+
+
+def _make_compilable(function: Callable[..., Any], implementation_for: Callable[..., Any]) -> None:
+    @_overload(function, jit_options=_OPTIONS, prefer_literal=True)
+    @functools.wraps(implementation_for)
+    def implement(*kinds: Any, **keywords: Any) -> Any:
+        _announce(function.__name__)
+        return implementation_for(*kinds, **keywords)
+
+    function.__dict__["_bind"] = getattr(_nk, function.__name__)._bind  # for `explain`
+
+
+_make_compilable(conv2d, _conv.conv2d_for)
+_make_compilable(max_pool2d, _windows.max_pool2d_for)
+_make_compilable(avg_pool2d, _windows.avg_pool2d_for)
+_make_compilable(im2col, _windows.im2col_for)

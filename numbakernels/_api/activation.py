@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from .._operations.activation import ElementwiseArguments
 from .conv import CONVOLUTION
 from .docstrings import documented
-from .public import call, operation
+from .public import described, operation
 from .signatures import Activation, Array
 
 
@@ -26,4 +26,4 @@ def activate(x: ArrayLike, /, activation: Activation, *, out: Array | None = Non
     >>> nk.activate([-2.0, 3.0], ("leaky_relu", 0.5))
     array([-1.,  3.])
     """
-    return call(ElementwiseArguments.checked, (activation,), {"x": x}, out)
+    return described(ElementwiseArguments.checked, (activation,), {"x": x}, out)

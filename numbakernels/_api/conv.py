@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from .._backends.arrays import headroom
 from .._operations.convolution import ConvolutionArguments
 from .docstrings import WINDOWS, documented
-from .public import call, operation
+from .public import described, operation
 from .signatures import Activation, Array, Padding, PerAxis
 
 CONVOLUTION = {
@@ -35,9 +35,9 @@ CONVOLUTION = {
 }
 
 
-def _conv(arguments: tuple, x: Any, weight: Any, bias: Any, residual: Any, out: Any) -> Array:
+def _conv(arguments: tuple, x: Any, weight: Any, bias: Any, residual: Any, out: Any) -> Any:
     operands = {"x": x, "weight": weight, "bias": bias, "residual": residual}
-    return call(ConvolutionArguments.checked, (*arguments, headroom(x, bias, residual)), operands, out)
+    return described(ConvolutionArguments.checked, (*arguments, headroom(x, bias, residual)), operands, out)
 
 
 @operation

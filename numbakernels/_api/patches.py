@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 
 from .._operations.patches import FoldArguments, UnfoldArguments
 from .docstrings import WINDOWS, documented
-from .public import call, operation
+from .public import described, operation
 from .signatures import Array, Padding, PerAxis
 
 _PATCHES = {
@@ -53,7 +53,7 @@ def im2col(
            [2, 3]])
     """
     arguments = pad_value, bias_column, kernel_size, dilation, padding, stride, layout
-    return call(UnfoldArguments.checked, arguments, {"x": x}, out)
+    return described(UnfoldArguments.checked, arguments, {"x": x}, out)
 
 
 @operation
@@ -83,4 +83,4 @@ def col2im(
     array([[1, 4, 3]])
     """
     arguments = output_size, kernel_size, dilation, padding, stride, layout
-    return call(FoldArguments.checked, arguments, {"columns": columns}, out)
+    return described(FoldArguments.checked, arguments, {"columns": columns}, out)

@@ -34,16 +34,15 @@ def _rank(weight: np.ndarray, layout: Any) -> int:
     return weight.ndim - 2
 
 
-def _argument(name: str) -> Any:
+def _argument(name: str) -> property:
     """A read-only attribute. What it gives cannot change the plan."""
 
     def read(plan: ConvPlan) -> Any:
         value = plan._arguments[name]
         if isinstance(value, np.ndarray):
-            return np.broadcast_to(value, value.shape)
+            return np.lib.stride_tricks.as_strided(value, writeable=False)
         return copy.deepcopy(value)
 
-    read.__name__ = name
     return property(read, doc=f"The `{name}` that the plan was given.")
 
 
@@ -68,17 +67,17 @@ class ConvPlan:
 
     __module__ = "numbakernels"
 
-    weight: Array = _argument("weight")
-    bias: Array | float | None = _argument("bias")
-    stride: PerAxis = _argument("stride")
-    padding: Padding = _argument("padding")
-    dilation: PerAxis = _argument("dilation")
-    groups: int = _argument("groups")
-    layout: str | None = _argument("layout")
-    padding_mode: str = _argument("padding_mode")
-    activation: Activation = _argument("activation")
-    weight_layout: str = _argument("weight_layout")
-    algorithm: str = _argument("algorithm")
+    weight = _argument("weight")
+    bias = _argument("bias")
+    stride = _argument("stride")
+    padding = _argument("padding")
+    dilation = _argument("dilation")
+    groups = _argument("groups")
+    layout = _argument("layout")
+    padding_mode = _argument("padding_mode")
+    activation = _argument("activation")
+    weight_layout = _argument("weight_layout")
+    algorithm = _argument("algorithm")
 
     @public
     def __init__(

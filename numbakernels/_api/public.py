@@ -41,13 +41,13 @@ def public(function: Function) -> Function:
     return cast(Function, run)
 
 
-def call(check: host.Check, arguments: tuple, operands: Mapping[str, Any], out: Any) -> Any:
+def described(check: host.Check, arguments: tuple, operands: Mapping[str, Any], out: Any) -> Any:
     """What the body of an `operation` returns: how to check its arguments, those, its arrays by name, and `out`."""
     return check, arguments, operands, out
 
 
 def operation(bind: Function) -> Function:
-    """Runs the `call` that the function's body describes. `explain` asks for the same call, and only lowers it."""
+    """Runs the call that the function's body has `described`. `explain` asks for the same call, and only lowers it."""
 
     # The others get no alias, and looking for one would only cost time.
     has_one_operand = {"weight", "indices"}.isdisjoint(bind.__annotations__)

@@ -10,7 +10,7 @@ from .._backends.arrays import headroom, is_known_finite
 from .._operations.transposed import TransposedArguments
 from .conv import CONVOLUTION
 from .docstrings import documented
-from .public import call, operation
+from .public import described, operation
 from .signatures import Array, Padding, PerAxis
 
 _TRANSPOSED = {
@@ -27,9 +27,9 @@ _TRANSPOSED = {
 }
 
 
-def _transposed(arguments: tuple, x: Any, weight: Any, bias: Any, out: Any) -> Array:
+def _transposed(arguments: tuple, x: Any, weight: Any, bias: Any, out: Any) -> Any:
     arguments = *arguments, headroom(x, bias), is_known_finite(weight)
-    return call(TransposedArguments.checked, arguments, {"x": x, "weight": weight, "bias": bias}, out)
+    return described(TransposedArguments.checked, arguments, {"x": x, "weight": weight, "bias": bias}, out)
 
 
 @operation

@@ -60,7 +60,7 @@ def run(
     if (program := cache.programs.get(key := tuple(parts))) is None:
         operation = check(*arguments).describe(*views_of(operands, arrays, target))
         program = _lowered(operation, len(arrays), current)
-        progress.expect(program.decision.kernel, arrays[0].dtype)
+        progress.expect(f"the {program.decision.kernel} kernel for {arrays[0].dtype.type.__name__}")
         if current.tune and not program.is_tuned:
             program = _tuned(operation, len(arrays), current, lambda rival: rival.run(arrays.copy(), target, constants))
         if spelling is not None:

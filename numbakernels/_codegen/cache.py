@@ -30,6 +30,7 @@ from .numba_internals import target_identity, user_cache_dir
 _CHECKSUM_BYTES = 32
 _DIRECTORY_NAME = re.compile(rf"({'|'.join(PATHS)})-[0-9a-f]{{20}}")
 _UNUSED_SECONDS = 30 * 24 * 3600
+# They shape the prange driver, which goes through Numba's own pipeline.
 _CODE_SETTINGS = ("OPT", "LOOP_VECTORIZE", "SLP_VECTORIZE", "BOUNDSCHECK", "DEBUGINFO_DEFAULT")
 
 

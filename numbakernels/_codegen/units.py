@@ -78,24 +78,25 @@ class _Entry(NamedTuple):
     code: bytes
 
 
+@progress.compiling()
 def _by_numbas_pipeline(unit: Unit) -> _Entry:
     compiled = numba.cfunc(unit.signature, parallel=True, **OPTIONS | WITH_ALLOCATOR)(unit.function)
     return _Entry([], compiled.native_name, numba_internals.object_code_of(compiled))
 
 
 def _by_ours(unit: Unit) -> _Entry:
-    modules = unit.modules()
+    with progress.compiling():
+        modules = unit.modules()
     callees = sorted(set(re.findall(rf'^declare .*@"({_PREFIX}\w+)"', "\n".join(modules), re.MULTILINE)))
     for callee in callees:
         _called[callee].address()
-    progress.still_compiling()
-    return _Entry(callees, unit.symbol, machine_code.object_code(modules, unit.symbol))
+    with progress.compiling():
+        return _Entry(callees, unit.symbol, machine_code.object_code(modules, unit.symbol))
 
 
 def _compile(unit: Unit) -> None:
     if getattr(numba.config, "DISABLE_JIT", False):
         raise ValueError("numbakernels has no interpreted kernels. Unset NUMBA_DISABLE_JIT.")
-    progress.still_compiling()
     entry = _by_numbas_pipeline(unit) if unit.has_prange else _by_ours(unit)
     cache.write(unit.symbol, tuple(entry))
     compilations.append(unit.symbol)

@@ -26,7 +26,8 @@ def _accumulate(code: Code, sums: Sums, left: Indexed, panel: Matrix, prefetches
     builder, vectors = code.builder, len(sums) // vector_path().tile_rows
     lines = [code.at(left.data, code.read(left.starts, i)) for i in range(rows)]
     offsets, addresses = code.at(left.offsets, left.k), code.at(prefetches.addresses, left.k)
-    first = code.opaque(builder.neg(left.k))  # counting up to 0 frees a register, and x86 has none to spare
+    # Counting up to 0 frees a register, and x86 has none to spare. LLVM would undo it if it knew the start.
+    first = code.opaque(builder.neg(left.k))
     with code.loop(0, first) as from_end:
         step = builder.sub(from_end, first)
         upcoming = code.at(prefetches.panel, step, prefetches.stride)
@@ -154,7 +155,7 @@ class Product(Window):
 
 
 class KnownProduct(Product):
-    known_vectors: Constant  # or 0
+    known_vectors: Constant  # in a row of the tile; 0 stands for any number, which `nopython` needs
 
 
 @kernel
@@ -201,7 +202,7 @@ def _carry(job: Product, partial: Matrix, rows: int, columns: int, block: int, i
 @switched
 def multiply_vectors(
     job: KnownProduct,
-    last_vector: int,
+    last_vector: int,  # of a row; it picks the variant
     left: Indexed,
     panel: Matrix,
     columns: int,

@@ -25,7 +25,8 @@ def test_it_is_written_out_with_a_short_signature(function):
     written = function.__init__ if inspect.isclass(function) else function
     assert f"def {written.__name__}(" in inspect.getsource(written)
     assert len(str(inspect.signature(function))) < 500
-    assert function is nk.ConvPlan or typing.get_type_hints(function)["return"] is not typing.Any
+    assert typing.get_type_hints(function).get("return") is not typing.Any
+    assert "return" in written.__annotations__
     assert pickle.loads(pickle.dumps(function)) is function
 
 
@@ -83,6 +84,11 @@ def test_submodules_are_listed_and_load_lazily():
     run_python(source)
 
 
+def test_nopythons_functions_can_be_explained_and_compared():
+    assert nk.explain(nk.nopython.conv2d, X, WEIGHT, activation="relu") == nk.explain(nk.conv2d, X, WEIGHT)
+    assert {row.algorithm for row in nk.compare(nk.nopython.max_pool2d, X, 2).rows} == {"vector", "general"}
+
+
 def test_a_plan_shows_its_arguments_and_keeps_them():
     given = {"bias": [1, 2, 3], "stride": [2, 1], "padding": "same", "activation": "relu", "layout": "CHW"}
     plan = nk.ConvPlan(WEIGHT, **given)
@@ -93,6 +99,8 @@ def test_a_plan_shows_its_arguments_and_keeps_them():
             setattr(plan, name, 1)
     with pytest.raises(ValueError, match="read-only"):
         plan.weight[...] = 0
+    with pytest.raises(ValueError, match="WRITEABLE"):
+        plan.weight.setflags(write=True)
     plan.stride[0] = 1
     assert np.array_equal(plan(X), before)
 

@@ -1,9 +1,11 @@
 import io
 import sys
 
+import numba
 import pytest
 from ipykernel.iostream import OutStream
 
+from numbakernels import nopython
 from numbakernels._codegen import progress
 
 from ..support import run_python
@@ -34,10 +36,23 @@ def test_who_is_told(stream, quiet, patience, expected, monkeypatch):
     monkeypatch.setattr(sys, "stderr", stream())
     monkeypatch.setattr(progress, "PATIENCE_SECONDS", patience)
     monkeypatch.setenv("NUMBAKERNELS_QUIET", quiet)
-    progress.expect("direct", "float32")
+    progress.expect("the direct kernel for float32")
     for _ in range(3):
-        progress.still_compiling()
+        with progress.compiling():
+            pass
     assert sys.stderr.getvalue() == expected
+    sys.stderr.close()
+    progress.say("nobody listens")
+
+
+def test_nopython_says_so_too(monkeypatch):
+    monkeypatch.setattr(sys, "stderr", Terminal())
+    monkeypatch.delenv("NUMBAKERNELS_QUIET", raising=False)
+    nopython._announce.cache_clear()
+    for _ in range(2):
+        with pytest.raises(numba.TypingError):
+            numba.njit(lambda: nopython.im2col("no array", 1))()
+    assert sys.stderr.getvalue().count("numbakernels: compiling nopython.im2col into your function") == 1
 
 
 def test_a_call_that_compiles_says_so_once(tmp_path):

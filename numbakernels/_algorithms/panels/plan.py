@@ -68,7 +68,10 @@ def product_job(
     left_lead: int = 0,
     pixel_runs: set[int] | None = None,
 ) -> Product:
-    """The product's columns are the channels of a panel, unless they are runs of pixels of these lengths."""
+    """The product's columns are a panel's channels. Given `pixel_runs`, they are runs of pixels of those lengths.
+
+    Such sums are planar already, so they need no scatter.
+    """
     k_block = even_share(offsets.size, k_block)
     carries = Scratch(max(starts.size, band[0] * band[1]) * vector_path().tile_vectors * conv.element.lanes)
     return Product(

@@ -110,7 +110,10 @@ def _transform(leaf: Callable[..., Any], element: Element, kernel: Pair, tile: P
 
 
 def _with_merged_groups(conv: Convolution) -> Convolution:
-    """Narrow groups share a vector. The zeros between them smear NaN, as the tiles do anyway."""
+    """Narrow groups share a vector. The zeros between them smear NaN, as the tiles do anyway.
+
+    The plain sum takes the caller's groups one by one, and so needs no other width of the product.
+    """
     most = max(1, conv.element.lanes // max(conv.group_in, conv.group_out))
     return conv._replace(groups=conv.groups // max(n for n in range(1, most + 1) if conv.groups % n == 0))
 

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from ..._operations.pooling import PoolArguments
 from ..docstrings import documented
-from ..public import call, operation
+from ..public import described, operation
 from ..signatures import Array, OutputSize, ValuesAndIndices
 from . import POOLING
 
@@ -39,7 +39,7 @@ def adaptive_avg_pool1d(
     array([1.5, 2.5])
     """
     arguments = True, None, 0, 1, (output_size,), layout, nan_policy, algorithm
-    return call(PoolArguments.of_average, arguments, {"x": x}, out)
+    return described(PoolArguments.of_average, arguments, {"x": x}, out)
 
 
 @operation
@@ -68,7 +68,7 @@ def adaptive_avg_pool2d(
     array([[2.5 , 4.75]])
     """
     arguments = True, None, 0, 2, (output_size,), layout, nan_policy, algorithm
-    return call(PoolArguments.of_average, arguments, {"x": x}, out)
+    return described(PoolArguments.of_average, arguments, {"x": x}, out)
 
 
 @operation
@@ -97,7 +97,7 @@ def adaptive_avg_pool3d(
     array([[[7.5]]])
     """
     arguments = True, None, 0, 3, (output_size,), layout, nan_policy, algorithm
-    return call(PoolArguments.of_average, arguments, {"x": x}, out)
+    return described(PoolArguments.of_average, arguments, {"x": x}, out)
 
 
 # fmt: off
@@ -111,6 +111,11 @@ def adaptive_max_pool1d(
     x: ArrayLike, /, output_size: OutputSize, return_indices: Literal[True] = ..., *, layout: str = "NCW",
     nan_policy: str = "propagate", algorithm: str = "auto", out: Array | None = None,
 ) -> ValuesAndIndices: ...
+@overload
+def adaptive_max_pool1d(
+    x: ArrayLike, /, output_size: OutputSize, return_indices: bool = ..., *, layout: str = "NCW",
+    nan_policy: str = "propagate", algorithm: str = "auto", out: Array | None = None,
+) -> Array | ValuesAndIndices: ...
 # fmt: on
 @operation
 @documented(POOLING)
@@ -140,7 +145,7 @@ def adaptive_max_pool1d(
     array([2., 3.])
     """
     arguments = "max", return_indices, 1, (output_size,), layout, nan_policy, algorithm
-    return call(PoolArguments.of_extreme, arguments, {"x": x}, out)
+    return described(PoolArguments.of_extreme, arguments, {"x": x}, out)
 
 
 # fmt: off
@@ -154,6 +159,11 @@ def adaptive_max_pool2d(
     x: ArrayLike, /, output_size: OutputSize, return_indices: Literal[True] = ..., *, layout: str = "NCHW",
     nan_policy: str = "propagate", algorithm: str = "auto", out: Array | None = None,
 ) -> ValuesAndIndices: ...
+@overload
+def adaptive_max_pool2d(
+    x: ArrayLike, /, output_size: OutputSize, return_indices: bool = ..., *, layout: str = "NCHW",
+    nan_policy: str = "propagate", algorithm: str = "auto", out: Array | None = None,
+) -> Array | ValuesAndIndices: ...
 # fmt: on
 @operation
 @documented(POOLING)
@@ -183,7 +193,7 @@ def adaptive_max_pool2d(
     array([[5., 8.]])
     """
     arguments = "max", return_indices, 2, (output_size,), layout, nan_policy, algorithm
-    return call(PoolArguments.of_extreme, arguments, {"x": x}, out)
+    return described(PoolArguments.of_extreme, arguments, {"x": x}, out)
 
 
 # fmt: off
@@ -197,6 +207,11 @@ def adaptive_max_pool3d(
     x: ArrayLike, /, output_size: OutputSize, return_indices: Literal[True] = ..., *, layout: str = "NCDHW",
     nan_policy: str = "propagate", algorithm: str = "auto", out: Array | None = None,
 ) -> ValuesAndIndices: ...
+@overload
+def adaptive_max_pool3d(
+    x: ArrayLike, /, output_size: OutputSize, return_indices: bool = ..., *, layout: str = "NCDHW",
+    nan_policy: str = "propagate", algorithm: str = "auto", out: Array | None = None,
+) -> Array | ValuesAndIndices: ...
 # fmt: on
 @operation
 @documented(POOLING)
@@ -226,4 +241,4 @@ def adaptive_max_pool3d(
     array([[[15.]]])
     """
     arguments = "max", return_indices, 3, (output_size,), layout, nan_policy, algorithm
-    return call(PoolArguments.of_extreme, arguments, {"x": x}, out)
+    return described(PoolArguments.of_extreme, arguments, {"x": x}, out)

@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 
 from ..._operations.pooling import PoolArguments
 from ..docstrings import documented
-from ..public import call, operation
+from ..public import described, operation
 from ..signatures import Array, Padding, PerAxis
 from . import POOLING
 
@@ -45,7 +45,7 @@ def avg_pool1d(
     """
     windows = kernel_size, stride, padding, dilation, ceil_mode
     arguments = count_include_pad, divisor_override, zero_point, 1, windows, layout, nan_policy, algorithm
-    return call(PoolArguments.of_average, arguments, {"x": x}, out)
+    return described(PoolArguments.of_average, arguments, {"x": x}, out)
 
 
 @operation
@@ -82,7 +82,7 @@ def avg_pool2d(
     """
     windows = kernel_size, stride, padding, dilation, ceil_mode
     arguments = count_include_pad, divisor_override, zero_point, 2, windows, layout, nan_policy, algorithm
-    return call(PoolArguments.of_average, arguments, {"x": x}, out)
+    return described(PoolArguments.of_average, arguments, {"x": x}, out)
 
 
 @operation
@@ -119,4 +119,4 @@ def avg_pool3d(
     """
     windows = kernel_size, stride, padding, dilation, ceil_mode
     arguments = count_include_pad, divisor_override, zero_point, 3, windows, layout, nan_policy, algorithm
-    return call(PoolArguments.of_average, arguments, {"x": x}, out)
+    return described(PoolArguments.of_average, arguments, {"x": x}, out)

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from ..._operations.pooling import PoolArguments
 from ..docstrings import documented
-from ..public import call, operation
+from ..public import described, operation
 from ..signatures import Array, Padding, PerAxis, ValuesAndIndices
 from . import POOLING
 
@@ -26,6 +26,12 @@ def min_pool1d(
     ceil_mode: bool = False, return_indices: Literal[True] = ..., *, layout: str = "NCW",
     nan_policy: str = "propagate", algorithm: str = "auto", out: Array | None = None,
 ) -> ValuesAndIndices: ...
+@overload
+def min_pool1d(
+    x: ArrayLike, /, kernel_size: PerAxis, stride: PerAxis | None = None, padding: Padding = 0, dilation: PerAxis = 1,
+    ceil_mode: bool = False, return_indices: bool = ..., *, layout: str = "NCW",
+    nan_policy: str = "propagate", algorithm: str = "auto", out: Array | None = None,
+) -> Array | ValuesAndIndices: ...
 # fmt: on
 @operation
 @documented(POOLING)
@@ -60,7 +66,7 @@ def min_pool1d(
     """
     windows = kernel_size, stride, padding, dilation, ceil_mode
     arguments = "min", return_indices, 1, windows, layout, nan_policy, algorithm
-    return call(PoolArguments.of_extreme, arguments, {"x": x}, out)
+    return described(PoolArguments.of_extreme, arguments, {"x": x}, out)
 
 
 # fmt: off
@@ -76,6 +82,12 @@ def min_pool2d(
     ceil_mode: bool = False, return_indices: Literal[True] = ..., *, layout: str = "NCHW",
     nan_policy: str = "propagate", algorithm: str = "auto", out: Array | None = None,
 ) -> ValuesAndIndices: ...
+@overload
+def min_pool2d(
+    x: ArrayLike, /, kernel_size: PerAxis, stride: PerAxis | None = None, padding: Padding = 0, dilation: PerAxis = 1,
+    ceil_mode: bool = False, return_indices: bool = ..., *, layout: str = "NCHW",
+    nan_policy: str = "propagate", algorithm: str = "auto", out: Array | None = None,
+) -> Array | ValuesAndIndices: ...
 # fmt: on
 @operation
 @documented(POOLING)
@@ -112,7 +124,7 @@ def min_pool2d(
     """
     windows = kernel_size, stride, padding, dilation, ceil_mode
     arguments = "min", return_indices, 2, windows, layout, nan_policy, algorithm
-    return call(PoolArguments.of_extreme, arguments, {"x": x}, out)
+    return described(PoolArguments.of_extreme, arguments, {"x": x}, out)
 
 
 # fmt: off
@@ -128,6 +140,12 @@ def min_pool3d(
     ceil_mode: bool = False, return_indices: Literal[True] = ..., *, layout: str = "NCDHW",
     nan_policy: str = "propagate", algorithm: str = "auto", out: Array | None = None,
 ) -> ValuesAndIndices: ...
+@overload
+def min_pool3d(
+    x: ArrayLike, /, kernel_size: PerAxis, stride: PerAxis | None = None, padding: Padding = 0, dilation: PerAxis = 1,
+    ceil_mode: bool = False, return_indices: bool = ..., *, layout: str = "NCDHW",
+    nan_policy: str = "propagate", algorithm: str = "auto", out: Array | None = None,
+) -> Array | ValuesAndIndices: ...
 # fmt: on
 @operation
 @documented(POOLING)
@@ -162,4 +180,4 @@ def min_pool3d(
     """
     windows = kernel_size, stride, padding, dilation, ceil_mode
     arguments = "min", return_indices, 3, windows, layout, nan_policy, algorithm
-    return call(PoolArguments.of_extreme, arguments, {"x": x}, out)
+    return described(PoolArguments.of_extreme, arguments, {"x": x}, out)

@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 
 from ..._operations.pooling import PoolArguments
 from ..docstrings import documented
-from ..public import call, operation
+from ..public import described, operation
 from ..signatures import Array, Padding, PerAxis
 from . import POOLING
 
@@ -14,6 +14,8 @@ _NORMS = {
     **POOLING,
     "norm_type": """float
         The power `p`: positive, or infinite for the largest magnitude.""",
+    "algorithm": """{"auto", "general"}
+        There is only the one.""",
 }
 
 
@@ -48,7 +50,7 @@ def lp_pool1d(
     """
     windows = kernel_size, stride, padding, dilation, ceil_mode
     arguments = "lp", norm_type, True, 1, windows, layout, nan_policy, algorithm
-    return call(PoolArguments.of_norm, arguments, {"x": x}, out)
+    return described(PoolArguments.of_norm, arguments, {"x": x}, out)
 
 
 @operation
@@ -82,7 +84,7 @@ def lp_pool2d(
     """
     windows = kernel_size, stride, padding, dilation, ceil_mode
     arguments = "lp", norm_type, True, 2, windows, layout, nan_policy, algorithm
-    return call(PoolArguments.of_norm, arguments, {"x": x}, out)
+    return described(PoolArguments.of_norm, arguments, {"x": x}, out)
 
 
 @operation
@@ -116,7 +118,7 @@ def lp_pool3d(
     """
     windows = kernel_size, stride, padding, dilation, ceil_mode
     arguments = "lp", norm_type, True, 3, windows, layout, nan_policy, algorithm
-    return call(PoolArguments.of_norm, arguments, {"x": x}, out)
+    return described(PoolArguments.of_norm, arguments, {"x": x}, out)
 
 
 @operation
@@ -150,7 +152,7 @@ def rms_pool1d(
     """
     windows = kernel_size, stride, padding, dilation, ceil_mode
     arguments = "rms", 2, count_include_pad, 1, windows, layout, nan_policy, algorithm
-    return call(PoolArguments.of_norm, arguments, {"x": x}, out)
+    return described(PoolArguments.of_norm, arguments, {"x": x}, out)
 
 
 @operation
@@ -184,7 +186,7 @@ def rms_pool2d(
     """
     windows = kernel_size, stride, padding, dilation, ceil_mode
     arguments = "rms", 2, count_include_pad, 2, windows, layout, nan_policy, algorithm
-    return call(PoolArguments.of_norm, arguments, {"x": x}, out)
+    return described(PoolArguments.of_norm, arguments, {"x": x}, out)
 
 
 @operation
@@ -218,4 +220,4 @@ def rms_pool3d(
     """
     windows = kernel_size, stride, padding, dilation, ceil_mode
     arguments = "rms", 2, count_include_pad, 3, windows, layout, nan_policy, algorithm
-    return call(PoolArguments.of_norm, arguments, {"x": x}, out)
+    return described(PoolArguments.of_norm, arguments, {"x": x}, out)

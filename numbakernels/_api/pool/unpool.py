@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 
 from ..._operations.unpooling import UnpoolArguments
 from ..docstrings import documented
-from ..public import call, operation
+from ..public import described, operation
 from ..signatures import Array, Padding, PerAxis
 from . import POOLING
 
@@ -46,7 +46,7 @@ def max_unpool1d(
     array([0, 5, 0, 3])
     """
     arguments = 1, kernel_size, stride, padding, output_size, layout
-    return call(UnpoolArguments.checked, arguments, {"x": x, "indices": indices}, out)
+    return described(UnpoolArguments.checked, arguments, {"x": x, "indices": indices}, out)
 
 
 @operation
@@ -77,7 +77,7 @@ def max_unpool2d(
            [0, 0, 8, 0]])
     """
     arguments = 2, kernel_size, stride, padding, output_size, layout
-    return call(UnpoolArguments.checked, arguments, {"x": x, "indices": indices}, out)
+    return described(UnpoolArguments.checked, arguments, {"x": x, "indices": indices}, out)
 
 
 @operation
@@ -107,4 +107,4 @@ def max_unpool3d(
     array([[[0, 7]]])
     """
     arguments = 3, kernel_size, stride, padding, output_size, layout
-    return call(UnpoolArguments.checked, arguments, {"x": x, "indices": indices}, out)
+    return described(UnpoolArguments.checked, arguments, {"x": x, "indices": indices}, out)
