@@ -1,4 +1,7 @@
-"""Rewrite the tables and the chart of docs/performance.md from the CSV files of `benchmarks.compare`."""
+"""Rewrite the tables and the chart of docs/performance.md from the CSV files of `benchmarks.compare`.
+
+A table that they have no rows for stays as it is.
+"""
 
 import argparse
 import csv
@@ -13,7 +16,13 @@ from .timing import Row
 
 PAGE = Path(__file__).parent.parent / "docs" / "performance.md"
 GROUPS = ("3x3", "other-winograd", "batch", "pointwise", "general", "depthwise")
-FILTERS = ("convolve2d", "ndimage", "uniform_filter", "maximum_filter", "minimum_filter", "block_reduce")
+# The works that have a table of their own, by the start of their names. All others are in the summary.
+SECTIONS = {
+    "filters": ("convolve2d", "ndimage", "uniform_filter", "maximum_filter", "minimum_filter", "block_reduce"),
+    "tiny": ("tiny", "3x3 with"),
+    "startup": ("import and",),
+    "threads": ("a 3x3 plan and", "a small depthwise", "Ctrl-C"),
+}
 Works = dict[str, list[Row]]
 
 
@@ -36,16 +45,17 @@ def table(*rows: tuple[str, ...]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in (rows[0], ("---",) * len(rows[0]), *rows[1:]))
 
 
-def summary(works: Works, single: Works, of_filters: bool) -> str:
-    lines = []
+def section_of(work: str) -> str:
+    return next((name for name, starts in SECTIONS.items() if work.startswith(starts)), "summary")
+
+
+def means(works: Works, single: Works) -> str:
+    lines = [("work", "against", "mean, 2 threads", "worst", "mean, 1 thread")]
     for work, rows in works.items():
-        if work.startswith(FILTERS) == of_filters:
-            peers = {row.peer for row in rows}
-            against = peers.pop() if len(peers) == 1 and not rows[0].note else "the fastest"
-            lines.append(
-                (work, against, mean(rows), f"{min(map(ratio, rows)):.2f}", *[mean(single[work])] * (not of_filters))
-            )
-    return table(("work", "against", "mean, 2 threads", "worst", *["mean, 1 thread"] * (not of_filters)), *lines)
+        peers = {row.peer for row in rows}
+        against = peers.pop() if len(peers) == 1 and not rows[0].note else "the fastest"
+        lines.append((work, against, mean(rows), f"{min(map(ratio, rows)):.2f}", mean(single.get(work, []))))
+    return table(*(line if works.keys() & single.keys() else line[:-1] for line in lines))
 
 
 def layer_pairs(works: Works) -> list[tuple[str, Row, Row]]:
@@ -92,14 +102,20 @@ def chart(works: Works) -> Figure:
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.report", description=__doc__)
     parser.add_argument("two_threads", type=Path)
-    parser.add_argument("one_thread", type=Path)
-    works, single = map(read, vars(parser.parse_args()).values())
+    parser.add_argument("one_thread", type=Path, nargs="?")
+    args = parser.parse_args()
+    works, single = read(args.two_threads), read(args.one_thread) if args.one_thread else {}
+    parts = {
+        name: means({work: rows for work, rows in works.items() if section_of(work) == name}, single)
+        for name in set(map(section_of, works))
+    }
+    if "3x3, NCHW" in works:
+        parts["layers"] = layers(works)
+        chart(works).savefig(PAGE.with_suffix(".png"), dpi=100)
     text = PAGE.read_text(encoding="utf-8")
-    parts = {"summary": summary(works, single, False), "filters": summary(works, single, True), "layers": layers(works)}
     for name, part in parts.items():
         text = re.sub(rf"(<!-- {name} -->\n).*?(<!-- end -->)", rf"\g<1>{part}\n\g<2>", text, flags=re.DOTALL)
     PAGE.write_text(text, encoding="utf-8")
-    chart(works).savefig(PAGE.with_suffix(".png"), dpi=100)
 
 
 if __name__ == "__main__":

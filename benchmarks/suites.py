@@ -25,7 +25,7 @@ from numbakernels.compat import ndimage
 from . import peaks, peers
 from .timing import ROUNDS, Row, against, one_turn, race
 from .tracked.networks import NETWORKS
-from .tracked.workloads import FIRST_CALL, LAYERS, LAYOUTS, OTHER_LAYERS, POOLS, Layer, as_nchw, in_layout, normal
+from .tracked.workloads import LAYERS, LAYOUTS, OTHER_LAYERS, POOLS, SCRIPTS, Layer, as_nchw, in_layout, normal
 
 DENSE_3X3 = [layer for layer in LAYERS.values() if layer.group == "3x3"]
 
@@ -182,8 +182,7 @@ def threads() -> Iterator[Row]:
         on_helpers = partial(other_thread.submit, contextvars.copy_context().run, one_turn, small)
         helpers, tbb = np.median([[on_helpers().result(), one_turn(small)] for _ in range(3 * ROUNDS)], axis=0)
     assert numba.threading_layer() == "tbb"
-    note = f"{(helpers - tbb) * 1e6:+.0f} microseconds"
-    yield Row("a small depthwise plan on helpers", "32x56x56", helpers, "the same on TBB", tbb, note)
+    yield Row("a small depthwise plan on helpers", "32x56x56", helpers, "the same on TBB", tbb)
 
 
 def _seconds_to_stop(call: Callable[[], Any], delay: float) -> float:
@@ -217,13 +216,11 @@ def _process_seconds(source: str, cache: str) -> float:
 
 
 def startup() -> Iterator[Row]:
-    for turn in range(3):
+    for turn, (name, script) in itertools.product(range(3), SCRIPTS.items()):
         with tempfile.TemporaryDirectory() as cache:
-            cold, theirs, warm = (
-                _process_seconds(source, cache) for source in (FIRST_CALL, "import torch", FIRST_CALL)
-            )
-        yield Row("import and first call, empty cache", f"run {turn + 1}", cold, "importing PyTorch", theirs)
-        yield Row("import and first call, full cache", f"run {turn + 1}", warm, "importing PyTorch", theirs)
+            cold, theirs, warm = (_process_seconds(source, cache) for source in (script, "import torch", script))
+        yield Row(f"import and {name}, empty cache", f"run {turn + 1}", cold, "importing PyTorch", theirs)
+        yield Row(f"import and {name}, full cache", f"run {turn + 1}", warm, "importing PyTorch", theirs)
 
 
 def growth() -> Iterator[Row]:
