@@ -52,6 +52,7 @@ def _c_function(name: str, returns: ir.Type) -> Callable[..., Any]:
     return primitive(types.int64)(emit)
 
 
+set_bytes = _c_function("memset", I64)
 yield_core = _c_function("SwitchToThread" if sys.platform == "win32" else "sched_yield", I32)
 
 # CPython's stable interface.

@@ -85,14 +85,15 @@ class Executable:
         for slot, (annotation, value) in enumerate(fields):
             if isinstance(value, View):
                 array, offset = self._locate(value)
-                pointers.append((slot, array))
+                pointers.append((slot, array, 0))
                 slots.append(offset)
             elif isinstance(value, Scratch):
-                pointers.append((slot, launch.OWN_SCRATCH))
+                size = value.elements * pointee(annotation, element).itemsize
+                pointers.append((slot, launch.OWN_SCRATCH, size if value.zeroed else 0))
                 slots.append(used)
-                used += _whole_lines(value.elements * pointee(annotation, element).itemsize)
+                used += _whole_lines(size)
             elif isinstance(value, Watch):
-                pointers.append((slot, launch.BLOCK))
+                pointers.append((slot, launch.BLOCK, 0))
                 slots.append(0)
             else:
                 slots.append(plain_slot(annotation, value, element))

@@ -1,8 +1,8 @@
 """The compiled loop in which a worker runs a launch: one or more tasks, in order.
 
 A launch is a table of int64: a header, then a record for each task. A record holds a header of its own, the job's
-slots, and a (slot, array) pair for each slot that holds an offset into an array. Each worker completes its own
-copy of the job, so the table never changes and any number of calls may use it at once.
+slots, and (slot, array, bytes to zero) for each slot that holds an offset into an array. Each worker completes its
+own copy of the job, so the table never changes and any number of calls may use it at once.
 """
 
 import functools
@@ -11,7 +11,7 @@ import numba
 
 from .._codegen.calls import call_address, table_at
 from .._codegen.jit import kernel
-from .._codegen.system import fetch_and_add, read_shared, unbox_integer, yield_core
+from .._codegen.system import fetch_and_add, read_shared, set_bytes, unbox_integer, yield_core
 from .._codegen.types import Table
 from .._codegen.units import Unit
 from .memory import ARRAY_DATA_OFFSET
@@ -46,9 +46,8 @@ def launch_table(records: list[list[int]], scratch_start: int, scratch_bytes: in
     ]
 
 
-def task_record(address: int, items: int, slots: list[int], pointers: list[tuple[int, int]]) -> list[int]:
-    pairs = (number for pair in pointers for number in pair)
-    return [address, items, len(slots), len(pointers), *slots, *pairs]
+def task_record(address: int, items: int, slots: list[int], pointers: list[tuple[int, int, int]]) -> list[int]:
+    return [address, items, len(slots), len(pointers), *slots, *(number for each in pointers for number in each)]
 
 
 def counter_bytes(tasks: int, workers: int) -> int:
@@ -68,8 +67,10 @@ def _copy_job(record: Table, arrays: Table, scratch: int) -> None:
         job[slot] = slots[slot]
     pointers = slots + record[_SLOTS]
     for i in range(record[_POINTERS]):
-        slot, array = pointers[2 * i], pointers[2 * i + 1]
+        slot, array = pointers[3 * i], pointers[3 * i + 1]
         job[slot] += scratch if array == OWN_SCRATCH else _data(arrays[array])
+        if pointers[3 * i + 2]:
+            set_bytes(job[slot], 0, pointers[3 * i + 2])
 
 
 @kernel
@@ -132,7 +133,7 @@ def _work(arguments: int, worker: int) -> None:
         _share_items(record, scratch, state, counters, worker)
         if task + 1 < launch[_TASKS] or worker == 0:  # the caller keeps watch to the end
             _await_items(state, counters, record[_ITEMS])
-        record = record + (_RECORD_HEADER + record[_SLOTS] + 2 * record[_POINTERS])
+        record = record + (_RECORD_HEADER + record[_SLOTS] + 3 * record[_POINTERS])
         counters = counters + (state[_WORKER_COUNT] + 1) * _COUNTER_SLOTS
 
 

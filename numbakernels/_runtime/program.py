@@ -18,9 +18,13 @@ class Scratch(NamedTuple):
     """As the value of a job's pointer: room for so many elements, which each worker has to itself.
 
     It is a size, not a place: two pointers with the same value get a region each.
+
+    It holds whatever an earlier task left. Where spare lanes compute on cells that the kernel never writes, it must be
+    `zeroed`: a stale address reads as a subnormal number, which takes an Intel CPU a hundred cycles to multiply.
     """
 
     elements: int
+    zeroed: bool = False
 
 
 class Watch:

@@ -65,15 +65,15 @@ def _build(footprint: Footprint, cycles: float, builder: Builder) -> None:
         OuterAxis(axis.size, axis.out, axis.kernel, axis.before, side, source // unit_of(x), result // unit_of(y))
         for axis, side, source, result in zip(axes[:-2], box, x.strides, y.strides, strict=False)
     ]
-    cells, room = np.frombuffer(footprint.cells, np.int64), Scratch(math.prod(strip) + element.lanes)
+    cells, room = np.frombuffer(footprint.cells, np.int64), math.prod(strip) + element.lanes
     job = Cells(
         **vars(window),
         reduction=footprint.reduction,
         outer_axes=np.array(outer[::-1], np.int64),
         outer_count=len(outer),
         planes=math.prod(strip[:-2]),
-        strip=room,
-        results=room,
+        strip=Scratch(room, zeroed=True),
+        results=Scratch(room),
         cells=len(cells),
         offsets=np.ravel_multi_index(np.unravel_index(cells, window_shape), strip).astype(np.int64),
         reach=int(np.ravel_multi_index([taps - 1 for taps in window_shape], strip)),

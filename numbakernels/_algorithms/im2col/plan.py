@@ -84,7 +84,7 @@ def _for_planes(conv: Convolution) -> KernelPlan:
         runs = {run for rows, columns in bands for run in part_sizes(rows * columns, tile_pixels)}
         job = Im2col(
             **vars(product_job(conv, band, panels, conv.weight, starts, offsets, pixel_runs=runs)),
-            patches=Scratch(conv.k * pitch),
+            patches=Scratch(conv.k * pitch, zeroed=any(run % element.lanes for run in runs)),
             patch_pitch=pitch,
             sums=Scratch(channels * tile_pixels),
             tile_pixels=tile_pixels,

@@ -36,7 +36,7 @@ def _build(line: LineFilter, builder: Builder) -> None:
         **vars(window_job(element, geometry, band, line.x, line.y, line.fill)),
         reduction=line.reduction,
         chunk=chunk,
-        cells=strip,
+        cells=strip._replace(zeroed=True),
         results=strip,
     )
     builder.task(slide, job, geometry.bands(*band) * ceil_div(geometry.channels, chunk), line.x.size)

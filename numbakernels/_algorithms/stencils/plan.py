@@ -79,7 +79,7 @@ class Reducing(NamedTuple):
             divisor=self.divisor,
             weights=weights,
             averages=self.reduction == MEAN,
-            column_counts=Scratch(round_up(window.band_columns, self.element.lanes)),
+            column_counts=Scratch(round_up(window.band_columns, self.element.lanes), zeroed=self.reduction == MEAN),
             row_counts=Scratch(window.band_rows),
             strip=strip,
             multiplier=self.multiplier,
@@ -165,7 +165,9 @@ def plan_across_channels(stencil: Reducing) -> StencilPlan:
     table_rows = extent(height, band[0])
     entries, known = depth.kernel * table_rows * table_columns, stencil.known(width)
     pitch = chunk if geometry.planar or stencil.multiplier > 1 else min(chunk, geometry.channels)
-    strip, sums = Scratch(geometry.channels if in_place else entries * chunk), Scratch(band[0] * columns * chunk)
+    has_spare_lanes = geometry.out_channels % chunk > 0
+    strip = Scratch(geometry.channels) if in_place else Scratch(entries * chunk, zeroed=has_spare_lanes)
+    sums = Scratch(band[0] * columns * chunk)
     bands = geometry.bands(*band)
 
     per_vector = geometry.taps * (1.1 if known else 1.8) + 4
@@ -228,7 +230,7 @@ def plan_along_rows(stencil: Reducing) -> StencilPlan:
     rows, known = extent(height, band[0]), stencil.known(height)
     plane = rows * row
     chunk = stencil.group_channels * even_share(geometry.channels // stencil.group_channels, budget // plane)
-    strip, bands = Scratch(copies * chunk * plane + lanes), geometry.bands(*band)
+    strip, bands = Scratch(copies * chunk * plane + lanes, zeroed=True), geometry.bands(*band)
     items, lines = bands * ceil_div(geometry.channels, chunk), stencil.group_channels * depth.kernel * width.kernel
 
     vectors = geometry.out_pixels / columns * geometry.out_channels * ceil_div(columns, lanes)

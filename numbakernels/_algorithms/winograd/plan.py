@@ -179,7 +179,8 @@ def _build(conv: Convolution, panels: Panels, blocking: _Blocking, builder: Buil
     starts, offsets = lattice((block, slab)), channels // slab * slab * block + channels % slab
     left_lead = slab * block if conv.group_in > slab else 0
     product = product_job(conv, tile, panels, weights, starts, offsets, k_block(conv, tile), left_lead)
-    strip, sums = Scratch(rows * (run * tile[1] + columns) * chunk), Scratch(rows * columns * sum_step)
+    strip = Scratch(rows * (run * tile[1] + columns) * chunk, zeroed=conv.group_in % element.lanes > 0)
+    sums = Scratch(rows * columns * sum_step)
     job = Winograd(
         **vars(_plain_sum_job(conv, product, blocking, strip, sums)),
         inputs=Scratch(rows * columns * input_step),
