@@ -91,7 +91,7 @@ def test_integers_and_indices():
 
 def test_bad_types():
     with pytest.raises(numba.TypingError, match="layout must be"):
-        numba.njit(lambda x: nopython.im2col(x, 2, layout="HWC"))(np.ones((1, 3, 3)))
+        numba.njit(lambda x: nopython.im2col(x, 2, layout="WHC"))(np.ones((1, 3, 3)))
 
 
 def test_in_a_cached_prange_loop_on_vector_code(tmp_path):
