@@ -205,6 +205,10 @@ class Code:
         """One stored element, as the work type, in every lane."""
         return self.convert(self.splat(self.builder.load(pointer)), *self.element)
 
+    def splat_integer(self, number: Value) -> Value:
+        """An int64, as the work type, in every lane."""
+        return self.splat((self.builder.sitofp if self.floating else self.builder.trunc)(number, self.scalar))
+
     def constant(self, number: float) -> Value:
         return self.splat(self.scalar(self.element.work.type(number).item()))
 
@@ -234,6 +238,17 @@ class Code:
     def divide(self, a: Value, b: Value) -> Value:
         return (self.builder.fdiv if self.floating else self.builder.sdiv)(a, b)
 
+    def quotients(self, dividends: list[Value], divisor: Value) -> list[Value]:
+        """Floats, rounded as by a division, which is slow. One FMA gives the remainder, and another mends by it."""
+        if vector_path().isa == "generic":
+            return [self.divide(dividend, divisor) for dividend in dividends]
+        reciprocal, negated, results = self.divide(self.constant(1), divisor), self.builder.fneg(divisor), []
+        for dividend in dividends:
+            rough = self.multiply(dividend, reciprocal)
+            mended = self.call_lanewise("fma", self.call_lanewise("fma", rough, negated, dividend), reciprocal, rough)
+            results.append(self.builder.select(self.compare(mended, "ord", mended), mended, rough))  # for infinity
+        return results
+
     def fma(self, a: Value, b: Value, addend: Value) -> Value:
         if self.floating:
             return self.call_lanewise("fmuladd", a, b, addend)
@@ -252,12 +267,32 @@ class Code:
         best = self.builder.select(self.compare(value, relation, best), value, best)
         return self.builder.select(self.compare(value, "uno", value), value, best) if self.floating else best
 
+    def in_order(self, a: Value, b: Value) -> tuple[Value, Value]:
+        """The smaller and the larger in each lane. NaN sorts last."""
+        if self.floating and vector_path().isa in ("neon", "sve"):
+            return self.call_lanewise("minnum", a, b), self.call_lanewise("maximum", a, b)
+        swaps = self.compare(a, ">", b)
+        if self.floating:
+            swaps = self.builder.or_(swaps, self.compare(a, "uno", a))
+        return self.builder.select(swaps, b, a), self.builder.select(swaps, a, b)
+
     def clamp(self, value: Value, low: Value, high: Value) -> Value:
         """NaN passes through."""
         value = self.builder.select(self.compare(value, "<", low), low, value)
         return self.builder.select(self.compare(value, ">", high), high, value)
 
+    def extreme_lane(self, value: Value, relation: str) -> Value:
+        """The largest (">") or the smallest ("<"). NaN wins."""
+        end = "max" if relation == ">" else "min"
+        name = f"f{end}imum" if self.floating else f"{'s' if self.element.work.kind == 'i' else 'u'}{end}"
+        return self.call(f"llvm.vector.reduce.{name}.{_mangled(value.type)}", self.scalar, value)
+
+    def any(self, truths: Value) -> Value:
+        return self.call(f"llvm.vector.reduce.or.{_mangled(truths.type)}", I1, truths)
+
     def total(self, value: Value) -> Value:
+        if not self.floating:
+            return self.call(f"llvm.vector.reduce.add.{_mangled(value.type)}", self.scalar, value)
         name = f"llvm.vector.reduce.fadd.{_mangled(value.type)}"
         result = self.call(name, self.scalar, self.scalar(-0.0), value)
         result.fastmath.add("reassoc")

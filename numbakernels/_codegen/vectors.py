@@ -10,10 +10,10 @@ from typing import Any
 import numba
 from numba import types
 
-from .code import I64, Code, Value
+from .code import I32, I64, Code, Value
 from .cpu import LINE_BYTES, vector_path
 from .primitive import define, lowering, primitive
-from .types import TABLE, PointerType, VectorType
+from .types import TABLE, Element, PointerType, VectorType
 
 
 def vector_for(kind: Any) -> VectorType:
@@ -67,12 +67,21 @@ def as_table(code: Code, pointer: Value) -> Value:
     return code.builder.bitcast(pointer, I64.as_pointer())
 
 
+@primitive(PointerType(Element.of("int32")))
+def as_indices(code: Code, table: Value) -> Value:
+    """Twice as many fit as a table has entries."""
+    return code.builder.bitcast(table, I32.as_pointer())
+
+
+@primitive(types.int64)
+def count_ones(code: Code, word: Value) -> Value:
+    return code.builder.ctpop(word)
+
+
 @primitive(vector_for)
 def splat(code: Code, _: Value, scalar: Value) -> Value:
     """`scalar`, of the work type or an int64, in every lane of the first argument's vectors."""
-    if scalar.type != code.scalar:
-        scalar = (code.builder.sitofp if code.floating else code.builder.trunc)(scalar, code.scalar)
-    return code.splat(scalar)
+    return code.splat(scalar) if scalar.type == code.scalar else code.splat_integer(scalar)
 
 
 @primitive(vector_for)
