@@ -3,7 +3,7 @@
 from .._operations.dtypes import work_type
 from .._operations.patches import Folding, Unfolding
 from .choice import Lowering
-from .rewrites import pieces, words
+from .rewrites import words
 
 
 def lower_unfold(lowering: Lowering, unfolding: Unfolding) -> None:
@@ -19,6 +19,6 @@ def lower_fold(lowering: Lowering, folding: Folding) -> None:
     if folding.y.dtype.kind != "c":
         return lowering.add(folding)
     work = work_type(folding.y.dtype)
-    sources = pieces(folding.x, work.newbyteorder(folding.x.dtype.byteorder))
-    for x, y in zip(sources, pieces(folding.y, work), strict=True):
+    sources = folding.x.pieces(work.newbyteorder(folding.x.dtype.byteorder))
+    for x, y in zip(sources, folding.y.pieces(work), strict=True):
         lowering.add(folding._replace(x=x, y=y))

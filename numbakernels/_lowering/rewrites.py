@@ -7,25 +7,15 @@ from contextlib import contextmanager
 import numpy as np
 
 from .._operations.dtypes import native, work_type
-from .._runtime.program import Builder
+from .._runtime.program import Builder, assign
 from .._runtime.view import View
-
-
-def _assign(target: np.ndarray, source: np.ndarray) -> None:
-    target[...] = source
-
-
-def copied(builder: Builder, view: View, dtype: np.dtype) -> View:
-    copy = builder.temporary(view.shape, dtype)
-    builder.numpy(_assign, copy, view)
-    return copy
 
 
 def as_weights(builder: Builder, name: str, view: View, dtype: np.dtype) -> View:
     """A dense form of the weight or the bias."""
     if view.is_dense(dtype):
         return view
-    return builder.from_weights(name, view.shape, dtype, lambda maker, target: maker.numpy(_assign, target, view))
+    return builder.from_weights(name, view.shape, dtype, lambda maker, target: maker.numpy(assign, target, view))
 
 
 # A complex image is a real one with two channels for each of its own.
@@ -60,14 +50,9 @@ def joined_parts(builder: Builder, view: View, planar: bool) -> Iterator[View]:
     builder.numpy(_join, view, parts)
 
 
-def pieces(view: View, dtype: np.dtype) -> list[View]:
-    """Each element cut into smaller ones, with a view for each place."""
-    return [view._replace(dtype=dtype, offset=view.offset + at) for at in range(0, view.dtype.itemsize, dtype.itemsize)]
-
-
 def words(builder: Builder, view: View) -> list[View]:
     """Elements that are only moved travel as unsigned words, and wider ones a word at a time."""
     dtype = view.dtype
     if not dtype.isnative and (dtype.kind == "c" or dtype.itemsize > 8):  # swapping each word would not do
-        view = copied(builder, view, native(dtype))
-    return pieces(view, np.dtype(f"u{math.gcd(dtype.itemsize, 8)}").newbyteorder(view.dtype.byteorder))
+        view = builder.dense(view, native(dtype))
+    return view.pieces(np.dtype(f"u{math.gcd(dtype.itemsize, 8)}").newbyteorder(view.dtype.byteorder))

@@ -14,7 +14,6 @@ from .._runtime.view import View
 from .choice import Lowering
 from .convolution import add_real, lower_convolution, with_real_images
 from .patches import lower_fold
-from .rewrites import copied
 
 
 def lower_transposed(lowering: Lowering, transposed: TransposedConvolution) -> None:
@@ -29,7 +28,7 @@ def _products(lowering: Lowering, whole: Convolution, dtype: np.dtype) -> View:
     """Of each input pixel with every tap, as (*batch, tap, C, D, H, W). They are a pointwise convolution."""
     geometry, taps = whole.geometry, math.prod(whole.weight.shape[3:])
     batch, channels, pixels = whole.y.shape[:-4], whole.y.shape[-4], whole.x.shape[-3:]
-    weight = copied(lowering, whole.weight.transposed((0, 1, *range(3, 3 + whole.rank), 2)), dtype)
+    weight = lowering.dense(whole.weight.transposed((0, 1, *range(3, 3 + whole.rank), 2)), dtype)
     weight = weight.reshaped((channels * taps, weight.shape[-1], *[1] * whole.rank))
     products, axes = lowering.temporary((*batch, channels * taps, *pixels), dtype), tuple(Axis(n, n) for n in pixels)
     pointwise = Geometry.of(geometry.images, geometry.channels, geometry.out_channels * taps, geometry.planar, axes)
@@ -62,7 +61,7 @@ def _add_phases(lowering: Lowering, whole: Convolution, phases: list[list[Phase]
     for phase in itertools.product(*phases):
         outputs, taps, axes = zip(*phase, strict=True)
         dtype = whole.result.dtype if whole.result.dtype.kind == "c" else whole.work
-        weight = copied(lowering, whole.weight.sliced(*map(_as_slice, taps)), dtype)
+        weight = lowering.dense(whole.weight.sliced(*map(_as_slice, taps)), dtype)
         add_real(
             lowering,
             whole._replace(

@@ -87,6 +87,10 @@ class Program:
         return _STEP_BYTES * (1 + len(self.steps)) + tables + sum(maker.nbytes for _, maker in self.constants)
 
 
+def assign(target: np.ndarray, source: np.ndarray) -> None:
+    target[...] = source
+
+
 class Builder:
     """Collects a Program. One that `keeps_constants` belongs to a plan, whose weights never change."""
 
@@ -105,6 +109,14 @@ class Builder:
     def temporary(self, shape: tuple[int, ...], dtype: np.dtype) -> View:
         self._temporaries.append(math.prod(shape) * dtype.itemsize)
         return View.dense(Buffer("temporary", len(self._temporaries) - 1), shape, dtype)
+
+    def dense(self, view: View, dtype: np.dtype) -> View:
+        """The view itself, or a copy."""
+        if view.is_dense(dtype):
+            return view
+        copy = self.temporary(view.shape, dtype)
+        self.numpy(assign, copy, view)
+        return copy
 
     def from_weights(
         self, name: Hashable, shape: tuple[int, ...], dtype: np.dtype, write: Callable[["Builder", View], None]

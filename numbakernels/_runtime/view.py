@@ -81,6 +81,15 @@ class View(NamedTuple):
         own = (0 if size == 1 else stride for size, stride in zip(self.shape, self.strides, strict=True))
         return self._replace(shape=shape, strides=(0,) * (len(shape) - self.ndim) + tuple(own))
 
+    def pieces(self, dtype: np.dtype) -> list["View"]:
+        """Each element cut into smaller ones, with a view for each place."""
+        places = range(0, self.dtype.itemsize, dtype.itemsize)
+        return [self._replace(dtype=dtype, offset=self.offset + place) for place in places]
+
+    def parts(self) -> list["View"]:
+        """The real part, and the imaginary one if there is one."""
+        return self.pieces(np.empty(0, self.dtype).real.dtype)
+
     def can_reshape(self, shape: Sequence[int]) -> bool:
         return self._strides_for(shape) is not None
 
