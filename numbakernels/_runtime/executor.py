@@ -2,9 +2,9 @@
 
 import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -47,6 +47,18 @@ def array_at(address: int, view: View, owner: np.ndarray) -> np.ndarray:
     return np.asarray(SimpleNamespace(__array_interface__=interface | {"version": 3}, owner=owner))
 
 
+def _viewed(array: np.ndarray, offset: int, view: View) -> np.ndarray:
+    """NumPy views a dense array ten times as fast as it does a bare address."""
+    if array.flags.c_contiguous and view.size:
+        return np.ndarray(view.shape, view.dtype, array, offset, view.strides)
+    return array_at(memory.address(array) + offset, view, array)
+
+
+class _NumpyStage(NamedTuple):
+    function: Callable[..., object]
+    places: list[tuple[View, int, int]]  # each view, with its array's position and its offset there
+
+
 class Executable:
     """A Program whose kernels are compiled. Threads may share one."""
 
@@ -56,7 +68,7 @@ class Executable:
         self._scratch_start, self._scratch_bytes = self._temporary_starts[-1], 0
         tasks = [step for step in program.steps if isinstance(step, Task)]
         self._task_count, self._useful_workers = len(tasks), max(map(_useful_workers, tasks), default=1)
-        records = [self._record(step) if isinstance(step, Task) else step for step in program.steps]
+        records = [self._record(step) if isinstance(step, Task) else self._placed(step) for step in program.steps]
         self._stages: list[Any] = []  # launches and NumPy steps
         for is_launch, group in itertools.groupby(records, lambda record: isinstance(record, list)):
             adjacent = list(group)
@@ -100,13 +112,15 @@ class Executable:
         self._scratch_bytes = max(self._scratch_bytes, used)
         return launch.task_record(kernel_address(task), task.items, slots, pointers)
 
+    def _placed(self, step: NumpyStep) -> _NumpyStage:
+        return _NumpyStage(step.function, [(view, *self._locate(view)) for view in step.views])
+
     def _launch(self, records: list[Any]) -> np.ndarray:
         return np.array(launch.launch_table(records, self._scratch_start, self._scratch_bytes), np.int64)
 
-    def _run_numpy(self, step: NumpyStep, arrays: Sequence[Any]) -> None:
-        places = zip(step.views, map(self._locate, step.views), strict=True)
+    def _run_numpy(self, step: _NumpyStage, arrays: Sequence[Any]) -> None:
         with np.errstate(all="ignore"):
-            step.function(*(array_at(memory.address(arrays[i]) + at, view, arrays[i]) for view, (i, at) in places))
+            step.function(*[_viewed(arrays[i], offset, view) for view, i, offset in step.places])
 
     def run(self, arrays: Sequence[np.ndarray | None], thread_limit: int | None) -> None:
         """`arrays` are the inputs, the constants and the outputs, which overlap none of the others."""
@@ -118,7 +132,7 @@ class Executable:
         block = memory.scratch(self._block_bytes(workers), workers)
         kept = memory.withhold()  # a signal handler or a finaliser may make a call of its own meanwhile
         for stage in self._stages:
-            if type(stage) is NumpyStep:
+            if type(stage) is _NumpyStage:
                 self._run_numpy(stage, (block, *arrays))
             else:
                 drive(on_main_thread, workers, stage, block, *arrays)
