@@ -66,7 +66,7 @@ def writes_natively(y: View, residual: View | None, dtype: np.dtype, planar: boo
     return is_alike and is_native(y, dtype, planar)
 
 
-def _converter(element: Element, dtype: np.dtype, writes: bool) -> Variant:
+def converter_for(element: Element, dtype: np.dtype, writes: bool) -> Variant:
     return Variant.of(
         converter, element, kind=ord(dtype.kind), itemsize=dtype.itemsize, swapped=not dtype.isnative, writes=writes
     )
@@ -77,7 +77,7 @@ def access_to(view: View | None, element: Element, natively: bool, writes: bool 
         return Access(None, element.stored.itemsize, None)
     unit, batch = unit_of(view), view.runs(0, _CHANNELS)[::-1]
     table = np.array([len(batch), *(number for size, stride in batch for number in (size, stride // unit))], np.int64)
-    return Access(_converter(element, view.dtype, writes), unit, table if len(batch) > 1 else None)
+    return Access(converter_for(element, view.dtype, writes), unit, table if len(batch) > 1 else None)
 
 
 def conversion_variants(element: Element, dtype: np.dtype) -> Iterator[Variant]:
@@ -85,7 +85,7 @@ def conversion_variants(element: Element, dtype: np.dtype) -> Iterator[Variant]:
     yield from (Variant.of(leaf, element) for leaf in (gather_converted, scatter_converted))
     moves_bits = dtype.kind == "f" and element.stored.kind != "f"
     for each in {element.stored} if moves_bits else {element.stored, dtype}:
-        yield from (_converter(element, each, writes) for writes in (False, True))
+        yield from (converter_for(element, each, writes) for writes in (False, True))
 
 
 def merged(geometry: Geometry, *views: Any) -> tuple[Any, ...]:

@@ -83,15 +83,16 @@ def _convert_run(code: Code, job: JobReader, address: Value, step: Value, count:
             else:
                 _store(code, cast(code, _load(code, dtype, outside, lane_step), dtype, own), inside, None)
 
-    vectors = code.blocks()
-    with builder.if_else(code.holds(count, "<", vectors.lanes)) as (short, long):
-        with short:
-            emit(Code(builder, code.element, 1, fixed=True), None)
-        with long, builder.if_else(code.holds(step, "==", dtype.itemsize)) as (adjacent, apart):
-            with adjacent:
-                emit(vectors, None)
-            with apart:
-                emit(vectors, step)
+    blocks, is_adjacent = code.blocks(), code.holds(step, "==", dtype.itemsize)
+    widest = blocks if code.scalable else code
+    with builder.if_else(builder.and_(is_adjacent, code.holds(count, ">=", widest.lanes))) as (whole, other):
+        with whole:
+            emit(widest, None)
+        with other, builder.if_else(code.holds(count, "<", blocks.lanes)) as (short, long):
+            with short:
+                emit(Code(builder, code.element, 1, fixed=True), None)
+            with long:
+                emit(blocks, step)
 
 
 def converter(job: Conversion, address: int, block: Block, dense: Matrix) -> None:
