@@ -17,6 +17,7 @@ from ..algorithm import KernelPlan
 from ..general_pool.plan import window_cells, window_plan
 from ..stencils import plan as stencils
 from ..window import is_native, window_job
+from .extremes import extremes_of_planes
 from .kernel import average_pixels, average_planes
 
 _REDUCTIONS = {"max": MAX, "min": MIN, "avg": MEAN}
@@ -54,12 +55,13 @@ def _integer_average_fault(pool: Pooling) -> str | None:
 
 
 def _fits_regions(pool: Pooling) -> bool:
-    return pool.reduction.kind == "avg" and pool.work.kind == "f" and pool.geometry.width.dilation == 1
+    has_kernel = pool.work.kind == "f" if pool.reduction.kind == "avg" else pool.geometry.planar
+    return has_kernel and pool.geometry.width.dilation == 1
 
 
 def _stencil_fault(pool: Pooling) -> str | None:
     if pool.adaptive:
-        return "takes uneven adaptive windows for float averages only"
+        return "takes uneven adaptive windows only for float averages, and for extremes with channels first"
     if pool.reduction.kind == "avg" and pool.work.kind != "f":
         return _integer_average_fault(pool) or stencils.declines(_stencil(pool))
     if pool.reduction.kind == "avg" and pool.work == FLOAT32 and pool.geometry.taps > _MAX_FLOAT32_CELLS:
@@ -87,7 +89,10 @@ def _regions(pool: Pooling) -> KernelPlan:
         return window_plan(average_pixels, pool, geometry.out_pixels * per_pixel)
     run = cells if width.out == 1 else min(cells, ceil_div(width.size, width.out) if pool.adaptive else width.kernel)
     per_window = cells / run * (cost.operations(2 * ceil_div(run, lanes)) + 4) + 25
-    return window_plan(average_planes, pool, geometry.out_pixels * geometry.channels * per_window)
+    kernel, per_window = (
+        (extremes_of_planes, 2 * per_window) if pool.reduction.is_extreme else (average_planes, per_window)
+    )
+    return window_plan(kernel, pool, geometry.out_pixels * geometry.channels * per_window)
 
 
 def plans(pool: Pooling, options: Options) -> list[KernelPlan]:
@@ -100,6 +105,7 @@ def variants(dtype: np.dtype) -> Iterator[Variant]:
     element = Element.of(work_type(dtype))
     yield from stencils.variants(element, MAX)
     yield from stencils.variants(element, MIN)
+    yield Variant.of(extremes_of_planes, element)
     if dtype.kind == "f":
         yield from stencils.variants(element, MEAN)
         yield from (Variant.of(task, element) for task in (average_pixels, average_planes))
