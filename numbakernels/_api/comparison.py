@@ -127,7 +127,8 @@ def compare(function: Callable[..., Any], x: Any, /, *args: Any, **keywords: Any
         raise TypeError(f"x must be in the host's memory, got {type(x).__name__}.")
     keywords.pop("out", None)  # many runs must not write to the caller's array
     decision, x = explain(function, x, *args, **keywords), np.asarray(x)
-    if not isinstance(function, ConvPlan) and "algorithm" not in inspect.signature(vars(function)["_bind"]).parameters:
+    bind = vars(function).get("_bind", function)
+    if not isinstance(function, ConvPlan) and "algorithm" not in inspect.signature(bind).parameters:
         raise TypeError(f"function must offer a choice of algorithm, got {function.__name__}.")
     calls = {choice: _forced(function, *choice, x, *args, **keywords) for choice in decision.costs}
     plain = "general" if ("general", None) in calls else "im2col"

@@ -22,7 +22,7 @@ def explain(function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Dec
     Parameters
     ----------
     function : callable
-        An operation such as `conv2d`, or a plan.
+        An operation such as `conv2d`, a drop-in from `compat`, or a plan.
     *args, **keywords
         Its arguments.
 
@@ -37,6 +37,8 @@ def explain(function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Dec
     >>> decision.rejected["winograd"]
     'needs stride 1, got (2, 2)'
     """
+    if hasattr(function, "_explain"):  # a drop-in
+        return function._explain(*args, **keywords)
     if not hasattr(function, "_bind") or isinstance(function, type):
         raise TypeError(f"explain: function must be a numbakernels operation or a plan, got {show(function)}.")
     try:

@@ -59,16 +59,23 @@ def run(
         parts += target.shape, target.strides, target.dtype, target.flags.aligned
     if (program := cache.programs.get(key := tuple(parts))) is None:
         operation = check(*arguments).describe(*views_of(operands, arrays, target))
-        program = _lowered(operation, len(arrays), current)
-        progress.expect(f"the {program.decision.kernel} kernel for {arrays[0].dtype.type.__name__}")
-        if current.tune and not program.is_tuned:
-            program = _tuned(operation, len(arrays), current, lambda rival: rival.run(arrays.copy(), target, constants))
+        program = program_for(operation, arrays, target, constants)
         if spelling is not None:
             cache.programs.put(key, program)
     if alias is not None and len(arrays) == 1:
         cache.programs.put(alias, program)
     result = program.run(arrays, target, constants)
     return result if out is None else _with_out(result, out)
+
+
+def program_for(operation: Any, arrays: list[Any], out: np.ndarray | None, constants: Constants) -> "HostProgram":
+    """Tuning runs the rivals on these arrays."""
+    current = options.current.get()
+    program = _lowered(operation, len(arrays), current)
+    progress.expect(f"the {program.decision.kernel} kernel for {arrays[0].dtype.type.__name__}")
+    if current.tune and not program.is_tuned:
+        return _tuned(operation, len(arrays), current, lambda rival: rival.run(arrays.copy(), out, constants))
+    return program
 
 
 def _with_out(result: Any, out: np.ndarray) -> Any:
@@ -92,14 +99,18 @@ def explain(check: Check, arguments: tuple, operands: Mapping[str, Any], out: An
 
 def decision_for(checked: Any, views: list[View | None]) -> Decision:
     """`views` are those of the operands and of `out`."""
-    return copy.deepcopy(_lowered(checked.describe(*views), len(views) - 1, options.current.get()).decision)
+    return decision_of(checked.describe(*views), len(views) - 1)
+
+
+def decision_of(operation: Any, inputs: int) -> Decision:
+    return copy.deepcopy(_lowered(operation, inputs, options.current.get()).decision)
 
 
 def own_copy(name: str, value: Any) -> np.ndarray:
     return as_array(name, value).copy()
 
 
-class _HostProgram:
+class HostProgram:
     """A Program that takes arrays. It is compiled when it first runs."""
 
     def __init__(self, program: Program, threads: int | None) -> None:
@@ -132,7 +143,7 @@ class _HostProgram:
     def _add_constants(self, arrays: list[Any], constants: dict[Hashable, np.ndarray]) -> None:
         for key, maker in self.program.constants:
             if (constant := constants.get(key)) is None:
-                constant = constants[key] = _HostProgram(maker, self._threads).run(
+                constant = constants[key] = HostProgram(maker, self._threads).run(
                     arrays[: maker.inputs], None, constants
                 )
             arrays.append(constant)
@@ -159,20 +170,20 @@ def _overlaps(check: Check, arrays: list[Any], out: np.ndarray) -> bool:
     return check != ElementwiseArguments.checked or places[0] != places[1]
 
 
-def _lowered(operation: Any, inputs: int, current: Options) -> _HostProgram:
+def _lowered(operation: Any, inputs: int, current: Options) -> HostProgram:
     key = type(operation), operation, current
     if (bound := cache.programs.get(key)) is None:
-        bound = _HostProgram(lower(operation, inputs, current), current.threads)
+        bound = HostProgram(lower(operation, inputs, current), current.threads)
         cache.programs.put(key, bound)
     return bound
 
 
-def _tuned(operation: Any, inputs: int, current: Options, call: Callable[[_HostProgram], object]) -> _HostProgram:
+def _tuned(operation: Any, inputs: int, current: Options, call: Callable[[HostProgram], object]) -> HostProgram:
     """Time the rivals in turns, so that a noisy moment does not fall on one alone."""
-    rivals = [_HostProgram(lower(operation, inputs, current), current.threads)]
+    rivals = [HostProgram(lower(operation, inputs, current), current.threads)]
     while (program := lower(operation, inputs, current, len(rivals))).decision != rivals[0].decision:
-        rivals.append(_HostProgram(program, current.threads))
-    times: dict[_HostProgram, list[float]] = {rival: [] for rival in rivals}
+        rivals.append(HostProgram(program, current.threads))
+    times: dict[HostProgram, list[float]] = {rival: [] for rival in rivals}
     for _ in range(_TUNING_ROUNDS if len(rivals) > 1 else 0):
         for rival in rivals:
             call(rival)  # compiles, packs and warms the caches

@@ -6,16 +6,29 @@ from typing import Any
 from .._operations.activation import Elementwise
 from .._operations.convolution import Convolution
 from .._operations.dtypes import INT64
-from .._operations.filters import Footprint, LineFilter
+from .._operations.filters import Pipeline
 from .._operations.image import check_size
 from .._operations.options import Options
 from .._operations.patches import Folding, Unfolding
 from .._operations.pooling import Pooling
 from .._operations.transposed import TransposedConvolution
 from .._operations.unpooling import Unpooling
-from .._runtime.program import Program
+from .._runtime.decision import Decision
+from .._runtime.program import NumpyStep, Program
 from . import convolution, patches, pooling, transposed
 from .choice import Lowering
+
+
+def _lower_pipeline(lowering: Lowering, pipeline: Pipeline) -> None:
+    for view in pipeline.temporaries:
+        lowering.temporary(view.shape, view.dtype)
+    for step in pipeline.steps:
+        if isinstance(step, NumpyStep):
+            lowering.numpy(step.function, *step.views)
+        else:
+            _LOWERINGS.get(type(step), Lowering.add)(lowering, step)
+    lowering.decision = lowering.decision or Decision("numpy", costs={("numpy", None): 0})
+
 
 _LOWERINGS: dict[type, Callable[[Lowering, Any], None]] = {
     Convolution: convolution.lower_convolution,
@@ -25,8 +38,7 @@ _LOWERINGS: dict[type, Callable[[Lowering, Any], None]] = {
     Unfolding: patches.lower_unfold,
     Folding: patches.lower_fold,
     Elementwise: Lowering.add,
-    LineFilter: Lowering.add,
-    Footprint: Lowering.add,
+    Pipeline: _lower_pipeline,
 }
 
 

@@ -4,16 +4,17 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from .._algorithms import depthwise
+from .._algorithms import depthwise, fft
 from .._algorithms.algorithm import Algorithm
+from .._algorithms.correlation import plan as correlation
 from .._algorithms.direct import plan as direct
 from .._algorithms.elementwise import plan as elementwise
 from .._algorithms.fold import plan as fold
-from .._algorithms.footprint import plan as footprint
 from .._algorithms.general_pool import plan as general_pool
 from .._algorithms.im2col import plan as im2col
+from .._algorithms.network import plan as network
+from .._algorithms.passes import plan as passes
 from .._algorithms.patches import plan as patches
-from .._algorithms.slide import plan as slide
 from .._algorithms.unpool import plan as unpool
 from .._algorithms.vector_pool import plan as vector_pool
 from .._algorithms.window import conversion_variants
@@ -22,7 +23,7 @@ from .._codegen.jit import Variant
 from .._operations import arguments
 from .._operations.activation import Elementwise
 from .._operations.convolution import Convolution
-from .._operations.filters import Footprint, LineFilter
+from .._operations.filters import Correlation, Filter, RankFilter
 from .._operations.patches import Folding, Unfolding
 from .._operations.pooling import Pooling
 from .._operations.unpooling import Unpooling
@@ -39,8 +40,9 @@ REGISTRY: Mapping[type, Mapping[str, Algorithm]] = {
     },
     Folding: {"general": fold},
     Elementwise: {"vector": elementwise},
-    LineFilter: {"slide": slide},
-    Footprint: {"footprint": footprint},
+    Filter: {"passes": passes},
+    RankFilter: {"network": network},
+    Correlation: {"direct": correlation, "fft": fft},
 }
 
 

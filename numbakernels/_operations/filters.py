@@ -1,98 +1,122 @@
-"""The drop-ins' filters over any axes of an array, as Operations. The drop-ins check the arguments themselves."""
+"""The drop-ins' filters, over any axes of an array, as Operations. The drop-ins check the arguments themselves.
+
+A filter's `x` and `y` are real. Its `fill` lies beyond the edges under the constant mode.
+"""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._runtime.program import Result
 from .._runtime.view import View
-from .geometry import Axis, Geometry
-from .image import output_view
 
-
-class LineFilter(NamedTuple):
-    """The mean, maximum or minimum of a window along the W of (*batch, C, 1, 1, W)."""
-
-    geometry: Geometry
-    reduction: int
-    work: np.dtype
-    fill: float
-    x: View
-    y: View
-    result: Result
-
-
-class LineFilterArguments(NamedTuple):
-    axis: int
-    size: int
-    before: int
-    mode: int
-    fill: float
-    reduction: int
-    work: str
-    result_dtype: str
-
-    def describe(self, x: View, out: View | None) -> LineFilter:
-        """Axes that follow this one are the channels. If there are none, the rows are, and get transposed."""
-        result, length = Result(x.shape, np.dtype(self.result_dtype)), x.shape[self.axis]
-        planar = math.prod(x.shape[self.axis + 1 :]) == 1
-        others = x.runs(0, self.axis), x.runs(self.axis + 1)
-        *batch, channels = [size for runs in others for size, _ in runs] or [1]
-        order = (*range(self.axis), *range(self.axis + 1, x.ndim), self.axis)
-        x, y = (
-            view.transposed(order).reshaped((*batch, channels, 1, 1, length)) for view in (x, output_view(result, out))
-        )
-        window = Axis(length, length, self.size, 1, 1, self.before, self.size - 1 - self.before)
-        geometry = Geometry(math.prod(batch), channels, channels, planar, Axis(), Axis(), window, self.mode)
-        return LineFilter(geometry, self.reduction, np.dtype(self.work), self.fill, x, y, result)
+# What a pass makes of a window. NaN wins a maximum and a minimum, and loses to every number in `LOWEST`.
+WEIGHTED, MEAN, MAXIMUM, MINIMUM, LOWEST = range(5)
 
 
 class Footprint(NamedTuple):
-    """Reduces some cells of a window, in their order, at any rank of at least 2."""
+    """Some cells of a box, which has an axis for each of the array's. The box starts `before` its output."""
 
-    axes: tuple[Axis, ...]
+    shape: tuple[int, ...]
+    before: tuple[int, ...]
     mode: int
-    fill: float
+    cells: bytes | None = None  # flat int64 indices, in the order of their terms. None stands for all.
+
+    @classmethod
+    def line(cls, ndim: int, axis: int, size: int, before: int, mode: int) -> "Footprint":
+        earlier, later = (0,) * axis, (0,) * (ndim - axis - 1)
+        return cls((1,) * axis + (size,) + (1,) * len(later), (*earlier, before, *later), mode)
+
+    def only(self, cells: np.ndarray) -> "Footprint":
+        return self._replace(cells=cells.astype(np.int64).tobytes())
+
+    @property
+    def area(self) -> int:
+        return math.prod(self.shape) if self.cells is None else len(self.cells) // 8
+
+    @property
+    def spanned(self) -> list[int]:
+        return [axis for axis, size in enumerate(self.shape) if size > 1]
+
+    def positions(self) -> np.ndarray:
+        """A row of coordinates for each cell."""
+        cells = np.arange(self.area) if self.cells is None else np.frombuffer(self.cells, np.int64)
+        return np.array(np.unravel_index(cells, self.shape)).T
+
+    def runs(self, axis: int) -> tuple[np.ndarray, np.ndarray]:
+        """The positions where its runs of cells along an axis start, and those just after their ends."""
+        if self.cells is None:
+            across = self._replace(shape=(*self.shape[:axis], 1, *self.shape[axis + 1 :]))
+            stops = (starts := across.positions()).copy()
+            stops[:, axis] = self.shape[axis]
+            return starts, stops
+        mask = np.zeros(self.shape, np.int8)
+        mask.flat[np.frombuffer(self.cells, np.int64)] = 1
+        edges, order = np.diff(mask.swapaxes(axis, -1), prepend=0, append=0), list(range(mask.ndim))
+        order[axis], order[-1] = order[-1], order[axis]
+        return np.argwhere(edges > 0)[:, order], np.argwhere(edges < 0)[:, order]
+
+
+class Pass(NamedTuple):
+    """A sum multiplies each cell by its weight. An extreme that has weights adds them: they are a structure's heights.
+
+    Unless `partner_sign` is 0, each cell of a sum but the first shares its weight with the cell opposite.
+    """
+
     reduction: int
+    footprint: Footprint
+    weights: bytes | View | None = None  # of the work type
+    partner_sign: int = 0
+
+
+class Filter(NamedTuple):
+    """Passes, one after the other, along axes of their own. Each rounds to the dtype of `y`, which may be `x`."""
+
+    passes: tuple[Pass, ...]
     work: np.dtype
-    cells: bytes  # int64, flat within the window
-    partner_sign: int  # for a sum: unless it is 0, the cell that lies opposite shares each weight, with this sign
-    x: View
-    weights: View | None
-    y: View
-    result: Result
-
-
-class FootprintArguments(NamedTuple):
-    window: tuple[int, ...]
-    pads: tuple[tuple[int, int], ...]
-    mode: int
     fill: float
-    reduction: int
-    cells: bytes
-    partner_sign: int
-    work: str
-    result_dtype: str
+    x: View
+    y: View
 
-    def describe(self, x: View, weights: View | None, out: View | None) -> Footprint:
-        axes = tuple(
-            Axis(size, size + before + after - taps + 1, taps, 1, 1, before, after)
-            for size, taps, (before, after) in zip(x.shape, self.window, self.pads, strict=True)
-        )
-        result, added = Result(tuple(axis.out for axis in axes), np.dtype(self.result_dtype)), max(0, 2 - x.ndim)
-        x, y = (view.reshaped((1,) * added + view.shape) for view in (x, output_view(result, out)))
-        axes = (Axis(),) * added + axes
-        return Footprint(
-            axes,
-            self.mode,
-            self.fill,
-            self.reduction,
-            np.dtype(self.work),
-            self.cells,
-            self.partner_sign,
-            x,
-            weights,
-            y,
-            result,
-        )
+
+class RankFilter(NamedTuple):
+    """The cell that has this rank within each window. NaN sorts last."""
+
+    footprint: Footprint
+    rank: int
+    work: np.dtype
+    fill: float
+    x: View
+    y: View
+
+
+class BinaryMorphology(NamedTuple):
+    """Minima or maxima of truth values. Each pass is repeated, where `mask` allows, and until nothing changes for 0."""
+
+    passes: tuple[Pass, ...]
+    repeats: int
+    fill: bool
+    mask: View | None
+    x: View  # both of bool, and they may be the same
+    y: View
+
+
+class Correlation(NamedTuple):
+    """As `signal` has it: any order of summation will do, and complex numbers too. The kernel is dense."""
+
+    kernel: View
+    before: tuple[int, ...]
+    mode: int
+    fill: complex
+    algorithm: str
+    x: View
+    y: View
+
+
+class Pipeline(NamedTuple):
+    """A drop-in's whole call. Its steps are Operations or NumPy steps, and its temporaries come first by number."""
+
+    steps: tuple[Any, ...]
+    temporaries: tuple[View, ...]
+    result: Result

@@ -1,36 +1,64 @@
-"""Correlation of real or complex arrays, as the drop-ins for signal and ndimage both need it."""
+"""Correlation with a result of any extent, as `signal` and `numpy` both need it."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from .._microkernels.stencil import MEAN
-from . import _filters
-from ._filters import Border, Types
+from .._operations.dtypes import INT64, magnitude, native
+from .._operations.filters import Correlation
+from .._operations.geometry import CONSTANT
+from .._runtime.program import Result
+from ._recipe import Recipe
 
-RealCorrelation = Callable[[np.ndarray, np.ndarray, float], np.ndarray]
-
-
-def ordered_sum(
-    x: np.ndarray, kernel: np.ndarray, border: Border, types: Types, cells: np.ndarray, partner_sign: int = 0
-) -> np.ndarray:
-    if not len(cells):
-        return np.zeros(border.result_shape(x.shape, kernel.shape), types.result)
-    return _filters.reduce_cells(x, kernel.shape, border, types, MEAN, cells, kernel.ravel()[cells], partner_sign)
+Pads = Sequence[tuple[int, int]]
+_EXACT_IN_AN_FFT = 2**46  # a few of float64's digits go to its rounding errors
 
 
-def by_parts(
-    correlate: RealCorrelation, x: np.ndarray, kernel: np.ndarray, fill: complex, result: np.ndarray
-) -> np.ndarray:
-    """Fill a complex `result` from real correlations."""
-    real = correlate(x.real, kernel.real, fill.real)
-    imaginary: np.ndarray | int = 0
-    if np.iscomplexobj(x):
-        imaginary = correlate(x.imag, kernel.real, fill.imag)
-    with np.errstate(all="ignore"):
-        if np.iscomplexobj(kernel):
-            imaginary = imaginary + correlate(x.real, kernel.imag, fill.real)
-        if np.iscomplexobj(x) and np.iscomplexobj(kernel):
-            real = real - correlate(x.imag, kernel.imag, fill.imag)
-        result.real, result.imag = real, imaginary
-    return result
+def common_dtype(x: np.ndarray, kernel: np.ndarray) -> np.dtype:
+    if x.dtype.kind not in "biufc" or kernel.dtype.kind not in "biufc":
+        raise ValueError(f"the arrays must hold numbers of a NumPy type, got {x.dtype} and {kernel.dtype}.")
+    return native(np.result_type(x, kernel))
+
+
+def pads_for(mode: str, shape: Sequence[int], leans_back: bool = False) -> list[tuple[int, int]]:
+    """Around the image, for a kernel of this shape. Under "same" an even one has its odd cell first, or last."""
+    if mode != "same":
+        return [(taps - 1, taps - 1) if mode == "full" else (0, 0) for taps in shape]
+    return [((taps - 1) // 2, taps // 2) if leans_back else (taps // 2, (taps - 1) // 2) for taps in shape]
+
+
+def conjugate(array: np.ndarray) -> np.ndarray:
+    return array.conj() if array.dtype.kind == "c" else array
+
+
+def _largest(array: np.ndarray) -> int:
+    return max(int(array.max()), -int(array.min()))
+
+
+def _survives_an_fft(recipe: Recipe, x: np.ndarray, kernel: np.ndarray) -> bool:
+    """Of integers. The image is read only if its dtype does not settle it."""
+    growth = _largest(kernel) * min(x.size, kernel.size)
+    if growth * magnitude(x.dtype) < _EXACT_IN_AN_FFT:
+        return True
+    if kernel.size < 256:  # sums of products are faster anyway
+        return False
+    recipe.depends_on_values = True
+    return growth * _largest(x) < _EXACT_IN_AN_FFT
+
+
+def correlation(
+    x: np.ndarray, kernel: np.ndarray, pads: Pads, method: str = "direct", mode: int = CONSTANT, fill: Any = 0
+) -> Any:
+    """Both arrays have cells. Integers are summed in 64 bits, and then wrap round."""
+    dtype = common_dtype(x, kernel)
+    shape = tuple(size + sum(pad) - taps + 1 for size, pad, taps in zip(x.shape, pads, kernel.shape, strict=True))
+    recipe = Recipe(x, Result(shape, dtype))
+    is_whole = dtype.kind in "biu"
+    if method == "auto" and is_whole and not _survives_an_fft(recipe, x, kernel):
+        method = "direct"
+    work = INT64 if is_whole else np.promote_types(recipe.y.dtype, np.float32)
+    taps = kernel.astype(work if kernel.dtype.kind == "c" else np.empty(0, work).real.dtype, order="C", copy=False)
+    before, constant = tuple(pad[0] for pad in pads), np.asarray(fill).astype(work).item()
+    recipe.add(Correlation(recipe.capture(taps), before, mode, constant, method, recipe.x, recipe.y))
+    return recipe

@@ -21,18 +21,72 @@ NDIMAGE = {
         The axis to filter.""",
     "axes": """sequence of int, optional
         The axes to filter. The default is all of them.""",
+    "sigma": """scalar or sequence of scalars
+        The Gaussian's standard deviation, for all axes or for each.""",
+    "order": """int or sequence of int
+        Which derivative to take. 0 only blurs.""",
+    "truncate": """float
+        How many standard deviations the kernel reaches to each side.""",
+    "radius": """int or sequence of int, optional
+        How many cells it reaches, in place of `truncate`.""",
+    "kwargs": """optional
+        `truncate` and `radius`, as in `gaussian_filter`.""",
+    "rank": """int
+        0 is the smallest value, and -1 the largest.""",
+    "percentile": """scalar
+        From 0 to 100. A negative one counts down from 100.""",
+    "structure": """array_like, optional
+        A height for each cell of the window.""",
+}
+BINARY = NDIMAGE | {
+    "input": """array_like
+        The image, of any rank. What is not 0 is true.""",
+    "structure": """array_like of bool, optional
+        The cells of the window. The default is a cell with its nearest neighbours.""",
+    "iterations": """int
+        How often to repeat each step. Below 1, it is repeated until nothing changes.""",
+    "mask": """array_like of bool, optional
+        The cells that may change.""",
+    "output": """ndarray, optional
+        Where to put the result.""",
+    "border_value": """int
+        What lies beyond the edges: 0 or 1.""",
+    "brute_force": """bool
+        Has no effect. Repetitions always visit only the surroundings of what changed.""",
 }
 SIGNAL = {
+    "in1": """array_like
+        The signal, of any rank.""",
+    "in2": """array_like
+        The kernel, with as many axes.""",
+    "mode": """{"full", "same", "valid"}
+        The result covers every overlap, the shape of `in1`, or complete overlaps alone.""",
+    "method": """{"auto", "direct", "fft"}
+        Sums of products, an FFT, or whichever is estimated to be faster.""",
+    "volume": """array_like
+        The signal, of any rank.""",
+    "input": """array_like
+        The image, with two axes.""",
+    "kernel_size": """int or sequence of int, optional
+        The odd size of a box, for all axes or for each. None stands for 3.""",
+}
+PLANES = SIGNAL | {
     "in1": """array_like
         The image, with two axes.""",
     "in2": """array_like
         The kernel, with two axes.""",
-    "mode": """{"full", "same", "valid"}
-        The result covers every overlap, the shape of `in1`, or complete overlaps alone.""",
     "boundary": """{"fill", "wrap", "symm"}
         How the image goes on beyond its edges.""",
     "fillvalue": """scalar
         What lies beyond the edges under `boundary="fill"`.""",
+}
+LINES = {
+    "a": """array_like
+        A signal, with one axis.""",
+    "v": """array_like
+        Another.""",
+    "mode": """{"full", "same", "valid"}
+        The result covers every overlap, the length of the longer signal, or complete overlaps alone.""",
 }
 BLOCKS = {
     "image": """ndarray

@@ -7,82 +7,109 @@ import math
 import operator
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from .._api.docstrings import documented as _documented
-from .._backends import host as _host
-from .._operations import dtypes as _dtypes
-from .._operations.arguments import layout_name as _layout_name
-from .._operations.pooling import PoolArguments as _PoolArguments
-from . import _filters
-from ._parameters import BLOCKS as _BLOCKS
+from .._api.docstrings import documented
+from .._operations.arguments import layout_name
+from .._operations.dtypes import FLOAT32, FLOAT64, magnitude, native
+from .._operations.pooling import PoolArguments
+from .._runtime.program import Result, assign
+from .._runtime.view import View
+from ._calls import drop_in
+from ._parameters import BLOCKS
+from ._recipe import Recipe
 
 __all__ = ["block_reduce"]
 
+Block = tuple[int, ...]
 _KINDS: dict[Any, str] = {np.sum: "sum", np.mean: "mean", np.max: "max", np.amax: "max", np.min: "min", np.amin: "min"}
 _NAN_KINDS: dict[Any, str] = {np.nansum: "sum", np.nanmean: "mean", np.nanmax: "max", np.nanmin: "min"}
 
 
-def _block_pool(kind: str, block: tuple[int, ...], nan_policy: str, as_dtype: str) -> _PoolArguments:
-    common = len(block), (block, None, 0, 1), _layout_name(len(block), False), nan_policy, "auto"
-    if kind in ("max", "min"):
-        return _PoolArguments.of_extreme(kind, False, *common)
-    return _PoolArguments.of_average(True, 1 if kind == "sum" else None, 0, *common)._replace(as_dtype=as_dtype)
+def __dir__() -> list[str]:
+    return __all__
 
 
-def _pooled(
-    x: np.ndarray, block: tuple[int, ...], kind: str, nan_policy: str = "propagate", as_dtype: str = ""
-) -> np.ndarray:
+def _with_channels_last(x: View, y: View, first: int, stop: int) -> list[View]:
+    """Both as (*batch, the axes from `first` to `stop`, channels).
+
+    The later axes are the channels, as far as the strides of `x` let them merge. The rest join the batch.
+    """
+    split = stop
+    while len(x.runs(split)) > 1:
+        split += 1
+    order = (*range(first), *range(stop, split), *range(first, stop), *range(split, x.ndim))
+    moved = [view.transposed(order) for view in (x, y)]
+    return [view.reshaped((*view.shape[:split], math.prod(x.shape[split:]))) for view in moved]
+
+
+def _pool(x: View, block: Block, kind: str, y: View, nan_policy: str = "propagate") -> Any:
     """The blocks span at most three adjacent axes, and divide them."""
     spanned = [axis for axis, size in enumerate(block) if size > 1]
     first, stop = spanned[0], spanned[-1] + 1
-    shape = [size // side for size, side in zip(x.shape, block, strict=True)]
-    y = _filters.new_result(shape, _dtypes.native(np.dtype(as_dtype or x.dtype)))
-    image, out = _filters.with_channels_last(x, y, first, stop)
-    _host.run(_block_pool, (kind, block[first:stop], nan_policy, as_dtype), {"x": image}, out)
-    return y
+    common = stop - first, (block[first:stop], None, 0, 1), layout_name(stop - first, False), nan_policy, "auto"
+    if kind in ("max", "min"):
+        arguments = PoolArguments.of_extreme(kind, False, *common)
+    else:
+        arguments = PoolArguments.of_average(True, 1 if kind == "sum" else None, 0, *common)
+        arguments = arguments._replace(as_dtype=y.dtype.str)
+    return arguments.describe(*_with_channels_last(x, y, first, stop))
 
 
-def _exact_sums(x: np.ndarray, block: tuple[int, ...]) -> np.ndarray | None:
-    """Of integers, in the narrowest float that holds them, if one does."""
-    for work, digits in ((_dtypes.FLOAT32, 24), (_dtypes.FLOAT64, 53)):
-        if math.prod(block) << 8 * x.itemsize <= 1 << digits:
-            return _pooled(x, block, "sum", as_dtype=work.str)
-    largest = max(int(x.max()), -int(x.min()))
-    return _pooled(x, block, "sum", as_dtype="f8") if largest * math.prod(block) <= 1 << 53 else None
+def _of_integers(x: np.ndarray, block: Block, kind: str, shape: tuple[int, ...]) -> Recipe | None:
+    """Sums and means, by the narrowest float that holds the sums, if one does."""
+    recipe, cells = Recipe(x, Result(shape, FLOAT64 if kind == "mean" else np.sum(x.flat[:1]).dtype)), math.prod(block)
+    largest = magnitude(x.dtype)
+    if largest * cells > 1 << 53:
+        largest, recipe.depends_on_values = max(int(x.max()), -int(x.min())), True
+    if largest * cells > 1 << 53:
+        return None
+    sums = recipe.temporary(FLOAT32 if largest * cells <= 1 << 24 else FLOAT64)
+    recipe.add(_pool(recipe.x, block, "sum", sums))
+    recipe.numpy(assign, recipe.y, sums)
+    if kind == "mean":
+        recipe.numpy(partial(_divide, cells), recipe.y)
+    return recipe
 
 
-def _on_kernels(x: np.ndarray, block: tuple[int, ...], func: Any) -> np.ndarray | None:
-    kind, spanned = (
-        next((kind for known, kind in (_KINDS | _NAN_KINDS).items() if func is known), None),
-        np.flatnonzero(np.array(block) > 1),
-    )
+def _divide(divisor: int, y: np.ndarray) -> None:
+    y /= divisor
+
+
+@drop_in
+def _omitting_nan(x: np.ndarray, block: Block, kind: str, shape: tuple[int, ...]) -> Any:
+    recipe = Recipe(np.where(np.isnan(x), 0, x) if kind == "sum" else x, Result(shape, native(x.dtype)))
+    recipe.add(_pool(recipe.x, block, kind, recipe.y, "propagate" if kind == "sum" else "omit"))
+    return recipe
+
+
+def _redo_if_nan(block: Block, kind: str, x: np.ndarray, y: np.ndarray) -> None:
+    """Omitting NaN is slower, and most images have none."""
+    if np.isnan(y.min()):
+        y[...] = _omitting_nan(x, block, kind, y.shape)
+        if kind != "sum" and np.isnan(y.min()):
+            message = "Mean of empty slice" if kind == "mean" else "All-NaN slice encountered"
+            warnings.warn(message, RuntimeWarning, stacklevel=2)
+
+
+def _on_kernels(x: np.ndarray, block: Block, func: Any) -> Recipe | None:
+    kind = next((kind for known, kind in (_KINDS | _NAN_KINDS).items() if func is known), None)
+    spanned, shape = np.flatnonzero(np.array(block) > 1), tuple(map(operator.floordiv, x.shape, block))
     if not kind or not x.size or x.dtype.char not in "?bBhHiIlLqQefd" or not spanned.size or np.ptp(spanned) > 2:
         return None
     if x.dtype.kind != "f" and kind in ("sum", "mean"):
-        if (sums := _exact_sums(x, block)) is None:
-            return None
-        return (
-            sums.astype(np.sum(x.flat[:1]).dtype) if kind == "sum" else np.divide(sums, math.prod(block), dtype=float)
-        )
-    y = _pooled(x, block, kind)
-    if func in _KINDS or not np.isnan(y.min()):
-        return y
-    if kind == "sum":
-        return _pooled(np.where(np.isnan(x), 0, x), block, kind)
-    y = _pooled(x, block, kind, "omit")
-    if np.isnan(y.min()):
-        warnings.warn(
-            "Mean of empty slice" if kind == "mean" else "All-NaN slice encountered", RuntimeWarning, stacklevel=4
-        )
-    return y
+        return _of_integers(x, block, kind, shape)
+    recipe = Recipe(x, Result(shape, native(x.dtype)))
+    recipe.add(_pool(recipe.x, block, kind, recipe.y))
+    if func in _NAN_KINDS and x.dtype.kind == "f":
+        recipe.numpy(partial(_redo_if_nan, block, kind), recipe.x, recipe.y)
+    return recipe
 
 
-def _reduce(x: np.ndarray, block: tuple[int, ...], func: Callable[..., Any], keywords: dict[str, Any]) -> np.ndarray:
-    if not keywords and (y := _on_kernels(x, block, func)) is not None:
-        return y
+def _in_numpy(x: np.ndarray, block: Block, func: Callable[..., Any], keywords: dict[str, Any]) -> np.ndarray:
     split = x.reshape([part for size, side in zip(x.shape, block, strict=True) for part in (size // side, side)])
     blocks = split.transpose(*range(0, split.ndim, 2), *range(1, split.ndim, 2))
     return func(blocks, axis=tuple(range(x.ndim, split.ndim)), **keywords)
@@ -104,12 +131,34 @@ def _with_partial_blocks(
     def joined(chosen: list[tuple[slice, int]]) -> np.ndarray:
         if len(chosen) < x.ndim:
             return np.concatenate([joined([*chosen, span]) for span in spans[len(chosen)]], len(chosen))
-        return _reduce(x[tuple(part for part, _ in chosen)], tuple(side for _, side in chosen), func, keywords)
+        return block_reduce(x[tuple(part for part, _ in chosen)], tuple(side for _, side in chosen), func, 0, keywords)
 
     return joined([])
 
 
-@_documented(_BLOCKS)
+def _reduction(
+    x: np.ndarray, block_size: Any, func: Callable[..., Any], cval: Any, keywords: dict[str, Any], edge: str
+) -> Any:
+    sides: Any = (block_size,) * x.ndim if np.isscalar(block_size) else block_size
+    if len(sides) != x.ndim:
+        raise ValueError("`block_size` must be a scalar or have the same length as `image.shape`")
+    if min(sides, default=1) < 1:
+        raise ValueError(f"Down-sampling factors must be >= 1, got {block_size}.")
+    if edge not in ("pad", "trim", "partial"):
+        raise ValueError(f'edge must be "pad", "trim" or "partial", got {edge!r}.')
+    block = tuple(map(operator.index, sides))
+    missing = [-size % side for size, side in zip(x.shape, block, strict=True)]
+    if any(missing) and edge == "partial" and x.size:
+        return partial(_with_partial_blocks, x, block, func, keywords)
+    if any(missing) and edge == "trim":
+        x = x[tuple(slice(size - size % side) for size, side in zip(x.shape, block, strict=True))]
+    elif any(missing):
+        x = np.pad(x, [(0, count) for count in missing], constant_values=cval)
+    return (not keywords and _on_kernels(x, block, func)) or partial(_in_numpy, x, block, func, keywords)
+
+
+@drop_in
+@documented(BLOCKS)
 def block_reduce(
     image: np.ndarray,
     block_size: Any = 2,
@@ -131,20 +180,4 @@ def block_reduce(
     >>> nk.compat.skimage.block_reduce(np.array([1, 2, 3]), 2, np.mean, edge="partial")
     array([1.5, 3. ])
     """
-    x = np.asarray(image)
-    sides: Any = (block_size,) * x.ndim if np.isscalar(block_size) else block_size
-    if len(sides) != x.ndim:
-        raise ValueError("`block_size` must be a scalar or have the same length as `image.shape`")
-    if min(sides, default=1) < 1:
-        raise ValueError(f"Down-sampling factors must be >= 1, got {block_size}.")
-    if edge not in ("pad", "trim", "partial"):
-        raise ValueError(f'edge must be "pad", "trim" or "partial", got {edge!r}.')
-    block = tuple(map(operator.index, sides))
-    missing = [-size % side for size, side in zip(x.shape, block, strict=True)]
-    if any(missing) and edge == "partial" and x.size:
-        return _with_partial_blocks(x, block, func, func_kwargs or {})
-    if any(missing) and edge == "trim":
-        x = x[tuple(slice(size - size % side) for size, side in zip(x.shape, block, strict=True))]
-    elif any(missing):
-        x = np.pad(x, [(0, count) for count in missing], constant_values=cval)
-    return _reduce(x, block, func, func_kwargs or {})
+    return _reduction(np.asarray(image), block_size, func, cval, func_kwargs or {}, edge)

@@ -1,0 +1,1 @@
+"""A correlation as plain sums, in any order."""

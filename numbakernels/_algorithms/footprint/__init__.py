@@ -1,1 +1,0 @@
-"""Any cells of a window at any rank, reduced in a given order."""

@@ -1,0 +1,1 @@
+"""Ranks by a sorting network, with a window in each lane."""

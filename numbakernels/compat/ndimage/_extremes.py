@@ -1,0 +1,139 @@
+"""Adds maxima, minima and ranks to a recipe. They keep the image's own type wherever that gives SciPy's result."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._operations.dtypes import FLOAT64, INT64, native, work_type
+from ..._operations.filters import LOWEST, MAXIMUM, MINIMUM, Filter, Footprint, Pass, RankFilter
+from ..._operations.geometry import CONSTANT
+from ..._runtime.program import assign
+from ..._runtime.view import View
+from .._recipe import Recipe
+from ._arguments import axes_of, box_lines, for_each_axis, mirrored_origin, mode_of, placed
+
+IGNORED_SIZE = "ignoring size because footprint is set"
+
+
+def _own_type(x: View) -> np.dtype:
+    return work_type(native(x.dtype))
+
+
+def _as_in_c(values: Any, dtype: np.dtype) -> np.ndarray:
+    """Fractions are cut off, and what a small integer cannot hold wraps round."""
+    with np.errstate(all="ignore"):
+        numbers = np.asarray(values, float)
+        return (numbers if dtype.kind == "f" else numbers.astype(np.int64)).astype(dtype)
+
+
+def _stays_a_wide_integer(x: View, y: View) -> bool:
+    return x.dtype.kind in "iu" and x.dtype.itemsize == 8 and y.dtype.kind in "iu"
+
+
+def _number(cval: Any) -> float:
+    """An integer stays one, since a float may not hold it."""
+    return int(cval) if isinstance(cval, int | np.integer) else float(cval)
+
+
+def _clamped(fill: float, dtype: np.dtype) -> int:
+    limits = np.iinfo(dtype)
+    return int(min(max(fill, limits.min), limits.max))
+
+
+def _fill_in_own_type(cval: Any, mode: int, x: View, y: View) -> float:
+    """Under a footprint, SciPy casts the constant before it compares."""
+    fill = _number(cval) if mode == CONSTANT else 0
+    if _stays_a_wide_integer(x, y) and fill == fill:
+        return _clamped(fill, x.dtype)
+    return _as_in_c(fill, _own_type(x)).item()
+
+
+def add_box_extreme(recipe: Recipe, reduction: int, lines: Sequence[Footprint], cval: Any, x: View, y: View) -> None:
+    """SciPy compares in float64 here, and casts to the result's dtype after each axis."""
+    if not lines:
+        return recipe.numpy(assign, y, x)
+    work, fill = _own_type(x), _number(cval) if any(line.mode == CONSTANT for line in lines) else 0
+    if _stays_a_wide_integer(x, y) and fill == fill:
+        is_clamped = native(x.dtype) == y.dtype or _clamped(fill, work) == np.trunc(float(fill))
+        work, fill = (work, _clamped(fill, work)) if is_clamped else (FLOAT64, fill)
+    elif _as_in_c(fill, work).item() != fill or not np.can_cast(x.dtype, y.dtype):
+        work = FLOAT64
+    recipe.add(Filter(tuple(Pass(reduction, line) for line in lines), work, fill, x, y))
+
+
+def _add_shaped_extreme(recipe: Recipe, one: Pass, heights: np.ndarray | None, cval: Any, x: View, y: View) -> None:
+    work, fill = _own_type(x), _fill_in_own_type(cval, one.footprint.mode, x, y)
+    if heights is not None:
+        # SciPy adds the first height in float64, and the others in the image's type. Its truth values are bytes.
+        x, y = (view._replace(dtype=work_type(view.dtype)) if view.dtype.kind == "b" else view for view in (x, y))
+        heights = heights if one.reduction == MAXIMUM else -heights
+        if _stays_a_wide_integer(x, y) and (heights == np.trunc(heights)).all():
+            one = one._replace(weights=_as_in_c(heights, work).tobytes())
+        else:
+            later = _as_in_c(heights[1:], work) if work.kind == "f" else np.trunc(heights[1:])
+            work, one = FLOAT64, one._replace(weights=np.concatenate([heights[:1], later]).tobytes())
+    recipe.add(Filter((one,), work, fill, *(view.reshaped(view.shape or (1,)) for view in (x, y))))
+
+
+class Window(NamedTuple):
+    """The arguments of a maximum or minimum filter, and of grey morphology."""
+
+    size: Any
+    footprint: Any
+    structure: Any
+    mode: Any
+    cval: Any
+    origin: Any
+    axes: Any
+
+    def mirrored(self, ndim: int) -> "Window":
+        """Turned round, as a dilation has it."""
+        count = len(axes_of(self.axes, ndim))
+        footprint, structure = (None if each is None else np.flip(each) for each in (self.footprint, self.structure))
+        given = next((np.shape(each) for each in (footprint, structure) if each is not None), None)
+        pairs = zip(
+            for_each_axis(self.size if given is None else given, count), for_each_axis(self.origin, count), strict=True
+        )
+        return self._replace(
+            footprint=footprint, structure=structure, origin=[mirrored_origin(*pair) for pair in pairs]
+        )
+
+    def add_extreme(self, recipe: Recipe, reduction: int, x: View, y: View) -> None:
+        size, footprint, structure, mode, cval, origin, axes = self
+        if size is not None and footprint is not None and IGNORED_SIZE not in recipe.warnings:
+            recipe.warnings.append(IGNORED_SIZE)
+        if footprint is None and structure is None:
+            if size is None:
+                raise RuntimeError("no footprint provided")
+            return add_box_extreme(recipe, reduction, box_lines(x.ndim, axes, size, origin, mode), cval, x, y)
+        cells = np.ones(np.shape(structure), bool) if footprint is None else np.asarray(footprint, bool)
+        if not cells.any():
+            raise ValueError("All-zero footprint is not supported.")
+        if structure is None and cells.all():
+            return add_box_extreme(recipe, reduction, box_lines(x.ndim, axes, cells.shape, origin, mode), cval, x, y)
+        box = placed("footprint", cells.shape, x.ndim, axes, origin)
+        if structure is not None and np.shape(structure) != cells.shape:
+            raise RuntimeError("structure array has incorrect shape")
+        box = box._replace(mode=mode_of(mode, " for non-separable footprints")).only(np.flatnonzero(cells))
+        heights = None if structure is None else np.asarray(structure, float)[cells]
+        is_flat = heights is None or not heights.any()
+        _add_shaped_extreme(recipe, Pass(reduction, box), None if is_flat else heights, cval, x, y)
+
+
+def add_rank(recipe: Recipe, rank: int, box: Footprint, cells: np.ndarray, mode: Any, cval: Any, axes: Any) -> None:
+    """`cells` has an axis for each of those in `axes`."""
+    x, y = recipe.x, recipe.y
+    if rank in (0, np.count_nonzero(cells) - 1):
+        reduction = MAXIMUM if rank else LOWEST if x.dtype.kind == "f" else MINIMUM
+        if not isinstance(mode, str) and np.iterable(mode):
+            by_axis = dict(zip(listed := axes_of(axes, x.ndim), for_each_axis(mode, len(listed)), strict=True))
+            mode = [by_axis.get(axis, "constant") for axis in range(x.ndim)]
+        origins = [before - side // 2 for before, side in zip(box.before, box.shape, strict=True)][: x.ndim]
+        window = Window(None, cells.reshape(box.shape[: x.ndim]), None, mode, cval, origins, None)
+        return window.add_extreme(recipe, reduction, x, y)
+    box = box._replace(mode=mode_of(mode, " by non-separable rank filters"))
+    work, fill = _own_type(x), _fill_in_own_type(cval, box.mode, x, y)
+    if x.ndim == 1 and work.kind != "f" and work.itemsize < 8 and box.mode == CONSTANT and fill != np.trunc(cval):
+        work, fill = INT64, _as_in_c(cval, INT64).item()  # SciPy ranks a line of integers in int64
+    recipe.add(RankFilter(box if cells.all() else box.only(np.flatnonzero(cells)), rank, work, fill, x, y))

@@ -1,0 +1,90 @@
+"""Adds weighted sums and means to a recipe, with SciPy's order of terms."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..._operations.dtypes import FLOAT32, FLOAT64, magnitude, native
+from ..._operations.filters import MEAN, WEIGHTED, Filter, Footprint, Pass
+from ..._runtime.program import assign
+from ..._runtime.view import View
+from .._recipe import Recipe
+
+_EPSILON = np.finfo(float).eps
+
+
+def weighted_line(line: Footprint, weights: Any) -> Pass:
+    """SciPy starts a symmetric or antisymmetric line from its middle, and any other from its end."""
+    taps = np.asarray(weights, float)
+    middle, cells, partner_sign = len(taps) // 2, len(taps), 0
+    with np.errstate(invalid="ignore"):
+        for sign in (-1, 1) if len(taps) % 2 else ():
+            if not (np.abs(taps[:middle] - sign * taps[:middle:-1]) > _EPSILON).any():
+                cells, partner_sign = middle + 1, sign
+    order = np.arange(-1, cells - 1) % cells
+    return Pass(WEIGHTED, line.only(order), taps[order].tobytes(), partner_sign)
+
+
+def weighted_box(box: Footprint, weights: np.ndarray) -> Pass:
+    """SciPy skips negligible weights, so NaN under them does not spread."""
+    taps = weights.astype(float).ravel()
+    cells = np.flatnonzero(np.abs(taps) > _EPSILON)
+    return Pass(WEIGHTED, box.only(cells), taps[cells].tobytes())
+
+
+def _is_exact_in_single_precision(passes: Sequence[Pass], x: View, y: View, fill: float) -> bool:
+    """Small whole numbers are, and a vector holds twice as many."""
+    if not all(view.dtype.kind in "biu" and view.dtype.itemsize <= 2 for view in (x, y)) or not fill.is_integer():
+        return False
+    largest = max(magnitude(x.dtype), magnitude(y.dtype), 255, abs(fill))
+    for one in passes:
+        weights = np.frombuffer(one.weights) if isinstance(one.weights, bytes) else np.array(one.footprint.area)
+        if (weights != np.rint(weights)).any() or 2 * np.abs(weights).sum() * largest >= 2**24:
+            return False
+    return True
+
+
+def _clear(y: np.ndarray) -> None:
+    y.fill(0)
+
+
+def _add_real_sums(recipe: Recipe, passes: Sequence[Pass], x: View, y: View, fill: float) -> None:
+    if not passes[0].footprint.area:
+        return recipe.numpy(_clear, y)
+    work = FLOAT32 if _is_exact_in_single_precision(passes, x, y, fill) else FLOAT64
+    narrowed = [
+        one._replace(weights=np.frombuffer(one.weights).astype(work).tobytes())
+        if isinstance(one.weights, bytes)
+        else one
+        for one in passes
+    ]
+    recipe.add(Filter(tuple(narrowed), work, fill, *(view.reshaped(view.shape or (1,)) for view in (x, y))))
+
+
+def add_sums(recipe: Recipe, passes: Sequence[Pass], cval: Any, y: View | None = None) -> Any:
+    """From the recipe's input to `y`, or to its result. The parts of a complex image are filtered apart."""
+    x, y = recipe.x, y or recipe.y
+    if not passes:
+        recipe.numpy(assign, y, x)
+        return recipe
+    fills = (complex(cval).real, complex(cval).imag) if x.dtype.kind == "c" else (float(cval),)
+    for source, target, fill in zip(x.parts(), y.parts(), fills, strict=True):
+        _add_real_sums(recipe, passes, source, target, fill)
+    return recipe
+
+
+def add_complex_weights(recipe: Recipe, real: Pass, imaginary: Pass, cval: Any) -> Recipe:
+    images, results, fill = recipe.x.parts(), recipe.y.parts(), complex(cval)
+    for weights, result in zip((real, imaginary), results, strict=True):
+        _add_real_sums(recipe, [weights], images[0], result, fill.real)
+    if len(images) > 1:
+        product = recipe.temporary(native(images[1].dtype))
+        for weights, result, combine in zip((imaginary, real), results, (np.subtract, np.add), strict=True):
+            _add_real_sums(recipe, [weights], images[1], product, fill.imag)
+            recipe.numpy(combine, result, product, result)
+    return recipe
+
+
+def add_means(recipe: Recipe, lines: Sequence[Footprint], cval: Any) -> Any:
+    return add_sums(recipe, [Pass(MEAN, line) for line in lines], cval)
