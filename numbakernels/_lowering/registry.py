@@ -11,8 +11,10 @@ from .._algorithms.direct import plan as direct
 from .._algorithms.elementwise import plan as elementwise
 from .._algorithms.fold import plan as fold
 from .._algorithms.general_pool import plan as general_pool
+from .._algorithms.histogram import plan as histogram
 from .._algorithms.im2col import plan as im2col
 from .._algorithms.network import plan as network
+from .._algorithms.ordinals import plan as ordinals
 from .._algorithms.passes import plan as passes
 from .._algorithms.patches import plan as patches
 from .._algorithms.unpool import plan as unpool
@@ -41,7 +43,7 @@ REGISTRY: Mapping[type, Mapping[str, Algorithm]] = {
     Folding: {"general": fold},
     Elementwise: {"vector": elementwise},
     Filter: {"passes": passes},
-    RankFilter: {"network": network},
+    RankFilter: {"network": network, "histogram": histogram, "ordinals": ordinals},
     Correlation: {"direct": correlation, "fft": fft},
 }
 
