@@ -10,6 +10,7 @@ from .._algorithms.correlation import plan as correlation
 from .._algorithms.direct import plan as direct
 from .._algorithms.elementwise import plan as elementwise
 from .._algorithms.fold import plan as fold
+from .._algorithms.frontier import plan as frontier
 from .._algorithms.general_pool import plan as general_pool
 from .._algorithms.histogram import plan as histogram
 from .._algorithms.im2col import plan as im2col
@@ -25,7 +26,7 @@ from .._codegen.jit import Variant
 from .._operations import arguments
 from .._operations.activation import Elementwise
 from .._operations.convolution import Convolution
-from .._operations.filters import Correlation, Filter, RankFilter
+from .._operations.filters import BinaryMorphology, Correlation, Filter, RankFilter
 from .._operations.patches import Folding, Unfolding
 from .._operations.pooling import Pooling
 from .._operations.unpooling import Unpooling
@@ -44,6 +45,7 @@ REGISTRY: Mapping[type, Mapping[str, Algorithm]] = {
     Elementwise: {"vector": elementwise},
     Filter: {"passes": passes},
     RankFilter: {"network": network, "histogram": histogram, "ordinals": ordinals},
+    BinaryMorphology: {"frontier": frontier},
     Correlation: {"direct": correlation, "fft": fft},
 }
 

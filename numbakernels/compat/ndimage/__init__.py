@@ -1,7 +1,26 @@
 """Filters and morphology, as in `scipy.ndimage`. Any other name of that module is SciPy's own."""
 
 from .._namespace import with_scipys_names as _with_scipys_names
+from ._binary import binary_closing, binary_dilation, binary_erosion, binary_opening
 from ._correlation import convolve, convolve1d, correlate, correlate1d, uniform_filter, uniform_filter1d
+from ._gaussian import (
+    gaussian_filter,
+    gaussian_filter1d,
+    gaussian_gradient_magnitude,
+    gaussian_laplace,
+    laplace,
+    prewitt,
+    sobel,
+)
+from ._grey import (
+    black_tophat,
+    grey_closing,
+    grey_dilation,
+    grey_erosion,
+    grey_opening,
+    morphological_gradient,
+    white_tophat,
+)
 from ._order import (
     maximum_filter,
     maximum_filter1d,
@@ -13,18 +32,36 @@ from ._order import (
 )
 
 __all__ = [
+    "binary_closing",
+    "binary_dilation",
+    "binary_erosion",
+    "binary_opening",
+    "black_tophat",
     "convolve",
     "convolve1d",
     "correlate",
     "correlate1d",
+    "gaussian_filter",
+    "gaussian_filter1d",
+    "gaussian_gradient_magnitude",
+    "gaussian_laplace",
+    "grey_closing",
+    "grey_dilation",
+    "grey_erosion",
+    "grey_opening",
+    "laplace",
     "maximum_filter",
     "maximum_filter1d",
     "median_filter",
     "minimum_filter",
     "minimum_filter1d",
+    "morphological_gradient",
     "percentile_filter",
+    "prewitt",
     "rank_filter",
+    "sobel",
     "uniform_filter",
     "uniform_filter1d",
+    "white_tophat",
 ]
 __getattr__, __dir__ = _with_scipys_names("ndimage", __all__)

@@ -1,0 +1,1 @@
+"""Repeated binary erosion and dilation, at a cost that follows the cells which change."""

@@ -1,0 +1,199 @@
+"""Binary morphology: minima and maxima of bytes."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..._api.docstrings import documented
+from ..._operations.filters import MAXIMUM, MINIMUM, BinaryMorphology, Filter, Pass
+from ..._runtime.program import assign
+from ..._runtime.view import View
+from .._calls import drop_in
+from .._parameters import BINARY
+from .._recipe import Recipe
+from ._arguments import (
+    axes_of,
+    for_each_axis,
+    mirrored_origin,
+    placed,
+    real_image,
+    recipe_for,
+)
+
+_BOOL, _BYTE = np.dtype(bool), np.dtype(np.uint8)
+
+
+def _pass(reduction: int, structure: Any, ndim: int, origin: Any, axes: Any) -> Pass:
+    count = len(axes_of(axes, ndim))
+    cross = np.abs(np.indices((3,) * count) - 1).sum(0) <= 1 if structure is None else structure
+    cells, origins = np.asarray(cross, bool), for_each_axis(origin, count)
+    if cells.ndim != count:
+        raise RuntimeError("structure and input must have same dimensionality")
+    if not cells.size:
+        raise RuntimeError("structure must not be empty")
+    if reduction == MAXIMUM:
+        cells, origins = np.flip(cells), list(map(mirrored_origin, cells.shape, origins))
+    return Pass(reduction, placed("structure", cells.shape, ndim, axes, origins).only(np.flatnonzero(cells)))
+
+
+def _add_once_each(recipe: Recipe, passes: Sequence[Pass], border: bool, x: View, y: View) -> None:
+    middles = [recipe.temporary(_BOOL).reshaped(y.shape) for _ in passes[1:]]
+    for one, source, target in zip(passes, [x, *middles], [*middles, y], strict=True):
+        recipe.add(Filter((one,), _BYTE, border, source, target))
+
+
+def _morphology(
+    reductions: Sequence[int],
+    image: Any,
+    structure: Any,
+    iterations: Any,
+    mask: Any,
+    output: Any,
+    border_value: Any,
+    origin: Any,
+    axes: Any,
+) -> Any:
+    if not hasattr(iterations, "__index__"):
+        raise TypeError("iterations parameter should be an integer")
+    array, repeats, border = real_image(image), max(operator.index(iterations), 0), bool(operator.index(border_value))
+    passes = tuple(_pass(reduction, structure, array.ndim, origin, axes) for reduction in reductions)
+    if mask is not None and np.shape(mask) != array.shape:
+        raise RuntimeError("mask and input must have equal sizes")
+    if isinstance(output, np.ndarray) and output.dtype.kind == "c":
+        raise TypeError("Complex output type not supported")
+    recipe = recipe_for(array, output if isinstance(output, np.ndarray) else bool)
+    truths = recipe.y if recipe.y.dtype == _BOOL else recipe.temporary(_BOOL)
+    x, y = (view.reshaped(view.shape or (1,)) for view in (recipe.x, truths))
+    is_once = repeats == 1 and mask is None and passes[0].footprint.area > 0
+    if x.dtype != _BOOL:  # a single pass cannot work in place
+        given, x = x, recipe.temporary(_BOOL).reshaped(y.shape) if is_once and len(passes) == 1 else y
+        recipe.numpy(assign, x, given)
+    if is_once:
+        _add_once_each(recipe, passes, border, x, y)
+    else:
+        allowed = None if mask is None else recipe.capture(real_image(mask)).reshaped(y.shape)
+        recipe.add(BinaryMorphology(passes, min(repeats, 2**62), border, allowed, x, y))
+    if truths != recipe.y:
+        recipe.numpy(assign, recipe.y, truths)
+    return recipe
+
+
+@drop_in
+@documented(BINARY)
+def binary_erosion(
+    input: ArrayLike,
+    structure: ArrayLike | None = None,
+    iterations: int = 1,
+    mask: ArrayLike | None = None,
+    output: Any = None,
+    border_value: int = 0,
+    origin: Any = 0,
+    brute_force: bool = False,
+    *,
+    axes: Any = None,
+) -> np.ndarray:
+    """Keep the cells around which the whole structure fits.
+
+    Returns
+    -------
+    ndarray
+        Of the input's shape, and of bool unless `output` is an array.
+
+    Examples
+    --------
+    >>> nk.compat.ndimage.binary_erosion([1, 1, 1, 0])
+    array([False,  True, False, False])
+    """
+    return _morphology([MINIMUM], input, structure, iterations, mask, output, border_value, origin, axes)
+
+
+@drop_in
+@documented(BINARY)
+def binary_dilation(
+    input: ArrayLike,
+    structure: ArrayLike | None = None,
+    iterations: int = 1,
+    mask: ArrayLike | None = None,
+    output: Any = None,
+    border_value: int = 0,
+    origin: Any = 0,
+    brute_force: bool = False,
+    *,
+    axes: Any = None,
+) -> np.ndarray:
+    """Put a copy of the structure at each true cell.
+
+    Returns
+    -------
+    ndarray
+        Of the input's shape, and of bool unless `output` is an array.
+
+    Examples
+    --------
+    >>> nk.compat.ndimage.binary_dilation([0, 1, 0, 0])
+    array([ True,  True,  True, False])
+    """
+    return _morphology([MAXIMUM], input, structure, iterations, mask, output, border_value, origin, axes)
+
+
+@drop_in
+@documented(BINARY)
+def binary_opening(
+    input: ArrayLike,
+    structure: ArrayLike | None = None,
+    iterations: int = 1,
+    output: Any = None,
+    origin: Any = 0,
+    mask: ArrayLike | None = None,
+    border_value: int = 0,
+    brute_force: bool = False,
+    *,
+    axes: Any = None,
+) -> np.ndarray:
+    """Erode and then dilate, which removes what is smaller than the structure.
+
+    Returns
+    -------
+    ndarray
+        Of the input's shape, and of bool unless `output` is an array.
+
+    Examples
+    --------
+    >>> nk.compat.ndimage.binary_opening([1, 1, 1, 0, 1])
+    array([ True,  True,  True, False, False])
+    """
+    return _morphology([MINIMUM, MAXIMUM], input, structure, iterations, mask, output, border_value, origin, axes)
+
+
+@drop_in
+@documented(BINARY)
+def binary_closing(
+    input: ArrayLike,
+    structure: ArrayLike | None = None,
+    iterations: int = 1,
+    output: Any = None,
+    origin: Any = 0,
+    mask: ArrayLike | None = None,
+    border_value: int = 0,
+    brute_force: bool = False,
+    *,
+    axes: Any = None,
+) -> np.ndarray:
+    """Dilate and then erode, which fills holes that are smaller than the structure.
+
+    Returns
+    -------
+    ndarray
+        Of the input's shape, and of bool unless `output` is an array.
+
+    Examples
+    --------
+    >>> nk.compat.ndimage.binary_closing([0, 1, 0, 1, 0])
+    array([False,  True,  True,  True, False])
+    """
+    return _morphology([MAXIMUM, MINIMUM], input, structure, iterations, mask, output, border_value, origin, axes)

@@ -1,0 +1,261 @@
+"""Grey morphology."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..._api.docstrings import documented
+from ..._operations.dtypes import native
+from ..._operations.filters import MAXIMUM, MINIMUM
+from ..._runtime.view import View
+from .._calls import drop_in
+from .._parameters import NDIMAGE
+from .._recipe import Recipe
+from ._arguments import (
+    real_image,
+    recipe_for,
+)
+from ._extremes import Window
+
+
+def _begin(image: Any, output: Any, window: Window) -> Recipe:
+    if window.size is None and window.footprint is None and window.structure is None:
+        raise ValueError("size, footprint, or structure must be specified")
+    return recipe_for(real_image(image), output)
+
+
+def _add(recipe: Recipe, window: Window, reduction: int, x: View, y: View) -> None:
+    (window.mirrored(x.ndim) if reduction == MAXIMUM else window).add_extreme(recipe, reduction, x, y)
+
+
+def _one(reduction: int, image: Any, output: Any, window: Window) -> Any:
+    recipe = _begin(image, output, window)
+    _add(recipe, window, reduction, recipe.x, recipe.y)
+    return recipe
+
+
+def _two(first: int, second: int, image: Any, output: Any, window: Window) -> Any:
+    recipe = _begin(image, output, window)
+    middle = recipe.temporary(native(recipe.x.dtype))
+    _add(recipe, window, first, recipe.x, middle)
+    _add(recipe, window, second, middle, recipe.y)
+    return recipe
+
+
+def _difference(recipe: Recipe) -> np.ufunc:
+    return np.bitwise_xor if recipe.x.dtype.kind == recipe.y.dtype.kind == "b" else np.subtract
+
+
+@drop_in
+@documented(NDIMAGE)
+def grey_erosion(
+    input: ArrayLike,
+    size: Any = None,
+    footprint: ArrayLike | None = None,
+    structure: ArrayLike | None = None,
+    output: Any = None,
+    mode: Any = "reflect",
+    cval: float = 0.0,
+    origin: Any = 0,
+    *,
+    axes: Any = None,
+) -> np.ndarray:
+    """The minimum of a window around each cell, less the structure's heights. NaN wins.
+
+    Returns
+    -------
+    ndarray
+        Of the input's shape.
+
+    Examples
+    --------
+    >>> nk.compat.ndimage.grey_erosion([1, 5, 2, 3, 0], 3)
+    array([1, 1, 2, 0, 0])
+    """
+    return _one(MINIMUM, input, output, Window(size, footprint, structure, mode, cval, origin, axes))
+
+
+@drop_in
+@documented(NDIMAGE)
+def grey_dilation(
+    input: ArrayLike,
+    size: Any = None,
+    footprint: ArrayLike | None = None,
+    structure: ArrayLike | None = None,
+    output: Any = None,
+    mode: Any = "reflect",
+    cval: float = 0.0,
+    origin: Any = 0,
+    *,
+    axes: Any = None,
+) -> np.ndarray:
+    """The maximum of a mirrored window around each cell, plus the structure's heights. NaN wins.
+
+    Returns
+    -------
+    ndarray
+        Of the input's shape.
+
+    Examples
+    --------
+    >>> nk.compat.ndimage.grey_dilation([1, 5, 2, 3, 0], 3)
+    array([5, 5, 5, 3, 3])
+    """
+    return _one(MAXIMUM, input, output, Window(size, footprint, structure, mode, cval, origin, axes))
+
+
+@drop_in
+@documented(NDIMAGE)
+def grey_opening(
+    input: ArrayLike,
+    size: Any = None,
+    footprint: ArrayLike | None = None,
+    structure: ArrayLike | None = None,
+    output: Any = None,
+    mode: Any = "reflect",
+    cval: float = 0.0,
+    origin: Any = 0,
+    *,
+    axes: Any = None,
+) -> np.ndarray:
+    """An erosion and then a dilation, which removes bright details.
+
+    Returns
+    -------
+    ndarray
+        Of the input's shape.
+
+    Examples
+    --------
+    >>> nk.compat.ndimage.grey_opening([1, 5, 2, 3, 0], 3)
+    array([1, 2, 2, 2, 0])
+    """
+    return _two(MINIMUM, MAXIMUM, input, output, Window(size, footprint, structure, mode, cval, origin, axes))
+
+
+@drop_in
+@documented(NDIMAGE)
+def grey_closing(
+    input: ArrayLike,
+    size: Any = None,
+    footprint: ArrayLike | None = None,
+    structure: ArrayLike | None = None,
+    output: Any = None,
+    mode: Any = "reflect",
+    cval: float = 0.0,
+    origin: Any = 0,
+    *,
+    axes: Any = None,
+) -> np.ndarray:
+    """A dilation and then an erosion, which removes dark details.
+
+    Returns
+    -------
+    ndarray
+        Of the input's shape.
+
+    Examples
+    --------
+    >>> nk.compat.ndimage.grey_closing([1, 5, 2, 3, 0], 3)
+    array([5, 5, 3, 3, 3])
+    """
+    return _two(MAXIMUM, MINIMUM, input, output, Window(size, footprint, structure, mode, cval, origin, axes))
+
+
+@drop_in
+@documented(NDIMAGE)
+def morphological_gradient(
+    input: ArrayLike,
+    size: Any = None,
+    footprint: ArrayLike | None = None,
+    structure: ArrayLike | None = None,
+    output: Any = None,
+    mode: Any = "reflect",
+    cval: float = 0.0,
+    origin: Any = 0,
+    *,
+    axes: Any = None,
+) -> np.ndarray:
+    """The dilation less the erosion. As in SciPy, an `output` that is no array is ignored.
+
+    Returns
+    -------
+    ndarray
+        Of the input's shape.
+
+    Examples
+    --------
+    >>> nk.compat.ndimage.morphological_gradient([1, 5, 2, 3, 0], 3)
+    array([4, 4, 3, 3, 3])
+    """
+    window = Window(size, footprint, structure, mode, cval, origin, axes)
+    recipe: Any = _one(MINIMUM, input, output if isinstance(output, np.ndarray) else None, window)
+    dilated = recipe.temporary(native(recipe.x.dtype))
+    _add(recipe, window, MAXIMUM, recipe.x, dilated)
+    recipe.numpy(np.subtract, dilated, recipe.y, recipe.y)
+    return recipe
+
+
+@drop_in
+@documented(NDIMAGE)
+def white_tophat(
+    input: ArrayLike,
+    size: Any = None,
+    footprint: ArrayLike | None = None,
+    structure: ArrayLike | None = None,
+    output: Any = None,
+    mode: Any = "reflect",
+    cval: float = 0.0,
+    origin: Any = 0,
+    *,
+    axes: Any = None,
+) -> np.ndarray:
+    """The image less its opening, which leaves the bright details.
+
+    Returns
+    -------
+    ndarray
+        Of the input's shape.
+
+    Examples
+    --------
+    >>> nk.compat.ndimage.white_tophat([1, 5, 2, 3, 0], 3)
+    array([0, 3, 0, 1, 0])
+    """
+    recipe = _two(MINIMUM, MAXIMUM, input, output, Window(size, footprint, structure, mode, cval, origin, axes))
+    recipe.numpy(_difference(recipe), recipe.x, recipe.y, recipe.y)
+    return recipe
+
+
+@drop_in
+@documented(NDIMAGE)
+def black_tophat(
+    input: ArrayLike,
+    size: Any = None,
+    footprint: ArrayLike | None = None,
+    structure: ArrayLike | None = None,
+    output: Any = None,
+    mode: Any = "reflect",
+    cval: float = 0.0,
+    origin: Any = 0,
+    *,
+    axes: Any = None,
+) -> np.ndarray:
+    """The closing less the image, which leaves the dark details.
+
+    Returns
+    -------
+    ndarray
+        Of the input's shape.
+
+    Examples
+    --------
+    >>> nk.compat.ndimage.black_tophat([1, 5, 2, 3, 0], 3)
+    array([4, 0, 1, 0, 3])
+    """
+    recipe = _two(MAXIMUM, MINIMUM, input, output, Window(size, footprint, structure, mode, cval, origin, axes))
+    recipe.numpy(_difference(recipe), recipe.y, recipe.x, recipe.y)
+    return recipe
