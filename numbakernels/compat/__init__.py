@@ -1,12 +1,16 @@
-"""Drop-ins for SciPy and scikit-image, in modules named after theirs. Neither library is needed."""
+"""Drop-ins for SciPy, NumPy and scikit-image, in modules named after theirs. Ours need none of them but NumPy."""
 
 import typing as _typing
 
 from .._api.submodules import lazy_submodules as _lazy_submodules
+from ._patch import patch, unpatch
 
 if _typing.TYPE_CHECKING:
     from . import ndimage as ndimage
+    from . import numpy as numpy
     from . import signal as signal
     from . import skimage as skimage
 else:
-    __getattr__, __dir__ = _lazy_submodules(__name__, "ndimage", "signal", "skimage")
+    __getattr__, __dir__ = _lazy_submodules(__name__, "ndimage", "numpy", "signal", "skimage")
+
+__all__ = ["patch", "unpatch"]

@@ -1,0 +1,74 @@
+"""Puts the drop-ins into SciPy's own modules."""
+
+import functools
+import importlib
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+_MODULES = "ndimage", "signal"
+_replaced: dict[tuple[ModuleType, str], Callable[..., Any]] = {}  # SciPy's functions, while ours stand in for them
+_ARRAY_PROTOCOLS = "__array_namespace__", "__array_function__", "__dlpack__"
+
+
+def _needs_scipy(value: Any) -> bool:
+    """An array of another library, or one that only SciPy computes with in full."""
+    if isinstance(value, np.ndarray | np.generic):
+        return value.dtype.char in "OgG"
+    return not isinstance(value, type) and any(hasattr(value, name) for name in _ARRAY_PROTOCOLS)
+
+
+def _stand_in(module: ModuleType, ours: Callable[..., Any], theirs: Callable[..., Any]) -> Callable[..., Any]:
+    """Whoever imported it during a patch keeps it, so it asks in each call whether there still is one."""
+
+    @functools.wraps(theirs)
+    def call(*args: Any, **keywords: Any) -> Any:
+        is_ours = _replaced and not any(map(_needs_scipy, (*args, *keywords.values())))
+        return (ours if is_ours else theirs)(*args, **keywords)
+
+    call.__module__ = module.__name__  # where pickle finds it
+    return call
+
+
+def patch() -> AbstractContextManager[object]:
+    """Make `scipy.ndimage` and `scipy.signal` run our drop-ins, for every caller and thread, from now on.
+
+    A name that was imported earlier, as by `from scipy.ndimage import convolve`, stays SciPy's.
+
+    Returns
+    -------
+    context manager
+        Leaving it undoes what this call did.
+
+    Examples
+    --------
+    >>> import scipy.ndimage
+    >>> with nk.compat.patch():
+    ...     scipy.ndimage.median_filter(np.array([1, 9, 2, 3]), 3)
+    array([1, 2, 3, 3])
+    """
+    undo = ExitStack()
+    if not _replaced:
+        pairs = [[importlib.import_module(f"{home}.{name}") for home in (__package__, "scipy")] for name in _MODULES]
+        for ours, theirs in pairs:
+            for name in ours.__all__:
+                _replaced[theirs, name] = getattr(theirs, name)
+                setattr(theirs, name, _stand_in(theirs, getattr(ours, name), _replaced[theirs, name]))
+        undo.callback(unpatch)
+    return undo
+
+
+def unpatch() -> None:
+    """Give SciPy its own functions back. Names that were imported during the patch run SciPy's too.
+
+    Examples
+    --------
+    >>> _ = nk.compat.patch()
+    >>> nk.compat.unpatch()
+    """
+    while _replaced:
+        (module, name), function = _replaced.popitem()
+        setattr(module, name, function)
