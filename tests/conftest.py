@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from numbakernels._algorithms.tiling import Tiling
 from numbakernels._backends import cache
 from numbakernels._lowering import choice
 from numbakernels._runtime import memory
@@ -40,6 +41,17 @@ def draw_candidates(monkeypatch):
 @pytest.fixture
 def any_candidate(monkeypatch):
     draw_candidates(monkeypatch)
+
+
+def draw_tiles(monkeypatch):
+    """Filters take a seeded pick of their tiles too, and of the passes to fuse, so small images have several."""
+    rng = np.random.default_rng(0)
+    monkeypatch.setattr(Tiling, "cycles", lambda tiling, *_: 1e12 * (rng.random() + (tiling.items > 200)))
+
+
+@pytest.fixture
+def any_tiles(monkeypatch, any_candidate):
+    draw_tiles(monkeypatch)
 
 
 @pytest.fixture(params=[False, True], ids=["channels-first", "channels-last"])

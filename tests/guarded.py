@@ -17,13 +17,13 @@ from numbakernels._runtime.executor import Executable, array_at, kernel_address,
 from numbakernels._runtime.program import Scratch, Task, Watch
 from numbakernels._runtime.view import Buffer, View
 from numbakernels._runtime.watch import WATCH_SLOTS
-from numbakernels.compat import ndimage
 
 from . import reference
 from .api.test_conv import ALGORITHMS
 from .api.test_patches import check_adjoint, check_im2col
 from .api.test_pool import check_pool
-from .conftest import draw_candidates, poison
+from .compat.kernels import check_every_kernel
+from .conftest import draw_candidates, draw_tiles, poison
 from .microkernels.test_conversion import check_mixed_convolution, check_other_operations
 from .microkernels.test_summation import check_banked_sums
 from .support import assert_close, check_conv, numbers, pick, random_conv, random_pool, sample, seeded
@@ -132,14 +132,6 @@ def exercise(rng, last):
     assert_close(nk.activate(x, "gelu"), reference.activate(x, "gelu"))
     values, indices = nk.max_pool2d(x, 2, return_indices=True)
     assert_close(nk.max_pool2d(nk.max_unpool2d(values + 9, indices, 2, output_size=x.shape), 2), values + 9)
-    size, plane = pick(rng, 2, 5, 30), x[0, 0]
-    windows = np.lib.stride_tricks.sliding_window_view(
-        np.pad(plane, (size // 2, (size - 1) // 2), "wrap"), (size, size)
-    )
-    assert_close(ndimage.maximum_filter(plane, size, mode="wrap"), windows.max((2, 3)))
-    assert_close(
-        ndimage.minimum_filter(plane, footprint=np.eye(size), mode="wrap"), np.einsum("ijkk->ijk", windows).min(2)
-    )
 
 
 def exercise_padding_on_every_axis(rng, rank, last):
@@ -172,6 +164,9 @@ def main(at_end):
             check_other_operations(rng, dtype, rng.random() < 0.5)
         for rng in seeded(4, at_end, "long"):
             check_banked_sums(rng, rng.random() < 0.5)
+        draw_tiles(monkeypatch)
+        for rng in seeded(30, at_end, "filters"):
+            check_every_kernel(rng)
     print(*seen)
 
 

@@ -50,6 +50,12 @@ PROBES = {
     },
     "activate": lambda x: [(nk.activate, x, "relu")],
     "col2im": lambda x: [(nk.col2im, x, (2, 4), 1)],
+    **{
+        name: lambda x, name=name: [(getattr(nk.compat.ndimage, name), x[0], 3)]
+        for name in ["gaussian_filter", "grey_erosion", "median_filter"]
+    },
+    "binary_erosion": lambda x: [(nk.compat.ndimage.binary_erosion, x, None, iterations) for iterations in (1, 2)],
+    "convolve": lambda x: [(nk.compat.signal.convolve, x, x)],
     "max_unpool": lambda x: [(nk.max_unpool2d, x, np.zeros(x.shape, int), 2)],
 }
 

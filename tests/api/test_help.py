@@ -13,7 +13,16 @@ import numbakernels as nk
 
 from ..support import run_python
 
-MODULES = nk, nk.winograd, nk.nopython, nk.compat.ndimage, nk.compat.signal, nk.compat.skimage
+MODULES = (
+    nk,
+    nk.winograd,
+    nk.nopython,
+    nk.compat,
+    nk.compat.ndimage,
+    nk.compat.numpy,
+    nk.compat.signal,
+    nk.compat.skimage,
+)
 PUBLIC = {f"{module.__name__}.{name}": getattr(module, name) for module in MODULES for name in module.__all__}
 FUNCTIONS = {name: value for name, value in PUBLIC.items() if inspect.isfunction(value) or value is nk.ConvPlan}
 every_function = pytest.mark.parametrize("function", FUNCTIONS.values(), ids=FUNCTIONS)

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 import numbakernels as nk
-from numbakernels.compat import ndimage
 
 from .. import reference
 from ..api.test_activation import check_accuracy
 from ..api.test_patches import check_adjoint, check_im2col
 from ..api.test_pool import check_pool
+from ..compat.kernels import check_every_kernel
 from ..microkernels.test_conversion import check_every_half
 from ..microkernels.test_summation import check_banked_sums
 from ..support import assert_close, check_conv, numbers, pick, sample, seeded
@@ -87,13 +87,15 @@ def test_long_sums(channels_last):
     check_banked_sums(np.random.default_rng(0), channels_last)
 
 
-def test_unpooling_and_filters():
+def test_unpooling():
     x = sample(np.random.default_rng(0), (3, 12, 22), "f4")
     values, indices = nk.max_pool2d(x, 2, return_indices=True)
     assert_close(nk.max_unpool2d(values, indices, 2), np.where(x == values.repeat(2, 1).repeat(2, 2), x, 0))
-    windows = np.lib.stride_tricks.sliding_window_view(np.pad(x, [(0, 0), (1, 1), (1, 1)], "edge"), (3, 3), (1, 2))
-    assert_close(ndimage.maximum_filter(x, (1, 3, 3)), windows.max((3, 4)))
-    assert_close(ndimage.maximum_filter(x, footprint=np.eye(3)[None]), np.einsum("...kk->...k", windows).max(3))
+
+
+def test_filters(any_tiles):
+    for rng in seeded(6, "filters"):
+        check_every_kernel(rng)
 
 
 def test_other_dtypes():

@@ -10,9 +10,9 @@ import pytest
 import numbakernels as nk
 from numbakernels._runtime import memory
 from numbakernels._runtime.executor import Executable
-from numbakernels.compat import ndimage
 
 from ..api.test_conv import ALGORITHMS
+from ..compat.kernels import check_every_kernel
 from ..support import arrange, layout_of, pick, random_conv, sample, seeded
 
 pytestmark = pytest.mark.skipif(
@@ -58,10 +58,14 @@ def test_no_kernel_computes_on_stale_scratch(culprits, channels_last):
             settings = {name: settings[name] for name in settings.keys() & {"stride", "padding", "dilation", "groups"}}
             nk.conv2d(arrange(x, channels_last), weight, **settings, layout=layout, algorithm=algorithm)
         x = arrange(sample(rng, (1, pick(rng, 1, 3, 16, 37), 11, pick(rng, 7, 16, 21)), "f4"), channels_last)
-        for pool in (nk.max_pool2d, nk.avg_pool2d, nk.adaptive_avg_pool2d):
+        for pool in (nk.max_pool2d, nk.avg_pool2d, nk.adaptive_avg_pool2d, nk.adaptive_max_pool2d):
             pool(x, pick(rng, 2, 3), layout=layout)
         nk.col2im(nk.im2col(x, 2, layout=layout), x.shape[1:3] if channels_last else x.shape[2:], 2, layout=layout)
         nk.activate(x, "silu")
-        ndimage.uniform_filter(x, (1, 1, 3, 3))
-        ndimage.maximum_filter(x[0, 0], footprint=np.eye(3))
+    assert not culprits
+
+
+def test_nor_does_a_filter(culprits, any_tiles):
+    for rng in seeded(20, "stale"):
+        check_every_kernel(rng)
     assert not culprits

@@ -1,0 +1,87 @@
+"""Each of the filters' kernels against plain NumPy, for the runs that have few dtypes and may lack SciPy."""
+
+import numpy as np
+
+from numbakernels.compat import ndimage, numpy, signal
+
+from ..support import assert_close, disguise, numbers, pick, sample
+
+PAD_MODES = {"constant": "constant", "reflect": "symmetric", "mirror": "reflect", "nearest": "edge", "wrap": "wrap"}
+
+
+def cells_around(x, footprint, mode):
+    """With a last axis for each window's cells."""
+    padded = np.pad(x, [(side // 2, (side - 1) // 2) for side in footprint.shape], PAD_MODES[mode])
+    return np.lib.stride_tricks.sliding_window_view(padded, footprint.shape)[..., footprint]
+
+
+def random_case(rng, dtype):
+    """A line, a plane, a plane of colours or a stack, and a box."""
+    long, short = pick(rng, 5, 37, 150), int(rng.integers(2, 12))
+    shape, sides = pick(
+        rng,
+        ((9 * long,), (pick(rng, 3, 70),)),
+        ((short, long), numbers(rng, 2, 1, 7)),
+        ((short, long, 3), (*numbers(rng, 2, 1, 5), 1)),
+        ((4, short, long), numbers(rng, 3, 1, 3)),
+    )
+    x = sample(rng, shape, dtype)
+    if x.dtype.kind == "f":
+        x.flat[rng.integers(x.size, size=3)] = pick(rng, 1, np.nan, [np.nan, np.inf, -np.nan])
+    return x, np.ones(sides, bool), pick(rng, *PAD_MODES)
+
+
+def with_holes(rng, box):
+    cells = rng.random(box.shape) < 0.7
+    cells.flat[rng.integers(cells.size)] = True
+    return cells
+
+
+def check_sums(rng, dtype):
+    x, box, mode = random_case(rng, dtype)
+    wide, weights = x.astype(float), sample(rng, box.shape, "f8")
+    with np.errstate(invalid="ignore"):
+        cells = cells_around(wide, box, mode)
+        assert_close(ndimage.correlate(x, weights, float, mode), cells @ weights.ravel())
+        assert_close(ndimage.uniform_filter(x, box.shape, float, mode), cells.mean(-1))
+        for axis in range(x.ndim):
+            line = np.ones([3 if other == axis else 1 for other in range(x.ndim)], bool)
+            wide = cells_around(wide, line, mode) @ np.array([1.0, 2, 1] if axis else [-1.0, 0, 1])
+    assert_close(ndimage.sobel(x, 0, mode=mode), wide if x.dtype.kind == "f" else wide.astype(int).astype(dtype))
+
+
+def check_orders(rng, dtype):
+    x, box, mode = random_case(rng, dtype)
+    for footprint in box, with_holes(rng, box):
+        cells = np.sort(cells_around(x, footprint, mode))
+        rank = int(rng.integers(cells.shape[-1]))
+        for actual, expected in (
+            (ndimage.maximum_filter(x, footprint=footprint, mode=mode), cells.max(-1)),
+            (ndimage.minimum_filter(x, footprint=footprint, mode=mode), cells.min(-1)),
+            (ndimage.rank_filter(x, 0, footprint=footprint, mode=mode), cells[..., 0]),
+            (ndimage.rank_filter(x, rank, footprint=footprint, mode=mode), cells[..., rank]),
+        ):
+            np.testing.assert_array_equal(actual, expected, strict=True)
+
+
+def check_repeated_erosion(rng):
+    x, box, _ = random_case(rng, "u1")
+    structure, mask, expected = with_holes(rng, box), rng.random(x.shape) < 0.9, x > 9
+    for _ in range(3):
+        expected = np.where(mask, cells_around(expected, structure, "constant").all(-1), expected)
+    assert_close(ndimage.binary_erosion(disguise(rng, x > 9), structure, 3, mask), expected)
+
+
+def check_long_line(rng, dtype):
+    x, taps = sample(rng, pick(rng, 400, 3000), dtype), sample(rng, pick(rng, 17, 100, 333), dtype)
+    expected = np.convolve(x.astype(float), taps, mode := pick(rng, "full", "same", "valid"))
+    assert_close(numpy.convolve(x, taps, mode), expected)
+    assert_close(signal.convolve(np.stack([x, x]), taps[None], mode, "direct")[1], expected)
+
+
+def check_every_kernel(rng):
+    for dtype in "f4", "u1":
+        check_sums(rng, dtype)
+        check_orders(rng, dtype)
+    check_repeated_erosion(rng)
+    check_long_line(rng, "f4")

@@ -1,0 +1,118 @@
+"""Seeded calls that must give what `scipy.signal` and NumPy give."""
+
+import numpy as np
+import pytest
+import scipy.signal
+
+import numbakernels as nk
+from numbakernels.compat import numpy, signal
+
+from ..support import assert_close, disguise, numbers, pick, sample, seeded
+from .support import assert_same
+
+PLANES = "convolve2d", "correlate2d"
+
+
+@pytest.mark.parametrize("name", PLANES)
+def test_random_planes(name):
+    for rng in seeded(150, name):
+        dtype, mode = pick(rng, "f4", "f8", "c8", "c16", "u1", "i2", "i8", "u8"), pick(rng, "full", "same", "valid")
+        shapes = numbers(rng, 2, 1, pick(rng, 4, 40)), numbers(rng, 2, 1, 9)
+        if mode == "valid":
+            shapes = (np.maximum(*shapes), np.minimum(*shapes))[:: pick(rng, 1, -1)]
+        x, kernel = disguise(rng, sample(rng, shapes[0], dtype)), sample(rng, shapes[1], pick(rng, dtype, dtype, "u1"))
+        assert_same(
+            getattr(signal, name),
+            getattr(scipy.signal, name),
+            x,
+            kernel,
+            mode,
+            pick(rng, "fill", "wrap", "symm"),
+            pick(rng, 0, 3),
+        )
+
+
+@pytest.mark.parametrize("name", ["convolve", "correlate"])
+def test_any_rank_by_either_method(name, any_tiles):
+    for rng in seeded(150, name):
+        ndim, mode = pick(rng, 1, 1, 2, 3, 4), pick(rng, "full", "same", "valid")
+        dtype, method = pick(rng, "f4", "f8", "c8", "u1", "i8"), pick(rng, "auto", "direct", "fft")
+        shapes = [numbers(rng, ndim, 1, pick(rng, 3, (90, 40, 9, 5)[ndim - 1])) for _ in range(2)]
+        if mode == "valid":
+            shapes = (np.maximum(*shapes), np.minimum(*shapes))[:: pick(rng, 1, -1)]
+        x, kernel = (sample(rng, shape, "i2" if dtype == "i8" else dtype).astype(dtype) for shape in shapes)
+        kernel = kernel.real.astype(pick(rng, dtype, "f4")) if rng.random() < 0.2 else kernel
+        wide = np.promote_types(np.result_type(x, kernel), "f8" if "f4" in (x.dtype, kernel.dtype) else "u1")
+        expected = getattr(scipy.signal, name)(x.astype(wide), kernel.astype(wide), mode, "direct")
+        actual = getattr(signal, name)(disguise(rng, x), disguise(rng, kernel), mode, method)
+        assert actual.dtype == np.result_type(x, kernel)
+        scale = float(np.abs(x).max()) * float(np.abs(kernel).max())
+        assert_close(actual, expected, scale, context=(shapes, dtype, mode, method))
+
+
+def test_the_cost_model_chooses_the_method():
+    x = np.ones((600, 600), "f4")
+    assert nk.explain(signal.convolve, x, x[:5, :5]).algorithm == "direct"
+    assert nk.explain(signal.convolve, x, x[:200, :200]).algorithm == "fft"
+    assert nk.explain(signal.convolve, x, x[:200, :200], method="direct").algorithm == "direct"
+    assert nk.explain(signal.convolve2d, x, x[:200, :200]).algorithm == "direct"
+    assert nk.explain(numpy.convolve, x.ravel(), x.ravel()).algorithm == "direct"
+
+
+def test_integers_take_an_fft_only_while_it_is_exact():
+    kernel = np.random.default_rng(0).integers(0, 99, 3000)
+    for x in kernel[::-1].copy(), kernel[::-1] << 40:  # the same shape, dtype and kernel
+        assert nk.explain(signal.convolve, x, kernel).algorithm == ("fft" if x.max() < 99 else "direct")
+        assert_close(signal.convolve(x, kernel), np.convolve(x, kernel))
+
+
+def test_nan_in_an_fft_warns_and_zero_taps_pass_it_on():
+    with pytest.warns(RuntimeWarning, match="Use method='direct'"):
+        assert np.isnan(signal.convolve([1, np.nan, 1, 1], [1.0, 2], method="fft")).all()
+    for convolve in signal.convolve, numpy.convolve:
+        assert np.isnan(convolve([1, np.nan, 1, 1], [1.0, 0])).tolist() == [False, True, True, False, False]
+
+
+@pytest.mark.parametrize("name", numpy.__all__)
+def test_numpys(name):
+    for rng in seeded(150, name):
+        dtype = pick(rng, "f4", "f8", "c16", "u1", "i8", "?")
+        a, v = (sample(rng, int(rng.integers(1, pick(rng, 9, 400))), pick(rng, dtype, dtype, "u1")) for _ in range(2))
+        expected = getattr(np, name)(a, v, mode := pick(rng, "full", "same", "valid", 0, 1, 2))
+        actual = getattr(numpy, name)(disguise(rng, a), disguise(rng, v), mode)
+        assert actual.dtype == expected.dtype
+        assert_close(actual, expected, float(np.abs(a).max()) * float(np.abs(v).max()), context=(len(a), len(v), mode))
+
+
+@pytest.mark.parametrize("name", numpy.__all__)
+@pytest.mark.parametrize("arguments", [([], [1]), ([1], []), ([[1]], [1]), ([1], [1], "half"), ([1], [1], None)])
+def test_numpys_refusals(name, arguments):
+    with pytest.raises((ValueError, TypeError)) as theirs:
+        getattr(np, name)(*arguments)
+    with pytest.raises(theirs.type):
+        getattr(numpy, name)(*arguments)
+
+
+@pytest.mark.filterwarnings("ignore:kernel_size exceeds")
+@pytest.mark.parametrize("name", ["medfilt", "medfilt2d"])
+def test_medians(name):
+    for rng in seeded(40, name):
+        ndim = 2 if name == "medfilt2d" else pick(rng, 1, 2, 3)
+        x = sample(rng, numbers(rng, ndim, 3, (200, 30, 9)[ndim - 1]), pick(rng, "f4", "f8", "u1", "u2"))
+        size = pick(rng, None, 1, 5, [2 * side + 1 for side in numbers(rng, ndim, 0, 3)])
+        np.testing.assert_array_equal(getattr(signal, name)(x, size), getattr(scipy.signal, name)(x, size), strict=True)
+
+
+def test_known_values():
+    assert signal.convolve2d([[1, 2]], np.ones((1, 5)), "same", "wrap").tolist() == [[7, 8]]
+    assert signal.correlate(2j, 3j) == 6
+
+
+@pytest.mark.parametrize("name", PLANES)
+@pytest.mark.parametrize(
+    ("dtype", "fillvalue"), [("u1", -1), ("u1", 256), ("i1", 300.0), ("u8", [-1]), ("i8", 2**63), ("i4", np.nan)]
+)
+def test_a_fillvalue_that_the_dtype_lacks_is_refused(name, dtype, fillvalue):
+    for module in (signal, scipy.signal):
+        with pytest.raises(ValueError, match="could not cast `fillvalue`"):
+            getattr(module, name)(np.ones((2, 2), dtype), np.ones((2, 2), dtype), fillvalue=fillvalue)
