@@ -11,7 +11,7 @@ import torch
 
 import numbakernels as nk
 
-from . import filter_suites, suites
+from . import filter_suites, imaging_suites, suites
 from .timing import Row
 
 SUITES = {
@@ -19,7 +19,8 @@ SUITES = {
     for module, names in (
         (suites, "layers other_layers ncnn plain_calls float64 pools im2col networks activations"),
         (suites, "dispatch tiny startup growth threads ctrl_c"),
-        (filter_suites, "filters window_filters blocks fft"),
+        (filter_suites, "filters blocks fft"),
+        (imaging_suites, "imaging pipeline long_lines awkward tiny_filters"),
     )
     for name in names.split()
 }

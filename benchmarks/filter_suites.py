@@ -47,19 +47,6 @@ def filters() -> Iterator[Row]:
             )
 
 
-def window_filters() -> Iterator[Row]:
-    for dtype, x in IMAGES.items():
-        for name in ("uniform_filter", "maximum_filter", "minimum_filter"):
-            for size in (3, 11, 31):
-                yield against(
-                    name,
-                    f"size {size} {dtype}",
-                    partial(getattr(ndimage, name), x, size),
-                    "SciPy",
-                    partial(getattr(scipy.ndimage, name), x, size),
-                )
-
-
 def blocks() -> Iterator[Row]:
     for dtype, x in IMAGES.items():
         for func in (np.mean, np.max, np.nansum):

@@ -18,7 +18,8 @@ PAGE = Path(__file__).parent.parent / "docs" / "performance.md"
 GROUPS = ("3x3", "other-winograd", "batch", "pointwise", "general", "depthwise")
 # The works that have a table of their own, by the start of their names. All others are in the summary.
 SECTIONS = {
-    "filters": ("convolve2d", "ndimage", "uniform_filter", "maximum_filter", "minimum_filter", "block_reduce"),
+    "filters": ("convolve2d", "ndimage", "block_reduce", "numpy.convolve", "awkward", "filters on"),
+    "imaging": ("Gaussian", "Sobel", "box", "median", "grey erosion", "binary opening", "scikit-image"),
     "tiny": ("tiny", "3x3 with"),
     "startup": ("import and",),
     "threads": ("a 3x3 plan and", "a small depthwise", "Ctrl-C"),

@@ -45,7 +45,7 @@ def race(calls: Mapping[Any, Callable[[], Any]], tolerance: float = 1e-4) -> dic
     """Median seconds over rounds in which the calls take turns, after checking that they agree."""
     expected = None
     for name, call in calls.items():
-        result = np.array(call()).squeeze()
+        result = np.array(call(), float).squeeze()
         expected = result if expected is None else expected
         if not np.abs(result - expected).max() <= tolerance * np.abs(expected).max():
             raise AssertionError(f"{name} disagrees with {next(iter(calls))}")
