@@ -7,6 +7,7 @@ import scipy.ndimage
 from numbakernels.compat import ndimage
 
 from ..support import ROUNDS, assert_close, disguise, numbers, pick, sample, seeded
+from .kernels import check_orders
 
 MODES = "reflect", "constant", "nearest", "mirror", "wrap", "grid-constant", "grid-mirror", "grid-wrap"
 # Each dtype has kernels of its own to compile, so the others wait for the long sweep.
@@ -242,3 +243,41 @@ def test_output_may_be_the_input():
     expected = scipy.ndimage.convolve(x, np.eye(3))
     assert ndimage.convolve(x, np.eye(3), output=x) is x
     assert_close(x, expected)
+
+
+@pytest.mark.parametrize("name", ["uniform_filter", "minimum_filter", "median_filter"])
+def test_long_windows_along_a_line(name):
+    for rng in seeded(8, name):
+        x = sample(rng, int(rng.integers(3000, 20_000)), "u2")
+        assert_same(rng, name, x, int(rng.integers(9, 3000)), mode=pick(rng, *MODES))
+
+
+@pytest.mark.parametrize("dtype", ["i8", "u8"])
+def test_ranks_of_64_bit_integers_are_exact(dtype):
+    for rng in seeded(10, dtype):
+        check_orders(rng, dtype)
+
+
+def test_nan_sorts_last():
+    x = np.array([np.nan, 1, np.inf, -np.nan, np.nan, np.nan])
+    for rank, expected in enumerate([[1, 1, np.inf, np.nan], [np.inf, np.inf, np.nan, np.nan], [np.nan] * 4]):
+        np.testing.assert_array_equal(ndimage.rank_filter(x, rank, 3)[1:-1], expected)
+
+
+def test_a_line_heeds_its_holes():
+    assert ndimage.median_filter([5, 0, 1, 9, 2], footprint=[1, 0, 1, 0, 1])[2] == 2
+
+
+ARGUMENTS = {
+    "convolve": lambda x: [np.full((2,) * x.ndim, 2)], "gaussian_filter": lambda x: [1], "laplace": lambda x: [],
+    "uniform_filter": lambda x: [3], "median_filter": lambda x: [3], "white_tophat": lambda x: [3],
+    "binary_closing": lambda x: [None, 2], "binary_erosion": lambda x: [],
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("name", ARGUMENTS)
+@pytest.mark.parametrize("shape", [(), (0,), (3, 0), (1,), (1, 1, 1)], ids=str)
+def test_arrays_of_one_cell_or_none(name, shape):
+    x = np.full(shape, 3.0)
+    ours, theirs = (getattr(module, name)(x, *ARGUMENTS[name](x)) for module in (ndimage, scipy.ndimage))
+    np.testing.assert_array_equal(ours, theirs, strict=True)

@@ -33,7 +33,7 @@ class Stages(NamedTuple):
 
 
 class SweepRecord(NamedTuple):
-    """It writes `rows` runs of `length` elements, `step` apart. A chunk of every run goes before the next chunk."""
+    """It writes `rows` runs from `start` to `stop`, `step` apart. A chunk of every run goes before the next chunk."""
 
     stage: int
     target: int
@@ -41,7 +41,8 @@ class SweepRecord(NamedTuple):
     terms: int
     rows: int
     step: int
-    length: int
+    start: int
+    stop: int
     chunk: int
     refilled_axis: int  # whose border is to hold the fill again first, or -1
     reach: int  # from a window's first cell to its last
@@ -159,11 +160,11 @@ def sweep_tile(job: Sweeps, item: int, previous: int) -> None:
     gather_tile(job, item)
     for number in range(job.record_count):
         at = job.records + number * _RECORD_SLOTS
-        sweep = SweepRecord(at[0], at[1], at[2], at[3], at[4], at[5], at[6], at[7], at[8], at[9], at[10])
+        sweep = SweepRecord(at[0], at[1], at[2], at[3], at[4], at[5], at[6], at[7], at[8], at[9], at[10], at[11])
         if sweep.refilled_axis >= 0:
             _refill(job, item, sweep.refilled_axis)
-        for start in range(0, sweep.length, sweep.chunk):
+        for start in range(sweep.start, sweep.stop, sweep.chunk):
             if sweep.terms > _MANY_TERMS and is_interrupted(job.watch):
                 return
-            sweep_chunk(job, sweep.stage, sweep, start, min(sweep.chunk, sweep.length - start))
+            sweep_chunk(job, sweep.stage, sweep, start, min(sweep.chunk, sweep.stop - start))
     scatter_tile(job, item, job.strip)

@@ -1,6 +1,7 @@
 """Chooses which passes share a tile. The first group reads the input, and later ones work on the result in place."""
 
 import functools
+import itertools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -32,6 +33,7 @@ from .kernel import (
 from .sweeps import Sweep, sweeps_of
 
 _UINT8 = np.dtype(np.uint8)
+_WAVE_ELEMENTS = 1024
 
 
 class _Group(NamedTuple):
@@ -125,7 +127,7 @@ def _stages(one: Pass, element: Element, x: np.dtype, y: np.dtype) -> Stages:
 
 
 def _walk(tiling: Tiling, one: Pass, sweep: Sweep, region: list[int]) -> tuple[int, int, int, int]:
-    """The rows, step, length and chunk. A chunk's terms stay in the nearest cache from one row to the next.
+    """The rows, step, stop and chunk. A chunk's terms stay in the nearest cache from one row to the next.
 
     A run is written in whole vectors, so rows that are not aligned go as one run.
     """
@@ -138,6 +140,19 @@ def _walk(tiling: Tiling, one: Pass, sweep: Sweep, region: list[int]) -> tuple[i
     chunk = min(cost.L1_BYTES * 3 // 4 // (lines * tiling.element.work.itemsize), (1 << 22) // sweep.terms)
     step = tiling.steps[across]
     return ceil_div(span, step), step, tiling.span(region, across + 1), max(block, chunk // block * block)
+
+
+def _as_wavefront(records: list[SweepRecord], lanes: int) -> list[SweepRecord]:
+    """Along one long run the sweeps take turns, each as far ahead as the next one reads. So they meet in the cache."""
+    leads = [0]
+    for record, following in reversed([*itertools.pairwise(records)]):
+        leads.insert(0, leads[0] + round_up(record.stop - following.stop, lanes))
+    pieces = (
+        record._replace(start=front and front + lead, stop=min(front + lead + _WAVE_ELEMENTS, record.stop))
+        for front in range(0, records[-1].stop, _WAVE_ELEMENTS)
+        for record, lead in zip(records, leads, strict=True)
+    )
+    return [piece for piece in pieces if piece.start < piece.stop]
 
 
 def _weights(operation: Filter) -> Any:
@@ -153,9 +168,17 @@ def _add_task(group: _Group, builder: Builder) -> None:
         one, footprint = operation.passes[number], operation.passes[number].footprint
         stage = PARTIAL if sweep is not sweeps[number][-1] else BETWEEN_PASSES if number + 1 < len(sweeps) else FINAL
         refills = number and sweep is sweeps[number][0] and footprint.mode == CONSTANT and footprint.spanned
+        rows, step, stop, chunk = _walk(tiling, one, sweep, region)
         record = SweepRecord(
-            *(stage, room if stage == PARTIAL else 0, terms, sweep.terms),
-            *_walk(tiling, one, sweep, region),
+            stage=stage,
+            target=room if stage == PARTIAL else 0,
+            first_term=terms,
+            terms=sweep.terms,
+            rows=rows,
+            step=step,
+            start=0,
+            stop=stop,
+            chunk=chunk,
             refilled_axis=len(region) - 1 - tiling.index_of(footprint.spanned[0]) if refills else -1,
             reach=tiling.reach(footprint),
             factor=footprint.area if one.reduction == MEAN else one.partner_sign,
@@ -163,6 +186,8 @@ def _add_task(group: _Group, builder: Builder) -> None:
         records.append(record)
         offsets += [tiling.offsets(sweep.cells), room + tiling.offsets(sweep.partials)]
         terms += sweep.terms
+    if len(sweeps) == 1 < len(records) and all(record.rows == 1 for record in records):
+        records = _as_wavefront(records, tiling.element.lanes)
     stages = _stages(operation.passes[0], tiling.element, operation.x.dtype, operation.y.dtype)
     used = {record.stage for record in records}
     job = Sweeps(
