@@ -140,7 +140,11 @@ def random_windows(rng, rank, longest=None, kernel=None, plain=False):
 def random_conv(rng, algorithm, dtype, rank=2, kernel=None):
     """`x`, `weight` and the other arguments."""
     if algorithm == "winograd" and kernel is None:
-        kernel = pick(rng, (3,), (5,), (7,)) if rank == 1 else (1,) * (rank - 2) + pick(rng, (3, 3), *WINOGRAD_TILES)
+        kernel = (
+            pick(rng, (3,), (5,), (7,))
+            if rank == 1
+            else numbers(rng, rank - 2, 1, 3) + pick(rng, (3, 3), *WINOGRAD_TILES)
+        )
     sizes, kernel, settings = random_windows(rng, rank, kernel=kernel, plain=algorithm == "winograd")
     if algorithm == "depthwise":
         groups, inputs, outputs = pick(rng, 1, 3, 16, int(rng.integers(1, 100))), 1, pick(rng, 1, 1, 1, 2, 5)

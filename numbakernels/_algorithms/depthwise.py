@@ -12,7 +12,7 @@ from .._operations.convolution import Convolution
 from .._operations.options import Options
 from .algorithm import KernelPlan
 from .panels.kernel import pack_panels
-from .panels.plan import convolution_job, packed_weights, packing_cycles, sum_elements
+from .panels.plan import as_weights, convolution_job, copying_cycles, packed_weights, packing_cycles, sum_elements
 from .stencils import plan as stencils
 from .window import is_native, writes_natively
 
@@ -38,7 +38,10 @@ def declines(conv: Convolution, options: Options) -> str | None:
 
 
 def along_rows(conv: Convolution) -> list[KernelPlan]:
-    return stencils.plan_along_rows(_stencil(conv)).if_affordable(lambda _: conv.weight) if conv.geometry.planar else []
+    if not conv.geometry.planar:
+        return []
+    plan = stencils.plan_along_rows(_stencil(conv))
+    return plan.if_affordable(lambda builder: as_weights(builder, conv.weight, conv.work), copying_cycles(conv))
 
 
 def _across_channels(conv: Convolution) -> list[KernelPlan]:

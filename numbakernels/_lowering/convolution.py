@@ -1,12 +1,13 @@
-"""Lowers convolutions. The algorithms take a real one, with dense OIHW weights of the work type."""
+"""Lowers convolutions. The algorithms take a real one, with a dense bias of the work type."""
 
 from collections.abc import Callable
 
 import numpy as np
 
+from .._algorithms.panels.plan import as_weights
 from .._operations.convolution import Convolution
 from .choice import Lowering
-from .rewrites import as_weights, joined_parts, split_parts
+from .rewrites import joined_parts, split_parts
 
 
 def lower_convolution(lowering: Lowering, conv: Convolution) -> None:
@@ -22,9 +23,8 @@ def add_real(lowering: Lowering, conv: Convolution) -> None:
             conv.work,
             lambda maker, blocks: maker.numpy(_write_as_matrices, blocks, conv.weight),
         )
-    else:
-        weight = as_weights(lowering, "weight", conv.weight, conv.work)
-    lowering.add(conv._replace(weight=weight))
+        conv = conv._replace(weight=weight)
+    lowering.add(conv)
 
 
 def _write_as_matrices(blocks: np.ndarray, weight: np.ndarray) -> None:
@@ -38,9 +38,9 @@ def with_real_images(lowering: Lowering, conv: Convolution, add: Callable[[Lower
     """Calls `add` with real images and a dense bias. The weight is left as it is."""
     bias, dtype, planar = conv.bias, conv.result.dtype, conv.geometry.planar
     if dtype.kind != "c":
-        return add(lowering, conv._replace(bias=bias and as_weights(lowering, "bias", bias, conv.work)))
+        return add(lowering, conv._replace(bias=bias and as_weights(lowering, bias, conv.work)))
     if bias is not None:
-        bias = as_weights(lowering, "bias", bias, dtype)
+        bias = as_weights(lowering, bias, dtype)
         bias = bias._replace(dtype=conv.work, shape=(2 * bias.size,), strides=(conv.work.itemsize,))
     x = split_parts(lowering, conv.x, conv.work, planar)
     residual = conv.residual and split_parts(lowering, conv.residual, conv.work, planar)

@@ -7,16 +7,8 @@ from contextlib import contextmanager
 import numpy as np
 
 from .._operations.dtypes import native, work_type
-from .._runtime.program import Builder, assign
+from .._runtime.program import Builder
 from .._runtime.view import View
-
-
-def as_weights(builder: Builder, name: str, view: View, dtype: np.dtype) -> View:
-    """A dense form of the weight or the bias."""
-    if view.is_dense(dtype):
-        return view
-    return builder.from_weights(name, view.shape, dtype, lambda maker, target: maker.numpy(assign, target, view))
-
 
 # A complex image is a real one with two channels for each of its own.
 

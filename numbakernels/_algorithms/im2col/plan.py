@@ -17,8 +17,10 @@ from ..algorithm import KernelPlan
 from ..panels.kernel import pack_panels
 from ..panels.plan import (
     as_one_row,
+    as_weights,
     band_cycles,
     band_pixels,
+    copying_cycles,
     multiplier_variants,
     packed_weights,
     panels_of,
@@ -76,6 +78,7 @@ def _for_planes(conv: Convolution) -> KernelPlan:
     cycles = cost.overlapped(arithmetic, cost.streaming(geometry.bands(*band) * size, size))
     cycles += cost.strided_runs(copies, band[1], geometry.width.stride, element) + units * geometry.taps * 60
     cycles += units * conv.k * cost.operations(vectors * cost.COPY)  # patches are read back from the L2 cache
+    cycles += copying_cycles(conv)
 
     def build(builder: Builder) -> None:
         pitch, tile_pixels = skewed(pixels, element.lanes), tile * element.lanes
@@ -83,7 +86,11 @@ def _for_planes(conv: Convolution) -> KernelPlan:
         bands = itertools.product(part_sizes(geometry.height.out, band[0]), part_sizes(geometry.width.out, band[1]))
         runs = {run for rows, columns in bands for run in part_sizes(rows * columns, tile_pixels)}
         job = Im2col(
-            **vars(product_job(conv, band, panels, conv.weight, starts, offsets, pixel_runs=runs)),
+            **vars(
+                product_job(
+                    conv, band, panels, as_weights(builder, conv.weight, conv.work), starts, offsets, pixel_runs=runs
+                )
+            ),
             patches=Scratch(conv.k * pitch, zeroed=any(run % element.lanes for run in runs)),
             patch_pitch=pitch,
             sums=Scratch(channels * tile_pixels),

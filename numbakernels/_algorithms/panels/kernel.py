@@ -3,17 +3,34 @@
 A panel holds some output channels side by side, padded with zeros, and its K runs in the order of OIHW.
 """
 
+from typing import NamedTuple
+
+from ..._codegen.calls import call_address
 from ..._codegen.jit import kernel
 from ..._codegen.job import Job
-from ..._codegen.types import Pointer
+from ..._codegen.types import Leaf, Pointer, Table
+from ..._codegen.vectors import address_of
+from ..._microkernels.conversion import Block
 from ..._microkernels.matrix import Panels, panel_channels
 from ..._microkernels.runs import fill_run, transpose
 from ..._microkernels.shapes import Matrix
 from ..._operations.geometry import Span, ceil_div
 
 
+class Weights(NamedTuple):
+    """OIHW. Unless they are dense and of the job's type, they have a converter, and strides in bytes."""
+
+    data: Pointer
+    k: int
+    converter: Leaf
+    output_stride: int
+    input_stride: int
+    taps: int
+    tap_offsets: Table
+
+
 class Packing(Job):
-    x: Pointer  # OIHW
+    source: Weights
     y: Pointer
     panels: Panels
     k: int
@@ -21,10 +38,22 @@ class Packing(Job):
 
 
 @kernel
-def pack_rows(job: Job, source: Matrix, channels: int, k: int, panel: Matrix) -> None:
-    if channels < panel.stride:
-        fill_run(panel.data, 0, k * panel.stride)
-    transpose(job, source, channels, k, panel)
+def pack_rows(job: Job, weights: Weights, channels: Span, rows: Span, panel: Matrix) -> None:
+    if channels.count < panel.stride:
+        fill_run(panel.data, 0, rows.count * panel.stride)
+    if not weights.converter:
+        source = Matrix(weights.data + (channels.first * weights.k + rows.first), weights.k)
+        transpose(job, source, channels.count, rows.count, panel)
+        return
+    corner = address_of(weights.data) + channels.first * weights.output_stride
+    for i in range(min(weights.taps, rows.count)):  # a tap, for all its input channels
+        channel, tap = divmod(rows.first + i, weights.taps)
+        inputs = ceil_div(rows.count - i, weights.taps)
+        block = Block(0, 0, inputs, channels.count, weights.input_stride, weights.output_stride)
+        address = corner + channel * weights.input_stride + weights.tap_offsets[tap]
+        call_address(
+            weights.converter, job, address, block, Matrix(panel.data + i * panel.stride, weights.taps * panel.stride)
+        )
 
 
 @kernel
@@ -40,5 +69,5 @@ def locate_block(job: Packing, item: int) -> tuple[int, Span, Span]:
 
 def pack_panels(job: Packing, item: int, previous: int) -> None:
     index, channels, block = locate_block(job, item)
-    source, width = Matrix(job.x + (channels.first * job.k + block.first), job.k), job.panels.width
-    pack_rows(job, source, channels.count, block.count, Matrix(job.y + (index * job.k + block.first) * width, width))
+    width = job.panels.width
+    pack_rows(job, job.source, channels, block, Matrix(job.y + (index * job.k + block.first) * width, width))

@@ -11,11 +11,11 @@ from ..._microkernels.window import Window
 from ..._operations.convolution import Convolution
 from ..._operations.dtypes import INT32, INT64, work_type
 from ..._operations.geometry import ceil_div, even_share
-from ..._runtime.program import Builder, Scratch
+from ..._runtime.program import Builder, Scratch, assign
 from ..._runtime.view import View
 from .. import cost
-from ..window import merged, window_job
-from .kernel import Packing, pack_panels
+from ..window import converter_for, lattice, merged, window_job
+from .kernel import Packing, Weights, pack_panels
 
 
 def sum_elements(dtype: np.dtype) -> list[Element]:
@@ -91,14 +91,38 @@ def product_job(
     )
 
 
+def weights_of(conv: Convolution) -> Weights:
+    weight = conv.weight
+    k = weight.size // weight.shape[0]
+    if weight.is_dense(conv.work):
+        return Weights(weight, k, None, 0, 0, 0, None)
+    offsets = lattice(*zip(weight.shape[2:], weight.strides[2:], strict=True))
+    converter = converter_for(conv.element, weight.dtype, writes=False)
+    return Weights(weight, k, converter, weight.strides[0], weight.strides[1], len(offsets), offsets)
+
+
+def as_weights(builder: Builder, view: View, dtype: np.dtype) -> View:
+    """A dense form of the weight or the bias."""
+    if view.is_dense(dtype):
+        return view
+    return builder.from_weights(view, view.shape, dtype, lambda maker, target: maker.numpy(assign, target, view))
+
+
+def copying_cycles(conv: Convolution) -> float:
+    """For a kernel that takes dense weights as they are."""
+    return 0 if conv.prepacked or conv.weight.is_dense(conv.work) else 30_000 + 6 * conv.weight.size
+
+
 def packed_weights(builder: Builder, conv: Convolution, panels: Panels) -> View:
     def pack(builder: Builder, packed: View) -> None:
         block = even_share(conv.k, MAX_K_BLOCK // 2)
-        job = Packing(element=conv.element, x=conv.weight, y=packed, panels=panels, k=conv.k, k_block=block)
+        job = Packing(element=conv.element, source=weights_of(conv), y=packed, panels=panels, k=conv.k, k_block=block)
         items = panels.groups * panels.number * ceil_div(conv.k, block)
         builder.task(pack_panels, job, items, packing_cycles(conv, panels, conv.k))
 
-    return builder.from_weights("panels", (panels.groups, panels.number, conv.k, panels.width), conv.work, pack)
+    return builder.from_weights(
+        ("panels", conv.weight), (panels.groups, panels.number, conv.k, panels.width), conv.work, pack
+    )
 
 
 def packing_cycles(conv: Convolution, panels: Panels, k: int) -> float:
@@ -106,6 +130,13 @@ def packing_cycles(conv: Convolution, panels: Panels, k: int) -> float:
     size = panels.groups * panels.number * panels.width * k * conv.work.itemsize
     source = conv.weight_count * conv.work.itemsize
     transposing = cost.transposes(panels.groups * panels.number, panels.width, conv.k, conv.element)
+    if not conv.weight.is_dense(conv.work):
+        is_adjacent = conv.weight.strides[0] == conv.weight.dtype.itemsize
+        transposing = (
+            cost.runs(conv.weight_count / panels.width, panels.width, conv.element)
+            if is_adjacent
+            else 1.5 * conv.weight_count
+        )
     return transposing + cost.streaming(source + 2 * size, source + size) + 10_000
 
 

@@ -16,9 +16,13 @@ from .transforms import transform_inputs, transform_outputs, transform_weights
 
 
 class Winograd(PlainSum):
-    """`weights` is `[group, panel, point, channel, width]`, and `sums` is one panel's `[point, tile, channel]`."""
+    """`weights` is `[group, panel, point, K, width]`, and `sums` is one panel's `[point, tile, channel]`.
+
+    Tiles are planar. A kernel's depth goes into K, which runs over the input channels of each of its planes.
+    """
 
     inputs: Pointer  # `[point, slab, tile, channel]`, which the product reads from start to end
+    group_channels: int
     block: int  # tiles in an item
     run: int  # tiles that are gathered or scattered together
     chunk: int  # channels that are gathered together
@@ -32,9 +36,10 @@ class Winograd(PlainSum):
 
 
 class WinogradPacking(Packing):
-    """K counts input channels."""
+    """K counts input channels here."""
 
-    taps: int
+    depth: int
+    taps: int  # in one plane of the kernel
     kernel_width: int
     points: int
     point_columns: int
@@ -55,24 +60,27 @@ def _readable_in_place(job: Winograd, box: Box) -> bool:
     inside = 0 <= box.plane < job.depth.size
     inside = inside and box.top >= 0 and box.top + box.rows <= job.height.size
     inside = inside and box.left >= 0 and box.left + box.columns <= job.width.size
-    return inside and not job.planar and not job.reader.converter and job.k % lanes(job) == 0
+    return inside and not job.planar and not job.reader.converter and job.group_channels % lanes(job) == 0
 
 
 @kernel
-def _spread_block(job: Winograd, tiles: Span, group: int) -> None:
-    tile, stop = tiles.first, tiles.first + tiles.count
+def _spread_block(job: Winograd, tiles: Span, group: int, plane: int) -> None:
+    tile, stop, k = tiles.first, tiles.first + tiles.count, job.group_channels
+    inputs = job.inputs + plane * ceil_div(k, job.slab) * job.slab * job.block
     while tile < stop:
         run = _run_at(job, tile, min(job.run, stop - tile))
         count = ceil_div(run.columns, job.band_columns)
-        box = box_under(job, Box(run.image, run.plane, run.top, run.left, job.band_rows, count * job.band_columns), 0)
-        for first in range(0, job.k, job.chunk):
-            channels = Span(group * job.k + first, min(job.chunk, job.k - first))
+        box = box_under(
+            job, Box(run.image, run.plane, run.top, run.left, job.band_rows, count * job.band_columns), plane
+        )
+        for first in range(0, k, job.chunk):
+            channels = Span(group * k + first, min(job.chunk, k - first))
             source = Grid(job.x + offset_of(job.source, box, channels.first), job.source.row, job.source.column)
             if not _readable_in_place(job, box):
                 source = Grid(job.strip, (box.columns | 1) * job.chunk, job.chunk)
                 gather_pixels(job, box, 1, 1, channels, Strip(job.strip, source.row, source.column))
             lane = first % job.slab
-            slab = job.inputs + ((first - lane) * job.block + (tile - tiles.first) * job.slab + lane)
+            slab = inputs + ((first - lane) * job.block + (tile - tiles.first) * job.slab + lane)
             for i in range(count):
                 pixels = Grid(source.data + i * job.band_columns * source.column, source.row, source.column)
                 points = Grid(slab + i * job.slab, job.point_columns * job.input_step, job.input_step)
@@ -114,7 +122,7 @@ def _list_block_lines(job: Winograd, count: int, tiles: Span, channels: Span, in
     while tile < stop:
         run = _run_at(job, tile, stop - tile)
         if inputs:
-            count = list_input_lines(job, job.prefetches, count, box_under(job, run, 0), channels)
+            count = list_input_lines(job, job.prefetches, count, box_under(job, run, job.depth.kernel - 1), channels)
         else:
             count = list_result_lines(job, job.prefetches, count, run, channels)
         tile += ceil_div(run.columns, job.band_columns)
@@ -128,10 +136,11 @@ def winograd(job: Winograd, item: int, previous: int) -> None:
     block, group = divmod(unit, groups)
     tiles, channels = _block_at(job, block), panel_channels(job.panels, group, panel)
     if previous // job.panels.number != unit:
-        _spread_block(job, tiles, group)
+        for plane in range(job.depth.kernel):
+            _spread_block(job, tiles, group, plane)
     count, steps = _list_block_lines(job, 0, tiles, channels, False), product_steps(tiles.count, k)
     if panel == job.panels.number - 1:
-        following = Span((unit + 1) % groups * k, k)
+        following = Span((unit + 1) % groups * job.group_channels, job.group_channels)
         count = _list_block_lines(job, count, _block_at(job, (unit + 1) // groups), following, True)
     prefetches = schedule_prefetches(job, count, points * steps)
     for point in range(points):
@@ -145,10 +154,12 @@ def winograd(job: Winograd, item: int, previous: int) -> None:
 
 def pack_winograd(job: WinogradPacking, item: int, previous: int) -> None:
     index, channels, block = locate_block(job, item)
-    width, step = job.panels.width, job.k * job.panels.width
-    source = Matrix(job.x + (channels.first * job.k + block.first) * job.taps, job.k * job.taps)
-    pack_rows(job, source, channels.count, block.count * job.taps, Matrix(job.untransformed, width))
-    for i in range(block.count):
+    width, per_input = job.panels.width, job.depth * job.taps
+    step = job.depth * job.k * width
+    rows = Span(block.first * per_input, block.count * per_input)
+    pack_rows(job, job.source, channels, rows, Matrix(job.untransformed, width))
+    for i in range(block.count * job.depth):
+        channel, plane = divmod(i, job.depth)
         taps = Grid(job.untransformed + i * job.taps * width, job.kernel_width * width, width)
-        points = Grid(job.y + (index * job.points * step + (block.first + i) * width), job.point_columns * step, step)
-        transform_weights(job, taps, points, width)
+        start = job.y + (index * job.points * step + (plane * job.k + block.first + channel) * width)
+        transform_weights(job, taps, Grid(start, job.point_columns * step, step), width)

@@ -8,7 +8,7 @@ from ..._microkernels.scatter import scatter_pixels
 from ..._microkernels.shapes import Indexed, Matrix
 from ..._microkernels.window import Box, Strip, band_at, box_under
 from ..._operations.geometry import Span, extent
-from ..panels.kernel import pack_rows
+from ..panels.kernel import Weights, pack_rows
 
 
 class PlainSum(Product):
@@ -17,7 +17,7 @@ class PlainSum(Product):
     smeared: Table  # for each tile of a block, whether an output was not finite
     strip: Pointer
     sums: Pointer
-    oihw: Pointer
+    oihw: Weights
     group_in: int
     group_out: int
     plain_chunk: int  # input channels whose weights are packed together
@@ -34,18 +34,19 @@ def _tile_sums(job: PlainSum, tile: int) -> Pointer:
 @kernel
 def _add_chunk(job: PlainSum, tiles: Span, outputs: Span, inputs: Span) -> None:
     """`inputs` count within the group. The weights are packed once for all the tiles."""
-    taps, panel = job.height.kernel * job.width.kernel, Matrix(job.plain_panel, job.panels.width)
-    weights = Matrix(job.oihw + (outputs.first * job.group_in + inputs.first) * taps, job.group_in * taps)
-    pack_rows(job, weights, outputs.count, inputs.count * taps, panel)
+    taps, panel = job.depth.kernel * job.height.kernel * job.width.kernel, Matrix(job.plain_panel, job.panels.width)
+    pack_rows(job, job.oihw, outputs, Span(inputs.first * taps, inputs.count * taps), panel)
     channels = Span(outputs.first // job.group_out * job.group_in + inputs.first, inputs.count)
-    strip = Strip(job.strip, extent(job.width, job.band_columns) * job.plain_chunk, job.plain_chunk)
+    row = extent(job.width, job.band_columns) * job.plain_chunk
     left = Indexed(job.strip, job.pixel_starts, job.band_rows * job.band_columns, job.tap_offsets, inputs.count * taps)
     prefetches = schedule_prefetches(job, 0, 0)
     for i in range(tiles.count):
         if job.smeared[i]:
             band = band_at(job, tiles.first + i)
             whole = Box(band.image, band.plane, band.top, band.left, job.band_rows, job.band_columns)
-            gather_pixels(job, box_under(job, whole, 0), 1, 1, channels, strip)
+            for plane in range(job.depth.kernel):
+                strip = Strip(job.strip + plane * extent(job.height, job.band_rows) * row, row, job.plain_chunk)
+                gather_pixels(job, box_under(job, whole, plane), 1, 1, channels, strip)
             sums = Matrix(_tile_sums(job, i), panel.stride)
             multiply(job, left, panel, outputs.count, sums, inputs.first, nowhere(job), prefetches)
 

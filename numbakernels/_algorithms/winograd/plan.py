@@ -18,11 +18,11 @@ from ..._runtime.program import Builder, Scratch
 from ..._runtime.view import View
 from .. import cost
 from ..algorithm import KernelPlan
-from ..panels.plan import multiplier_variants, packing_cycles, panels_of, product_job
+from ..panels.plan import multiplier_variants, packing_cycles, panels_of, product_job, weights_of
 from ..window import lattice
 from .kernel import Winograd, WinogradPacking, pack_winograd, winograd
 from .plain_sum import PlainSum
-from .rules import SLAB, TILES, Pair, declines, k_block, kernel_of, points_of, tiles_for
+from .rules import SLAB, TILES, Pair, declines, k_block, kernel_of, points_of, summed_channels, tiles_for
 from .transforms import transform_inputs, transform_outputs, transform_weights
 
 __all__ = ["declines", "plans", "variants"]
@@ -51,7 +51,10 @@ def _run_and_chunk(conv: Convolution, tile: Pair) -> Pair:
 def _transform_cycles(conv: Convolution, tile: Pair, panels: Panels) -> float:
     """For one tile of one group."""
     geometry, element, (rows, columns) = conv.geometry, conv.element, points_of(conv, tile)
-    inputs, outputs = ceil_div(conv.group_in, element.lanes), panels.number * (panels.width // conv.element.lanes)
+    inputs, outputs = (
+        geometry.depth.kernel * ceil_div(conv.group_in, element.lanes),
+        panels.number * (panels.width // conv.element.lanes),
+    )
     per_point = 5 + (rows > 1) * rows / 4 + (columns > 1) * columns / 4
     cycles = cost.operations((inputs + 0.7 * outputs) * rows * columns * per_point) + 150 * (1 + panels.number)
     if not geometry.planar:
@@ -66,15 +69,11 @@ def _transform_cycles(conv: Convolution, tile: Pair, panels: Panels) -> float:
 
 def _blocking(conv: Convolution, tile: Pair, panels: Panels, block: int) -> _Blocking:
     (rows, columns), tiles, item = points_of(conv, tile), conv.geometry.bands(*tile), conv.work.itemsize
-    points, panel_count = rows * columns, conv.groups * panels.number
-    weights = panel_count * points * conv.group_in * panels.width * item
-    held = points * block * (conv.group_in + panels.width) * item
+    points, panel_count, k = rows * columns, conv.groups * panels.number, summed_channels(conv)
+    weights = panel_count * points * k * panels.width * item
+    held = points * block * (k + panels.width) * item
     arithmetic = (
-        tiles
-        / block
-        * panel_count
-        * points
-        * (cost.product(block, (panels.width // conv.element.lanes), conv.group_in) + 160)
+        tiles / block * panel_count * points * (cost.product(block, (panels.width // conv.element.lanes), k) + 160)
     )
     traffic = cost.streaming(ceil_div(tiles, block) * weights, weights + held)
     spilled = min(1, max(0, 2 * held / vector_path().l2_bytes - 1))
@@ -83,9 +82,7 @@ def _blocking(conv: Convolution, tile: Pair, panels: Panels, block: int) -> _Blo
     cycles += tiles * conv.groups * _transform_cycles(conv, tile, panels)
     cycles *= cost.imbalance(ceil_div(tiles, block) * panel_count)
     if not conv.prepacked:
-        cycles += packing_cycles(conv, panels, points * conv.group_in) + cost.operations(
-            weights / item / conv.element.lanes * 4
-        )
+        cycles += packing_cycles(conv, panels, points * k) + cost.operations(weights / item / conv.element.lanes * 4)
     return _Blocking(cycles, tile, block)
 
 
@@ -95,7 +92,7 @@ def _best_blocking(conv: Convolution, tile: Pair, panels: Panels) -> _Blocking:
         max(conv.geometry.bands(*tile), 1),
         vector_path().tile_rows,
     )
-    per_tile = rows * columns * (conv.group_in + panels.width) * conv.work.itemsize
+    per_tile = rows * columns * (summed_channels(conv) + panels.width) * conv.work.itemsize
     affordable = max(1, cost.SCRATCH_LIMIT_BYTES // 2 // per_tile)
     counts = [ceil_div(tiles, step * n) for n in (2, 3, 4, 5, 9)]
     sizes = [ceil_div(tiles, round_up(count, multiple)) for count in counts for multiple in (1, 2)]
@@ -129,16 +126,17 @@ def _pack(conv: Convolution, tile: Pair, panels: Panels, builder: Builder, packe
     if (factor := conv.group_in // weight.shape[1]) > 1:
         shape = conv.groups, factor, conv.group_out // factor, conv.k // factor
         merged = builder.temporary((*shape[:3], factor, shape[3]), conv.work)
-        builder.numpy(_place_on_diagonal, weight.reshaped(shape), merged)
-        weight = merged
+        builder.numpy(_place_on_diagonal, builder.dense(weight, conv.work).reshaped(shape), merged)
+        conv = conv._replace(weight=merged.reshaped((weight.shape[0], conv.group_in, *weight.shape[2:])))
     job = WinogradPacking(
         element=conv.element,
-        x=weight,
+        source=weights_of(conv),
         y=packed,
         panels=panels,
         k=conv.group_in,
         k_block=even_share(conv.group_in, _PACKED_CHANNELS),
-        taps=taps,
+        depth=conv.geometry.depth.kernel,
+        taps=taps // conv.geometry.depth.kernel,
         kernel_width=conv.geometry.width.kernel,
         points=rows * columns,
         point_columns=columns,
@@ -146,44 +144,49 @@ def _pack(conv: Convolution, tile: Pair, panels: Panels, builder: Builder, packe
         transform_weights=_transform(transform_weights, conv.element, kernel_of(conv), tile),
     )
     items = conv.groups * panels.number * ceil_div(job.k, job.k_block)
-    builder.task(pack_winograd, job, items, packing_cycles(conv, panels, job.points * job.k))
+    builder.task(pack_winograd, job, items, packing_cycles(conv, panels, job.points * summed_channels(conv)))
 
 
 def _plain_sum_job(conv: Convolution, product: Product, blocking: _Blocking, strip: Scratch, sums: Scratch) -> PlainSum:
-    """It borrows the transforms' strip and sums, which are free by then and larger than it needs."""
+    """It borrows the transforms' strip and sums, which are free by then."""
     tile, (height, width), groups = blocking.tile, kernel_of(conv), conv.geometry.channels // conv.weight.shape[1]
     chunk = min(_PACKED_CHANNELS, _run_and_chunk(conv, tile)[1])
-    row = points_of(conv, tile)[1] * chunk
+    rows, columns = points_of(conv, tile)
+    row, depth = columns * chunk, conv.geometry.depth.kernel
     return PlainSum(
         **vars(product),
         smeared=Scratch(blocking.block),
-        strip=strip,
+        strip=strip._replace(elements=max(strip.elements, depth * rows * row)),
         sums=sums,
-        oihw=conv.weight,
+        oihw=weights_of(conv),
         group_in=conv.geometry.channels // groups,
         group_out=conv.geometry.out_channels // groups,
         plain_chunk=chunk,
-        plain_panel=Scratch(chunk * height * width * product.panels.width),
+        plain_panel=Scratch(chunk * conv.geometry.taps * product.panels.width),
         pixel_starts=lattice((tile[0], row), (tile[1], chunk)),
-        tap_offsets=lattice((chunk, 1), (height, row), (width, chunk)),
+        tap_offsets=lattice((chunk, 1), (depth, rows * row), (height, row), (width, chunk)),
     )
 
 
 def _build(conv: Convolution, panels: Panels, blocking: _Blocking, builder: Builder) -> None:
     (cycles, tile, block), element = blocking, conv.element
     (rows, columns), (run, chunk), slab = points_of(conv, tile), _run_and_chunk(conv, tile), _slab(conv)
-    shape = conv.groups, panels.number, rows * columns, conv.group_in, panels.width
-    weights = builder.from_weights(("winograd", tile), shape, conv.work, partial(_pack, conv, tile, panels))
-    input_step = skewed(block * round_up(conv.group_in, slab), element.lanes)
-    sum_step, channels = skewed(block * panels.width, element.lanes), lattice((conv.group_in, 1))
+    shape = conv.groups, panels.number, rows * columns, summed_channels(conv), panels.width
+    weights = builder.from_weights(
+        ("winograd", tile, conv.weight), shape, conv.work, partial(_pack, conv, tile, panels)
+    )
+    depth, plane = conv.geometry.depth.kernel, round_up(conv.group_in, slab)
+    input_step = skewed(block * depth * plane, element.lanes)
+    sum_step, channels = skewed(block * panels.width, element.lanes), lattice((depth, plane), (conv.group_in, 1))
     starts, offsets = lattice((block, slab)), channels // slab * slab * block + channels % slab
-    left_lead = slab * block if conv.group_in > slab else 0
+    left_lead = slab * block if summed_channels(conv) > slab else 0
     product = product_job(conv, tile, panels, weights, starts, offsets, k_block(conv, tile), left_lead)
     strip = Scratch(rows * (run * tile[1] + columns) * chunk, zeroed=conv.group_in % element.lanes > 0)
     sums = Scratch(rows * columns * sum_step)
     job = Winograd(
         **vars(_plain_sum_job(conv, product, blocking, strip, sums)),
         inputs=Scratch(rows * columns * input_step),
+        group_channels=conv.group_in,
         block=block,
         run=run,
         chunk=chunk,

@@ -15,11 +15,17 @@ TILES: dict[Pair, list[Pair]] = {
     **{(taps, 1): [(side, 1) for side in sides] for taps, sides in _LINE_TILES.items()},
 }
 _SMALL_SIDE = 4
+_MOST_PLANES = 7
 SLAB = 64  # channels of transformed input that lie together
 
 
 def kernel_of(conv: Convolution) -> Pair:
     return conv.geometry.height.kernel, conv.geometry.width.kernel
+
+
+def summed_channels(conv: Convolution) -> int:
+    """The K of each point's product: the input channels, in each plane of the kernel."""
+    return conv.group_in * conv.geometry.depth.kernel
 
 
 def points_of(conv: Convolution, tile: Pair) -> Pair:
@@ -55,8 +61,9 @@ def declines(conv: Convolution, options: Options) -> str | None:
         return f"needs stride 1, got {strides}"
     if max(dilations) > 1:
         return f"needs dilation 1, got {dilations}"
-    if conv.geometry.depth.kernel > 1 or kernel_of(conv) not in TILES:
+    if conv.geometry.depth.kernel > _MOST_PLANES or kernel_of(conv) not in TILES:
         sizes = ", ".join(f"{height}x{width}" for height, width in TILES)
+        sizes += f", in up to {_MOST_PLANES} planes" * (conv.rank == 3)
         return f"needs one of the kernel sizes {sizes}, got {'x'.join(str(axis.kernel) for axis in axes)}"
     if (tile := _forced_tile(conv, options)) and tile not in TILES[kernel_of(conv)]:
         return f"has the tiles {TILES[kernel_of(conv)]} for this kernel, got winograd_tile={options.winograd_tile}"
@@ -91,7 +98,7 @@ def _channel_limit(conv: Convolution, tile: Pair) -> float:
 def _keeps_error_bound(conv: Convolution, tile: Pair) -> bool:
     if _is_clamped(conv) and (_amplifies(conv, tile) or max(points_of(conv, tile)) > 8):
         return False
-    return conv.group_in <= _channel_limit(conv, tile) / (8 if _is_small(conv) else 1)
+    return summed_channels(conv) <= _channel_limit(conv, tile) / (8 if _is_small(conv) else 1)
 
 
 def k_block(conv: Convolution, tile: Pair) -> int:
@@ -100,7 +107,7 @@ def k_block(conv: Convolution, tile: Pair) -> int:
         return SLAB
     if _is_small(conv):
         return SLAB // 4
-    return SLAB // 2 if conv.group_in <= SLAB else SLAB
+    return SLAB // 2 if summed_channels(conv) <= SLAB else SLAB
 
 
 def tiles_for(conv: Convolution, options: Options) -> list[Pair]:

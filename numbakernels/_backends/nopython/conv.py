@@ -7,7 +7,8 @@ import numpy as np
 from numba import TypingError, types
 
 from ..._algorithms.im2col.kernel import Im2col, im2col_pixels, im2col_planes
-from ..._algorithms.panels.kernel import Packing, pack_panels
+from ..._algorithms.panels.kernel import Packing, Weights, pack_panels
+from ..._codegen.calls import table_at
 from ..._codegen.cpu import vector_path
 from ..._codegen.jit import kernel
 from ..._codegen.job import JobType
@@ -55,7 +56,7 @@ def _run_planes(job: Im2col, weight: np.ndarray, groups: int, tile: int) -> None
 def _packed(job: Im2col, weight: np.ndarray) -> np.ndarray:
     panels, slots = job.panels.groups * job.panels.number, np.zeros(JOB_SLOTS, np.int64)
     packed, packing = np.empty(panels * job.k * job.panels.width, weight.dtype), _packing_in(slots, job)
-    packing.x, packing.y = data_of(job, weight), data_of(job, packed)
+    packing.source, packing.y = Weights(data_of(job, weight), job.k, 0, 0, 0, 0, table_at(0)), data_of(job, packed)
     packing.panels, packing.k, packing.k_block = job.panels, job.k, job.k_block
     for item in range(panels * ceil_div(job.k, job.k_block)):
         pack_panels(packing, item, item - 1)
