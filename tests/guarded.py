@@ -108,7 +108,7 @@ def fence_every_program(monkeypatch, at_end, seen):
 
 def exercise(rng, last):
     same, dtype, rank = np.asarray, pick(rng, "f4", "f4", "f8"), pick(rng, 1, 2, 2, 2, 3)
-    for algorithm in ALGORITHMS:
+    for algorithm in ALGORITHMS + ["polyphase"] * (rng.random() < 0.3):
         x, weight, settings = random_conv(rng, algorithm, dtype, rank)
         x.flat[rng.integers(x.size)] = pick(rng, 1, np.nan)
         check_conv(x, weight, settings, last, algorithm)

@@ -139,13 +139,17 @@ def random_windows(rng, rank, longest=None, kernel=None, plain=False):
 
 def random_conv(rng, algorithm, dtype, rank=2, kernel=None):
     """`x`, `weight` and the other arguments."""
-    if algorithm == "winograd" and kernel is None:
+    by_winograd = algorithm in ("winograd", "polyphase")
+    if by_winograd and kernel is None:
         kernel = (
             pick(rng, (3,), (5,), (7,))
             if rank == 1
             else numbers(rng, rank - 2, 1, 3) + pick(rng, (3, 3), *WINOGRAD_TILES)
         )
-    sizes, kernel, settings = random_windows(rng, rank, kernel=kernel, plain=algorithm == "winograd")
+    sizes, kernel, settings = random_windows(rng, rank, kernel=kernel, plain=by_winograd)
+    if algorithm == "polyphase":
+        settings["dilation"] = tuple(pick(rng, 2, 2, 3, 5 if rank < 3 else 2) for _ in kernel)
+        sizes = tuple(max(n, d * k) for n, k, d in zip(sizes, kernel, settings["dilation"], strict=True))
     if algorithm == "depthwise":
         groups, inputs, outputs = pick(rng, 1, 3, 16, int(rng.integers(1, 100))), 1, pick(rng, 1, 1, 1, 2, 5)
     else:
@@ -166,7 +170,7 @@ def random_conv(rng, algorithm, dtype, rank=2, kernel=None):
         settings["activation"] = pick(rng, None, None, "relu", "relu6", (-1, 2))
     if np.dtype(dtype).kind == "f" and rng.random() < 0.3:
         settings["activation"] = pick(rng, *reference.FUNCTIONS, ("leaky_relu", -0.5))
-    if algorithm == "winograd" and kernel[-2:] == (7, 7) and settings.get("activation"):
+    if by_winograd and kernel[-2:] == (7, 7) and settings.get("activation"):
         settings["activation"] = "relu"  # two bounds would make it decline
     return x, weight, settings | {"bias": pick(rng, None, sample(rng, len(weight), dtype))}
 

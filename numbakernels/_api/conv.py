@@ -30,7 +30,7 @@ CONVOLUTION = {
         Added before the activation. It must broadcast to the result.""",
     "weight_layout": """{"OIHW", "HWIO"}
         "HWIO" takes the weight as `(*kernel, C // groups, C_out)`.""",
-    "algorithm": """{"auto", "winograd", "direct", "depthwise", "im2col"}
+    "algorithm": """{"auto", "winograd", "polyphase", "direct", "depthwise", "im2col"}
         A forced one that declines the call raises `UnsupportedError`. `explain` says which one runs.""",
 }
 

@@ -18,6 +18,7 @@ from .._algorithms.network import plan as network
 from .._algorithms.ordinals import plan as ordinals
 from .._algorithms.passes import plan as passes
 from .._algorithms.patches import plan as patches
+from .._algorithms.polyphase import plan as polyphase
 from .._algorithms.unpool import plan as unpool
 from .._algorithms.vector_pool import plan as vector_pool
 from .._algorithms.window import conversion_variants
@@ -31,8 +32,15 @@ from .._operations.patches import Folding, Unfolding
 from .._operations.pooling import Pooling
 from .._operations.unpooling import Unpooling
 
+_CONVOLUTIONS: Mapping[str, Algorithm] = {
+    "winograd": winograd,
+    "polyphase": polyphase,
+    "direct": direct,
+    "depthwise": depthwise,
+    "im2col": im2col,
+}
 REGISTRY: Mapping[type, Mapping[str, Algorithm]] = {
-    Convolution: {"winograd": winograd, "direct": direct, "depthwise": depthwise, "im2col": im2col},
+    Convolution: _CONVOLUTIONS,
     Pooling: {"vector": vector_pool, "general": general_pool},
     Unpooling: {"general": unpool},
     Unfolding: {

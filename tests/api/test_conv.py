@@ -23,13 +23,13 @@ from ..support import (
     seeded,
 )
 
-ALGORITHMS = ["winograd", "direct", "im2col", "depthwise"]
+ALGORITHMS = ["winograd", "direct", "im2col", "depthwise"]  # that take an undilated layer
 FORCED_TILE_BOUND = {np.float32: 2e-4, np.float64: 1e-12}
 
 
 @pytest.mark.parametrize("rank", [1, 2, 3])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize("algorithm", [*ALGORITHMS, "polyphase"])
 def test_random_floats(algorithm, dtype, rank, channels_last, any_candidate):
     for rng in seeded(40 if rank == 2 else 12, algorithm, dtype, rank, channels_last):
         check_conv(
@@ -121,10 +121,10 @@ def test_winograd_keeps_non_finite_values_in_place(tile, value, channels_last):
         assert (~np.isfinite(y)).sum() == 3 * 9
 
 
-@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize("algorithm", [*ALGORITHMS, "polyphase"])
 def test_random_non_finite_values(algorithm, channels_last, any_candidate):
     for rng in seeded(15, algorithm):
-        x, weight, settings = random_conv(rng, algorithm, np.float32)
+        x, weight, settings = random_conv(rng, algorithm, np.float32, pick(rng, 2, 2, 3))
         x.flat[rng.integers(x.size, size=3)] = np.nan, np.inf, -np.inf
         check_conv(x, weight, settings, channels_last, algorithm)
 

@@ -40,6 +40,13 @@ def test_winograd(kernel, tile, channels_last):
         check_layers("winograd", "f4", channels_last, [kernel])
 
 
+def test_a_dilated_volume(channels_last):
+    rng = np.random.default_rng(0)
+    x, weight = sample(rng, (1, 19, 4, 9, 21), "f4"), sample(rng, (5, 19, 3, 3, 3), "f4")
+    with nk.options(winograd_tile=2):
+        check_conv(x, weight, {"padding": "same", "dilation": (1, 2, 3)}, channels_last, "polyphase")
+
+
 @pytest.mark.parametrize("algorithm", ["direct", "im2col", "depthwise"])
 def test_other_algorithms(algorithm, channels_last, any_candidate):
     check_layers(algorithm, "f4", channels_last, [(3, 3), (1, 1), (2, 4)])

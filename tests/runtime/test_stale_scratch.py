@@ -53,7 +53,7 @@ def test_the_flag_works(culprits):
 def test_no_kernel_computes_on_stale_scratch(culprits, channels_last):
     layout = layout_of(2, channels_last)
     for rng in seeded(25, channels_last):
-        for algorithm in ALGORITHMS:
+        for algorithm in [*ALGORITHMS, "polyphase"]:
             x, weight, settings = random_conv(rng, algorithm, "f4", 2)
             settings = {name: settings[name] for name in settings.keys() & {"stride", "padding", "dilation", "groups"}}
             nk.conv2d(arrange(x, channels_last), weight, **settings, layout=layout, algorithm=algorithm)

@@ -185,6 +185,7 @@ _ABSENT = _Row(lambda *_: "has no GPU kernel", lambda *_: [])
 REGISTRY: dict[type, dict[str, _Row]] = {
     Convolution: {
         "winograd": _Row(_winograd_declines, _winograd),
+        "polyphase": _ABSENT,
         "direct": _ABSENT,
         "depthwise": _Row(lambda conv, _: depthwise.channel_fault(conv), _depthwise),
         "im2col": _Row(lambda *_: None, _im2col),

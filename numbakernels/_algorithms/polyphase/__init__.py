@@ -1,0 +1,1 @@
+"""Winograd for dilated layers."""
