@@ -7,7 +7,7 @@ from ._api.comparison import Comparison, compare
 from ._api.conv import conv1d, conv2d, conv3d
 from ._api.inspection import explain, info, options
 from ._api.patches import col2im, im2col
-from ._api.plan import ConvPlan
+from ._api.plan import ConvPlan, ConvTransposePlan
 from ._api.pool.adaptive import (
     adaptive_avg_pool1d,
     adaptive_avg_pool2d,
@@ -37,6 +37,7 @@ __version__ = "0.1.0"
 __all__ = [
     "Comparison",
     "ConvPlan",
+    "ConvTransposePlan",
     "Decision",
     "UnsupportedError",
     "activate",

@@ -11,7 +11,7 @@ SCRATCH_LIMIT_BYTES = 32 << 20
 L1_BYTES = 32 << 10
 SHARED_CACHE_BYTES = 14 << 20
 # Bytes a cycle that one core streams.
-_SHARED_CACHE_RATE, _MEMORY_RATE = 12, 4
+_SHARED_CACHE_RATE, _MEMORY_RATE, _FRESH_PAGE_RATE = 12, 4, 1.5
 # In vector operations.
 COPY, TRANSPOSE, ROW_START = 4, 10, 24
 
@@ -27,6 +27,11 @@ def streaming(size: float, footprint: float) -> float:
         return 0
     missed = max(0, 1 - SHARED_CACHE_BYTES / footprint)
     return size * ((1 - missed) / _SHARED_CACHE_RATE + missed / _MEMORY_RATE)
+
+
+def fresh_pages(size: float) -> float:
+    """Temporaries beyond the scratch that a thread keeps come from the operating system in every call."""
+    return size / _FRESH_PAGE_RATE if size > SCRATCH_LIMIT_BYTES else 0
 
 
 def overlapped(arithmetic: float, memory: float) -> float:

@@ -15,7 +15,7 @@ import numpy as np
 from .._backends.arrays import is_lazy, is_on_device
 from .._runtime.decision import Tile, html_table, text_table, tile_name
 from .inspection import explain, options
-from .plan import ConvPlan
+from .plan import Plan
 from .public import public
 
 _ROUNDS, _CALLS = 5, 3
@@ -79,9 +79,9 @@ class Comparison:
 
 
 def _forced(function: Any, algorithm: str, tile: Tile, *args: Any, **keywords: Any) -> Callable[[], np.ndarray]:
-    if isinstance(function, ConvPlan):
+    if isinstance(function, Plan):
         arguments: dict[str, Any] = function._arguments | {"algorithm": algorithm}
-        call = partial(ConvPlan(**arguments), *args, **keywords)
+        call = partial(function._public_class()(**arguments), *args, **keywords)
     else:
         call = partial(function, *args, **keywords | {"algorithm": algorithm})
 
@@ -128,10 +128,10 @@ def compare(function: Callable[..., Any], x: Any, /, *args: Any, **keywords: Any
     keywords.pop("out", None)  # many runs must not write to the caller's array
     decision, x = explain(function, x, *args, **keywords), np.asarray(x)
     bind = vars(function).get("_bind", function)
-    if not isinstance(function, ConvPlan) and "algorithm" not in inspect.signature(bind).parameters:
+    if not isinstance(function, Plan) and "algorithm" not in inspect.signature(bind).parameters:
         raise TypeError(f"function must offer a choice of algorithm, got {function.__name__}.")
     calls = {choice: _forced(function, *choice, x, *args, **keywords) for choice in decision.costs}
-    plain = "general" if ("general", None) in calls else "im2col"
+    plain = next(name for name in ("general", "col2im", "im2col") if (name, None) in calls)
     wide = np.promote_types(x.dtype, float) if next(iter(calls.values()))().dtype.kind in "fc" else x.dtype
     exact = _forced(function, plain, None, x.astype(wide), *args, **keywords)()
     errors = {choice: _error(call(), exact) for choice, call in calls.items()}

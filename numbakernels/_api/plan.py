@@ -1,29 +1,41 @@
-"""A convolution that keeps its packed weights."""
+"""Convolutions that keep their packed weights."""
 
 from __future__ import annotations
 
 import copy
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .._backends import backend_for, host
-from .._backends.arrays import PYTHON_NUMBERS, headroom, kept_copy, views_of
+from .._backends.arrays import PYTHON_NUMBERS, headroom, is_known_finite, kept_copy, views_of
 from .._lowering.registry import check_request
 from .._operations import arguments
 from .._operations.convolution import Convolution, ConvolutionArguments
+from .._operations.transposed import TransposedArguments, TransposedConvolution
 from .conv import CONVOLUTION
 from .docstrings import documented
 from .public import REFUSALS, public, renamed
 from .signatures import Activation, Array, Padding, PerAxis
+from .transposed import TRANSPOSED
 
 _PICKLE_VERSION = 1
-_NAMES = "stride", "padding", "dilation", "groups", "layout", "padding_mode", "activation", "weight_layout", "algorithm"
 
 
 def _checked_for_plan(*given: Any) -> ConvolutionArguments:
     return ConvolutionArguments.checked(*given)._replace(prepacked=True)
+
+
+def _checked_for_transposed_plan(has_finite_weights: bool, *given: Any) -> TransposedArguments:
+    checked = TransposedArguments.checked(*(*given, has_finite_weights))
+    return checked._replace(forward=checked.forward._replace(prepacked=True))
+
+
+# A check is part of a call's key, so plans share theirs.
+_TRANSPOSED_CHECKS = {each: partial(_checked_for_transposed_plan, each) for each in (False, True)}
 
 
 def _rank(weight: np.ndarray, layout: Any) -> int:
@@ -50,8 +62,71 @@ _LAYOUT = """str, optional
     Such as "NCHW", "NHWC" or "NCW". It sets the rank too. None means channels first, of rank `weight.ndim - 2`."""
 
 
+class Plan:
+    """What both kinds of plan do. `_check` takes the rank, the arguments after the arrays, and the headroom."""
+
+    _check: Callable[..., Any]
+    _operation: type
+
+    weight = _argument("weight")
+    bias = _argument("bias")
+    stride = _argument("stride")
+    padding = _argument("padding")
+    dilation = _argument("dilation")
+    groups = _argument("groups")
+    layout = _argument("layout")
+    activation = _argument("activation")
+    algorithm = _argument("algorithm")
+
+    def _keep(self, weight: Any, bias: Any, **given: Any) -> None:
+        own_copy = backend_for(weight).own_copy
+        self._weight = own_copy("weight", weight)
+        self._bias = kept_copy("bias", bias, own_copy)
+        rank, arrays = _rank(self._weight, given["layout"]), {"weight": self._weight, "bias": self._bias}
+        checked = self._check(rank, *given.values(), 0)
+        check_request(self._operation, checked.algorithm)
+        as_arrays = [np.asarray(value) if type(value) in PYTHON_NUMBERS else value for value in arrays.values()]
+        checked.checked_filter(*views_of(arrays, as_arrays, None)[:2])
+        given = copy.deepcopy(given)
+        self._given = rank, *given.values()
+        self._arguments: dict[str, Any] = arrays | given
+        self._constants: dict = {}  # the packed weights
+
+    def _bind(self, x: ArrayLike, /, *, residual: ArrayLike | None = None, out: Array | None = None) -> tuple:
+        operands = {"x": x, "weight": self._weight, "bias": self._bias, "residual": residual}
+        return self._check, (*self._given, headroom(x, self._bias, residual)), operands, out
+
+    def __call__(self, x: ArrayLike, /, *, residual: ArrayLike | None = None, out: Array | None = None) -> Array:
+        """Run the layer on `x`. `residual` and `out` are those of `conv2d`."""
+        try:
+            backend = host if type(x) is np.ndarray else backend_for(x)
+            return backend.run(*self._bind(x, residual=residual, out=out), self._constants)
+        except REFUSALS as error:
+            raise renamed(self._public_class(), error) from None
+
+    def _public_class(self) -> Any:
+        """A user may have derived theirs from it."""
+        return next(each for each in type(self).__mro__ if Plan in each.__bases__)
+
+    def __repr__(self) -> str:
+        weight = self._arguments["weight"]
+        others = [f"{name}={value!r}" for name, value in self._arguments.items() if name not in ("weight", "bias")]
+        return f"{self._public_class().__name__}(<{weight.dtype} {weight.shape}>, {', '.join(others)})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"version": _PICKLE_VERSION, "arguments": self._arguments}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if state["version"] > _PICKLE_VERSION:
+            raise ValueError(
+                f"{self._public_class().__name__}: this pickle has format {state['version']}, and this release reads "
+                f"up to {_PICKLE_VERSION}. Upgrade numbakernels."
+            )
+        self._public_class().__init__(self, **state["arguments"])
+
+
 @documented({**CONVOLUTION, "layout": _LAYOUT})
-class ConvPlan:
+class ConvPlan(Plan):
     """A convolution layer. It copies its weights and packs them once, for inputs of any shape.
 
     Its arguments are also its read-only attributes. Threads may share a plan, and a pickled one opens on any CPU.
@@ -67,17 +142,10 @@ class ConvPlan:
 
     __module__ = "numbakernels"
 
-    weight = _argument("weight")
-    bias = _argument("bias")
-    stride = _argument("stride")
-    padding = _argument("padding")
-    dilation = _argument("dilation")
-    groups = _argument("groups")
-    layout = _argument("layout")
+    _check, _operation = staticmethod(_checked_for_plan), Convolution
+
     padding_mode = _argument("padding_mode")
-    activation = _argument("activation")
     weight_layout = _argument("weight_layout")
-    algorithm = _argument("algorithm")
 
     @public
     def __init__(
@@ -95,43 +163,62 @@ class ConvPlan:
         weight_layout: str = "OIHW",
         algorithm: str = "auto",
     ) -> None:
-        own_copy = backend_for(weight).own_copy
-        self._weight = own_copy("weight", weight)
-        self._bias = kept_copy("bias", bias, own_copy)
-        rank, arrays = _rank(self._weight, layout), {"weight": self._weight, "bias": self._bias}
-        given = stride, padding, dilation, groups, layout, padding_mode, activation, weight_layout, algorithm
-        checked = ConvolutionArguments.checked(rank, *given)
-        check_request(Convolution, checked.algorithm)
-        as_arrays = [np.asarray(value) if type(value) in PYTHON_NUMBERS else value for value in arrays.values()]
-        checked.checked_filter(*views_of(arrays, as_arrays, None)[:2])
-        self._rank, self._given = rank, copy.deepcopy(given)
-        self._arguments: dict[str, Any] = arrays | dict(zip(_NAMES, self._given, strict=True))
-        self._constants: dict = {}  # the packed weights
+        self._keep(
+            weight,
+            bias,
+            stride=stride,
+            padding=padding,
+            dilation=dilation,
+            groups=groups,
+            layout=layout,
+            padding_mode=padding_mode,
+            activation=activation,
+            weight_layout=weight_layout,
+            algorithm=algorithm,
+        )
 
-    def _bind(self, x: ArrayLike, /, *, residual: ArrayLike | None = None, out: Array | None = None) -> tuple:
-        operands = {"x": x, "weight": self._weight, "bias": self._bias, "residual": residual}
-        return _checked_for_plan, (self._rank, *self._given, headroom(x, self._bias, residual)), operands, out
 
-    def __call__(self, x: ArrayLike, /, *, residual: ArrayLike | None = None, out: Array | None = None) -> Array:
-        """Run the layer on `x`. `residual` and `out` are those of `conv2d`."""
-        try:
-            backend = host if type(x) is np.ndarray else backend_for(x)
-            return backend.run(*self._bind(x, residual=residual, out=out), self._constants)
-        except REFUSALS as error:
-            raise renamed(ConvPlan, error) from None
+@documented({**TRANSPOSED, "layout": _LAYOUT})
+class ConvTransposePlan(Plan):
+    """A transposed convolution layer. It is to `conv_transpose2d` and its kin what a `ConvPlan` is to `conv2d`.
 
-    def __repr__(self) -> str:
-        weight = self._arguments["weight"]
-        others = [f"{name}={value!r}" for name, value in self._arguments.items() if name not in ("weight", "bias")]
-        return f"ConvPlan(<{weight.dtype} {weight.shape}>, {', '.join(others)})"
+    Examples
+    --------
+    >>> plan = nk.ConvTransposePlan(np.ones((8, 3, 4, 4)), stride=2, padding=1, activation="tanh")
+    >>> plan(np.ones((1, 8, 16, 16))).shape
+    (1, 3, 32, 32)
+    """
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {"version": _PICKLE_VERSION, "arguments": self._arguments}
+    __module__ = "numbakernels"
+    _operation = TransposedConvolution
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if state["version"] > _PICKLE_VERSION:
-            raise ValueError(
-                f"ConvPlan: this pickle has format {state['version']}, and this release reads up to "
-                f"{_PICKLE_VERSION}. Upgrade numbakernels."
-            )
-        ConvPlan.__init__(self, **state["arguments"])
+    output_padding = _argument("output_padding")
+
+    @public
+    def __init__(
+        self,
+        weight: ArrayLike,
+        bias: ArrayLike | None = None,
+        stride: PerAxis = 1,
+        padding: Padding = 0,
+        output_padding: PerAxis = 0,
+        groups: int = 1,
+        dilation: PerAxis = 1,
+        *,
+        layout: str | None = None,
+        activation: Activation = None,
+        algorithm: str = "auto",
+    ) -> None:
+        self._check = _TRANSPOSED_CHECKS[is_known_finite(weight)]
+        self._keep(
+            weight,
+            bias,
+            stride=stride,
+            padding=padding,
+            output_padding=output_padding,
+            groups=groups,
+            dilation=dilation,
+            layout=layout,
+            activation=activation,
+            algorithm=algorithm,
+        )

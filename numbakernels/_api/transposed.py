@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from .._backends.arrays import headroom, is_known_finite
@@ -11,9 +12,9 @@ from .._operations.transposed import TransposedArguments
 from .conv import CONVOLUTION
 from .docstrings import documented
 from .public import described, operation
-from .signatures import Array, Padding, PerAxis
+from .signatures import Activation, Array, Padding, PerAxis
 
-_TRANSPOSED = {
+TRANSPOSED = {
     **CONVOLUTION,
     "weight": """array_like
         `(C, C_out // groups, *kernel)`, or spatial axes only to treat every plane alike.""",
@@ -24,16 +25,29 @@ _TRANSPOSED = {
         `$sides`. "same" leaves `size * stride` cells.""",
     "output_padding": """int or sequence of int
         Cells added at the end of each axis. It must be below the stride or the dilation.""",
+    "algorithm": """{"auto", "col2im", "winograd", "polyphase", "direct", "depthwise", "im2col"}
+        "col2im" is a product whose results are added up. The others run each phase of the stride as a plain
+        convolution. A forced one that declines the call raises `UnsupportedError`.""",
 }
+_FEW_WEIGHTS, _MANY_PIXELS = 1 << 16, 256
 
 
-def _transposed(arguments: tuple, x: Any, weight: Any, bias: Any, out: Any) -> Any:
-    arguments = *arguments, headroom(x, bias), is_known_finite(weight)
-    return described(TransposedArguments.checked, arguments, {"x": x, "weight": weight, "bias": bias}, out)
+def _is_worth_scanning(x: Any, weight: Any) -> bool:
+    """With many weights for few pixels, "col2im" wins anyway, and looking at them first would double its time."""
+    if not (isinstance(x, np.ndarray) and isinstance(weight, np.ndarray)):
+        return True
+    return weight.size <= _FEW_WEIGHTS or x.size >= _MANY_PIXELS * len(weight)
+
+
+def _transposed(arguments: tuple, x: Any, weight: Any, bias: Any, residual: Any, out: Any) -> Any:
+    is_forced = not isinstance(algorithm := arguments[-1], str) or algorithm != "auto"
+    is_finite = (is_forced or _is_worth_scanning(x, weight)) and is_known_finite(weight)
+    operands = {"x": x, "weight": weight, "bias": bias, "residual": residual}
+    return described(TransposedArguments.checked, (*arguments, headroom(x, bias, residual), is_finite), operands, out)
 
 
 @operation
-@documented(_TRANSPOSED)
+@documented(TRANSPOSED)
 def conv_transpose1d(
     x: ArrayLike,
     /,
@@ -46,6 +60,9 @@ def conv_transpose1d(
     dilation: PerAxis = 1,
     *,
     layout: str = "NCW",
+    activation: Activation = None,
+    residual: ArrayLike | None = None,
+    algorithm: str = "auto",
     out: Array | None = None,
 ) -> Array:
     """The adjoint of `conv1d`: each input cell adds a scaled copy of the kernel to the result.
@@ -60,11 +77,18 @@ def conv_transpose1d(
     >>> nk.conv_transpose1d([1, 2], [1, 10, 100], stride=2)
     array([  1,  10, 102,  20, 200])
     """
-    return _transposed((1, stride, padding, output_padding, groups, dilation, layout), x, weight, bias, out)
+    return _transposed(
+        (1, stride, padding, output_padding, groups, dilation, layout, activation, algorithm),
+        x,
+        weight,
+        bias,
+        residual,
+        out,
+    )
 
 
 @operation
-@documented(_TRANSPOSED)
+@documented(TRANSPOSED)
 def conv_transpose2d(
     x: ArrayLike,
     /,
@@ -77,6 +101,9 @@ def conv_transpose2d(
     dilation: PerAxis = 1,
     *,
     layout: str = "NCHW",
+    activation: Activation = None,
+    residual: ArrayLike | None = None,
+    algorithm: str = "auto",
     out: Array | None = None,
 ) -> Array:
     """The adjoint of `conv2d`: each input cell adds a scaled copy of the kernel to the result.
@@ -92,11 +119,18 @@ def conv_transpose2d(
     array([[1, 1, 2, 2],
            [1, 1, 2, 2]])
     """
-    return _transposed((2, stride, padding, output_padding, groups, dilation, layout), x, weight, bias, out)
+    return _transposed(
+        (2, stride, padding, output_padding, groups, dilation, layout, activation, algorithm),
+        x,
+        weight,
+        bias,
+        residual,
+        out,
+    )
 
 
 @operation
-@documented(_TRANSPOSED)
+@documented(TRANSPOSED)
 def conv_transpose3d(
     x: ArrayLike,
     /,
@@ -109,6 +143,9 @@ def conv_transpose3d(
     dilation: PerAxis = 1,
     *,
     layout: str = "NCDHW",
+    activation: Activation = None,
+    residual: ArrayLike | None = None,
+    algorithm: str = "auto",
     out: Array | None = None,
 ) -> Array:
     """The adjoint of `conv3d`: each input cell adds a scaled copy of the kernel to the result.
@@ -123,4 +160,11 @@ def conv_transpose3d(
     >>> nk.conv_transpose3d(np.ones((4, 5, 5, 5)), np.ones((4, 2, 2, 2, 2)), stride=2).shape
     (2, 10, 10, 10)
     """
-    return _transposed((3, stride, padding, output_padding, groups, dilation, layout), x, weight, bias, out)
+    return _transposed(
+        (3, stride, padding, output_padding, groups, dilation, layout, activation, algorithm),
+        x,
+        weight,
+        bias,
+        residual,
+        out,
+    )

@@ -15,7 +15,7 @@ from .._operations.transposed import TransposedConvolution
 from .._operations.unpooling import Unpooling
 from .._runtime.decision import Decision
 from .._runtime.program import NumpyStep, Program
-from . import convolution, patches, pooling, transposed
+from . import convolution, patches, pooling
 from .choice import Lowering
 
 
@@ -32,7 +32,7 @@ def _lower_pipeline(lowering: Lowering, pipeline: Pipeline) -> None:
 
 _LOWERINGS: dict[type, Callable[[Lowering, Any], None]] = {
     Convolution: convolution.lower_convolution,
-    TransposedConvolution: transposed.lower_transposed,
+    TransposedConvolution: convolution.lower_transposed,
     Pooling: pooling.lower_pool,
     Unpooling: pooling.lower_unpool,
     Unfolding: patches.lower_unfold,
@@ -46,7 +46,7 @@ def lower(operation: Any, inputs: int, options: Options, place: int = 0) -> Prog
     """With the plan in this `place` by cost. Nothing is compiled."""
     result = operation.result
     check_size(result)
-    lowering = Lowering(inputs, isinstance(operation, Convolution) and operation.prepacked, options, place)
+    lowering = Lowering(inputs, getattr(operation, "prepacked", False), options, place)
     _LOWERINGS[type(operation)](lowering, operation)
     has_indices = isinstance(operation, Pooling) and operation.reduction.indices
     outputs = (result, result._replace(dtype=INT64)) if has_indices else (result,)

@@ -19,6 +19,8 @@ from .._algorithms.ordinals import plan as ordinals
 from .._algorithms.passes import plan as passes
 from .._algorithms.patches import plan as patches
 from .._algorithms.polyphase import plan as polyphase
+from .._algorithms.transposed import col2im
+from .._algorithms.transposed.phases import ByPhases
 from .._algorithms.unpool import plan as unpool
 from .._algorithms.vector_pool import plan as vector_pool
 from .._algorithms.window import conversion_variants
@@ -30,6 +32,7 @@ from .._operations.convolution import Convolution
 from .._operations.filters import BinaryMorphology, Correlation, Filter, RankFilter
 from .._operations.patches import Folding, Unfolding
 from .._operations.pooling import Pooling
+from .._operations.transposed import TransposedConvolution
 from .._operations.unpooling import Unpooling
 
 _CONVOLUTIONS: Mapping[str, Algorithm] = {
@@ -41,6 +44,7 @@ _CONVOLUTIONS: Mapping[str, Algorithm] = {
 }
 REGISTRY: Mapping[type, Mapping[str, Algorithm]] = {
     Convolution: _CONVOLUTIONS,
+    TransposedConvolution: {name: ByPhases(each) for name, each in _CONVOLUTIONS.items()} | {"col2im": col2im},
     Pooling: {"vector": vector_pool, "general": general_pool},
     Unpooling: {"general": unpool},
     Unfolding: {

@@ -8,6 +8,7 @@ import numpy as np
 from .._runtime.program import Result
 from .._runtime.view import View
 from . import arguments
+from .activation import Activation
 from .dtypes import INT64, check_precisions, native
 from .geometry import Axis, Geometry
 from .image import MAX_RESULT_BYTES, Image, output_view
@@ -32,6 +33,9 @@ class Folding(NamedTuple):
     x: View
     y: View
     result: Result
+    bias: View | None = None  # a transposed convolution has an epilogue
+    residual: View | None = None
+    activation: Activation | None = None
 
 
 def _sliding(kernel_size: Any, dilation: Any, padding: Any, stride: Any, layout: Any) -> tuple[Sliding, bool]:

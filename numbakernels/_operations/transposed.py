@@ -73,6 +73,18 @@ class TransposedConvolution(NamedTuple):
     def result(self) -> Result:
         return self.whole.result
 
+    @property
+    def y(self) -> View:
+        return self.whole.y
+
+    @property
+    def algorithm(self) -> str:
+        return self.whole.algorithm
+
+    @property
+    def prepacked(self) -> bool:
+        return self.whole.prepacked
+
 
 class TransposedArguments(NamedTuple):
     forward: ConvolutionArguments
@@ -89,25 +101,47 @@ class TransposedArguments(NamedTuple):
         groups: Any,
         dilation: Any,
         layout: Any,
+        activation: Any,
+        algorithm: Any,
         headroom: int,
         has_finite_weights: bool,
     ) -> "TransposedArguments":
-        forward = ConvolutionArguments.checked(rank, stride, padding, dilation, groups, layout, headroom=headroom)
+        forward = ConvolutionArguments.checked(
+            rank,
+            stride,
+            padding,
+            dilation,
+            groups,
+            layout,
+            activation=activation,
+            algorithm=algorithm,
+            headroom=headroom,
+        )
         return cls(forward, arguments.per_axis("output_padding", output_padding, rank, 0), has_finite_weights)
 
-    def describe(self, x: View, weight: View, bias: View | None, out: View | None) -> TransposedConvolution:
-        check_precisions(x=x)
+    @property
+    def algorithm(self) -> str:
+        return self.forward.algorithm
+
+    def checked_filter(self, weight: View, bias: View | None) -> View:
+        weight = self.forward.checked_weight(weight)
+        check_bias(bias, () if weight.ndim == self.forward.rank else (self.forward.groups * weight.shape[1],))
+        return weight
+
+    def describe(
+        self, x: View, weight: View, bias: View | None, residual: View | None, out: View | None
+    ) -> TransposedConvolution:
+        check_precisions(x=x, residual=residual)
         forward, rank, groups = self.forward, self.forward.rank, self.forward.groups
-        weight = forward.checked_weight(weight)
+        weight = self.checked_filter(weight, bias)
         is_spatial, kernel = weight.ndim == rank, weight.shape[-rank:]
         image = Image.of(x, rank, forward.channels_first, may_be_bare=is_spatial)
         if not is_spatial:
             image.check_channels(x.shape, weight.shape[0], f"a weight of shape {weight.shape}")
         filters = None if is_spatial else groups * weight.shape[1]
-        check_bias(bias, (filters,) if filters else ())
         adjoint = _place(forward, image.spatial, kernel, self.output_padding)
         axes = tuple(Axis(axis.out, axis.size) for axis in adjoint)
-        whole = forward.over(image, axes, filters, x, weight, bias, None, out)
+        whole = forward.over(image, axes, filters, x, weight, bias, residual, out)
         inputs, outputs = (1, 1) if is_spatial else (weight.shape[0] // groups, weight.shape[1])
         grouped = whole.weight.reshaped((whole.groups, inputs, outputs, *kernel)).transposed(
             (0, 2, 1, *range(3, 3 + rank))

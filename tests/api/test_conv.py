@@ -174,14 +174,20 @@ def test_random_transposed(dtype, channels_last, any_candidate):
         )
         with np.errstate(invalid="ignore"):
             expected = reference.conv_transpose(x, *args)
-        call = functools.partial(
-            getattr(nk, f"conv_transpose{rank}d"),
-            disguise(rng, arrange(x, channels_last)),
-            *args,
-            layout=layout_of(rank, channels_last),
+        epilogue = {
+            "activation": pick(rng, None, "relu", "tanh" if dtype[0] == "f" else None) if dtype != "c8" else None
+        }
+        residual = pick(rng, None, sample(rng, expected.shape, dtype))
+        expected = reference.activate(expected if residual is None else expected + residual, epilogue["activation"])
+        given = {"residual": None if residual is None else disguise(rng, arrange(residual, channels_last))}
+        x, epilogue["layout"] = disguise(rng, arrange(x, channels_last)), layout_of(rank, channels_last)
+        call = pick(
+            rng,
+            functools.partial(getattr(nk, f"conv_transpose{rank}d"), x, *args, **epilogue, **given),
+            functools.partial(nk.ConvTransposePlan(*args, **epilogue), x, **given),
         )
         if expected.size:
-            assert_close(restore(call(), channels_last), expected, 1, context=args[2:])
+            assert_close(restore(call(), channels_last), expected, 9, context=args[2:])
         else:
             with pytest.raises(ValueError, match="crops away"):
                 call()

@@ -24,7 +24,7 @@ MODULES = (
     nk.compat.skimage,
 )
 PUBLIC = {f"{module.__name__}.{name}": getattr(module, name) for module in MODULES for name in module.__all__}
-FUNCTIONS = {name: value for name, value in PUBLIC.items() if inspect.isfunction(value) or value is nk.ConvPlan}
+FUNCTIONS = {name: value for name, value in PUBLIC.items() if inspect.isfunction(value) or name.endswith("Plan")}
 every_function = pytest.mark.parametrize("function", FUNCTIONS.values(), ids=FUNCTIONS)
 X, WEIGHT = np.ones((2, 5, 5)), np.ones((3, 2, 3, 3))
 

@@ -5,9 +5,10 @@ from ..._codegen.types import Pointer
 from ..._codegen.vectors import lanes, load, store
 from ..._microkernels.conversion import Block, convert
 from ..._microkernels.runs import fill_run
+from ..._microkernels.scatter import scatter_pixels, scatter_planes
 from ..._microkernels.shapes import Matrix
 from ..._microkernels.summation import bank, withdraw
-from ..._microkernels.window import Box, Window, offset_of
+from ..._microkernels.window import Box, Strip, Window, offset_of
 from ..._operations.geometry import Axis, Span, ceil_div, cell, steps_within
 from ..._runtime.watch import is_interrupted
 
@@ -16,9 +17,9 @@ class Fold(Window):
     """`x` holds an image of windows for each tap, `tap_stride` apart, and `y` is the image that they lie on."""
 
     tap_stride: int
-    chunk: int  # channels in an item
+    chunk: int  # channels in an item. If there are several, they fill the lanes, and else a row's pixels do.
     patches: Pointer  # one tap's, if they need converting
-    sums: Pointer  # likewise
+    sums: Pointer
     carries: Pointer
     block_terms: int
 
@@ -50,7 +51,7 @@ def _fold_tap(job: Fold, run: Box, channels: int, patches: int, tap: int, sums: 
         convert(
             job, job.x, job.reader, Block(run.image, offset, inside.count, channels, job.source.column, step), source
         )
-    if not job.planar:
+    if job.chunk > 1:
         for j in range(inside.count):
             _add_run(target + j * stride * sums.stride, source.data + j * source.stride, channels)
     elif stride == 1:
@@ -62,26 +63,26 @@ def _fold_tap(job: Fold, run: Box, channels: int, patches: int, tap: int, sums: 
 
 @kernel
 def _sum_run(job: Fold, run: Box, channels: Span, sums: Matrix) -> None:
-    rows, columns = (
-        (1, run.columns * channels.count) if sums.stride == channels.count else (run.columns, channels.count)
+    length, reach = run.columns * channels.count, (job.width.out - 1) * job.width.stride
+    taps = steps_within(
+        cell(job.width, 0, 0) + reach - run.left, job.width.dilation, job.width.kernel, run.columns + reach
     )
-    for j in range(rows):
-        fill_run(sums.data + j * sums.stride, 0, columns)
+    fill_run(sums.data, 0, length)
     terms, blocks = 0, 0
     for line in range(job.depth.kernel * job.height.kernel):
         plane = _window_at(job.depth, run.plane, line // job.height.kernel)
         top = _window_at(job.height, run.top, line % job.height.kernel)
         patches = offset_of(job.source, Box(run.image, plane, top, 0, 1, 1), channels.first)
-        for tap in range(job.width.kernel if plane >= 0 and top >= 0 else 0):
+        for tap in range(taps.first, taps.first + (taps.count if plane >= 0 and top >= 0 else 0)):
             _fold_tap(job, run, channels.count, patches + line * job.width.kernel * job.tap_stride, tap, sums)
             terms += 1
             if terms == job.block_terms:
                 if is_interrupted(job.watch):
                     return
-                bank(job.carries, sums, rows, columns, blocks == 0)
+                bank(job.carries, sums, 1, length, blocks == 0)
                 terms, blocks = 0, blocks + 1
     if blocks:
-        withdraw(job.carries, sums, rows, columns)
+        withdraw(job.carries, sums, 1, length)
 
 
 @kernel
@@ -98,11 +99,8 @@ def _locate_run(job: Fold, item: int) -> tuple[Box, Span]:
 def fold(job: Fold, item: int, previous: int) -> None:
     """An item owns some channels of a run of one row of the image, so no two threads add to a cell."""
     run, channels = _locate_run(job, item)
-    offset = offset_of(job.result, run, channels.first)
-    sums = Matrix(job.sums, channels.count) if job.writer.converter else Matrix(job.y + offset, job.result.column)
-    _sum_run(job, run, channels, sums)
-    if job.writer.converter:
-        step = job.result.column if channels.count == 1 else job.result.channel
-        convert(
-            job, job.y, job.writer, Block(run.image, offset, run.columns, channels.count, job.result.column, step), sums
-        )
+    _sum_run(job, run, channels, Matrix(job.sums, channels.count))
+    if job.planar and job.chunk == 1:
+        scatter_planes(job, run, channels, Strip(job.sums, 0, 0))
+    else:
+        scatter_pixels(job, run, channels, Strip(job.sums, 0, channels.count))

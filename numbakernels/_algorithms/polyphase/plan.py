@@ -22,7 +22,6 @@ from ..winograd.rules import tiles_for
 from .kernel import Mosaic, Phases, from_mosaic, to_mosaic
 
 _MOST_CHANNELS = 64  # in an item
-_FRESH_PAGE_RATE = 1.5  # bytes a cycle
 
 
 def _phase_count(axis: Axis) -> int:
@@ -75,12 +74,11 @@ def declines(conv: Convolution, options: Options) -> str | None:
 def _copy_cycles(conv: Convolution, mosaic: View) -> float:
     size, channels = mosaic.size * conv.work.itemsize, mosaic.shape[1]
     pixels, per_vector = mosaic.size / channels, cost.COPY + (cost.TRANSPOSE if conv.geometry.planar else cost.COPY)
-    fresh_pages = size / _FRESH_PAGE_RATE if size > cost.SCRATCH_LIMIT_BYTES else 0
     return (
         cost.runs(pixels, channels, conv.element, per_vector)
         + 30 * pixels
         + cost.streaming(2 * size, 2 * size)
-        + fresh_pages
+        + cost.fresh_pages(size)
     )
 
 

@@ -1,0 +1,1 @@
+"""Transposed convolution, in terms of the plain one's algorithms."""
