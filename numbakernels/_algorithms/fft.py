@@ -1,7 +1,6 @@
 """A correlation as a product of spectra. The transforms are SciPy's if it is installed, and else NumPy's."""
 
 import math
-import warnings
 from collections.abc import Iterable
 from functools import partial
 from typing import Any
@@ -13,6 +12,7 @@ from .._operations.dtypes import work_type
 from .._operations.filters import Correlation
 from .._operations.geometry import CONSTANT, ceil_div
 from .._operations.options import Options
+from .._runtime.warning import warn_caller
 from .algorithm import KernelPlan
 
 # Counted twice over, since the transforms run on one thread, and their rival on at least two.
@@ -58,7 +58,7 @@ def multiply_spectra(before: tuple[int, ...], x: np.ndarray, kernel: np.ndarray,
     values = full[tuple(map(slice, starts, starts + y.shape))]
     if not np.isfinite(values.flat[0]):
         message = "Use of fft convolution on input with NAN or inf spoils the whole result. Use method='direct'."
-        warnings.warn(message, RuntimeWarning, stacklevel=2)
+        warn_caller(message, RuntimeWarning)
     y[...] = np.rint(values).astype(np.int64) if y.dtype.kind in "biu" else values
 
 

@@ -10,7 +10,6 @@ from .arguments import Padding
 
 # What lies beyond the edge: a fill value, or copies of the data.
 CONSTANT, REFLECT, REPLICATE, CIRCULAR, SYMMETRIC = range(5)
-NUMPY_PAD_MODES = "constant", "reflect", "edge", "wrap", "symmetric"
 
 
 class Axis(NamedTuple):

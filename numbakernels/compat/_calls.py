@@ -6,7 +6,6 @@ them as they were given, and a call that repeats an earlier one is one look-up a
 
 import functools
 import inspect
-import warnings
 from collections.abc import Hashable
 from typing import Any, cast
 
@@ -17,6 +16,7 @@ from .._api.docstrings import Function
 from .._backends import cache, host
 from .._operations.options import current
 from .._runtime.decision import Decision
+from .._runtime.warning import warn_caller
 from ._recipe import MOST_KEPT_BYTES, Recipe
 
 _ATOMS = frozenset([int, float, complex, bool, str, type(None), type])
@@ -62,7 +62,7 @@ class _Prepared:
 
     def run(self, x: ndarray, out: ndarray | None) -> ndarray:
         for message in self._warnings:
-            warnings.warn(message, stacklevel=3)
+            warn_caller(message)
         if out is None or self._writes_out:
             return self._program.run([x, *self._captured], out, None)
         out[...] = self._program.run([x, *self._captured], None, None)
@@ -74,23 +74,26 @@ def drop_in(body: Function) -> Function:
     names = list(inspect.signature(body).parameters)
     output_place = names.index("output") if "output" in names else len(names)
 
-    def key_of(x: ndarray, out: ndarray | None, args: tuple, keywords: dict[str, Any]) -> Hashable:
+    def key_of(args: tuple, keywords: dict[str, Any]) -> tuple[Hashable, ndarray | None]:
+        """Also the array to fill, if there is one."""
+        x, values, out = args[0], [*args, *keywords.values()], None
         key = [body, current.get(), x.shape, x.strides, x.dtype, x.flags.aligned, *keywords]
+        place = len(args) + [*keywords].index("output") if "output" in keywords else output_place
+        if (place < len(args) or "output" in keywords) and type(values[place]) is ndarray:
+            out = values.pop(place)
+            key += place, _layout(out, x)
         try:
-            for value in (*args[1:], *keywords.values()):
-                key.append(_layout(out, x) if out is not None and value is out else _spelled(value))
+            return (*key, *map(_spelled, values[1:])), out
         except _UnusualError:
-            return None
-        return tuple(key)
+            return None, out
 
     @functools.wraps(body)
     def run(*args: Any, **keywords: Any) -> Any:
         key = None
-        if args and type(x := args[0]) is ndarray:
-            out = args[output_place] if len(args) > output_place else keywords.get("output")
-            key = key_of(x, out := out if type(out) is ndarray else None, args, keywords)
+        if args and type(args[0]) is ndarray:
+            key, out = key_of(args, keywords)
             if (known := cache.programs.get(key)) is not None:
-                return known.run(x, out)
+                return known.run(args[0], out)
         recipe = body(*args, **keywords)
         if not isinstance(recipe, Recipe):
             return recipe()

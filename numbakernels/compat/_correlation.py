@@ -1,6 +1,8 @@
 """Correlation with a result of any extent, as `signal` and `numpy` both need it."""
 
+import itertools
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -43,8 +45,16 @@ def _survives_an_fft(recipe: Recipe, x: np.ndarray, kernel: np.ndarray) -> bool:
         return True
     if kernel.size < 256:  # sums of products are faster anyway
         return False
-    recipe.depends_on_values = True
+    recipe.is_reusable = False
     return growth * _largest(x) < _EXACT_IN_AN_FFT
+
+
+def _redo_edges(before: int, x: np.ndarray, kernel: np.ndarray, y: np.ndarray) -> None:
+    """NumPy's sums cover the overlap alone, so a tap that is not finite must not meet the padding."""
+    inside = range(max(before, 0), len(x) - len(kernel) + before + 1)
+    for i in itertools.chain(range(min(inside.start, len(y))), range(max(inside.start, inside.stop), len(y))):
+        cells = x[max(i - before, 0) : i - before + len(kernel)]
+        y[i] = (cells * kernel[max(before - i, 0) :][: len(cells)]).sum()
 
 
 def correlation(
@@ -57,8 +67,12 @@ def correlation(
     is_whole = dtype.kind in "biu"
     if method == "auto" and is_whole and not _survives_an_fft(recipe, x, kernel):
         method = "direct"
+    spoils_edges = x.ndim == 1 and method != "fft" and not np.isfinite(kernel).all()
     work = INT64 if is_whole else np.promote_types(recipe.y.dtype, np.float32)
     taps = kernel.astype(work if kernel.dtype.kind == "c" else np.empty(0, work).real.dtype, order="C", copy=False)
     before, constant = tuple(pad[0] for pad in pads), np.asarray(fill).astype(work).item()
-    recipe.add(Correlation(recipe.capture(taps), before, mode, constant, method, recipe.x, recipe.y))
+    weights = recipe.capture(taps)
+    recipe.add(Correlation(weights, before, mode, constant, "direct" if spoils_edges else method, recipe.x, recipe.y))
+    if spoils_edges:
+        recipe.numpy(partial(_redo_edges, before[0]), recipe.x, weights, recipe.y)
     return recipe

@@ -16,6 +16,11 @@ _ARRAY_PROTOCOLS = "__array_namespace__", "__array_function__", "__dlpack__"
 
 def _needs_scipy(value: Any) -> bool:
     """An array of another library, or one that only SciPy computes with in full."""
+    if isinstance(value, list | tuple):
+        try:
+            value = np.asarray(value)
+        except (ValueError, TypeError):
+            return True
     if isinstance(value, np.ndarray | np.generic):
         return value.dtype.char in "OgG"
     return not isinstance(value, type) and any(hasattr(value, name) for name in _ARRAY_PROTOCOLS)

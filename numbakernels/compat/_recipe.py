@@ -27,7 +27,8 @@ class Recipe:
     def __init__(self, x: np.ndarray, result: Result, out: np.ndarray | None = None, is_real: bool = False) -> None:
         self.arrays: list[np.ndarray] = []
         self.warnings: list[str] = []
-        self.out, self.depends_on_values = out, False  # those of `x`
+        self.out = out
+        self.is_reusable = True  # unless it depends on what no key holds, such as the image's values
         self._steps: list[Any] = []
         self._temporaries: list[View] = []
         self._result, self.x = result, self._input(x)
@@ -43,7 +44,7 @@ class Recipe:
     def capture(self, array: np.ndarray) -> View:
         """A further argument. It is copied if later calls may use it, or if the result is to overwrite it."""
         is_at_risk = self.out is not None and np.may_share_memory(self.out, array)
-        self.depends_on_values |= is_at_risk
+        self.is_reusable &= not is_at_risk
         return self._input(array.copy() if array.nbytes <= MOST_KEPT_BYTES or is_at_risk else array)
 
     def temporary(self, dtype: np.dtype) -> View:
@@ -58,7 +59,7 @@ class Recipe:
 
     def serves_again(self, image: np.ndarray) -> bool:
         """For another image like this one, with equal arguments."""
-        return self.arrays[0] is image and not self.depends_on_values
+        return self.arrays[0] is image and self.is_reusable
 
     def pipeline(self) -> Pipeline:
         last = [] if self.y == self._target else [NumpyStep(assign, (self._target, self.y))]

@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 import math
 import operator
-import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -18,6 +17,7 @@ from .._operations.dtypes import FLOAT32, FLOAT64, magnitude, native
 from .._operations.pooling import PoolArguments
 from .._runtime.program import Result, assign
 from .._runtime.view import View
+from .._runtime.warning import warn_caller
 from ._calls import drop_in
 from ._parameters import BLOCKS
 from ._recipe import Recipe
@@ -64,7 +64,7 @@ def _of_integers(x: np.ndarray, block: Block, kind: str, shape: tuple[int, ...])
     recipe, cells = Recipe(x, Result(shape, FLOAT64 if kind == "mean" else np.sum(x.flat[:1]).dtype)), math.prod(block)
     largest = magnitude(x.dtype)
     if largest * cells > 1 << 53:
-        largest, recipe.depends_on_values = max(int(x.max()), -int(x.min())), True
+        largest, recipe.is_reusable = max(int(x.max()), -int(x.min())), False
     if largest * cells > 1 << 53:
         return None
     sums = recipe.temporary(FLOAT32 if largest * cells <= 1 << 24 else FLOAT64)
@@ -92,7 +92,7 @@ def _redo_if_nan(block: Block, kind: str, x: np.ndarray, y: np.ndarray) -> None:
         y[...] = _omitting_nan(x, block, kind, y.shape)
         if kind != "sum" and np.isnan(y.min()):
             message = "Mean of empty slice" if kind == "mean" else "All-NaN slice encountered"
-            warnings.warn(message, RuntimeWarning, stacklevel=2)
+            warn_caller(message, RuntimeWarning)
 
 
 def _on_kernels(x: np.ndarray, block: Block, func: Any) -> Recipe | None:

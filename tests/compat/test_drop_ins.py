@@ -141,3 +141,25 @@ def test_memory(shape):
             peak = tracemalloc.get_traced_memory()[1]
             tracemalloc.stop()
         assert peak <= 2.5 * x.nbytes, inspect.getsource(call)
+
+
+@pytest.mark.parametrize(("shape", "sigma"), [((16,) * 3, 50), ((10,) * 4, 20), ((3,) * 10, 1)], ids=str)
+def test_windows_far_larger_than_the_image_take_little_memory(shape, sigma):
+    x = sample(np.random.default_rng(0), shape, "f8")
+    memory.withhold()
+    with nk.options(threads=2):
+        assert_close(ndimage.gaussian_filter(x, sigma), scipy.ndimage.gaussian_filter(x, sigma))
+    assert 0 < len(memory.withhold()) < 8 << 20
+
+
+def test_the_output_may_be_the_weights():
+    x = np.arange(9.0).reshape(3, 3)
+    for weights in np.ones((3, 3)), np.eye(3):
+        expected = scipy.ndimage.correlate(x, weights)
+        assert_close(ndimage.correlate(x, weights, output=weights), expected)
+
+
+def test_a_warning_from_within_a_program_names_the_caller():
+    with pytest.warns(RuntimeWarning, match="All-NaN") as caught:
+        skimage.block_reduce(np.full((4, 4), np.nan), 2, np.nanmax)
+    assert [warning.filename for warning in caught] == [__file__]

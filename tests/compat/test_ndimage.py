@@ -281,3 +281,7 @@ def test_arrays_of_one_cell_or_none(name, shape):
     x = np.full(shape, 3.0)
     ours, theirs = (getattr(module, name)(x, *ARGUMENTS[name](x)) for module in (ndimage, scipy.ndimage))
     np.testing.assert_array_equal(ours, theirs, strict=True)
+
+
+def test_a_size_may_be_unsigned():
+    assert ndimage.grey_dilation([1, 5, 2, 3, 0], np.uint8(2)).tolist() == [5, 5, 3, 3, 0]

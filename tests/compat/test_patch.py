@@ -65,6 +65,7 @@ def test_other_arrays_go_to_scipy(runs):
     with nk.compat.patch():
         assert scipy.ndimage.maximum_filter(dask.array.arange(3), 3).tolist() == [1, 2, 2]
         assert scipy.signal.convolve2d([[1]], in2=np.ones((1, 1), np.longdouble)).tolist() == [[1]]
+        assert scipy.signal.convolve([2**70, 1], [1, 2]).tolist() == [2**70, 2**71 + 1, 2]
         assert runs() == 0
         scipy.ndimage.maximum_filter([1.0, 2], np.int64(3), output=np.float64)
         assert runs() == 1

@@ -78,10 +78,13 @@ def test_numpys(name):
     for rng in seeded(150, name):
         dtype = pick(rng, "f4", "f8", "c16", "u1", "i8", "?")
         a, v = (sample(rng, int(rng.integers(1, pick(rng, 9, 400))), pick(rng, dtype, dtype, "u1")) for _ in range(2))
+        for line in (a, v) if dtype[0] == "f" else ():
+            if line.dtype.kind == "f" and rng.random() < 0.3:
+                line[rng.integers(len(line))] = pick(rng, np.nan, np.inf)
         expected = getattr(np, name)(a, v, mode := pick(rng, "full", "same", "valid", 0, 1, 2))
         actual = getattr(numpy, name)(disguise(rng, a), disguise(rng, v), mode)
         assert actual.dtype == expected.dtype
-        assert_close(actual, expected, float(np.abs(a).max()) * float(np.abs(v).max()), context=(len(a), len(v), mode))
+        assert_close(actual, expected, 255 if "u1" in (a.dtype, v.dtype) else 1, context=(len(a), len(v), mode))
 
 
 @pytest.mark.parametrize("name", numpy.__all__)
@@ -104,6 +107,7 @@ def test_medians(name):
 
 
 def test_known_values():
+    assert np.isnan(signal.convolve([1, np.nan, 1, 1, 1], np.ones(8))).tolist() == [False] + [True] * 8 + [False] * 3
     assert signal.convolve2d([[1, 2]], np.ones((1, 5)), "same", "wrap").tolist() == [[7, 8]]
     assert signal.correlate(2j, 3j) == 6
 

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -75,7 +76,7 @@ def _cycles(operation: Filter, sweeps: list[list[Sweep]], tiling: Tiling) -> flo
 
 def _group(operation: Filter, sweeps: list[list[Sweep]]) -> _Group:
     whole = Tiling.whole(operation.x, operation.y, [one.footprint for one in operation.passes], operation.work)
-    is_in_place = operation.x.buffer == operation.y.buffer
+    is_in_place = operation.x.buffer == operation.y.buffer  # steps never use one buffer for two images
     tiling, cycles = whole.cheapest(functools.partial(_cycles, operation, sweeps), keeps_lines_whole=is_in_place)
     moved = sum(view.size * view.dtype.itemsize for view in (operation.x, operation.y))
     return _Group(operation, sweeps, tiling, cycles + cost.streaming(moved, moved))
@@ -84,6 +85,12 @@ def _group(operation: Filter, sweeps: list[list[Sweep]]) -> _Group:
 def _between_passes(y: View) -> View:
     """SciPy's truth values are bytes, and keep any number until the end."""
     return y._replace(dtype=_UINT8) if y.dtype.kind == "b" else y
+
+
+def _is_hard_to_beat(tiling: Tiling) -> bool:
+    """So little is done twice, or at all, that another trip through memory cannot pay."""
+    is_tiny = tiling.items == 1 and tiling.size * tiling.element.work.itemsize <= 2 * cost.L1_BYTES
+    return is_tiny or tiling.size < 1.5 * math.prod(tiling.sides) * tiling.channels
 
 
 def _groups(operation: Filter) -> list[_Group]:
@@ -98,8 +105,8 @@ def _groups(operation: Filter) -> list[_Group]:
                 x, y = middle if first else operation.x, middle if stop < len(passes) else operation.y
                 group = _group(operation._replace(passes=passes[first:stop], x=x, y=y), sweeps[first:stop])
                 ways.append([group, *cheapest_from(stop)])
-                if group.tiling.size < 1.5 * np.prod(group.tiling.sides) or group.tiling.items == 1:
-                    break  # so little is done twice that another trip through memory cannot pay
+                if _is_hard_to_beat(group.tiling):
+                    break
         return min(ways, key=lambda groups: sum(group.cycles for group in groups), default=[])
 
     return cheapest_from(0)
@@ -148,7 +155,7 @@ def _as_wavefront(records: list[SweepRecord], lanes: int) -> list[SweepRecord]:
     for record, following in reversed([*itertools.pairwise(records)]):
         leads.insert(0, leads[0] + round_up(record.stop - following.stop, lanes))
     pieces = (
-        record._replace(start=front and front + lead, stop=min(front + lead + _WAVE_ELEMENTS, record.stop))
+        record._replace(start=front + lead if front else 0, stop=min(front + lead + _WAVE_ELEMENTS, record.stop))
         for front in range(0, records[-1].stop, _WAVE_ELEMENTS)
         for record, lead in zip(records, leads, strict=True)
     )
@@ -186,7 +193,7 @@ def _add_task(group: _Group, builder: Builder) -> None:
         records.append(record)
         offsets += [tiling.offsets(sweep.cells), room + tiling.offsets(sweep.partials)]
         terms += sweep.terms
-    if len(sweeps) == 1 < len(records) and all(record.rows == 1 for record in records):
+    if len(sweeps) == 1 and len(records) > 1 and all(record.rows == 1 for record in records):
         records = _as_wavefront(records, tiling.element.lanes)
     stages = _stages(operation.passes[0], tiling.element, operation.x.dtype, operation.y.dtype)
     used = {record.stage for record in records}

@@ -59,7 +59,7 @@ def _cells_before(size: int, origin: Any) -> int:
 
 def mirrored_origin(size: int, origin: Any) -> int:
     """Of a window that is turned round."""
-    return -operator.index(origin) - (1 - size % 2)
+    return -operator.index(origin) - (1 - int(size) % 2)
 
 
 def line_along(ndim: int, axis: int, size: Any, origin: Any, mode: Any) -> Footprint:

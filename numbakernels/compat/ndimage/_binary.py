@@ -70,9 +70,11 @@ def _morphology(
     truths = recipe.y if recipe.y.dtype == _BOOL else recipe.temporary(_BOOL)
     x, y = (view.reshaped(view.shape or (1,)) for view in (recipe.x, truths))
     is_once = repeats == 1 and mask is None and passes[0].footprint.area > 0
-    if x.dtype != _BOOL:  # a single pass cannot work in place
-        given, x = x, recipe.temporary(_BOOL).reshaped(y.shape) if is_once and len(passes) == 1 else y
-        recipe.numpy(assign, x, given)
+    if x.dtype != _BOOL:
+        is_y_free = not is_once or len(passes) > 1  # a lone pass cannot work in place
+        converted = y if is_y_free else recipe.temporary(_BOOL).reshaped(y.shape)
+        recipe.numpy(assign, converted, x)
+        x = converted
     if is_once:
         _add_once_each(recipe, passes, border, x, y)
     else:

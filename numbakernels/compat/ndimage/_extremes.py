@@ -55,6 +55,7 @@ def add_box_extreme(recipe: Recipe, reduction: int, lines: Sequence[Footprint], 
         return recipe.numpy(assign, y, x)
     work, fill = _own_type(x), _number(cval) if any(line.mode == CONSTANT for line in lines) else 0
     if _stays_a_wide_integer(x, y) and fill == fill:
+        # A constant beyond the dtype's range is clamped to it, unless another dtype is to receive it.
         is_clamped = native(x.dtype) == y.dtype or _clamped(fill, work) == np.trunc(float(fill))
         work, fill = (work, _clamped(fill, work)) if is_clamped else (FLOAT64, fill)
     elif _as_in_c(fill, work).item() != fill or not np.can_cast(x.dtype, y.dtype):

@@ -248,7 +248,7 @@ def percentile_filter(
     array([1, 1, 2, 3])
     """
     share = percentile + 100.0 if percentile < 0 else percentile
-    if not 0 <= share <= 100:
+    if share < 0 or share > 100:
         raise RuntimeError("invalid percentile")
     return _ranked(
         input,
