@@ -40,8 +40,15 @@ KINDS = {
 }
 # For each operation, calls that between them meet every algorithm's rule on shapes.
 PROBES = {
-    "conv": lambda x: [(nk.conv2d, x, np.ones(shape, x.dtype)) for shape in [(2, 2, 3, 3), (3, 3)]],
-    "conv_transpose": lambda x: [(nk.conv_transpose2d, x, np.ones(shape, x.dtype)) for shape in [(2, 2, 3, 3), (3, 3)]],
+    **{
+        name: lambda x, name=name: [
+            (getattr(nk, f"{name}2d"), x, np.ones(shape, x.dtype), None, 1, 0, *before_dilation, dilation)
+            for shape in [(2, 2, 3, 3), (3, 3)]
+            for before_dilation in [(0, 1) * (name != "conv")]
+            for dilation in (1, 2)
+        ]
+        for name in ["conv", "conv_transpose"]
+    },
     "lp_pool": lambda x: [(nk.lp_pool2d, x, 3, 2)],
     "im2col": lambda x: [(nk.im2col, x, size) for size in (1, 3, 8)],
     **{

@@ -21,6 +21,7 @@ from .._algorithms.patches import plan as patches
 from .._algorithms.polyphase import plan as polyphase
 from .._algorithms.transposed import col2im
 from .._algorithms.transposed.phases import ByPhases
+from .._algorithms.trimming import Trimming
 from .._algorithms.unpool import plan as unpool
 from .._algorithms.vector_pool import plan as vector_pool
 from .._algorithms.window import conversion_variants
@@ -38,9 +39,9 @@ from .._operations.unpooling import Unpooling
 _CONVOLUTIONS: Mapping[str, Algorithm] = {
     "winograd": winograd,
     "polyphase": polyphase,
-    "direct": direct,
-    "depthwise": depthwise,
-    "im2col": im2col,
+    "direct": Trimming(direct),
+    "depthwise": Trimming(depthwise),
+    "im2col": Trimming(im2col),
 }
 REGISTRY: Mapping[type, Mapping[str, Algorithm]] = {
     Convolution: _CONVOLUTIONS,
