@@ -11,7 +11,7 @@ import torch
 
 import numbakernels as nk
 
-from . import filter_suites, imaging_suites, suites
+from . import filter_suites, imaging_suites, shape_suites, suites
 from .timing import Row
 
 SUITES = {
@@ -20,6 +20,7 @@ SUITES = {
         (suites, "layers other_layers ncnn plain_calls float64 pools im2col networks activations"),
         (suites, "dispatch tiny startup growth threads ctrl_c"),
         (filter_suites, "filters blocks fft"),
+        (shape_suites, "volumes dilated transposed awkward_layers"),
         (imaging_suites, "imaging pipeline long_lines awkward tiny_filters"),
     )
     for name in names.split()

@@ -18,8 +18,9 @@ PAGE = Path(__file__).parent.parent / "docs" / "performance.md"
 GROUPS = ("3x3", "other-winograd", "batch", "pointwise", "general", "depthwise")
 # The works that have a table of their own, by the start of their names. All others are in the summary.
 SECTIONS = {
-    "filters": ("convolve2d", "ndimage", "block_reduce", "numpy.convolve", "awkward", "filters on"),
+    "filters": ("convolve2d", "ndimage", "block_reduce", "numpy.convolve", "awkward filters", "filters on"),
     "imaging": ("Gaussian", "Sobel", "box", "median", "grey erosion", "binary opening", "scikit-image"),
+    "shapes": ("3x3x3", "dilated 3x3", "transposed", "awkward layers"),
     "tiny": ("tiny", "3x3 with"),
     "startup": ("import and",),
     "threads": ("a 3x3 plan and", "a small depthwise", "Ctrl-C"),
