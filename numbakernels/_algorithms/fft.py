@@ -16,7 +16,7 @@ from .._runtime.warning import warn_caller
 from .algorithm import KernelPlan
 
 # Counted twice over, since the transforms run on one thread, and their rival on at least two.
-_CALL_CYCLES, _CYCLES_PER_BYTE_AND_LEVEL = 300_000, 1.2
+_CALL_CYCLES, _CYCLES_PER_BYTE_AND_LEVEL = 300_000, 1.8
 
 
 def declines(operation: Correlation, options: Options) -> str | None:

@@ -49,7 +49,7 @@ def array_at(address: int, view: View, owner: np.ndarray) -> np.ndarray:
 
 def _viewed(array: np.ndarray, offset: int, view: View) -> np.ndarray:
     """NumPy views a dense array ten times as fast as it does a bare address."""
-    if array.flags.c_contiguous and view.size:
+    if array.flags.c_contiguous and 0 not in view.shape:
         return np.ndarray(view.shape, view.dtype, array, offset, view.strides)
     return array_at(memory.address(array) + offset, view, array)
 

@@ -81,6 +81,8 @@ def team(useful: int, limit: int | None, on_main_thread: bool) -> tuple[int, Dri
 
     Before a fork, TBB can stop its threads only if no thread but the forking one has used them.
     """
+    if useful == 1:
+        return 1, helpers.driver()
     workers = min(useful, limit or default_threads())
     if workers > 1 and on_main_thread and (not limit or workers <= _numbas_threads()) and _process.prange_is_safe:
         return workers, prange_driver.driver()
