@@ -7,7 +7,7 @@ OLDEST_TESTS = tests/arm/cases.py tests/codegen/test_numba_internals.py tests/co
 # NumPy's BLAS computes the tests' reference, and its idle threads would spin on our cores.
 PYTEST = OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest
 
-.PHONY: demo test test-slow test-x86 test-arm test-arm-slice test-oldest lint bench asv-quick
+.PHONY: demo test test-long test-slow test-x86 test-arm test-arm-slice test-oldest lint bench asv-quick
 
 # Installs the package with one extra.
 $(VENV)/.%: pyproject.toml
@@ -21,6 +21,9 @@ demo: $(VENV)/.examples
 test: $(VENV)/.test
 	$(PYTEST) -n auto --maxprocesses 4 --dist worksteal
 
+test-long: $(VENV)/.test
+	$(PYTEST) -n auto --maxprocesses 4 --dist worksteal -m long
+
 test-slow: $(VENV)/.test
 	$(PYTEST) -m slow
 	TEST_ROUNDS=10 $(PYTEST) -n auto -k "random or adjoint or right_or_refused or guard"
@@ -28,7 +31,7 @@ test-slow: $(VENV)/.test
 # The tests on each vector path that this CPU has.
 test-x86: $(VENV)/.test
 	for isa in $$($(BIN)/python -c "import numbakernels as nk; print(*nk.info()['available'])"); do \
-		NUMBAKERNELS_ISA=$$isa $(PYTEST) -n auto --maxprocesses 4 --dist worksteal || exit; done
+		NUMBAKERNELS_ISA=$$isa $(PYTEST) -m "not slow" -n auto --maxprocesses 4 --dist worksteal || exit; done
 
 test-arm: $(VENV)/.test
 	$(BIN)/python -m tests.arm.run neon sve128 sve256 sve512

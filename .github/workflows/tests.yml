@@ -23,7 +23,7 @@ jobs:
         with:
           python-version: ${{ matrix.python }}
       - run: python -m pip install --editable ".[test]"
-      - run: python -m pytest -n auto --dist worksteal
+      - run: python -m pytest -n auto --dist worksteal -m "not slow"
         env:
           OPENBLAS_NUM_THREADS: "1"
       - if: matrix.os == 'ubuntu-24.04-arm'

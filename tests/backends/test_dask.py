@@ -107,6 +107,7 @@ def test_names_follow_from_the_call_alone():
 
 
 @pytest.mark.skipif("DASK_ARRAY__QUERY_PLANNING" in os.environ, reason="this is that run")
+@pytest.mark.long
 def test_under_query_planning():
     tests = "random or empty or broadcasts or names or lazy or nothing_runs or computes"
     source = f"import pytest; raise SystemExit(pytest.main([{__file__!r}, '-qk', {tests!r}, '-p', 'no:cacheprovider']))"
@@ -175,6 +176,7 @@ def test_xarray_apply_ufunc():
     assert_close(result.values, reference.conv(x[:, None], np.eye(3)[None, None], padding="same")[:, 0])
 
 
+@pytest.mark.long
 def test_an_array_larger_than_the_clusters_memory():
     source = """
         import dask.array as da, numpy as np, numbakernels as nk

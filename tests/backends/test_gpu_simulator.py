@@ -1,6 +1,9 @@
+import pytest
+
 from ..support import run_python
 
 
+@pytest.mark.long
 def test_gpu_cases_pass_in_the_simulator():
     source = "import pytest; raise SystemExit(pytest.main(['-q', '--tb=short', 'tests/gpu/cases.py']))"
     assert " passed" in run_python(source, NUMBA_ENABLE_CUDASIM=1).stdout

@@ -94,6 +94,7 @@ def test_bad_types():
         numba.njit(lambda x: nopython.im2col(x, 2, layout="WHC"))(np.ones((1, 3, 3)))
 
 
+@pytest.mark.long
 def test_in_a_cached_prange_loop_on_vector_code(tmp_path):
     (tmp_path / "user.py").write_text(
         "import numba\nfrom numbakernels import nopython\n"

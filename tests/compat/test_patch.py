@@ -80,6 +80,7 @@ def test_other_arrays_go_to_scipy(runs):
     ],
     ids=["signal", "morphology", "filters"],
 )
+@pytest.mark.long
 def test_scipys_own_tests_pass(modules, selection):
     """Besides tests of other functions, one is left out: it wants float16 to be refused."""
     source = """

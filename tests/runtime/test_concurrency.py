@@ -23,6 +23,7 @@ if os.environ["NUMBA_THREADING_LAYER"] == "tbb":
 
 
 @layers
+@pytest.mark.long
 def test_eight_threads_make_the_first_call_beside_the_users_parallel_code(layer, tmp_path):
     source = """
 import threading, numbakernels as nk

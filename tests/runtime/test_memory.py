@@ -85,6 +85,7 @@ def test_impossible_sizes_are_refused_under_a_memory_cap():
 
 
 @linux
+@pytest.mark.long
 def test_ten_thousand_shapes_after_warmup_neither_compile_nor_grow():
     run_python("from numbakernels._cli import warmup; raise SystemExit(warmup.run(['float32']))")
     source = """
