@@ -38,10 +38,14 @@ def declines(conv: Convolution, options: Options) -> str | None:
 
 
 def along_rows(conv: Convolution) -> list[KernelPlan]:
-    if not conv.geometry.planar:
-        return []
+    """Channels that come last are taken apart into planes if they are too few to fill a vector."""
+    geometry, cycles = conv.geometry, copying_cycles(conv)
+    if not geometry.planar:
+        if geometry.out_channels >= conv.element.lanes:
+            return []
+        conv, cycles = conv._replace(geometry=geometry._replace(planar=True)), cycles + 2 * (conv.x.size + conv.y.size)
     plan = stencils.plan_along_rows(_stencil(conv))
-    return plan.if_affordable(lambda builder: as_weights(builder, conv.weight, conv.work), copying_cycles(conv))
+    return plan.if_affordable(lambda builder: as_weights(builder, conv.weight, conv.work), cycles)
 
 
 def _across_channels(conv: Convolution) -> list[KernelPlan]:
