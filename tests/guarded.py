@@ -19,7 +19,7 @@ from numbakernels._runtime.view import Buffer, View
 from numbakernels._runtime.watch import WATCH_SLOTS
 
 from . import reference
-from .api.test_conv import ALGORITHMS, check_transposed
+from .api.test_conv import ALGORITHMS, check_tiny_images, check_transposed
 from .api.test_patches import check_adjoint, check_im2col
 from .api.test_pool import check_pool
 from .compat.kernels import check_every_kernel
@@ -166,6 +166,8 @@ def main(at_end):
             check_banked_sums(rng, rng.random() < 0.5)
         for rng in seeded(20, at_end, "transposed"):
             check_transposed(rng, "f4", rng.random() < 0.5)
+        for rng in seeded(40, at_end, "tiny"):
+            check_tiny_images(rng, "f4", rng.random() < 0.5)
         draw_tiles(monkeypatch)
         for rng in seeded(30, at_end, "filters"):
             check_every_kernel(rng)

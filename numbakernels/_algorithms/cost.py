@@ -12,6 +12,7 @@ L1_BYTES = 32 << 10
 SHARED_CACHE_BYTES = 14 << 20
 # Bytes a cycle that one core streams.
 _SHARED_CACHE_RATE, _MEMORY_RATE, _FRESH_PAGE_RATE = 12, 4, 1.5
+BAND_CYCLES = 1000  # to locate a band of a matrix product, and to list its prefetches
 # In vector operations.
 COPY, TRANSPOSE, ROW_START = 4, 10, 24
 

@@ -9,6 +9,7 @@ import numbakernels as nk
 
 from .. import reference
 from ..api.test_activation import check_accuracy
+from ..api.test_conv import check_tiny_images, check_transposed
 from ..api.test_patches import check_adjoint, check_im2col
 from ..api.test_pool import check_pool
 from ..compat.kernels import check_every_kernel
@@ -88,6 +89,12 @@ def test_conversions(channels_last, any_candidate):
     settings = {"padding": "same", "activation": "silu", "residual": x[:, :1]}
     check_conv(x, weight, settings | {"residual": x}, channels_last, "im2col")
     check_conv(x.astype(">f4"), weight[:, :1], settings | {"groups": 17}, channels_last, "depthwise")
+
+
+def test_tiny_images_and_transposed_layers(channels_last, any_candidate):
+    for rng in seeded(12, channels_last):
+        check_tiny_images(rng, "f4", channels_last)
+        check_transposed(rng, "f4", channels_last)
 
 
 def test_long_sums(channels_last):

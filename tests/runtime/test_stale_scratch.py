@@ -11,7 +11,7 @@ import numbakernels as nk
 from numbakernels._runtime import memory
 from numbakernels._runtime.executor import Executable
 
-from ..api.test_conv import ALGORITHMS
+from ..api.test_conv import ALGORITHMS, check_tiny_images, check_transposed
 from ..compat.kernels import check_every_kernel
 from ..support import arrange, layout_of, pick, random_conv, sample, seeded
 
@@ -62,6 +62,8 @@ def test_no_kernel_computes_on_stale_scratch(culprits, channels_last):
             pool(x, pick(rng, 2, 3), layout=layout)
         nk.col2im(nk.im2col(x, 2, layout=layout), x.shape[1:3] if channels_last else x.shape[2:], 2, layout=layout)
         nk.activate(x, "silu")
+        check_tiny_images(rng, "f4", channels_last)
+        check_transposed(rng, "f4", channels_last)
     assert not culprits
 
 

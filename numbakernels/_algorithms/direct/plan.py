@@ -13,7 +13,9 @@ from ..._operations.geometry import Strides, extent, skewed
 from ..._operations.options import Options
 from ..._runtime.program import Builder, Scratch
 from .. import cost, depthwise
+from ..across_images import plan as across_images
 from ..algorithm import KernelPlan
+from ..dots import plan as dots
 from ..panels.kernel import pack_panels
 from ..panels.plan import (
     as_one_row,
@@ -91,10 +93,17 @@ def plans(conv: Convolution, options: Options) -> list[KernelPlan]:
     cycles = band_cycles(flat, panels_of(flat), strip.band) + _gather_cycles(flat, strip)
     # Groups too narrow to fill the lanes with channels can fill them with pixels.
     by_pixels = depthwise.along_rows(conv) if conv.group_in > 1 and conv.work.kind == "f" else []
-    return [KernelPlan(direct, cycles, partial(_build, flat, strip, cycles)), *by_pixels]
+    return [
+        KernelPlan(direct, cycles, partial(_build, flat, strip, cycles)),
+        *by_pixels,
+        *dots.plans(conv),
+        *across_images.plans(conv),
+    ]
 
 
 def variants(dtype: np.dtype) -> Iterator[Variant]:
+    yield from dots.variants(dtype)
+    yield from across_images.variants(dtype)
     for element in sum_elements(dtype):
         yield from (Variant.of(task, element) for task in (pack_panels, direct))
         yield from multiplier_variants(element)

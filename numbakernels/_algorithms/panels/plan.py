@@ -25,8 +25,11 @@ def sum_elements(dtype: np.dtype) -> list[Element]:
 
 
 def as_one_row(conv: Convolution) -> Convolution:
-    """A pointwise layer has no use for rows and planes."""
-    geometry, x, y, residual = merged(conv.geometry, conv.x, conv.y, conv.residual)
+    """A pointwise layer has no use for rows and planes. Images of one pixel have their channels last too."""
+    geometry = conv.geometry
+    if geometry.pixels == geometry.out_pixels == geometry.images and geometry.channels > 1:
+        geometry = geometry._replace(planar=False)
+    geometry, x, y, residual = merged(geometry, conv.x, conv.y, conv.residual)
     return conv._replace(geometry=geometry, x=x, y=y, residual=residual)
 
 
@@ -152,6 +155,7 @@ def band_cycles(conv: Convolution, panels: Panels, band: tuple[int, int]) -> flo
     size = conv.groups * panels.number * panels.width * conv.k * conv.work.itemsize
     arithmetic = calls * (cost.product(pixels, panels.width // element.lanes, conv.k) + 150)
     cycles = cost.overlapped(arithmetic, cost.streaming(geometry.bands(*band) * size, size))
+    cycles += cost.BAND_CYCLES * geometry.bands(*band)
     if geometry.planar:
         cycles += cost.transposes(calls, pixels, panels.width, element)
     elif conv.group_out % element.lanes:

@@ -1,0 +1,1 @@
+"""Batches of tiny images, with an image in each lane."""

@@ -1,0 +1,1 @@
+"""Layers of one pixel, as dot products with the weights where they lie."""
