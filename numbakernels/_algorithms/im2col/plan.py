@@ -78,7 +78,7 @@ def _for_planes(conv: Convolution) -> KernelPlan:
     cycles = cost.overlapped(arithmetic, cost.streaming(geometry.bands(*band) * size, size))
     cycles += cost.strided_runs(copies, band[1], geometry.width.stride, element) + units * geometry.taps * 60
     cycles += units * conv.k * cost.operations(vectors * cost.COPY)  # patches are read back from the L2 cache
-    cycles += cost.BAND_CYCLES * geometry.bands(*band) + copying_cycles(conv)
+    cycles += copying_cycles(conv)
 
     def build(builder: Builder) -> None:
         pitch, tile_pixels = skewed(pixels, element.lanes), tile * element.lanes
