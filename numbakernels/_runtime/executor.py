@@ -58,6 +58,10 @@ class _NumpyStage(NamedTuple):
     function: Callable[..., object]
     places: list[tuple[View, int, int]]  # each view, with its array's position and its offset there
 
+    @np.errstate(all="ignore")
+    def run(self, *arrays: Any) -> None:
+        self.function(*[_viewed(arrays[i], offset, view) for view, i, offset in self.places])
+
 
 class Executable:
     """A Program whose kernels are compiled. Threads may share one."""
@@ -118,10 +122,6 @@ class Executable:
     def _launch(self, records: list[Any]) -> np.ndarray:
         return np.array(launch.launch_table(records, self._scratch_start, self._scratch_bytes), np.int64)
 
-    def _run_numpy(self, step: _NumpyStage, arrays: Sequence[Any]) -> None:
-        with np.errstate(all="ignore"):
-            step.function(*[_viewed(arrays[i], offset, view) for view, i, offset in step.places])
-
     def run(self, arrays: Sequence[np.ndarray | None], thread_limit: int | None) -> None:
         """`arrays` are the inputs, the constants and the outputs, which overlap none of the others."""
         if self._run_at_once is not None:
@@ -133,7 +133,7 @@ class Executable:
         kept = memory.withhold()  # a signal handler or a finaliser may make a call of its own meanwhile
         for stage in self._stages:
             if type(stage) is _NumpyStage:
-                self._run_numpy(stage, (block, *arrays))
+                stage.run(block, *arrays)
             else:
                 drive(on_main_thread, workers, stage, block, *arrays)
         memory.restore(kept)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numbers
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -95,7 +96,7 @@ def _sum_over_axes(
         if is_norm:
             recipe.numpy(np.multiply, term, term, term)
         if number:
-            recipe.numpy(np.add, total, term, total)
+            recipe.numpy(operator.iadd, total, term)
     if is_norm:
         recipe.numpy(_root, total)
     return recipe
