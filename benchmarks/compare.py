@@ -20,7 +20,7 @@ SUITES = {
         (suites, "layers other_layers ncnn plain_calls float64 pools im2col networks activations"),
         (suites, "dispatch tiny startup growth threads ctrl_c"),
         (filter_suites, "filters blocks fft"),
-        (shape_suites, "volumes dilated transposed awkward_layers"),
+        (shape_suites, "volumes dilated transposed awkward_layers awkward_pools"),
         (imaging_suites, "imaging pipeline long_lines awkward tiny_filters"),
     )
     for name in names.split()

@@ -30,7 +30,14 @@ def beside_pytorch(work: str, name: str, arrays: list[np.ndarray], channels_last
     )
     sizes = " by ".join("x".join(map(str, array.shape)) for array in arrays)
     case = " ".join([name, sizes, str(x.dtype), *(f"{key}={value}" for key, value in settings.items())])
-    return against(f"{work}, channels {'last' if channels_last else 'first'}", case, ours, "PyTorch", theirs)
+    return against(
+        f"{work}, channels {'last' if channels_last else 'first'}",
+        case,
+        ours,
+        "PyTorch",
+        theirs,
+        2e-3 if x.itemsize == 2 else 1e-4,
+    )
 
 
 def _layers(work: str, name: str, cases: list[tuple[Shape, Shape, dict[str, Any]]]) -> Iterator[Row]:
@@ -89,3 +96,22 @@ def awkward_layers() -> Iterator[Row]:
         ((1, 3, 512, 512), (3, 1, 11, 11), {"padding": 5, "groups": 3}),
     ]
     return _layers("awkward layers", "conv", cases)
+
+
+def awkward_pools() -> Iterator[Row]:
+    maps, window = normal(8, 64, 112, 112), {"kernel_size": 3, "stride": 2}
+    cases: list[tuple[str, np.ndarray, dict[str, Any]]] = [
+        ("max_pool2d", maps.astype(np.float16), window),
+        ("avg_pool2d", maps.astype(np.float16), window),
+        ("max_pool2d", maps, window | {"return_indices": True}),
+        ("max_pool2d", maps, {"kernel_size": 2, "return_indices": True}),
+        ("lp_pool2d", np.abs(maps), window | {"norm_type": 3}),
+        ("lp_pool2d", maps, window | {"norm_type": 2}),
+        ("avg_pool2d", (1e6 * maps).astype(np.int64), window),
+        ("adaptive_max_pool2d", normal(8, 256, 13, 13), {"output_size": 7}),
+        ("adaptive_avg_pool2d", normal(8, 256, 13, 13), {"output_size": 7}),
+        ("adaptive_avg_pool2d", normal(32, 2048, 7, 7), {"output_size": 1}),
+    ]
+    for name, x, settings in cases:
+        for channels_last in (False, True):
+            yield beside_pytorch("awkward pools", name, [x], channels_last, **settings)

@@ -45,7 +45,8 @@ def race(calls: Mapping[Any, Callable[[], Any]], tolerance: float = 1e-4) -> dic
     """Median seconds over rounds in which the calls take turns, after checking that they agree."""
     expected = None
     for name, call in calls.items():
-        result = np.array(call(), float).squeeze()
+        given = call()
+        result = np.array(given[0] if isinstance(given, tuple) else given, float).squeeze()  # values, not indices
         expected = result if expected is None else expected
         if not np.abs(result - expected).max() <= tolerance * np.abs(expected).max():
             raise AssertionError(f"{name} disagrees with {next(iter(calls))}")
@@ -53,6 +54,6 @@ def race(calls: Mapping[Any, Callable[[], Any]], tolerance: float = 1e-4) -> dic
     return {name: statistics.median(each[name] for each in rounds) for name in calls}
 
 
-def against(work: str, case: str, ours: Callable, peer: str, theirs: Callable) -> Row:
-    times = race({"ours": ours, peer: theirs})
+def against(work: str, case: str, ours: Callable, peer: str, theirs: Callable, tolerance: float = 1e-4) -> Row:
+    times = race({"ours": ours, peer: theirs}, tolerance)
     return Row(work, case, times["ours"], peer, times[peer])
