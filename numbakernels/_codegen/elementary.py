@@ -1,4 +1,4 @@
-"""Vector exp, tanh and erfc for float32 and float64, to a few units in the last place. NaN passes through each."""
+"""Vector exp, log, tanh and erfc for float32 and float64, to a few units in the last place."""
 
 import functools
 import math
@@ -12,6 +12,7 @@ from .code import Code, Value
 # ln 2 in two parts. The first is so short that its product with any exponent is exact.
 _LN2_HEAD, _LN2_TAIL = 355 / 512, -2.1219444005469058e-4
 _EXP_DEGREES, _ERFC_DEGREES = {4: 7, 8: 13}, {4: 9, 8: 21}  # by the bytes of a float
+_LOG_TERMS = {4: 5, 8: 11}
 _ERFC_CENTRE = 3.0
 
 
@@ -47,6 +48,20 @@ def exp(code: Code, x: Value) -> Value:
     """Within a factor of two of either end of the normal numbers, it may give 0 or infinity."""
     power, rest = _reduce(code, x)
     return code.multiply(power, _polynomial(code, _taylor_of_exp(code), rest))
+
+
+def log(code: Code, x: Value) -> Value:
+    """Of positive normal numbers. With `x = 2**e * m`, it is `e * log(2) + 2 * atanh((m - 1) / (m + 1))`."""
+    work, builder = code.element.work, code.builder
+    integer, shift = ir.IntType(8 * work.itemsize), np.finfo(work).nmant
+    bits, low = (builder.bitcast(value, code.vector_of(integer)) for value in (x, code.constant(math.sqrt(0.5))))
+    exponent = builder.ashr(builder.sub(bits, low), code.splat(integer(shift)))
+    mantissa = builder.bitcast(builder.sub(bits, builder.shl(exponent, code.splat(integer(shift)))), code.vector)
+    ratio = code.divide(code.subtract(mantissa, code.constant(1)), code.add(mantissa, code.constant(1)))
+    terms = [2 / (2 * i + 1) for i in range(_LOG_TERMS[work.itemsize])]
+    series = code.multiply(ratio, _polynomial(code, terms, code.multiply(ratio, ratio)))
+    twos = builder.sitofp(builder.trunc(exponent, code.vector_of(ir.IntType(32))), code.vector)
+    return code.fma(twos, code.constant(math.log(2)), series)
 
 
 def magnitude(code: Code, x: Value) -> Value:

@@ -62,11 +62,13 @@ def test_random_averages(dtype, channels_last, any_candidate):
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8", "i2"])
-def test_random_lp_and_rms(dtype, channels_last):
+def test_random_lp_and_rms(dtype, channels_last, any_candidate):
     for rng in seeded(15, dtype, channels_last):
         x, settings, windows = random_pool(rng, dtype, pick(rng, 1, 2, 3))
         policy = sprinkle(rng, x)
-        check_pool(rng, "lp", x, settings, windows, channels_last, norm_type=pick(rng, 1, 2, 0.5, 3, inf), **policy)
+        check_pool(
+            rng, "lp", x, settings, windows, channels_last, norm_type=pick(rng, 1, 2, 0.5, 3, 4, 7.5, inf), **policy
+        )
         check_pool(rng, "rms", x, settings, windows, channels_last, count_include_pad=rng.random() < 0.5, **policy)
 
 

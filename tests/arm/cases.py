@@ -71,6 +71,16 @@ def test_pools(kind, channels_last, any_candidate, dtype="f4"):
         )
 
 
+def test_pools_with_every_option(channels_last):
+    rng, settings = np.random.default_rng(0), {"stride": (2, 2), "padding": "same", "dilation": (1, 1)}
+    x, windows = sample(rng, (1, 19, 7, 9), "f4"), reference.sliding_windows((7, 9), (3, 3), **settings)
+    settings |= {"kernel_size": 3, "algorithm": "vector"}
+    check_pool(rng, "avg", (1e17 * x).astype("i8"), settings, windows, channels_last, np.asarray)
+    x[x > 1] = np.nan
+    check_pool(rng, "max", x, settings | {"return_indices": True}, windows, channels_last, np.asarray)
+    check_pool(rng, "lp", x, settings, windows, channels_last, np.asarray, norm_type=2.5, nan_policy="omit")
+
+
 def test_patches(channels_last, dtype="f4"):
     for rng in seeded(10, dtype):
         check_im2col(rng, dtype, channels_last, np.asarray)

@@ -62,6 +62,7 @@ def test_no_kernel_computes_on_stale_scratch(culprits, channels_last):
             pool(x, pick(rng, 2, 3), layout=layout)
         nk.col2im(nk.im2col(x, 2, layout=layout), x.shape[1:3] if channels_last else x.shape[2:], 2, layout=layout)
         nk.activate(x, "silu")
+        nk.rms_pool2d(x, 2, layout=layout)
         check_tiny_images(rng, "f4", channels_last)
         check_transposed(rng, "f4", channels_last)
     assert not culprits

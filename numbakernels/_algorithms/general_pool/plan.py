@@ -32,20 +32,47 @@ def window_cells(pool: Pooling) -> int:
     return math.prod(ceil_div(axis.size, axis.out) if pool.adaptive else min(axis.kernel, axis.size) for axis in axes)
 
 
+def cells_under(pool: Pooling, band: tuple[int, int]) -> list[int]:
+    """The most on each axis."""
+    return [
+        min(axis.size, ceil_div(count * axis.size, axis.out) + 1 if pool.adaptive else extent(axis, count))
+        for axis, count in zip(pool.geometry.axes, (1, *band), strict=True)
+    ]
+
+
 def _strip(pool: Pooling, band: tuple[int, int], chunk: int) -> Scratch | None:
     """Room to convert the input under an item at once. Windows too large for that are converted run by run."""
     if is_native(pool.x, pool.work, pool.geometry.planar):
         return None
-    sides = (
-        min(axis.size, ceil_div(count * axis.size, axis.out) + 1 if pool.adaptive else extent(axis, count))
-        for axis, count in zip(pool.geometry.axes, (1, *band), strict=True)
-    )
-    elements = chunk * math.prod(sides)
+    elements = chunk * math.prod(cells_under(pool, band))
     return Scratch(elements) if elements <= 4 * _CELLS_PER_ITEM else None
 
 
-def window_plan(kernel: Callable[..., None], pool: Pooling, cycles: float) -> KernelPlan:
+def pool_job(pool: Pooling, band: tuple[int, int], chunk: int, strip: Scratch | None, results: Scratch) -> Pool:
     geometry, reduction, element = pool.geometry, pool.reduction, Element.of(pool.work)
+    sums = Scratch(round_up(min(chunk, _MAX_CHUNK), element.lanes) * FLOAT64.itemsize // pool.work.itemsize)
+    return Pool(
+        **vars(window_job(element, geometry, band, pool.x, pool.y, pool.padding_value)),
+        count_padding=reduction.count_padding,
+        divisor=reduction.divisor,
+        indices=pool.indices,
+        index_strides=strides_of(pool.indices or pool.y, geometry.planar),
+        strip=strip,
+        results=results,
+        partial=sums,
+        carries=sums,
+        adaptive=pool.adaptive,
+        omit_nan=reduction.omit_nan,
+        largest=reduction.kind == "max",
+        power=reduction.power,
+        averages=reduction.kind != "lp",
+        zero_point=reduction.zero_point,
+        chunk=chunk,
+    )
+
+
+def window_plan(kernel: Callable[..., None], pool: Pooling, cycles: float) -> KernelPlan:
+    geometry = pool.geometry
 
     def build(builder: Builder) -> None:
         outputs = max(1, _CELLS_PER_ITEM // window_cells(pool))
@@ -53,28 +80,10 @@ def window_plan(kernel: Callable[..., None], pool: Pooling, cycles: float) -> Ke
             band = geometry.run_band(outputs)
             chunk = even_share(geometry.channels, outputs // (band[0] * band[1]))
         else:
-            affordable = round_up(ceil_div(_MAX_CELLS_PER_ITEM, window_cells(pool)), element.lanes)
+            affordable = round_up(ceil_div(_MAX_CELLS_PER_ITEM, window_cells(pool)), Element.of(pool.work).lanes)
             chunk = min(geometry.channels, _MAX_CHUNK, affordable)
             band = geometry.run_band(max(1, outputs // chunk))
-        sums = Scratch(round_up(min(chunk, _MAX_CHUNK), element.lanes) * FLOAT64.itemsize // pool.work.itemsize)
-        job = Pool(
-            **vars(window_job(element, geometry, band, pool.x, pool.y, pool.padding_value)),
-            count_padding=reduction.count_padding,
-            divisor=reduction.divisor,
-            indices=pool.indices,
-            index_strides=strides_of(pool.indices or pool.y, geometry.planar),
-            strip=_strip(pool, band, chunk),
-            results=Scratch(chunk),
-            partial=sums,
-            carries=sums,
-            adaptive=pool.adaptive,
-            omit_nan=reduction.omit_nan,
-            largest=reduction.kind == "max",
-            power=reduction.power,
-            averages=reduction.kind != "lp",
-            zero_point=reduction.zero_point,
-            chunk=chunk,
-        )
+        job = pool_job(pool, band, chunk, _strip(pool, band, chunk), Scratch(chunk))
         builder.task(kernel, job, geometry.bands(*band) * ceil_div(geometry.channels, chunk), cycles)
 
     return KernelPlan(kernel, cycles, build)

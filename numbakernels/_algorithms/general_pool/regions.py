@@ -139,7 +139,7 @@ def piece_of(job: Pool, region: Region, channel: int, number: int) -> Piece:
 
 
 @kernel
-def _cells_under(job: Pool, axis: Axis, first: int, count: int) -> Span:
+def cells_under(job: Pool, axis: Axis, first: int, count: int) -> Span:
     if job.adaptive:
         start = cells_of(job, axis, first).start
         return Span(start, cells_of(job, axis, first + count - 1).stop - start)
@@ -149,8 +149,8 @@ def _cells_under(job: Pool, axis: Axis, first: int, count: int) -> Span:
 
 @kernel
 def _convert_band(job: Pool, band: Box, channels: Span) -> Source:
-    planes, rows = _cells_under(job, job.depth, band.plane, 1), _cells_under(job, job.height, band.top, band.rows)
-    columns, source = _cells_under(job, job.width, band.left, band.columns), job.source
+    planes, rows = cells_under(job, job.depth, band.plane, 1), cells_under(job, job.height, band.top, band.rows)
+    columns, source = cells_under(job, job.width, band.left, band.columns), job.source
     column, area = 1 if job.planar else channels.count, rows.count * columns.count
     strides = Strides(0, planes.count * area if job.planar else 1, area * column, columns.count * column, column)
     origin = job.strip + -offset_of(strides, Box(0, planes.first, rows.first, columns.first, 1, 1), channels.first)

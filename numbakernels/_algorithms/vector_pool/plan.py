@@ -1,4 +1,4 @@
-"""Vector pooling: extremes of every real dtype, and averages of floats and 8-bit integers."""
+"""Vector pooling: stencils for plain pools, kernels for large windows, and one for all else."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -17,6 +17,7 @@ from ..algorithm import KernelPlan
 from ..general_pool.plan import window_cells, window_plan
 from ..stencils import plan as stencils
 from ..window import is_native, window_job
+from . import windows_plan
 from .extremes import extremes_of_planes
 from .kernel import average_pixels, average_planes
 
@@ -40,18 +41,15 @@ def _stencil(pool: Pooling) -> stencils.Reducing:
     )
 
 
-def _integer_average_fault(pool: Pooling) -> str | None:
+def _fits_integer_average(pool: Pooling) -> bool:
+    """The stencil cannot saturate, nor tell ceil-mode overhang from padding that is worth a zero point."""
     geometry, reduction = pool.geometry, pool.reduction
     overhangs = any(extent(axis, axis.out) > axis.before + axis.size + axis.after for axis in geometry.axes)
-    if pool.work.itemsize > 1:
-        return f"averages floats and 8-bit integers only, got {pool.work}"
-    if reduction.divisor:
-        return "cannot saturate an integer average under divisor_override"
-    if reduction.zero_point and overhangs:
-        return "cannot tell ceil-mode overhang from padding that is worth a zero_point"
-    if geometry.taps > _MAX_BYTE_CELLS:
-        return f"averages at most {_MAX_BYTE_CELLS} integers exactly, got {geometry.taps}"
-    return None
+    return (
+        pool.work.itemsize == 1
+        and geometry.taps <= _MAX_BYTE_CELLS
+        and not (reduction.divisor or (reduction.zero_point and overhangs))
+    )
 
 
 def _fits_regions(pool: Pooling) -> bool:
@@ -59,33 +57,29 @@ def _fits_regions(pool: Pooling) -> bool:
     return has_kernel and pool.geometry.width.dilation == 1
 
 
-def _stencil_fault(pool: Pooling) -> str | None:
-    if pool.adaptive:
-        return "takes uneven adaptive windows only for float averages, and for extremes with channels first"
-    if pool.reduction.kind == "avg" and pool.work.kind != "f":
-        return _integer_average_fault(pool) or stencils.declines(_stencil(pool))
-    if pool.reduction.kind == "avg" and pool.work == FLOAT32 and pool.geometry.taps > _MAX_FLOAT32_CELLS:
-        return f"sums at most {_MAX_FLOAT32_CELLS} dilated cells in float32, got {pool.geometry.taps}"
-    return stencils.declines(_stencil(pool))
+def _fits_stencil(pool: Pooling) -> bool:
+    if pool.adaptive or (pool.reduction.kind == "avg" and pool.work.kind != "f" and not _fits_integer_average(pool)):
+        return False
+    is_long_sum = pool.reduction.kind == "avg" and pool.work == FLOAT32 and pool.geometry.taps > _MAX_FLOAT32_CELLS
+    return not is_long_sum and not stencils.declines(_stencil(pool))
+
+
+def _is_plain(pool: Pooling) -> bool:
+    """The stencils and the kernels for large windows take no more than this."""
+    return pool.reduction.kind in _REDUCTIONS and not pool.reduction.indices and not pool.reduction.omit_nan
 
 
 def declines(pool: Pooling, options: Options) -> str | None:
-    reduction = pool.reduction
     if pool.has_empty_window:
         return "needs an input cell in every window, but a window lies entirely outside the input"
-    if reduction.kind not in _REDUCTIONS:
-        return f"has max, min and avg only, got {reduction.kind}"
-    if reduction.indices:
-        return "does not return indices"
-    if reduction.omit_nan:
-        return 'needs nan_policy="propagate"'
-    return None if _fits_regions(pool) else _stencil_fault(pool)
+    return None if _is_plain(pool) and (_fits_regions(pool) or _fits_stencil(pool)) else windows_plan.fault(pool)
 
 
 def _regions(pool: Pooling) -> KernelPlan:
     geometry, width, lanes, cells = pool.geometry, pool.geometry.width, Element.of(pool.work).lanes, window_cells(pool)
     if not geometry.planar:
-        per_pixel = cost.operations(ceil_div(geometry.channels, lanes) * (1.2 * cells + 16)) + 40
+        per_cell = 1.2 if is_native(pool.x, pool.work, planar=False) else 1.2 + cost.COPY
+        per_pixel = cost.operations(ceil_div(geometry.channels, lanes) * (per_cell * cells + 16)) + 40
         return window_plan(average_pixels, pool, geometry.out_pixels * per_pixel)
     run = cells if width.out == 1 else min(cells, ceil_div(width.size, width.out) if pool.adaptive else width.kernel)
     per_window = cells / run * (cost.operations(2 * ceil_div(run, lanes)) + 4) + 25
@@ -96,15 +90,17 @@ def _regions(pool: Pooling) -> KernelPlan:
 
 
 def plans(pool: Pooling, options: Options) -> list[KernelPlan]:
-    stencil_plans = [] if _stencil_fault(pool) else stencils.plans(_stencil(pool))
-    affordable = [plan for each in stencil_plans for plan in each.if_affordable()]
-    return affordable + ([_regions(pool)] if _fits_regions(pool) else [])
+    offered = [] if windows_plan.fault(pool) else [windows_plan.plan(pool)]
+    if _is_plain(pool) and _fits_stencil(pool):
+        offered += [plan for each in stencils.plans(_stencil(pool)) for plan in each.if_affordable()]
+    return offered + ([_regions(pool)] if _is_plain(pool) and _fits_regions(pool) else [])
 
 
 def variants(dtype: np.dtype) -> Iterator[Variant]:
     element = Element.of(work_type(dtype))
     yield from stencils.variants(element, MAX)
     yield from stencils.variants(element, MIN)
+    yield from windows_plan.variants(dtype)
     yield Variant.of(extremes_of_planes, element)
     if dtype.kind == "f":
         yield from stencils.variants(element, MEAN)

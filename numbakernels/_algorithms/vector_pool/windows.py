@@ -1,0 +1,88 @@
+"""Pools one window at a time, with a channel in each lane, from a strip that has its channels last."""
+
+from typing import NamedTuple
+
+from ..._codegen.jit import kernel, leaf
+from ..._codegen.types import Constant, Leaf, Table
+from ..._codegen.vectors import lanes, present
+from ..._microkernels.gather import gather_pixels
+from ..._microkernels.runs import copy_run
+from ..._microkernels.scatter import scatter_pixels
+from ..._microkernels.window import Box, Strip, locate_chunk, offset_of
+from ..._operations.geometry import Span
+from ..general_pool.regions import Pool, cells_of, cells_under
+from .reductions import Cells, Outputs, reduce_cells
+
+
+class Steps(NamedTuple):
+    plane: int
+    row: int
+    column: int
+
+
+class Windows(Pool):
+    strip_strides: Steps
+    steps: Steps  # between a window's cells, in the strip
+    index_steps: Steps  # and in the input's plane
+    band_cells: Table  # for each column of a band: where its cells start, how many are inside, and how many count
+    found: Table  # one pixel's indices
+    reduce_window: Leaf
+
+
+class KnownWindows(Windows):
+    reduction: Constant
+    gives_indices: Constant
+    omits: Constant  # NaN
+    whole_power: Constant  # or 0
+
+
+@leaf
+def reduce_window(job: KnownWindows, cells: Cells, channels: int, outputs: Outputs) -> None:
+    for i in range(0, channels, lanes(job)):
+        shifted = Cells(cells.data + i, cells.planes, cells.rows, cells.columns, cells.first_index, cells.counted)
+        reduce_cells(job, shifted, Outputs(outputs.values + i, outputs.indices + i))
+
+
+@kernel
+def _write_indices(job: Windows, pixel: Box, channels: Span) -> None:
+    target, step = job.indices + offset_of(job.index_strides, pixel, channels.first), job.index_strides.channel
+    if step == 1:
+        copy_run(target, job.found, 1, channels.count)
+    else:
+        for i in range(channels.count):
+            target[i * step] = job.found[i]
+
+
+def pool_windows(job: Windows, item: int, previous: int) -> None:
+    """An item is one chunk of channels of one band."""
+    band, channels = locate_chunk(job, item, job.chunk)
+    planes, strides = cells_of(job, job.depth, band.plane), job.strip_strides
+    rows, columns = (
+        cells_under(job, job.height, band.top, band.rows),
+        cells_under(job, job.width, band.left, band.columns),
+    )
+    for i in range(planes.inside):
+        box = Box(band.image, planes.start + i * planes.step, rows.first, columns.first, rows.count, columns.count)
+        gather_pixels(job, box, 1, 1, channels, Strip(job.strip + i * strides.plane, strides.row, strides.column))
+    for j in range(band.columns):
+        across, entry = cells_of(job, job.width, band.left + j), job.band_cells + 3 * j
+        entry[0], entry[1], entry[2] = across.start, across.inside, across.counted
+    for i in range(band.rows):
+        down = cells_of(job, job.height, band.top + i)
+        line, first_index = (
+            job.strip + (down.start - rows.first) * strides.row,
+            (planes.start * job.height.size + down.start) * job.width.size,
+        )
+        for j in range(band.columns):
+            entry = job.band_cells + 3 * j
+            corner, counted = (
+                line + (entry[0] - columns.first) * strides.column,
+                planes.counted * down.counted * entry[2],
+            )
+            cells = Cells(corner, planes.inside, down.inside, entry[1], first_index + entry[0], counted)
+            reduce_window(
+                job, cells, channels.count, Outputs(job.results + (i * band.columns + j) * job.chunk, job.found)
+            )
+            if present(job.indices):
+                _write_indices(job, Box(band.image, band.plane, band.top + i, band.left + j, 1, 1), channels)
+    scatter_pixels(job, band, channels, Strip(job.results, band.columns * job.chunk, job.chunk))
