@@ -167,6 +167,18 @@ def test_tiny_images(dtype, channels_last, any_candidate):
         check_tiny_images(rng, dtype, channels_last, pick(rng, np.asarray, functools.partial(disguise, rng)))
 
 
+@pytest.mark.parametrize("algorithm", ["direct", "im2col"])
+def test_images_of_one_pixel(algorithm, channels_last, any_candidate):
+    for rng in seeded(20, algorithm):
+        groups, taps = pick(rng, 1, 3), pick(rng, 1, 3)
+        x, weight = (
+            sample(rng, (pick(rng, 1, 3, 40), 21, 1, 1), "f4"),
+            sample(rng, (18, 21 // groups, taps, taps), "f4"),
+        )
+        settings = {"padding": "same", "groups": groups, "padding_mode": pick(rng, *reference.PAD_MODES)}
+        check_conv(x, weight, settings, channels_last, algorithm, functools.partial(disguise, rng))
+
+
 def test_a_plan_keeps_the_taps_apart_that_each_shape_uses():
     rng = np.random.default_rng(0)
     weight = sample(rng, (64, 64, 1, 9), "f4")

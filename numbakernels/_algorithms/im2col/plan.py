@@ -102,7 +102,8 @@ def _for_planes(conv: Convolution) -> KernelPlan:
 
 
 def plans(conv: Convolution, options: Options) -> list[KernelPlan]:
-    return [(_for_planes if conv.geometry.planar else _for_pixels)(as_one_row(conv))]
+    flat = as_one_row(conv)
+    return [(_for_planes if flat.geometry.planar else _for_pixels)(flat)]
 
 
 def variants(dtype: np.dtype) -> Iterator[Variant]:
