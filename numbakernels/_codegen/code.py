@@ -283,9 +283,12 @@ class Code:
 
     def extreme_lane(self, value: Value, relation: str) -> Value:
         """The largest (">") or the smallest ("<"). NaN wins."""
-        end = "max" if relation == ">" else "min"
-        name = f"f{end}imum" if self.floating else f"{'s' if self.element.work.kind == 'i' else 'u'}{end}"
-        return self.call(f"llvm.vector.reduce.{name}.{_mangled(value.type)}", self.scalar, value)
+        name = f"llvm.vector.reduce.{self.element.work.kind.replace('i', 's')}{'max' if relation == '>' else 'min'}"
+        result = self.call(f"{name}.{_mangled(value.type)}", self.scalar, value)
+        if not self.floating:
+            return result
+        # The reductions that let NaN win are missing from the LLVM of older Numbas.
+        return self.builder.select(self.any(self.compare(value, "uno", value)), self.scalar(float("nan")), result)
 
     def any(self, truths: Value) -> Value:
         return self.call(f"llvm.vector.reduce.or.{_mangled(truths.type)}", I1, truths)

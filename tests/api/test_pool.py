@@ -192,3 +192,12 @@ def test_norms_whose_powers_leave_the_range(unit):
     np.testing.assert_allclose(nk.lp_pool1d(x, 2, 2), [5 * unit], 1e-12)
     np.testing.assert_allclose(nk.lp_pool1d(x, 3, 2), [91 ** (1 / 3) * unit], 1e-12)
     np.testing.assert_allclose(nk.rms_pool1d(x, 2), [12.5**0.5 * unit], 1e-12)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i1", "u2"])
+def test_extremes_of_large_windows(dtype):
+    x = sample(np.random.default_rng(0), (3, 150, 203), dtype)
+    x[1, 70, 99] = nan if x.dtype.kind == "f" else 1
+    assert nk.explain(nk.max_pool2d, x, (150, 203)).kernel == "extremes_of_planes"
+    for pool, reduce in (nk.max_pool2d, np.max), (nk.min_pool2d, np.min):
+        np.testing.assert_array_equal(pool(x, (150, 203)), reduce(x, (1, 2), keepdims=True))
