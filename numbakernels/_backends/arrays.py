@@ -8,7 +8,7 @@ import numpy as np
 from numpy import ndarray
 
 from .._operations import arguments
-from .._operations.dtypes import magnitude
+from .._operations.dtypes import largest_magnitude, magnitude
 from .._runtime.view import Buffer, View
 
 PYTHON_NUMBERS = frozenset([int, float, complex])
@@ -80,7 +80,7 @@ def _largest(name: str, addend: Any) -> int:
     if addend is None or is_on_device(addend) or (is_lazy(addend) and addend.dtype.kind not in "biu"):
         return 0
     array = as_array(name, addend)
-    return max(int(array.max(initial=0)), -int(array.min(initial=0))) if array.dtype.kind in "biu" else 0
+    return largest_magnitude(array) if array.dtype.kind in "biu" else 0
 
 
 def is_known_finite(weight: Any) -> bool:

@@ -10,7 +10,6 @@ from .._codegen.code import Code, Value
 from .._codegen.jit import kernel
 from .._codegen.primitive import primitive
 from .._codegen.types import Pointer
-from .._codegen.vectors import vector_for
 from .shapes import Matrix
 
 FLOAT64_BLOCK = 4096
@@ -22,7 +21,6 @@ def block_terms(dtype: np.dtype) -> int:
     return FLOAT64_BLOCK if dtype.itemsize == 8 else 256
 
 
-@primitive(vector_for)
 def rounded_away(code: Code, a: Value, b: Value) -> Value:
     """Exactly what `a + b` loses (Knuth's TwoSum), or 0 if that sum is not finite."""
     if not code.floating:

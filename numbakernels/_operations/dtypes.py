@@ -40,6 +40,10 @@ def magnitude(dtype: np.dtype) -> int:
     return 1 if dtype.kind == "b" else max(np.iinfo(dtype).max, -np.iinfo(dtype).min)
 
 
+def largest_magnitude(integers: np.ndarray) -> int:
+    return max(int(integers.max(initial=0)), -int(integers.min(initial=0)))
+
+
 def sum_type(x: View, weight: View, products: int, addends: list[View | None], headroom: int) -> np.dtype:
     """Of `products` products and the addends, which come to `headroom` at most if they are integers."""
     given = [view for view in (x, weight, *addends) if view is not None]

@@ -18,6 +18,10 @@ def dense_strides(shape: Sequence[int], itemsize: int) -> tuple[int, ...]:
     return tuple(itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
+def real_part(dtype: np.dtype) -> np.dtype:
+    return np.empty(0, dtype).real.dtype
+
+
 class View(NamedTuple):
     """`strides` and `offset` count bytes, as in NumPy."""
 
@@ -88,7 +92,7 @@ class View(NamedTuple):
 
     def parts(self) -> list["View"]:
         """The real part, and the imaginary one if there is one."""
-        return self.pieces(np.empty(0, self.dtype).real.dtype)
+        return self.pieces(real_part(self.dtype))
 
     def can_reshape(self, shape: Sequence[int]) -> bool:
         return self._strides_for(shape) is not None

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from .._operations.dtypes import INT64, magnitude, native
+from .._operations.dtypes import INT64, largest_magnitude, magnitude, native
 from .._operations.filters import Correlation
 from .._operations.geometry import CONSTANT
 from .._runtime.program import Result
+from .._runtime.view import real_part
 from ._recipe import Recipe
 
 Pads = Sequence[tuple[int, int]]
@@ -34,19 +35,15 @@ def conjugate(array: np.ndarray) -> np.ndarray:
     return array.conj() if array.dtype.kind == "c" else array
 
 
-def _largest(array: np.ndarray) -> int:
-    return max(int(array.max()), -int(array.min()))
-
-
 def _survives_an_fft(recipe: Recipe, x: np.ndarray, kernel: np.ndarray) -> bool:
     """Of integers. The image is read only if its dtype does not settle it."""
-    growth = _largest(kernel) * min(x.size, kernel.size)
+    growth = largest_magnitude(kernel) * min(x.size, kernel.size)
     if growth * magnitude(x.dtype) < _EXACT_IN_AN_FFT:
         return True
     if kernel.size < 256:  # sums of products are faster anyway
         return False
     recipe.is_reusable = False
-    return growth * _largest(x) < _EXACT_IN_AN_FFT
+    return growth * largest_magnitude(x) < _EXACT_IN_AN_FFT
 
 
 def _redo_edges(before: int, x: np.ndarray, kernel: np.ndarray, y: np.ndarray) -> None:
@@ -69,7 +66,7 @@ def correlation(
         method = "direct"
     spoils_edges = x.ndim == 1 and method != "fft" and not np.isfinite(kernel).all()
     work = INT64 if is_whole else np.promote_types(recipe.y.dtype, np.float32)
-    taps = kernel.astype(work if kernel.dtype.kind == "c" else np.empty(0, work).real.dtype, order="C", copy=False)
+    taps = kernel.astype(work if kernel.dtype.kind == "c" else real_part(work), order="C", copy=False)
     before, constant = tuple(pad[0] for pad in pads), np.asarray(fill).astype(work).item()
     weights = recipe.capture(taps)
     recipe.add(Correlation(weights, before, mode, constant, "direct" if spoils_edges else method, recipe.x, recipe.y))

@@ -8,7 +8,7 @@ import numpy as np
 from .._operations.dtypes import native
 from .._operations.filters import Pipeline
 from .._runtime.program import NumpyStep, Result, assign
-from .._runtime.view import Buffer, View
+from .._runtime.view import Buffer, View, real_part
 
 MOST_KEPT_BYTES = 64 << 10  # of an argument that later calls are compared with
 
@@ -34,7 +34,7 @@ class Recipe:
         self._result, self.x = result, self._input(x)
         self.writes_out = out is not None and not np.may_share_memory(out, x)
         self._target = View.of(Buffer("output", 0), out) if self.writes_out else result.fresh()
-        written = _in_double_at_most(native(np.empty(0, result.dtype).real.dtype if is_real else result.dtype))
+        written = _in_double_at_most(native(real_part(result.dtype) if is_real else result.dtype))
         self.y = self._target if written == result.dtype else self.temporary(written)
 
     def _input(self, array: np.ndarray) -> View:

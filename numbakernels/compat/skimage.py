@@ -13,7 +13,7 @@ import numpy as np
 
 from .._api.docstrings import documented
 from .._operations.arguments import layout_name
-from .._operations.dtypes import FLOAT32, FLOAT64, magnitude, native
+from .._operations.dtypes import FLOAT32, FLOAT64, largest_magnitude, magnitude, native
 from .._operations.pooling import PoolArguments
 from .._runtime.program import Result, assign
 from .._runtime.view import View
@@ -64,7 +64,7 @@ def _of_integers(x: np.ndarray, block: Block, kind: str, shape: tuple[int, ...])
     recipe, cells = Recipe(x, Result(shape, FLOAT64 if kind == "mean" else np.sum(x.flat[:1]).dtype)), math.prod(block)
     largest = magnitude(x.dtype)
     if largest * cells > 1 << 53:
-        largest, recipe.is_reusable = max(int(x.max()), -int(x.min())), False
+        largest, recipe.is_reusable = largest_magnitude(x), False
     if largest * cells > 1 << 53:
         return None
     sums = recipe.temporary(FLOAT32 if largest * cells <= 1 << 24 else FLOAT64)
