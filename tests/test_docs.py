@@ -61,6 +61,9 @@ PROBES = {
         name: lambda x, name=name: [(getattr(nk.compat.ndimage, name), x[0], 3)]
         for name in ["gaussian_filter", "grey_erosion", "median_filter"]
     },
+    "uniform_filter": lambda x: [
+        (nk.compat.ndimage.uniform_filter, x, 3, each, "constant", 0.5) for each in (complex, int)
+    ],
     "binary_erosion": lambda x: [(nk.compat.ndimage.binary_erosion, x, None, iterations) for iterations in (1, 2)],
     "convolve": lambda x: [(nk.compat.signal.convolve, x, x)],
     "max_unpool": lambda x: [(nk.max_unpool2d, x, np.zeros(x.shape, int), 2)],

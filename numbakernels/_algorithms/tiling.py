@@ -96,6 +96,15 @@ class Tiling:
         axes = [ArrayAxis()] * (2 - len(axes)) + axes
         return cls(x, y, axes, channels, work, [axis.out for axis in axes])
 
+    @classmethod
+    def down_the_rows(cls, x: View, y: View, line: Footprint, work: np.dtype) -> "Tiling":
+        """One tile, in which the line crosses the rows."""
+        axes = _array_axes(x, y, [line])
+        others = [axis for axis in axes if not axis.is_filtered] or [ArrayAxis()]
+        columns = max(reversed(range(len(others))), key=lambda i: min(others[i].out, _SHORT_AXIS))
+        last_two = [next(axis for axis in axes if axis.is_filtered), others.pop(columns)]
+        return cls(x, y, others + last_two, 1, work, [axis.out for axis in others + last_two])
+
     def cheapest(self, cycles: Callable[["Tiling"], float], keeps_lines_whole: bool = False) -> tuple["Tiling", float]:
         """The best of ever smaller tiles. With whole lines along the filtered axes, a tile may replace its input."""
         best, least, tiling = self, cycles(self), self

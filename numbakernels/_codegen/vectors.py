@@ -1,6 +1,6 @@
 """Pointer and vector operations for kernels.
 
-`pointer + n` advances by elements; `+`, `*` and `/` work on vectors. Where an operation takes a
+`pointer + n` advances by elements; `+`, `-`, `*` and `/` work on vectors. Where an operation takes a
 `count`, it touches that many lanes at most, so it is safe at the end of an array.
 """
 
@@ -31,6 +31,7 @@ def _combined(a: types.Type, b: types.Type) -> types.Type | None:
 define(operator.add, _advanced, lowering(Code.at), PointerType, types.int64)
 for _operator, _emit in {
     operator.add: Code.add,
+    operator.sub: Code.subtract,
     operator.mul: Code.multiply,
     operator.truediv: Code.divide,
 }.items():

@@ -19,6 +19,7 @@ from .._algorithms.ordinals import plan as ordinals
 from .._algorithms.passes import plan as passes
 from .._algorithms.patches import plan as patches
 from .._algorithms.polyphase import plan as polyphase
+from .._algorithms.running import plan as running
 from .._algorithms.transposed import col2im
 from .._algorithms.transposed.phases import ByPhases
 from .._algorithms.trimming import Trimming
@@ -30,7 +31,7 @@ from .._codegen.jit import Variant
 from .._operations import arguments
 from .._operations.activation import Elementwise
 from .._operations.convolution import Convolution
-from .._operations.filters import BinaryMorphology, Correlation, Filter, RankFilter
+from .._operations.filters import BinaryMorphology, Correlation, Filter, RankFilter, RunningMean
 from .._operations.patches import Folding, Unfolding
 from .._operations.pooling import Pooling
 from .._operations.transposed import TransposedConvolution
@@ -57,6 +58,7 @@ REGISTRY: Mapping[type, Mapping[str, Algorithm]] = {
     Folding: {"general": fold},
     Elementwise: {"vector": elementwise},
     Filter: {"passes": passes},
+    RunningMean: {"running": running},
     RankFilter: {"network": network, "histogram": histogram, "ordinals": ordinals},
     BinaryMorphology: {"frontier": frontier},
     Correlation: {"direct": correlation, "fft": fft},

@@ -15,6 +15,11 @@ from .._runtime.view import View
 WEIGHTED, MEAN, MAXIMUM, MINIMUM, LOWEST = range(5)
 
 
+def between_passes(y: View) -> View:
+    """SciPy's truth values are bytes, and keep any number until the end."""
+    return y._replace(dtype=np.dtype(np.uint8)) if y.dtype.kind == "b" else y
+
+
 class Footprint(NamedTuple):
     """Some cells of a box, which has an axis for each of the array's. The box starts `before` its output."""
 
@@ -75,6 +80,16 @@ class Filter(NamedTuple):
 
     passes: tuple[Pass, ...]
     work: np.dtype
+    fill: float
+    x: View
+    y: View
+
+
+class RunningMean(NamedTuple):
+    """The means of a line, by a float64 sum that gains a cell and loses one at each step. `y` is not `x`."""
+
+    axis: int
+    line: Footprint
     fill: float
     x: View
     y: View

@@ -98,6 +98,7 @@ class Builder:
         self._inputs, self._keeps_constants = inputs, keeps_constants
         self._steps: list[Task | NumpyStep] = []
         self._temporaries: list[int] = []
+        self._spares: dict[Hashable, View] = {}
         self._constants: list[tuple[Hashable, Program]] = []
 
     def task(self, kernel: Callable[..., None], job: Job, items: int, cycles: float) -> None:
@@ -109,6 +110,12 @@ class Builder:
     def temporary(self, shape: tuple[int, ...], dtype: np.dtype) -> View:
         self._temporaries.append(math.prod(shape) * dtype.itemsize)
         return View.dense(Buffer("temporary", len(self._temporaries) - 1), shape, dtype)
+
+    def spare(self, shape: tuple[int, ...], dtype: np.dtype) -> View:
+        """A temporary that the next operation to ask for one like it gets too."""
+        if (shape, dtype) not in self._spares:
+            self._spares[shape, dtype] = self.temporary(shape, dtype)
+        return self._spares[shape, dtype]
 
     def dense(self, view: View, dtype: np.dtype) -> View:
         """The view itself, or a copy."""

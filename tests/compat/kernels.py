@@ -1,7 +1,10 @@
 """Each of the filters' kernels against plain NumPy, for the runs that have few dtypes and may lack SciPy."""
 
+from unittest import mock
+
 import numpy as np
 
+from numbakernels._algorithms.frontier import plan as frontier
 from numbakernels.compat import ndimage, numpy, signal
 
 from ..support import assert_close, disguise, numbers, pick, sample
@@ -50,6 +53,14 @@ def check_sums(rng, dtype):
     assert_close(ndimage.sobel(x, 0, mode=mode), wide if x.dtype.kind == "f" else wide.astype(int).astype(dtype))
 
 
+def check_running_mean(rng):
+    x, box, mode = random_case(rng, "f4")
+    x, axis = np.rint(9 * np.nan_to_num(x, posinf=0)), int(rng.integers(x.ndim))
+    line = np.ones([side if other == axis else 1 for other, side in enumerate(box.shape)], bool)
+    expected = cells_around(x.astype(float), line, mode).mean(-1).astype("i2")
+    np.testing.assert_array_equal(ndimage.uniform_filter1d(x, line.size, axis, "i2", mode), expected, strict=True)
+
+
 def check_orders(rng, dtype):
     x, box, mode = random_case(rng, dtype)
     for footprint in box, with_holes(rng, box):
@@ -69,7 +80,8 @@ def check_repeated_erosion(rng):
     structure, mask, expected = with_holes(rng, box), rng.random(x.shape) < 0.9, x > 9
     for _ in range(3):
         expected = np.where(mask, cells_around(expected, structure, "constant").all(-1), expected)
-    assert_close(ndimage.binary_erosion(disguise(rng, x > 9), structure, 3, mask), expected)
+    with mock.patch.object(frontier, "_NEGLIGIBLE_BYTES", pick(rng, 0, 1 << 20)):  # 0 lays small images out in slabs
+        assert_close(ndimage.binary_erosion(disguise(rng, x > 9), structure, 3, mask), expected)
 
 
 def check_long_line(rng, dtype):
@@ -83,5 +95,6 @@ def check_every_kernel(rng):
     for dtype in "f4", "u1":
         check_sums(rng, dtype)
         check_orders(rng, dtype)
+    check_running_mean(rng)
     check_repeated_erosion(rng)
     check_long_line(rng, "f4")

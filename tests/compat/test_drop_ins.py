@@ -118,9 +118,22 @@ def test_the_output_may_be_the_mask():
     assert_close(ndimage.binary_closing(x, iterations=2, mask=mask, output=mask), expected)
 
 
-@pytest.mark.parametrize("shape", [(2000, 2000), (1200, 1200, 3), (100, 200, 200), (4_000_000,)], ids=str)
-def test_memory(shape):
+def peak_bytes(call):
     """Scratch counts too, so none is kept from an earlier call."""
+    memory.withhold()
+    tracemalloc.start()
+    call()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [(2000, 2000), (1200, 1200, 3), (100, 200, 200), (4_000_000,), (1, 2000, 2000), (2, 1000, 1000, 2)],
+    ids=str,
+)
+def test_memory(shape):
     x, axes = sample(np.random.default_rng(0), shape, "u1"), {"axes": (0, 1) if shape[-1] == 3 else None}
     rank, truths = 2 if shape[-1] == 3 else len(shape), x > 99
     for call in (
@@ -128,19 +141,22 @@ def test_memory(shape):
         lambda: ndimage.gaussian_gradient_magnitude(x, 2),
         lambda: ndimage.correlate(x, np.ones((3,) * rank) / 9, **axes),
         lambda: ndimage.uniform_filter(x, 45, **axes),
+        lambda: ndimage.uniform_filter(x, 5, mode="constant", cval=0.5),
         lambda: ndimage.black_tophat(x, 15, **axes),
-        lambda: ndimage.median_filter(x, 3 if rank == 3 else 35, **axes),
+        lambda: ndimage.median_filter(x, 3 if rank > 2 else 35, **axes),
         lambda: ndimage.binary_opening(truths, **axes),
         lambda: ndimage.binary_opening(truths, iterations=3, mask=truths, **axes),
     ):
         with nk.options(threads=2):
             call()  # compiles
-            memory.withhold()
-            tracemalloc.start()
-            call()
-            peak = tracemalloc.get_traced_memory()[1]
-            tracemalloc.stop()
-        assert peak <= 2.5 * x.nbytes, inspect.getsource(call)
+            assert peak_bytes(call) <= 2.5 * x.nbytes, inspect.getsource(call)
+
+
+def test_a_few_long_lines_take_little_memory():
+    x = sample(np.random.default_rng(0), (3, 2, 700_000), "u1")
+    with nk.options(threads=2):
+        assert_close(ndimage.uniform_filter(x, 15), scipy.ndimage.uniform_filter(x, 15))
+        assert peak_bytes(lambda: ndimage.uniform_filter(x, 15)) <= 2.5 * x.nbytes
 
 
 @pytest.mark.parametrize(("shape", "sigma"), [((16,) * 3, 50), ((10,) * 4, 20), ((3,) * 10, 1)], ids=str)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import scipy.ndimage
 
+from numbakernels._algorithms.frontier import plan as frontier
 from numbakernels.compat import ndimage
 
 from ..support import ROUNDS, assert_close, disguise, numbers, pick, sample, seeded
@@ -145,6 +146,23 @@ def check_box(rng):
     assert_same(rng, f"{kind}_filter", x, sizes, bound=bound, **settings)
 
 
+def check_integer_mean(rng):
+    """Tenths make many means whole numbers but for the running sum's errors, which then decide the result."""
+    x, settings = random_image(rng)
+    x = disguise(
+        rng, pick(rng, rng.integers(0, 30, x.shape) / 10, np.ones(x.shape, "u1"), rng.integers(2**61, size=x.shape))
+    )
+    settings |= {"cval": pick(rng, 0.1, 0.7, 3), "output": "i8" if x.dtype == np.int64 else pick(rng, "u1", "u1", "?")}
+    settings["output"] = np.dtype(settings["output"])
+    if rng.random() < 0.3:
+        along_one_axis(rng, x, settings)
+        return assert_same(rng, "uniform_filter1d", x, pick(rng, 1, 2, 5, 70), **settings)
+    sizes = window_sizes(rng, x, settings)
+    assert_same(
+        rng, "uniform_filter", x, sizes, **settings | {"origin": origins(rng, sizes), "mode": modes(rng, len(sizes))}
+    )
+
+
 GREY = "grey_erosion", "grey_dilation", "grey_opening", "grey_closing", "white_tophat", "black_tophat"
 
 
@@ -196,13 +214,20 @@ def check_binary(rng):
     assert_same(rng, f"binary_{name}", x, cells, **settings)
 
 
-CHECKS = check_kernel, check_line, check_gaussian, check_derivative, check_box, check_grey, check_rank, check_binary
+CHECKS = [check_kernel, check_line, check_gaussian, check_derivative, check_box, check_integer_mean]
+CHECKS += [check_grey, check_rank, check_binary]
 
 
 @pytest.mark.parametrize("check", CHECKS)
 def test_random_calls(check):
     for rng in seeded(150, check.__name__):
         check(rng)
+
+
+def test_random_binary_calls_on_slabs(monkeypatch):
+    monkeypatch.setattr(frontier, "_NEGLIGIBLE_BYTES", 0)
+    for rng in seeded(150, "slabs"):
+        check_binary(rng)
 
 
 def test_known_values():

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..._codegen.cpu import vector_path
 from ..._codegen.jit import Variant
 from ..._codegen.types import Element
 from ..._operations.dtypes import FLOAT32, FLOAT64, INT64, native, work_type
-from ..._operations.filters import LOWEST, MAXIMUM, MEAN, MINIMUM, WEIGHTED, Filter, Pass
+from ..._operations.filters import LOWEST, MAXIMUM, MEAN, MINIMUM, WEIGHTED, Filter, Pass, between_passes
 from ..._operations.geometry import CONSTANT, ceil_div, round_up
 from ..._operations.options import Options
 from ..._runtime.program import Builder
@@ -82,20 +83,18 @@ def _group(operation: Filter, sweeps: list[list[Sweep]]) -> _Group:
     return _Group(operation, sweeps, tiling, cycles + cost.streaming(moved, moved))
 
 
-def _between_passes(y: View) -> View:
-    """SciPy's truth values are bytes, and keep any number until the end."""
-    return y._replace(dtype=_UINT8) if y.dtype.kind == "b" else y
-
-
 def _is_hard_to_beat(tiling: Tiling) -> bool:
     """So little is done twice, or at all, that another trip through memory cannot pay."""
-    is_tiny = tiling.items == 1 and tiling.size * tiling.element.work.itemsize <= 2 * cost.L1_BYTES
-    return is_tiny or tiling.size < 1.5 * math.prod(tiling.sides) * tiling.channels
+    size, is_lean = (
+        tiling.size * tiling.element.work.itemsize,
+        tiling.size < 1.5 * math.prod(tiling.sides) * tiling.channels,
+    )
+    return (tiling.items == 1 and size <= 2 * cost.L1_BYTES) or (is_lean and size <= vector_path().l2_bytes)
 
 
-def _groups(operation: Filter) -> list[_Group]:
-    """The cheapest way to cut the passes into groups."""
-    passes, sweeps, middle = operation.passes, list(map(sweeps_of, operation.passes)), _between_passes(operation.y)
+def _groups(operation: Filter, store: View) -> list[_Group]:
+    """The cheapest way to cut the passes into groups, which keep the image in `store` between them."""
+    passes, sweeps, middle = operation.passes, list(map(sweeps_of, operation.passes)), between_passes(store)
 
     @functools.cache
     def cheapest_from(first: int) -> list[_Group]:
@@ -209,11 +208,19 @@ def _add_task(group: _Group, builder: Builder) -> None:
     builder.task(sweep_tile, job, tiling.items, cycles)
 
 
+def _has_long_lines(group: _Group) -> bool:
+    """Work in place holds whole lines in the strip. If they are few, a copy of the image takes less."""
+    strip, y = group.tiling.size * _buffers(group.sweeps) * group.filter.work.itemsize, group.filter.y
+    return strip > max(2 * vector_path().l2_bytes, y.size * y.dtype.itemsize / 2)
+
+
 def plans(operation: Filter, options: Options) -> list[KernelPlan]:
-    groups = _groups(operation)
+    y = operation.y
+    groups = _groups(operation, y)
 
     def build(builder: Builder) -> None:
-        for group in groups:
+        needs_copy = any(map(_has_long_lines, groups[1:]))
+        for group in _groups(operation, builder.spare(y.shape, y.dtype)) if needs_copy else groups:
             _add_task(group, builder)
 
     return [KernelPlan(sweep_tile, sum(group.cycles for group in groups), build, tuple(groups[0].tiling.sides))]

@@ -192,7 +192,8 @@ def uniform_filter(
     array([nan, nan, nan,  1.,  1.,  1.])
     """
     x = np.asarray(input)
-    return add_means(recipe_for(x, output), box_lines(x.ndim, axes, size, origin, mode), cval)
+    recipe, lines = recipe_for(x, output), box_lines(x.ndim, axes, size, origin, mode)
+    return add_means(recipe, {line.spanned[0]: line for line in lines}, cval)
 
 
 @drop_in
@@ -219,4 +220,5 @@ def uniform_filter1d(
     array([1., 3., 3., 2.])
     """
     x = np.asarray(input)
-    return add_means(recipe_for(x, output), [line_along(x.ndim, axis, size, origin, mode)], cval)
+    recipe, line = recipe_for(x, output), line_along(x.ndim, axis, size, origin, mode)
+    return add_means(recipe, {axis % x.ndim: line}, cval)

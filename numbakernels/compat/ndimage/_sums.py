@@ -1,12 +1,14 @@
 """Adds weighted sums and means to a recipe, with SciPy's order of terms."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import repeat
 from typing import Any
 
 import numpy as np
 
 from ..._operations.dtypes import FLOAT32, FLOAT64, magnitude, native
-from ..._operations.filters import MEAN, WEIGHTED, Filter, Footprint, Pass
+from ..._operations.filters import MEAN, WEIGHTED, Filter, Footprint, Pass, RunningMean, between_passes
+from ..._operations.geometry import CONSTANT
 from ..._runtime.program import assign
 from ..._runtime.view import View
 from .._recipe import Recipe
@@ -86,5 +88,19 @@ def add_complex_weights(recipe: Recipe, real: Pass, imaginary: Pass, cval: Any) 
     return recipe
 
 
-def add_means(recipe: Recipe, lines: Sequence[Footprint], cval: Any) -> Any:
-    return add_sums(recipe, [Pass(MEAN, line) for line in lines], cval)
+def _sums_are_exact(x: np.dtype, line: Footprint, fill: float) -> bool:
+    border = fill if line.mode == CONSTANT else 0.0
+    return x.kind in "biu" and border.is_integer() and 2 * line.area * max(magnitude(x), 255, abs(border)) < 2**53
+
+
+def add_means(recipe: Recipe, lines: Mapping[int, Footprint], cval: Any) -> Any:
+    """`lines` are by their axes. Truncation shows the last bit, so an integer needs SciPy's own rounding errors."""
+    x, y = recipe.x, recipe.y
+    read = [x.dtype, *[y.dtype] * len(lines)]
+    if y.dtype.kind in "fc" or all(map(_sums_are_exact, read, lines.values(), repeat(float(cval)))):
+        return add_sums(recipe, [Pass(MEAN, line) for line in lines.values()], cval)
+    middles = [between_passes(view) for view in (recipe.temporary(y.dtype) if len(lines) > 1 else y, y)]
+    targets = [*reversed([middles[turn % 2] for turn in range(len(lines) - 1)]), y]
+    for (axis, line), source, target in zip(lines.items(), [x, *targets], targets, strict=False):
+        recipe.add(RunningMean(axis, line, float(cval), source, target))
+    return recipe
