@@ -230,6 +230,19 @@ def test_random_binary_calls_on_slabs(monkeypatch):
         check_binary(rng)
 
 
+def test_a_structure_without_its_origin_on_a_short_axis():
+    x, hollow = np.zeros((2, 400, 400), bool), np.arange(27).reshape(3, 3, 3) != 13
+    x[0, 9, 9] = True
+    assert ndimage.binary_dilation(x, hollow, mask=np.ones_like(x)).sum() == 17
+
+
+@pytest.mark.parametrize("most", [100, 2**61])
+def test_means_of_default_integers(most):
+    rng = np.random.default_rng(0)
+    for size in 1.5, (1.5, 3), 5:
+        assert_same(rng, "uniform_filter", rng.integers(-most, most, (200, 200)), size)
+
+
 def test_known_values():
     assert np.isnan(ndimage.uniform_filter([1, np.nan, 1, 1, 1, 1], 3)).tolist() == [True] * 3 + [False] * 3
     assert ndimage.correlate(np.float32([[1, 1e8, 1, 1, 1, 1]] * 9), np.ones((3, 3)))[4, 4] == 9

@@ -25,7 +25,7 @@ class Frontier(Job):
     cells: Pointer  # from the image's first
     blocks: int
     slab_blocks: int
-    windows: Table  # for each slab: the least value that its windows find beyond the slabs, and `area` offsets
+    windows: Table  # for each slab: the least value beyond the slabs, how many offsets stay inside, and `area` offsets
     area: int
     readers: Table  # the blocks that read one, counted from it
     reader_count: int
@@ -45,8 +45,9 @@ def block_cells(vector_lanes: int) -> int:
 def _mark_changes(code: Code, job: JobReader, cells: Value, window: Value) -> Value:
     """In one vector. Returns whether there are any."""
     builder, eroded = code.builder, code.variable(code.splat_integer(code.read(window)))
-    with builder.if_then(code.holds(job.area, ">", 0), likely=True), code.loop(job.area) as cell:
-        code.update(eroded, builder.and_, code.load(code.at(cells, code.read(window, code.plus(cell, 1)))))
+    inside = code.read(window, 1)
+    with builder.if_then(code.holds(inside, ">", 0), likely=True), code.loop(inside) as cell:
+        code.update(eroded, builder.and_, code.load(code.at(cells, code.read(window, code.plus(cell, 2)))))
     own = builder.and_(code.load(cells), code.constant(VALUE | MAY_CHANGE))
     changes = code.compare(builder.xor(own, builder.load(eroded)), "==", code.constant(VALUE | MAY_CHANGE))
     code.store(cells, builder.select(changes, builder.or_(own, code.constant(_CHANGES)), own))
@@ -68,7 +69,7 @@ def _round(job: Frontier, queue: Pointer, count: int, following: Pointer) -> int
         if i % 256 == 255 and is_interrupted(job.watch):
             return 0
         block, changes = np.int64(queue[i]), False
-        window = job.windows + block // job.slab_blocks * (job.area + 1)
+        window = job.windows + block // job.slab_blocks * (job.area + 2)
         for cell in range(block * size, (block + 1) * size, lanes(job)):
             changes |= _mark_changes(job, job.cells + cell, window)
         if changes:

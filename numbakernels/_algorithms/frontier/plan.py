@@ -72,7 +72,7 @@ class _Slabs(NamedTuple):
 
     @property
     def nbytes(self) -> int:
-        return self.buffer_size + 8 * self.number * (self.footprint.area + 1)
+        return self.buffer_size + 8 * self.number * (self.footprint.area + 2)
 
     def cells(self, buffer: View) -> View:
         """The image's own, with the axes across the slabs first."""
@@ -95,13 +95,13 @@ def _slabs(shape: tuple[int, ...], footprint: Footprint) -> _Slabs:
 
 
 def _windows(slabs: _Slabs, shifts: np.ndarray, offsets: np.ndarray, border: bool) -> np.ndarray:
-    """A cell beyond the slabs is replaced by the window's own, which erodes nothing."""
+    """A row for each slab, in which the offsets that stay inside come first."""
     is_inside = np.ones((1, len(offsets)), bool)
     for axis in slabs.across:
         places = np.arange(slabs.shape[axis])[:, None] + shifts[:, axis]
         is_inside = is_inside[:, None] & (places >= 0) & (places < slabs.shape[axis])
         is_inside = is_inside.reshape(math.prod(is_inside.shape[:2]), len(offsets))
-    return np.column_stack([VALUE * (border | is_inside.all(1)), offsets * is_inside])
+    return np.column_stack([VALUE * (border | is_inside.all(1)), is_inside.sum(1), offsets[np.argsort(~is_inside)]])
 
 
 def _add_pass(

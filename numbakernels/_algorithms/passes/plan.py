@@ -85,10 +85,8 @@ def _group(operation: Filter, sweeps: list[list[Sweep]]) -> _Group:
 
 def _is_hard_to_beat(tiling: Tiling) -> bool:
     """So little is done twice, or at all, that another trip through memory cannot pay."""
-    size, is_lean = (
-        tiling.size * tiling.element.work.itemsize,
-        tiling.size < 1.5 * math.prod(tiling.sides) * tiling.channels,
-    )
+    size = tiling.size * tiling.element.work.itemsize
+    is_lean = tiling.size < 1.5 * math.prod(tiling.sides) * tiling.channels
     return (tiling.items == 1 and size <= 2 * cost.L1_BYTES) or (is_lean and size <= vector_path().l2_bytes)
 
 

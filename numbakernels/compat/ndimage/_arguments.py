@@ -69,10 +69,11 @@ def line_along(ndim: int, axis: int, size: Any, origin: Any, mode: Any) -> Footp
     return Footprint.line(ndim, axis, size, _cells_before(size, origin), mode_of(mode))
 
 
-def box_lines(ndim: int, axes: Any, size: Any, origin: Any, mode: Any) -> list[Footprint]:
+def box_lines(ndim: int, axes: Any, size: Any, origin: Any, mode: Any) -> dict[int, Footprint]:
+    """By their axes."""
     axes = axes_of(axes, ndim)
     settings = zip(axes, *(for_each_axis(value, len(axes)) for value in (size, origin, mode)), strict=True)
-    return [line_along(ndim, axis, int(side), shift, edge) for axis, side, shift, edge in settings if side > 1]
+    return {axis: line_along(ndim, axis, int(side), shift, edge) for axis, side, shift, edge in settings if side > 1}
 
 
 def placed(name: str, shape: tuple[int, ...], ndim: int, axes: Any, origin: Any) -> Footprint:

@@ -192,8 +192,7 @@ def uniform_filter(
     array([nan, nan, nan,  1.,  1.,  1.])
     """
     x = np.asarray(input)
-    recipe, lines = recipe_for(x, output), box_lines(x.ndim, axes, size, origin, mode)
-    return add_means(recipe, {line.spanned[0]: line for line in lines}, cval)
+    return add_means(recipe_for(x, output), box_lines(x.ndim, axes, size, origin, mode), cval)
 
 
 @drop_in

@@ -107,12 +107,16 @@ class Window(NamedTuple):
         if footprint is None and structure is None:
             if size is None:
                 raise RuntimeError("no footprint provided")
-            return add_box_extreme(recipe, reduction, box_lines(x.ndim, axes, size, origin, mode), cval, x, y)
+            return add_box_extreme(
+                recipe, reduction, [*box_lines(x.ndim, axes, size, origin, mode).values()], cval, x, y
+            )
         cells = np.ones(np.shape(structure), bool) if footprint is None else np.asarray(footprint, bool)
         if not cells.any():
             raise ValueError("All-zero footprint is not supported.")
         if structure is None and cells.all():
-            return add_box_extreme(recipe, reduction, box_lines(x.ndim, axes, cells.shape, origin, mode), cval, x, y)
+            return add_box_extreme(
+                recipe, reduction, [*box_lines(x.ndim, axes, cells.shape, origin, mode).values()], cval, x, y
+            )
         box = placed("footprint", cells.shape, x.ndim, axes, origin)
         if structure is not None and np.shape(structure) != cells.shape:
             raise RuntimeError("structure array has incorrect shape")

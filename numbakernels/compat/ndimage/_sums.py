@@ -1,12 +1,11 @@
 """Adds weighted sums and means to a recipe, with SciPy's order of terms."""
 
-from collections.abc import Mapping, Sequence
-from itertools import repeat
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from ..._operations.dtypes import FLOAT32, FLOAT64, magnitude, native
+from ..._operations.dtypes import FLOAT32, FLOAT64, INT64, largest_magnitude, magnitude, native
 from ..._operations.filters import MEAN, WEIGHTED, Filter, Footprint, Pass, RunningMean, between_passes
 from ..._operations.geometry import CONSTANT
 from ..._runtime.program import assign
@@ -14,6 +13,7 @@ from ..._runtime.view import View
 from .._recipe import Recipe
 
 _EPSILON = np.finfo(float).eps
+_WORTH_READING = 1 << 15  # cells
 
 
 def weighted_line(line: Footprint, weights: Any) -> Pass:
@@ -88,19 +88,26 @@ def add_complex_weights(recipe: Recipe, real: Pass, imaginary: Pass, cval: Any) 
     return recipe
 
 
-def _sums_are_exact(x: np.dtype, line: Footprint, fill: float) -> bool:
-    border = fill if line.mode == CONSTANT else 0.0
-    return x.kind in "biu" and border.is_integer() and 2 * line.area * max(magnitude(x), 255, abs(border)) < 2**53
+def _sums_are_exact(recipe: Recipe, lines: Collection[Footprint], fill: float) -> bool:
+    """A large image of NumPy's default integers is worth reading, to see that they are small."""
+    x, y = recipe.x, recipe.y
+    border = fill if any(line.mode == CONSTANT for line in lines) else 0.0
+    if x.dtype.kind not in "biu" or not border.is_integer():
+        return False
+    largest = max(magnitude(x.dtype), magnitude(y.dtype) if len(lines) > 1 else 0)
+    if x.dtype == y.dtype == INT64 and x.size >= _WORTH_READING:
+        largest, recipe.is_reusable = largest_magnitude(recipe.arrays[0]), False
+    return 2 * max(line.area for line in lines) * max(largest, 255, abs(border)) < 2**53
 
 
 def add_means(recipe: Recipe, lines: Mapping[int, Footprint], cval: Any) -> Any:
     """`lines` are by their axes. Truncation shows the last bit, so an integer needs SciPy's own rounding errors."""
-    x, y = recipe.x, recipe.y
-    read = [x.dtype, *[y.dtype] * len(lines)]
-    if y.dtype.kind in "fc" or all(map(_sums_are_exact, read, lines.values(), repeat(float(cval)))):
+    source, y = recipe.x, recipe.y
+    if not lines or y.dtype.kind in "fc" or _sums_are_exact(recipe, lines.values(), float(cval)):
         return add_sums(recipe, [Pass(MEAN, line) for line in lines.values()], cval)
-    middles = [between_passes(view) for view in (recipe.temporary(y.dtype) if len(lines) > 1 else y, y)]
-    targets = [*reversed([middles[turn % 2] for turn in range(len(lines) - 1)]), y]
-    for (axis, line), source, target in zip(lines.items(), [x, *targets], targets, strict=False):
+    other = recipe.temporary(y.dtype) if len(lines) > 1 else y
+    for following, (axis, line) in zip(reversed(range(len(lines))), lines.items(), strict=True):
+        target = between_passes(other if following % 2 else y) if following else y  # the two take turns
         recipe.add(RunningMean(axis, line, float(cval), source, target))
+        source = target
     return recipe
