@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._backends import backend_for, host
+from .._backends import backend_for, cache, host
 from .._backends.arrays import PYTHON_NUMBERS, headroom, is_known_finite, kept_copy, views_of
 from .._lowering.registry import check_request
 from .._operations import arguments
 from .._operations.convolution import Convolution, ConvolutionArguments
+from .._operations.options import current
 from .._operations.transposed import TransposedArguments, TransposedConvolution
 from .conv import CONVOLUTION
 from .docstrings import documented
@@ -90,6 +91,7 @@ class Plan:
         given = copy.deepcopy(given)
         self._given = rank, *given.values()
         self._arguments: dict[str, Any] = arrays | given
+        self._identity, self._inputs = object(), (*as_arrays, None)
         self._constants: dict = {}  # the packed weights
 
     def _bind(self, x: ArrayLike, /, *, residual: ArrayLike | None = None, out: Array | None = None) -> tuple:
@@ -99,8 +101,14 @@ class Plan:
     def __call__(self, x: ArrayLike, /, *, residual: ArrayLike | None = None, out: Array | None = None) -> Array:
         """Run the layer on `x`. `residual` and `out` are those of `conv2d`."""
         try:
-            backend = host if type(x) is np.ndarray else backend_for(x)
-            return backend.run(*self._bind(x, residual=residual, out=out), self._constants)
+            if type(x) is not np.ndarray:
+                return backend_for(x).run(*self._bind(x, residual=residual, out=out), self._constants)
+            alias = None
+            if residual is out is None:  # then the layout of `x` settles the program
+                alias = self._identity, x.shape, x.strides, x.dtype, x.flags.aligned, current.get()
+                if (known := cache.programs.get(alias)) is not None:
+                    return known.run([x, *self._inputs], None, self._constants)
+            return host.run(*self._bind(x, residual=residual, out=out), self._constants, alias)
         except REFUSALS as error:
             raise renamed(self._public_class(), error) from None
 

@@ -3,7 +3,7 @@
 import functools
 import inspect
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any, cast
 
 from numpy import ndarray
@@ -14,6 +14,7 @@ from .._operations.options import current
 from .docstrings import Function
 
 REFUSALS = ValueError, TypeError, MemoryError
+_ARRAY_KEYWORDS = frozenset(["weight", "bias", "residual", "out"])
 _PYTHONS_PREFIX = re.compile(r"^[\w.]+\(\) ")  # of its message for arguments that do not fit a signature
 
 
@@ -46,34 +47,37 @@ def described(check: host.Check, arguments: tuple, operands: Mapping[str, Any], 
     return check, arguments, operands, out
 
 
+def _alias(bind: Callable[..., Any], arrays: tuple, others: tuple, keywords: dict[str, Any]) -> Hashable:
+    """A call as it was given, which is quicker to look up than to bind. None if its values could matter."""
+    spelling = spelled_out((others, *keywords.items()) if keywords else others)
+    parts = [bind, spelling, len(keywords), current.get()]
+    for array in arrays:
+        if type(array) is ndarray:
+            parts += array.shape, array.strides, array.dtype, array.flags.aligned
+        elif array is not None:
+            return None
+    has_headroom = len(arrays) > 2 and arrays[0].itemsize == 1
+    return None if spelling is None or has_headroom else (*parts, len(arrays))
+
+
 def operation(bind: Function) -> Function:
     """Runs the call that the function's body has `described`. `explain` asks for the same call, and only lowers it."""
-
-    # The others get no alias, and looking for one would only cost time.
-    has_one_operand = {"weight", "indices"}.isdisjoint(bind.__annotations__)
+    names = bind.__annotations__.keys()
+    count = 3 if "weight" in names else 1  # of the arrays that lead the arguments
+    has_alias = names.isdisjoint(["indices", "output_padding"])  # a transposed layer looks at its weights
+    absent = [None] * (4 if count > 1 else 1)  # a layer's operands end with a residual
 
     @functools.wraps(bind)
     def run(*args: Any, **keywords: Any) -> Any:
         try:
-            if not args or type(x := args[0]) is not ndarray:
+            if not args or type(args[0]) is not ndarray:
                 bound = bind(*args, **keywords)
                 return backend_for(args[0]).run(*bound)
-            # Binding the arguments would be a fifth of a small pool, so it is also known by them as they were given.
             alias = None
-            if has_one_operand and "out" not in keywords:
-                given = spelled_out((args[1:], *keywords.items()) if keywords else args[1:])
-                alias = given and (
-                    bind,
-                    given,
-                    len(keywords),
-                    x.shape,
-                    x.strides,
-                    x.dtype,
-                    x.flags.aligned,
-                    current.get(),
-                )
+            if has_alias and _ARRAY_KEYWORDS.isdisjoint(keywords):
+                alias = _alias(bind, arrays := args[:count], args[count:], keywords)
                 if (known := cache.programs.get(alias)) is not None:
-                    return known.run([x], None, None)
+                    return known.run([*arrays, *absent[len(arrays) :]], None, None)
             check, arguments, operands, out = bind(*args, **keywords)
             return host.run(check, arguments, operands, out, None, alias)
         except REFUSALS as error:

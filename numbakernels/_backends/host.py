@@ -42,7 +42,7 @@ def run(
 ) -> Any:
     """Run the Operation `check(*arguments).describe(*operands, out)`.
 
-    The caller may know a call on one array by an `alias`, under which its Program is then filed too.
+    The caller may know a call by an `alias`, under which its Program is then filed too.
     """
     arrays, current, spelling = as_arrays(operands), options.current.get(), cache.spelled_out(arguments)
     parts: list[Any] = [check, spelling, current]
@@ -62,7 +62,7 @@ def run(
         program = program_for(operation, arrays, target, constants)
         if spelling is not None:
             cache.programs.put(key, program)
-    if alias is not None and len(arrays) == 1:
+    if alias is not None:
         cache.programs.put(alias, program)
     result = program.run(arrays, target, constants)
     return result if out is None else _with_out(result, out)
@@ -115,6 +115,7 @@ class HostProgram:
 
     def __init__(self, program: Program, threads: int | None) -> None:
         self.program, self.nbytes, self.is_tuned, self._threads = program, program.nbytes, False, threads
+        self._makers = [(repr(key), maker) for key, maker in program.constants]  # a string keeps its hash
         self._new_result = _allocator(program.outputs[0])
         self._new_indices = _allocator(program.outputs[1]) if len(program.outputs) > 1 else None
 
@@ -141,7 +142,7 @@ class HostProgram:
         return y, arrays[-1]
 
     def _add_constants(self, arrays: list[Any], constants: dict[Hashable, np.ndarray]) -> None:
-        for key, maker in self.program.constants:
+        for key, maker in self._makers:
             if (constant := constants.get(key)) is None:
                 constant = constants[key] = HostProgram(maker, self._threads).run(
                     arrays[: maker.inputs], None, constants
