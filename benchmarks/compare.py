@@ -11,7 +11,7 @@ import torch
 
 import numbakernels as nk
 
-from . import filter_suites, imaging_suites, shape_suites, suites
+from . import cores, filter_suites, imaging_suites, shape_suites, suites
 from .timing import Row
 
 SUITES = {
@@ -19,6 +19,7 @@ SUITES = {
     for module, names in (
         (suites, "layers other_layers ncnn plain_calls float64 pools im2col networks activations"),
         (suites, "dispatch tiny startup growth threads ctrl_c"),
+        (cores, "many_cores"),
         (filter_suites, "filters blocks fft"),
         (shape_suites, "volumes dilated transposed awkward_layers awkward_pools"),
         (imaging_suites, "imaging pipeline long_lines awkward tiny_filters"),

@@ -23,6 +23,7 @@ SECTIONS = {
     "shapes": ("3x3x3", "dilated 3x3", "transposed", "awkward layers", "awkward pools"),
     "tiny": ("tiny", "3x3 with"),
     "startup": ("import and",),
+    "cores": ("simulated",),
     "threads": ("a 3x3 plan and", "a small depthwise", "Ctrl-C"),
 }
 Works = dict[str, list[Row]]

@@ -24,7 +24,7 @@ def _whole_lines(size: int) -> int:
     return -(-size // LINE_BYTES) * LINE_BYTES
 
 
-def _useful_workers(task: Task) -> int:
+def useful_workers(task: Task) -> int:
     return max(1, min(task.items, int(task.cycles // _CYCLES_PER_WORKER)))
 
 
@@ -71,7 +71,7 @@ class Executable:
         self._temporary_starts = [*itertools.accumulate(map(_whole_lines, (launch.STATE_BYTES, *program.temporaries)))]
         self._scratch_start, self._scratch_bytes = self._temporary_starts[-1], 0
         tasks = [step for step in program.steps if isinstance(step, Task)]
-        self._task_count, self._useful_workers = len(tasks), max(map(_useful_workers, tasks), default=1)
+        self._task_count, self._useful_workers = len(tasks), max(map(useful_workers, tasks), default=1)
         records = [self._record(step) if isinstance(step, Task) else self._placed(step) for step in program.steps]
         self._stages: list[Any] = []  # launches and NumPy steps
         for is_launch, group in itertools.groupby(records, lambda record: isinstance(record, list)):
