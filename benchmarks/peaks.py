@@ -49,7 +49,7 @@ def _reading(job: _Probe, item: int, previous: int) -> None:
 def _best_rate(kernel: Callable[..., None], items: int, x: np.ndarray, amount: int) -> float:
     """A limit is the best that the machine does, and noise only ever slows it."""
     builder, job = (
-        Builder(1),
+        Builder(1, 1),
         _Probe(element=Element.of(x.dtype), x=View.of(Buffer("input", 0), x), scratch=Scratch(1024)),
     )
     builder.task(kernel, job, items, 1e9)

@@ -1,6 +1,6 @@
 """The model of time: cycles of one core, from vector operations and bytes moved.
 
-It ranks algorithms, and never sees the thread count, so that results do not depend on it.
+It ranks algorithms without the thread count, so that results do not depend on that. Only the cutting into items does.
 """
 
 from .._codegen.cpu import vector_path
@@ -13,6 +13,8 @@ SHARED_CACHE_BYTES = 14 << 20
 # Bytes a cycle that one core streams.
 _SHARED_CACHE_RATE, _MEMORY_RATE, _FRESH_PAGE_RATE = 12, 4, 1.5
 BAND_CYCLES = 1000  # to locate a band of a matrix product, and to list its prefetches
+_ITEMS_PER_WORKER = 8
+_LEAST_ITEM_CYCLES, _MOST_ITEM_CYCLES = 4000, 10_000_000  # Ctrl-C waits for an item to end
 # In vector operations.
 COPY, TRANSPOSE, ROW_START = 4, 10, 24
 
@@ -43,6 +45,11 @@ def overlapped(arithmetic: float, memory: float) -> float:
 def imbalance(items: int) -> float:
     """Few items share out unevenly. This is the loss on two threads, which more threads only raise."""
     return (items + items % 2) / max(items, 1)
+
+
+def share_of_item(cycles: float, workers: int) -> float:
+    """For work that can be cut anywhere. Each worker gets several items, so that none is waited for long."""
+    return 1 / max(min(_ITEMS_PER_WORKER * workers, cycles / _LEAST_ITEM_CYCLES), cycles / _MOST_ITEM_CYCLES, 1)
 
 
 def product(rows: int, vectors: int, k: int) -> float:

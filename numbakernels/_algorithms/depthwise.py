@@ -9,6 +9,7 @@ from .._codegen.jit import Variant
 from .._microkernels.matrix import Panels
 from .._microkernels.stencil import WEIGHTED
 from .._operations.convolution import Convolution
+from .._operations.geometry import CONSTANT
 from .._operations.options import Options
 from .algorithm import KernelPlan
 from .panels.kernel import pack_panels
@@ -21,7 +22,13 @@ def _stencil(conv: Convolution) -> stencils.Reducing:
     work, planar = conv.work, conv.geometry.planar
     natively = is_native(conv.x, work, planar) and writes_natively(conv.y, conv.residual, work, planar)
     return stencils.Reducing(
-        conv.geometry, conv.element, WEIGHTED, partial(convolution_job, conv), natively, conv.group_in
+        conv.geometry,
+        conv.element,
+        WEIGHTED,
+        partial(convolution_job, conv),
+        natively,
+        conv.geometry.mode == CONSTANT and not conv.fill,
+        conv.group_in,
     )
 
 
@@ -44,8 +51,8 @@ def along_rows(conv: Convolution) -> list[KernelPlan]:
         if geometry.out_channels >= conv.element.lanes:
             return []
         conv, cycles = conv._replace(geometry=geometry._replace(planar=True)), cycles + 2 * (conv.x.size + conv.y.size)
-    plan = stencils.plan_along_rows(_stencil(conv))
-    return plan.if_affordable(lambda builder: as_weights(builder, conv.weight, conv.work), cycles)
+    weights = partial(as_weights, view=conv.weight, dtype=conv.work)
+    return [plan for each in stencils.plans_on_planes(_stencil(conv)) for plan in each.if_affordable(weights, cycles)]
 
 
 def _across_channels(conv: Convolution) -> list[KernelPlan]:

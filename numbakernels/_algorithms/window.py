@@ -13,7 +13,7 @@ from .._microkernels.gather import gather_converted
 from .._microkernels.scatter import scatter_converted
 from .._microkernels.window import STAGE_ELEMENTS, Window
 from .._operations.activation import Activation
-from .._operations.dtypes import work_type
+from .._operations.dtypes import value_range, work_type
 from .._operations.geometry import Geometry, Strides
 from .._runtime.program import Scratch, Watch
 from .._runtime.view import View
@@ -148,6 +148,7 @@ def window_job(
         height=geometry.height,
         width=geometry.width,
         fill=fill,
+        clamps=(activation.low, activation.high) != value_range(element.work),
         low=activation.low,
         high=activation.high,
         chain=chain_table(activation.chain),

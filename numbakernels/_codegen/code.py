@@ -156,6 +156,15 @@ class Code:
         numbers = ir.Constant(self.vector_of(lane), list(range(self.lanes)))
         return self.builder.icmp_signed("<", numbers, self.splat(self.builder.trunc(bound, lane)))
 
+    def within(self, first: Value, size: Value) -> Value:
+        """The lanes whose number plus `first` lies in `range(size)`. Both must fit a signed lane."""
+        if self.scalable:
+            return self.builder.xor(self.mask(self.builder.neg(first)), self.mask(self.builder.sub(size, first)))
+        lane = ir.IntType(8 * self.element.stored.itemsize)
+        first, size = (self.splat(self.builder.trunc(number, lane)) for number in (first, size))
+        numbers = ir.Constant(self.vector_of(lane), list(range(self.lanes)))
+        return self.builder.icmp_unsigned("<", self.builder.add(numbers, first), size)
+
     def load_raw(self, pointer: Value, mask: Value = None) -> Value:
         address, size = self.builder.bitcast(pointer, self.stored.as_pointer()), self.element.stored.itemsize
         if mask is None:
@@ -265,7 +274,12 @@ class Code:
         if self.floating and vector_path().isa in ("neon", "sve"):
             return self.call_lanewise("maximum" if relation == ">" else "minimum", best, value)
         best = self.builder.select(self.compare(value, relation, best), value, best)
-        return self.builder.select(self.compare(value, "uno", value), value, best) if self.floating else best
+        # With `value` for the constant, LLVM would merge the two selections, and so miss x86's own instruction.
+        return (
+            self.builder.select(self.compare(value, "uno", value), self.constant(np.nan), best)
+            if self.floating
+            else best
+        )
 
     def in_order(self, a: Value, b: Value) -> tuple[Value, Value]:
         """The smaller and the larger in each lane. NaN sorts last."""

@@ -94,6 +94,11 @@ def vector_path() -> VectorPath:
     return detect().choose(os.environ.get("NUMBAKERNELS_ISA", ""))
 
 
+def has_masked_loads() -> bool:
+    """For floats. Elsewhere one becomes a branch for each lane."""
+    return vector_path().isa in ("avx2", "avx512", "sve")
+
+
 def has_half_conversions() -> bool:
     """Without them LLVM calls a library function that is not there."""
     isa = vector_path().isa

@@ -8,6 +8,7 @@ from .._operations.arguments import UnsupportedError
 from .._operations.options import Options
 from .._runtime.decision import Decision, Tile
 from .._runtime.program import Builder
+from .._runtime.threads import default_threads
 from .registry import REGISTRY, check_request
 
 _TUNING_REACH = 4  # a plan estimated at more than so many times the best is not worth timing
@@ -42,7 +43,7 @@ class Lowering(Builder):
     """A builder that can add whole operations. Its decision is that of the first."""
 
     def __init__(self, inputs: int, keeps_constants: bool, options: Options, place: int) -> None:
-        super().__init__(inputs, keeps_constants)
+        super().__init__(inputs, options.threads or default_threads(), keeps_constants)
         self._options, self._place = options, place
         self.decision: Decision | None = None
 

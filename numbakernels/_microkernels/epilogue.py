@@ -24,6 +24,7 @@ class Epilogue(Job):
     planar: int  # whether channels come first, so that a vector has one bias rather than one for each lane
     bias: Pointer  # null if there is none
     residual: Pointer
+    clamps: int
     low: Scalar
     high: Scalar
     chain: Table  # pairs of an operation's number and its float64 parameter
@@ -62,9 +63,12 @@ def finish(
     with builder.if_then(code.present(job.residual)):
         for total, place in zip(sums, places, strict=True):
             code.update(total, code.add, code.load(code.at(destination.residual, place), mask))
-    low, high = code.splat(job.low), code.splat(job.high)
+    with builder.if_then(code.holds(job.clamps, "!=", 0)):
+        low, high = code.splat(job.low), code.splat(job.high)
+        for total in sums:
+            builder.store(code.clamp(builder.load(total), low, high), total)
     for total, place in zip(sums, places, strict=True):
-        code.store(code.at(destination.data, place), code.clamp(builder.load(total), low, high), mask)
+        code.store(code.at(destination.data, place), builder.load(total), mask)
 
 
 @primitive()

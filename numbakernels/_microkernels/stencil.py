@@ -1,10 +1,11 @@
 """Register tiles for windows that stay within a channel: depthwise convolution and pooling.
 
-A tile holds the sums of 8, 4, 2 or 1 neighbouring windows. With channels in the lanes the
+A tile holds the sums of up to 8 neighbouring windows. With channels in the lanes the
 neighbours are pixels of a row, and with pixels in the lanes they are rows. `job.offsets` lists the
 window's lines, which run in the direction of the neighbours.
 """
 
+import functools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from typing import NamedTuple
@@ -22,7 +23,7 @@ from .summation import block_terms, rounded_away
 # A job's `reduction`.
 WEIGHTED, MEAN, MAX, MIN = range(4)
 NEIGHBOURS = 8  # independent sums enough to hide the latency of an FMA
-_COUNTS = (8, 4, 2, 1)
+_COUNTS = (8, 7, 4, 2, 1)
 
 
 class Outputs(NamedTuple):
@@ -98,9 +99,25 @@ def _in_blocks(code: Code, sums: list[Value]) -> Iterator[Callable[[], None]]:
         code.update(total, code.add, builder.load(carry))
 
 
+def _pool_separably(
+    code: Code, job: JobReader, count: int, start: Value, line_at: Callable[[Value, Value], _Line]
+) -> list[Value]:
+    """Across the lines first, since neighbours share those results."""
+    across = [code.variable(start) for _ in range((count - 1) * job.known_stride + job.known_taps)]
+    with code.loop(job.lines) as number:
+        line = line_at(number, code.read(job.offsets, number))
+        for position, total in enumerate(across):
+            _fold_into(code, job, total, line.shared(position), None)
+    values = [code.builder.load(total) for total in across]
+    windows = (values[i * job.known_stride :][: job.known_taps] for i in range(count))
+    return [code.variable(functools.reduce(functools.partial(fold, code, job), window)) for window in windows]
+
+
 def _reduce(code: Code, job: JobReader, count: int, line_at: Callable[[Value, Value], _Line]) -> list[Value]:
     """For an extreme, the padding's value is the one that never wins."""
     start = code.splat(job.fill) if job.reduction in (MAX, MIN) else code.vector(None)
+    if job.known_taps and job.reduction != WEIGHTED:
+        return _pool_separably(code, job, count, start, line_at)
     sums = [code.variable(start) for _ in range(count)]
     with _in_blocks(code, sums) if job.in_blocks else nullcontext(lambda: None) as after_tap:
         with code.loop(job.lines) as line:
@@ -151,16 +168,18 @@ def reduce_pixels(
 ) -> None:
     """`count` pixels of a row, for a span of channels. `pixels` holds the address of each input pixel.
 
-    The last vector reaches back over earlier channels, so that none needs a mask.
+    The last vector reaches back over earlier channels, so that none needs a mask unless they are too few for one.
     """
-    width, last = job.width, code.plus(code.plus(channels.first, channels.count), -code.lanes)
+    code = Code(code.builder, code.element, job.masked_lanes, fixed=True) if 0 < job.masked_lanes < code.lanes else code
+    width, mask = job.width, code.mask(channels.count) if job.masked_lanes else None
+    last = channels.first if job.masked_lanes else code.plus(code.plus(channels.first, channels.count), -code.lanes)
 
     def line_at(channel: Value, line: Value, offset: Value) -> _Line:
         taps = code.at(code.at(weights.data, channel), code.times(line, width.kernel), weights.stride)
 
         def pixel(position: Value) -> Value:
             start = code.read(code.at(pixels, offset), position)
-            return code.load(code.at(code.builder.inttoptr(start, code.stored.element.as_pointer()), channel))
+            return code.load(code.at(code.builder.inttoptr(start, code.stored.element.as_pointer()), channel), mask)
 
         def cell(tap: Value, i: int) -> Value:
             return pixel(code.plus(code.times(tap, width.dilation), code.times(i, width.stride)))
@@ -176,7 +195,7 @@ def reduce_pixels(
             for i, total in enumerate(sums if job.reduction == MEAN else []):
                 divisor = code.multiply(code.read(outputs.divisors, i), code.read(outputs.factors))
                 code.update(total, code.divide, code.splat(divisor))
-            _deliver(code, job, sums, outputs, places, lambda: code.load(code.at(job.bias, channel)))
+            _deliver(code, job, sums, outputs, places, lambda: code.load(code.at(job.bias, channel), mask), mask)
 
     code.switch(count, _COUNTS, emit)
 

@@ -92,10 +92,13 @@ def assign(target: np.ndarray, source: np.ndarray) -> None:
 
 
 class Builder:
-    """Collects a Program. One that `keeps_constants` belongs to a plan, whose weights never change."""
+    """Collects a Program. One that `keeps_constants` belongs to a plan, whose weights never change.
 
-    def __init__(self, inputs: int, keeps_constants: bool = False) -> None:
-        self._inputs, self._keeps_constants = inputs, keeps_constants
+    Work may be cut into items to suit the number of `workers`, as long as the result keeps its bits.
+    """
+
+    def __init__(self, inputs: int, workers: int, keeps_constants: bool = False) -> None:
+        self._inputs, self.workers, self._keeps_constants = inputs, workers, keeps_constants
         self._steps: list[Task | NumpyStep] = []
         self._temporaries: list[int] = []
         self._spares: dict[Hashable, View] = {}
@@ -136,7 +139,7 @@ class Builder:
             target = self.temporary(shape, dtype)
             write(self, target)
             return target
-        maker, result = Builder(self._inputs), Result(shape, dtype)
+        maker, result = Builder(self._inputs, self.workers), Result(shape, dtype)
         maker._constants = self._constants.copy()
         write(maker, result.fresh())
         self._constants.append(((name, shape, dtype), maker.program(result)))

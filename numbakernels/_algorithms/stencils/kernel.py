@@ -38,6 +38,7 @@ class KnownStencil(Stencil):
     reduction: Constant
     known_taps: Constant  # in a line, or 0
     known_stride: Constant
+    masked_lanes: Constant  # of the vectors for channels in place that are too few to fill one, or 0
     in_blocks: Constant  # for a long sum, whose taps are then not known
 
 
@@ -51,7 +52,7 @@ def counted_cells(job: Averaging, axis: Axis, output: int) -> int:
 
 
 @kernel
-def count_cells(job: Stencil, band: Box) -> None:
+def count_cells(job: Reducer, band: Box) -> None:
     """A window's divisor is its column's count times its row's."""
     for j in range(band.columns):
         job.column_counts[j] = job.divisor if job.divisor else counted_cells(job, job.width, band.left + j)
@@ -62,6 +63,9 @@ def count_cells(job: Stencil, band: Box) -> None:
 
 @kernel
 def tile_size(remaining: int) -> int:
+    """Sevens take the place of a thin last tile where they can."""
+    if 0 < 7 * (-remaining % NEIGHBOURS) <= remaining:
+        return 7
     return NEIGHBOURS if remaining >= NEIGHBOURS else 4 if remaining >= 4 else 2 if remaining >= 2 else 1
 
 

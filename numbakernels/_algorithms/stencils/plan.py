@@ -1,11 +1,12 @@
 """Sizes and costs of the two kernels that depthwise convolution and vector pooling share."""
 
+import itertools
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._codegen.cpu import LINE_BYTES
+from ..._codegen.cpu import LINE_BYTES, has_masked_loads
 from ..._codegen.jit import Variant
 from ..._codegen.types import Element
 from ..._microkernels.stencil import MEAN, NEIGHBOURS, WEIGHTED
@@ -19,12 +20,13 @@ from ..algorithm import KernelPlan
 from ..window import lattice
 from .across_channels import AcrossChannels, across_channels, reduce_row
 from .along_rows import AlongRows, along_rows, halo, phases, reduce_plane
+from .in_place import FILL_VECTORS, InPlace, planes_in_place
 from .kernel import Reducer
 
 _TABLE_ENTRIES = 1024
 _STRIP_BYTES = 24 << 10
-_ITEMS_WANTED = 8
 _WIDEST_BAND = 1024
+_TILE_ROWS = 8, 7  # the second wastes less on some heights
 _TERMS_PER_ITEM = 1 << 28  # Ctrl-C waits for an item to end
 
 
@@ -32,7 +34,16 @@ def known_windows(element: Element, reduction: int) -> tuple[tuple[int, int], ..
     """The (taps, stride) pairs that get a loop of their own, in which neighbours share loads."""
     if reduction == WEIGHTED:
         return ((3, 1), (3, 2), (5, 1), (5, 2), (7, 1)) if element.work.kind == "f" else ()
-    return ((3, 1), (3, 2)) if element.work.kind == "f" or element.work.itemsize == 1 else ()
+    return ((2, 2), (3, 1), (3, 2)) if element.work.kind == "f" or element.work.itemsize == 1 else ()
+
+
+def _has_masks(element: Element) -> bool:
+    return element.stored.kind == "f" and has_masked_loads()
+
+
+def _masked_lanes(element: Element) -> list[int]:
+    """The shortest vectors are the quickest, and hold a pixel's colours."""
+    return [16 // element.work.itemsize, element.lanes] if _has_masks(element) else []
 
 
 def _rounds(element: Element, reduction: int) -> bool:
@@ -40,20 +51,34 @@ def _rounds(element: Element, reduction: int) -> bool:
 
 
 def _inner_loop(
-    leaf: Callable[..., Any], element: Element, reduction: int, known: tuple[int, int] | None, in_blocks: bool = False
+    leaf: Callable[..., Any],
+    element: Element,
+    reduction: int,
+    known: tuple[int, int] | None,
+    in_blocks: bool = False,
+    masked_lanes: int = 0,
 ) -> Variant:
     taps, stride = known or (0, 0)
-    return Variant.of(leaf, element, reduction=reduction, known_taps=taps, known_stride=stride, in_blocks=in_blocks)
+    return Variant.of(
+        leaf,
+        element,
+        reduction=reduction,
+        known_taps=taps,
+        known_stride=stride,
+        masked_lanes=masked_lanes,
+        in_blocks=in_blocks,
+    )
 
 
 def variants(element: Element, reduction: int) -> Iterator[Variant]:
     yield from (Variant.of(task, element) for task in (across_channels, along_rows))
-    for leaf in (reduce_row, reduce_plane):
-        yield from (
-            _inner_loop(leaf, element, reduction, known) for known in (None, *known_windows(element, reduction))
-        )
-        if _rounds(element, reduction):
-            yield _inner_loop(leaf, element, reduction, None, in_blocks=True)
+    for (taps, stride), rows in itertools.product(_square_windows(element, reduction), _TILE_ROWS):
+        yield Variant.of(planes_in_place, element, reduction=reduction, taps=taps, stride=stride, tile_rows=rows)
+    for known in (None, *known_windows(element, reduction)):
+        yield from (_inner_loop(leaf, element, reduction, known) for leaf in (reduce_row, reduce_plane))
+        yield from (_inner_loop(reduce_row, element, reduction, known, masked_lanes=n) for n in _masked_lanes(element))
+    if _rounds(element, reduction):
+        yield from (_inner_loop(leaf, element, reduction, None, in_blocks=True) for leaf in (reduce_row, reduce_plane))
 
 
 class Reducing(NamedTuple):
@@ -64,6 +89,7 @@ class Reducing(NamedTuple):
     reduction: int
     window: Callable[[tuple[int, int]], Window]  # its job, for a band of this size
     is_native: bool  # whether no operand needs converting
+    has_plain_padding: bool  # zeros for a sum
     group_channels: int = 1
     count_padding: bool = False
     divisor: int = 0
@@ -80,7 +106,7 @@ class Reducing(NamedTuple):
             weights=weights,
             averages=self.reduction == MEAN,
             column_counts=Scratch(round_up(window.band_columns, self.element.lanes), zeroed=self.reduction == MEAN),
-            row_counts=Scratch(window.band_rows),
+            row_counts=Scratch(window.band_rows + NEIGHBOURS, zeroed=self.reduction == MEAN),
             strip=strip,
             multiplier=self.multiplier,
         )
@@ -99,8 +125,8 @@ class Reducing(NamedTuple):
         is_known = axis.dilation == 1 and window in known_windows(self.element, self.reduction)
         return window if is_known and not self.in_blocks else None
 
-    def inner_loop(self, leaf: Callable[..., Any], axis: Axis) -> Variant:
-        return _inner_loop(leaf, self.element, self.reduction, self.known(axis), self.in_blocks)
+    def inner_loop(self, leaf: Callable[..., Any], axis: Axis, masked_lanes: int = 0) -> Variant:
+        return _inner_loop(leaf, self.element, self.reduction, self.known(axis), self.in_blocks, masked_lanes)
 
     @property
     def area(self) -> int:
@@ -150,7 +176,9 @@ def weight_pitch(geometry: Geometry, element: Element) -> int:
 def plan_across_channels(stencil: Reducing) -> StencilPlan:
     geometry, element, lanes = stencil.geometry, stencil.element, stencil.element.lanes
     depth, height, width = geometry.axes
-    in_place = stencil.is_native and not geometry.planar and stencil.multiplier == 1 and geometry.channels >= lanes
+    masked_lanes = min((n for n in _masked_lanes(element) if geometry.channels <= min(n, lanes - 1)), default=0)
+    fills_lanes = geometry.channels >= lanes or (masked_lanes and not stencil.in_blocks)
+    in_place = stencil.is_native and not geometry.planar and stencil.multiplier == 1 and fills_lanes
     vectors = ceil_div(geometry.out_channels, lanes)
     # A chunk's weights, and the pixels under one register tile, stay in the nearest cache.
     busy_vectors = depth.kernel * height.kernel * (2 * width.kernel + 8 * width.stride)
@@ -160,8 +188,6 @@ def plan_across_channels(stencil: Reducing) -> StencilPlan:
     table_columns = extent(width, columns)
     input_rows = (_TABLE_ENTRIES if in_place else _TABLE_ENTRIES // 3) // table_columns
     band = _rows_that_fit(stencil, input_rows, pixels // columns), columns
-    if in_place:  # bands share nothing but addresses, so they can be as low as the threads may need
-        band = even_share(height.out, min(band[0], geometry.images * height.out // _ITEMS_WANTED)), columns
     table_rows = extent(height, band[0])
     entries, known = depth.kernel * table_rows * table_columns, stencil.known(width)
     pitch = chunk if geometry.planar or stencil.multiplier > 1 else min(chunk, geometry.channels)
@@ -181,13 +207,17 @@ def plan_across_channels(stencil: Reducing) -> StencilPlan:
     cycles += bands * entries * geometry.out_channels * (stencil.multiplier > 1)
 
     def build(builder: Builder, weights: View | None) -> None:
-        window = stencil.window(band)
+        total, rows, chunks = stencil.with_streaming(cycles), band[0], ceil_div(geometry.out_channels, chunk)
+        if in_place:  # bands share nothing but addresses, so they can be as low as the threads may need
+            share = cost.share_of_item(total, builder.workers) * geometry.bands(1, columns) * chunks
+            rows = even_share(height.out, min(rows, int(share)))
+        window = stencil.window((rows, columns))
         job = AcrossChannels(
             **vars(stencil.job(window, weights, strip)),
             chunk=chunk,
             lines=depth.kernel * height.kernel,
             offsets=lattice(
-                (depth.kernel, table_rows * table_columns), (height.kernel, height.dilation * table_columns)
+                (depth.kernel, extent(height, rows) * table_columns), (height.kernel, height.dilation * table_columns)
             ),
             strip_row=table_columns,
             area=stencil.area * in_place,
@@ -198,11 +228,9 @@ def plan_across_channels(stencil: Reducing) -> StencilPlan:
             weight_pitch=weight_pitch(geometry, element),
             pixels=Scratch(entries),
             sums=sums,
-            reduce_row=stencil.inner_loop(reduce_row, width),
+            reduce_row=stencil.inner_loop(reduce_row, width, masked_lanes if in_place else 0),
         )
-        builder.task(
-            across_channels, job, bands * ceil_div(geometry.out_channels, chunk), stencil.with_streaming(cycles)
-        )
+        builder.task(across_channels, job, geometry.bands(rows, columns) * chunks, total)
 
     return StencilPlan(
         across_channels, cycles, 8 * entries + (strip.elements + sums.elements) * element.stored.itemsize, build
@@ -259,8 +287,78 @@ def plan_along_rows(stencil: Reducing) -> StencilPlan:
     return StencilPlan(along_rows, cycles, strip.elements * element.stored.itemsize, build)
 
 
+def plan_in_place(stencil: Reducing) -> list[StencilPlan]:
+    geometry, element = stencil.geometry, stencil.element
+    depth, height, width = geometry.axes
+    if not _reads_in_place(stencil):
+        return []
+    tile_rows = min(_TILE_ROWS, key=lambda rows: round_up(height.out, rows))
+    lanes = element.lanes if width.stride == 1 else element.block
+    columns = round_up(even_share(width.out, _WIDEST_BAND), lanes) if width.out > _WIDEST_BAND else width.out
+    tiles = geometry.bands(tile_rows, lanes) * geometry.out_channels
+    loads = ((tile_rows - 1) * width.stride + width.kernel) * round_up(width.kernel, width.stride)
+    arithmetic = tile_rows * width.kernel**2 if stencil.reduction == WEIGHTED else 0
+    cycles = tiles * (
+        cost.operations(stencil.group_channels * depth.kernel * max(arithmetic, 2 * loads) + 3 * tile_rows) + 20
+    )
+
+    def build(builder: Builder, weights: View | None) -> None:
+        groups, total = geometry.channels // stencil.group_channels, stencil.with_streaming(cycles)
+        share = cost.share_of_item(total, builder.workers) * groups * geometry.bands(height.out, columns)  # in planes
+        band = (
+            min(round_up(even_share(height.out, min(int(share * height.out), _TABLE_ENTRIES)), tile_rows), height.out),
+            columns,
+        )
+        chunk = stencil.group_channels * even_share(groups, int(share))
+        window, table_rows = stencil.window(band), extent(height, round_up(band[0], tile_rows))
+        lead = 2 * tile_rows if stencil.area else 0
+        job = InPlace(
+            **vars(stencil.job(window, weights, Scratch(FILL_VECTORS * element.lanes))),
+            chunk=chunk,
+            group_channels=stencil.group_channels,
+            row_keeps=Scratch(depth.kernel * table_rows),
+            row_offsets=Scratch(depth.kernel * table_rows),
+            table_rows=table_rows,
+            places=Scratch(band[0] + tile_rows),
+            source_lead=lead * height.stride * window.source.row,
+            result_lead=lead * window.result.row,
+            reduction=stencil.reduction,
+            taps=width.kernel,
+            stride=width.stride,
+            tile_rows=tile_rows,
+        )
+        builder.task(planes_in_place, job, geometry.bands(*band) * ceil_div(geometry.channels, chunk), total)
+
+    return [StencilPlan(planes_in_place, cycles, 0, build)]
+
+
+def _square_windows(element: Element, reduction: int) -> tuple[tuple[int, int], ...]:
+    """The (taps, stride) pairs that are read in place."""
+    if not _has_masks(element):
+        return ()
+    return ((3, 1), (3, 2), (5, 1), *([(5, 2), (7, 1)] if reduction == WEIGHTED else [(2, 2)]))
+
+
+def _reads_in_place(stencil: Reducing) -> bool:
+    geometry, windows = stencil.geometry, {(axis.kernel, axis.stride) for axis in stencil.geometry.axes[1:]}
+    width = geometry.width
+    return (
+        len(windows) == 1
+        and windows <= set(_square_windows(stencil.element, stencil.reduction))
+        and geometry.height.dilation == width.dilation == 1
+        and stencil.is_native
+        and stencil.has_plain_padding
+        and not stencil.in_blocks
+        and abs(width.before) + width.size + abs(width.after) < 1 << 30  # a column's number fits a lane
+    )
+
+
+def plans_on_planes(stencil: Reducing) -> list[StencilPlan]:
+    return [plan_along_rows(stencil), *plan_in_place(stencil)]
+
+
 def plans(stencil: Reducing) -> list[StencilPlan]:
-    return [plan_across_channels(stencil), *([plan_along_rows(stencil)] if stencil.geometry.planar else [])]
+    return [plan_across_channels(stencil), *(plans_on_planes(stencil) if stencil.geometry.planar else [])]
 
 
 def declines(stencil: Reducing) -> str | None:

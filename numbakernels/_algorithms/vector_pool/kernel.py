@@ -79,8 +79,12 @@ def _add_pixels(job: Pool, source: Source, pixels: Box, channels: Span) -> None:
             convert(job, job.x, job.reader, block, cells)
         for i in range(0, count, lanes(job)):
             run = zero(job)
-            for j in range(pixels.columns):
-                run = run + load(cells.data + (j * cells.stride + i), count - i)
+            if count - i >= lanes(job):
+                for j in range(pixels.columns):
+                    run = run + load(cells.data + (j * cells.stride + i))
+            else:
+                for j in range(pixels.columns):
+                    run = run + load(cells.data + (j * cells.stride + i), count - i)
             store_wide(job.partial, first + i, load_wide(job.partial, first + i) + widen(run))
 
 

@@ -37,7 +37,15 @@ def _stencil(pool: Pooling) -> stencils.Reducing:
         all(is_native(view, pool.work, pool.geometry.planar) for view in (pool.x, pool.y)),
     )
     return stencils.Reducing(
-        pool.geometry, element, kind, window, natively, 1, reduction.count_padding, reduction.divisor
+        pool.geometry,
+        element,
+        kind,
+        window,
+        natively,
+        not reduction.zero_point,
+        1,
+        reduction.count_padding,
+        reduction.divisor,
     )
 
 

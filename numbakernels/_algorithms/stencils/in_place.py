@@ -1,0 +1,201 @@
+"""Small square windows over planes that are read where they lie, with adjacent pixels in the lanes.
+
+Masks keep the loads within a row, and a row of the padding is read from one short run of the fill.
+"""
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from ..._codegen.code import I64, Code, Value
+from ..._codegen.cpu import LINE_BYTES
+from ..._codegen.jit import kernel
+from ..._codegen.job import JobReader
+from ..._codegen.primitive import primitive
+from ..._codegen.types import Constant, Pointer, Table
+from ..._codegen.vectors import address_of, block_lanes, lanes
+from ..._microkernels.epilogue import Destination, activate_block, finish, moved
+from ..._microkernels.runs import fill_run
+from ..._microkernels.shapes import Matrix
+from ..._microkernels.stencil import MEAN, WEIGHTED, fold
+from ..._microkernels.window import Box, box_under, destination_at, locate_chunk
+from .kernel import Reducer, count_cells
+
+Rows = Callable[[], Iterator[Value]]
+FILL_VECTORS = 4  # more than a tile reads of one row
+
+
+class InPlace(Reducer):
+    """The strip is the run of the fill. Tables spare each tile the arithmetic for its rows, which would outweigh it."""
+
+    chunk: int  # input channels in an item
+    group_channels: int
+    # A band's input rows, in each plane of the window. One lies at `(origin & keep) + offset`, so that padding can
+    # lie in the strip wherever the origin is.
+    row_keeps: Table
+    row_offsets: Table
+    table_rows: int  # of each plane
+    places: Table  # of a band's output rows. Those that its last tile lacks take the place of the last one.
+    source_lead: int  # how far ahead to prefetch
+    result_lead: int
+    reduction: Constant
+    taps: Constant  # along each side
+    stride: Constant
+    tile_rows: Constant
+
+
+class Tile(NamedTuple):
+    """A vector of outputs in each of some rows."""
+
+    origin: Pointer  # the first input cell, in row 0 of the group's first plane
+    left: int  # and its column
+    row: int  # of the first output, within its band
+    column: int
+    columns: int
+    weights: Pointer
+
+
+def _row_starts(code: Code, job: JobReader, origin: Value, first: Value) -> Iterator[Value]:
+    """Each is emitted when it is wanted, or LLVM would hold them all in registers."""
+    builder, address = code.builder, code.builder.ptrtoint(origin, I64)
+    keeps, offsets = code.at(job.row_keeps, first), code.at(job.row_offsets, first)
+    for i in range((job.tile_rows - 1) * job.stride + job.taps):
+        yield builder.inttoptr(
+            code.plus(builder.and_(address, code.read(keeps, i)), code.read(offsets, i)), origin.type
+        )
+
+
+def _cells(code: Code, job: JobReader, start: Value, taps: range, masks: dict[int, Value]) -> Iterator[Value]:
+    """Under these taps of a row. Under stride 2 each pair of taps shares its loads."""
+
+    def load(shift: int) -> Value:
+        vector, is_sum = code.load(code.at(start, shift), masks[shift]), job.reduction in (WEIGHTED, MEAN)
+        return vector if is_sum else code.builder.select(masks[shift], vector, code.splat(job.fill))
+
+    for tap in taps[:: job.stride]:
+        if job.stride == 1:
+            yield load(tap)
+        else:
+            pair, phases = (load(tap), load(tap + code.lanes)), range(min(2, taps.stop - tap))
+            yield from (code.shuffle(*pair, range(phase, 2 * code.lanes, 2)) for phase in phases)
+
+
+def _windows_over(job: JobReader, sums: list[Value], row: int) -> Iterator[tuple[Value, int]]:
+    """The sums whose windows hold an input row, and which of their rows it is."""
+    return ((total, row - i * job.stride) for i, total in enumerate(sums) if 0 <= row - i * job.stride < job.taps)
+
+
+def _add_products(code: Code, job: JobReader, sums: list[Value], rows: Rows, masks: dict, weights: Value) -> None:
+    """A few columns at a time, so that their weights stay in registers."""
+    count = job.taps if job.taps <= 3 else job.stride
+    for first in range(0, job.taps, count):
+        columns = range(first, min(first + count, job.taps))
+        factors = [[code.splat_of(code.at(weights, i * job.taps + j)) for j in columns] for i in range(job.taps)]
+        for row, start in enumerate(rows()):
+            for column, value in enumerate(_cells(code, job, start, columns, masks)):
+                for total, tap in _windows_over(job, sums, row):
+                    code.builder.store(code.fma(value, factors[tap][column], code.builder.load(total)), total)
+
+
+def _pool_rows(code: Code, job: JobReader, sums: list[Value], rows: Rows, masks: dict) -> None:
+    """Each row is reduced once, for all the windows that hold it."""
+    for row, start in enumerate(rows()):
+        line = functools.reduce(functools.partial(fold, code, job), _cells(code, job, start, range(job.taps), masks))
+        for total, _ in _windows_over(job, sums, row):
+            code.builder.store(fold(code, job, code.builder.load(total), line), total)
+
+
+def _reduce(code: Code, job: JobReader, tile: Tile) -> list[Value]:
+    start = code.vector(None) if job.reduction in (WEIGHTED, MEAN) else code.splat(job.fill)
+    sums = [code.variable(start) for _ in range(job.tile_rows)]
+    shifts = [first + i * code.lanes for first in range(0, job.taps, job.stride) for i in range(job.stride)]
+    masks = {shift: code.within(code.plus(tile.left, shift), job.width.size) for shift in shifts}
+    with code.loop(job.group_channels) as channel, code.loop(job.depth.kernel) as tap:
+        first = code.plus(code.times(tile.row, job.stride), code.times(tap, job.table_rows))
+        rows = functools.partial(_row_starts, code, job, code.at(tile.origin, channel, job.source.channel), first)
+        if job.reduction == WEIGHTED:
+            weights = code.at(tile.weights, code.plus(code.times(channel, job.depth.kernel), tap), job.taps**2)
+            _add_products(code, job, sums, rows, masks, weights)
+        else:
+            _pool_rows(code, job, sums, rows, masks)
+    return sums
+
+
+@primitive()
+def _prefetch(code: Code, job: JobReader, source: Value, result: Value) -> None:
+    """A tile hops between rows, which the hardware follows badly. So each asks for as much as it uses, in order."""
+    for start, vectors in (source, job.tile_rows * job.stride**2), (result, job.tile_rows):
+        for i in range(0, vectors * code.lanes, LINE_BYTES // code.element.stored.itemsize):
+            code.prefetch(code.at(start, i))
+
+
+@primitive()
+def _reduce_tile(code: Code, job: JobReader, tile: Tile, destination: Destination) -> None:
+    """Rows are written from the bottom up, so that the real last one stays."""
+    code = code if job.stride == 1 else code.blocks()
+    sums, mask, rows = _reduce(code, job, tile)[::-1], code.mask(tile.columns), range(job.tile_rows)[::-1]
+    places = [code.read(code.at(job.places, tile.row), i) for i in rows]
+
+    def add_bias() -> None:
+        bias = code.splat_of(code.at(job.bias, destination.channel))
+        for total in sums:
+            code.update(total, code.add, bias)
+
+    if job.reduction == WEIGHTED:
+        return finish(code, job, sums, add_bias, destination, places, mask)
+    for total, row, place in zip(sums, rows, places, strict=True):
+        if job.reduction == MEAN:
+            factor = code.splat(code.read(code.at(job.row_counts, tile.row), row))
+            code.update(total, code.divide, code.multiply(code.load(code.at(job.column_counts, tile.column)), factor))
+        code.store(code.at(destination.data, place), code.builder.load(total), mask)
+
+
+@kernel
+def _list_rows(job: InPlace, band: Box) -> None:
+    itemsize = address_of(job.x + 1) - address_of(job.x)
+    for tap in range(job.depth.kernel):
+        under = box_under(job, band, tap)
+        height = job.height.size if 0 <= under.plane < job.depth.size else 0
+        for i in range(job.table_rows):
+            row, entry = under.top + i, tap * job.table_rows + i
+            is_inside, offset = 0 <= row < height, under.plane * job.source.plane + row * job.source.row
+            job.row_keeps[entry] = -1 if is_inside else 0
+            job.row_offsets[entry] = offset * itemsize if is_inside else address_of(job.strip)
+    for i in range(band.rows + job.tile_rows):
+        job.places[i] = min(i, band.rows - 1) * job.result.row
+
+
+@kernel
+def _reduce_plane(job: InPlace, band: Box, image: Pointer, weights: Pointer, destination: Destination) -> None:
+    under, width = box_under(job, band, 0), lanes(job) if job.stride == 1 else block_lanes(job)
+    source = image + (under.plane * job.source.plane + under.top * job.source.row + job.source_lead)
+    for i in range(0, band.rows, job.tile_rows):
+        for j in range(0, band.columns, width):
+            if job.result_lead:
+                ahead = i * job.stride * job.source.row + j * job.tile_rows * job.stride * job.stride
+                _prefetch(
+                    job,
+                    source + ahead,
+                    destination.data + (i * destination.stride + j * job.tile_rows + job.result_lead),
+                )
+            left = under.left + j * job.stride
+            _reduce_tile(job, Tile(image + left, left, i, j, band.columns - j, weights), moved(destination, j, 0))
+    activate_block(job, Matrix(destination.data, destination.stride), band.rows, band.columns)
+
+
+def planes_in_place(job: InPlace, item: int, previous: int) -> None:
+    """An item is one chunk of whole groups of one band."""
+    band, channels = locate_chunk(job, item, job.chunk)
+    if previous < 0:
+        fill_run(job.strip, job.fill, FILL_VECTORS * lanes(job))
+    if job.averages:
+        count_cells(job, band)
+    _list_rows(job, band)
+    channel = channels.first // job.group_channels * job.multiplier
+    terms = job.group_channels * job.depth.kernel * job.taps * job.taps
+    for first in range(channels.first, channels.first + channels.count, job.group_channels):
+        image = job.x + (band.image * job.source.image + first * job.source.channel)
+        for _ in range(job.multiplier):
+            destination = destination_at(job, band, channel, job.result.row)
+            _reduce_plane(job, band, image, job.weights + channel * terms, destination)
+            channel += 1
