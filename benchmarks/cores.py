@@ -4,6 +4,7 @@ It leaves out the memory bandwidth that real cores share, the call's Python, and
 """
 
 import ctypes
+import functools
 import heapq
 import time
 from collections.abc import Callable, Iterator
@@ -27,12 +28,27 @@ from .tracked.workloads import LAYERS, LAYOUTS, in_layout
 WORKERS = 8, 16, 64
 LEAST_SECONDS = 3e-4  # on one worker
 _ROUNDS = 15
+_Kernel = ctypes.PYFUNCTYPE(None, *[ctypes.c_int64] * 3)
 
 
 def _zeros(size: int) -> np.ndarray:
     array = memory.allocator((max(size, 1 << 14),), np.dtype(np.uint8))()
     array.fill(0)
     return array
+
+
+def _time_items(kernel: Callable[..., None], job: int, items: int, afresh: bool) -> np.ndarray:
+    now, stamps = time.perf_counter, [time.perf_counter()]
+    for item in range(items):
+        kernel(job, item, -1 if afresh else item - 1)
+        stamps.append(now())
+    return np.diff(stamps)
+
+
+@functools.cache
+def _timing_overhead() -> float:
+    """Of an item that does nothing."""
+    return _time_items(_Kernel(("Py_IsInitialized", ctypes.pythonapi)), 0, 10_000, False).min()
 
 
 class _Timer:
@@ -50,15 +66,11 @@ class _Timer:
             self._owned.append(value)
             slots.append(plain_slot(annotation, value, task.job.element))
         self._job = np.array(slots)
-        self._kernel = ctypes.PYFUNCTYPE(None, *[ctypes.c_int64] * 3)(kernel_address(task))
+        self._kernel = _Kernel(kernel_address(task))
 
     def seconds(self, afresh: bool) -> np.ndarray:
         """Of each item. `afresh`, it finds nothing in the scratch from the item before, and must redo that."""
-        job, kernel, now, stamps = memory.address(self._job), self._kernel, time.perf_counter, [time.perf_counter()]
-        for item in range(self._items):
-            kernel(job, item, -1 if afresh else item - 1)
-            stamps.append(now())
-        return np.diff(stamps)
+        return _time_items(self._kernel, memory.address(self._job), self._items, afresh) - _timing_overhead()
 
 
 class _Run(NamedTuple):
@@ -99,7 +111,9 @@ def simulated_seconds(call: Callable[[], Any], counts: tuple[int, ...]) -> dict[
     times: dict[tuple[_Timer, bool], list[np.ndarray]] = {}
     for _ in range(_ROUNDS):
         for run in runs.values():
-            for afresh in (True, False, False):  # the second fills the caches as a repeated call does
+            for timer in run.timers:  # fills the caches, as an earlier call would
+                timer.seconds(False)
+            for afresh in (False, True):
                 for timer in run.timers:
                     times.setdefault((timer, afresh), []).append(timer.seconds(afresh))
     for workers, run in runs.items():

@@ -3,11 +3,16 @@
 It ranks algorithms without the thread count, so that results do not depend on that. Only the cutting into items does.
 """
 
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
 from .._codegen.cpu import vector_path
 from .._codegen.types import Element
-from .._operations.geometry import ceil_div
+from .._operations.geometry import ceil_div, round_up
 
 SCRATCH_LIMIT_BYTES = 32 << 20
+MODEL_WORKERS = 2  # for ranking the algorithms
 L1_BYTES = 32 << 10
 SHARED_CACHE_BYTES = 14 << 20
 # Bytes a cycle that one core streams.
@@ -37,14 +42,37 @@ def fresh_pages(size: float) -> float:
     return size / _FRESH_PAGE_RATE if size > SCRATCH_LIMIT_BYTES else 0
 
 
-def overlapped(arithmetic: float, memory: float) -> float:
+def overlapped(arithmetic: float, memory: float, unhidden: float = 0.4) -> float:
     """Prefetching hides most of the smaller of the two."""
-    return max(arithmetic, memory) + 0.4 * min(arithmetic, memory)
+    return max(arithmetic, memory) + unhidden * min(arithmetic, memory)
 
 
-def imbalance(items: int) -> float:
-    """Few items share out unevenly. This is the loss on two threads, which more threads only raise."""
-    return (items + items % 2) / max(items, 1)
+def makespan(cycles: float, items: int, workers: int) -> float:
+    """Of work in equal items."""
+    return cycles / max(items, 1) * ceil_div(items, workers)
+
+
+class Units(NamedTuple):
+    """Items in equal runs that share a preparation, such as the panels that multiply one gathered band."""
+
+    number: int
+    items: int  # in each
+    fill: float  # how many whole ones the work amounts to
+
+    def makespan(self, preparing: float, rest: float, workers: int) -> float:
+        """Given the cycles of all of them. A worker prepares every unit that it has an item of."""
+        if not self.number:
+            return 0
+        share = ceil_div(self.number * self.items, workers)
+        is_aligned = share % self.items == 0 or self.items % share == 0
+        prepared = ceil_div(share, self.items) + (not is_aligned) / 2
+        return (preparing * prepared + rest * share / self.items) / (self.fill if share <= self.items else self.number)
+
+
+def counts_that_divide(counts: Iterable[int], items_each: int, workers: int) -> set[int]:
+    """Numbers of parts near the given ones, whose items share out evenly."""
+    step = workers // math.gcd(workers, items_each)
+    return {round_up(count, step) for count in counts} | {max(1, workers // items_each), ceil_div(workers, items_each)}
 
 
 def share_of_item(cycles: float, workers: int) -> float:

@@ -113,7 +113,9 @@ def plans(conv: Convolution) -> list[KernelPlan]:
     copying = cost.transposes(1, chunk, inputs + outputs, element) + cost.runs(padded, chunk, element)
     size, items = conv.weight_count * conv.work.itemsize, ceil_div(geometry.images, chunk)
     arithmetic = cost.overlapped(products * each, cost.streaming(outputs // geometry.out_channels * size, size))
-    cycles = items * (arithmetic + copying) * cost.imbalance(items) + copying_cycles(conv)
+    cycles = cost.MODEL_WORKERS * cost.makespan(
+        items * (arithmetic + copying), items, cost.MODEL_WORKERS
+    ) + copying_cycles(conv)
     return [KernelPlan(across_images, cycles, partial(_build, conv, chunk, cycles))]
 
 

@@ -18,9 +18,11 @@ from ..algorithm import KernelPlan
 from ..dots import plan as dots
 from ..panels.kernel import pack_panels
 from ..panels.plan import (
+    Band,
     as_one_row,
     band_cycles,
     band_pixels,
+    best_band,
     multiplier_variants,
     packed_weights,
     panels_of,
@@ -39,10 +41,14 @@ class _Strip(NamedTuple):
     size: int
 
 
-def _strip(conv: Convolution) -> _Strip:
-    geometry, lanes = conv.geometry, conv.element.lanes
+def _largest_band(conv: Convolution) -> Band:
+    geometry = conv.geometry
     per_pixel = geometry.channels * geometry.depth.kernel * geometry.height.stride * geometry.width.stride
-    band = geometry.run_band(band_pixels(per_pixel * conv.work.itemsize), vector_path().tile_rows)
+    return geometry.run_band(band_pixels(per_pixel * conv.work.itemsize), vector_path().tile_rows)
+
+
+def _strip(conv: Convolution, band: Band) -> _Strip:
+    geometry, lanes = conv.geometry, conv.element.lanes
     if geometry.stays_inside and is_native(conv.x, conv.work, geometry.planar):
         return _Strip(band, strides_of(conv.x, geometry.planar), 0)
     rows, columns = extent(geometry.height, band[0]), extent(geometry.width, band[1])
@@ -56,7 +62,8 @@ def _strip(conv: Convolution) -> _Strip:
 
 
 def declines(conv: Convolution, options: Options) -> str | None:
-    return cost.beyond_scratch(_strip(as_one_row(conv)).size * conv.work.itemsize)
+    flat = as_one_row(conv)
+    return cost.beyond_scratch(_strip(flat, _largest_band(flat)).size * conv.work.itemsize)
 
 
 def _gather_cycles(conv: Convolution, strip: _Strip) -> float:
@@ -70,8 +77,16 @@ def _gather_cycles(conv: Convolution, strip: _Strip) -> float:
     return cost.runs(rows, columns * geometry.channels, element)
 
 
-def _build(conv: Convolution, strip: _Strip, cycles: float, builder: Builder) -> None:
-    geometry, panels, (band, strides, size) = conv.geometry, panels_of(conv), strip
+def _cycles(conv: Convolution, band: Band) -> tuple[float, float]:
+    return _gather_cycles(conv, _strip(conv, band)), band_cycles(conv, panels_of(conv), band)
+
+
+def _build(conv: Convolution, cycles: float, builder: Builder) -> None:
+    geometry, panels = conv.geometry, panels_of(conv)
+    per_band, costs = conv.groups * panels.number, partial(_cycles, conv._replace(prepacked=True))
+    band, strides, size = _strip(
+        conv, best_band(conv, _largest_band(conv), vector_path().tile_rows, per_band, costs, builder.workers)
+    )
     steps = strides.plane, strides.row, strides.column
     gaps = (1 if size else geometry.depth.dilation), geometry.height.dilation, geometry.width.dilation
     taps = [(axis.kernel, gap * step) for axis, gap, step in zip(geometry.axes, gaps, steps, strict=True)]
@@ -84,17 +99,16 @@ def _build(conv: Convolution, strip: _Strip, cycles: float, builder: Builder) ->
         strip=Scratch(size),
         sums=Scratch(starts.size * panels.width),
     )
-    builder.task(direct, job, job.bands * conv.groups * panels.number, cycles)
+    builder.task(direct, job, job.bands * per_band, cycles)
 
 
 def plans(conv: Convolution, options: Options) -> list[KernelPlan]:
     flat = as_one_row(conv)
-    strip = _strip(flat)
-    cycles = band_cycles(flat, panels_of(flat), strip.band) + _gather_cycles(flat, strip)
+    cycles = sum(_cycles(flat, _largest_band(flat)))
     # Groups too narrow to fill the lanes with channels can fill them with pixels.
     by_pixels = depthwise.along_rows(conv) if conv.group_in > 1 and conv.work.kind == "f" else []
     return [
-        KernelPlan(direct, cycles, partial(_build, flat, strip, cycles)),
+        KernelPlan(direct, cycles, partial(_build, flat, cycles)),
         *by_pixels,
         *dots.plans(conv),
         *across_images.plans(conv),

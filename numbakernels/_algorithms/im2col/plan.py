@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
@@ -16,10 +17,12 @@ from .. import cost
 from ..algorithm import KernelPlan
 from ..panels.kernel import pack_panels
 from ..panels.plan import (
+    Band,
     as_one_row,
     as_weights,
     band_cycles,
     band_pixels,
+    best_band,
     copying_cycles,
     multiplier_variants,
     packed_weights,
@@ -45,11 +48,16 @@ def _band(conv: Convolution, pixels: int, multiple: int) -> tuple[int, int]:
 
 def _for_pixels(conv: Convolution) -> KernelPlan:
     geometry, element, panels = conv.geometry, conv.element, panels_of(conv)
-    band = _band(conv, band_pixels(conv.k * conv.work.itemsize), vector_path().tile_rows)
+    largest = _band(conv, band_pixels(conv.k * conv.work.itemsize), vector_path().tile_rows)
     copies = geometry.out_pixels * geometry.taps * conv.groups
-    cycles = band_cycles(conv, panels, band) + cost.runs(copies, conv.group_in, element) + 6 * copies
+    copying = cost.runs(copies, conv.group_in, element) + 6 * copies
+    cycles = band_cycles(conv, panels, largest) + copying
+
+    def costs(band: Band) -> tuple[float, float]:
+        return copying, band_cycles(conv._replace(prepacked=True), panels, band)
 
     def build(builder: Builder) -> None:
+        band = best_band(conv, largest, vector_path().tile_rows, conv.groups * panels.number, costs, builder.workers)
         pitch, pixels = skewed(conv.k, element.lanes), band[0] * band[1]
         starts, offsets = lattice((pixels, pitch)), lattice((conv.group_in, 1), (geometry.taps, conv.group_in))
         job = Im2col(
@@ -64,24 +72,36 @@ def _for_pixels(conv: Convolution) -> KernelPlan:
     return KernelPlan(im2col_pixels, cycles, build)
 
 
+def _tile_vectors(conv: Convolution, band: Band) -> int:
+    return even_share(ceil_div(band[0] * band[1], conv.element.lanes), vector_path().tile_vectors)
+
+
+def _plane_cycles(conv: Convolution, panels: Panels, band: Band) -> tuple[float, float]:
+    """Of writing the patches, and of multiplying them."""
+    geometry, element, pixels, tile = conv.geometry, conv.element, band[0] * band[1], _tile_vectors(conv, band)
+    vectors, units = ceil_div(pixels, element.lanes), geometry.out_pixels / pixels * conv.groups
+    size = conv.weight_count * conv.work.itemsize
+    arithmetic = units * panels.number * vectors / tile * (cost.product(panels.width, tile, conv.k) + 100)
+    copying = cost.strided_runs(units * conv.k * band[0], band[1], geometry.width.stride, element)
+    rereading = units * conv.k * cost.operations(vectors * cost.COPY)  # from the L2 cache
+    multiplying = cost.overlapped(arithmetic, cost.streaming(geometry.bands(*band) * size, size)) + rereading
+    return copying + units * geometry.taps * 60, multiplying
+
+
 def _for_planes(conv: Convolution) -> KernelPlan:
     geometry, element, path = conv.geometry, conv.element, vector_path()
-    widest = path.tile_vectors * element.lanes
-    band = _band(conv, min(max(path.l2_bytes // 4 // (conv.k * conv.work.itemsize), widest), 512), widest)
-    pixels, channels = band[0] * band[1], even_share(conv.group_out, _ROW_TILES_PER_ITEM * path.tile_rows)
+    widest, channels = (
+        path.tile_vectors * element.lanes,
+        even_share(conv.group_out, _ROW_TILES_PER_ITEM * path.tile_rows),
+    )
+    largest = _band(conv, min(max(path.l2_bytes // 4 // (conv.k * conv.work.itemsize), widest), 512), widest)
     panels = Panels(conv.groups, conv.group_out, ceil_div(conv.group_out, channels), channels)
-    vectors = ceil_div(pixels, element.lanes)
-    tile = even_share(vectors, path.tile_vectors)
-    units, size = geometry.out_pixels / pixels * conv.groups, conv.weight_count * conv.work.itemsize
-    arithmetic = units * panels.number * vectors / tile * (cost.product(channels, tile, conv.k) + 100)
-    copies = units * conv.k * band[0]
-    cycles = cost.overlapped(arithmetic, cost.streaming(geometry.bands(*band) * size, size))
-    cycles += cost.strided_runs(copies, band[1], geometry.width.stride, element) + units * geometry.taps * 60
-    cycles += units * conv.k * cost.operations(vectors * cost.COPY)  # patches are read back from the L2 cache
-    cycles += copying_cycles(conv)
+    costs = partial(_plane_cycles, conv, panels)
+    cycles = sum(costs(largest)) + copying_cycles(conv)
 
     def build(builder: Builder) -> None:
-        pitch, tile_pixels = skewed(pixels, element.lanes), tile * element.lanes
+        band = best_band(conv, largest, element.lanes, conv.groups * panels.number, costs, builder.workers)
+        pitch, tile_pixels = skewed(band[0] * band[1], element.lanes), _tile_vectors(conv, band) * element.lanes
         starts, offsets = lattice((channels, conv.k)), lattice((conv.k, 1))
         bands = itertools.product(part_sizes(geometry.height.out, band[0]), part_sizes(geometry.width.out, band[1]))
         runs = {run for rows, columns in bands for run in part_sizes(rows * columns, tile_pixels)}

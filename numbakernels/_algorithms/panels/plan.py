@@ -1,5 +1,8 @@
 """What the convolution algorithms share: packed weights, and the matrix product's job and costs."""
 
+import math
+from collections.abc import Callable
+
 import numpy as np
 
 from ..._codegen.cpu import vector_path
@@ -10,12 +13,15 @@ from ..._microkernels.prefetch import MAX_K_BLOCK, PREFETCH_LIST_SIZE
 from ..._microkernels.window import Window
 from ..._operations.convolution import Convolution
 from ..._operations.dtypes import INT32, INT64, work_type
-from ..._operations.geometry import ceil_div, even_share
+from ..._operations.geometry import ceil_div, even_share, round_up
 from ..._runtime.program import Builder, Scratch, assign
 from ..._runtime.view import View
 from .. import cost
 from ..window import converter_for, lattice, merged, window_job
 from .kernel import Packing, Weights, pack_panels
+
+Band = tuple[int, int]
+_WORTH_CUTTING = 1.03
 
 
 def sum_elements(dtype: np.dtype) -> list[Element]:
@@ -146,6 +152,30 @@ def packing_cycles(conv: Convolution, panels: Panels, k: int) -> float:
 def band_pixels(bytes_per_pixel: int) -> int:
     """Enough to reuse each weight many times, few enough that the band stays in the L2 cache."""
     return min(max(vector_path().l2_bytes // 4 // bytes_per_pixel, 56), 224)
+
+
+def best_band(
+    conv: Convolution,
+    largest: Band,
+    multiple: int,
+    panels: int,
+    cycles: Callable[[Band], tuple[float, float]],
+    workers: int,
+) -> Band:
+    """For so many workers, and so many `panels` over each band. `cycles` are those of all gathers, and of the rest."""
+    geometry = conv.geometry
+    planes, plane = max(1, geometry.images * geometry.depth.out), geometry.height.out * geometry.width.out
+    fewest = max(1, geometry.bands(*largest))
+    counts = cost.counts_that_divide([fewest, fewest + workers // panels, 2 * fewest], panels, workers)
+    sizes = {ceil_div(plane, ceil_div(count, planes)) for count in counts if count > fewest}
+    rounded = {each for size in sizes for each in (size, round_up(size, min(size, geometry.width.out)))}
+    bands = [geometry.run_band(size, multiple) for size in sorted(rounded, reverse=True) if size < math.prod(largest)]
+
+    def makespan(band: Band) -> float:
+        units = cost.Units(geometry.bands(*band), panels, geometry.out_pixels / math.prod(band))
+        return units.makespan(*cycles(band), workers) * (1 if band == largest else _WORTH_CUTTING)
+
+    return min([largest, *(band for band in bands if math.prod(band) < math.prod(largest))], key=makespan)
 
 
 def band_cycles(conv: Convolution, panels: Panels, band: tuple[int, int]) -> float:

@@ -299,7 +299,7 @@ def plan_in_place(stencil: Reducing) -> list[StencilPlan]:
     loads = ((tile_rows - 1) * width.stride + width.kernel) * round_up(width.kernel, width.stride)
     arithmetic = tile_rows * width.kernel**2 if stencil.reduction == WEIGHTED else 0
     cycles = tiles * (
-        cost.operations(stencil.group_channels * depth.kernel * max(arithmetic, 2 * loads) + 3 * tile_rows) + 20
+        cost.operations(stencil.group_channels * depth.kernel * max(1.4 * arithmetic, 2 * loads) + 3 * tile_rows) + 40
     )
 
     def build(builder: Builder, weights: View | None) -> None:

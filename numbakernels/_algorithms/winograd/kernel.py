@@ -1,13 +1,13 @@
 """Fused Winograd: a block of tiles is transformed, multiplied and transformed back within the cache."""
 
-from ..._codegen.jit import kernel
+from ..._codegen.jit import kernel, routine
 from ..._codegen.types import Leaf, Pointer
 from ..._codegen.vectors import lanes
 from ..._microkernels.gather import gather_pixels
 from ..._microkernels.matrix import later, multiply, nowhere, panel_channels, product_steps, schedule_prefetches
 from ..._microkernels.prefetch import list_input_lines, list_result_lines
 from ..._microkernels.scatter import scatter_pixels
-from ..._microkernels.shapes import Grid, Indexed, Matrix
+from ..._microkernels.shapes import Grid, Indexed, Matrix, PrefetchList
 from ..._microkernels.window import Box, Strip, band_at, box_under, offset_of
 from ..._operations.geometry import Span, ceil_div
 from ..panels.kernel import Packing, locate_block, pack_rows
@@ -63,34 +63,35 @@ def _readable_in_place(job: Winograd, box: Box) -> bool:
     return inside and not job.planar and not job.reader.converter and job.group_channels % lanes(job) == 0
 
 
-@kernel
-def _spread_block(job: Winograd, tiles: Span, group: int, plane: int) -> None:
+@routine
+def spread(job: Winograd, tiles: Span, group: int, plane: int, channels: Span, inputs: Pointer) -> None:
+    """Transforms some of a group's channels. `inputs` is the place of the first tile in its block."""
     tile, stop, k = tiles.first, tiles.first + tiles.count, job.group_channels
-    inputs = job.inputs + plane * ceil_div(k, job.slab) * job.slab * job.block
+    inputs = inputs + plane * ceil_div(k, job.slab) * job.slab * job.block
     while tile < stop:
         run = _run_at(job, tile, min(job.run, stop - tile))
         count = ceil_div(run.columns, job.band_columns)
         box = box_under(
             job, Box(run.image, run.plane, run.top, run.left, job.band_rows, count * job.band_columns), plane
         )
-        for first in range(0, k, job.chunk):
-            channels = Span(group * k + first, min(job.chunk, k - first))
-            source = Grid(job.x + offset_of(job.source, box, channels.first), job.source.row, job.source.column)
+        for first in range(channels.first, channels.first + channels.count, job.chunk):
+            chunk = Span(group * k + first, min(job.chunk, k - first))
+            source = Grid(job.x + offset_of(job.source, box, chunk.first), job.source.row, job.source.column)
             if not _readable_in_place(job, box):
                 source = Grid(job.strip, (box.columns | 1) * job.chunk, job.chunk)
-                gather_pixels(job, box, 1, 1, channels, Strip(job.strip, source.row, source.column))
+                gather_pixels(job, box, 1, 1, chunk, Strip(job.strip, source.row, source.column))
             lane = first % job.slab
             slab = inputs + ((first - lane) * job.block + (tile - tiles.first) * job.slab + lane)
             for i in range(count):
                 pixels = Grid(source.data + i * job.band_columns * source.column, source.row, source.column)
                 points = Grid(slab + i * job.slab, job.point_columns * job.input_step, job.input_step)
-                transform_inputs(job, pixels, points, channels.count)
+                transform_inputs(job, pixels, points, chunk.count)
         tile += count
 
 
-@kernel
-def _collect_block(job: Winograd, tiles: Span, channels: Span) -> int:
-    """Returns whether it marked any tile as smeared."""
+@routine
+def collect(job: Winograd, tiles: Span, channels: Span, products: Pointer) -> None:
+    """Transforms one panel back. `products` is the place of the first tile in its block."""
     for i in range(tiles.count):
         job.smeared[i] = 0
     tile, stop, smeared = tiles.first, tiles.first + tiles.count, 0
@@ -101,18 +102,19 @@ def _collect_block(job: Winograd, tiles: Span, channels: Span) -> int:
         for first in range(0, channels.count, job.chunk):
             chunk = Span(channels.first + first, min(job.chunk, channels.count - first))
             for i in range(count):
-                points = job.sums + ((tile - tiles.first + i) * job.panels.width + first)
+                points = products + ((tile - tiles.first + i) * job.panels.width + first)
                 source = Grid(points, job.point_columns * job.sum_step, job.sum_step)
                 target = Grid(job.strip + i * job.band_columns * job.chunk, row, job.chunk)
                 if transform_outputs(job, source, target, chunk.count):
                     job.smeared[tile - tiles.first + i] = smeared = 1
             scatter_pixels(job, run, chunk, Strip(job.strip, row, job.chunk))
         tile += count
-    return smeared
+    if smeared:
+        sum_smeared_tiles(job, tiles, channels)
 
 
 @kernel
-def _block_at(job: Winograd, block: int) -> Span:
+def block_at(job: Winograd, block: int) -> Span:
     return Span(block * job.block, min(job.block, job.bands - block * job.block))
 
 
@@ -129,27 +131,40 @@ def _list_block_lines(job: Winograd, count: int, tiles: Span, channels: Span, in
     return count
 
 
+@kernel
+def multiply_point(
+    job: Winograd,
+    inputs: Pointer,
+    tiles: int,
+    group: int,
+    panel: int,
+    point: int,
+    products: Pointer,
+    prefetches: PrefetchList,
+) -> None:
+    number, width = (group * job.panels.number + panel) * job.point_rows * job.point_columns + point, job.panels.width
+    left = Indexed(inputs + point * job.input_step, job.starts, tiles, job.offsets, job.k)
+    weights, sums = Matrix(job.weights + number * job.k * width, width), Matrix(products + point * job.sum_step, width)
+    multiply(job, left, weights, panel_channels(job.panels, group, panel).count, sums, 0, nowhere(job), prefetches)
+
+
 def winograd(job: Winograd, item: int, previous: int) -> None:
     """An item is one panel of one group of one block."""
-    groups, points, width, k = job.panels.groups, job.point_rows * job.point_columns, job.panels.width, job.k
+    groups, points = job.panels.groups, job.point_rows * job.point_columns
     unit, panel = divmod(item, job.panels.number)
     block, group = divmod(unit, groups)
-    tiles, channels = _block_at(job, block), panel_channels(job.panels, group, panel)
+    tiles, channels = block_at(job, block), panel_channels(job.panels, group, panel)
     if previous // job.panels.number != unit:
         for plane in range(job.depth.kernel):
-            _spread_block(job, tiles, group, plane)
-    count, steps = _list_block_lines(job, 0, tiles, channels, False), product_steps(tiles.count, k)
+            spread(job, tiles, group, plane, Span(0, job.group_channels), job.inputs)
+    count, steps = _list_block_lines(job, 0, tiles, channels, False), product_steps(tiles.count, job.k)
     if panel == job.panels.number - 1:
         following = Span((unit + 1) % groups * job.group_channels, job.group_channels)
-        count = _list_block_lines(job, count, _block_at(job, (unit + 1) // groups), following, True)
+        count = _list_block_lines(job, count, block_at(job, (unit + 1) // groups), following, True)
     prefetches = schedule_prefetches(job, count, points * steps)
     for point in range(points):
-        left = Indexed(job.inputs + point * job.input_step, job.starts, tiles.count, job.offsets, k)
-        weights = Matrix(job.weights + ((group * job.panels.number + panel) * points + point) * k * width, width)
-        sums = Matrix(job.sums + point * job.sum_step, width)
-        multiply(job, left, weights, channels.count, sums, 0, nowhere(job), later(prefetches, point * steps))
-    if _collect_block(job, tiles, channels):
-        sum_smeared_tiles(job, tiles, channels)
+        multiply_point(job, job.inputs, tiles.count, group, panel, point, job.sums, later(prefetches, point * steps))
+    collect(job, tiles, channels, job.sums)
 
 
 def pack_winograd(job: WinogradPacking, item: int, previous: int) -> None:

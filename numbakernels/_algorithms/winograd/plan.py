@@ -2,11 +2,10 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from ..._codegen.cpu import vector_path
 from ..._codegen.jit import Variant
 from ..._codegen.types import Element
 from ..._microkernels.matrix import Panels, Product
@@ -20,84 +19,16 @@ from .. import cost
 from ..algorithm import KernelPlan
 from ..panels.plan import multiplier_variants, packing_cycles, panels_of, product_job, weights_of
 from ..window import lattice
+from .blocking import Blocking, best_blocking, run_and_chunk, slab_of
 from .kernel import Winograd, WinogradPacking, pack_winograd, winograd
 from .plain_sum import PlainSum
-from .rules import SLAB, TILES, Pair, declines, k_block, kernel_of, points_of, summed_channels, tiles_for
+from .rules import TILES, Pair, declines, k_block, kernel_of, points_of, summed_channels, tiles_for
+from .stages import Stages, collect_pieces, multiply_points, spread_pieces
 from .transforms import transform_inputs, transform_outputs, transform_weights
 
 __all__ = ["declines", "plans", "variants"]
 
 _PACKED_CHANNELS = 16  # input channels that are packed together
-
-
-class _Blocking(NamedTuple):
-    cycles: float
-    tile: Pair
-    block: int
-
-
-def _slab(conv: Convolution) -> int:
-    return min(round_up(SLAB, conv.element.lanes), round_up(conv.group_in, conv.element.lanes))
-
-
-def _run_and_chunk(conv: Convolution, tile: Pair) -> Pair:
-    """A run's strip fits the nearest cache. Planes are transposed one vector of channels at a time."""
-    chunk = conv.element.lanes if conv.geometry.planar else _slab(conv)
-    rows, columns = points_of(conv, tile)
-    width = cost.L1_BYTES // (rows * chunk * conv.work.itemsize)
-    return max(1, (min(width, 64) - columns) // tile[1] + 1), chunk
-
-
-def _transform_cycles(conv: Convolution, tile: Pair, panels: Panels) -> float:
-    """For one tile of one group."""
-    geometry, element, (rows, columns) = conv.geometry, conv.element, points_of(conv, tile)
-    inputs, outputs = (
-        geometry.depth.kernel * ceil_div(conv.group_in, element.lanes),
-        panels.number * (panels.width // conv.element.lanes),
-    )
-    per_point = 5 + (rows > 1) * rows / 4 + (columns > 1) * columns / 4
-    cycles = cost.operations((inputs + 0.7 * outputs) * rows * columns * per_point) + 150 * (1 + panels.number)
-    if not geometry.planar:
-        gathered = tile[0] * tile[1] * (1 + bool(conv.group_in % element.lanes))  # borders, or every tile
-        return (
-            cycles + cost.operations((outputs * tile[0] * tile[1] + inputs * gathered / 2) * cost.COPY) + 4 * gathered
-        )
-    across = min(ceil_div(geometry.width.out, tile[1]), _run_and_chunk(conv, tile)[0])
-    gathering = cost.transposes(rows * inputs, element.lanes, across * tile[1] + columns - tile[1], element)
-    return cycles + (gathering + cost.transposes(tile[0] * outputs, element.lanes, across * tile[1], element)) / across
-
-
-def _blocking(conv: Convolution, tile: Pair, panels: Panels, block: int) -> _Blocking:
-    (rows, columns), tiles, item = points_of(conv, tile), conv.geometry.bands(*tile), conv.work.itemsize
-    points, panel_count, k = rows * columns, conv.groups * panels.number, summed_channels(conv)
-    weights = panel_count * points * k * panels.width * item
-    held = points * block * (k + panels.width) * item
-    arithmetic = (
-        tiles / block * panel_count * points * (cost.product(block, (panels.width // conv.element.lanes), k) + 160)
-    )
-    traffic = cost.streaming(ceil_div(tiles, block) * weights, weights + held)
-    spilled = min(1, max(0, 2 * held / vector_path().l2_bytes - 1))
-    spills = spilled * cost.streaming(tiles / block * held * (panel_count + conv.groups), held)
-    cycles = cost.overlapped(arithmetic, traffic) + spills * 0.7
-    cycles += tiles * conv.groups * _transform_cycles(conv, tile, panels)
-    cycles *= cost.imbalance(ceil_div(tiles, block) * panel_count)
-    if not conv.prepacked:
-        cycles += packing_cycles(conv, panels, points * k) + cost.operations(weights / item / conv.element.lanes * 4)
-    return _Blocking(cycles, tile, block)
-
-
-def _best_blocking(conv: Convolution, tile: Pair, panels: Panels) -> _Blocking:
-    (rows, columns), tiles, step = (
-        points_of(conv, tile),
-        max(conv.geometry.bands(*tile), 1),
-        vector_path().tile_rows,
-    )
-    per_tile = rows * columns * (summed_channels(conv) + panels.width) * conv.work.itemsize
-    affordable = max(1, cost.SCRATCH_LIMIT_BYTES // 2 // per_tile)
-    counts = [ceil_div(tiles, step * n) for n in (2, 3, 4, 5, 9)]
-    sizes = [ceil_div(tiles, round_up(count, multiple)) for count in counts for multiple in (1, 2)]
-    blocks = {min(round_up(size, multiple), tiles, affordable) for size in sizes for multiple in (1, step)}
-    return min(_blocking(conv, tile, panels, block) for block in blocks)
 
 
 def _transform(leaf: Callable[..., Any], element: Element, kernel: Pair, tile: Pair) -> Variant:
@@ -147,10 +78,10 @@ def _pack(conv: Convolution, tile: Pair, panels: Panels, builder: Builder, packe
     builder.task(pack_winograd, job, items, packing_cycles(conv, panels, job.points * summed_channels(conv)))
 
 
-def _plain_sum_job(conv: Convolution, product: Product, blocking: _Blocking, strip: Scratch, sums: Scratch) -> PlainSum:
+def _plain_sum_job(conv: Convolution, product: Product, blocking: Blocking, strip: Scratch, sums: Scratch) -> PlainSum:
     """It borrows the transforms' strip and sums, which are free by then."""
     tile, (height, width), groups = blocking.tile, kernel_of(conv), conv.geometry.channels // conv.weight.shape[1]
-    chunk = min(_PACKED_CHANNELS, _run_and_chunk(conv, tile)[1])
+    chunk = min(_PACKED_CHANNELS, run_and_chunk(conv, tile)[1])
     rows, columns = points_of(conv, tile)
     row, depth = columns * chunk, conv.geometry.depth.kernel
     return PlainSum(
@@ -168,9 +99,29 @@ def _plain_sum_job(conv: Convolution, product: Product, blocking: _Blocking, str
     )
 
 
-def _build(conv: Convolution, panels: Panels, blocking: _Blocking, builder: Builder) -> None:
-    (cycles, tile, block), element = blocking, conv.element
-    (rows, columns), (run, chunk), slab = points_of(conv, tile), _run_and_chunk(conv, tile), _slab(conv)
+def _add_stages(builder: Builder, blocking: Blocking, job: Winograd) -> None:
+    conv, _, panels, block, _ = blocking
+    job.inputs = builder.temporary((blocking.units, blocking.points, job.input_step), conv.work)
+    products = builder.temporary((blocking.units, panels.number, blocking.points, job.sum_step), conv.work)
+    chunks, (spreading, multiplying, collecting) = ceil_div(conv.group_in, job.chunk), blocking.step_cycles()
+    for kernel, parts, cycles in (
+        (spread_pieces, chunks, spreading),
+        (multiply_points, 0, multiplying),
+        (collect_pieces, panels.number, collecting),
+    ):
+        piece = even_share(block, int(cost.share_of_item(cycles, builder.workers) * blocking.units * block * parts))
+        if conv.geometry.planar:  # a transpose wants a vector of pixels
+            piece = max(
+                piece, min(ceil_div(conv.element.block, job.band_columns), ceil_div(job.width.out, job.band_columns))
+            )
+        per_unit = ceil_div(block, piece) * parts if parts else panels.number * blocking.points
+        builder.task(kernel, Stages(**vars(job), products=products, piece=piece), blocking.units * per_unit, cycles)
+
+
+def _build(conv: Convolution, tile: Pair, panels: Panels, builder: Builder) -> None:
+    blocking, element = best_blocking(conv, tile, panels, builder.workers), conv.element
+    block = blocking.block
+    (rows, columns), (run, chunk), slab = points_of(conv, tile), run_and_chunk(conv, tile), slab_of(conv)
     shape = conv.groups, panels.number, rows * columns, summed_channels(conv), panels.width
     weights = builder.from_weights(
         ("winograd", tile, conv.weight), shape, conv.work, partial(_pack, conv, tile, panels)
@@ -198,22 +149,32 @@ def _build(conv: Convolution, panels: Panels, blocking: _Blocking, builder: Buil
         transform_inputs=_transform(transform_inputs, element, kernel_of(conv), tile),
         transform_outputs=_transform(transform_outputs, element, kernel_of(conv), tile),
     )
-    builder.task(winograd, job, ceil_div(job.bands, block) * conv.groups * panels.number, cycles)
+    if blocking.is_staged:
+        return _add_stages(builder, blocking, job)
+    builder.task(winograd, job, blocking.units * panels.number, sum(blocking.step_cycles()))
+
+
+def _plan(conv: Convolution, tile: Pair) -> KernelPlan:
+    panels = panels_of(conv)
+    blocking = best_blocking(conv, tile, panels, cost.MODEL_WORKERS)
+    cycles = cost.MODEL_WORKERS * blocking.makespan(cost.MODEL_WORKERS)
+    if not conv.prepacked:
+        vectors = blocking.weight_bytes / conv.work.itemsize / conv.element.lanes
+        cycles += packing_cycles(conv, panels, blocking.points * summed_channels(conv)) + cost.operations(4 * vectors)
+    return KernelPlan(winograd, cycles, partial(_build, conv, tile, panels), tile[-conv.rank :])
 
 
 def plans(conv: Convolution, options: Options) -> list[KernelPlan]:
-    merged = _with_merged_groups(conv)
-    panels = panels_of(merged)
-    return [
-        KernelPlan(winograd, each.cycles, partial(_build, merged, panels, each), each.tile[-conv.rank :])
-        for each in (_best_blocking(merged, tile, panels) for tile in tiles_for(conv, options))
-    ]
+    return [_plan(_with_merged_groups(conv), tile) for tile in tiles_for(conv, options)]
 
 
 def variants(dtype: np.dtype) -> Iterator[Variant]:
     if dtype.kind == "f":
         element = Element.of(work_type(dtype))
-        yield from (Variant.of(task, element) for task in (winograd, pack_winograd))
+        yield from (
+            Variant.of(task, element)
+            for task in (winograd, spread_pieces, multiply_points, collect_pieces, pack_winograd)
+        )
         yield from multiplier_variants(element)
         for leaf in (transform_inputs, transform_weights, transform_outputs):
             yield from (_transform(leaf, element, kernel, tile) for kernel, tiles in TILES.items() for tile in tiles)

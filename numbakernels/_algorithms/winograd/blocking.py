@@ -1,0 +1,113 @@
+"""How many tiles go through the product together, what that costs, and how the work is cut for the workers."""
+
+import math
+from typing import NamedTuple
+
+from ..._codegen.cpu import vector_path
+from ..._microkernels.matrix import Panels
+from ..._operations.convolution import Convolution
+from ..._operations.geometry import ceil_div, round_up
+from .. import cost
+from .rules import SLAB, Pair, points_of, summed_channels
+
+_ITEM_CYCLES = 400
+_STAGE_CYCLES = 3000  # for the workers to meet between two tasks
+
+
+def slab_of(conv: Convolution) -> int:
+    return min(round_up(SLAB, conv.element.lanes), round_up(conv.group_in, conv.element.lanes))
+
+
+def run_and_chunk(conv: Convolution, tile: Pair) -> Pair:
+    """A run's strip fits the nearest cache. Planes are transposed one vector of channels at a time."""
+    chunk = conv.element.lanes if conv.geometry.planar else slab_of(conv)
+    rows, columns = points_of(conv, tile)
+    width = cost.L1_BYTES // (rows * chunk * conv.work.itemsize)
+    return max(1, (min(width, 64) - columns) // tile[1] + 1), chunk
+
+
+def _transform_cycles(conv: Convolution, tile: Pair, panels: Panels, block: int) -> tuple[float, float]:
+    """Of the inputs and of the outputs, for one tile of one group."""
+    geometry, element, (rows, columns) = conv.geometry, conv.element, points_of(conv, tile)
+    inputs = geometry.depth.kernel * ceil_div(conv.group_in, element.lanes)
+    outputs = panels.number * (panels.width // element.lanes)
+    per_vector = cost.operations(rows * columns * (5 + (rows > 1) * rows / 4 + (columns > 1) * columns / 4))
+    if geometry.planar:
+        across = min(ceil_div(geometry.width.out, tile[1]), run_and_chunk(conv, tile)[0], block)
+        gathering = cost.transposes(rows * inputs, element.lanes, (across - 1) * tile[1] + columns, element) / across
+        scattering = cost.transposes(tile[0] * outputs, element.lanes, across * tile[1], element) / across
+    else:
+        gathered = tile[0] * tile[1] * (1 + bool(conv.group_in % element.lanes))  # borders, or every tile
+        gathering = cost.operations(inputs * gathered / 2 * cost.COPY) + 4 * gathered
+        scattering = cost.operations(outputs * tile[0] * tile[1] * cost.COPY)
+    return inputs * per_vector + gathering + 150, 0.7 * outputs * per_vector + scattering + 150 * panels.number
+
+
+class Blocking(NamedTuple):
+    """A unit is one group of one block. With `is_staged`, the work is three tasks rather than one."""
+
+    conv: Convolution
+    tile: Pair
+    panels: Panels
+    block: int
+    is_staged: bool = False
+
+    @property
+    def tiles(self) -> int:
+        return self.conv.geometry.bands(*self.tile)
+
+    @property
+    def points(self) -> int:
+        return math.prod(points_of(self.conv, self.tile))
+
+    @property
+    def units(self) -> int:
+        return ceil_div(self.tiles, self.block) * self.conv.groups
+
+    @property
+    def weight_bytes(self) -> int:
+        conv, panels = self.conv, self.panels
+        return conv.groups * panels.number * self.points * summed_channels(conv) * panels.width * conv.work.itemsize
+
+    @property
+    def staged_bytes(self) -> int:
+        channels = summed_channels(self.conv) + self.panels.number * self.panels.width
+        return self.units * self.points * self.block * channels * self.conv.work.itemsize
+
+    def step_cycles(self) -> tuple[float, float, float]:
+        """Of transforming the inputs, multiplying, and transforming back."""
+        conv, panels, block, k = self.conv, self.panels, self.block, summed_channels(self.conv)
+        products = self.tiles / block * conv.groups * panels.number  # for each point
+        arithmetic = products * self.points * (cost.product(block, panels.width // conv.element.lanes, k) + 160)
+        held = self.points * block * (k + panels.width) * conv.work.itemsize
+        traffic = cost.streaming(ceil_div(self.tiles, block) * self.weight_bytes, self.weight_bytes + held)
+        spilled = 0.8 if self.is_staged else min(1, max(0, 2 * held / vector_path().l2_bytes - 1))
+        footprint = self.staged_bytes + self.weight_bytes if self.is_staged else held
+        spills = spilled * cost.streaming(products * held * (1 + 1 / panels.number), footprint)
+        inputs, outputs = (
+            self.tiles * conv.groups * each for each in _transform_cycles(conv, self.tile, panels, block)
+        )
+        return inputs, cost.overlapped(arithmetic, traffic, 0.15) + 0.7 * spills, outputs
+
+    def makespan(self, workers: int) -> float:
+        inputs, multiplying, outputs = self.step_cycles()
+        if self.is_staged:
+            items = self.units * self.panels.number * self.points
+            products = cost.makespan(multiplying + _ITEM_CYCLES * items, items, workers)
+            return (inputs + outputs) / workers + products + 2 * _STAGE_CYCLES
+        units = cost.Units(self.units, self.panels.number, self.tiles * self.conv.groups / self.block)
+        return units.makespan(inputs, multiplying + outputs, workers)
+
+
+def best_blocking(conv: Convolution, tile: Pair, panels: Panels, workers: int) -> Blocking:
+    whole, step = Blocking(conv, tile, panels, 1), vector_path().tile_rows
+    tiles, per_tile = max(whole.tiles, 1), whole.points * (summed_channels(conv) + panels.width) * conv.work.itemsize
+    affordable = max(1, cost.SCRATCH_LIMIT_BYTES // 2 // per_tile)
+    counts = {ceil_div(tiles, step * n) for n in (2, 3, 4, 5, 9)}
+    counts |= cost.counts_that_divide(counts, conv.groups * panels.number, workers)
+    sizes = {
+        min(round_up(ceil_div(tiles, count), multiple), tiles, affordable) for count in counts for multiple in (1, step)
+    }
+    fused = [whole._replace(block=size) for size in sorted(sizes)]
+    staged = [each._replace(is_staged=True) for each in fused if each.staged_bytes <= cost.SCRATCH_LIMIT_BYTES]
+    return min(fused + staged * (workers > 2), key=lambda blocking: blocking.makespan(workers))

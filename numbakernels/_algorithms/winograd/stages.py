@@ -1,0 +1,67 @@
+"""The same arithmetic as three tasks, for layers whose blocks are too few for the workers.
+
+Between the tasks, each unit (one group of one block) has its transformed inputs and its products in shared memory.
+"""
+
+from ..._codegen.jit import kernel
+from ..._codegen.types import Pointer
+from ..._codegen.vectors import address_of, line_elements
+from ..._microkernels.matrix import panel_channels, product_steps, schedule_prefetches
+from ..._microkernels.prefetch import MAX_PREFETCHES
+from ..._operations.geometry import Span, ceil_div
+from .kernel import Winograd, block_at, collect, multiply_point, spread
+
+
+class Stages(Winograd):
+    """`inputs` holds every unit's, and `sums` is for the plain sum alone."""
+
+    products: Pointer  # `[unit, panel, point, tile, channel]`
+    piece: int  # tiles that are transformed in one item
+
+
+@kernel
+def _locate_piece(job: Stages, index: int) -> tuple[int, int, Span]:
+    """Its unit, where it starts in the block, and its tiles, of which the last block may have none."""
+    unit, piece = divmod(index, ceil_div(job.block, job.piece))
+    block, start = block_at(job, unit // job.panels.groups), piece * job.piece
+    return unit, start, Span(block.first + start, min(job.piece, block.count - start))
+
+
+@kernel
+def _inputs_of(job: Stages, unit: int) -> Pointer:
+    return job.inputs + unit * job.point_rows * job.point_columns * job.input_step
+
+
+@kernel
+def _products_of(job: Stages, unit: int, panel: int) -> Pointer:
+    return job.products + (unit * job.panels.number + panel) * job.point_rows * job.point_columns * job.sum_step
+
+
+def spread_pieces(job: Stages, item: int, previous: int) -> None:
+    """An item is one chunk of channels of one piece."""
+    index, chunk = divmod(item, ceil_div(job.group_channels, job.chunk))
+    unit, start, tiles = _locate_piece(job, index)
+    channels = Span(chunk * job.chunk, min(job.chunk, job.group_channels - chunk * job.chunk))
+    for plane in range(job.depth.kernel):
+        spread(job, tiles, unit % job.panels.groups, plane, channels, _inputs_of(job, unit) + start * job.slab)
+
+
+def multiply_points(job: Stages, item: int, previous: int) -> None:
+    """An item is one point of one panel of one unit."""
+    rest, point = divmod(item, job.point_rows * job.point_columns)
+    unit, panel = divmod(rest, job.panels.number)
+    block, group = divmod(unit, job.panels.groups)
+    tiles, products = block_at(job, block).count, _products_of(job, unit, panel)
+    lines = min(MAX_PREFETCHES, tiles * job.panels.width // line_elements(job))
+    for i in range(lines):  # of the next item's products
+        job.prefetches[i] = address_of(products + ((point + 1) * job.sum_step + i * line_elements(job)))
+    prefetches = schedule_prefetches(job, lines, product_steps(tiles, job.k))
+    multiply_point(job, _inputs_of(job, unit), tiles, group, panel, point, products, prefetches)
+
+
+def collect_pieces(job: Stages, item: int, previous: int) -> None:
+    """An item is one panel of one piece."""
+    index, panel = divmod(item, job.panels.number)
+    unit, start, tiles = _locate_piece(job, index)
+    channels = panel_channels(job.panels, unit % job.panels.groups, panel)
+    collect(job, tiles, channels, _products_of(job, unit, panel) + start * job.panels.width)
