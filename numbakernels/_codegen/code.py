@@ -214,6 +214,13 @@ class Code:
         """One stored element, as the work type, in every lane."""
         return self.convert(self.splat(self.builder.load(pointer)), *self.element)
 
+    def repeated(self, pointer: Value, count: int) -> Value:
+        """So many adjacent elements, over and over."""
+        if count == 1:
+            return self.splat_of(pointer)
+        run = Code(self.builder, self.element, count, fixed=True).load(pointer)
+        return self.shuffle(run, run, [lane % count for lane in range(self.lanes)])
+
     def splat_integer(self, number: Value) -> Value:
         """An int64, as the work type, in every lane."""
         return self.splat((self.builder.sitofp if self.floating else self.builder.trunc)(number, self.scalar))

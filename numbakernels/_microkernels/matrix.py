@@ -22,7 +22,9 @@ PREFETCHES_PER_STEP = 2
 BLOCKS_PER_CARRY = 32  # of K
 
 
-def _accumulate(code: Code, sums: Sums, left: Indexed, panel: Matrix, prefetches: TilePrefetches, rows: int) -> None:
+def _accumulate(
+    code: Code, depth_group: int, sums: Sums, left: Indexed, panel: Matrix, prefetches: TilePrefetches, rows: int
+) -> None:
     builder, vectors = code.builder, len(sums) // vector_path().tile_rows
     lines = [code.at(left.data, code.read(left.starts, i)) for i in range(rows)]
     offsets, addresses = code.at(left.offsets, left.k), code.at(prefetches.addresses, left.k)
@@ -37,7 +39,7 @@ def _accumulate(code: Code, sums: Sums, left: Indexed, panel: Matrix, prefetches
         offset, line = code.read(offsets, from_end), code.at(panel.data, step, panel.stride)
         weights = [code.load(code.at(line, j * code.lanes)) for j in range(vectors)]
         for i in range(rows):
-            factor = code.splat(code.read(lines[i], offset))
+            factor = code.repeated(code.at(lines[i], offset), depth_group)
             for j in range(vectors):
                 builder.store(code.fma(weights[j], factor, builder.load(sums[i, j])), sums[i, j])
 
@@ -103,7 +105,7 @@ def multiply_tile(
         with builder.if_then(code.holds(destination.stride, "!=", 0)):
             _prefetch_result(code, job, destination, left.rows, width)
         sums = {(i, j): code.variable(code.vector(None)) for i in reversed(range(height)) for j in range(width)}
-        accumulate = functools.partial(_accumulate, code, sums, left, panel, prefetches)
+        accumulate = functools.partial(_accumulate, code, job.known_depth or 1, sums, left, panel, prefetches)
         code.switch(left.rows, range(1, height + 1), accumulate)
         rows = [0, *(code.least(i, code.plus(left.rows, -1)) for i in range(1, height))]
         with builder.if_then(code.holds(resume, "!=", 0)):
@@ -156,6 +158,7 @@ class Product(Window):
 
 class KnownProduct(Product):
     known_vectors: Constant  # in a row of the tile; 0 stands for any number, which `nopython` needs
+    known_depth: Constant  # adjacent elements of the left operand in each step, if more than one
 
 
 @kernel

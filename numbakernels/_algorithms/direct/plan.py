@@ -16,6 +16,7 @@ from .. import cost, depthwise
 from ..across_images import plan as across_images
 from ..algorithm import KernelPlan
 from ..dots import plan as dots
+from ..narrow import plan as narrow
 from ..panels.kernel import pack_panels
 from ..panels.plan import (
     Band,
@@ -26,10 +27,11 @@ from ..panels.plan import (
     multiplier_variants,
     packed_weights,
     panels_of,
+    patch_tables,
     product_job,
     sum_elements,
 )
-from ..window import is_native, lattice, strides_of
+from ..window import is_native, strides_of
 from .kernel import Direct, direct
 
 
@@ -82,16 +84,12 @@ def _cycles(conv: Convolution, band: Band) -> tuple[float, float]:
 
 
 def _build(conv: Convolution, cycles: float, builder: Builder) -> None:
-    geometry, panels = conv.geometry, panels_of(conv)
+    panels = panels_of(conv)
     per_band, costs = conv.groups * panels.number, partial(_cycles, conv._replace(prepacked=True))
     band, strides, size = _strip(
         conv, best_band(conv, _largest_band(conv), vector_path().tile_rows, per_band, costs, builder.workers)
     )
-    steps = strides.plane, strides.row, strides.column
-    gaps = (1 if size else geometry.depth.dilation), geometry.height.dilation, geometry.width.dilation
-    taps = [(axis.kernel, gap * step) for axis, gap, step in zip(geometry.axes, gaps, steps, strict=True)]
-    offsets = lattice((conv.group_in, strides.channel), *taps)
-    starts = lattice((band[0], geometry.height.stride * strides.row), (band[1], geometry.width.stride * strides.column))
+    starts, offsets = patch_tables(conv, band, strides, not size)
     job = Direct(
         **vars(product_job(conv, band, panels, packed_weights(builder, conv, panels), starts, offsets)),
         in_place=not size,
@@ -110,12 +108,14 @@ def plans(conv: Convolution, options: Options) -> list[KernelPlan]:
     return [
         KernelPlan(direct, cycles, partial(_build, flat, cycles)),
         *by_pixels,
+        *narrow.plans(flat),
         *dots.plans(conv),
         *across_images.plans(conv),
     ]
 
 
 def variants(dtype: np.dtype) -> Iterator[Variant]:
+    yield from narrow.variants(dtype)
     yield from dots.variants(dtype)
     yield from across_images.variants(dtype)
     for element in sum_elements(dtype):

@@ -13,7 +13,7 @@ from ..._microkernels.prefetch import MAX_K_BLOCK, PREFETCH_LIST_SIZE
 from ..._microkernels.window import Window
 from ..._operations.convolution import Convolution
 from ..._operations.dtypes import INT32, INT64, work_type
-from ..._operations.geometry import ceil_div, even_share, round_up
+from ..._operations.geometry import Strides, ceil_div, even_share, round_up
 from ..._runtime.program import Builder, Scratch, assign
 from ..._runtime.view import View
 from .. import cost
@@ -52,8 +52,9 @@ def convolution_job(conv: Convolution, band: tuple[int, int]) -> Window:
     )
 
 
-def multiplier_variants(element: Element) -> list[Variant]:
-    return [Variant.of(multiply_vectors, element, known_vectors=n + 1) for n in range(vector_path().tile_vectors)]
+def multiplier_variants(element: Element, depth_group: int = 1) -> list[Variant]:
+    widths = range(1, vector_path().tile_vectors + 1)
+    return [Variant.of(multiply_vectors, element, known_vectors=n, known_depth=depth_group) for n in widths]
 
 
 def part_sizes(total: int, most: int) -> set[int]:
@@ -61,9 +62,24 @@ def part_sizes(total: int, most: int) -> set[int]:
     return {min(total, most), total % most} - {0}
 
 
-def _multipliers(element: Element, columns: set[int]) -> Multipliers:
-    variants, needed = multiplier_variants(element), {(count - 1) // element.lanes for count in columns}
+def _multipliers(element: Element, columns: set[int], depth_group: int) -> Multipliers:
+    variants, needed = multiplier_variants(element, depth_group), {(count - 1) // element.lanes for count in columns}
     return Multipliers._make(variants[i] if i in needed else None for i in range(len(Multipliers._fields)))
+
+
+def patch_tables(
+    conv: Convolution, band: Band, strides: Strides, in_place: bool, depth_group: int = 1
+) -> tuple[np.ndarray, np.ndarray]:
+    """Where each pixel's patch starts, and where each step of K lies in it. A strip skips the unread planes."""
+    depth, height, width = conv.geometry.axes
+    starts = lattice((band[0], height.stride * strides.row), (band[1], width.stride * strides.column))
+    offsets = lattice(
+        (conv.group_in // depth_group, depth_group * strides.channel),
+        (depth.kernel, (depth.dilation if in_place else 1) * strides.plane),
+        (height.kernel, height.dilation * strides.row),
+        (width.kernel, width.dilation * strides.column),
+    )
+    return starts, offsets
 
 
 def product_job(
@@ -76,6 +92,7 @@ def product_job(
     k_block: int = MAX_K_BLOCK,
     left_lead: int = 0,
     pixel_runs: set[int] | None = None,
+    depth_group: int = 1,
 ) -> Product:
     """The product's columns are a panel's channels. Given `pixel_runs`, they are runs of pixels of those lengths.
 
@@ -96,7 +113,9 @@ def product_job(
         prefetches=Scratch(PREFETCH_LIST_SIZE),
         bands=conv.geometry.bands(*band),
         scatters=conv.geometry.planar and not pixel_runs,
-        multiply_vectors=_multipliers(conv.element, pixel_runs or part_sizes(panels.channels, panels.width)),
+        multiply_vectors=_multipliers(
+            conv.element, pixel_runs or part_sizes(panels.channels, panels.width), depth_group
+        ),
     )
 
 

@@ -1,0 +1,1 @@
+"""Direct convolution for outputs or groups that are too narrow to fill the vectors."""
