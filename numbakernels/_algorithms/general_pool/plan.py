@@ -19,6 +19,7 @@ from .regions import Pool
 
 _CELLS_PER_ITEM = 1 << 15
 _MAX_CHUNK = 1024
+_LEAST_CYCLES = 20_000  # for a worker to take a part of a pixel
 _MAX_CELLS_PER_ITEM = 1 << 22  # whole pixels are quicker to read, so their items are cut only beyond this
 
 
@@ -81,7 +82,10 @@ def window_plan(kernel: Callable[..., None], pool: Pooling, cycles: float) -> Ke
             chunk = even_share(geometry.channels, outputs // (band[0] * band[1]))
         else:
             affordable = round_up(ceil_div(_MAX_CELLS_PER_ITEM, window_cells(pool)), Element.of(pool.work).lanes)
-            chunk = min(geometry.channels, _MAX_CHUNK, affordable)
+            share = geometry.out_pixels * geometry.channels / min(builder.workers, max(1, cycles // _LEAST_CYCLES))
+            chunk = min(
+                geometry.channels, _MAX_CHUNK, affordable, round_up(max(1, int(share)), Element.of(pool.work).lanes)
+            )
             band = geometry.run_band(max(1, outputs // chunk))
         job = pool_job(pool, band, chunk, _strip(pool, band, chunk), Scratch(chunk))
         builder.task(kernel, job, geometry.bands(*band) * ceil_div(geometry.channels, chunk), cycles)

@@ -6,7 +6,7 @@ and at one pixel of padding; otherwise it points into a gathered strip.
 
 from ..._codegen.jit import kernel, leaf
 from ..._codegen.types import Leaf, Pointer, Table
-from ..._codegen.vectors import address_of
+from ..._codegen.vectors import address_of, lanes
 from ..._microkernels.epilogue import Destination, activate_block
 from ..._microkernels.gather import gather_pixels
 from ..._microkernels.runs import fill_run
@@ -110,5 +110,7 @@ def across_channels(job: AcrossChannels, item: int, previous: int) -> None:
     _gather_chunk(job, band, channels)
     sums = Strip(job.sums, band.columns * job.pitch, job.pitch)
     outputs = outputs_to(job, Destination(sums.data, sums.data, job.pitch, 0), 0, job.x)
-    _reduce_band(job, band, Span(0, job.chunk), job.weights + first, outputs, sums.row)
+    _reduce_band(
+        job, band, Span(0, ceil_div(channels.count, lanes(job)) * lanes(job)), job.weights + first, outputs, sums.row
+    )
     scatter_pixels(job, band, channels, sums)

@@ -26,6 +26,8 @@ from .kernel import Reducer
 _TABLE_ENTRIES = 1024
 _STRIP_BYTES = 24 << 10
 _WIDEST_BAND = 1024
+_GATHERED_VECTORS = 4  # of a pixel's channels, so that whole cache lines are converted
+_LEAD = 2 * NEIGHBOURS  # outputs to prefetch ahead along a lone row
 _TILE_ROWS = 8, 7  # the second wastes less on some heights
 _TERMS_PER_ITEM = 1 << 28  # Ctrl-C waits for an item to end
 
@@ -182,21 +184,22 @@ def plan_across_channels(stencil: Reducing) -> StencilPlan:
     vectors = ceil_div(geometry.out_channels, lanes)
     # A chunk's weights, and the pixels under one register tile, stay in the nearest cache.
     busy_vectors = depth.kernel * height.kernel * (2 * width.kernel + 8 * width.stride)
-    chunk = lanes * (even_share(vectors, 4 * cost.L1_BYTES // (busy_vectors * LINE_BYTES)) if in_place else 1)
+    most = 4 * cost.L1_BYTES // (busy_vectors * LINE_BYTES)
+    chunk = lanes * even_share(vectors, most if in_place else 1 if geometry.planar else min(most, _GATHERED_VECTORS))
     pixels = max(NEIGHBOURS, _TERMS_PER_ITEM // (stencil.terms * chunk))
-    columns = even_share(width.out, min(256, pixels))
+    columns = even_share(width.out, min(256 if in_place else 256 * lanes // chunk, pixels))
     table_columns = extent(width, columns)
     input_rows = (_TABLE_ENTRIES if in_place else _TABLE_ENTRIES // 3) // table_columns
     band = _rows_that_fit(stencil, input_rows, pixels // columns), columns
     table_rows = extent(height, band[0])
     entries, known = depth.kernel * table_rows * table_columns, stencil.known(width)
-    pitch = chunk if geometry.planar or stencil.multiplier > 1 else min(chunk, geometry.channels)
-    has_spare_lanes = geometry.out_channels % chunk > 0
+    pitch = chunk if geometry.planar or stencil.multiplier > 1 or chunk > lanes else min(chunk, geometry.channels)
+    has_spare_lanes = geometry.out_channels % lanes > 0
     strip = Scratch(geometry.channels) if in_place else Scratch(entries * chunk, zeroed=has_spare_lanes)
     sums = Scratch(band[0] * columns * chunk)
     bands = geometry.bands(*band)
 
-    per_vector = geometry.taps * (1.1 if known else 1.8) + 4
+    per_vector = geometry.taps * (1.1 if known else 1.8) * max(1, 4 / columns) + 4  # few neighbours wait on each other
     cycles = cost.operations(geometry.out_pixels * vectors * per_vector) + bands * entries * 3
     cycles += geometry.out_pixels / columns * ceil_div(vectors * lanes, chunk) * 60
     if geometry.planar:
@@ -221,8 +224,10 @@ def plan_across_channels(stencil: Reducing) -> StencilPlan:
             ),
             strip_row=table_columns,
             area=stencil.area * in_place,
-            source_lead=extent(height, 1) * window.source.row,
-            result_lead=window.result.row,
+            source_lead=extent(height, 1) * window.source.row
+            if height.out > 1
+            else _LEAD * width.stride * window.source.column,
+            result_lead=window.result.row if height.out > 1 else _LEAD * window.result.column,
             in_place=in_place,
             pitch=pitch,
             weight_pitch=weight_pitch(geometry, element),

@@ -1,4 +1,4 @@
-"""Vector maxima and minima over large or uneven windows of planes."""
+"""Vector maxima and minima over large or uneven windows."""
 
 import numba
 
@@ -6,9 +6,12 @@ from ..._codegen.code import Code, Value
 from ..._codegen.jit import kernel
 from ..._codegen.job import JobReader
 from ..._codegen.primitive import primitive
+from ..._microkernels.runs import copy_run, fill_run
 from ..._microkernels.shapes import Matrix
 from ..._operations.geometry import Span
+from ..._runtime.watch import is_interrupted
 from ..general_pool.regions import Pool, Region, count_pieces, each_pixel, is_abandoned, piece_of
+from .kernel import count_runs, take_run
 
 
 @primitive(lambda job: numba.from_dtype(job.element.work))
@@ -52,3 +55,41 @@ def _plane_extremes(job: Pool, region: Region, channels: Span, results: Matrix) 
 
 def extremes_of_planes(job: Pool, item: int, previous: int) -> None:
     each_pixel(job, item, _plane_extremes)
+
+
+@primitive()
+def _fold_pixels(code: Code, job: JobReader, cells: Matrix, pixels: Value, channels: Value, best: Value) -> None:
+    builder = code.builder
+
+    def emit(relation: str, place: Value, mask: Value) -> None:
+        held = code.variable(code.load(code.at(best, place), mask))
+        with code.loop(pixels) as pixel:
+            value = code.load(code.at(code.at(cells.data, pixel, cells.stride), place), mask)
+            builder.store(code.extreme(builder.load(held), relation, value), held)
+        code.store(code.at(best, place), builder.load(held), mask)
+
+    def emit_all(largest: int) -> None:
+        with code.loop(code.vectors_for(channels)) as vector:
+            place = code.times(vector, code.lanes)
+            code.on_first(builder.sub(channels, place), lambda mask: emit(">" if largest else "<", place, mask))
+
+    code.switch(job.largest, (0, 1), emit_all)
+
+
+@kernel
+def _fold_run(job: Pool, cells: Matrix, pixels: int, channels: Span) -> None:
+    _fold_pixels(job, cells, pixels, channels.count, job.partial + channels.first)
+
+
+@kernel
+def _pixel_extremes(job: Pool, region: Region, channels: Span, results: Matrix) -> None:
+    fill_run(job.partial, job.fill, channels.count)
+    for number in range(count_runs(region)):
+        if number % 256 == 255 and is_interrupted(job.watch):
+            return
+        take_run(job, region, channels, number, _fold_run)
+    copy_run(results.data, job.partial, 1, channels.count)
+
+
+def extremes_of_pixels(job: Pool, item: int, previous: int) -> None:
+    each_pixel(job, item, _pixel_extremes)

@@ -3,20 +3,23 @@
 Short runs are summed in the work type, and their sums in float64.
 """
 
+from collections.abc import Callable
+
+from ..._codegen.code import Code, Value
 from ..._codegen.jit import kernel
+from ..._codegen.primitive import primitive
 from ..._codegen.types import Vector
-from ..._codegen.vectors import lanes, load, splat, store, total, zero
+from ..._codegen.vectors import lanes, load, splat, store, total, vector_for, zero
 from ..._codegen.wide import as_wide, load_wide, narrow, store_wide, widen
 from ..._microkernels.conversion import Block, convert
 from ..._microkernels.shapes import Matrix
 from ..._microkernels.summation import FLOAT64_BLOCK, add_compensated, bank, withdraw
 from ..._microkernels.window import STAGE_ELEMENTS, Box, offset_of
-from ..._operations.geometry import Span
+from ..._operations.geometry import Span, ceil_div
 from ..._runtime.watch import is_interrupted
 from ..general_pool.regions import (
     Pool,
     Region,
-    Source,
     count_pieces,
     divisor_of,
     each_pixel,
@@ -67,43 +70,64 @@ def average_planes(job: Pool, item: int, previous: int) -> None:
 
 
 @kernel
-def _add_pixels(job: Pool, source: Source, pixels: Box, channels: Span) -> None:
-    """Add a run of one row to the sums, as many channels at a time as the stage holds."""
+def count_runs(region: Region) -> int:
+    """Of up to `_RUN` pixels in one row."""
+    return region.planes.inside * region.rows.inside * ceil_div(region.columns.inside, _RUN)
+
+
+@kernel
+def take_run(
+    job: Pool, region: Region, channels: Span, number: int, take: Callable[[Pool, Matrix, int, Span], None]
+) -> None:
+    """Hands `take` a run's cells and its length, with as many of the channels at a time as the stage holds."""
+    planes, rows, columns, output, source, corner = region
+    line, run = divmod(number, ceil_div(columns.inside, _RUN))
+    plane, row = divmod(line, rows.inside)
+    pixels = Box(0, plane * planes.step, row * rows.step, run * _RUN, 1, min(_RUN, columns.inside - run * _RUN))
     most = STAGE_ELEMENTS // _RUN if source.needs_converting else channels.count
     for first in range(0, channels.count, most):
-        count, offset = min(most, channels.count - first), offset_of(source.strides, pixels, channels.first + first)
+        count, offset = (
+            min(most, channels.count - first),
+            corner + offset_of(source.strides, pixels, channels.first + first),
+        )
         cells = Matrix(source.data + offset, source.strides.column)
         if source.needs_converting:
-            block = Block(pixels.image, offset, pixels.columns, count, job.source.column, job.source.channel)
+            block = Block(output.image, offset, pixels.columns, count, job.source.column, job.source.channel)
             cells = Matrix(job.stage, count)
             convert(job, job.x, job.reader, block, cells)
-        for i in range(0, count, lanes(job)):
-            run = zero(job)
-            if count - i >= lanes(job):
-                for j in range(pixels.columns):
-                    run = run + load(cells.data + (j * cells.stride + i))
-            else:
-                for j in range(pixels.columns):
-                    run = run + load(cells.data + (j * cells.stride + i), count - i)
-            store_wide(job.partial, first + i, load_wide(job.partial, first + i) + widen(run))
+        take(job, cells, pixels.columns, Span(first, count))
+
+
+@primitive(vector_for)
+def _sum_of_run(code: Code, first: Value, stride: Value, pixels: Value, channels: Value) -> Value:
+    total = code.variable(code.vector(None))
+
+    def emit(mask: Value) -> None:
+        with code.loop(pixels) as pixel:
+            code.update(total, code.add, code.load(code.at(first, pixel, stride), mask))
+
+    code.on_first(channels, emit)
+    return code.builder.load(total)
+
+
+@kernel
+def _add_run(job: Pool, cells: Matrix, pixels: int, channels: Span) -> None:
+    for i in range(0, channels.count, lanes(job)):
+        run, place = _sum_of_run(cells.data + i, cells.stride, pixels, channels.count - i), channels.first + i
+        store_wide(job.partial, place, load_wide(job.partial, place) + widen(run))
 
 
 @kernel
 def _sum_pixels(job: Pool, region: Region, channels: Span) -> None:
-    planes, rows, columns, output, source, _ = region
     for i in range(0, channels.count, lanes(job)):
         store_wide(job.partial, i, widen(zero(job)))
-    runs, sums, carries = 0, Matrix(as_wide(job.partial), 0), as_wide(job.carries)
-    for plane in range(planes.start, planes.stop, planes.step):
-        for row in range(rows.start, rows.stop, rows.step):
-            for left in range(columns.start, columns.stop, _RUN):
-                run = Box(output.image, plane, row, left, 1, min(_RUN, columns.stop - left))
-                _add_pixels(job, source, run, channels)
-                runs += 1
-                if runs % FLOAT64_BLOCK == 0:
-                    if is_interrupted(job.watch):
-                        return
-                    bank(carries, sums, 1, channels.count, runs == FLOAT64_BLOCK)
+    runs, sums, carries = count_runs(region), Matrix(as_wide(job.partial), 0), as_wide(job.carries)
+    for done in range(1, runs + 1):
+        take_run(job, region, channels, done - 1, _add_run)
+        if done % FLOAT64_BLOCK == 0:
+            if is_interrupted(job.watch):
+                return
+            bank(carries, sums, 1, channels.count, done == FLOAT64_BLOCK)
     if runs >= FLOAT64_BLOCK:
         withdraw(carries, sums, 1, channels.count)
 

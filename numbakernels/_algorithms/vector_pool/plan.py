@@ -18,7 +18,7 @@ from ..general_pool.plan import window_cells, window_plan
 from ..stencils import plan as stencils
 from ..window import is_native, window_job
 from . import windows_plan
-from .extremes import extremes_of_planes
+from .extremes import extremes_of_pixels, extremes_of_planes
 from .kernel import average_pixels, average_planes
 
 _REDUCTIONS = {"max": MAX, "min": MIN, "avg": MEAN}
@@ -61,7 +61,7 @@ def _fits_integer_average(pool: Pooling) -> bool:
 
 
 def _fits_regions(pool: Pooling) -> bool:
-    has_kernel = pool.work.kind == "f" if pool.reduction.kind == "avg" else pool.geometry.planar
+    has_kernel = pool.work.kind == "f" or pool.reduction.kind != "avg"
     return has_kernel and pool.geometry.width.dilation == 1
 
 
@@ -88,7 +88,10 @@ def _regions(pool: Pooling) -> KernelPlan:
     if not geometry.planar:
         per_cell = 1.2 if is_native(pool.x, pool.work, planar=False) else 1.2 + cost.COPY
         per_pixel = cost.operations(ceil_div(geometry.channels, lanes) * (per_cell * cells + 16)) + 40
-        return window_plan(average_pixels, pool, geometry.out_pixels * per_pixel)
+        per_pixel += 30 * ceil_div(cells, min(8, ceil_div(width.size, width.out) if pool.adaptive else width.kernel))
+        return window_plan(
+            extremes_of_pixels if pool.reduction.is_extreme else average_pixels, pool, geometry.out_pixels * per_pixel
+        )
     run = cells if width.out == 1 else min(cells, ceil_div(width.size, width.out) if pool.adaptive else width.kernel)
     per_window = cells / run * (cost.operations(2 * ceil_div(run, lanes)) + 4) + 25
     kernel, per_window = (
@@ -109,7 +112,7 @@ def variants(dtype: np.dtype) -> Iterator[Variant]:
     yield from stencils.variants(element, MAX)
     yield from stencils.variants(element, MIN)
     yield from windows_plan.variants(dtype)
-    yield Variant.of(extremes_of_planes, element)
+    yield from (Variant.of(task, element) for task in (extremes_of_pixels, extremes_of_planes))
     if dtype.kind == "f":
         yield from stencils.variants(element, MEAN)
         yield from (Variant.of(task, element) for task in (average_pixels, average_planes))

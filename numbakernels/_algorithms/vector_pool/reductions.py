@@ -17,7 +17,7 @@ LARGEST, SMALLEST, FLOAT_MEAN, NORM, INTEGER_MEAN = range(5)
 WHOLE_POWERS = 1, 2, 3, 4
 MOST_CELLS = 4096  # so sums need no carry, and float64 holds the halves of an integer's exactly
 _EXPONENT = 0x7FF << 52
-_FLOAT64, _INT64 = np.dtype(np.float64), np.dtype(np.int64)
+_FLOAT64, _INT32, _INT64 = map(np.dtype, (np.float64, np.int32, np.int64))
 
 
 class Cells(NamedTuple):
@@ -38,9 +38,9 @@ class Outputs(NamedTuple):
 
 @contextmanager
 def _each_cell(code: Code, job: JobReader, cells: Cells) -> Iterator[tuple[Value, Value]]:
-    """Its vector, and its flat index."""
+    """Its vector, and its flat index from the first cell's."""
     with code.loop(cells.planes) as plane, code.loop(cells.rows) as row, code.loop(cells.columns) as column:
-        address, index = cells.data, cells.first_index
+        address, index = cells.data, 0
         for position, step, index_step in zip((plane, row, column), job.steps, job.index_steps, strict=True):
             address, index = code.at(address, position, step), code.plus(index, code.times(position, index_step))
         yield code.load(address), index
@@ -57,18 +57,18 @@ def _is_nan(code: Code, value: Value) -> Value:
 
 def _extreme(code: Code, job: JobReader, cells: Cells, outputs: Outputs) -> None:
     """The first of equal cells wins, and the last NaN."""
-    builder, indices = code.builder, _like(code, _INT64)
-    best, where = code.variable(code.load(cells.data)), code.variable(indices.splat(cells.first_index))
-    with _each_cell(code, job, cells) as (value, index):
+    builder, places, indices = code.builder, _like(code, _INT32), _like(code, _INT64)
+    best, where = code.variable(code.load(cells.data)), code.variable(places.vector(None))
+    with _each_cell(code, job, cells) as (value, place):
         held = builder.load(best)
         wins = code.compare(value, ">" if job.reduction == LARGEST else "<", held)
         if code.floating:
             wins = builder.or_(wins, _is_nan(code, held if job.omits else value))
         builder.store(builder.select(wins, value, held), best)
-        builder.store(builder.select(wins, indices.splat(index), builder.load(where)), where)
+        builder.store(builder.select(wins, places.splat_integer(place), builder.load(where)), where)
     code.store(outputs.values, result := builder.load(best))
     if job.gives_indices:
-        found = builder.load(where)
+        found = indices.add(builder.sext(builder.load(where), indices.vector), indices.splat(cells.first_index))
         indices.store(
             outputs.indices, builder.select(_is_nan(code, result), indices.constant(-1), found) if job.omits else found
         )
@@ -99,6 +99,17 @@ def _sum_of_powers(code: Code, job: JobReader, cells: Cells, factor: Value) -> V
     return builder.load(total)
 
 
+def _root(wide: Code, job: JobReader, total: Value, count: Value) -> Value:
+    """Of a sum of powers, or of their mean."""
+    mean = wide.variable(total)
+    with wide.builder.if_then(wide.holds(job.averages, "!=", 0)):
+        wide.update(mean, wide.divide, count)
+    total = wide.builder.load(mean)
+    if job.whole_power in (1, 2):
+        return total if job.whole_power == 1 else wide.call_lanewise("sqrt", total)
+    return _power(wide, total, wide.builder.fdiv(job.power.type(1), job.power))
+
+
 def _norm(code: Code, job: JobReader, cells: Cells, peak: Value, count: Value) -> Value:
     """So that no power leaves the range, cells are scaled by the largest, or exactly by the power of two below it."""
     builder, wide, bits = code.builder, _like(code, _FLOAT64), _like(code, _INT64)
@@ -107,14 +118,7 @@ def _norm(code: Code, job: JobReader, cells: Cells, peak: Value, count: Value) -
         scale = builder.bitcast(
             builder.and_(builder.bitcast(scale, bits.vector), bits.constant(_EXPONENT)), wide.vector
         )
-    total = _sum_of_powers(code, job, cells, wide.divide(wide.constant(1), scale))
-    total = builder.select(code.holds(job.averages, "!=", 0), wide.divide(total, count), total)
-    if job.whole_power != 1:
-        total = (
-            wide.call_lanewise("sqrt", total)
-            if job.whole_power == 2
-            else _power(wide, total, builder.fdiv(job.power.type(1), job.power))
-        )
+    total = _root(wide, job, _sum_of_powers(code, job, cells, wide.divide(wide.constant(1), scale)), count)
     is_peak = builder.or_(
         wide.compare(peak, "==", wide.constant(np.inf)),
         wide.compare(wide.splat(job.power), "==", wide.constant(np.inf)),
@@ -122,8 +126,31 @@ def _norm(code: Code, job: JobReader, cells: Cells, peak: Value, count: Value) -
     return builder.select(is_peak, peak, wide.multiply(total, scale))
 
 
+def _plain_sum(code: Code, job: JobReader, cells: Cells, outputs: Outputs) -> None:
+    """A mean, or a norm whose powers cannot leave float64's range. NaN and infinity look after themselves."""
+    builder, wide = code.builder, _like(code, _FLOAT64)
+    total = code.variable(wide.vector(None))
+    with _each_cell(code, job, cells) as (cell, _):
+        value = code.convert(
+            elementary.magnitude(code, cell) if job.whole_power == 1 else cell, code.element.work, _FLOAT64
+        )
+        code.update(total, wide.add, wide.multiply(value, value) if job.whole_power == 2 else value)
+    count = wide.splat_integer(builder.select(code.holds(job.divisor, "!=", 0), job.divisor, cells.counted))
+    total = builder.load(total)
+    result = wide.divide(total, count) if job.reduction == FLOAT_MEAN else _root(wide, job, total, count)
+    code.store(outputs.values, code.convert(result, _FLOAT64, code.element.work))
+
+
+def is_plain_sum(reduction: int, work: np.dtype, omits: bool, whole_power: int) -> bool:
+    return not omits and (
+        reduction == FLOAT_MEAN or (reduction == NORM and work.itemsize == 4 and whole_power in (1, 2))
+    )
+
+
 def _float_sum(code: Code, job: JobReader, cells: Cells, outputs: Outputs) -> None:
     """A mean or a norm, in float64."""
+    if is_plain_sum(job.reduction, code.element.work, job.omits, job.whole_power):
+        return _plain_sum(code, job, cells, outputs)
     builder, wide = code.builder, _like(code, _FLOAT64)
     total, peak, missing = (code.variable(wide.vector(None)) for _ in range(3))
     with _each_cell(code, job, cells) as (cell, _):

@@ -1,4 +1,4 @@
-"""Pools one window at a time, with a channel in each lane, from a strip that has its channels last."""
+"""Pools one window at a time, with a channel in each lane, from the input or a strip with channels last."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,7 @@ from ..._codegen.jit import kernel, leaf
 from ..._codegen.types import Constant, Leaf, Table
 from ..._codegen.vectors import lanes, present
 from ..._microkernels.gather import gather_pixels
-from ..._microkernels.runs import copy_run
+from ..._microkernels.runs import block_start, copy_run
 from ..._microkernels.scatter import scatter_pixels
 from ..._microkernels.window import Box, Strip, locate_chunk, offset_of
 from ..._operations.geometry import Span
@@ -21,7 +21,8 @@ class Steps(NamedTuple):
 
 
 class Windows(Pool):
-    strip_strides: Steps
+    in_place: int  # the input and the results have whole vectors of channels last, and need no converting
+    strip_strides: Steps  # or the input's
     steps: Steps  # between a window's cells, in the strip
     index_steps: Steps  # and in the input's plane
     band_cells: Table  # for each column of a band: where its cells start, how many are inside, and how many count
@@ -38,7 +39,9 @@ class KnownWindows(Windows):
 
 @leaf
 def reduce_window(job: KnownWindows, cells: Cells, channels: int, outputs: Outputs) -> None:
-    for i in range(0, channels, lanes(job)):
+    """The last vector reaches back over earlier channels where it can."""
+    for first in range(0, channels, lanes(job)):
+        i = block_start(first, channels, lanes(job))
         shifted = Cells(cells.data + i, cells.planes, cells.rows, cells.columns, cells.first_index, cells.counted)
         reduce_cells(job, shifted, Outputs(outputs.values + i, outputs.indices + i))
 
@@ -61,28 +64,33 @@ def pool_windows(job: Windows, item: int, previous: int) -> None:
         cells_under(job, job.height, band.top, band.rows),
         cells_under(job, job.width, band.left, band.columns),
     )
+    cells = job.strip
     for i in range(planes.inside):
         box = Box(band.image, planes.start + i * planes.step, rows.first, columns.first, rows.count, columns.count)
-        gather_pixels(job, box, 1, 1, channels, Strip(job.strip + i * strides.plane, strides.row, strides.column))
+        if not job.in_place:
+            gather_pixels(job, box, 1, 1, channels, Strip(job.strip + i * strides.plane, strides.row, strides.column))
+        elif i == 0:
+            cells = job.x + offset_of(job.source, box, channels.first)
     for j in range(band.columns):
         across, entry = cells_of(job, job.width, band.left + j), job.band_cells + 3 * j
         entry[0], entry[1], entry[2] = across.start, across.inside, across.counted
     for i in range(band.rows):
         down = cells_of(job, job.height, band.top + i)
-        line, first_index = (
-            job.strip + (down.start - rows.first) * strides.row,
-            (planes.start * job.height.size + down.start) * job.width.size,
-        )
+        line = cells + (down.start - rows.first) * strides.row
+        first_index = (planes.start * job.height.size + down.start) * job.width.size
         for j in range(band.columns):
-            entry = job.band_cells + 3 * j
+            entry, pixel = job.band_cells + 3 * j, Box(band.image, band.plane, band.top + i, band.left + j, 1, 1)
             corner, counted = (
                 line + (entry[0] - columns.first) * strides.column,
                 planes.counted * down.counted * entry[2],
             )
-            cells = Cells(corner, planes.inside, down.inside, entry[1], first_index + entry[0], counted)
-            reduce_window(
-                job, cells, channels.count, Outputs(job.results + (i * band.columns + j) * job.chunk, job.found)
-            )
-            if present(job.indices):
-                _write_indices(job, Box(band.image, band.plane, band.top + i, band.left + j, 1, 1), channels)
-    scatter_pixels(job, band, channels, Strip(job.results, band.columns * job.chunk, job.chunk))
+            window = Cells(corner, planes.inside, down.inside, entry[1], first_index + entry[0], counted)
+            outputs = Outputs(job.results + (i * band.columns + j) * job.chunk, job.found)
+            if job.in_place:
+                indices = job.indices + offset_of(job.index_strides, pixel, channels.first)
+                outputs = Outputs(job.y + offset_of(job.result, pixel, channels.first), indices)
+            reduce_window(job, window, channels.count, outputs)
+            if present(job.indices) and not job.in_place:
+                _write_indices(job, pixel, channels)
+    if not job.in_place:
+        scatter_pixels(job, band, channels, Strip(job.results, band.columns * job.chunk, job.chunk))

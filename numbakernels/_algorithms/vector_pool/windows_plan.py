@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
@@ -14,7 +15,8 @@ from ..._runtime.program import Builder, Scratch
 from .. import cost
 from ..algorithm import KernelPlan
 from ..general_pool.plan import cells_under, pool_job, window_cells
-from .reductions import FLOAT_MEAN, INTEGER_MEAN, LARGEST, MOST_CELLS, NORM, SMALLEST, WHOLE_POWERS
+from ..window import is_native, strides_of
+from .reductions import FLOAT_MEAN, INTEGER_MEAN, LARGEST, MOST_CELLS, NORM, SMALLEST, WHOLE_POWERS, is_plain_sum
 from .windows import Steps, Windows, pool_windows, reduce_window
 
 _LEAST_POWER, _MOST_POWER = 1 / 16, 16  # beyond these, float64's range could cost digits
@@ -34,6 +36,11 @@ def fault(pool: Pooling) -> str | None:
     power, cells = pool.reduction.power, math.prod(cells_under(pool, (1, 1)))
     if max(cells, pool.geometry.taps) > MOST_CELLS:
         return f"takes windows that span at most {MOST_CELLS} cells here, got {max(cells, pool.geometry.taps)}"
+    if (
+        pool.reduction.indices
+        and cells_under(pool, (1, 1))[0] * pool.geometry.height.size * pool.geometry.width.size > 2**31
+    ):
+        return "gives indices for at most 2**31 cells in the planes under a window"
     if _reduction(pool) == INTEGER_MEAN and pool.reduction.divisor:
         return "cannot saturate an integer average under divisor_override"
     if 0 < power < _LEAST_POWER or _MOST_POWER < power < math.inf:
@@ -41,10 +48,13 @@ def fault(pool: Pooling) -> str | None:
     return None
 
 
+def _whole_power(power: float) -> int:
+    return int(power) if power in WHOLE_POWERS else 0
+
+
 def _leaf(element: Element, reduction: int, indices: bool = False, omits: bool = False, power: float = 0) -> Variant:
-    whole_power = int(power) if power in WHOLE_POWERS else 1 if power == math.inf else 0
     return Variant.of(
-        reduce_window, element, reduction=reduction, gives_indices=indices, omits=omits, whole_power=whole_power
+        reduce_window, element, reduction=reduction, gives_indices=indices, omits=omits, whole_power=_whole_power(power)
     )
 
 
@@ -58,52 +68,79 @@ def _band(pool: Pooling, chunk: int) -> tuple[int, int]:
     return rows, columns
 
 
-def _cycles(pool: Pooling, band: tuple[int, int], chunk: int) -> float:
-    geometry, element, reduction = pool.geometry, Element.of(pool.work), _reduction(pool)
-    vectors, widening = ceil_div(geometry.channels, element.lanes), max(1, FLOAT64.itemsize // pool.work.itemsize)
-    per_cell, per_window = {FLOAT_MEAN: (7, 30), NORM: (14, 90), INTEGER_MEAN: (6, 80)}.get(reduction, (4, 8))
-    reducing = vectors * cost.operations(
-        (per_cell * window_cells(pool) + per_window) * (widening if reduction >= FLOAT_MEAN else 2)
+def _is_in_place(pool: Pooling) -> bool:
+    geometry, indices = pool.geometry, pool.indices
+    return (
+        not geometry.planar
+        and geometry.channels >= Element.of(pool.work).lanes
+        and all(is_native(view, pool.work, planar=False) for view in (pool.x, pool.y))
+        and (indices is None or is_native(indices, INT64, planar=False))
     )
-    reducing += 60 * ceil_div(geometry.channels, chunk) + 2 * geometry.channels * pool.reduction.indices
-    (planes, rows, columns), lines = cells_under(pool, band), geometry.bands(*band) * vectors
-    carry = (
-        cost.transposes
-        if geometry.planar
-        else lambda count, _, length, element: cost.runs(count * length, 1, element) / 2
+
+
+def _operations(pool: Pooling) -> float:
+    """For one vector of one window."""
+    kind, widening = _reduction(pool), max(1, FLOAT64.itemsize // pool.work.itemsize)
+    if kind in (LARGEST, SMALLEST):
+        return 5 * window_cells(pool) + 16
+    if is_plain_sum(kind, pool.work, pool.reduction.omit_nan, _whole_power(pool.reduction.power)):
+        return widening * (2 * window_cells(pool) + 20)
+    per_cell, per_window = {FLOAT_MEAN: (7, 30), NORM: (14, 90), INTEGER_MEAN: (6, 80)}[kind]
+    return widening * (per_cell * window_cells(pool) + per_window)
+
+
+def _carrying_cycles(pool: Pooling, band: tuple[int, int]) -> float:
+    """To the strip and back."""
+    geometry, element = pool.geometry, Element.of(pool.work)
+    planes, rows, columns = cells_under(pool, band)
+    strips = geometry.bands(*band) * ceil_div(geometry.channels, element.lanes)
+    indices = 2 * geometry.out_pixels * geometry.channels * pool.reduction.indices
+    if not geometry.planar:
+        return indices + cost.runs(strips * (planes * rows * columns + math.prod(band)), 1, element) / 2
+    gathering = cost.transposes(strips * planes * rows, element.lanes, columns, element)
+    return indices + gathering + cost.transposes(strips, element.lanes, math.prod(band), element)
+
+
+def _build(pool: Pooling, band: tuple[int, int], chunk: int, cycles: float, builder: Builder) -> None:
+    geometry, reduction, in_place = pool.geometry, pool.reduction, _is_in_place(pool)
+    planes, rows, columns = cells_under(pool, band)
+    gaps, (_, height, width) = [axis.dilation if axis.kernel > 1 else 1 for axis in geometry.axes], geometry.axes
+    strides = Steps(rows * columns * chunk, columns * chunk, chunk)
+    strip, results = (
+        Scratch(planes * strides.plane, zeroed=geometry.channels % chunk > 0),
+        Scratch(math.prod(band) * chunk),
     )
-    carrying = carry(lines * planes * rows, element.lanes, columns, element) + carry(
-        lines, element.lanes, math.prod(band), element
+    if in_place:
+        source, strip, results = strides_of(pool.x, planar=False), Scratch(0), Scratch(0)
+        strides = Steps(gaps[0] * source.plane, source.row, source.column)
+        band = geometry.run_band(max(1, int(cost.share_of_item(cycles, builder.workers) * geometry.out_pixels)))
+    job = Windows(
+        **vars(pool_job(pool, band, chunk, strip, results)),
+        in_place=in_place,
+        strip_strides=strides,
+        steps=Steps(strides.plane, gaps[1] * strides.row, gaps[2] * strides.column),
+        index_steps=Steps(gaps[0] * height.size * width.size, gaps[1] * width.size, gaps[2]),
+        band_cells=Scratch(3 * band[1]),
+        found=Scratch(0 if in_place else chunk),
+        reduce_window=_leaf(
+            Element.of(pool.work), _reduction(pool), reduction.indices, reduction.omit_nan, reduction.power
+        ),
     )
-    return geometry.out_pixels * reducing + carrying
+    builder.task(pool_windows, job, geometry.bands(*band) * ceil_div(geometry.channels, chunk), cycles)
 
 
 def plan(pool: Pooling) -> KernelPlan:
     if _reduction(pool) == INTEGER_MEAN:
         pool = pool._replace(work=_integer_work(pool.work))
-    geometry, element, reduction = pool.geometry, Element.of(pool.work), pool.reduction
-    chunk = element.lanes * even_share(
-        ceil_div(geometry.channels, element.lanes), 1 if geometry.planar else _MOST_VECTORS
-    )
+    geometry, lanes, in_place = pool.geometry, Element.of(pool.work).lanes, _is_in_place(pool)
+    vectors = ceil_div(geometry.channels, lanes)
+    chunk = geometry.channels if in_place else lanes * even_share(vectors, 1 if geometry.planar else _MOST_VECTORS)
     band = _band(pool, chunk)
-    cycles, (planes, rows, columns) = _cycles(pool, band, chunk), cells_under(pool, band)
-
-    def build(builder: Builder) -> None:
-        strides, (_, height, width) = Steps(rows * columns * chunk, columns * chunk, chunk), geometry.axes
-        strip = Scratch(planes * strides.plane, zeroed=geometry.channels % chunk > 0)
-        gaps = [axis.dilation if axis.kernel > 1 else 1 for axis in geometry.axes]
-        job = Windows(
-            **vars(pool_job(pool, band, chunk, strip, Scratch(math.prod(band) * chunk))),
-            strip_strides=strides,
-            steps=Steps(strides.plane, gaps[1] * strides.row, gaps[2] * chunk),
-            index_steps=Steps(gaps[0] * height.size * width.size, gaps[1] * width.size, gaps[2]),
-            band_cells=Scratch(3 * band[1]),
-            found=Scratch(chunk),
-            reduce_window=_leaf(element, _reduction(pool), reduction.indices, reduction.omit_nan, reduction.power),
-        )
-        builder.task(pool_windows, job, geometry.bands(*band) * ceil_div(geometry.channels, chunk), cycles)
-
-    return KernelPlan(pool_windows, cycles, build)
+    cycles = geometry.out_pixels * (
+        cost.operations(vectors * _operations(pool)) + 60 * ceil_div(geometry.channels, chunk)
+    )
+    cycles += 0 if in_place else _carrying_cycles(pool, band)
+    return KernelPlan(pool_windows, cycles, partial(_build, pool, band, chunk, cycles))
 
 
 def variants(dtype: np.dtype) -> Iterator[Variant]:
