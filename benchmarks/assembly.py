@@ -59,7 +59,7 @@ def product_assembly(core: str, isa: str = "") -> str:
     cpu.vector_path.cache_clear()
     try:
         with mock.patch.object(cpu, "detect", lambda: host), mock.patch.dict("os.environ", NUMBAKERNELS_ISA=isa):
-            job = JobType(KnownProduct, element, {"known_vectors": cpu.vector_path().tile_vectors})
+            job = JobType(KnownProduct, element, {"known_vectors": cpu.vector_path().tile_vectors, "known_depth": 1})
             module = _module(multiply_tile, [job, *arguments])
     finally:
         cpu.vector_path.cache_clear()

@@ -18,7 +18,7 @@ SUITES = {
     name: getattr(module, name)
     for module, names in (
         (suites, "layers other_layers ncnn plain_calls float64 pools im2col networks activations"),
-        (suites, "dispatch tiny startup growth threads ctrl_c"),
+        (suites, "dispatch tiny startup growth threads ctrl_c in_nopython"),
         (cores, "many_cores"),
         (filter_suites, "filters blocks fft"),
         (shape_suites, "volumes dilated transposed awkward_layers awkward_pools"),

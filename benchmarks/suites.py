@@ -20,6 +20,7 @@ import numpy as np
 import torch
 
 import numbakernels as nk
+from numbakernels import nopython
 from numbakernels.compat import ndimage
 
 from . import peaks, peers
@@ -235,3 +236,16 @@ def growth() -> Iterator[Row]:
         pair = [partial(call, normal(1, 32, height, 512)) for height in (512, 5120)]
         small, large = np.median([[one_turn(each) for each in pair] for _ in range(3)], axis=0)
         yield Row("one call on a tall image", name, large, "ten calls on a tenth of it", 10 * small)
+
+
+def in_nopython() -> Iterator[Row]:
+    """On one thread, since that is all that compiled code gets."""
+    convolve = numba.njit(lambda x, weight: nopython.conv2d(x, weight, padding="same"))
+    for side, shape in itertools.product((128, 1024), [(3, 3), (5, 5), (7, 7), (11, 11), (1, 9), (5, 1)]):
+        arrays = normal(side, side), normal(*shape)
+        with nk.options(threads=1):
+            plain = partial(nk.conv2d, *arrays, padding="same")
+            row = against(
+                "nopython on a plane", f"{side} by {shape}", partial(convolve, *arrays), "the plain call", plain
+            )
+        yield row

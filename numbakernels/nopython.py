@@ -19,7 +19,7 @@ from ._api.conv import CONVOLUTION as _CONVOLUTION
 from ._api.docstrings import WINDOWS as _WINDOWS
 from ._api.docstrings import documented as _documented
 from ._api.pool import POOLING as _POOLING
-from ._api.signatures import Array, Padding, PerAxis, ValuesAndIndices
+from ._api.signatures import Activation, Array, Padding, PerAxis, ValuesAndIndices
 from ._backends.nopython import conv as _conv
 from ._backends.nopython import windows as _windows
 from ._backends.nopython.geometry import ALLOCATING as _OPTIONS
@@ -42,6 +42,8 @@ def conv2d(
     groups: int = 1,
     *,
     layout: str = "NCHW",
+    padding_mode: str = "zeros",
+    activation: Activation = None,
     out: Array | None = None,
     **others: Any,
 ) -> Array:
@@ -59,7 +61,20 @@ def conv2d(
     >>> numba.njit(lambda x: nopython.conv2d(x, x[:, :2]))(np.array([[1.0, 2, 3]]))
     array([[5., 8.]])
     """
-    return _nk.conv2d(x, weight, bias, stride, padding, dilation, groups, layout=layout, out=out, **others)
+    return _nk.conv2d(
+        x,
+        weight,
+        bias,
+        stride,
+        padding,
+        dilation,
+        groups,
+        layout=layout,
+        padding_mode=padding_mode,
+        activation=activation,
+        out=out,
+        **others,
+    )
 
 
 @_documented({**_POOLING, **_OTHERS})

@@ -108,7 +108,8 @@ class Plan:
                 alias = self._identity, x.shape, x.strides, x.dtype, x.flags.aligned, current.get()
                 if (known := cache.programs.get(alias)) is not None:
                     return known.run([x, *self._inputs], None, self._constants)
-            return host.run(*self._bind(x, residual=residual, out=out), self._constants, alias)
+            check, given, operands, out = self._bind(x, residual=residual, out=out)
+            return host.run(check, given, operands, out, self._constants, alias)
         except REFUSALS as error:
             raise renamed(self._public_class(), error) from None
 

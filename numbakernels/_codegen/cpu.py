@@ -7,6 +7,7 @@ import sys
 from typing import NamedTuple
 
 import llvmlite.binding as llvm
+import numpy as np
 from numba import config
 
 from . import interrupts
@@ -94,9 +95,9 @@ def vector_path() -> VectorPath:
     return detect().choose(os.environ.get("NUMBAKERNELS_ISA", ""))
 
 
-def has_masked_loads() -> bool:
-    """For floats. Elsewhere one becomes a branch for each lane."""
-    return vector_path().isa in ("avx2", "avx512", "sve")
+def has_masked_loads(dtype: np.dtype) -> bool:
+    """Elsewhere one becomes a branch for each lane. They are used for floats alone."""
+    return dtype.kind == "f" and vector_path().isa in ("avx2", "avx512", "sve")
 
 
 def has_half_conversions() -> bool:

@@ -59,28 +59,44 @@ def routine(function: Function) -> Function:
     return function
 
 
+def _call_leaf(function: Callable[..., Any], context: Any, builder: Any, signature: Any, args: list[Any]) -> Any:
+    address = read_field(context, builder, signature.args[0], args[0], function.__name__)
+    return call_pointer(builder, address, context.get_value_type(signature.return_type), args)
+
+
 def leaf(function: Callable[..., Any]) -> Callable[..., Any]:
     """A function of a job whose address lies in the job's field of the same name."""
+    define(function, lambda *_: _result_type(function), functools.partial(_call_leaf, function))
+    return function
+
+
+def _inline_most_general(
+    function: Callable[..., Any], context: Any, builder: Any, signature: Any, args: list[Any]
+) -> Any:
+    job, *others = signature.args
+    general = JobType(function.__annotations__["job"], job.element, defaultdict(int), standalone=True)
+    return inlined(function, (general, *others)).call(context, builder, args)
+
+
+def specialised(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A leaf for which a standalone job inlines the variant whose constants are 0. That one must serve for all."""
 
     def call(context: Any, builder: Any, signature: Any, args: list[Any]) -> Any:
-        address = read_field(context, builder, signature.args[0], args[0], function.__name__)
-        return call_pointer(builder, address, context.get_value_type(signature.return_type), args)
+        return (_inline_most_general if signature.args[0].standalone else _call_leaf)(
+            function, context, builder, signature, args
+        )
 
     define(function, lambda *_: _result_type(function), call)
     return function
 
 
 def switched(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A leaf with several variants. The job's field is a tuple of their addresses, and the second argument its index.
-
-    A standalone job inlines instead the variant whose constants are 0, which must serve for all.
-    """
+    """Like `specialised`, but the job's field is a tuple of addresses, and the second argument its index."""
 
     def call(context: Any, builder: Any, signature: Any, args: list[Any]) -> Any:
-        job, *others = signature.args
+        job = signature.args[0]
         if job.standalone:
-            general = JobType(function.__annotations__["job"], job.element, defaultdict(int), standalone=True)
-            return inlined(function, (general, *others)).call(context, builder, args)
+            return _inline_most_general(function, context, builder, signature, args)
         address = builder.load(builder.gep(args[0], [builder.add(args[1], I64(job.slot(function.__name__)))]))
         return call_pointer(builder, address, context.get_value_type(signature.return_type), args)
 

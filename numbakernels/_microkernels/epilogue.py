@@ -128,11 +128,11 @@ _OPERATIONS: dict[str, Callable[[Code, Value, Value], Value]] = {
 
 def chain_table(chain: Sequence[tuple[str, float]]) -> np.ndarray:
     pairs = [(list(_OPERATIONS).index(name), np.float64(parameter).view(np.int64)) for name, parameter in chain]
-    return np.array(pairs, np.int64)
+    return np.array(pairs, np.int64).reshape(-1, 2)
 
 
 @primitive()
-def _apply(code: Code, _: JobReader, pair: Value, block: Matrix, rows: Value, columns: Value) -> None:
+def apply_link(code: Code, _: JobReader, pair: Value, block: Matrix, rows: Value, columns: Value) -> None:
     builder, operations = code.builder, list(_OPERATIONS.values())
     given = builder.bitcast(code.read(pair, 1), llvm_scalar(np.dtype(float)))
     parameter = code.splat(given if given.type == code.scalar else builder.fptrunc(given, code.scalar))
@@ -162,7 +162,7 @@ def run_chain(job: Epilogue, block: Matrix, rows: int, columns: int) -> None:
     if block.stride == columns:
         rows, columns = 1, rows * columns
     for i in range(job.chain_length):
-        _apply(job, job.chain + 2 * i, block, rows, columns)
+        apply_link(job, job.chain + 2 * i, block, rows, columns)
 
 
 @kernel

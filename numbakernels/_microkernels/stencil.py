@@ -119,7 +119,7 @@ def _reduce(code: Code, job: JobReader, count: int, line_at: Callable[[Value, Va
     if job.known_taps and job.reduction != WEIGHTED:
         return _pool_separably(code, job, count, start, line_at)
     sums = [code.variable(start) for _ in range(count)]
-    with _in_blocks(code, sums) if job.in_blocks else nullcontext(lambda: None) as after_tap:
+    with nullcontext(lambda: None) if job.is_short else _in_blocks(code, sums) as after_tap:
         with code.loop(job.lines) as line:
             _fold_line(code, job, sums, line_at(line, code.read(job.offsets, line)), after_tap)
     return sums

@@ -14,7 +14,7 @@ from .dtypes import check_precisions, sum_type, work_type
 from .geometry import CIRCULAR, CONSTANT, REFLECT, REPLICATE, Axis, Geometry, place_windows
 from .image import Image, output_view
 
-_MODES = {"zeros": CONSTANT, "reflect": REFLECT, "replicate": REPLICATE, "circular": CIRCULAR}
+PADDING_MODES = {"zeros": CONSTANT, "reflect": REFLECT, "replicate": REPLICATE, "circular": CIRCULAR}
 
 
 class Convolution(NamedTuple):
@@ -99,7 +99,7 @@ class ConvolutionArguments(NamedTuple):
             arguments.padding(padding, rank),
             arguments.per_axis("dilation", dilation, rank),
             arguments.integer("groups", groups),
-            _MODES[arguments.one_of("padding_mode", padding_mode, _MODES)],
+            PADDING_MODES[arguments.one_of("padding_mode", padding_mode, PADDING_MODES)],
             Activation.checked(activation),
             arguments.one_of("weight_layout", weight_layout, ("OIHW", "HWIO")),
             arguments.text("algorithm", algorithm).lower(),

@@ -33,7 +33,7 @@ def test_conv2d(channels_last):
             x, weight, bias, stride, padding, dilation, groups, layout=layout
         )
     )
-    for rng in seeded(40, channels_last):
+    for rng in seeded(80, channels_last):
         x, weight, settings = random_conv(rng, pick(rng, "direct", "depthwise"), "f4")
         args = (
             weight,
@@ -46,6 +46,13 @@ def test_conv2d(channels_last):
             reference.conv(x, *args),
             sum_scale(x, weight),
         )
+    for taps, stride in (3, 1), (5, 1), (7, 1), (3, 2), (5, 2):
+        x, weight = sample(rng, (2, 19, 70, 37), "f4"), sample(rng, (pick(rng, 19, 38), 1, taps, taps), "f4")
+        square = weight, sample(rng, len(weight), "f4"), (stride, stride), ((1, 2), (3, 0)), (1, 1), 19
+        assert_close(restore(conv(arrange(x, channels_last), *square), channels_last), reference.conv(x, *square))
+    far_apart = weight, square[1], (1, 1), ((10**6,) * 2,) * 2, (500_000,) * 2, 19
+    middle = weight[:, 0, 2, 2, None, None] * x.repeat(len(weight) // 19, 1) + square[1][:, None, None]
+    assert_close(restore(conv(arrange(x, channels_last), *far_apart), channels_last), middle)
     for position, bad in [
         (1, args[1][:0]),
         (2, (0, 1)),
@@ -59,6 +66,36 @@ def test_conv2d(channels_last):
     x, ones = np.full((1, 2, 1200, 1200), 1.1, "f4"), (1, 1)
     y = conv(arrange(x, channels_last), np.ones_like(x), np.zeros(1, "f4"), ones, ((0, 0), (0, 0)), ones, 1)
     assert_close(y.ravel(), np.array([x.item(0) * x.size]))
+
+
+@pytest.mark.long
+def test_conv2d_with_a_padding_mode_and_an_activation(channels_last):
+    layout, rng = layout_of(2, channels_last), np.random.default_rng(0)
+
+    @numba.njit
+    def run(x, weight, groups, out):
+        nopython.conv2d(
+            x, weight, None, 1, 2, 1, groups, layout=layout, padding_mode="reflect", activation="silu", out=out
+        )
+
+    for groups in 1, 20:
+        x, weight = sample(rng, (2, 20, 9, 21), "f4"), sample(rng, (20, 20 // groups, 5, 5), "f4")
+        sums = reference.conv(x, weight, padding="same", groups=groups, padding_mode="reflect")
+        given = arrange(x, channels_last).copy()
+        for out in np.empty_like(given), given:
+            run(given, weight, groups, out)
+            assert_close(restore(out, channels_last), reference.activate(sums, "silu"))
+
+
+@pytest.mark.long
+def test_conv2d_with_numbers_in_its_activation():
+    leaky = numba.njit(lambda x, slope: nopython.conv2d(x, np.ones((1, 1)), activation=("leaky_relu", slope)))
+    clamped = numba.njit(lambda x, low: nopython.conv2d(x, np.ones((1, 1), np.int8), activation=(low, np.inf)))
+    assert leaky(np.array([[-2.0, 3]]), 0.25).tolist() == [[-0.5, 3]]
+    assert clamped(np.array([[-2, 2**62 + 1]]), 1.0).tolist() == [[1, 2**62 + 1]]
+    for call in lambda: leaky(np.eye(2), np.nan), lambda: clamped(np.eye(2, dtype=int), 0.5):
+        with pytest.raises(ValueError, match="activation"):
+            call()
 
 
 def test_pools_and_im2col(channels_last):
@@ -92,6 +129,10 @@ def test_integers_and_indices():
 def test_bad_types():
     with pytest.raises(numba.TypingError, match="layout must be"):
         numba.njit(lambda x: nopython.im2col(x, 2, layout="WHC"))(np.ones((1, 3, 3)))
+    with pytest.raises(numba.TypingError, match="padding_mode must be one of"):
+        numba.njit(lambda x: nopython.conv2d(x, x, padding_mode="mirror"))(np.eye(3))
+    with pytest.raises(numba.TypingError, match="needs a float result"):
+        numba.njit(lambda x: nopython.conv2d(x, x, activation="tanh"))(np.eye(3, dtype=np.int64))
 
 
 @pytest.mark.long

@@ -4,7 +4,7 @@ The windows read through a table of pixel addresses. Where channels come last it
 and at one pixel of padding; otherwise it points into a gathered strip.
 """
 
-from ..._codegen.jit import kernel, leaf
+from ..._codegen.jit import kernel, specialised
 from ..._codegen.types import Leaf, Pointer, Table
 from ..._codegen.vectors import address_of, lanes
 from ..._microkernels.epilogue import Destination, activate_block
@@ -27,7 +27,7 @@ class AcrossChannels(Stencil):
     reduce_row: Leaf
 
 
-@leaf
+@specialised
 def reduce_row(
     job: KnownStencil, pixels: Table, columns: int, channels: Span, weights: Matrix, outputs: Outputs
 ) -> None:

@@ -4,7 +4,7 @@ A stride along the row splits the columns into phases, which are gathered apart,
 of the window is a plain vector load. The second half of `offsets` locates each line's weights.
 """
 
-from ..._codegen.jit import kernel, leaf
+from ..._codegen.jit import kernel, specialised
 from ..._codegen.types import Leaf, Pointer
 from ..._codegen.vectors import lanes
 from ..._microkernels.epilogue import Destination, activate_block
@@ -35,7 +35,7 @@ def halo(axis: Axis) -> int:
     return (extent(axis, 1) - 1) // axis.stride
 
 
-@leaf
+@specialised
 def reduce_plane(
     job: KnownStencil, strip: Pointer, rows: int, columns: int, weights: Pointer, outputs: Outputs
 ) -> None:

@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from ..._codegen.code import I64, Code, Value
-from ..._codegen.cpu import LINE_BYTES
+from ..._codegen.cpu import LINE_BYTES, has_masked_loads
 from ..._codegen.jit import kernel
 from ..._codegen.job import JobReader
 from ..._codegen.primitive import primitive
-from ..._codegen.types import Constant, Pointer, Table
+from ..._codegen.types import Constant, Element, Pointer, Table
 from ..._codegen.vectors import address_of, block_lanes, lanes
 from ..._microkernels.epilogue import Destination, activate_block, finish, moved
 from ..._microkernels.runs import fill_run
@@ -23,6 +23,14 @@ from .kernel import Reducer, count_cells
 
 Rows = Callable[[], Iterator[Value]]
 FILL_VECTORS = 4  # more than a tile reads of one row
+WIDEST_ROW = 1 << 30  # with its padding, so that a column's number fits a lane
+
+
+def square_windows(element: Element, reduction: int) -> tuple[tuple[int, int], ...]:
+    """The (taps, stride) pairs that have a variant."""
+    if not has_masked_loads(element.stored):
+        return ()
+    return ((3, 1), (3, 2), (5, 1), *([(5, 2), (7, 1)] if reduction == WEIGHTED else [(2, 2)]))
 
 
 class InPlace(Reducer):

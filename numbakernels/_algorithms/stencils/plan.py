@@ -20,7 +20,7 @@ from ..algorithm import KernelPlan
 from ..window import lattice
 from .across_channels import AcrossChannels, across_channels, reduce_row
 from .along_rows import AlongRows, along_rows, halo, phases, reduce_plane
-from .in_place import FILL_VECTORS, InPlace, planes_in_place
+from .in_place import FILL_VECTORS, WIDEST_ROW, InPlace, planes_in_place, square_windows
 from .kernel import Reducer
 
 _TABLE_ENTRIES = 1024
@@ -39,13 +39,9 @@ def known_windows(element: Element, reduction: int) -> tuple[tuple[int, int], ..
     return ((2, 2), (3, 1), (3, 2)) if element.work.kind == "f" or element.work.itemsize == 1 else ()
 
 
-def _has_masks(element: Element) -> bool:
-    return element.stored.kind == "f" and has_masked_loads()
-
-
 def _masked_lanes(element: Element) -> list[int]:
     """The shortest vectors are the quickest, and hold a pixel's colours."""
-    return [16 // element.work.itemsize, element.lanes] if _has_masks(element) else []
+    return [16 // element.work.itemsize, element.lanes] if has_masked_loads(element.stored) else []
 
 
 def _rounds(element: Element, reduction: int) -> bool:
@@ -68,13 +64,13 @@ def _inner_loop(
         known_taps=taps,
         known_stride=stride,
         masked_lanes=masked_lanes,
-        in_blocks=in_blocks,
+        is_short=not in_blocks,
     )
 
 
 def variants(element: Element, reduction: int) -> Iterator[Variant]:
     yield from (Variant.of(task, element) for task in (across_channels, along_rows))
-    for (taps, stride), rows in itertools.product(_square_windows(element, reduction), _TILE_ROWS):
+    for (taps, stride), rows in itertools.product(square_windows(element, reduction), _TILE_ROWS):
         yield Variant.of(planes_in_place, element, reduction=reduction, taps=taps, stride=stride, tile_rows=rows)
     for known in (None, *known_windows(element, reduction)):
         yield from (_inner_loop(leaf, element, reduction, known) for leaf in (reduce_row, reduce_plane))
@@ -337,24 +333,17 @@ def plan_in_place(stencil: Reducing) -> list[StencilPlan]:
     return [StencilPlan(planes_in_place, cycles, 0, build)]
 
 
-def _square_windows(element: Element, reduction: int) -> tuple[tuple[int, int], ...]:
-    """The (taps, stride) pairs that are read in place."""
-    if not _has_masks(element):
-        return ()
-    return ((3, 1), (3, 2), (5, 1), *([(5, 2), (7, 1)] if reduction == WEIGHTED else [(2, 2)]))
-
-
 def _reads_in_place(stencil: Reducing) -> bool:
     geometry, windows = stencil.geometry, {(axis.kernel, axis.stride) for axis in stencil.geometry.axes[1:]}
     width = geometry.width
     return (
         len(windows) == 1
-        and windows <= set(_square_windows(stencil.element, stencil.reduction))
+        and windows <= set(square_windows(stencil.element, stencil.reduction))
         and geometry.height.dilation == width.dilation == 1
         and stencil.is_native
         and stencil.has_plain_padding
         and not stencil.in_blocks
-        and abs(width.before) + width.size + abs(width.after) < 1 << 30  # a column's number fits a lane
+        and abs(width.before) + width.size + abs(width.after) <= WIDEST_ROW
     )
 
 

@@ -1,4 +1,4 @@
-"""conv2d by blocked im2col, which accepts every problem."""
+"""conv2d: by a stencil if each group has one channel, and else by blocked im2col, which accepts every problem."""
 
 from collections.abc import Callable
 from typing import Any
@@ -15,11 +15,16 @@ from ..._codegen.job import JobType
 from ..._codegen.standalone import JOB_SLOTS, data_of, job_maker, keep_alive, sibling_maker
 from ..._codegen.types import Element
 from ..._codegen.vectors import as_table, lanes
+from ..._microkernels.epilogue import apply_link
 from ..._microkernels.matrix import Panels
 from ..._microkernels.prefetch import MAX_K_BLOCK, PREFETCH_LIST_SIZE
+from ..._microkernels.shapes import Matrix
+from ..._operations.convolution import PADDING_MODES
 from ..._operations.dtypes import INT64, value_range
 from ..._operations.geometry import ceil_div
+from .activation import activation_reader
 from .geometry import (
+    constant,
     deliver,
     dense,
     describe,
@@ -27,10 +32,11 @@ from .geometry import (
     is_absent,
     is_planar,
     jitable,
-    new_result,
     place,
+    result_in,
     shape_functions,
 )
+from .stencils import gathering_runner, in_place_runner
 
 _PATCH_ELEMENTS, _MOST_PIXELS, _PLANAR_CHANNELS = 1 << 16, 256, 48
 for _task in (im2col_pixels, im2col_planes, pack_panels):
@@ -102,6 +108,19 @@ def _filter_functions(shared: bool, bias: Any, dtype: Any) -> tuple[Callable[...
     )
 
 
+def _mode(padding_mode: Any) -> int:
+    if (name := str(constant("padding_mode", padding_mode)).lower()) not in PADDING_MODES:
+        raise TypingError(f"padding_mode must be one of {', '.join(PADDING_MODES)}, got {name}")
+    return PADDING_MODES[name]
+
+
+@jitable
+def _run_chain(job: Im2col, chain: np.ndarray, size: int) -> None:
+    if size:
+        apply_link(job, as_table(data_of(job, chain)), Matrix(job.y, size), 1, size)
+    keep_alive(chain)
+
+
 def conv2d_for(
     x: Any,
     weight: Any,
@@ -112,6 +131,8 @@ def conv2d_for(
     groups: Any = 1,
     layout: Any = "NCHW",
     out: Any = None,
+    padding_mode: Any = "zeros",
+    activation: Any = None,
 ) -> Any:
     dtypes: list[Any] = [dtype_of("weight", weight, 2), dtype_of("x", x, 2 if weight.ndim == 2 else 3)]
     if weight.ndim not in (2, 4) or not isinstance(groups, int | types.Integer | types.Omitted):
@@ -121,7 +142,10 @@ def conv2d_for(
     )
     work = np.result_type(*dtypes) if any(np.result_type(each).kind == "f" for each in dtypes) else INT64
     planar, element, dtype = is_planar(layout) or x.ndim == 2, Element.of(work), work.type
-    job_in, (low, high) = job_maker(JobType(Im2col, element, {}, standalone=True)), map(dtype, value_range(work))
+    job_in, mode = job_maker(JobType(Im2col, element, {}, standalone=True)), _mode(padding_mode)
+    (read_activation, has_chain), (lowest, highest) = activation_reader(activation, work), map(dtype, value_range(work))
+    run_in_place, run_gathered = in_place_runner(element, planar), gathering_runner(element, planar)
+    run_chain = _run_chain if has_chain else jitable(lambda job, chain, size: None)
     split, shaped = shape_functions(x.ndim, planar)
     dense_weights, dense_bias = _filter_functions(weight.ndim == 2, bias, dtype)
     run, tile = _run_planes if planar else _run_pixels, vector_path().tile_vectors * element.lanes
@@ -136,6 +160,8 @@ def conv2d_for(
         groups: Any = 1,
         layout: Any = "NCHW",
         out: Any = None,
+        padding_mode: Any = "zeros",
+        activation: Any = None,
     ) -> Any:
         channels, sizes = split(x.shape)
         taps, parts = dense_weights(weight, channels, np.int64(groups))
@@ -147,24 +173,25 @@ def conv2d_for(
         if len(addends) != expected:
             raise ValueError("conv2d: bias must have one value per output channel.")
         axes = place(sizes, taps.shape[2:], stride, dilation, padding, False)
-        source, y = dense(x, dtype), new_result(shaped(x.shape, len(taps), axes[0].out, axes[1].out), dtype)
-        slots, prefetches, k = (
-            np.zeros(JOB_SLOTS, np.int64),
-            np.empty(PREFETCH_LIST_SIZE, np.int64),
-            taps.size // len(taps),
-        )
-        job = job_in(slots)
-        job.bands = describe(
-            job, x.size, planar, channels, len(taps), axes, min(_MOST_PIXELS, max(_PATCH_ELEMENTS // k, tile))
-        )
-        job.x, job.y, job.low, job.high = data_of(job, source), data_of(job, y), low, high
-        job.k, job.k_block, job.prefetches = k, min(k, MAX_K_BLOCK), as_table(data_of(job, prefetches))
-        carries = np.empty(max(_MOST_PIXELS, _PLANAR_CHANNELS) * tile, dtype)
-        job.carries = data_of(job, carries)
+        source, (low, high, chain) = dense(x, dtype), read_activation(activation)
+        y = result_in(out, shaped(x.shape, len(taps), axes[0].out, axes[1].out), dtype, (source, taps, addends))
+        slots, k = np.zeros(JOB_SLOTS, np.int64), taps.size // len(taps)
+        job, pixels = job_in(slots), min(_MOST_PIXELS, max(_PATCH_ELEMENTS // k, tile))
+        bands = describe(job, x.size, planar, channels, len(taps), axes, pixels)
+        job.x, job.y, job.mode = data_of(job, source), data_of(job, y), mode
+        job.low, job.high, job.clamps = low, high, low != lowest or high != highest
         if expected:
             job.bias = data_of(job, addends)
-        run(job, taps, parts, tile)
-        keep_alive((source, addends, slots, prefetches, carries))
+        images = x.size // job.source.image
+        if parts < channels or not (run_in_place(slots, images, taps) or run_gathered(slots, images, taps)):
+            prefetches = np.empty(PREFETCH_LIST_SIZE, np.int64)
+            carries = np.empty(max(_MOST_PIXELS, _PLANAR_CHANNELS) * tile, dtype)
+            job.bands, job.k, job.k_block = bands, k, min(k, MAX_K_BLOCK)
+            job.prefetches, job.carries = as_table(data_of(job, prefetches)), data_of(job, carries)
+            run(job, taps, parts, tile)
+            keep_alive((prefetches, carries))
+        run_chain(job, chain, y.size)
+        keep_alive((source, addends, slots))
         return deliver(y, out)
 
     return conv2d

@@ -7,6 +7,7 @@ import numpy as np
 from numba import TypingError, types
 from numba.extending import overload, register_jitable
 
+from ..._codegen.jit import kernel
 from ..._codegen.numba_internals import WITH_ALLOCATOR
 from ..._codegen.numba_internals.frontend import OPTIONS
 from ..._microkernels.window import Window
@@ -123,6 +124,11 @@ def shape_functions(ndim: int, planar: bool) -> tuple[Callable[..., Any], Callab
     )
 
 
+@kernel
+def count_bands(job: Window, images: int) -> int:
+    return images * ceil_div(job.height.out, job.band_rows) * ceil_div(job.width.out, job.band_columns)
+
+
 @jitable
 def describe(
     job: Window, size: int, planar: bool, channels: int, out_channels: int, axes: tuple[Axis, Axis], pixels: int
@@ -137,7 +143,7 @@ def describe(
     )
     job.rows_join = 1
     job.band_rows, job.band_columns = max(1, min(pixels // width.out, height.out)), max(1, min(pixels, width.out))
-    return size // job.source.image * ceil_div(height.out, job.band_rows) * ceil_div(width.out, job.band_columns)
+    return count_bands(job, size // job.source.image)
 
 
 @jitable
@@ -161,8 +167,35 @@ def _dense(array: Any, dtype: Any) -> Any:
     return lambda array, dtype: np.ascontiguousarray(array).astype(dtype)
 
 
+def result_in(out: Any, shape: tuple[int, ...], dtype: Any, inputs: tuple[np.ndarray, ...]) -> np.ndarray:
+    """`out` itself, if it is dense and apart from the dense `inputs`. Else a new array."""
+    raise NotImplementedError
+
+
+@jitable
+def _overlap(a: np.ndarray, b: np.ndarray) -> Any:
+    return a.ctypes.data < b.ctypes.data + np.uint64(b.nbytes) and b.ctypes.data < a.ctypes.data + np.uint64(a.nbytes)
+
+
+@overload(result_in, jit_options=ALLOCATING, strict=False)
+def _result_in(out: Any, shape: Any, dtype: Any, inputs: Any) -> Any:
+    if not isinstance(out, types.Array) or (out.dtype, out.ndim, out.layout, out.mutable) != (
+        dtype.dtype,
+        len(shape),
+        "C",
+        True,
+    ):
+        return lambda out, shape, dtype, inputs: new_result(shape, dtype)
+
+    def choose(out: Any, shape: Any, dtype: Any, inputs: Any) -> np.ndarray:
+        is_shared = _overlap(out, inputs[0]) or _overlap(out, inputs[1]) or _overlap(out, inputs[2])
+        return new_result(shape, dtype) if is_shared or out.shape != shape else out
+
+    return choose
+
+
 def deliver(y: np.ndarray, out: Any) -> np.ndarray:
-    """The result is always computed apart, so `out` may overlap an input or have any strides."""
+    """Copies the result to `out`, unless it lies there."""
     raise NotImplementedError
 
 
@@ -176,8 +209,9 @@ def _deliver(y: Any, out: Any) -> Any:
     def copy_to(y: np.ndarray, out: np.ndarray) -> np.ndarray:
         if out.shape != y.shape:
             raise ValueError("out must have the result's shape.")
-        for index in np.ndindex(y.shape):
-            out[index] = y[index]
+        if out.ctypes.data != y.ctypes.data:
+            for index in np.ndindex(y.shape):
+                out[index] = y[index]
         return out
 
     return copy_to

@@ -1,0 +1,145 @@
+"""conv2d for planes and depthwise layers. Each runner completes a job that `conv.py` has described."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ..._algorithms.stencils.across_channels import AcrossChannels, across_channels
+from ..._algorithms.stencils.along_rows import AlongRows, along_rows, halo, phases
+from ..._algorithms.stencils.in_place import FILL_VECTORS, WIDEST_ROW, InPlace, planes_in_place, square_windows
+from ..._codegen.jit import kernel
+from ..._codegen.job import JobType
+from ..._codegen.standalone import data_of, job_maker, keep_alive
+from ..._codegen.types import Element
+from ..._codegen.vectors import as_table, lanes
+from ..._microkernels.stencil import NEIGHBOURS, WEIGHTED
+from ..._operations.geometry import CONSTANT, ceil_div, extent
+from .geometry import count_bands, jitable
+
+_STRIP_ELEMENTS, _MOST_STRIP_ELEMENTS = 6 << 10, 1 << 22
+_WIDEST_BAND, _BAND_PIXELS = 1024, 64
+for _task in (across_channels, along_rows, planes_in_place):
+    kernel(_task)
+
+# Of (slots, images, dense OIHW weights). It returns False if the layer does not suit it. It works on a copy of the
+# slots, so that it finds its own fields at 0. Runners stay flat: Numba compiles a callee again with each caller.
+Runner = Callable[[np.ndarray, int, np.ndarray], bool]
+
+
+@kernel
+def _run_if_known(job: InPlace, images: int) -> bool:
+    is_known = job.width.kernel == job.taps and job.width.stride == job.stride
+    for item in range(count_bands(job, images) if is_known else 0):
+        planes_in_place(job, item, item - 1)
+    return is_known
+
+
+def in_place_runner(element: Element, planar: bool) -> Runner:
+    if not planar or not square_windows(element, WEIGHTED):
+        return jitable(lambda slots, images, weight: False)
+    constants = {"reduction": WEIGHTED, "tile_rows": NEIGHBOURS}
+    by_three, by_five, by_seven, halving = (
+        job_maker(JobType(InPlace, element, constants | {"taps": taps, "stride": stride}, standalone=True))
+        for taps, stride in ((3, 1), (5, 1), (7, 1), (3, 2))
+    )
+
+    @jitable
+    def run(described: np.ndarray, images: int, weight: np.ndarray) -> bool:
+        slots = described.copy()
+        job = by_three(slots)
+        height, width = job.height, job.width
+        is_square = height.kernel == width.kernel and height.stride == width.stride
+        is_plain = job.mode == CONSTANT and height.dilation == width.dilation == 1
+        if not is_square or not is_plain or width.before + width.size + width.after > WIDEST_ROW:
+            return False
+        job.band_rows, job.band_columns = min(height.out, 8 * NEIGHBOURS), min(width.out, _WIDEST_BAND)
+        job.chunk, job.group_channels, job.multiplier = job.channels, 1, len(weight) // job.channels
+        job.table_rows = rows = extent(height, job.band_rows + NEIGHBOURS)
+        tables, fill = np.empty(3 * rows, np.int64), np.empty(FILL_VECTORS * lanes(job), weight.dtype)
+        job.weights, job.strip, job.row_keeps = data_of(job, weight), data_of(job, fill), as_table(data_of(job, tables))
+        job.row_offsets, job.places = job.row_keeps + rows, job.row_keeps + 2 * rows
+        job.source_lead, job.result_lead = 2 * NEIGHBOURS * height.stride * width.size, 2 * NEIGHBOURS * width.out
+        is_done = _run_if_known(job, images) or _run_if_known(by_five(slots), images)
+        is_done = is_done or _run_if_known(by_seven(slots), images) or _run_if_known(halving(slots), images)
+        keep_alive((slots, tables, fill, weight))
+        return is_done
+
+    return run
+
+
+def _along_rows_runner(element: Element) -> Runner:
+    job_in = job_maker(JobType(AlongRows, element, {}, standalone=True))
+
+    @jitable
+    def run(described: np.ndarray, images: int, weight: np.ndarray) -> bool:
+        slots = described.copy()
+        job = job_in(slots)
+        height, width = job.height, job.width
+        job.band_columns = min(width.out, _WIDEST_BAND)
+        job.strip_row = (ceil_div(job.band_columns + halo(width), lanes(job)) | 1) * lanes(job)
+        fitting = (
+            max(_STRIP_ELEMENTS // (job.strip_row * phases(width)), min(2 * extent(height, 1), 16)) // height.stride
+        )
+        job.band_rows = min(height.out, ceil_div(max(fitting, 1), NEIGHBOURS) * NEIGHBOURS)
+        if float(extent(height, job.band_rows)) * job.strip_row * phases(width) > _MOST_STRIP_ELEMENTS:
+            return False
+        job.strip_plane = extent(height, job.band_rows) * job.strip_row
+        job.chunk, job.group_channels, job.multiplier, job.lines = 1, 1, len(weight) // job.channels, width.kernel
+        offsets, strip = (
+            np.empty(2 * width.kernel, np.int64),
+            np.zeros(phases(width) * job.strip_plane + lanes(job), weight.dtype),
+        )
+        for tap in range(width.kernel):
+            across, phase = divmod(tap * width.dilation, width.stride)
+            offsets[tap], offsets[width.kernel + tap] = phase * job.strip_plane + across, tap
+        job.weights, job.strip, job.offsets = data_of(job, weight), data_of(job, strip), as_table(data_of(job, offsets))
+        for item in range(count_bands(job, images) * job.channels):
+            along_rows(job, item, item - 1)
+        keep_alive((slots, offsets, strip, weight))
+        return True
+
+    return run
+
+
+def _across_channels_runner(element: Element) -> Runner:
+    job_in = job_maker(JobType(AcrossChannels, element, {}, standalone=True))
+
+    @jitable
+    def run(described: np.ndarray, images: int, weight: np.ndarray) -> bool:
+        slots = described.copy()
+        job = job_in(slots)
+        height, width, outputs = job.height, job.width, len(weight)
+        job.band_rows, job.band_columns = min(height.out, NEIGHBOURS), min(width.out, _BAND_PIXELS)
+        if float(extent(height, job.band_rows)) * extent(width, job.band_columns) * lanes(job) > _MOST_STRIP_ELEMENTS:
+            return False
+        job.multiplier, job.lines, job.strip_row = (
+            outputs // job.channels,
+            height.kernel,
+            extent(width, job.band_columns),
+        )
+        job.in_place = job.multiplier == 1 and outputs >= lanes(job)
+        job.chunk, job.pitch, job.weight_pitch = (
+            outputs if job.in_place else lanes(job),
+            lanes(job),
+            outputs + lanes(job),
+        )
+        entries, taps = extent(height, job.band_rows) * job.strip_row, height.kernel * width.kernel
+        packed, offsets = np.zeros((taps, job.weight_pitch), weight.dtype), np.empty(height.kernel, np.int64)
+        for tap in range(taps):
+            offsets[tap // width.kernel] = tap // width.kernel * height.dilation * job.strip_row
+            for channel in range(outputs):
+                packed[tap, channel] = weight[channel, 0, tap // width.kernel, tap % width.kernel]
+        strip = np.zeros(outputs if job.in_place else entries * lanes(job), weight.dtype)
+        pixels, sums = np.empty(entries, np.int64), np.empty(NEIGHBOURS * _BAND_PIXELS * lanes(job), weight.dtype)
+        job.weights, job.strip, job.sums = data_of(job, packed), data_of(job, strip), data_of(job, sums)
+        job.pixels, job.offsets = as_table(data_of(job, pixels)), as_table(data_of(job, offsets))
+        for item in range(count_bands(job, images) * ceil_div(outputs, job.chunk)):
+            across_channels(job, item, item - 1)
+        keep_alive((slots, packed, offsets, strip, pixels, sums))
+        return True
+
+    return run
+
+
+def gathering_runner(element: Element, planar: bool) -> Runner:
+    return (_along_rows_runner if planar else _across_channels_runner)(element)
