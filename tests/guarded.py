@@ -22,6 +22,7 @@ from . import reference
 from .api.test_conv import ALGORITHMS, check_tiny_images, check_transposed
 from .api.test_patches import check_adjoint, check_im2col
 from .api.test_pool import check_pool
+from .api.test_special_kernels import check_special_kernels, preferring
 from .compat.kernels import check_every_kernel
 from .conftest import draw_candidates, draw_tiles, poison
 from .microkernels.test_conversion import check_mixed_convolution, check_other_operations
@@ -167,7 +168,10 @@ def main(at_end):
         for rng in seeded(20, at_end, "transposed"):
             check_transposed(rng, "f4", rng.random() < 0.5)
         for rng in seeded(40, at_end, "tiny"):
-            check_tiny_images(rng, "f4", rng.random() < 0.5)
+            with preferring(rng, pick(rng, "dot_products", "across_images", "narrow", "direct")):
+                check_tiny_images(rng, "f4", rng.random() < 0.5)
+        for rng in seeded(20, at_end, "special"):
+            check_special_kernels(rng, rng.random() < 0.5)
         draw_tiles(monkeypatch)
         for rng in seeded(30, at_end, "filters"):
             check_every_kernel(rng)

@@ -12,6 +12,7 @@ from ..api.test_activation import check_accuracy
 from ..api.test_conv import check_tiny_images, check_transposed
 from ..api.test_patches import check_adjoint, check_im2col
 from ..api.test_pool import check_pool
+from ..api.test_special_kernels import check_special_kernels
 from ..compat.kernels import check_every_kernel
 from ..microkernels.test_conversion import check_every_half
 from ..microkernels.test_summation import check_banked_sums
@@ -105,6 +106,11 @@ def test_tiny_images_and_transposed_layers(channels_last, any_candidate):
     for rng in seeded(12, channels_last):
         check_tiny_images(rng, "f4", channels_last)
         check_transposed(rng, "f4", channels_last)
+
+
+def test_special_kernels(channels_last):
+    for rng in seeded(5, channels_last):
+        check_special_kernels(rng, channels_last)
 
 
 def test_long_sums(channels_last):

@@ -88,7 +88,7 @@ def test_same_bits_on_any_number_of_threads(algorithm, driver, channels_last, mo
         else:
             call = functools.partial(check_conv, *random_conv(rng, algorithm, np.float32), channels_last, algorithm)
         results = set()
-        for count in (1, 2, 3, 7):
+        for count in (1, 2, 3, 7, 16):
             with nk.options(threads=count):
                 results.add(call().tobytes())
         assert len(results) == 1

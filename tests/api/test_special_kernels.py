@@ -1,0 +1,147 @@
+"""Kernels that random layers seldom reach. The guard-page and Arm runs use these checks too."""
+
+import contextlib
+import functools
+from unittest import mock
+
+import numpy as np
+import pytest
+
+import numbakernels as nk
+from numbakernels._algorithms.winograd.blocking import Blocking
+from numbakernels._backends import cache
+from numbakernels._lowering import choice
+
+from .. import reference
+from ..support import check_conv, disguise, numbers, pick, random_conv, random_windows, sample, seeded
+from .test_pool import check_pool, sprinkle
+
+
+@contextlib.contextmanager
+def preferring(rng, kernel):
+    """Calls take one of this kernel's plans if there is any. It gives a list of those that were taken."""
+    taken = []
+
+    def take(eligible, place):
+        own = [pair for pair in eligible if pair[1].kernel.__name__ == kernel]
+        taken.extend(own[:1])
+        return pick(rng, *own) if own else eligible[0]
+
+    with mock.patch.object(choice, "_take", take), mock.patch.object(cache, "programs", cache.Cache()):
+        yield taken
+
+
+def with_epilogue(rng, x, weight, settings):
+    shape = reference.conv(x, weight, **settings).shape
+    return settings | {
+        "bias": pick(rng, None, sample(rng, len(weight), x.dtype)),
+        "residual": pick(rng, None, sample(rng, shape, x.dtype)),
+        "activation": pick(rng, None, "relu", "hardswish"),
+    }
+
+
+def square_windows(rng, taps, stride):
+    rank = pick(rng, 2, 2, 2, 3)
+    kernel, strides = (pick(rng, 1, 2, 3), taps, taps)[-rank:], (pick(rng, 1, 2), stride, stride)[-rank:]
+    padding = tuple(numbers(rng, 2, 0, pick(rng, 1, taps + 1)) for _ in kernel)
+    sizes = (5, *pick(rng, numbers(rng, 2, taps, 40), numbers(rng, 2, taps, 9), (taps + 1, 2100), (150, 9)))[-rank:]
+    return sizes, kernel, {"stride": strides, "padding": padding, "dilation": (pick(rng, 1, 2), 1, 1)[-rank:]}
+
+
+def check_planes_in_place(rng, dtype, windows=((3, 1), (3, 2), (5, 1), (5, 2), (7, 1), (2, 2)), wrap=np.asarray):
+    taps, stride = pick(rng, *windows)
+    sizes, kernel, settings = square_windows(rng, taps, stride)
+    groups, inputs = pick(rng, 1, 5), pick(rng, 1, 1, 3)
+    x = sample(rng, (pick(rng, 1, 2), groups * inputs, *sizes), dtype)
+    weight = sample(rng, (groups * pick(rng, 1, 2), inputs, *kernel), dtype)
+    with preferring(rng, "planes_in_place") as taken, nk.options(threads=pick(rng, 1, 3)):
+        layer = with_epilogue(rng, x, weight, settings | {"groups": groups})
+        x.flat[rng.integers(x.size)] = pick(rng, 1, np.nan)
+        check_conv(x, weight, layer, False, wrap=wrap)
+        settings["ceil_mode"] = rng.random() < 0.4
+        pooled, kind = reference.sliding_windows(sizes, kernel, **settings), pick(rng, "max", "avg")
+        rules = {"count_include_pad": rng.random() < 0.5} if kind == "avg" else {}
+        check_pool(rng, kind, x, settings | {"kernel_size": kernel}, pooled, False, wrap, **rules)
+    return bool(taken)
+
+
+def check_narrow(rng, dtype, channels_last, wrap=np.asarray):
+    sizes, kernel, settings = random_windows(rng, pick(rng, 1, 2, 2, 3), longest=pick(rng, 6, 15))
+    groups, outputs = (
+        pick(rng, 1, 1, 3, 21),
+        int(rng.integers(1, 1 + 2 * nk.info()["lanes"] * 4 // np.dtype(dtype).itemsize)),
+    )
+    inputs = pick(rng, 2, 4, 6, 12 if groups > 1 else 100)
+    x, weight = (
+        sample(rng, (2, groups * inputs, *sizes), dtype),
+        sample(rng, (groups * outputs, inputs, *kernel), dtype),
+    )
+    settings = with_epilogue(
+        rng, x, weight, settings | {"groups": groups, "padding_mode": pick(rng, *reference.PAD_MODES)}
+    )
+    x.flat[rng.integers(x.size)] = pick(rng, 1, np.nan)
+    with preferring(rng, "narrow") as taken:
+        check_conv(x, weight, settings, channels_last, "direct", wrap)
+    return bool(taken)
+
+
+def check_winograd_in_stages(rng, dtype, channels_last, kernel=None):
+    """With any block, and the bits of the one task."""
+    x, weight, settings = random_conv(rng, "winograd", dtype, 2 if kernel else pick(rng, 1, 2, 2, 3), kernel)
+    x.flat[rng.integers(x.size)] = pick(rng, 1, np.nan)
+    settings["activation"] = pick(rng, None, "relu", "hardswish")
+    with preferring(rng, None), nk.options(threads=1):
+        fused = check_conv(x, weight, settings, channels_last, "winograd")
+    makespan = Blocking.makespan
+
+    def staged_first(blocking, workers):
+        return makespan(blocking, workers) if workers < 3 else rng.random() - blocking.is_staged
+
+    with preferring(rng, None), mock.patch.object(Blocking, "makespan", staged_first), nk.options(threads=5):
+        np.testing.assert_array_equal(check_conv(x, weight, settings, channels_last, "winograd"), fused)
+
+
+def check_large_extremes_of_pixels(rng, dtype, wrap=np.asarray):
+    x, bins = sample(rng, (2, pick(rng, 3, 37, 150), *numbers(rng, 2, 3, 30)), dtype), numbers(rng, 2, 1, 3)
+    sprinkle(rng, x)
+    with preferring(rng, "extremes_of_pixels") as taken:
+        check_pool(
+            rng, "adaptive_max", x, {"output_size": bins}, reference.adaptive_windows(x.shape[2:], bins), True, wrap
+        )
+    return bool(taken)
+
+
+def check_special_kernels(rng, channels_last):
+    check_planes_in_place(rng, "f4", [(3, 1), (3, 2)])
+    check_narrow(rng, "f4", channels_last)
+    with nk.options(winograd_tile=2):
+        check_winograd_in_stages(rng, "f4", channels_last, (3, 3))
+    check_large_extremes_of_pixels(rng, "f4")
+
+
+def some_disguise(rng):
+    return pick(rng, np.asarray, functools.partial(disguise, rng))
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_planes_in_place(dtype):
+    windows = {"windows": [(3, 1), (3, 2)]} if dtype == "f8" else {}
+    ran = [check_planes_in_place(rng, dtype, wrap=some_disguise(rng), **windows) for rng in seeded(50, dtype)]
+    assert any(ran) == (nk.info()["isa"] in ("avx2", "avx512", "sve"))
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_narrow_outputs_and_groups(dtype, channels_last):
+    ran = [check_narrow(rng, dtype, channels_last, some_disguise(rng)) for rng in seeded(30, dtype, channels_last)]
+    assert any(ran) == (nk.info()["isa"] != "sve")
+
+
+def test_winograd_in_stages(channels_last):
+    for rng in seeded(25, channels_last):
+        check_winograd_in_stages(rng, "f4", channels_last)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f2", "i1"])
+def test_large_extremes_of_pixels(dtype):
+    ran = [check_large_extremes_of_pixels(rng, dtype, some_disguise(rng)) for rng in seeded(15, dtype)]
+    assert any(ran)
