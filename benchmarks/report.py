@@ -20,7 +20,7 @@ GROUPS = ("3x3", "other-winograd", "batch", "pointwise", "general", "depthwise")
 SECTIONS = {
     "filters": ("convolve2d", "ndimage", "block_reduce", "numpy.convolve", "awkward filters", "filters on"),
     "imaging": ("Gaussian", "Sobel", "box", "median", "grey erosion", "binary opening", "scikit-image"),
-    "shapes": ("3x3x3", "dilated 3x3", "transposed", "awkward layers", "awkward pools"),
+    "shapes": ("3x3x3", "dilated 3x3", "transposed", "awkward layers", "awkward pools", "nopython"),
     "tiny": ("tiny", "3x3 with"),
     "startup": ("import and",),
     "cores": ("simulated",),

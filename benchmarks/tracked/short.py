@@ -4,10 +4,14 @@ import os
 import subprocess
 import sys
 import tempfile
+from functools import partial
+from typing import ClassVar
 
+import numba
 import numpy as np
 
 import numbakernels as nk
+from numbakernels import nopython
 
 from .networks import NETWORKS
 from .workloads import LAYERS, LAYOUTS, POOLS, SCRIPTS, in_layout, normal
@@ -53,6 +57,44 @@ class Pooling:
 
     def time_pool(self, label: str, layout: str) -> None:
         POOLS[label].run(self.x, layout)
+
+
+class OtherShapes:
+    """Plain calls away from the usual layers."""
+
+    CALLS: ClassVar = {
+        "3x3x3": ("conv3d", [(1, 32, 8, 28, 28), (32, 32, 3, 3, 3)], {"padding": 1}),
+        "dilated": ("conv2d", [(1, 64, 56, 56), (64, 64, 3, 3)], {"padding": 2, "dilation": 2}),
+        "transposed": ("conv_transpose2d", [(1, 128, 28, 28), (128, 64, 4, 4)], {"stride": 2, "padding": 1}),
+        "narrow groups": ("conv2d", [(1, 128, 28, 28), (128, 8, 3, 3)], {"stride": 2, "groups": 16}),
+        "tiny images": ("conv2d", [(2000, 8, 4, 4), (8, 8, 3, 3)], {"padding": 1}),
+        "one pixel": ("conv2d", [(1, 1024, 1, 1), (1024, 1024, 1, 1)], {}),
+        "mostly padding": ("conv2d", [(1, 128, 17, 17), (128, 128, 3, 3)], {"padding": 18, "dilation": 18}),
+        "pool with indices": ("max_pool2d", [(1, 64, 56, 56)], {"kernel_size": 2, "return_indices": True}),
+        "uneven pool": ("adaptive_max_pool2d", [(8, 256, 13, 13)], {"output_size": 7}),
+    }
+    param_names = ("case",)
+    params = (list(CALLS),)
+
+    def setup(self, case: str) -> None:
+        name, shapes, settings = self.CALLS[case]
+        self.call = partial(getattr(nk, name), *(normal(*shape) for shape in shapes), **settings)
+        self.call()
+
+    def time_plain_call(self, _: str) -> None:
+        self.call()
+
+
+class Nopython:
+    timeout = 180  # for compiling
+
+    def setup(self) -> None:
+        self.arrays = normal(512, 512), normal(3, 3)
+        self.convolve = numba.njit(lambda x, weight: nopython.conv2d(x, weight))
+        self.time_plane()
+
+    def time_plane(self) -> None:
+        self.convolve(*self.arrays)
 
 
 class Patches:

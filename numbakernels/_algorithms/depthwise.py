@@ -15,13 +15,15 @@ from .algorithm import KernelPlan
 from .panels.kernel import pack_panels
 from .panels.plan import as_weights, convolution_job, copying_cycles, packed_weights, packing_cycles, sum_elements
 from .stencils import plan as stencils
+from .stencils.across_channels_plan import plan_across_channels, weight_pitch
+from .stencils.reducing import Reducing
 from .window import is_native, writes_natively
 
 
-def _stencil(conv: Convolution) -> stencils.Reducing:
+def _stencil(conv: Convolution) -> Reducing:
     work, planar = conv.work, conv.geometry.planar
     natively = is_native(conv.x, work, planar) and writes_natively(conv.y, conv.residual, work, planar)
-    return stencils.Reducing(
+    return Reducing(
         conv.geometry,
         conv.element,
         WEIGHTED,
@@ -57,9 +59,9 @@ def along_rows(conv: Convolution) -> list[KernelPlan]:
 
 def _across_channels(conv: Convolution) -> list[KernelPlan]:
     """The weights are one wide panel: a row of all the channels for each tap."""
-    panel = Panels(1, conv.geometry.out_channels, 1, stencils.weight_pitch(conv.geometry, conv.element))
+    panel = Panels(1, conv.geometry.out_channels, 1, weight_pitch(conv.geometry, conv.element))
     packing = 0 if conv.prepacked else packing_cycles(conv, panel, conv.k)
-    plan = stencils.plan_across_channels(_stencil(conv))
+    plan = plan_across_channels(_stencil(conv))
     return plan.if_affordable(lambda builder: packed_weights(builder, conv, panel), packing)
 
 

@@ -16,6 +16,7 @@ from .. import cost
 from ..algorithm import KernelPlan
 from ..general_pool.plan import window_cells, window_plan
 from ..stencils import plan as stencils
+from ..stencils.reducing import Reducing
 from ..window import is_native, window_job
 from . import windows_plan
 from .extremes import extremes_of_pixels, extremes_of_planes
@@ -26,7 +27,7 @@ _MAX_FLOAT32_CELLS = 64  # a mean of more is summed in float64, so that it stays
 _MAX_BYTE_CELLS = 1 << 14  # up to here a float32 quotient of 8-bit sums rounds as the exact one does
 
 
-def _stencil(pool: Pooling) -> stencils.Reducing:
+def _stencil(pool: Pooling) -> Reducing:
     reduction = pool.reduction
     element = Element(pool.work, FLOAT32 if reduction.kind == "avg" and pool.work.kind != "f" else pool.work)
     window = partial(
@@ -36,7 +37,7 @@ def _stencil(pool: Pooling) -> stencils.Reducing:
         _REDUCTIONS[reduction.kind],
         all(is_native(view, pool.work, pool.geometry.planar) for view in (pool.x, pool.y)),
     )
-    return stencils.Reducing(
+    return Reducing(
         pool.geometry,
         element,
         kind,

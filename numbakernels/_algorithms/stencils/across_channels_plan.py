@@ -1,0 +1,94 @@
+"""Sizes and costs of `across_channels`."""
+
+from ..._codegen.cpu import LINE_BYTES
+from ..._codegen.types import Element
+from ..._microkernels.stencil import NEIGHBOURS
+from ..._operations.geometry import Geometry, ceil_div, even_share, extent, round_up
+from ..._runtime.program import Builder, Scratch
+from ..._runtime.view import View
+from .. import cost
+from ..window import lattice
+from .across_channels import AcrossChannels, across_channels, reduce_row
+from .reducing import (
+    TERMS_PER_ITEM,
+    Reducing,
+    StencilPlan,
+    masked_widths,
+    rows_that_fit,
+)
+
+_TABLE_ENTRIES = 1024
+_GATHERED_VECTORS = 4  # of a pixel's channels, so that whole cache lines are converted
+_LEAD = 2 * NEIGHBOURS  # outputs to prefetch ahead along a lone row
+
+
+def weight_pitch(geometry: Geometry, element: Element) -> int:
+    return round_up(geometry.out_channels, element.lanes) + element.lanes
+
+
+def plan_across_channels(stencil: Reducing) -> StencilPlan:
+    geometry, element, lanes = stencil.geometry, stencil.element, stencil.element.lanes
+    depth, height, width = geometry.axes
+    masked_lanes = min((n for n in masked_widths(element) if geometry.channels <= min(n, lanes - 1)), default=0)
+    fills_lanes = geometry.channels >= lanes or (masked_lanes and not stencil.in_blocks)
+    in_place = stencil.is_native and not geometry.planar and stencil.multiplier == 1 and fills_lanes
+    vectors = ceil_div(geometry.out_channels, lanes)
+    # A chunk's weights, and the pixels under one register tile, stay in the nearest cache.
+    busy_vectors = depth.kernel * height.kernel * (2 * width.kernel + 8 * width.stride)
+    most = 4 * cost.L1_BYTES // (busy_vectors * LINE_BYTES)
+    chunk = lanes * even_share(vectors, most if in_place else 1 if geometry.planar else min(most, _GATHERED_VECTORS))
+    pixels = max(NEIGHBOURS, TERMS_PER_ITEM // (stencil.terms * chunk))
+    columns = even_share(width.out, min(256 if in_place else 256 * lanes // chunk, pixels))
+    table_columns = extent(width, columns)
+    input_rows = (_TABLE_ENTRIES if in_place else _TABLE_ENTRIES // 3) // table_columns
+    band = rows_that_fit(stencil, input_rows, pixels // columns), columns
+    table_rows = extent(height, band[0])
+    entries, known = depth.kernel * table_rows * table_columns, stencil.known(width)
+    pitch = chunk if geometry.planar or stencil.multiplier > 1 or chunk > lanes else min(chunk, geometry.channels)
+    has_spare_lanes = geometry.out_channels % lanes > 0
+    strip = Scratch(geometry.channels) if in_place else Scratch(entries * chunk, zeroed=has_spare_lanes)
+    sums = Scratch(band[0] * columns * chunk)
+    bands = geometry.bands(*band)
+
+    per_vector = geometry.taps * (1.1 if known else 1.8) * max(1, 4 / columns) + 4  # few neighbours wait on each other
+    cycles = cost.operations(geometry.out_pixels * vectors * per_vector) + bands * entries * 3
+    cycles += geometry.out_pixels / columns * ceil_div(vectors * lanes, chunk) * 60
+    if geometry.planar:
+        cycles += cost.transposes(bands * vectors * depth.kernel * table_rows, lanes, table_columns, element)
+        cycles += cost.transposes(bands * vectors, lanes, band[0] * columns, element)
+    elif not in_place:
+        cycles += cost.runs((bands * entries + geometry.out_pixels) * vectors, lanes, element) / 2
+    cycles += bands * entries * geometry.out_channels * (stencil.multiplier > 1)
+
+    def build(builder: Builder, weights: View | None) -> None:
+        total, rows, chunks = stencil.with_streaming(cycles), band[0], ceil_div(geometry.out_channels, chunk)
+        if in_place:  # bands share nothing but addresses, so they can be as low as the threads may need
+            share = cost.share_of_item(total, builder.workers) * geometry.bands(1, columns) * chunks
+            rows = even_share(height.out, min(rows, int(share)))
+        window = stencil.window((rows, columns))
+        source_lead, result_lead = extent(height, 1) * window.source.row, window.result.row
+        if height.out == 1:
+            source_lead, result_lead = _LEAD * width.stride * window.source.column, _LEAD * window.result.column
+        job = AcrossChannels(
+            **vars(stencil.job(window, weights, strip)),
+            chunk=chunk,
+            lines=depth.kernel * height.kernel,
+            offsets=lattice(
+                (depth.kernel, extent(height, rows) * table_columns), (height.kernel, height.dilation * table_columns)
+            ),
+            strip_row=table_columns,
+            area=stencil.area * in_place,
+            source_lead=source_lead,
+            result_lead=result_lead,
+            in_place=in_place,
+            pitch=pitch,
+            weight_pitch=weight_pitch(geometry, element),
+            pixels=Scratch(entries),
+            sums=sums,
+            reduce_row=stencil.inner_loop(reduce_row, width, masked_lanes if in_place else 0),
+        )
+        builder.task(across_channels, job, geometry.bands(rows, columns) * chunks, total)
+
+    return StencilPlan(
+        across_channels, cycles, 8 * entries + (strip.elements + sums.elements) * element.stored.itemsize, build
+    )

@@ -1,0 +1,68 @@
+"""When `planes_in_place` applies, and its sizes and costs."""
+
+from ..._microkernels.stencil import WEIGHTED
+from ..._operations.geometry import ceil_div, even_share, extent, round_up
+from ..._runtime.program import Builder, Scratch
+from ..._runtime.view import View
+from .. import cost
+from .in_place import FILL_VECTORS, WIDEST_ROW, InPlace, planes_in_place, square_windows
+from .reducing import WIDEST_BAND, Reducing, StencilPlan
+
+TILE_ROWS = 8, 7  # the second wastes less on some heights
+_TALLEST_BAND = 1024
+
+
+def _reads_in_place(stencil: Reducing) -> bool:
+    geometry, windows = stencil.geometry, {(axis.kernel, axis.stride) for axis in stencil.geometry.axes[1:]}
+    width = geometry.width
+    return (
+        len(windows) == 1
+        and windows <= set(square_windows(stencil.element, stencil.reduction))
+        and geometry.height.dilation == width.dilation == 1
+        and stencil.is_native
+        and stencil.has_plain_padding
+        and not stencil.in_blocks
+        and abs(width.before) + width.size + abs(width.after) <= WIDEST_ROW
+    )
+
+
+def plan_in_place(stencil: Reducing) -> list[StencilPlan]:
+    geometry, element = stencil.geometry, stencil.element
+    depth, height, width = geometry.axes
+    if not _reads_in_place(stencil):
+        return []
+    tile_rows = min(TILE_ROWS, key=lambda rows: round_up(height.out, rows))
+    lanes = element.lanes if width.stride == 1 else element.block
+    columns = round_up(even_share(width.out, WIDEST_BAND), lanes) if width.out > WIDEST_BAND else width.out
+    tiles = geometry.bands(tile_rows, lanes) * geometry.out_channels
+    loads = ((tile_rows - 1) * width.stride + width.kernel) * round_up(width.kernel, width.stride)
+    arithmetic = tile_rows * width.kernel**2 if stencil.reduction == WEIGHTED else 0
+    per_plane = max(1.4 * arithmetic, 2 * loads)  # an unaligned load takes two turns
+    cycles = tiles * (cost.operations(stencil.group_channels * depth.kernel * per_plane + 3 * tile_rows) + 40)
+
+    def build(builder: Builder, weights: View | None) -> None:
+        groups, total = geometry.channels // stencil.group_channels, stencil.with_streaming(cycles)
+        share = cost.share_of_item(total, builder.workers) * groups * geometry.bands(height.out, columns)  # in planes
+        rows = even_share(height.out, min(int(share * height.out), _TALLEST_BAND))
+        band = min(round_up(rows, tile_rows), height.out), columns
+        chunk = stencil.group_channels * even_share(groups, int(share))
+        window, table_rows = stencil.window(band), extent(height, round_up(band[0], tile_rows))
+        lead = 2 * tile_rows if stencil.area else 0
+        job = InPlace(
+            **vars(stencil.job(window, weights, Scratch(FILL_VECTORS * element.lanes))),
+            chunk=chunk,
+            group_channels=stencil.group_channels,
+            row_keeps=Scratch(depth.kernel * table_rows),
+            row_offsets=Scratch(depth.kernel * table_rows),
+            table_rows=table_rows,
+            places=Scratch(band[0] + tile_rows),
+            source_lead=lead * height.stride * window.source.row,
+            result_lead=lead * window.result.row,
+            reduction=stencil.reduction,
+            taps=width.kernel,
+            stride=width.stride,
+            tile_rows=tile_rows,
+        )
+        builder.task(planes_in_place, job, geometry.bands(*band) * ceil_div(geometry.channels, chunk), total)
+
+    return [StencilPlan(planes_in_place, cycles, 0, build)]

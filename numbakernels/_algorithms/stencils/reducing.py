@@ -1,0 +1,144 @@
+"""A depthwise convolution or a pool as the stencils see it, and what their plans share."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from ..._codegen.cpu import has_masked_loads
+from ..._codegen.jit import Variant
+from ..._codegen.types import Element
+from ..._microkernels.stencil import MEAN, NEIGHBOURS, WEIGHTED
+from ..._microkernels.summation import block_terms
+from ..._microkernels.window import Window
+from ..._operations.geometry import Axis, Geometry, even_share, extent, round_up
+from ..._runtime.program import Builder, Scratch
+from ..._runtime.view import View
+from .. import cost
+from ..algorithm import KernelPlan
+from .kernel import Reducer
+
+WIDEST_BAND = 1024
+TERMS_PER_ITEM = 1 << 28  # Ctrl-C waits for an item to end
+
+
+def known_windows(element: Element, reduction: int) -> tuple[tuple[int, int], ...]:
+    """The (taps, stride) pairs that get a loop of their own, in which neighbours share loads."""
+    if reduction == WEIGHTED:
+        return ((3, 1), (3, 2), (5, 1), (5, 2), (7, 1)) if element.work.kind == "f" else ()
+    return ((2, 2), (3, 1), (3, 2)) if element.work.kind == "f" or element.work.itemsize == 1 else ()
+
+
+def masked_widths(element: Element) -> list[int]:
+    """The shortest vectors are the quickest, and hold a pixel's colours."""
+    return [16 // element.work.itemsize, element.lanes] if has_masked_loads(element.stored) else []
+
+
+def is_rounded(element: Element, reduction: int) -> bool:
+    return reduction in (WEIGHTED, MEAN) and element.stored.kind == "f"
+
+
+def inner_loop(
+    leaf: Callable[..., Any],
+    element: Element,
+    reduction: int,
+    known: tuple[int, int] | None,
+    in_blocks: bool = False,
+    masked_lanes: int = 0,
+) -> Variant:
+    taps, stride = known or (0, 0)
+    return Variant.of(
+        leaf,
+        element,
+        reduction=reduction,
+        known_taps=taps,
+        known_stride=stride,
+        masked_lanes=masked_lanes,
+        is_short=not in_blocks,
+    )
+
+
+class Reducing(NamedTuple):
+    """A convolution or a pool, as these kernels see it."""
+
+    geometry: Geometry
+    element: Element
+    reduction: int
+    window: Callable[[tuple[int, int]], Window]  # its job, for a band of this size
+    is_native: bool  # whether no operand needs converting
+    has_plain_padding: bool  # zeros for a sum
+    group_channels: int = 1
+    count_padding: bool = False
+    divisor: int = 0
+
+    @property
+    def multiplier(self) -> int:
+        return self.geometry.out_channels * self.group_channels // self.geometry.channels
+
+    def job(self, window: Window, weights: View | None, strip: Scratch) -> Reducer:
+        return Reducer(
+            **vars(window),
+            count_padding=self.count_padding,
+            divisor=self.divisor,
+            weights=weights,
+            averages=self.reduction == MEAN,
+            column_counts=Scratch(round_up(window.band_columns, self.element.lanes), zeroed=self.reduction == MEAN),
+            row_counts=Scratch(window.band_rows + NEIGHBOURS, zeroed=self.reduction == MEAN),
+            strip=strip,
+            multiplier=self.multiplier,
+        )
+
+    @property
+    def terms(self) -> int:
+        """In one window."""
+        return self.geometry.taps * self.group_channels
+
+    @property
+    def in_blocks(self) -> bool:
+        return is_rounded(self.element, self.reduction) and self.terms > block_terms(self.element.work)
+
+    def known(self, axis: Axis) -> tuple[int, int] | None:
+        window = axis.kernel, axis.stride
+        is_known = axis.dilation == 1 and window in known_windows(self.element, self.reduction)
+        return window if is_known and not self.in_blocks else None
+
+    def inner_loop(self, leaf: Callable[..., Any], axis: Axis, masked_lanes: int = 0) -> Variant:
+        return inner_loop(leaf, self.element, self.reduction, self.known(axis), self.in_blocks, masked_lanes)
+
+    @property
+    def area(self) -> int:
+        """Of input per output, or 0 where prefetching does not pay: it takes arrays that strain the shared cache."""
+        area = self.geometry.height.stride * self.geometry.width.stride
+        return area if self.is_native and area <= 4 and self.footprint > cost.SHARED_CACHE_BYTES // 2 else 0
+
+    @property
+    def footprint(self) -> int:
+        geometry = self.geometry
+        cells = geometry.pixels * geometry.channels + geometry.out_pixels * geometry.out_channels
+        return cells * self.element.stored.itemsize
+
+    def with_streaming(self, cycles: float) -> float:
+        """This is alike for all the kernels, so it does not rank them, but it calls for threads."""
+        return cycles + cost.streaming(self.footprint, self.footprint)
+
+
+class StencilPlan(NamedTuple):
+    """Like a KernelPlan, but `build` also takes the weights."""
+
+    kernel: Callable[..., None]
+    cycles: float
+    scratch_bytes: int
+    build: Callable[[Builder, View | None], None]
+
+    def if_affordable(
+        self, weights: Callable[[Builder], View | None] = lambda _: None, packing_cycles: float = 0
+    ) -> list[KernelPlan]:
+        plan = KernelPlan(
+            self.kernel, self.cycles + packing_cycles, lambda builder: self.build(builder, weights(builder))
+        )
+        return [] if cost.beyond_scratch(self.scratch_bytes) else [plan]
+
+
+def rows_that_fit(stencil: Reducing, input_rows: int, most: int) -> int:
+    """Output rows in a band: a few at least, or the rows that bands share would dominate."""
+    height = stencil.geometry.height
+    least = min(2 * (extent(height, 1) - 1) // height.stride, 16)
+    return even_share(height.out, min(max((input_rows - extent(height, 1)) // height.stride + 1, least), most))
