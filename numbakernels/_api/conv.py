@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from .._backends.arrays import headroom
 from .._operations.convolution import ConvolutionArguments
 from .docstrings import WINDOWS, documented
-from .public import described, operation
+from .public import described, layer
 from .signatures import Activation, Array, Padding, PerAxis
 
 CONVOLUTION = {
@@ -40,7 +40,7 @@ def _conv(arguments: tuple, x: Any, weight: Any, bias: Any, residual: Any, out: 
     return described(ConvolutionArguments.checked, (*arguments, headroom(x, bias, residual)), operands, out)
 
 
-@operation
+@layer
 @documented(CONVOLUTION)
 def conv1d(
     x: ArrayLike,
@@ -79,7 +79,7 @@ def conv1d(
     return _conv(arguments, x, weight, bias, residual, out)
 
 
-@operation
+@layer
 @documented(CONVOLUTION)
 def conv2d(
     x: ArrayLike,
@@ -121,7 +121,7 @@ def conv2d(
     return _conv(arguments, x, weight, bias, residual, out)
 
 
-@operation
+@layer
 @documented(CONVOLUTION)
 def conv3d(
     x: ArrayLike,

@@ -54,18 +54,20 @@ def _alias(bind: Callable[..., Any], arrays: tuple, others: tuple, keywords: dic
     for array in arrays:
         if type(array) is ndarray:
             parts += array.shape, array.strides, array.dtype, array.flags.aligned
-        elif array is not None:
+        elif array is None:
+            parts.append(None)
+        else:
             return None
     has_headroom = len(arrays) > 2 and arrays[0].itemsize == 1
-    return None if spelling is None or has_headroom else (*parts, len(arrays))
+    return None if spelling is None or has_headroom else tuple(parts)
 
 
-def operation(bind: Function) -> Function:
-    """Runs the call that the function's body has `described`. `explain` asks for the same call, and only lowers it."""
-    names = bind.__annotations__.keys()
-    count = 3 if "weight" in names else 1  # of the arrays that lead the arguments
-    has_alias = names.isdisjoint(["indices", "output_padding"])  # a transposed layer looks at its weights
-    absent = [None] * (4 if count > 1 else 1)  # a layer's operands end with a residual
+def _running(bind: Function, leading: int, operand_count: int) -> Function:
+    """Runs the call that the function's body has `described`. `explain` asks for the same call, and only lowers it.
+
+    A call has an alias if it gives no operands but the `leading` ones, and those by position.
+    """
+    absent = [None] * operand_count
 
     @functools.wraps(bind)
     def run(*args: Any, **keywords: Any) -> Any:
@@ -74,8 +76,8 @@ def operation(bind: Function) -> Function:
                 bound = bind(*args, **keywords)
                 return backend_for(args[0]).run(*bound)
             alias = None
-            if has_alias and _ARRAY_KEYWORDS.isdisjoint(keywords):
-                alias = _alias(bind, arrays := args[:count], args[count:], keywords)
+            if leading and _ARRAY_KEYWORDS.isdisjoint(keywords):
+                alias = _alias(bind, arrays := args[:leading], args[leading:], keywords)
                 if (known := cache.programs.get(alias)) is not None:
                     return known.run([*arrays, *absent[len(arrays) :]], None, None)
             check, arguments, operands, out = bind(*args, **keywords)
@@ -85,3 +87,18 @@ def operation(bind: Function) -> Function:
 
     run.__module__, run.__dict__["_bind"] = "numbakernels", bind
     return cast(Function, run)
+
+
+def operation(bind: Function) -> Function:
+    """For a function whose only operand comes first."""
+    return _running(bind, leading=1, operand_count=1)
+
+
+def layer(bind: Function) -> Function:
+    """For a function of `x`, `weight` and `bias`, and of `residual` by keyword."""
+    return _running(bind, leading=3, operand_count=4)
+
+
+def operation_without_alias(bind: Function) -> Function:
+    """For a function with other operands, or whose body looks at their values."""
+    return _running(bind, leading=0, operand_count=0)

@@ -11,7 +11,7 @@ from .._backends.arrays import headroom, is_known_finite
 from .._operations.transposed import TransposedArguments
 from .conv import CONVOLUTION
 from .docstrings import documented
-from .public import described, operation
+from .public import described, operation_without_alias
 from .signatures import Activation, Array, Padding, PerAxis
 
 TRANSPOSED = {
@@ -46,7 +46,7 @@ def _transposed(arguments: tuple, x: Any, weight: Any, bias: Any, residual: Any,
     return described(TransposedArguments.checked, (*arguments, headroom(x, bias, residual), is_finite), operands, out)
 
 
-@operation
+@operation_without_alias
 @documented(TRANSPOSED)
 def conv_transpose1d(
     x: ArrayLike,
@@ -87,7 +87,7 @@ def conv_transpose1d(
     )
 
 
-@operation
+@operation_without_alias
 @documented(TRANSPOSED)
 def conv_transpose2d(
     x: ArrayLike,
@@ -129,7 +129,7 @@ def conv_transpose2d(
     )
 
 
-@operation
+@operation_without_alias
 @documented(TRANSPOSED)
 def conv_transpose3d(
     x: ArrayLike,

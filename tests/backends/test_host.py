@@ -64,6 +64,12 @@ def test_calls_with_the_same_bytes_or_values_stay_apart():
     assert [nk.conv1d(*small, residual=np.array([size])).dtype for size in (1, 2**31, 1)] == ["i4", "i8", "i4"]
 
 
+def test_an_absent_array_keeps_its_place():
+    nk.conv2d(X, WEIGHT, None)
+    with pytest.raises(TypeError, match="weight must hold numbers"):
+        nk.conv2d(X, None, WEIGHT)
+
+
 def test_a_program_larger_than_the_limit_is_kept_for_the_next_call(monkeypatch):
     monkeypatch.setattr(cache, "LIMIT_BYTES", 100)
     expected = nk.conv_transpose2d(X, WEIGHT, stride=3)

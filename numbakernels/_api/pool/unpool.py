@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 
 from ..._operations.unpooling import UnpoolArguments
 from ..docstrings import documented
-from ..public import described, operation
+from ..public import described, operation_without_alias
 from ..signatures import Array, Padding, PerAxis
 from . import POOLING
 
@@ -19,7 +19,7 @@ _UNPOOLING = {
 }
 
 
-@operation
+@operation_without_alias
 @documented(_UNPOOLING)
 def max_unpool1d(
     x: ArrayLike,
@@ -49,7 +49,7 @@ def max_unpool1d(
     return described(UnpoolArguments.checked, arguments, {"x": x, "indices": indices}, out)
 
 
-@operation
+@operation_without_alias
 @documented(_UNPOOLING)
 def max_unpool2d(
     x: ArrayLike,
@@ -80,7 +80,7 @@ def max_unpool2d(
     return described(UnpoolArguments.checked, arguments, {"x": x, "indices": indices}, out)
 
 
-@operation
+@operation_without_alias
 @documented(_UNPOOLING)
 def max_unpool3d(
     x: ArrayLike,
