@@ -63,7 +63,7 @@ def count_cells(job: Reducer, band: Box) -> None:
 
 @kernel
 def tile_size(remaining: int) -> int:
-    """Sevens take the place of a thin last tile where they can."""
+    """Each tile of 7 leaves one more for the last tile, so enough of them make the rest a multiple of 8."""
     if 0 < 7 * (-remaining % NEIGHBOURS) <= remaining:
         return 7
     return NEIGHBOURS if remaining >= NEIGHBOURS else 4 if remaining >= 4 else 2 if remaining >= 2 else 1

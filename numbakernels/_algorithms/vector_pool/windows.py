@@ -56,6 +56,14 @@ def _write_indices(job: Windows, pixel: Box, channels: Span) -> None:
             target[i * step] = job.found[i]
 
 
+@kernel
+def _gather_planes(job: Windows, first: Box, count: int, step: int, channels: Span) -> None:
+    strides = job.strip_strides
+    for i in range(count):
+        box = Box(first.image, first.plane + i * step, first.top, first.left, first.rows, first.columns)
+        gather_pixels(job, box, 1, 1, channels, Strip(job.strip + i * strides.plane, strides.row, strides.column))
+
+
 def pool_windows(job: Windows, item: int, previous: int) -> None:
     """An item is one chunk of channels of one band."""
     band, channels = locate_chunk(job, item, job.chunk)
@@ -64,13 +72,11 @@ def pool_windows(job: Windows, item: int, previous: int) -> None:
         cells_under(job, job.height, band.top, band.rows),
         cells_under(job, job.width, band.left, band.columns),
     )
-    cells = job.strip
-    for i in range(planes.inside):
-        box = Box(band.image, planes.start + i * planes.step, rows.first, columns.first, rows.count, columns.count)
-        if not job.in_place:
-            gather_pixels(job, box, 1, 1, channels, Strip(job.strip + i * strides.plane, strides.row, strides.column))
-        elif i == 0:
-            cells = job.x + offset_of(job.source, box, channels.first)
+    cells, under = job.strip, Box(band.image, planes.start, rows.first, columns.first, rows.count, columns.count)
+    if job.in_place:
+        cells = job.x + offset_of(job.source, under, channels.first)
+    else:
+        _gather_planes(job, under, planes.inside, planes.step, channels)
     for j in range(band.columns):
         across, entry = cells_of(job, job.width, band.left + j), job.band_cells + 3 * j
         entry[0], entry[1], entry[2] = across.start, across.inside, across.counted

@@ -104,18 +104,21 @@ def _add_stages(builder: Builder, blocking: Blocking, job: Winograd) -> None:
     job.inputs = builder.temporary((blocking.units, blocking.points, job.input_step), conv.work)
     products = builder.temporary((blocking.units, panels.number, blocking.points, job.sum_step), conv.work)
     chunks, (spreading, multiplying, collecting) = ceil_div(conv.group_in, job.chunk), blocking.step_cycles()
-    for kernel, parts, cycles in (
-        (spread_pieces, chunks, spreading),
-        (multiply_points, 0, multiplying),
-        (collect_pieces, panels.number, collecting),
-    ):
-        piece = even_share(block, int(cost.share_of_item(cycles, builder.workers) * blocking.units * block * parts))
-        if conv.geometry.planar:  # a transpose wants a vector of pixels
-            piece = max(
-                piece, min(ceil_div(conv.element.block, job.band_columns), ceil_div(job.width.out, job.band_columns))
-            )
-        per_unit = ceil_div(block, piece) * parts if parts else panels.number * blocking.points
-        builder.task(kernel, Stages(**vars(job), products=products, piece=piece), blocking.units * per_unit, cycles)
+    tiles_in_a_row = ceil_div(job.width.out, job.band_columns)
+    # A transpose wants a vector of pixels.
+    least_piece = min(ceil_div(conv.element.block, job.band_columns), tiles_in_a_row) if conv.geometry.planar else 1
+
+    def add_transform(kernel: Callable[..., None], parts: int, cycles: float) -> None:
+        """An item is one of so many parts of the channels, for one piece of a block."""
+        share = cost.share_of_item(cycles, builder.workers) * blocking.units * block * parts
+        piece = max(even_share(block, int(share)), least_piece)
+        items = blocking.units * ceil_div(block, piece) * parts
+        builder.task(kernel, Stages(**vars(job), products=products, piece=piece), items, cycles)
+
+    add_transform(spread_pieces, chunks, spreading)
+    points = blocking.units * panels.number * blocking.points
+    builder.task(multiply_points, Stages(**vars(job), products=products, piece=block), points, multiplying)
+    add_transform(collect_pieces, panels.number, collecting)
 
 
 def _build(conv: Convolution, tile: Pair, panels: Panels, builder: Builder) -> None:

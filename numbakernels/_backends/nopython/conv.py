@@ -116,8 +116,8 @@ def _mode(padding_mode: Any) -> int:
 
 @jitable
 def _run_chain(job: Im2col, chain: np.ndarray, size: int) -> None:
-    if size:
-        apply_link(job, as_table(data_of(job, chain)), Matrix(job.y, size), 1, size)
+    for link in range(len(chain) if size else 0):
+        apply_link(job, as_table(data_of(job, chain)) + 2 * link, Matrix(job.y, size), 1, size)
     keep_alive(chain)
 
 
