@@ -10,13 +10,16 @@ import numpy as np
 
 from .._codegen.calls import call_address
 from .._codegen.casts import cast, llvm_storage
-from .._codegen.code import I8, I32, Code, Value
+from .._codegen.code import I1, I8, I32, Code, Value
+from .._codegen.cpu import vector_path
 from .._codegen.jit import routine
 from .._codegen.job import Job, JobReader
 from .._codegen.primitive import primitive
 from .._codegen.types import Constant, Leaf, Pointer, Table
 from .._codegen.vectors import address_of, present
 from .shapes import Matrix
+
+_PREFETCH_BYTES = 2048
 
 
 class Access(NamedTuple):
@@ -57,6 +60,15 @@ def _load(code: Code, dtype: np.dtype, address: Value, step: Value | None) -> Va
     return vector
 
 
+def _store_alternate(code: Code, vector: Value, address: Value) -> None:
+    """To every second element, as the phases of a transposed layer want it."""
+    half, pointer = code.lanes // 2, code.builder.bitcast(address, code.stored.element.as_pointer())
+    mask = code.vector_of(I1)([1, 0] * half)
+    for first in (0, half):
+        spread = code.shuffle(vector, vector, [first + lane // 2 for lane in range(code.lanes)])
+        code.store_raw(code.at(pointer, 2 * first), spread, mask)
+
+
 def _store(code: Code, vector: Value, address: Value, step: Value | None) -> None:
     builder = code.builder
     if step is None:
@@ -74,13 +86,17 @@ def _convert_run(code: Code, job: JobReader, address: Value, step: Value, count:
     dtype = np.dtype(f"{chr(job.kind)}{job.itemsize}").newbyteorder("S" if job.swapped else "|")
     operand = builder.inttoptr(address, I8.as_pointer())
 
-    def emit(code: Code, lane_step: Value | None) -> None:
+    def emit(code: Code, lane_step: Value | None, alternates: bool = False) -> None:
         with code.loop(code.vectors_for(count)) as vector:
             first = code.least(code.times(vector, code.lanes), code.plus(count, -code.lanes))
             outside, inside = code.at(operand, first, step), code.at(dense, first)
-            if job.writes:
+            if alternates:
+                _store_alternate(code, code.load_raw(inside), outside)
+            elif job.writes:
                 _store(code, cast(code, _load(code, own, inside, None), own, dtype), outside, lane_step)
             else:
+                if lane_step is None:
+                    code.prefetch(code.at(outside, _PREFETCH_BYTES))
                 _store(code, cast(code, _load(code, dtype, outside, lane_step), dtype, own), inside, None)
 
     blocks, is_adjacent = code.blocks(), code.holds(step, "==", dtype.itemsize)
@@ -92,7 +108,14 @@ def _convert_run(code: Code, job: JobReader, address: Value, step: Value, count:
             with short:
                 emit(Code(builder, code.element, 1, fixed=True), None)
             with long:
-                emit(blocks, step)
+                if job.writes and dtype == own and own.kind == "f" and vector_path().isa == "avx512":  # masks are free
+                    with builder.if_else(code.holds(step, "==", 2 * own.itemsize)) as (alternate, any_step):
+                        with alternate:
+                            emit(blocks, step, alternates=True)
+                        with any_step:
+                            emit(blocks, step)
+                else:
+                    emit(blocks, step)
 
 
 def converter(job: Conversion, address: int, block: Block, dense: Matrix) -> None:

@@ -25,6 +25,7 @@ from ..fold import plan as fold
 from ..im2col import plan as im2col
 from .weights import as_oihw
 
+_ENOUGH_PIXELS = 128
 _REORDERING_CYCLES = 6  # for each weight
 
 
@@ -33,9 +34,13 @@ def declines(transposed: TransposedConvolution, options: Options) -> str | None:
 
 
 def _channels_last(builder: Builder | None, whole: Convolution) -> View:
-    """The product takes a batch of pixels as one row only if channels come last."""
+    """The product takes a batch of pixels as one row only if channels come last. Small images need that."""
     x, lead = whole.x, range(whole.x.ndim - 4)
-    if builder is None or not whole.geometry.planar or whole.geometry.images == 1:
+    if (
+        builder is None
+        or not whole.geometry.planar
+        or math.prod(x.shape[-3:]) >= min(_ENOUGH_PIXELS, whole.geometry.pixels)
+    ):
         return x
     return builder.dense(x.transposed((*lead, -3, -2, -1, -4)), whole.work).transposed((*lead, -1, -4, -3, -2))
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..._codegen.cpu import vector_path
 from ..._codegen.jit import Variant
 from ..._operations.convolution import Convolution
 from ..._operations.geometry import Axis, Geometry
@@ -86,4 +87,6 @@ class ByPhases(NamedTuple):
 
 def _strided_writing(transposed: TransposedConvolution) -> float:
     """In a plane, a phase's outputs are not adjacent."""
-    return 1.5 * transposed.y.size * (transposed.whole.geometry.planar and transposed.adjoint[-1].stride > 1)
+    stride = transposed.adjoint[-1].stride
+    per_output = 0.7 if stride == 2 and vector_path().isa == "avx512" else 1.5
+    return per_output * transposed.y.size * (transposed.whole.geometry.planar and stride > 1)
