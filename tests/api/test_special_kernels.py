@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import numbakernels as nk
-from numbakernels._algorithms.winograd.blocking import Blocking
+from numbakernels._algorithms.winograd.blocking import Blocking, Schedule
 from numbakernels._backends import cache
 from numbakernels._lowering import choice
 
@@ -85,20 +85,28 @@ def check_narrow(rng, dtype, channels_last, wrap=np.asarray):
     return bool(taken)
 
 
-def check_winograd_in_stages(rng, dtype, channels_last, kernel=None):
-    """With any block, and the bits of the one task."""
+def check_winograd_schedules(rng, dtype, channels_last, kernel=None):
+    """Each one that applies, with any block, gives the same bits."""
     x, weight, settings = random_conv(rng, "winograd", dtype, 2 if kernel else pick(rng, 1, 2, 2, 3), kernel)
+    if x.ndim < 5 and rng.random() < 0.3:  # several blocks of K
+        inputs = int(rng.integers(65, 200))
+        x = sample(rng, (len(x), settings["groups"] * inputs, *x.shape[2:]), dtype)
+        weight = sample(rng, (len(weight), inputs, *weight.shape[2:]), dtype)
     x.flat[rng.integers(x.size)] = pick(rng, 1, np.nan)
     settings["activation"] = pick(rng, None, "relu", "hardswish")
-    with preferring(rng, None), nk.options(threads=1):
-        fused = check_conv(x, weight, settings, channels_last, "winograd")
-    makespan = Blocking.makespan
+    makespan, seed = Blocking.makespan, rng.integers(1 << 32)
 
-    def staged_first(blocking, workers):
-        return makespan(blocking, workers) if workers < 3 else rng.random() - blocking.is_staged
+    def result_by(schedule):
+        def favouring(blocking, workers):
+            return makespan(blocking, workers) if workers < 3 else rng.random() - (blocking.schedule is schedule)
 
-    with preferring(rng, None), mock.patch.object(Blocking, "makespan", staged_first), nk.options(threads=5):
-        np.testing.assert_array_equal(check_conv(x, weight, settings, channels_last, "winograd"), fused)
+        wrap = functools.partial(disguise, np.random.default_rng(seed))  # alike each time, for strides sway the tile
+        with preferring(rng, None), mock.patch.object(Blocking, "makespan", favouring), nk.options(threads=5):
+            return check_conv(x, weight, settings, channels_last, "winograd", wrap)
+
+    first, *others = map(result_by, Schedule)
+    for other in others:
+        np.testing.assert_array_equal(other, first)
 
 
 def check_large_extremes_of_pixels(rng, dtype, wrap=np.asarray):
@@ -115,7 +123,7 @@ def check_special_kernels(rng, channels_last):
     check_planes_in_place(rng, "f4", [(3, 1), (3, 2)])
     check_narrow(rng, "f4", channels_last)
     with nk.options(winograd_tile=2):
-        check_winograd_in_stages(rng, "f4", channels_last, (3, 3))
+        check_winograd_schedules(rng, "f4", channels_last, (3, 3))
     check_large_extremes_of_pixels(rng, "f4")
 
 
@@ -136,9 +144,9 @@ def test_narrow_outputs_and_groups(dtype, channels_last):
     assert any(ran) == (nk.info()["isa"] != "sve")
 
 
-def test_winograd_in_stages(channels_last):
+def test_winograd_schedules(channels_last):
     for rng in seeded(25, channels_last):
-        check_winograd_in_stages(rng, "f4", channels_last)
+        check_winograd_schedules(rng, "f4", channels_last)
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f2", "i1"])

@@ -86,7 +86,7 @@ def product_job(
     conv: Convolution,
     band: tuple[int, int],
     panels: Panels,
-    weights: View,
+    weights: View | None,
     starts: np.ndarray,
     offsets: np.ndarray,
     k_block: int = MAX_K_BLOCK,

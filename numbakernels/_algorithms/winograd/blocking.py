@@ -1,14 +1,16 @@
 """How many tiles go through the product together, what that costs, and how the work is cut for the workers."""
 
+import enum
 import math
 from typing import NamedTuple
 
 from ..._codegen.cpu import vector_path
-from ..._microkernels.matrix import Panels
+from ..._microkernels.matrix import BLOCKS_PER_CARRY, Panels
 from ..._operations.convolution import Convolution
 from ..._operations.geometry import ceil_div, round_up
 from .. import cost
-from .rules import SLAB, Pair, points_of, summed_channels
+from ..panels.plan import packing_cycles
+from .rules import SLAB, Pair, k_block, points_of, summed_channels
 
 _ITEM_CYCLES = 400
 _STAGE_CYCLES = 3000  # for the workers to meet between two tasks
@@ -43,14 +45,22 @@ def _transform_cycles(conv: Convolution, tile: Pair, panels: Panels, block: int)
     return inputs * per_vector + gathering + 150, 0.7 * outputs * per_vector + scattering + 150 * panels.number
 
 
+class Schedule(enum.Enum):
+    """They all give the same bits."""
+
+    FUSED = "one task, on weights that are transformed beforehand"
+    STAGED = "on those too, a task for each transform and one for the products"
+    LATE = "one task, which transforms the weights as it needs them"
+
+
 class Blocking(NamedTuple):
-    """A unit is one group of one block. With `is_staged`, the work is three tasks rather than one."""
+    """A unit is one group of one block."""
 
     conv: Convolution
     tile: Pair
     panels: Panels
     block: int
-    is_staged: bool = False
+    schedule: Schedule = Schedule.FUSED
 
     @property
     def tiles(self) -> int:
@@ -74,40 +84,65 @@ class Blocking(NamedTuple):
         channels = summed_channels(self.conv) + self.panels.number * self.panels.width
         return self.units * self.points * self.block * channels * self.conv.work.itemsize
 
-    def step_cycles(self) -> tuple[float, float, float]:
-        """Of transforming the inputs, multiplying, and transforming back."""
+    def _weight_cycles(self) -> float:
+        """Of transforming them once."""
+        conv = self.conv
+        rows = 0 if self.schedule is Schedule.LATE else self.points * summed_channels(conv)  # that go to memory
+        vectors = self.weight_bytes / conv.work.itemsize / conv.element.lanes
+        return 0 if conv.prepacked else packing_cycles(conv, self.panels, rows) + cost.operations(4 * vectors)
+
+    def _product_cycles(self) -> float:
         conv, panels, block, k = self.conv, self.panels, self.block, summed_channels(self.conv)
-        products = self.tiles / block * conv.groups * panels.number  # for each point
+        products, blocks = self.tiles / block * conv.groups * panels.number, ceil_div(self.tiles, block)
         arithmetic = products * self.points * (cost.product(block, panels.width // conv.element.lanes, k) + 160)
         held = self.points * block * (k + panels.width) * conv.work.itemsize
-        traffic = cost.streaming(ceil_div(self.tiles, block) * self.weight_bytes, self.weight_bytes + held)
-        spilled = 0.8 if self.is_staged else min(1, max(0, 2 * held / vector_path().l2_bytes - 1))
-        footprint = self.staged_bytes + self.weight_bytes if self.is_staged else held
-        spills = spilled * cost.streaming(products * held * (1 + 1 / panels.number), footprint)
-        inputs, outputs = (
-            self.tiles * conv.groups * each for each in _transform_cycles(conv, self.tile, panels, block)
-        )
-        return inputs, cost.overlapped(arithmetic, traffic, 0.15) + 0.7 * spills, outputs
+        traffic = cost.streaming(blocks * self.weight_bytes, self.weight_bytes + held)
+        spilled, footprint = min(1, max(0, 2 * held / vector_path().l2_bytes - 1)), held
+        if self.schedule is Schedule.STAGED:
+            spilled, footprint = 0.8, self.staged_bytes + self.weight_bytes
+        spills = 0.7 * spilled * cost.streaming(products * held * (1 + 1 / panels.number), footprint)
+        if self.schedule is Schedule.LATE:
+            return 1.1 * arithmetic + spills + blocks * self._weight_cycles()  # its sums are resumed from the L2 cache
+        return cost.overlapped(arithmetic, traffic, 0.15) + spills
+
+    def step_cycles(self) -> tuple[float, float, float]:
+        """Of transforming the inputs, multiplying, and transforming back."""
+        inputs, outputs = _transform_cycles(self.conv, self.tile, self.panels, self.block)
+        return self.tiles * self.conv.groups * inputs, self._product_cycles(), self.tiles * self.conv.groups * outputs
 
     def makespan(self, workers: int) -> float:
         inputs, multiplying, outputs = self.step_cycles()
-        if self.is_staged:
-            items = self.units * self.panels.number * self.points
-            products = cost.makespan(multiplying + _ITEM_CYCLES * items, items, workers)
-            return (inputs + outputs) / workers + products + 2 * _STAGE_CYCLES
-        units = cost.Units(self.units, self.panels.number, self.tiles * self.conv.groups / self.block)
-        return units.makespan(inputs, multiplying + outputs, workers)
+        packing = 0 if self.schedule is Schedule.LATE else self._weight_cycles() / workers
+        if self.schedule is not Schedule.STAGED:
+            units = cost.Units(self.units, self.panels.number, self.tiles * self.conv.groups / self.block)
+            return packing + units.makespan(inputs, multiplying + outputs, workers)
+        items = self.units * self.panels.number * self.points
+        products = cost.makespan(multiplying + _ITEM_CYCLES * items, items, workers)
+        return packing + (inputs + outputs) / workers + products + 2 * _STAGE_CYCLES
+
+
+def _schedules(conv: Convolution, tile: Pair, workers: int) -> list[Schedule]:
+    """A late product takes one block of K at a time from the caller's weights, and has no carry."""
+    is_callers = conv.geometry.depth.kernel == 1 and conv.group_in == conv.weight.shape[1]
+    can_be_late = not conv.prepacked and is_callers and conv.group_in <= BLOCKS_PER_CARRY * k_block(conv, tile)
+    return [Schedule.FUSED, *[Schedule.STAGED] * (workers > 2), *[Schedule.LATE] * can_be_late]
 
 
 def best_blocking(conv: Convolution, tile: Pair, panels: Panels, workers: int) -> Blocking:
     whole, step = Blocking(conv, tile, panels, 1), vector_path().tile_rows
     tiles, per_tile = max(whole.tiles, 1), whole.points * (summed_channels(conv) + panels.width) * conv.work.itemsize
     affordable = max(1, cost.SCRATCH_LIMIT_BYTES // 2 // per_tile)
-    counts = {ceil_div(tiles, step * n) for n in (2, 3, 4, 5, 9)}
+    counts = {ceil_div(tiles, step * n) for n in (2, 3, 4, 5, 9, 11)}
     counts |= cost.counts_that_divide(counts, conv.groups * panels.number, workers)
     sizes = {
         min(round_up(ceil_div(tiles, count), multiple), tiles, affordable) for count in counts for multiple in (1, step)
     }
-    fused = [whole._replace(block=size) for size in sorted(sizes)]
-    staged = [each._replace(is_staged=True) for each in fused if each.staged_bytes <= cost.SCRATCH_LIMIT_BYTES]
-    return min(fused + staged * (workers > 2), key=lambda blocking: blocking.makespan(workers))
+    offers = [
+        whole._replace(block=size, schedule=each) for each in _schedules(conv, tile, workers) for size in sorted(sizes)
+    ]
+    fitting = [
+        offer
+        for offer in offers
+        if offer.schedule is not Schedule.STAGED or offer.staged_bytes <= cost.SCRATCH_LIMIT_BYTES
+    ]
+    return min(fitting, key=lambda blocking: blocking.makespan(workers))

@@ -19,8 +19,9 @@ from .. import cost
 from ..algorithm import KernelPlan
 from ..panels.plan import multiplier_variants, packing_cycles, panels_of, product_job, weights_of
 from ..window import lattice
-from .blocking import Blocking, best_blocking, run_and_chunk, slab_of
+from .blocking import Blocking, Schedule, best_blocking, run_and_chunk, slab_of
 from .kernel import Winograd, WinogradPacking, pack_winograd, winograd
+from .late import Late, winograd_late
 from .plain_sum import PlainSum
 from .rules import TILES, Pair, declines, k_block, kernel_of, points_of, summed_channels, tiles_for
 from .stages import Stages, collect_pieces, multiply_points, spread_pieces
@@ -121,14 +122,27 @@ def _add_stages(builder: Builder, blocking: Blocking, job: Winograd) -> None:
     add_transform(collect_pieces, panels.number, collecting)
 
 
+def _late_job(job: Winograd, blocking: Blocking) -> Late:
+    step = skewed(job.k_block * blocking.panels.width, job.element.lanes)
+    transform = _transform(transform_weights, job.element, kernel_of(blocking.conv), blocking.tile)
+    late = Late(**vars(job), weight_step=step, transform_weights=transform)
+    late.weights, late.left_lead = Scratch(blocking.points * step), job.input_step
+    return late
+
+
+def _transformed_weights(builder: Builder, blocking: Blocking) -> View | None:
+    conv, tile, panels, _, schedule = blocking
+    if schedule is Schedule.LATE:
+        return None
+    shape = conv.groups, panels.number, blocking.points, summed_channels(conv), panels.width
+    return builder.from_weights(("winograd", tile, conv.weight), shape, conv.work, partial(_pack, conv, tile, panels))
+
+
 def _build(conv: Convolution, tile: Pair, panels: Panels, builder: Builder) -> None:
     blocking, element = best_blocking(conv, tile, panels, builder.workers), conv.element
     block = blocking.block
     (rows, columns), (run, chunk), slab = points_of(conv, tile), run_and_chunk(conv, tile), slab_of(conv)
-    shape = conv.groups, panels.number, rows * columns, summed_channels(conv), panels.width
-    weights = builder.from_weights(
-        ("winograd", tile, conv.weight), shape, conv.work, partial(_pack, conv, tile, panels)
-    )
+    weights = _transformed_weights(builder, blocking)
     depth, plane = conv.geometry.depth.kernel, round_up(conv.group_in, slab)
     input_step = skewed(block * depth * plane, element.lanes)
     sum_step, channels = skewed(block * panels.width, element.lanes), lattice((depth, plane), (conv.group_in, 1))
@@ -152,18 +166,16 @@ def _build(conv: Convolution, tile: Pair, panels: Panels, builder: Builder) -> N
         transform_inputs=_transform(transform_inputs, element, kernel_of(conv), tile),
         transform_outputs=_transform(transform_outputs, element, kernel_of(conv), tile),
     )
-    if blocking.is_staged:
+    if blocking.schedule is Schedule.STAGED:
         return _add_stages(builder, blocking, job)
-    builder.task(winograd, job, blocking.units * panels.number, sum(blocking.step_cycles()))
+    task, job = (winograd_late, _late_job(job, blocking)) if blocking.schedule is Schedule.LATE else (winograd, job)
+    builder.task(task, job, blocking.units * panels.number, sum(blocking.step_cycles()))
 
 
 def _plan(conv: Convolution, tile: Pair) -> KernelPlan:
     panels = panels_of(conv)
     blocking = best_blocking(conv, tile, panels, cost.MODEL_WORKERS)
     cycles = cost.MODEL_WORKERS * blocking.makespan(cost.MODEL_WORKERS)
-    if not conv.prepacked:
-        vectors = blocking.weight_bytes / conv.work.itemsize / conv.element.lanes
-        cycles += packing_cycles(conv, panels, blocking.points * summed_channels(conv)) + cost.operations(4 * vectors)
     return KernelPlan(winograd, cycles, partial(_build, conv, tile, panels), tile[-conv.rank :])
 
 
@@ -176,7 +188,7 @@ def variants(dtype: np.dtype) -> Iterator[Variant]:
         element = Element.of(work_type(dtype))
         yield from (
             Variant.of(task, element)
-            for task in (winograd, spread_pieces, multiply_points, collect_pieces, pack_winograd)
+            for task in (winograd, spread_pieces, multiply_points, collect_pieces, winograd_late, pack_winograd)
         )
         yield from multiplier_variants(element)
         for leaf in (transform_inputs, transform_weights, transform_outputs):
