@@ -37,6 +37,11 @@ def streaming(size: float, footprint: float) -> float:
     return size * ((1 - missed) / _SHARED_CACHE_RATE + missed / _MEMORY_RATE)
 
 
+def pays_to_prefetch(footprint: float) -> bool:
+    """For a kernel that does little but read, it takes arrays that strain the shared cache."""
+    return footprint > SHARED_CACHE_BYTES // 2
+
+
 def fresh_pages(size: float) -> float:
     """Temporaries beyond the scratch that a thread keeps come from the operating system in every call."""
     return size / _FRESH_PAGE_RATE if size > SCRATCH_LIMIT_BYTES else 0

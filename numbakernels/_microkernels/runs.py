@@ -1,9 +1,9 @@
-"""Copies and fills that touch exactly the elements they are given."""
+"""Copies, fills and additions that touch exactly the elements they are given."""
 
 from .._codegen.jit import kernel, routine
 from .._codegen.job import Job
 from .._codegen.types import Pointer, Scalar
-from .._codegen.vectors import block_lanes, lanes, move, move_alternate, splat, store
+from .._codegen.vectors import block_lanes, lanes, load, move, move_alternate, splat, store
 from .shapes import Matrix
 from .transpose import transpose_block
 
@@ -25,6 +25,12 @@ def copy_run(target: Pointer, source: Pointer, step: int, count: int) -> None:
 def fill_run(target: Pointer, value: Scalar, count: int) -> None:
     for i in range(0, count, lanes(target)):
         store(target + i, splat(target, value), count - i)
+
+
+@kernel
+def add_run(target: Pointer, source: Pointer, count: int) -> None:
+    for i in range(0, count, lanes(target)):
+        store(target + i, load(target + i, count - i) + load(source + i, count - i), count - i)
 
 
 @kernel

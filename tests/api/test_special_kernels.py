@@ -109,13 +109,15 @@ def check_winograd_schedules(rng, dtype, channels_last, kernel=None):
         np.testing.assert_array_equal(other, first)
 
 
-def check_large_extremes_of_pixels(rng, dtype, wrap=np.asarray):
-    x, bins = sample(rng, (2, pick(rng, 3, 37, 150), *numbers(rng, 2, 3, 30)), dtype), numbers(rng, 2, 1, 3)
+def check_large_windows(rng, kind, dtype, channels_last, wrap=np.asarray):
+    """Few channels put several pixels in a vector, and a global pool takes its image as one row."""
+    sizes = pick(rng, numbers(rng, 2, 3, 30), (2, int(rng.integers(30, 900))))
+    x, bins = sample(rng, (2, pick(rng, 2, 3, 8, 37, 150), *sizes), dtype), pick(rng, (1, 1), numbers(rng, 2, 1, 3))
     sprinkle(rng, x)
-    with preferring(rng, "extremes_of_pixels") as taken:
-        check_pool(
-            rng, "adaptive_max", x, {"output_size": bins}, reference.adaptive_windows(x.shape[2:], bins), True, wrap
-        )
+    kernel = f"{'extremes_of' if kind == 'max' else 'average'}_{'pixels' if channels_last else 'planes'}"
+    with preferring(rng, kernel) as taken:
+        windows = reference.adaptive_windows(sizes, bins)
+        check_pool(rng, f"adaptive_{kind}", x, {"output_size": bins}, windows, channels_last, wrap)
     return bool(taken)
 
 
@@ -124,7 +126,8 @@ def check_special_kernels(rng, channels_last):
     check_narrow(rng, "f4", channels_last)
     with nk.options(winograd_tile=2):
         check_winograd_schedules(rng, "f4", channels_last, (3, 3))
-    check_large_extremes_of_pixels(rng, "f4")
+    for kind in ("max", "avg"):
+        check_large_windows(rng, kind, "f4", channels_last)
 
 
 def some_disguise(rng):
@@ -149,7 +152,7 @@ def test_winograd_schedules(channels_last):
         check_winograd_schedules(rng, "f4", channels_last)
 
 
-@pytest.mark.parametrize("dtype", ["f4", "f2", "i1"])
-def test_large_extremes_of_pixels(dtype):
-    ran = [check_large_extremes_of_pixels(rng, dtype, some_disguise(rng)) for rng in seeded(15, dtype)]
+@pytest.mark.parametrize(("kind", "dtype"), [("max", "f4"), ("max", "f2"), ("max", "i1"), ("avg", "f4"), ("avg", "f8")])
+def test_large_windows(kind, dtype, channels_last):
+    ran = [check_large_windows(rng, kind, dtype, channels_last, some_disguise(rng)) for rng in seeded(25, kind, dtype)]
     assert any(ran)

@@ -2,9 +2,8 @@
 
 from ..._codegen.jit import kernel
 from ..._codegen.types import Pointer
-from ..._codegen.vectors import lanes, load, store
 from ..._microkernels.conversion import Block, convert
-from ..._microkernels.runs import fill_run
+from ..._microkernels.runs import add_run, fill_run
 from ..._microkernels.scatter import scatter_pixels, scatter_planes
 from ..._microkernels.shapes import Matrix
 from ..._microkernels.summation import bank, withdraw
@@ -22,12 +21,6 @@ class Fold(Window):
     sums: Pointer
     carries: Pointer
     block_terms: int
-
-
-@kernel
-def _add_run(target: Pointer, source: Pointer, count: int) -> None:
-    for i in range(0, count, lanes(target)):
-        store(target + i, load(target + i, count - i) + load(source + i, count - i), count - i)
 
 
 @kernel
@@ -53,9 +46,9 @@ def _fold_tap(job: Fold, run: Box, channels: int, patches: int, tap: int, sums: 
         )
     if job.chunk > 1:
         for j in range(inside.count):
-            _add_run(target + j * stride * sums.stride, source.data + j * source.stride, channels)
+            add_run(target + j * stride * sums.stride, source.data + j * source.stride, channels)
     elif stride == 1:
-        _add_run(target, source.data, inside.count)
+        add_run(target, source.data, inside.count)
     else:
         for j in range(inside.count):
             target[j * stride] += source.data[j]

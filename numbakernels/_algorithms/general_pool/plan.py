@@ -12,6 +12,7 @@ from ..._operations.geometry import ceil_div, even_share, extent, round_up
 from ..._operations.options import Options
 from ..._operations.pooling import Pooling
 from ..._runtime.program import Builder, Scratch
+from .. import cost
 from ..algorithm import KernelPlan
 from ..window import is_native, strides_of, window_job
 from .kernel import pool_exact_means, pool_extremes, pool_power_sums
@@ -49,9 +50,11 @@ def _strip(pool: Pooling, band: tuple[int, int], chunk: int) -> Scratch | None:
     return Scratch(elements) if elements <= 4 * _CELLS_PER_ITEM else None
 
 
-def pool_job(pool: Pooling, band: tuple[int, int], chunk: int, strip: Scratch | None, results: Scratch) -> Pool:
+def pool_job(
+    pool: Pooling, band: tuple[int, int], chunk: int, strip: Scratch | None, results: Scratch, abreast: int = 1
+) -> Pool:
     geometry, reduction, element = pool.geometry, pool.reduction, Element.of(pool.work)
-    sums = Scratch(round_up(min(chunk, _MAX_CHUNK), element.lanes) * FLOAT64.itemsize // pool.work.itemsize)
+    sums = Scratch(round_up(min(abreast * chunk, _MAX_CHUNK), element.lanes) * FLOAT64.itemsize // pool.work.itemsize)
     return Pool(
         **vars(window_job(element, geometry, band, pool.x, pool.y, pool.padding_value)),
         count_padding=reduction.count_padding,
@@ -68,12 +71,24 @@ def pool_job(pool: Pooling, band: tuple[int, int], chunk: int, strip: Scratch | 
         power=reduction.power,
         averages=reduction.kind != "lp",
         zero_point=reduction.zero_point,
+        prefetches=cost.pays_to_prefetch(pool.x.size * pool.x.dtype.itemsize),
         chunk=chunk,
+        abreast=abreast,
     )
 
 
-def window_plan(kernel: Callable[..., None], pool: Pooling, cycles: float) -> KernelPlan:
+def _chunk_of_pixels(pool: Pooling, cycles: float, workers: int) -> int:
     geometry = pool.geometry
+    affordable = ceil_div(_MAX_CELLS_PER_ITEM, window_cells(pool))
+    share = geometry.out_pixels * geometry.channels / min(workers, max(1, cycles // _LEAST_CYCLES))
+    return min(
+        geometry.channels, _MAX_CHUNK, round_up(min(affordable, max(1, int(share))), Element.of(pool.work).lanes)
+    )
+
+
+def window_plan(kernel: Callable[..., None], pool: Pooling, cycles: float, abreast: int = 1) -> KernelPlan:
+    geometry, size = pool.geometry, pool.x.size * pool.x.dtype.itemsize
+    total = cycles + cost.streaming(size, size)  # which is alike for all kernels, but calls for threads
 
     def build(builder: Builder) -> None:
         outputs = max(1, _CELLS_PER_ITEM // window_cells(pool))
@@ -81,14 +96,10 @@ def window_plan(kernel: Callable[..., None], pool: Pooling, cycles: float) -> Ke
             band = geometry.run_band(outputs)
             chunk = even_share(geometry.channels, outputs // (band[0] * band[1]))
         else:
-            affordable = round_up(ceil_div(_MAX_CELLS_PER_ITEM, window_cells(pool)), Element.of(pool.work).lanes)
-            share = geometry.out_pixels * geometry.channels / min(builder.workers, max(1, cycles // _LEAST_CYCLES))
-            chunk = min(
-                geometry.channels, _MAX_CHUNK, affordable, round_up(max(1, int(share)), Element.of(pool.work).lanes)
-            )
+            chunk = geometry.channels if abreast > 1 else _chunk_of_pixels(pool, total, builder.workers)
             band = geometry.run_band(max(1, outputs // chunk))
-        job = pool_job(pool, band, chunk, _strip(pool, band, chunk), Scratch(chunk))
-        builder.task(kernel, job, geometry.bands(*band) * ceil_div(geometry.channels, chunk), cycles)
+        job = pool_job(pool, band, chunk, _strip(pool, band, chunk), Scratch(chunk), abreast)
+        builder.task(kernel, job, geometry.bands(*band) * ceil_div(geometry.channels, chunk), total)
 
     return KernelPlan(kernel, cycles, build)
 

@@ -28,7 +28,9 @@ class Pool(Averaging):
     power: float  # for a sum: 0 adds the values themselves, p the powers of their magnitudes
     averages: int
     zero_point: Scalar
+    prefetches: int
     chunk: int
+    abreast: int  # adjacent pixels that share vectors. If there are several, a chunk is all the channels.
 
 
 class Cells(NamedTuple):

@@ -105,9 +105,9 @@ class Reducing(NamedTuple):
 
     @property
     def area(self) -> int:
-        """Of input per output, or 0 where prefetching does not pay: it takes arrays that strain the shared cache."""
+        """Of input per output, or 0 where prefetching does not pay."""
         area = self.geometry.height.stride * self.geometry.width.stride
-        return area if self.is_native and area <= 4 and self.footprint > cost.SHARED_CACHE_BYTES // 2 else 0
+        return area if self.is_native and area <= 4 and cost.pays_to_prefetch(self.footprint) else 0
 
     @property
     def footprint(self) -> int:

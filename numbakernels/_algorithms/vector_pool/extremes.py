@@ -83,11 +83,13 @@ def _fold_run(job: Pool, cells: Matrix, pixels: int, channels: Span) -> None:
 
 @kernel
 def _pixel_extremes(job: Pool, region: Region, channels: Span, results: Matrix) -> None:
-    fill_run(job.partial, job.fill, channels.count)
-    for number in range(count_runs(region)):
+    fill_run(job.partial, job.fill, job.abreast * channels.count)
+    for number in range(count_runs(job, region)):
         if number % 256 == 255 and is_interrupted(job.watch):
             return
         take_run(job, region, channels, number, _fold_run)
+    if job.abreast > 1:
+        _fold_pixels(job, Matrix(job.partial, channels.count), job.abreast, channels.count, job.partial)
     copy_run(results.data, job.partial, 1, channels.count)
 
 

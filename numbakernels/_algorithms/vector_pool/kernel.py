@@ -12,6 +12,7 @@ from ..._codegen.types import Vector
 from ..._codegen.vectors import lanes, load, splat, store, total, vector_for, zero
 from ..._codegen.wide import as_wide, load_wide, narrow, store_wide, widen
 from ..._microkernels.conversion import Block, convert
+from ..._microkernels.runs import add_run
 from ..._microkernels.shapes import Matrix
 from ..._microkernels.summation import FLOAT64_BLOCK, add_compensated, bank, withdraw
 from ..._microkernels.window import STAGE_ELEMENTS, Box, offset_of
@@ -27,21 +28,43 @@ from ..general_pool.regions import (
     piece_of,
 )
 
-_RUN = 8  # vectors
+RUN = 8  # vectors
+_LEAD = 8 * RUN  # vectors to prefetch ahead
+
+
+@primitive(vector_for)
+def _sum_of_run(code: Code, first: Value, stride: Value, vectors: Value, count: Value, lead: Value) -> Value:
+    """Of `count` lanes at most. It prefetches the run that lies `lead` further on, unless that is 0."""
+    total = code.variable(code.vector(None))
+
+    def emit(length: int, mask: Value) -> None:
+        addresses = [code.at(first, i, stride) for i in range(length)]
+        with code.builder.if_then(code.holds(lead, "!=", 0)):
+            for address in addresses:
+                code.prefetch(code.at(address, lead))
+        terms = [code.load(address, mask) for address in addresses]
+        while len(terms) > 1:
+            terms = [*terms[2:], code.add(*terms[:2])]
+        code.builder.store(terms[0], total)
+
+    code.on_first(count, lambda mask: code.switch(vectors, range(1, RUN + 1), lambda length: emit(length, mask)))
+    return code.builder.load(total)
 
 
 @kernel
 def _sum_rows(job: Pool, cells: Matrix, rows: int, count: int) -> Vector:
     if cells.stride == count:  # the rows join up
         rows, count = 1, rows * count
-    sums = widen(zero(job))
+    sums, (vectors, rest), lead = widen(zero(job)), divmod(count, lanes(job)), job.prefetches * _LEAD * lanes(job)
     for i in range(rows):
-        line, first = cells.data + i * cells.stride, 0
-        while first < count:
-            run, stop = zero(job), min(count, first + _RUN * lanes(job))
-            while first < stop:
-                run, first = run + load(line + first, count - first), first + lanes(job)
-            sums = sums + widen(run)
+        line = cells.data + i * cells.stride
+        run, first = load(line + vectors * lanes(job), rest) if rest else zero(job), 0
+        while first < vectors:
+            if first:
+                sums, run = sums + widen(run), zero(job)
+            run = run + _sum_of_run(line + first * lanes(job), lanes(job), min(RUN, vectors - first), lanes(job), lead)
+            first += RUN
+        sums = sums + widen(run)
     return sums
 
 
@@ -70,66 +93,66 @@ def average_planes(job: Pool, item: int, previous: int) -> None:
 
 
 @kernel
-def count_runs(region: Region) -> int:
-    """Of up to `_RUN` pixels in one row."""
-    return region.planes.inside * region.rows.inside * ceil_div(region.columns.inside, _RUN)
+def count_runs(job: Pool, region: Region) -> int:
+    """Of up to `RUN` ranks in one row. A rank is `job.abreast` adjacent pixels, which share vectors."""
+    return region.planes.inside * region.rows.inside * ceil_div(region.columns.inside, RUN * job.abreast)
 
 
 @kernel
 def take_run(
     job: Pool, region: Region, channels: Span, number: int, take: Callable[[Pool, Matrix, int, Span], None]
 ) -> None:
-    """Hands `take` a run's cells and its length, with as many of the channels at a time as the stage holds."""
+    """Hands `take` a run's ranks, their number, and their place in `job.partial`.
+
+    It gets as many of the channels at a time as the stage holds, and a last rank that is short by itself.
+    """
     planes, rows, columns, output, source, corner = region
-    line, run = divmod(number, ceil_div(columns.inside, _RUN))
+    longest = RUN * job.abreast
+    line, run = divmod(number, ceil_div(columns.inside, longest))
     plane, row = divmod(line, rows.inside)
-    pixels = Box(0, plane * planes.step, row * rows.step, run * _RUN, 1, min(_RUN, columns.inside - run * _RUN))
-    most = STAGE_ELEMENTS // _RUN if source.needs_converting else channels.count
+    left = run * longest
+    pixels = Box(0, plane * planes.step, row * rows.step, left, 1, min(longest, columns.inside - left))
+    most = STAGE_ELEMENTS // longest if source.needs_converting else channels.count
+    ranks, rest = divmod(pixels.columns, job.abreast)
     for first in range(0, channels.count, most):
-        count, offset = (
-            min(most, channels.count - first),
-            corner + offset_of(source.strides, pixels, channels.first + first),
-        )
+        count = min(most, channels.count - first)
+        offset = corner + offset_of(source.strides, pixels, channels.first + first)
         cells = Matrix(source.data + offset, source.strides.column)
         if source.needs_converting:
             block = Block(output.image, offset, pixels.columns, count, job.source.column, job.source.channel)
             cells = Matrix(job.stage, count)
             convert(job, job.x, job.reader, block, cells)
-        take(job, cells, pixels.columns, Span(first, count))
-
-
-@primitive(vector_for)
-def _sum_of_run(code: Code, first: Value, stride: Value, pixels: Value, channels: Value) -> Value:
-    total = code.variable(code.vector(None))
-
-    def emit(mask: Value) -> None:
-        with code.loop(pixels) as pixel:
-            code.update(total, code.add, code.load(code.at(first, pixel, stride), mask))
-
-    code.on_first(channels, emit)
-    return code.builder.load(total)
+        step = job.abreast * cells.stride
+        if ranks:
+            take(job, Matrix(cells.data, step), ranks, Span(first, job.abreast * count))
+        if rest:
+            take(job, Matrix(cells.data + ranks * step, step), 1, Span(first, rest * count))
 
 
 @kernel
-def _add_run(job: Pool, cells: Matrix, pixels: int, channels: Span) -> None:
-    for i in range(0, channels.count, lanes(job)):
-        run, place = _sum_of_run(cells.data + i, cells.stride, pixels, channels.count - i), channels.first + i
+def _add_ranks(job: Pool, cells: Matrix, ranks: int, places: Span) -> None:
+    lead = job.prefetches * max(RUN * cells.stride, _LEAD * lanes(job))
+    for i in range(0, places.count, lanes(job)):
+        run, place = _sum_of_run(cells.data + i, cells.stride, ranks, places.count - i, lead), places.first + i
         store_wide(job.partial, place, load_wide(job.partial, place) + widen(run))
 
 
 @kernel
 def _sum_pixels(job: Pool, region: Region, channels: Span) -> None:
-    for i in range(0, channels.count, lanes(job)):
+    width, runs = job.abreast * channels.count, count_runs(job, region)
+    sums, carries = Matrix(as_wide(job.partial), 0), as_wide(job.carries)
+    for i in range(0, width, lanes(job)):
         store_wide(job.partial, i, widen(zero(job)))
-    runs, sums, carries = count_runs(region), Matrix(as_wide(job.partial), 0), as_wide(job.carries)
     for done in range(1, runs + 1):
-        take_run(job, region, channels, done - 1, _add_run)
+        take_run(job, region, channels, done - 1, _add_ranks)
         if done % FLOAT64_BLOCK == 0:
             if is_interrupted(job.watch):
                 return
-            bank(carries, sums, 1, channels.count, done == FLOAT64_BLOCK)
+            bank(carries, sums, 1, width, done == FLOAT64_BLOCK)
     if runs >= FLOAT64_BLOCK:
-        withdraw(carries, sums, 1, channels.count)
+        withdraw(carries, sums, 1, width)
+    for pixel in range(1, job.abreast):
+        add_run(sums.data, sums.data + pixel * channels.count, channels.count)
 
 
 @kernel

@@ -8,8 +8,9 @@ import numpy as np
 from ..._codegen.jit import Variant
 from ..._codegen.types import Element
 from ..._microkernels.stencil import MAX, MEAN, MIN
+from ..._microkernels.window import STAGE_ELEMENTS
 from ..._operations.dtypes import FLOAT32, work_type
-from ..._operations.geometry import ceil_div, extent
+from ..._operations.geometry import Axis, ceil_div, extent
 from ..._operations.options import Options
 from ..._operations.pooling import Pooling
 from .. import cost
@@ -17,10 +18,10 @@ from ..algorithm import KernelPlan
 from ..general_pool.plan import window_cells, window_plan
 from ..stencils import plan as stencils
 from ..stencils.reducing import Reducing
-from ..window import is_native, window_job
+from ..window import is_native, strides_of, window_job
 from . import windows_plan
 from .extremes import extremes_of_pixels, extremes_of_planes
-from .kernel import average_pixels, average_planes
+from .kernel import RUN, average_pixels, average_planes
 
 _REDUCTIONS = {"max": MAX, "min": MIN, "avg": MEAN}
 _MAX_FLOAT32_CELLS = 64  # a mean of more is summed in float64, so that it stays within a few ulps
@@ -84,28 +85,56 @@ def declines(pool: Pooling, options: Options) -> str | None:
     return None if _is_plain(pool) and (_fits_regions(pool) or _fits_stencil(pool)) else windows_plan.fault(pool)
 
 
-def _regions(pool: Pooling) -> KernelPlan:
-    geometry, width, lanes, cells = pool.geometry, pool.geometry.width, Element.of(pool.work).lanes, window_cells(pool)
-    if not geometry.planar:
-        per_cell = 1.2 if is_native(pool.x, pool.work, planar=False) else 1.2 + cost.COPY
-        per_pixel = cost.operations(ceil_div(geometry.channels, lanes) * (per_cell * cells + 16)) + 40
-        per_pixel += 30 * ceil_div(cells, min(8, ceil_div(width.size, width.out) if pool.adaptive else width.kernel))
-        return window_plan(
-            extremes_of_pixels if pool.reduction.is_extreme else average_pixels, pool, geometry.out_pixels * per_pixel
-        )
-    run = cells if width.out == 1 else min(cells, ceil_div(width.size, width.out) if pool.adaptive else width.kernel)
-    per_window = cells / run * (cost.operations(2 * ceil_div(run, lanes)) + 4) + 25
-    kernel, per_window = (
-        (extremes_of_planes, 2 * per_window) if pool.reduction.is_extreme else (average_planes, per_window)
-    )
-    return window_plan(kernel, pool, geometry.out_pixels * geometry.channels * per_window)
+def _as_one_row(pool: Pooling) -> Pooling:
+    """A global pool has no use for rows and planes."""
+    axes, cells = pool.geometry.axes, pool.geometry.taps
+    shape = *pool.x.shape[:-3], 1, 1, cells
+    if any((axis.out, axis.kernel, axis.dilation, axis.before) != (1, axis.size, 1, 0) for axis in axes):
+        return pool
+    geometry = pool.geometry._replace(depth=Axis(), height=Axis(), width=Axis(cells, 1, cells))
+    return pool._replace(geometry=geometry, x=pool.x.reshaped(shape)) if pool.x.can_reshape(shape) else pool
+
+
+def _window_width(pool: Pooling) -> int:
+    width = pool.geometry.width
+    return ceil_div(width.size, width.out) if pool.adaptive else min(width.kernel, width.size)
+
+
+def _abreast(pool: Pooling) -> int:
+    """Pixels of few channels share vectors, if nothing lies between them. A run of such ranks fits the stage."""
+    channels = pool.geometry.channels
+    if is_native(pool.x, pool.work, planar=False) and strides_of(pool.x, planar=False).column != channels:
+        return 1
+    return max(1, min(STAGE_ELEMENTS // RUN // max(channels, 1), _window_width(pool) // RUN))
+
+
+def _regions_of_pixels(pool: Pooling) -> KernelPlan:
+    geometry, abreast = pool.geometry, _abreast(pool)
+    ranks, vectors = window_cells(pool) / abreast, ceil_div(abreast * geometry.channels, Element.of(pool.work).lanes)
+    per_vector = 1.2 if is_native(pool.x, pool.work, planar=False) else 1.2 + cost.COPY
+    runs = ranks / max(1, min(RUN, _window_width(pool)))
+    per_pixel = cost.operations(vectors * (per_vector * ranks + 16)) + 30 * runs + 10 * abreast + 30
+    kernel = extremes_of_pixels if pool.reduction.is_extreme else average_pixels
+    return window_plan(kernel, pool, geometry.out_pixels * per_pixel, abreast)
+
+
+def _regions_of_planes(pool: Pooling) -> KernelPlan:
+    geometry, cells = pool.geometry, window_cells(pool)
+    run = max(1, cells if geometry.width.out == 1 else _window_width(pool))
+    per_window = cells / run * (cost.operations(2 * ceil_div(run, Element.of(pool.work).lanes)) + 4) + 25
+    cycles = geometry.out_pixels * geometry.channels * per_window
+    if pool.reduction.is_extreme:
+        return window_plan(extremes_of_planes, pool, 2 * cycles)
+    return window_plan(average_planes, pool, cycles)
 
 
 def plans(pool: Pooling, options: Options) -> list[KernelPlan]:
     offered = [] if windows_plan.fault(pool) else [windows_plan.plan(pool)]
     if _is_plain(pool) and _fits_stencil(pool):
         offered += [plan for each in stencils.plans(_stencil(pool)) for plan in each.if_affordable()]
-    return offered + ([_regions(pool)] if _is_plain(pool) and _fits_regions(pool) else [])
+    if _is_plain(pool) and _fits_regions(pool):
+        offered.append((_regions_of_planes if pool.geometry.planar else _regions_of_pixels)(_as_one_row(pool)))
+    return offered
 
 
 def variants(dtype: np.dtype) -> Iterator[Variant]:
