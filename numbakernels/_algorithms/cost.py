@@ -107,6 +107,11 @@ def transposes(count: float, rows: int, columns: int, element: Element) -> float
     return count * (operations(ceil_div(rows, side) * ceil_div(columns, side) * side * TRANSPOSE) + ROW_START)
 
 
+def numpy_copy(elements: int) -> float:
+    """A step that reorders them, while the other workers wait."""
+    return MODEL_WORKERS * (15_000 + 6 * elements)
+
+
 def beyond_scratch(size: int) -> str | None:
     if size <= SCRATCH_LIMIT_BYTES:
         return None

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..._codegen.cpu import vector_path
+from ..._codegen.cpu import LINE_BYTES, vector_path
 from ..._codegen.jit import Variant
 from ..._codegen.types import Element
 from ..._microkernels.matrix import BLOCKS_PER_CARRY, Multipliers, Panels, Product, multiply_vectors
@@ -138,7 +138,7 @@ def as_weights(builder: Builder, view: View, dtype: np.dtype) -> View:
 
 def copying_cycles(conv: Convolution) -> float:
     """For a kernel that takes dense weights as they are."""
-    return 0 if conv.prepacked or conv.weight.is_dense(conv.work) else 30_000 + 6 * conv.weight.size
+    return 0 if conv.prepacked or conv.weight.is_dense(conv.work) else cost.numpy_copy(conv.weight.size)
 
 
 def packed_weights(builder: Builder, conv: Convolution, panels: Panels) -> View:
@@ -160,10 +160,11 @@ def packing_cycles(conv: Convolution, panels: Panels, k: int) -> float:
     transposing = cost.transposes(panels.groups * panels.number, panels.width, conv.k, conv.element)
     if not conv.weight.is_dense(conv.work):
         is_adjacent = conv.weight.strides[0] == conv.weight.dtype.itemsize
+        gap = min(LINE_BYTES, *map(abs, conv.weight.strides[:2]))  # what each weight drags into the nearest cache
         transposing = (
             cost.runs(conv.weight_count / panels.width, panels.width, conv.element)
             if is_adjacent
-            else 1.5 * conv.weight_count
+            else (1.5 + gap / 24) * conv.weight_count
         )
     return transposing + cost.streaming(source + 2 * size, source + size) + 10_000
 
