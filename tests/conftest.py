@@ -11,9 +11,9 @@ def poison(monkeypatch):
     """Fresh arrays and scratch start as NaN, so a read of something never written shows."""
     allocator, scratch = memory.allocator, memory.scratch
 
-    def poisoned_array(shape, dtype):
-        array = allocator(shape, dtype)()
-        array.reshape(-1).view(np.uint8)[:] = 0xFF
+    def poisoned_array(*spec):
+        array = allocator(*spec)()
+        array.ravel("K").view(np.uint8)[:] = 0xFF
         return array
 
     def poisoned_scratch(size, workers=1):

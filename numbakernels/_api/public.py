@@ -49,8 +49,7 @@ def described(check: host.Check, arguments: tuple, operands: Mapping[str, Any], 
 
 def _alias(bind: Callable[..., Any], arrays: tuple, others: tuple, keywords: dict[str, Any]) -> Hashable:
     """A call as it was given, which is quicker to look up than to bind. None if its values could matter."""
-    spelling = spelled_out((others, *keywords.items()) if keywords else others)
-    parts: list[Any] = [bind, spelling, len(keywords), current.get()]
+    parts: list[Any] = [bind, spelling := spelled_out((others, keywords)), current.get()]
     for array in arrays:
         if type(array) is ndarray:
             parts += array.shape, array.strides, array.dtype, array.flags.aligned

@@ -59,13 +59,13 @@ def spelled_out(arguments: tuple) -> bytes | None:
         pass
     try:
         return marshal.dumps(_plain(arguments), 2)
-    except TypeError:
+    except (TypeError, ValueError):
         return None
 
 
 def _plain(values: Any, nesting: int = 0) -> list[Any]:
     """In Python's own types, for values that every check treats alike."""
-    items = []
+    items: list[Any] = []
     for value in values:
         kind = type(value)
         if kind in _ATOMS:
@@ -74,6 +74,8 @@ def _plain(values: Any, nesting: int = 0) -> list[Any]:
             items.append(_NUMPY_SCALARS[kind](value))
         elif (isinstance(value, _SEQUENCES) or (kind is np.ndarray and value.ndim)) and nesting < _MAX_NESTING:
             items.append(_plain(value[:_MAX_ENTRIES], nesting + 1))
+        elif kind is dict and nesting == 0:
+            items.append(dict(zip(value, _plain(value.values(), 1), strict=True)))
         else:
             raise TypeError
     return items

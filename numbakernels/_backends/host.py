@@ -150,9 +150,8 @@ class HostProgram:
             arrays.append(constant)
 
 
-def _allocator(result: Result) -> Any:
-    allocate, order = memory.allocator(result.stored_shape, result.dtype), result.restoring_order
-    return allocate if result.order is None else lambda: allocate().transpose(order)
+def _allocator(result: Result) -> Callable[[], np.ndarray]:
+    return memory.allocator(result.shape, result.dtype, result.fresh().strides)
 
 
 def _checked_out(out: Any) -> np.ndarray:

@@ -10,11 +10,13 @@ import numpy as np
 
 from .._codegen.cpu import LINE_BYTES
 
-_ALIGN_FROM_BYTES = 8 << 10  # below this, finding the address costs more than split loads do
+_ALIGN_FROM_BYTES = 32 << 10  # below this, finding the address costs more than split loads do
 _KEEP_BYTES_PER_WORKER = 32 << 20
 ARRAY_DATA_OFFSET = object.__basicsize__  # the first field of NumPy's array struct, as its C interface reads it
+_new_array: Callable[..., np.ndarray] = np.ndarray
 _word_at = ctypes.c_size_t.from_address
-_NOTHING = np.empty(0, np.uint8)
+_BYTE = np.dtype(np.uint8)
+_NOTHING = np.empty(0, _BYTE)
 
 
 def address(array: np.ndarray) -> int:
@@ -22,15 +24,17 @@ def address(array: np.ndarray) -> int:
     return _word_at(id(array) + ARRAY_DATA_OFFSET).value
 
 
-def allocator(shape: tuple[int, ...], dtype: np.dtype) -> Callable[[], np.ndarray]:
-    """Each call is like one of `np.empty`, but starts on a cache line, so that no vector straddles two."""
+def allocator(
+    shape: tuple[int, ...], dtype: np.dtype, strides: tuple[int, ...] | None = None
+) -> Callable[[], np.ndarray]:
+    """Each call gives a dense array that starts on a cache line, so that no vector straddles two."""
     size = math.prod(shape) * dtype.itemsize
     if size < _ALIGN_FROM_BYTES:
-        return functools.partial(np.empty, shape, dtype)
+        return functools.partial(_new_array, shape, dtype, None, 0, strides if size else None)
 
     def allocate() -> np.ndarray:
-        raw = np.empty(size + LINE_BYTES, np.uint8)
-        return np.ndarray(shape, dtype, raw, -address(raw) % LINE_BYTES)
+        raw = np.empty(size + LINE_BYTES, _BYTE)
+        return np.ndarray(shape, dtype, raw, -address(raw) % LINE_BYTES, strides)
 
     return allocate
 
@@ -46,7 +50,7 @@ def scratch(size: int, workers: int = 1) -> np.ndarray:
     """At least so many bytes, which this thread's next call will use again."""
     block = _kept.block
     if len(block) < size:
-        block = allocator((max(size, _ALIGN_FROM_BYTES),), _NOTHING.dtype)()
+        block = allocator((max(size, _ALIGN_FROM_BYTES),), _BYTE)()
         if size <= workers * _KEEP_BYTES_PER_WORKER:
             _kept.block = block
     return block

@@ -57,17 +57,10 @@ class Result(NamedTuple):
     dtype: np.dtype
     order: tuple[int, ...] | None = None
 
-    @property
-    def stored_shape(self) -> tuple[int, ...]:
-        return tuple(self.shape[axis] for axis in self.order) if self.order else self.shape
-
-    @property
-    def restoring_order(self) -> list[int]:
-        """The transposition from the order in memory back to the caller's."""
-        return sorted(range(len(self.shape)), key=(self.order or range(len(self.shape))).__getitem__)
-
     def fresh(self, number: int = 0) -> View:
-        return View.dense(Buffer("output", number), self.stored_shape, self.dtype).transposed(self.restoring_order)
+        order = self.order or range(len(self.shape))
+        stored = View.dense(Buffer("output", number), [self.shape[axis] for axis in order], self.dtype)
+        return stored.transposed(sorted(order, key=order.__getitem__))
 
 
 @dataclass(frozen=True, eq=False)
