@@ -32,7 +32,7 @@ _Kernel = ctypes.PYFUNCTYPE(None, *[ctypes.c_int64] * 3)
 
 
 def _zeros(size: int) -> np.ndarray:
-    array = memory.allocator((max(size, 1 << 15),), np.dtype(np.uint8))()
+    array = memory.aligned((size,), np.dtype(np.uint8))
     array.fill(0)
     return array
 

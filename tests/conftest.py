@@ -9,10 +9,9 @@ from numbakernels._runtime import memory
 
 def poison(monkeypatch):
     """Fresh arrays and scratch start as NaN, so a read of something never written shows."""
-    allocator, scratch = memory.allocator, memory.scratch
+    aligned, allocator, scratch = memory.aligned, memory.allocator, memory.scratch
 
-    def poisoned_array(*spec):
-        array = allocator(*spec)()
+    def poisoned(array):
         array.ravel("K").view(np.uint8)[:] = 0xFF
         return array
 
@@ -21,7 +20,8 @@ def poison(monkeypatch):
         block[:size] = 0xFF
         return block
 
-    monkeypatch.setattr(memory, "allocator", lambda *spec: lambda: poisoned_array(*spec))
+    monkeypatch.setattr(memory, "aligned", lambda *spec: poisoned(aligned(*spec)))
+    monkeypatch.setattr(memory, "allocator", lambda *spec: lambda: poisoned(allocator(*spec)()))
     monkeypatch.setattr(memory, "scratch", poisoned_scratch)
 
 

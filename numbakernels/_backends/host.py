@@ -144,9 +144,8 @@ class HostProgram:
     def _add_constants(self, arrays: list[Any], constants: dict[Hashable, np.ndarray]) -> None:
         for key, maker in self._makers:
             if (constant := constants.get(key)) is None:
-                constant = constants[key] = HostProgram(maker, self._threads).run(
-                    arrays[: maker.inputs], None, constants
-                )
+                constant = memory.aligned(maker.outputs[0].shape, maker.outputs[0].dtype)
+                constants[key] = HostProgram(maker, self._threads).run(arrays[: maker.inputs], constant, constants)
             arrays.append(constant)
 
 

@@ -24,19 +24,18 @@ def address(array: np.ndarray) -> int:
     return _word_at(id(array) + ARRAY_DATA_OFFSET).value
 
 
-def allocator(
-    shape: tuple[int, ...], dtype: np.dtype, strides: tuple[int, ...] | None = None
-) -> Callable[[], np.ndarray]:
-    """Each call gives a dense array that starts on a cache line, so that no vector straddles two."""
+def aligned(shape: tuple[int, ...], dtype: np.dtype, strides: tuple[int, ...] | None = None) -> np.ndarray:
+    """A dense array that starts on a cache line, so that no vector straddles two."""
+    raw = np.empty(math.prod(shape) * dtype.itemsize + LINE_BYTES, _BYTE)
+    return np.ndarray(shape, dtype, raw, -address(raw) % LINE_BYTES, strides)
+
+
+def allocator(shape: tuple[int, ...], dtype: np.dtype, strides: tuple[int, ...]) -> Callable[[], np.ndarray]:
+    """Each call gives a dense array, which is `aligned` unless it is small."""
     size = math.prod(shape) * dtype.itemsize
     if size < _ALIGN_FROM_BYTES:
         return functools.partial(_new_array, shape, dtype, None, 0, strides if size else None)
-
-    def allocate() -> np.ndarray:
-        raw = np.empty(size + LINE_BYTES, _BYTE)
-        return np.ndarray(shape, dtype, raw, -address(raw) % LINE_BYTES, strides)
-
-    return allocate
+    return functools.partial(aligned, shape, dtype, strides)
 
 
 class _Kept(threading.local):
@@ -50,7 +49,7 @@ def scratch(size: int, workers: int = 1) -> np.ndarray:
     """At least so many bytes, which this thread's next call will use again."""
     block = _kept.block
     if len(block) < size:
-        block = allocator((max(size, _ALIGN_FROM_BYTES),), _BYTE)()
+        block = aligned((size,), _BYTE)
         if size <= workers * _KEEP_BYTES_PER_WORKER:
             _kept.block = block
     return block

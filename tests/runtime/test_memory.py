@@ -24,6 +24,13 @@ def test_no_kernel_touches_a_guard_page(side):
     assert set(ran) >= {function.__name__ for function in functions if "item" in inspect.signature(function).parameters}
 
 
+def test_small_packed_weights_start_on_a_cache_line():
+    plans = [nk.ConvPlan(np.ones((outputs, 4, 3, 3), np.float32), stride=2) for outputs in range(16, 24)]
+    for plan in plans:
+        plan(np.ones((1, 4, 9, 9), np.float32))
+    assert {packed.ctypes.data % 64 for plan in plans for packed in plan._constants.values()} == {0}
+
+
 @pytest.fixture
 def scratch_requests(monkeypatch):
     sizes, scratch = [], memory.scratch
