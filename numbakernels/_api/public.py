@@ -49,7 +49,8 @@ def described(check: host.Check, arguments: tuple, operands: Mapping[str, Any], 
 
 def _alias(bind: Callable[..., Any], arrays: tuple, others: tuple, keywords: dict[str, Any]) -> Hashable:
     """A call as it was given, which is quicker to look up than to bind. None if its values could matter."""
-    parts: list[Any] = [bind, spelling := spelled_out((others, keywords)), current.get()]
+    spelling = spelled_out((others, keywords))
+    parts: list[Any] = [bind, spelling, current.get()]
     for array in arrays:
         if type(array) is ndarray:
             parts += array.shape, array.strides, array.dtype, array.flags.aligned

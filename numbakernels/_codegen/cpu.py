@@ -25,12 +25,13 @@ class VectorPath(NamedTuple):
     tile_rows: int  # the matrix product keeps tile_rows x tile_vectors sums in registers
     tile_vectors: int
     l2_bytes: int  # what a thread can expect on CPUs of this kind
+    masks_are_free: bool = False  # a masked store costs no more than a whole one
 
 
 PATHS = {
     "generic": VectorPath("generic", 16, 4, 2, 256 << 10),
     "avx2": VectorPath("avx2", 32, 6, 2, 512 << 10),
-    "avx512": VectorPath("avx512", 64, 6, 4, 1 << 20),
+    "avx512": VectorPath("avx512", 64, 6, 4, 1 << 20, masks_are_free=True),
     "neon": VectorPath("neon", 16, 6, 4, 1 << 20),
     "sve": VectorPath("sve", 0, 6, 4, 1 << 20),  # the length is the hardware's
 }

@@ -108,7 +108,7 @@ def _convert_run(code: Code, job: JobReader, address: Value, step: Value, count:
             with short:
                 emit(Code(builder, code.element, 1, fixed=True), None)
             with long:
-                if job.writes and dtype == own and own.kind == "f" and vector_path().isa == "avx512":  # masks are free
+                if job.writes and dtype == own and own.kind == "f" and vector_path().masks_are_free:
                     with builder.if_else(code.holds(step, "==", 2 * own.itemsize)) as (alternate, any_step):
                         with alternate:
                             emit(blocks, step, alternates=True)

@@ -60,7 +60,7 @@ class Result(NamedTuple):
     def fresh(self, number: int = 0) -> View:
         order = self.order or range(len(self.shape))
         stored = View.dense(Buffer("output", number), [self.shape[axis] for axis in order], self.dtype)
-        return stored.transposed(sorted(order, key=order.__getitem__))
+        return stored.transposed([order.index(axis) for axis in range(len(order))])
 
 
 @dataclass(frozen=True, eq=False)

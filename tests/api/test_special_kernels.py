@@ -86,7 +86,7 @@ def check_narrow(rng, dtype, channels_last, wrap=np.asarray):
 
 
 def check_winograd_schedules(rng, dtype, channels_last, kernel=None):
-    """Each one that applies, with any block, gives the same bits."""
+    """Each one that applies, with any block, gives the same bits. It returns those that applied."""
     x, weight, settings = random_conv(rng, "winograd", dtype, 2 if kernel else pick(rng, 1, 2, 2, 3), kernel)
     if x.ndim < 5 and rng.random() < 0.3:  # several blocks of K
         inputs = int(rng.integers(65, 200))
@@ -94,10 +94,12 @@ def check_winograd_schedules(rng, dtype, channels_last, kernel=None):
         weight = sample(rng, (len(weight), inputs, *weight.shape[2:]), dtype)
     x.flat[rng.integers(x.size)] = pick(rng, 1, np.nan)
     settings["activation"] = pick(rng, None, "relu", "hardswish")
-    makespan, seed = Blocking.makespan, rng.integers(1 << 32)
+    makespan, seed, offered = Blocking.makespan, rng.integers(1 << 32), set()
 
     def result_by(schedule):
         def favouring(blocking, workers):
+            if workers >= 3:
+                offered.add(blocking.schedule)
             return makespan(blocking, workers) if workers < 3 else rng.random() - (blocking.schedule is schedule)
 
         wrap = functools.partial(disguise, np.random.default_rng(seed))  # alike each time, for strides sway the tile
@@ -107,6 +109,7 @@ def check_winograd_schedules(rng, dtype, channels_last, kernel=None):
     first, *others = map(result_by, Schedule)
     for other in others:
         np.testing.assert_array_equal(other, first)
+    return offered
 
 
 def check_large_windows(rng, kind, dtype, channels_last, wrap=np.asarray):
@@ -148,8 +151,8 @@ def test_narrow_outputs_and_groups(dtype, channels_last):
 
 
 def test_winograd_schedules(channels_last):
-    for rng in seeded(25, channels_last):
-        check_winograd_schedules(rng, "f4", channels_last)
+    ran = [check_winograd_schedules(rng, "f4", channels_last) for rng in seeded(25, channels_last)]
+    assert set().union(*ran) == set(Schedule)
 
 
 @pytest.mark.parametrize(("kind", "dtype"), [("max", "f4"), ("max", "f2"), ("max", "i1"), ("avg", "f4"), ("avg", "f8")])

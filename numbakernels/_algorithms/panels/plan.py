@@ -22,6 +22,7 @@ from .kernel import Packing, Weights, pack_panels
 
 Band = tuple[int, int]
 _WORTH_CUTTING = 1.03
+_DRAGGED_BYTES_PER_CYCLE = 24  # into the nearest cache, by strided reads
 
 
 def sum_elements(dtype: np.dtype) -> list[Element]:
@@ -164,7 +165,7 @@ def packing_cycles(conv: Convolution, panels: Panels, k: int) -> float:
         transposing = (
             cost.runs(conv.weight_count / panels.width, panels.width, conv.element)
             if is_adjacent
-            else (1.5 + gap / 24) * conv.weight_count
+            else (1.5 + gap / _DRAGGED_BYTES_PER_CYCLE) * conv.weight_count
         )
     return transposing + cost.streaming(source + 2 * size, source + size) + 10_000
 

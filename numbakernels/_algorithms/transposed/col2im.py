@@ -35,11 +35,9 @@ def declines(transposed: TransposedConvolution, options: Options) -> str | None:
 def _channels_last(builder: Builder | None, whole: Convolution) -> View:
     """The product takes a batch of pixels as one row only if channels come last. Small images need that."""
     x, lead = whole.x, range(whole.x.ndim - 4)
-    if (
-        builder is None
-        or not whole.geometry.planar
-        or math.prod(x.shape[-3:]) >= min(_ENOUGH_PIXELS, whole.geometry.pixels)
-    ):
+    image = math.prod(x.shape[-3:])
+    is_batch_of_small = image < _ENOUGH_PIXELS and image < whole.geometry.pixels
+    if builder is None or not whole.geometry.planar or not is_batch_of_small:
         return x
     return builder.dense(x.transposed((*lead, -3, -2, -1, -4)), whole.work).transposed((*lead, -1, -4, -3, -2))
 

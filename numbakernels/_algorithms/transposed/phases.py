@@ -88,5 +88,5 @@ class ByPhases(NamedTuple):
 def _strided_writing(transposed: TransposedConvolution) -> float:
     """In a plane, a phase's outputs are not adjacent."""
     stride = transposed.adjoint[-1].stride
-    per_output = 0.7 if stride == 2 and vector_path().isa == "avx512" else 1.5
+    per_output = 0.7 if stride == 2 and vector_path().masks_are_free else 1.5
     return per_output * transposed.y.size * (transposed.whole.geometry.planar and stride > 1)

@@ -77,8 +77,8 @@ def _fold_pixels(code: Code, job: JobReader, cells: Matrix, pixels: Value, chann
 
 
 @kernel
-def _fold_run(job: Pool, cells: Matrix, pixels: int, channels: Span) -> None:
-    _fold_pixels(job, cells, pixels, channels.count, job.partial + channels.first)
+def _fold_run(job: Pool, cells: Matrix, bundles: int, places: Span) -> None:
+    _fold_pixels(job, cells, bundles, places.count, job.partial + places.first)
 
 
 @kernel

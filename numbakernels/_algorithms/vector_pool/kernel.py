@@ -55,9 +55,11 @@ def _sum_of_run(code: Code, first: Value, stride: Value, vectors: Value, count: 
 def _sum_rows(job: Pool, cells: Matrix, rows: int, count: int) -> Vector:
     if cells.stride == count:  # the rows join up
         rows, count = 1, rows * count
-    sums, (vectors, rest), lead = widen(zero(job)), divmod(count, lanes(job)), job.prefetches * _LEAD * lanes(job)
+    sums, lead = widen(zero(job)), job.prefetches * _LEAD * lanes(job)
+    vectors, rest = divmod(count, lanes(job))
     for i in range(rows):
         line = cells.data + i * cells.stride
+        # The partial vector joins the first run, so that a short row is widened only once.
         run, first = load(line + vectors * lanes(job), rest) if rest else zero(job), 0
         while first < vectors:
             if first:
@@ -94,7 +96,7 @@ def average_planes(job: Pool, item: int, previous: int) -> None:
 
 @kernel
 def count_runs(job: Pool, region: Region) -> int:
-    """Of up to `RUN` ranks in one row. A rank is `job.abreast` adjacent pixels, which share vectors."""
+    """Of up to `RUN` bundles in one row. A bundle is `job.abreast` adjacent pixels, which share vectors."""
     return region.planes.inside * region.rows.inside * ceil_div(region.columns.inside, RUN * job.abreast)
 
 
@@ -102,9 +104,10 @@ def count_runs(job: Pool, region: Region) -> int:
 def take_run(
     job: Pool, region: Region, channels: Span, number: int, take: Callable[[Pool, Matrix, int, Span], None]
 ) -> None:
-    """Hands `take` a run's ranks, their number, and their place in `job.partial`.
+    """Hands `take` a run's bundles, their number, and their place in `job.partial`.
 
-    It gets as many of the channels at a time as the stage holds, and a last rank that is short by itself.
+    It gets as many of the channels at a time as the stage holds, and a last bundle that is short by itself.
+    The stage holds all the channels if several pixels are abreast, so their places are adjacent.
     """
     planes, rows, columns, output, source, corner = region
     longest = RUN * job.abreast
@@ -113,7 +116,7 @@ def take_run(
     left = run * longest
     pixels = Box(0, plane * planes.step, row * rows.step, left, 1, min(longest, columns.inside - left))
     most = STAGE_ELEMENTS // longest if source.needs_converting else channels.count
-    ranks, rest = divmod(pixels.columns, job.abreast)
+    bundles, rest = divmod(pixels.columns, job.abreast)
     for first in range(0, channels.count, most):
         count = min(most, channels.count - first)
         offset = corner + offset_of(source.strides, pixels, channels.first + first)
@@ -123,17 +126,17 @@ def take_run(
             cells = Matrix(job.stage, count)
             convert(job, job.x, job.reader, block, cells)
         step = job.abreast * cells.stride
-        if ranks:
-            take(job, Matrix(cells.data, step), ranks, Span(first, job.abreast * count))
+        if bundles:
+            take(job, Matrix(cells.data, step), bundles, Span(first, job.abreast * count))
         if rest:
-            take(job, Matrix(cells.data + ranks * step, step), 1, Span(first, rest * count))
+            take(job, Matrix(cells.data + bundles * step, step), 1, Span(first, rest * count))
 
 
 @kernel
-def _add_ranks(job: Pool, cells: Matrix, ranks: int, places: Span) -> None:
+def _add_bundles(job: Pool, cells: Matrix, bundles: int, places: Span) -> None:
     lead = job.prefetches * max(RUN * cells.stride, _LEAD * lanes(job))
     for i in range(0, places.count, lanes(job)):
-        run, place = _sum_of_run(cells.data + i, cells.stride, ranks, places.count - i, lead), places.first + i
+        run, place = _sum_of_run(cells.data + i, cells.stride, bundles, places.count - i, lead), places.first + i
         store_wide(job.partial, place, load_wide(job.partial, place) + widen(run))
 
 
@@ -144,7 +147,7 @@ def _sum_pixels(job: Pool, region: Region, channels: Span) -> None:
     for i in range(0, width, lanes(job)):
         store_wide(job.partial, i, widen(zero(job)))
     for done in range(1, runs + 1):
-        take_run(job, region, channels, done - 1, _add_ranks)
+        take_run(job, region, channels, done - 1, _add_bundles)
         if done % FLOAT64_BLOCK == 0:
             if is_interrupted(job.watch):
                 return

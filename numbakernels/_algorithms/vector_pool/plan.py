@@ -101,7 +101,7 @@ def _window_width(pool: Pooling) -> int:
 
 
 def _abreast(pool: Pooling) -> int:
-    """Pixels of few channels share vectors, if nothing lies between them. A run of such ranks fits the stage."""
+    """Pixels of few channels share vectors, if nothing lies between them. A run of such bundles fits the stage."""
     channels = pool.geometry.channels
     if is_native(pool.x, pool.work, planar=False) and strides_of(pool.x, planar=False).column != channels:
         return 1
@@ -110,10 +110,10 @@ def _abreast(pool: Pooling) -> int:
 
 def _regions_of_pixels(pool: Pooling) -> KernelPlan:
     geometry, abreast = pool.geometry, _abreast(pool)
-    ranks, vectors = window_cells(pool) / abreast, ceil_div(abreast * geometry.channels, Element.of(pool.work).lanes)
+    bundles, vectors = window_cells(pool) / abreast, ceil_div(abreast * geometry.channels, Element.of(pool.work).lanes)
     per_vector = 1.2 if is_native(pool.x, pool.work, planar=False) else 1.2 + cost.COPY
-    runs = ranks / max(1, min(RUN, _window_width(pool)))
-    per_pixel = cost.operations(vectors * (per_vector * ranks + 16)) + 30 * runs + 10 * abreast + 30
+    runs = bundles / max(1, min(RUN, _window_width(pool) // abreast))
+    per_pixel = cost.operations(vectors * (per_vector * bundles + 16)) + 30 * runs + 10 * abreast + 30
     kernel = extremes_of_pixels if pool.reduction.is_extreme else average_pixels
     return window_plan(kernel, pool, geometry.out_pixels * per_pixel, abreast)
 

@@ -87,9 +87,9 @@ class Blocking(NamedTuple):
     def _weight_cycles(self) -> float:
         """Of transforming them once."""
         conv = self.conv
-        rows = 0 if self.schedule is Schedule.LATE else self.points * summed_channels(conv)  # that go to memory
+        stored_rows = 0 if self.schedule is Schedule.LATE else self.points * summed_channels(conv)
         vectors = self.weight_bytes / conv.work.itemsize / conv.element.lanes
-        return 0 if conv.prepacked else packing_cycles(conv, self.panels, rows) + cost.operations(4 * vectors)
+        return 0 if conv.prepacked else packing_cycles(conv, self.panels, stored_rows) + cost.operations(4 * vectors)
 
     def _product_cycles(self) -> float:
         conv, panels, block, k = self.conv, self.panels, self.block, summed_channels(self.conv)
@@ -122,10 +122,14 @@ class Blocking(NamedTuple):
 
 
 def _schedules(conv: Convolution, tile: Pair, workers: int) -> list[Schedule]:
-    """A late product takes one block of K at a time from the caller's weights, and has no carry."""
-    is_callers = conv.geometry.depth.kernel == 1 and conv.group_in == conv.weight.shape[1]
-    can_be_late = not conv.prepacked and is_callers and conv.group_in <= BLOCKS_PER_CARRY * k_block(conv, tile)
-    return [Schedule.FUSED, *[Schedule.STAGED] * (workers > 2), *[Schedule.LATE] * can_be_late]
+    schedules = [Schedule.FUSED]
+    if workers > 2:
+        schedules.append(Schedule.STAGED)
+    # A late product takes one block of K at a time from the caller's weights, and has no carry.
+    k_is_as_given = conv.geometry.depth.kernel == 1 and conv.group_in == conv.weight.shape[1]
+    if not conv.prepacked and k_is_as_given and conv.group_in <= BLOCKS_PER_CARRY * k_block(conv, tile):
+        schedules.append(Schedule.LATE)
+    return schedules
 
 
 def best_blocking(conv: Convolution, tile: Pair, panels: Panels, workers: int) -> Blocking:
