@@ -20,6 +20,7 @@ from .window import converter_for
 _SHORT_AXIS = 16
 _MOST_CHANNELS = 64
 _JUMP_BYTES = 1024  # going on elsewhere in memory costs as much as reading so many
+_SMALL_STRIP_BYTES = 512 << 10
 _ITEM_CYCLES, _ROW_CYCLES = 1500, 30
 
 
@@ -118,9 +119,14 @@ class Tiling:
             cut = min(halves, key=tiling._loss_by_halving)
             sides = [*tiling.sides[:cut], halves[cut], *tiling.sides[cut + 1 :]]
             tiling = Tiling(self.x, self.y, self.axes, self.channels, self.element.work, sides)
-            if (estimate := cycles(tiling)) < least:
+            if (estimate := cycles(tiling)) * tiling._handicap() < least * best._handicap():
                 best, least = tiling, estimate
         return best, least
+
+    def _handicap(self) -> float:
+        """Strips that add much to the memory of the result must be clearly faster than smaller ones."""
+        modest = max(_SMALL_STRIP_BYTES, self.y.size * self.y.dtype.itemsize // 16)
+        return 1 if self.size * self.element.work.itemsize <= modest else 1.3
 
     def _halved(self, i: int) -> int:
         side = ceil_div(self.axes[i].out, 2 * self.counts[i])
