@@ -21,6 +21,7 @@ _SHORT_AXIS = 16
 _MOST_CHANNELS = 64
 _JUMP_BYTES = 1024  # going on elsewhere in memory costs as much as reading so many
 _SMALL_STRIP_BYTES = 512 << 10
+_PAGE_BYTES, _LEAST_SKEW_BYTES = 4096, 320
 _ITEM_CYCLES, _ROW_CYCLES = 1500, 30
 
 
@@ -66,6 +67,14 @@ def _array_axes(x: View, y: View, footprints: Sequence[Footprint]) -> list[Array
     return axes
 
 
+def _pitch(row: int, element: Element) -> int:
+    """Rows that lie nearly a whole number of pages apart would evict each other from the nearest cache."""
+    pitch, itemsize = skewed(row, element.lanes), element.work.itemsize
+    while pitch * itemsize > _PAGE_BYTES / 2 and abs(math.remainder(pitch * itemsize, _PAGE_BYTES)) < _LEAST_SKEW_BYTES:
+        pitch += 2 * element.lanes
+    return pitch
+
+
 class Tiling:
     """The shape of a tile, and of its strip."""
 
@@ -77,7 +86,7 @@ class Tiling:
         self.extents = [side + axis.halo for side, axis in zip(sides, axes, strict=True)]
         row, lanes = self.extents[-1] * channels, self.element.lanes
         self.is_aligned = row >= 2 * lanes  # shorter rows share vectors
-        self.pitch = skewed(row, lanes) if self.is_aligned else row
+        self.pitch = _pitch(row, self.element) if self.is_aligned else row
         self.steps = [self.pitch * math.prod(self.extents[i + 1 : -1]) for i in range(len(axes) - 1)] + [channels]
         self.size = self.steps[0] * self.extents[0]
         self.counts = [ceil_div(axis.out, side) for side, axis in zip(sides, axes, strict=True)]
