@@ -21,7 +21,10 @@ _SHORT_AXIS = 16
 _MOST_CHANNELS = 64
 _JUMP_BYTES = 1024  # going on elsewhere in memory costs as much as reading so many
 _SMALL_STRIP_BYTES = 512 << 10
-_PAGE_BYTES, _LEAST_SKEW_BYTES = 4096, 320
+_SMALL_STRIP_SHARE = 1 / 16  # of the result. Two workers with two strips each then add a quarter to it.
+_LARGE_STRIP_HANDICAP = 1.3
+_PAGE_BYTES = 4096  # addresses so far apart share a set of the nearest cache
+_LEAST_SHIFT_BYTES = 320  # five cache lines a row, so a window of 13 rows spreads over all 64 sets
 _ITEM_CYCLES, _ROW_CYCLES = 1500, 30
 
 
@@ -70,8 +73,10 @@ def _array_axes(x: View, y: View, footprints: Sequence[Footprint]) -> list[Array
 def _pitch(row: int, element: Element) -> int:
     """Rows that lie nearly a whole number of pages apart would evict each other from the nearest cache."""
     pitch, itemsize = skewed(row, element.lanes), element.work.itemsize
-    while pitch * itemsize > _PAGE_BYTES / 2 and abs(math.remainder(pitch * itemsize, _PAGE_BYTES)) < _LEAST_SKEW_BYTES:
-        pitch += 2 * element.lanes
+    if pitch * itemsize < _LEAST_SHIFT_BYTES:  # such rows are neighbours, not pages apart
+        return pitch
+    while abs(math.remainder(pitch * itemsize, _PAGE_BYTES)) < _LEAST_SHIFT_BYTES:
+        pitch += 2 * element.lanes  # the number of vectors stays odd
     return pitch
 
 
@@ -128,14 +133,15 @@ class Tiling:
             cut = min(halves, key=tiling._loss_by_halving)
             sides = [*tiling.sides[:cut], halves[cut], *tiling.sides[cut + 1 :]]
             tiling = Tiling(self.x, self.y, self.axes, self.channels, self.element.work, sides)
-            if (estimate := cycles(tiling)) * tiling._handicap() < least * best._handicap():
+            estimate = cycles(tiling)
+            if estimate * tiling._handicap() < least * best._handicap():
                 best, least = tiling, estimate
         return best, least
 
     def _handicap(self) -> float:
         """Strips that add much to the memory of the result must be clearly faster than smaller ones."""
-        modest = max(_SMALL_STRIP_BYTES, self.y.size * self.y.dtype.itemsize // 16)
-        return 1 if self.size * self.element.work.itemsize <= modest else 1.3
+        small = max(_SMALL_STRIP_BYTES, _SMALL_STRIP_SHARE * self.y.size * self.y.dtype.itemsize)
+        return 1 if self.size * self.element.work.itemsize <= small else _LARGE_STRIP_HANDICAP
 
     def _halved(self, i: int) -> int:
         side = ceil_div(self.axes[i].out, 2 * self.counts[i])
