@@ -5,6 +5,7 @@ from unittest import mock
 import numpy as np
 
 from numbakernels._algorithms.frontier import plan as frontier
+from numbakernels._algorithms.tiling import Tiling
 from numbakernels.compat import ndimage, numpy, signal
 
 from ..support import assert_close, disguise, numbers, pick, sample
@@ -91,6 +92,16 @@ def check_long_line(rng, dtype):
     assert_close(signal.convolve(np.stack([x, x]), taps[None], mode, "direct")[1], expected)
 
 
+def check_rows_a_page_apart(rng, dtype):
+    """Their strips have the widest padding. A page is 512, 1024 or 4096 cells, by the type that a kernel works in."""
+    x, box = sample(rng, (4, pick(rng, 512, 1024, 4096) - 2), dtype), np.ones((3, 3), bool)
+    cells = cells_around(x, box, "reflect")
+    with mock.patch.object(Tiling, "cheapest", lambda whole, *_, **__: (whole, 1.0)):
+        assert_close(ndimage.uniform_filter(x, 3, float), cells.mean(-1, dtype=float))
+        np.testing.assert_array_equal(ndimage.maximum_filter(x, 3), cells.max(-1), strict=True)
+        np.testing.assert_array_equal(ndimage.median_filter(x, 3), np.sort(cells)[..., 4], strict=True)
+
+
 def check_every_kernel(rng):
     for dtype in "f4", "u1":
         check_sums(rng, dtype)
@@ -98,3 +109,4 @@ def check_every_kernel(rng):
     check_running_mean(rng)
     check_repeated_erosion(rng)
     check_long_line(rng, "f4")
+    check_rows_a_page_apart(rng, pick(rng, "f4", "u1"))
