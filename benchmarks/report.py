@@ -53,7 +53,8 @@ def section_of(work: str) -> str:
 
 
 def means(works: Works, single: Works) -> str:
-    lines = [("work", "against", "mean, 2 threads", "worst", "mean, 1 thread")]
+    is_simulated = "cores" in map(section_of, works)  # each row then names its own workers
+    lines = [("work", "against", "mean" if is_simulated else "mean, 2 threads", "worst", "mean, 1 thread")]
     for work, rows in works.items():
         peers = {row.peer for row in rows}
         against = peers.pop() if len(peers) == 1 and not rows[0].note else "the fastest"
