@@ -195,6 +195,10 @@ class Code:
             with part:
                 emit(self.mask(count))
 
+    def storing_first(self, count: Value, emit: Callable[[Value], None]) -> None:
+        """The same with less code, where only the stores matter. AMD's masked ones take a dozen cycles under AVX2."""
+        return emit(self.mask(count)) if vector_path().masks_are_free else self.on_first(count, emit)
+
     def prefetch(self, pointer: Value) -> None:
         address = self.builder.bitcast(pointer, I8.as_pointer())
         self.call("llvm.prefetch.p0", ir.VoidType(), address, I32(0), I32(2), I32(1))

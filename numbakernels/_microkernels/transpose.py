@@ -23,7 +23,7 @@ def _transposed(code: Code, rows: list[Value]) -> list[Value]:
 def _emit_transpose(
     code: Code, source: Matrix, rows: Value, columns: Value, write: Callable[[list, list, Value], None]
 ) -> None:
-    """Calls `write(vectors, positions, mask)`, once for a whole block and once for an edge.
+    """Calls `write(vectors, positions, mask)`, for a whole block and for an edge.
 
     At an edge, positions past the end repeat the last one. They come first and get overwritten.
     """
@@ -37,7 +37,8 @@ def _emit_transpose(
             last_row, last_column, mask = code.plus(rows, -1), code.plus(columns, -1), code.mask(columns)
             starts = [code.at(source.data, code.least(i, last_row), source.stride) for i in range(width)]
             vectors = _transposed(code, [code.load_raw(start, mask) for start in starts])
-            write(vectors[::-1], [code.least(i, last_column) for i in reversed(range(width))], code.mask(rows))
+            positions = [code.least(i, last_column) for i in reversed(range(width))]
+            code.storing_first(rows, lambda written: write(vectors[::-1], positions, written))
 
 
 @primitive()

@@ -15,7 +15,7 @@ from ..._codegen.primitive import primitive
 from ..._codegen.types import Constant, Element, Pointer, Table
 from ..._codegen.vectors import address_of, block_lanes, lanes
 from ..._microkernels.epilogue import Destination, activate_block, finish, moved
-from ..._microkernels.runs import fill_run
+from ..._microkernels.runs import block_start, fill_run
 from ..._microkernels.shapes import Matrix
 from ..._microkernels.stencil import MEAN, WEIGHTED, fold
 from ..._microkernels.window import Box, box_under, destination_at, locate_chunk
@@ -141,7 +141,7 @@ def _prefetch(code: Code, job: JobReader, source: Value, result: Value) -> None:
 def _reduce_tile(code: Code, job: JobReader, tile: Tile, destination: Destination) -> None:
     """Rows are written from the bottom up, so that the real last one stays."""
     code = code if job.stride == 1 else code.blocks()
-    sums, mask, rows = _reduce(code, job, tile)[::-1], code.mask(tile.columns), range(job.tile_rows)[::-1]
+    sums, rows = _reduce(code, job, tile)[::-1], range(job.tile_rows)[::-1]
     places = [code.read(code.at(job.places, tile.row), i) for i in rows]
 
     def add_bias() -> None:
@@ -149,13 +149,17 @@ def _reduce_tile(code: Code, job: JobReader, tile: Tile, destination: Destinatio
         for total in sums:
             code.update(total, code.add, bias)
 
-    if job.reduction == WEIGHTED:
-        return finish(code, job, sums, add_bias, destination, places, mask)
-    for total, row, place in zip(sums, rows, places, strict=True):
-        if job.reduction == MEAN:
+    def deliver(mask: Value) -> None:
+        if job.reduction == WEIGHTED:
+            return finish(code, job, sums, add_bias, destination, places, mask)
+        for total, place in zip(sums, places, strict=True):
+            code.store(code.at(destination.data, place), code.builder.load(total), mask)
+
+    if job.reduction == MEAN:
+        for total, row in zip(sums, rows, strict=True):
             factor = code.splat(code.read(code.at(job.row_counts, tile.row), row))
             code.update(total, code.divide, code.multiply(code.load(code.at(job.column_counts, tile.column)), factor))
-        code.store(code.at(destination.data, place), code.builder.load(total), mask)
+    code.storing_first(tile.columns, deliver)
 
 
 @kernel
@@ -186,8 +190,10 @@ def _reduce_plane(job: InPlace, band: Box, image: Pointer, weights: Pointer, des
                     source + ahead,
                     destination.data + (i * destination.stride + j * job.tile_rows + job.result_lead),
                 )
-            left = under.left + j * job.stride
-            _reduce_tile(job, Tile(image + left, left, i, j, band.columns - j, weights), moved(destination, j, 0))
+            column = block_start(j, band.columns, width)
+            left = under.left + column * job.stride
+            tile = Tile(image + left, left, i, column, band.columns - column, weights)
+            _reduce_tile(job, tile, moved(destination, column, 0))
     activate_block(job, Matrix(destination.data, destination.stride), band.rows, band.columns)
 
 
