@@ -285,12 +285,13 @@ class Code:
         if self.floating and vector_path().isa in ("neon", "sve"):
             return self.call_lanewise("maximum" if relation == ">" else "minimum", best, value)
         best = self.builder.select(self.compare(value, relation, best), value, best)
+        if not self.floating:
+            return best
         # With `value` for the constant, LLVM would merge the two selections, and so miss x86's own instruction.
-        return (
-            self.builder.select(self.compare(value, "uno", value), self.constant(np.nan), best)
-            if self.floating
-            else best
-        )
+        # This NaN has all its bits set, so selecting it is an OR.
+        bits = ir.IntType(8 * self.element.work.itemsize)
+        nan = self.splat(self.builder.bitcast(bits(-1), self.scalar))
+        return self.builder.select(self.compare(value, "uno", value), nan, best)
 
     def in_order(self, a: Value, b: Value) -> tuple[Value, Value]:
         """The smaller and the larger in each lane. NaN sorts last."""
