@@ -11,6 +11,7 @@ from contextlib import contextmanager, nullcontext
 from typing import NamedTuple
 
 from .._codegen.code import Code, Value, index
+from .._codegen.cpu import LINE_BYTES
 from .._codegen.job import JobReader
 from .._codegen.primitive import primitive
 from .._codegen.types import Pointer, Table, Work
@@ -125,6 +126,17 @@ def _reduce(code: Code, job: JobReader, count: int, line_at: Callable[[Value, Va
     return sums
 
 
+def _prefetch_in_order(code: Code, job: JobReader, outputs: Outputs, first: Value, elements: int) -> None:
+    """A tile's pixels are adjacent, so each of its vectors asks for the next run of as many elements as it writes."""
+    lines = range(0, elements, LINE_BYTES // code.element.stored.itemsize)
+    with code.builder.if_then(code.holds(job.area, ">", 0)):
+        for line in lines:
+            code.prefetch(code.at(code.at(code.at(outputs.data, job.result_lead), first), line))
+        with code.loop(job.area) as part:
+            for line in lines:
+                code.prefetch(code.at(code.at(code.at(outputs.upcoming, first, job.area), part, elements), line))
+
+
 def _prefetch(code: Code, job: JobReader, outputs: Outputs, places: list[Value]) -> None:
     """Windows hop between streams, which the hardware's own prefetcher follows badly."""
     with code.builder.if_then(code.holds(job.area, ">", 0)):
@@ -189,9 +201,11 @@ def reduce_pixels(
     def emit(neighbours: int) -> None:
         with code.loop(code.vectors_for(channels.count)) as vector:
             channel = code.least(code.plus(channels.first, code.times(vector, code.lanes)), last)
-            places = [code.plus(channel, code.times(i, outputs.stride)) for i in range(neighbours)]
-            _prefetch(code, job, outputs, places)
+            _prefetch_in_order(code, job, outputs, code.times(channel, neighbours), neighbours * code.lanes)
             sums = _reduce(code, job, neighbours, lambda *line: line_at(channel, *line))
+            places = [channel]
+            while len(places) < neighbours:  # LLVM would work each one out before the loop, and spill it
+                places.append(code.opaque(code.plus(places[-1], outputs.stride)))
             for i, total in enumerate(sums if job.reduction == MEAN else []):
                 divisor = code.multiply(code.read(outputs.divisors, i), code.read(outputs.factors))
                 code.update(total, code.divide, code.splat(divisor))
