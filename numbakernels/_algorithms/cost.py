@@ -18,6 +18,7 @@ SHARED_CACHE_BYTES = 14 << 20
 # Bytes a cycle that one core streams.
 _SHARED_CACHE_RATE, _MEMORY_RATE, _FRESH_PAGE_RATE = 12, 4, 1.5
 BAND_CYCLES = 1000  # to locate a band of a matrix product, and to list its prefetches
+_MASKED_STORE_CYCLES = 8
 _ITEMS_PER_WORKER = 8
 _LEAST_ITEM_CYCLES, _MOST_ITEM_CYCLES = 4000, 10_000_000  # Ctrl-C waits for an item to end
 # In vector operations.
@@ -95,7 +96,8 @@ def product(rows: int, vectors: int, k: int) -> float:
 
 def runs(count: float, length: int, element: Element, per_vector: float = COPY) -> float:
     """Copying `count` runs of `length` elements."""
-    return count * (operations(ceil_div(length, element.lanes) * per_vector) + ROW_START / 4)
+    masking = _MASKED_STORE_CYCLES if length % element.lanes and not vector_path().masks_are_free else 0
+    return count * (operations(ceil_div(length, element.lanes) * per_vector) + ROW_START / 4 + masking)
 
 
 def strided_runs(count: float, length: int, step: int, element: Element) -> float:

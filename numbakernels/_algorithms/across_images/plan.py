@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from ..._codegen.cpu import vector_path
+from ..._codegen.cpu import LINE_BYTES, vector_path
 from ..._codegen.jit import Variant
 from ..._microkernels.matrix import Panels
 from ..._operations.convolution import Convolution
@@ -108,11 +108,14 @@ def plans(conv: Convolution) -> list[KernelPlan]:
     if not (chunk := _chunk(conv)):
         return []
     geometry, element, (inputs, padded, outputs) = conv.geometry, conv.element, _cells(conv)
-    products = outputs // geometry.out_channels * geometry.taps // geometry.width.kernel
+    pixels = outputs // geometry.out_channels
+    products = pixels * geometry.taps // geometry.width.kernel
     each = cost.product(geometry.out_channels, chunk // element.lanes, geometry.width.kernel * geometry.channels) + 100
     copying = cost.transposes(1, chunk, inputs + outputs, element) + cost.runs(padded, chunk, element)
     size, items = conv.weight_count * conv.work.itemsize, ceil_div(geometry.images, chunk)
-    arithmetic = cost.overlapped(products * each, cost.streaming(outputs // geometry.out_channels * size, size))
+    # One line of the kernel drags in the weights of the others that share its cache lines.
+    readings = min(products, pixels * ceil_div(LINE_BYTES, geometry.width.kernel * conv.work.itemsize))
+    arithmetic = cost.overlapped(products * each, cost.streaming(readings * size, size))
     cycles = cost.MODEL_WORKERS * cost.makespan(
         items * (arithmetic + copying), items, cost.MODEL_WORKERS
     ) + copying_cycles(conv)

@@ -85,7 +85,7 @@ def _plane_cycles(conv: Convolution, panels: Panels, band: Band) -> tuple[float,
     copying = cost.strided_runs(units * conv.k * band[0], band[1], geometry.width.stride, element)
     rereading = units * conv.k * cost.operations(vectors * cost.COPY)  # from the L2 cache
     multiplying = cost.overlapped(arithmetic, cost.streaming(geometry.bands(*band) * size, size)) + rereading
-    return copying + units * geometry.taps * 60, multiplying
+    return copying + units * (geometry.taps * 60 + conv.k * cost.ROW_START * (band[0] > 1)), multiplying
 
 
 def _for_planes(conv: Convolution) -> KernelPlan:

@@ -39,7 +39,8 @@ def plan_along_rows(stencil: Reducing) -> StencilPlan:
     items, lines = bands * ceil_div(geometry.channels, chunk), stencil.group_channels * depth.kernel * width.kernel
 
     vectors = geometry.out_pixels / columns * geometry.out_channels * ceil_div(columns, lanes)
-    cycles = cost.operations(vectors * (lines * height.kernel * (1.2 if known else 2) + 5))
+    per_line = height.kernel * (1.2 if known else 2) + 1.2  # each starts by finding its cells and weights
+    cycles = cost.operations(vectors * (lines * per_line + 5))
     cycles += cost.strided_runs(bands * geometry.channels * copies * rows, columns + halo(width), width.stride, element)
     cycles += bands * geometry.out_channels * (40 + 30 * ceil_div(band[0], NEIGHBOURS)) + items * (100 + 60 * copies)
 

@@ -16,6 +16,7 @@ from ..._operations.options import Options
 from ..._operations.transposed import Phase, TransposedConvolution, phases_of
 from ..._runtime.program import Builder
 from ..._runtime.view import View
+from .. import cost
 from ..algorithm import Algorithm, KernelPlan
 from .weights import as_oihw
 
@@ -67,9 +68,12 @@ class ByPhases(NamedTuple):
 
     def plans(self, transposed: TransposedConvolution, options: Options) -> list[KernelPlan]:
         offers = [(self.algorithm.plans(conv, options), count) for conv, count in _kinds(transposed)]
+        size = transposed.whole.x.size * transposed.whole.x.dtype.itemsize
+        rereading = cost.streaming((sum(count for _, count in offers) - 1) * size, size)
         return [
             plan._replace(
                 cycles=sum(count * (_same(plan, rivals).cycles + _TASK_CYCLES) for rivals, count in offers)
+                + rereading
                 + _strided_writing(transposed),
                 build=partial(self._build, transposed, options, plan),
             )
