@@ -17,6 +17,7 @@ LARGEST, SMALLEST, FLOAT_MEAN, NORM, INTEGER_MEAN = range(5)
 WHOLE_POWERS = 1, 2, 3, 4
 MOST_CELLS = 4096  # so sums need no carry, and float64 holds the halves of an integer's exactly
 _EXPONENT = 0x7FF << 52
+_UNIT_ULP = 1.5 * 2**52  # around it, adjacent floats differ by 1, as their bits do
 _FLOAT64, _INT32, _INT64 = map(np.dtype, (np.float64, np.int32, np.int64))
 
 
@@ -178,6 +179,20 @@ def _inside(code: Code, cells: Cells) -> Value:
     return code.times(code.times(cells.planes, cells.rows), cells.columns)
 
 
+def _small_as_float(code: Code, integers: Value) -> Value:
+    """Below 2**51. AVX2 would convert 64-bit lanes one by one."""
+    wide = _like(code, _FLOAT64)
+    bits = code.add(integers, code.builder.bitcast(wide.constant(_UNIT_ULP), code.vector))
+    return wide.subtract(code.builder.bitcast(bits, wide.vector), wide.constant(_UNIT_ULP))
+
+
+def _small_rounded(code: Code, floats: Value) -> Value:
+    """The way back, rounding half to even."""
+    wide = _like(code, _FLOAT64)
+    bits = code.builder.bitcast(wide.add(floats, wide.constant(_UNIT_ULP)), code.vector)
+    return code.subtract(bits, code.builder.bitcast(wide.constant(_UNIT_ULP), code.vector))
+
+
 def _integer_mean(code: Code, job: JobReader, cells: Cells, outputs: Outputs) -> None:
     """Long division of 64-bit lanes in two halves, each of whose sums is exact in float64. It rounds half to even."""
     builder, wide, shift = code.builder, _like(code, _FLOAT64), code.constant(32)
@@ -191,15 +206,11 @@ def _integer_mean(code: Code, job: JobReader, cells: Cells, outputs: Outputs) ->
     with _each_cell(code, job, cells) as (cell, _):
         for total, half in zip(sums, halves(cell), strict=True):
             code.update(total, code.add, half)
-    (high, low), count = (
-        (builder.sitofp(builder.load(total), wide.vector) for total in sums),
-        wide.splat_integer(cells.counted),
-    )
+    high, low = (_small_as_float(code, builder.load(total)) for total in sums)
+    count = wide.splat_integer(cells.counted)
     upper = wide.call_lanewise("floor", wide.divide(high, count))
     rest = wide.add(wide.multiply(wide.subtract(high, wide.multiply(upper, count)), wide.constant(2**32)), low)
-    upper, lower = (
-        builder.fptosi(each, code.vector) for each in (upper, wide.call_lanewise("rint", wide.divide(rest, count)))
-    )
+    upper, lower = _small_rounded(code, upper), _small_rounded(code, wide.divide(rest, count))
     code.store(outputs.values, code.add(builder.shl(upper, shift), lower))
 
 
