@@ -27,7 +27,8 @@ def _accumulate(
 ) -> None:
     builder, vectors = code.builder, len(sums) // vector_path().tile_rows
     lines = [code.at(left.data, code.read(left.starts, i)) for i in range(rows)]
-    offsets, addresses = code.at(left.offsets, left.k), code.at(prefetches.addresses, left.k)
+    offsets = code.at(left.offsets, left.k)
+    addresses = None if prefetches.addresses is None else code.at(prefetches.addresses, left.k)
     # Counting up to 0 frees a register, and x86 has none to spare. LLVM would undo it if it knew the start.
     first = code.opaque(builder.neg(left.k))
     with code.loop(0, first) as from_end:
@@ -35,7 +36,8 @@ def _accumulate(
         upcoming = code.at(prefetches.panel, step, prefetches.stride)
         for n in range(min(PREFETCHES_PER_STEP, -(-vectors * vector_path().vector_bytes // LINE_BYTES))):
             code.prefetch(code.at(upcoming, n * LINE_BYTES // code.element.stored.itemsize))
-        code.prefetch(builder.inttoptr(code.read(addresses, from_end), upcoming.type))
+        if addresses is not None:
+            code.prefetch(builder.inttoptr(code.read(addresses, from_end), upcoming.type))
         offset, line = code.read(offsets, from_end), code.at(panel.data, step, panel.stride)
         weights = [code.load(code.at(line, j * code.lanes)) for j in range(vectors)]
         for i in range(rows):
@@ -100,13 +102,20 @@ def multiply_tile(
     that the tile lacks takes the place of its last one. Rows are written from the bottom up, so the real one stays.
     """
     height, builder = vector_path().tile_rows, code.builder
+    # Following the list costs a narrow tile a tenth of its time, so the usual heights have a loop with it and without.
+    follows_list = builder.and_(code.holds(prefetches.listed, "!=", 0), code.holds(left.rows, ">=", height - 1))
 
     def emit(width: int) -> None:
         with builder.if_then(code.holds(destination.stride, "!=", 0)):
             _prefetch_result(code, job, destination, left.rows, width)
         sums = {(i, j): code.variable(code.vector(None)) for i in reversed(range(height)) for j in range(width)}
-        accumulate = functools.partial(_accumulate, code, job.known_depth or 1, sums, left, panel, prefetches)
-        code.switch(left.rows, range(1, height + 1), accumulate)
+        accumulate = functools.partial(_accumulate, code, job.known_depth or 1, sums, left, panel)
+        with builder.if_else(follows_list) as (listed, plain):
+            with listed:
+                code.switch(left.rows, (height - 1, height), functools.partial(accumulate, prefetches))
+            with plain:
+                unlisted = prefetches._replace(addresses=None)
+                code.switch(left.rows, range(1, height + 1), functools.partial(accumulate, unlisted))
         rows = [0, *(code.least(i, code.plus(left.rows, -1)) for i in range(1, height))]
         with builder.if_then(code.holds(resume, "!=", 0)):
             _add_matrix(code, sums, rows, partial)
@@ -176,7 +185,7 @@ def product_steps(rows: int, k: int) -> int:
 def schedule_prefetches(job: Product, count: int, steps: int) -> PrefetchList:
     """Prefetch the job's first `count` addresses in the last of so many steps, so that they are not evicted again.
 
-    A block of harmless addresses follows, for the steps that have nothing to prefetch.
+    A block of harmless addresses follows, for the tile that reaches the end of them.
     """
     for i in range(count, count + job.k_block):
         job.prefetches[i] = address_of(job.prefetches)
@@ -238,14 +247,14 @@ def multiply_vectors(
                 for i in range(0, rows * k, line_elements(job)):
                     prefetch(upcoming + i)
             position = prefetches.position + first * tiles + tile * k
-            addresses = job.prefetches + (position if 0 <= position < prefetches.size else prefetches.size)
+            listed = 1 if 0 <= position < prefetches.size else 0
             here = moved(destination, row * stride, row if job.planar else 0)
             multiply_tile(
                 job,
                 Indexed(left.data, left.starts + row, rows, left.offsets + first, k),
                 block,
                 vectors,
-                TilePrefetches(block.data + k * (panel.stride + tile * share), share, addresses),
+                TilePrefetches(block.data + k * (panel.stride + tile * share), share, listed, job.prefetches + position),
                 Matrix(partial.data + row * partial.stride, partial.stride),
                 first + resume,
                 Destination(here.data, here.residual, stride, here.channel),

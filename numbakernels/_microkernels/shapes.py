@@ -41,8 +41,9 @@ class PrefetchList(NamedTuple):
 
 
 class TilePrefetches(NamedTuple):
-    """What step `k` of a product prefetches: `panel + k * stride`, and the address `addresses[k]`."""
+    """What step `k` of a product prefetches: `panel + k * stride`, and if `listed` is set, `addresses[k]`."""
 
     panel: Pointer
     stride: int
+    listed: int
     addresses: Table
