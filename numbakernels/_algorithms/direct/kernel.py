@@ -55,7 +55,7 @@ def multiply_band(job: Product, index: int, patches: Pointer, group: int, panel:
 def _gather_band(job: Direct, band: Box) -> None:
     for tap in range(job.depth.kernel):
         box, channels, target = box_under(job, band, tap), Span(0, job.channels), job.strip + tap * job.strides.plane
-        if job.planar:
+        if job.planar and job.strides.channel > 1:
             gather_planes(job, box, 1, 1, channels, Strip(target, job.strides.row, job.strides.channel))
         else:
             gather_pixels(job, box, 1, 1, channels, Strip(target, job.strides.row, job.strides.column))

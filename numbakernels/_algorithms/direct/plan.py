@@ -34,6 +34,8 @@ from ..panels.plan import (
 from ..window import is_native, strides_of
 from .kernel import Direct, direct
 
+_OUTPUTS_WORTH_A_TRANSPOSE = 64
+
 
 class _Strip(NamedTuple):
     """The input under one band. With a size of 0, it is read where it lies."""
@@ -49,12 +51,17 @@ def _largest_band(conv: Convolution) -> Band:
     return geometry.run_band(band_pixels(per_pixel * conv.work.itemsize), vector_path().tile_rows)
 
 
+def _transposes(conv: Convolution) -> bool:
+    """In planes, each step of a 1x1 layer's K opens another cache line. For many outputs it pays to transpose them."""
+    return conv.geometry.planar and conv.geometry.taps == 1 and conv.group_out >= _OUTPUTS_WORTH_A_TRANSPOSE
+
+
 def _strip(conv: Convolution, band: Band) -> _Strip:
     geometry, lanes = conv.geometry, conv.element.lanes
-    if geometry.stays_inside and is_native(conv.x, conv.work, geometry.planar):
+    if geometry.stays_inside and is_native(conv.x, conv.work, geometry.planar) and not _transposes(conv):
         return _Strip(band, strides_of(conv.x, geometry.planar), 0)
     rows, columns = extent(geometry.height, band[0]), extent(geometry.width, band[1])
-    if geometry.planar:
+    if geometry.planar and not _transposes(conv):
         channel = skewed(rows * columns, lanes)
         strides = Strides(0, channel, geometry.channels * channel, columns, 1)
     else:
@@ -70,10 +77,12 @@ def declines(conv: Convolution, options: Options) -> str | None:
 
 def _gather_cycles(conv: Convolution, strip: _Strip) -> float:
     geometry, element = conv.geometry, conv.element
-    if not strip.size:  # each step of K opens another cache line of a plane
+    if not strip.size:  # the cache lines that `_transposes` saves
         return geometry.out_pixels * conv.weight_count / 1000 if geometry.planar else 0
     rows = geometry.bands(*strip.band) * geometry.depth.kernel * extent(geometry.height, strip.band[0])
     columns = extent(geometry.width, strip.band[1])
+    if _transposes(conv):
+        return cost.transposes(rows, geometry.channels, columns, element)
     if geometry.planar:
         return cost.runs(rows * geometry.channels, columns, element)
     return cost.runs(rows, columns * geometry.channels, element)

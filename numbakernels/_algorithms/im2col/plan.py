@@ -83,7 +83,8 @@ def _plane_cycles(conv: Convolution, panels: Panels, band: Band) -> tuple[float,
     size = conv.weight_count * conv.work.itemsize
     arithmetic = units * panels.number * vectors / tile * (cost.product(panels.width, tile, conv.k) + 100)
     copying = cost.strided_runs(units * conv.k * band[0], band[1], geometry.width.stride, element)
-    rereading = units * conv.k * cost.operations(vectors * cost.COPY)  # from the L2 cache
+    # The patches go to the L2 cache in many short streams, and come back for each panel.
+    rereading = (2 + panels.number) * units * conv.k * cost.operations(vectors * cost.COPY)
     multiplying = cost.overlapped(arithmetic, cost.streaming(geometry.bands(*band) * size, size)) + rereading
     return copying + units * (geometry.taps * 60 + conv.k * cost.ROW_START * (band[0] > 1)), multiplying
 
