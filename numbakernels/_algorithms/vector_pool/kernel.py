@@ -7,8 +7,9 @@ from collections.abc import Callable
 
 from ..._codegen.code import Code, Value
 from ..._codegen.jit import kernel
+from ..._codegen.job import JobReader
 from ..._codegen.primitive import primitive
-from ..._codegen.types import Vector
+from ..._codegen.types import Element, Vector
 from ..._codegen.vectors import lanes, load, splat, store, total, vector_for, zero
 from ..._codegen.wide import as_wide, load_wide, narrow, store_wide, widen
 from ..._microkernels.conversion import Block, convert
@@ -16,6 +17,7 @@ from ..._microkernels.runs import add_run
 from ..._microkernels.shapes import Matrix
 from ..._microkernels.summation import FLOAT64_BLOCK, add_compensated, bank, withdraw
 from ..._microkernels.window import STAGE_ELEMENTS, Box, offset_of
+from ..._operations.dtypes import FLOAT64
 from ..._operations.geometry import Span, ceil_div
 from ..._runtime.watch import is_interrupted
 from ..general_pool.regions import (
@@ -32,23 +34,46 @@ RUN = 8  # vectors
 _LEAD = 8 * RUN  # vectors to prefetch ahead
 
 
+def _tree_sum(code: Code, first: Value, stride: Value, length: int, mask: Value, lead: Value) -> Value:
+    """It prefetches the run that lies `lead` further on, unless that is 0."""
+    addresses = [code.at(first, i, stride) for i in range(length)]
+    with code.builder.if_then(code.holds(lead, "!=", 0)):
+        for address in addresses:
+            code.prefetch(code.at(address, lead))
+    terms = [code.load(address, mask) for address in addresses]
+    while len(terms) > 1:
+        terms = [*terms[2:], code.add(*terms[:2])]
+    return terms[0]
+
+
 @primitive(vector_for)
-def _sum_of_run(code: Code, first: Value, stride: Value, vectors: Value, count: Value, lead: Value) -> Value:
-    """Of `count` lanes at most. It prefetches the run that lies `lead` further on, unless that is 0."""
+def _sum_of_run(code: Code, first: Value, vectors: Value, lead: Value) -> Value:
     total = code.variable(code.vector(None))
 
-    def emit(length: int, mask: Value) -> None:
-        addresses = [code.at(first, i, stride) for i in range(length)]
-        with code.builder.if_then(code.holds(lead, "!=", 0)):
-            for address in addresses:
-                code.prefetch(code.at(address, lead))
-        terms = [code.load(address, mask) for address in addresses]
-        while len(terms) > 1:
-            terms = [*terms[2:], code.add(*terms[:2])]
-        code.builder.store(terms[0], total)
+    def emit(length: int) -> None:
+        code.builder.store(_tree_sum(code, first, code.lanes, length, None, lead), total)
 
-    code.on_first(count, lambda mask: code.switch(vectors, range(1, RUN + 1), lambda length: emit(length, mask)))
+    code.switch(vectors, range(1, RUN + 1), emit)
     return code.builder.load(total)
+
+
+@primitive()
+def _add_runs(code: Code, _: JobReader, cells: Matrix, bundles: Value, count: Value, sums: Value, lead: Value) -> None:
+    """To `count` float64 sums, and to the rest of their last vector."""
+    wide = Code(code.builder, Element.of(FLOAT64), code.lanes)
+
+    def emit(length: int) -> None:
+        with code.loop(code.vectors_for(count)) as vector:
+            place = code.times(vector, code.lanes)
+
+            def add(mask: Value) -> None:
+                run = _tree_sum(code, code.at(cells.data, place), cells.stride, length, mask, lead)
+                address = code.at(sums, place)
+                wide.store(address, wide.add(wide.load(address), code.convert(run, code.element.work, FLOAT64)))
+
+            code.on_first(code.builder.sub(count, place), add)
+
+    code.switch(bundles, range(1, RUN + 1), emit)
 
 
 @kernel
@@ -64,7 +89,7 @@ def _sum_rows(job: Pool, cells: Matrix, rows: int, count: int) -> Vector:
         while first < vectors:
             if first:
                 sums, run = sums + widen(run), zero(job)
-            run = run + _sum_of_run(line + first * lanes(job), lanes(job), min(RUN, vectors - first), lanes(job), lead)
+            run = run + _sum_of_run(line + first * lanes(job), min(RUN, vectors - first), lead)
             first += RUN
         sums = sums + widen(run)
     return sums
@@ -135,9 +160,7 @@ def take_run(
 @kernel
 def _add_bundles(job: Pool, cells: Matrix, bundles: int, places: Span) -> None:
     lead = job.prefetches * max(RUN * cells.stride, _LEAD * lanes(job))
-    for i in range(0, places.count, lanes(job)):
-        run, place = _sum_of_run(cells.data + i, cells.stride, bundles, places.count - i, lead), places.first + i
-        store_wide(job.partial, place, load_wide(job.partial, place) + widen(run))
+    _add_runs(job, cells, bundles, places.count, as_wide(job.partial) + places.first, lead)
 
 
 @kernel
