@@ -23,7 +23,7 @@ TERMS_PER_ITEM = 1 << 28  # Ctrl-C waits for an item to end
 def known_windows(element: Element, reduction: int) -> tuple[tuple[int, int], ...]:
     """The (taps, stride) pairs that get a loop of their own, in which neighbours share loads."""
     if reduction == WEIGHTED:
-        return ((3, 1), (3, 2), (5, 1), (5, 2), (7, 1)) if element.work.kind == "f" else ()
+        return ((2, 1), (3, 1), (3, 2), (5, 1), (5, 2), (7, 1)) if element.work.kind == "f" else ()
     return ((2, 2), (3, 1), (3, 2)) if element.work.kind == "f" or element.work.itemsize == 1 else ()
 
 
