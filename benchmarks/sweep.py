@@ -62,10 +62,20 @@ def random_call(rng: np.random.Generator) -> Call:
             return f"{name}{rank}d", [x, weight], settings
 
 
+def _dtype(rng: np.random.Generator, name: str) -> type:
+    """Of those that PyTorch has a kernel for."""
+    others = {"max_pool2d": (np.float16, np.uint8), "avg_pool2d": (np.float16,), "adaptive_avg_pool2d": (np.float16,)}
+    return _pick(rng, *[np.float32] * 5, np.float64, *others.get(name, ()))
+
+
 def measure(seed: int, case: int) -> Row:
     rng = np.random.default_rng([seed, case])
-    (name, shapes, settings), dtype = random_call(rng), _pick(rng, *[np.float32] * 5, np.float64)
-    arrays = [rng.standard_normal(shape, dtype) for shape in shapes]
+    name, shapes, settings = random_call(rng)
+    dtype = _dtype(rng, name)
+    arrays = [
+        rng.integers(0, 128, shape, dtype) if dtype is np.uint8 else rng.standard_normal(shape).astype(dtype)
+        for shape in shapes
+    ]
     return beside_pytorch(f"case {case}", name, arrays, _pick(rng, False, True), **settings)
 
 
