@@ -254,7 +254,9 @@ def multiply_vectors(
                 Indexed(left.data, left.starts + row, rows, left.offsets + first, k),
                 block,
                 vectors,
-                TilePrefetches(block.data + k * (panel.stride + tile * share), share, listed, job.prefetches + position),
+                TilePrefetches(
+                    block.data + k * (panel.stride + tile * share), share, listed, job.prefetches + position
+                ),
                 Matrix(partial.data + row * partial.stride, partial.stride),
                 first + resume,
                 Destination(here.data, here.residual, stride, here.channel),

@@ -52,9 +52,9 @@ def multiply_band(job: Product, index: int, patches: Pointer, group: int, panel:
 
 
 @kernel
-def _gather_band(job: Direct, band: Box) -> None:
+def _gather_band(job: Direct, band: Box, channels: Span) -> None:
     for tap in range(job.depth.kernel):
-        box, channels, target = box_under(job, band, tap), Span(0, job.channels), job.strip + tap * job.strides.plane
+        box, target = box_under(job, band, tap), job.strip + tap * job.strides.plane
         if job.planar and job.strides.channel > 1:
             gather_planes(job, box, 1, 1, channels, Strip(target, job.strides.row, job.strides.channel))
         else:
@@ -62,14 +62,16 @@ def _gather_band(job: Direct, band: Box) -> None:
 
 
 def direct(job: Direct, item: int, previous: int) -> None:
-    """An item is one panel of one group of one band."""
-    per_band = job.panels.groups * job.panels.number
-    index, rest = divmod(item, per_band)
-    group, panel = divmod(rest, job.panels.number)
-    band, strip = band_at(job, index), job.strip
+    """An item is one panel of one group of one band. Planes are gathered group by group, and pixels whole."""
+    unit, panel = divmod(item, job.panels.number)
+    index, group = divmod(unit, job.panels.groups)
+    band, width = band_at(job, index), job.channels // job.panels.groups
     if job.in_place:
-        strip = job.x + offset_of(job.source, box_under(job, band, 0), 0)
-    elif previous // per_band != index:
-        _gather_band(job, band)
-    patches = strip + group * (job.channels // job.panels.groups) * job.strides.channel
+        patches = job.x + offset_of(job.source, box_under(job, band, 0), group * width)
+    else:
+        channels = Span(group * width, width) if job.planar else Span(0, job.channels)
+        sharers = job.panels.number * (channels.count // width)
+        if previous // sharers != item // sharers:
+            _gather_band(job, band, channels)
+        patches = job.strip + (group * width - channels.first)
     multiply_band(job, index, patches, group, panel, job.sums)

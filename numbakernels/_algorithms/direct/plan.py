@@ -45,9 +45,17 @@ class _Strip(NamedTuple):
     size: int
 
 
+def _strips_per_band(conv: Convolution) -> int:
+    return conv.groups if conv.geometry.planar else 1
+
+
+def _strip_channels(conv: Convolution) -> int:
+    return conv.geometry.channels // _strips_per_band(conv)
+
+
 def _largest_band(conv: Convolution) -> Band:
     geometry = conv.geometry
-    per_pixel = geometry.channels * geometry.depth.kernel * geometry.height.stride * geometry.width.stride
+    per_pixel = _strip_channels(conv) * geometry.depth.kernel * geometry.height.stride * geometry.width.stride
     return geometry.run_band(band_pixels(per_pixel * conv.work.itemsize), vector_path().tile_rows)
 
 
@@ -57,15 +65,15 @@ def _transposes(conv: Convolution) -> bool:
 
 
 def _strip(conv: Convolution, band: Band) -> _Strip:
-    geometry, lanes = conv.geometry, conv.element.lanes
+    geometry, lanes, channels = conv.geometry, conv.element.lanes, _strip_channels(conv)
     if geometry.stays_inside and is_native(conv.x, conv.work, geometry.planar) and not _transposes(conv):
         return _Strip(band, strides_of(conv.x, geometry.planar), 0)
     rows, columns = extent(geometry.height, band[0]), extent(geometry.width, band[1])
     if geometry.planar and not _transposes(conv):
         channel = skewed(rows * columns, lanes)
-        strides = Strides(0, channel, geometry.channels * channel, columns, 1)
+        strides = Strides(0, channel, channels * channel, columns, 1)
     else:
-        pitch = skewed(geometry.channels, lanes) if geometry.channels > 4 * lanes else geometry.channels
+        pitch = skewed(channels, lanes) if channels > 4 * lanes else channels
         strides = Strides(0, 1, rows * columns * pitch, columns * pitch, pitch)
     return _Strip(band, strides, geometry.depth.kernel * strides.plane)
 
@@ -95,9 +103,9 @@ def _cycles(conv: Convolution, band: Band) -> tuple[float, float]:
 def _build(conv: Convolution, cycles: float, builder: Builder) -> None:
     panels = panels_of(conv)
     per_band, costs = conv.groups * panels.number, partial(_cycles, conv._replace(prepacked=True))
-    band, strides, size = _strip(
-        conv, best_band(conv, _largest_band(conv), vector_path().tile_rows, per_band, costs, builder.workers)
-    )
+    rows, strips = vector_path().tile_rows, _strips_per_band(conv)
+    band = best_band(conv, _largest_band(conv), rows, per_band, costs, builder.workers, strips)
+    _, strides, size = _strip(conv, band)
     starts, offsets = patch_tables(conv, band, strides, not size)
     job = Direct(
         **vars(product_job(conv, band, panels, packed_weights(builder, conv, panels), starts, offsets)),

@@ -57,7 +57,9 @@ def _for_pixels(conv: Convolution) -> KernelPlan:
         return copying, band_cycles(conv._replace(prepacked=True), panels, band)
 
     def build(builder: Builder) -> None:
-        band = best_band(conv, largest, vector_path().tile_rows, conv.groups * panels.number, costs, builder.workers)
+        band = best_band(
+            conv, largest, vector_path().tile_rows, conv.groups * panels.number, costs, builder.workers, conv.groups
+        )
         pitch, pixels = skewed(conv.k, element.lanes), band[0] * band[1]
         starts, offsets = lattice((pixels, pitch)), lattice((conv.group_in, 1), (geometry.taps, conv.group_in))
         job = Im2col(
@@ -101,7 +103,7 @@ def _for_planes(conv: Convolution) -> KernelPlan:
     cycles = sum(costs(largest)) + copying_cycles(conv)
 
     def build(builder: Builder) -> None:
-        band = best_band(conv, largest, element.lanes, conv.groups * panels.number, costs, builder.workers)
+        band = best_band(conv, largest, element.lanes, conv.groups * panels.number, costs, builder.workers, conv.groups)
         pitch, tile_pixels = skewed(band[0] * band[1], element.lanes), _tile_vectors(conv, band) * element.lanes
         starts, offsets = lattice((channels, conv.k)), lattice((conv.k, 1))
         bands = itertools.product(part_sizes(geometry.height.out, band[0]), part_sizes(geometry.width.out, band[1]))

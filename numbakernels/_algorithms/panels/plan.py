@@ -182,8 +182,12 @@ def best_band(
     panels: int,
     cycles: Callable[[Band], tuple[float, float]],
     workers: int,
+    gathers: int = 1,
 ) -> Band:
-    """For so many workers, and so many `panels` over each band. `cycles` are those of all gathers, and of the rest."""
+    """For so many workers, with so many `panels` and `gathers` for each band.
+
+    `cycles` are those of all gathers, and of the rest.
+    """
     geometry = conv.geometry
     planes, plane = max(1, geometry.images * geometry.depth.out), geometry.height.out * geometry.width.out
     fewest = max(1, geometry.bands(*largest))
@@ -193,7 +197,9 @@ def best_band(
     bands = [geometry.run_band(size, multiple) for size in sorted(rounded, reverse=True) if size < math.prod(largest)]
 
     def makespan(band: Band) -> float:
-        units = cost.Units(geometry.bands(*band), panels, geometry.out_pixels / math.prod(band))
+        units = cost.Units(
+            gathers * geometry.bands(*band), panels // gathers, gathers * geometry.out_pixels / math.prod(band)
+        )
         return units.makespan(*cycles(band), workers) * (1 if band == largest else _WORTH_CUTTING)
 
     return min([largest, *(band for band in bands if math.prod(band) < math.prod(largest))], key=makespan)
