@@ -18,7 +18,7 @@ SHARED_CACHE_BYTES = 14 << 20
 # Bytes a cycle that one core streams.
 _SHARED_CACHE_RATE, _MEMORY_RATE, _FRESH_PAGE_RATE = 12, 4, 1.5
 BAND_CYCLES = 1000  # to locate a band of a matrix product, and to list its prefetches
-_MASKED_STORE_CYCLES = 8
+_MASKED_STORE_CYCLES = 12
 _ITEMS_PER_WORKER = 8
 _LEAST_ITEM_CYCLES, _MOST_ITEM_CYCLES = 4000, 10_000_000  # Ctrl-C waits for an item to end
 # In vector operations.
@@ -94,9 +94,14 @@ def product(rows: int, vectors: int, k: int) -> float:
     return operations(tiles * (k * step + 2 * height * vectors)) + 30 * tiles
 
 
+def masked_stores(count: float) -> float:
+    """Beyond whole ones."""
+    return 0 if vector_path().masks_are_free else count * _MASKED_STORE_CYCLES
+
+
 def runs(count: float, length: int, element: Element, per_vector: float = COPY) -> float:
     """Copying `count` runs of `length` elements."""
-    masking = _MASKED_STORE_CYCLES if length % element.lanes and not vector_path().masks_are_free else 0
+    masking = masked_stores(length % element.lanes > 0)
     return count * (operations(ceil_div(length, element.lanes) * per_vector) + ROW_START / 4 + masking)
 
 

@@ -39,6 +39,7 @@ def plan_in_place(stencil: Reducing) -> list[StencilPlan]:
     arithmetic = tile_rows * width.kernel**2 if stencil.reduction == WEIGHTED else 0
     per_plane = max(1.4 * arithmetic, 2 * loads)  # an unaligned load takes two turns
     cycles = tiles * (cost.operations(stencil.group_channels * depth.kernel * per_plane + 3 * tile_rows) + 40)
+    cycles += cost.masked_stores(tiles * tile_rows * (width.out < lanes))
 
     def build(builder: Builder, weights: View | None) -> None:
         groups, total = geometry.channels // stencil.group_channels, stencil.with_streaming(cycles)
