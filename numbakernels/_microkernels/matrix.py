@@ -27,10 +27,10 @@ def _accumulate(
 ) -> None:
     builder, vectors = code.builder, len(sums) // vector_path().tile_rows
     lines = [code.at(left.data, code.read(left.starts, i)) for i in range(rows)]
-    offsets = code.at(left.offsets, left.k)
-    addresses = None if prefetches.addresses is None else code.at(prefetches.addresses, left.k)
     # Counting up to 0 frees a register, and x86 has none to spare. LLVM would undo it if it knew the start.
-    first = code.opaque(builder.neg(left.k))
+    first, k = code.opaque(builder.neg(left.k)), code.opaque(left.k)
+    offsets = code.at(left.offsets, k)
+    addresses = None if prefetches.addresses is None else code.at(prefetches.addresses, k)
     with code.loop(0, first) as from_end:
         step = builder.sub(from_end, first)
         upcoming = code.at(prefetches.panel, step, prefetches.stride)
