@@ -76,7 +76,8 @@ def measure(seed: int, case: int) -> Row:
         rng.integers(0, 128, shape, dtype) if dtype is np.uint8 else rng.standard_normal(shape).astype(dtype)
         for shape in shapes
     ]
-    return beside_pytorch(f"case {case}", name, arrays, _pick(rng, False, True), **settings)
+    channels_last = _pick(rng, False, True) and dtype is not np.uint8  # PyTorch refuses all but the smallest
+    return beside_pytorch(f"case {case}", name, arrays, channels_last, **settings)
 
 
 def main() -> None:
