@@ -29,14 +29,14 @@ TRANSPOSED = {
         "col2im" is a product whose results are added up. The others run each phase of the stride as a plain
         convolution. A forced one that declines the call raises `UnsupportedError`.""",
 }
-_MANY_PIXELS = 256
+_FEW_WEIGHTS, _MANY_PIXELS = 1 << 16, 256
 
 
 def _is_worth_scanning(x: Any, weight: Any) -> bool:
     """With many weights for few pixels, "col2im" wins anyway, and looking at them first would double its time."""
     if not (isinstance(x, np.ndarray) and isinstance(weight, np.ndarray)):
         return True
-    return x.size >= weight.size or x.size >= _MANY_PIXELS * len(weight)
+    return weight.size <= _FEW_WEIGHTS or x.size >= _MANY_PIXELS * len(weight)
 
 
 def _transposed(arguments: tuple, x: Any, weight: Any, bias: Any, residual: Any, out: Any) -> Any:
