@@ -216,3 +216,8 @@ def test_signatures_read_as_documented():
     assert list(parameters)[:7] == ["x", "weight", "bias", "stride", "padding", "dilation", "groups"]
     assert parameters["x"].kind is inspect.Parameter.POSITIONAL_ONLY
     assert (nk.conv3d.__name__, parameters["layout"].default) == ("conv3d", "NCDHW")
+
+
+def test_direct_takes_a_pointwise_layer_under_a_long_stride():
+    x, weight = np.empty((1, 1024, 112, 112), "f4"), np.empty((64, 1024, 1, 1), "f4")
+    assert nk.explain(nk.conv2d, x, weight, stride=16, algorithm="direct").kernel == "direct"

@@ -61,7 +61,9 @@ def _largest_band(conv: Convolution) -> Band:
 
 def _transposes(conv: Convolution) -> bool:
     """In planes, each step of a 1x1 layer's K opens another cache line. For many outputs it pays to transpose them."""
-    return conv.geometry.planar and conv.geometry.taps == 1 and conv.group_out >= _OUTPUTS_WORTH_A_TRANSPOSE
+    geometry = conv.geometry
+    skips_little = max(geometry.height.stride, geometry.width.stride) <= 2
+    return geometry.planar and geometry.taps == 1 and skips_little and conv.group_out >= _OUTPUTS_WORTH_A_TRANSPOSE
 
 
 def _strip(conv: Convolution, band: Band) -> _Strip:
