@@ -96,7 +96,8 @@ def product(rows: int, vectors: int, k: int) -> float:
 
 def masked_stores(count: float) -> float:
     """Beyond whole ones."""
-    return 0 if vector_path().masks_are_free else count * _MASKED_STORE_CYCLES
+    path = vector_path()
+    return 0 if path.masks_are_free or path.isa == "sve" else count * _MASKED_STORE_CYCLES
 
 
 def runs(count: float, length: int, element: Element, per_vector: float = COPY) -> float:

@@ -186,7 +186,7 @@ class Code:
         self.store_raw(pointer, self.convert(value, self.element.work, self.element.stored), mask)
 
     def on_first(self, count: Value, emit: Callable[[Value], None]) -> None:
-        """Emit an access to the first `count` lanes, given its mask. Only SVE masks for free."""
+        """Emit an access to the first `count` lanes, given its mask. Only SVE needs no branch for a whole vector."""
         if self.scalable:
             return emit(self.mask(count))
         with self.builder.if_else(self.holds(count, ">=", self.lanes), likely=True) as (whole, part):
@@ -196,7 +196,7 @@ class Code:
                 emit(self.mask(count))
 
     def storing_first(self, count: Value, emit: Callable[[Value], None]) -> None:
-        """The same with less code, where only the stores matter. AMD's masked ones take a dozen cycles under AVX2."""
+        """`on_first`, without its branch where a masked store is free. Under AVX2, AMD's take a dozen cycles."""
         return emit(self.mask(count)) if vector_path().masks_are_free else self.on_first(count, emit)
 
     def prefetch(self, pointer: Value) -> None:
@@ -288,7 +288,7 @@ class Code:
         if not self.floating:
             return best
         # With `value` for the constant, LLVM would merge the two selections, and so miss x86's own instruction.
-        # This NaN has all its bits set, so selecting it is an OR.
+        # This NaN has all its bits set, the sign's too, so selecting it is an OR.
         bits = ir.IntType(8 * self.element.work.itemsize)
         nan = self.splat(self.builder.bitcast(bits(-1), self.scalar))
         return self.builder.select(self.compare(value, "uno", value), nan, best)

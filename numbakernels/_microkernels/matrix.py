@@ -28,7 +28,8 @@ def _accumulate(
     builder, vectors = code.builder, len(sums) // vector_path().tile_rows
     lines = [code.at(left.data, code.read(left.starts, i)) for i in range(rows)]
     # Counting up to 0 frees a register, and x86 has none to spare. LLVM would undo it if it knew the start.
-    first, k = code.opaque(builder.neg(left.k)), code.opaque(left.k)
+    first = code.opaque(builder.neg(left.k))
+    k = code.opaque(left.k)  # or the tables' ends would be worked out long before, and spilled
     offsets = code.at(left.offsets, k)
     addresses = None if prefetches.addresses is None else code.at(prefetches.addresses, k)
     with code.loop(0, first) as from_end:
@@ -103,6 +104,7 @@ def multiply_tile(
     """
     height, builder = vector_path().tile_rows, code.builder
     # Following the list costs a narrow tile a tenth of its time, so the usual heights have a loop with it and without.
+    # Lower tiles are rare, and ignore it.
     follows_list = builder.and_(code.holds(prefetches.listed, "!=", 0), code.holds(left.rows, ">=", height - 1))
 
     def emit(width: int) -> None:
@@ -187,7 +189,7 @@ def schedule_prefetches(job: Product, count: int, steps: int) -> PrefetchList:
 
     A block of harmless addresses follows, for the tile that reaches the end of them.
     """
-    for i in range(count, count + job.k_block):
+    for i in range(count, count + job.k_block if count else 0):
         job.prefetches[i] = address_of(job.prefetches)
     return PrefetchList(min(0, count - steps), count)
 

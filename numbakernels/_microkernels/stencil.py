@@ -127,7 +127,7 @@ def _reduce(code: Code, job: JobReader, count: int, line_at: Callable[[Value, Va
 
 
 def _prefetch_in_order(code: Code, job: JobReader, outputs: Outputs, first: Value, elements: int) -> None:
-    """A tile's pixels are adjacent, so each of its vectors asks for the next run of as many elements as it writes."""
+    """`_prefetch` for a tile of adjacent pixels. Each of its vectors asks for the next run, at constant offsets."""
     lines = range(0, elements, LINE_BYTES // code.element.stored.itemsize)
     with code.builder.if_then(code.holds(job.area, ">", 0)):
         for line in lines:

@@ -55,23 +55,23 @@ def multiply_band(job: Product, index: int, patches: Pointer, group: int, panel:
 def _gather_band(job: Direct, band: Box, channels: Span) -> None:
     for tap in range(job.depth.kernel):
         box, target = box_under(job, band, tap), job.strip + tap * job.strides.plane
-        if job.planar and job.strides.channel > 1:
+        if job.planar and job.strides.channel > 1:  # or else the plan has given the strip its channels last
             gather_planes(job, box, 1, 1, channels, Strip(target, job.strides.row, job.strides.channel))
         else:
             gather_pixels(job, box, 1, 1, channels, Strip(target, job.strides.row, job.strides.column))
 
 
 def direct(job: Direct, item: int, previous: int) -> None:
-    """An item is one panel of one group of one band. Planes are gathered group by group, and pixels whole."""
+    """An item is one panel of one group of one band. From planar input a strip holds one group, and else all."""
     unit, panel = divmod(item, job.panels.number)
     index, group = divmod(unit, job.panels.groups)
-    band, width = band_at(job, index), job.channels // job.panels.groups
+    band, group_in = band_at(job, index), job.channels // job.panels.groups
     if job.in_place:
-        patches = job.x + offset_of(job.source, box_under(job, band, 0), group * width)
+        patches = job.x + offset_of(job.source, box_under(job, band, 0), group * group_in)
     else:
-        channels = Span(group * width, width) if job.planar else Span(0, job.channels)
-        sharers = job.panels.number * (channels.count // width)
+        channels = Span(group * group_in, group_in) if job.planar else Span(0, job.channels)
+        sharers = job.panels.number * (channels.count // group_in)
         if previous // sharers != item // sharers:
             _gather_band(job, band, channels)
-        patches = job.strip + (group * width - channels.first)
+        patches = job.strip + (group * group_in - channels.first)
     multiply_band(job, index, patches, group, panel, job.sums)
