@@ -7,8 +7,8 @@ import numpy as np
 
 from .._codegen.jit import Variant
 from .._codegen.types import Element
+from .._microkernels.chain import chain_table, register_elements, run_chain
 from .._microkernels.conversion import Access, converter
-from .._microkernels.epilogue import chain_table, run_chain
 from .._microkernels.gather import gather_converted
 from .._microkernels.scatter import scatter_converted
 from .._microkernels.window import STAGE_ELEMENTS, Window
@@ -153,6 +153,8 @@ def window_job(
         high=activation.high,
         chain=chain_table(activation.chain),
         chain_length=len(activation.chain),
+        registers=Scratch(register_elements(activation.chain)),
+        operands=None,
         run_chain=Variant.of(run_chain, element) if activation.chain else None,
         band_rows=band[0],
         band_columns=band[1],

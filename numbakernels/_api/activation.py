@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from numpy.typing import ArrayLike
 
-from .._operations.activation import ElementwiseArguments
+from .._operations.elementwise import ElementwiseArguments
 from .conv import CONVOLUTION
 from .docstrings import documented
 from .public import described, operation

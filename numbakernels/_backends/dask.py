@@ -11,9 +11,9 @@ from dask.base import tokenize
 
 from .._lowering.registry import check_request
 from .._operations import options
-from .._operations.activation import ElementwiseArguments
 from .._operations.convolution import Convolution, ConvolutionArguments
 from .._operations.dtypes import INT64
+from .._operations.elementwise import ElementwiseArguments
 from .._operations.geometry import CONSTANT, Axis, ceil_div, cell, source_index
 from .._operations.options import Options
 from .._operations.pooling import PoolArguments, Pooling, Sliding

@@ -15,7 +15,7 @@ import numpy as np
 from .._codegen import progress
 from .._lowering import lower
 from .._operations import options
-from .._operations.activation import ElementwiseArguments
+from .._operations.elementwise import ElementwiseArguments
 from .._operations.image import check_out
 from .._operations.options import Options
 from .._runtime import memory
@@ -71,7 +71,7 @@ def run(
 def program_for(operation: Any, arrays: list[Any], out: np.ndarray | None, constants: Constants) -> "HostProgram":
     """Tuning runs the rivals on these arrays."""
     current = options.current.get()
-    program = _lowered(operation, len(arrays), current)
+    program = lowered(operation, len(arrays), current)
     progress.expect(f"the {program.decision.kernel} kernel for {arrays[0].dtype.type.__name__}")
     if current.tune and not program.is_tuned:
         return _tuned(operation, len(arrays), current, lambda rival: rival.run(arrays.copy(), out, constants))
@@ -103,7 +103,7 @@ def decision_for(checked: Any, views: list[View | None]) -> Decision:
 
 
 def decision_of(operation: Any, inputs: int) -> Decision:
-    return copy.deepcopy(_lowered(operation, inputs, options.current.get()).decision)
+    return copy.deepcopy(lowered(operation, inputs, options.current.get()).decision)
 
 
 def own_copy(name: str, value: Any) -> np.ndarray:
@@ -132,7 +132,7 @@ class HostProgram:
     def run(self, arrays: list[Any], out: np.ndarray | None, constants: Constants) -> Any:
         """`arrays` are the inputs. The constants and the outputs are appended to that list."""
         if constants is not None:
-            self._add_constants(arrays, constants)
+            self.add_constants(arrays, constants)
         arrays.append(y := self._new_result() if out is None else out)
         if self._new_indices is None:
             self._execute(arrays, self._threads)
@@ -141,7 +141,7 @@ class HostProgram:
         self._execute(arrays, self._threads)
         return y, arrays[-1]
 
-    def _add_constants(self, arrays: list[Any], constants: dict[Hashable, np.ndarray]) -> None:
+    def add_constants(self, arrays: list[Any], constants: dict[Hashable, np.ndarray]) -> None:
         for key, maker in self._makers:
             if (constant := constants.get(key)) is None:
                 constant = memory.aligned(maker.outputs[0].shape, maker.outputs[0].dtype)
@@ -169,7 +169,7 @@ def _overlaps(check: Check, arrays: list[Any], out: np.ndarray) -> bool:
     return check != ElementwiseArguments.checked or places[0] != places[1]
 
 
-def _lowered(operation: Any, inputs: int, current: Options) -> HostProgram:
+def lowered(operation: Any, inputs: int, current: Options) -> HostProgram:
     key = type(operation), operation, current
     if (bound := cache.programs.get(key)) is None:
         bound = HostProgram(lower(operation, inputs, current), current.threads)

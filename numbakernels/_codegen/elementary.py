@@ -1,4 +1,4 @@
-"""Vector exp, log, tanh and erfc for float32 and float64, to a few units in the last place."""
+"""Vector exp, log, powers, tanh and the error functions for float32 and float64, to a few units in the last place."""
 
 import functools
 import math
@@ -12,7 +12,7 @@ from .code import Code, Value
 # ln 2 in two parts. The first is so short that its product with any exponent is exact.
 _LN2_HEAD, _LN2_TAIL = 355 / 512, -2.1219444005469058e-4
 _EXP_DEGREES, _ERFC_DEGREES = {4: 7, 8: 13}, {4: 9, 8: 21}  # by the bytes of a float
-_LOG_TERMS = {4: 5, 8: 11}
+_LOG_TERMS, _ERF_TERMS = {4: 5, 8: 11}, {4: 6, 8: 12}
 _ERFC_CENTRE = 3.0
 
 
@@ -96,3 +96,47 @@ def erfc_of_positive(code: Code, x: Value) -> Value:
     mapped = code.fma(reciprocal, code.constant(-2 * _ERFC_CENTRE), code.constant(1))
     scaled = code.multiply(reciprocal, _polynomial(code, _erfc_coefficients(code.element.work), mapped))
     return code.multiply(scaled, exp(code, code.builder.fneg(code.multiply(x, x))))
+
+
+def erf(code: Code, x: Value) -> Value:
+    """Near 0, where `1 - erfc` would cancel, from its series."""
+    terms = range(_ERF_TERMS[code.element.work.itemsize])
+    series = [2 / math.sqrt(math.pi) * (-1) ** n / (math.factorial(n) * (2 * n + 1)) for n in terms]
+    near, size = code.multiply(x, _polynomial(code, series, code.multiply(x, x))), magnitude(code, x)
+    far = code.call_lanewise("copysign", code.subtract(code.constant(1), erfc_of_positive(code, size)), x)
+    return code.builder.select(code.compare(size, "<", code.constant(0.5)), near, far)
+
+
+def exp_of_any(code: Code, x: Value) -> Value:
+    """Right to both ends of the range."""
+    root = exp(code, code.multiply(x, code.constant(0.5)))
+    return code.multiply(root, root)
+
+
+def log_of_any(code: Code, x: Value) -> Value:
+    select, limits = code.builder.select, np.finfo(code.element.work)
+    is_subnormal = code.compare(x, "<", code.constant(limits.tiny))
+    shift = select(is_subnormal, code.constant(limits.nmant * math.log(2)), code.constant(0))
+    y = code.subtract(log(code, select(is_subnormal, code.multiply(x, code.constant(2.0**limits.nmant)), x)), shift)
+    y = select(code.compare(x, "<", code.constant(math.inf)), y, x)
+    y = select(code.compare(x, "<", code.constant(0)), code.constant(math.nan), y)
+    return select(code.compare(x, "==", code.constant(0)), code.constant(-math.inf), y)
+
+
+def power(code: Code, base: Value, exponent: Value) -> Value:
+    """With C's results for negative, zero and infinite arguments. Its error grows with the result's logarithm."""
+    builder, one, size = code.builder, code.constant(1), magnitude(code, base)
+
+    def is_whole(x: Value) -> Value:
+        return code.compare(code.call_lanewise("floor", x), "==", x)
+
+    is_one = builder.or_(code.compare(size, "==", one), code.compare(exponent, "==", code.constant(0)))
+    y = builder.select(is_one, one, exp_of_any(code, code.multiply(exponent, log_of_any(code, size))))
+    y = builder.select(code.compare(exponent, "==", one), size, y)
+    signed = builder.select(
+        is_whole(code.multiply(exponent, code.constant(0.5))), y, code.call_lanewise("copysign", y, base)
+    )
+    has_no_root = builder.and_(
+        code.compare(base, "<", code.constant(0)), code.compare(size, "<", code.constant(math.inf))
+    )
+    return builder.select(is_whole(exponent), signed, builder.select(has_no_root, code.constant(math.nan), y))

@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
-from .._operations.activation import Elementwise
 from .._operations.convolution import Convolution
 from .._operations.dtypes import INT64
+from .._operations.elementwise import Elementwise
 from .._operations.filters import Pipeline
 from .._operations.image import check_size
+from .._operations.interpolation import Interpolation
 from .._operations.options import Options
 from .._operations.patches import Folding, Unfolding
 from .._operations.pooling import Pooling
@@ -38,6 +39,7 @@ _LOWERINGS: dict[type, Callable[[Lowering, Any], None]] = {
     Unfolding: patches.lower_unfold,
     Folding: patches.lower_fold,
     Elementwise: Lowering.add,
+    Interpolation: Lowering.add,
     Pipeline: _lower_pipeline,
 }
 

@@ -14,6 +14,7 @@ from .._algorithms.frontier import plan as frontier
 from .._algorithms.general_pool import plan as general_pool
 from .._algorithms.histogram import plan as histogram
 from .._algorithms.im2col import plan as im2col
+from .._algorithms.interpolation import plan as interpolation
 from .._algorithms.network import plan as network
 from .._algorithms.ordinals import plan as ordinals
 from .._algorithms.passes import plan as passes
@@ -29,9 +30,10 @@ from .._algorithms.window import conversion_variants
 from .._algorithms.winograd import plan as winograd
 from .._codegen.jit import Variant
 from .._operations import arguments
-from .._operations.activation import Elementwise
 from .._operations.convolution import Convolution
+from .._operations.elementwise import Elementwise
 from .._operations.filters import BinaryMorphology, Correlation, Filter, RankFilter, RunningMean
+from .._operations.interpolation import Interpolation
 from .._operations.patches import Folding, Unfolding
 from .._operations.pooling import Pooling
 from .._operations.transposed import TransposedConvolution
@@ -57,6 +59,7 @@ REGISTRY: Mapping[type, Mapping[str, Algorithm]] = {
     },
     Folding: {"general": fold},
     Elementwise: {"vector": elementwise},
+    Interpolation: {"vector": interpolation},
     Filter: {"passes": passes},
     RunningMean: {"running": running},
     RankFilter: {"network": network, "histogram": histogram, "ordinals": ordinals},

@@ -55,6 +55,11 @@ class View(NamedTuple):
         runs = self.runs()
         return not self.size or not runs or (len(runs) == 1 and runs[0][1] == self.dtype.itemsize)
 
+    @property
+    def memory_order(self) -> tuple[int, ...]:
+        """The axes, from the longest stride to the shortest."""
+        return tuple(sorted(range(self.ndim), key=lambda axis: -abs(self.strides[axis])))
+
     def is_dense(self, dtype: np.dtype) -> bool:
         return self.dtype == dtype and self.aligned and self.is_contiguous
 
@@ -84,6 +89,10 @@ class View(NamedTuple):
     def broadcast(self, shape: tuple[int, ...]) -> "View":
         own = (0 if size == 1 else stride for size, stride in zip(self.shape, self.strides, strict=True))
         return self._replace(shape=shape, strides=(0,) * (len(shape) - self.ndim) + tuple(own))
+
+    def unbroadcast(self) -> "View":
+        """Without what it repeats."""
+        return self.sliced(*(slice(None if stride else 1) for stride in self.strides))
 
     def pieces(self, dtype: np.dtype) -> list["View"]:
         """Each element cut into smaller ones, with a view for each place."""

@@ -1,23 +1,67 @@
-"""The input takes the place of a strip of sums."""
+"""The first operand takes the place of a strip of sums."""
 
-from ..._codegen.types import Pointer
+from typing import NamedTuple
+
+from ..._codegen.jit import kernel
+from ..._codegen.types import Pointer, Table
+from ..._codegen.vectors import address_of
+from ..._microkernels.chain import run_chain
 from ..._microkernels.conversion import Block, convert
+from ..._microkernels.runs import transpose
 from ..._microkernels.scatter import scatter_planes
 from ..._microkernels.shapes import Matrix
-from ..._microkernels.window import Strip, Window, band_at, offset_of
+from ..._microkernels.window import Box, Strip, Window, band_at, offset_of
 from ..._operations.geometry import Span
 
 
+class Others(NamedTuple):
+    """They are of the work type, and their columns are adjacent or repeat one element."""
+
+    second: Pointer
+    third: Pointer
+    fourth: Pointer
+
+
 class Bands(Window):
-    strip: Pointer  # if the input needs converting
+    strip: Pointer  # if the first operand needs converting or transposing
+    transposes: int  # its rows are adjacent, rather than its columns
+    others: Others
+    other_count: int
+    batch_axes: int
+    batch_sizes: Table  # the last axis first
+    other_strides: Table  # of each: along the batch axes in that order, along rows and along columns
+
+
+@kernel
+def _read(job: Bands, band: Box) -> Matrix:
+    offset, strip = offset_of(job.source, band, 0), Matrix(job.strip, band.columns)
+    if job.transposes:
+        transpose(job, Matrix(job.x + offset, job.source.column), band.columns, band.rows, strip)
+    elif job.reader.converter:
+        block = Block(band.image, offset, band.rows, band.columns, job.source.row, job.source.column)
+        convert(job, job.x, job.reader, block, strip)
+    else:
+        strip = Matrix(job.x + offset, job.source.row)
+    return strip
+
+
+@kernel
+def _point_at_others(job: Bands, band: Box) -> None:
+    for i in range(job.other_count):
+        strides, entry = job.other_strides + i * (job.batch_axes + 2), job.operands + 3 * i
+        row, column = strides[job.batch_axes], strides[job.batch_axes + 1]
+        image, offset = band.image, band.top * row + band.left * column
+        for axis in range(job.batch_axes):
+            image, index = divmod(image, job.batch_sizes[axis])
+            offset += index * strides[axis]
+        entry[0], entry[1], entry[2] = address_of(job.others[i] + offset), row, column
 
 
 def elementwise(job: Bands, item: int, previous: int) -> None:
     band = band_at(job, item)
-    offset = offset_of(job.source, band, 0)
-    strip = Strip(job.x + offset, job.source.row, 0)
-    if job.reader.converter:
-        block = Block(band.image, offset, band.rows, band.columns, job.source.row, job.source.column)
-        convert(job, job.x, job.reader, block, Matrix(job.strip, band.columns))
-        strip = Strip(job.strip, band.columns, 0)
-    scatter_planes(job, band, Span(0, 1), strip)
+    source = _read(job, band)
+    if job.chain_length and not job.clamps and not job.writer.converter:
+        _point_at_others(job, band)
+        run_chain(job, source, Matrix(job.y + offset_of(job.result, band, 0), job.result.row), band.rows, band.columns)
+    else:
+        scatter_planes(job, band, Span(0, 1), Strip(source.data, source.stride, 0))

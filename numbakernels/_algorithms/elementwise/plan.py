@@ -1,40 +1,97 @@
 """Bands that stay in the nearest cache while the chain passes over them."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
 from ..._codegen.jit import Variant
 from ..._codegen.types import Element
-from ..._microkernels.epilogue import run_chain
-from ..._operations.activation import Elementwise
+from ..._microkernels.chain import run_chain
+from ..._operations.activation import Activation
 from ..._operations.dtypes import work_type
+from ..._operations.elementwise import Elementwise
+from ..._operations.geometry import even_share
 from ..._operations.options import Options
-from ..._runtime.program import Builder, Scratch
+from ..._runtime.program import Builder, Result, Scratch
+from ..._runtime.view import View
 from .. import cost
 from ..algorithm import KernelPlan
-from ..window import window_job
-from .kernel import Bands, elementwise
+from ..window import is_native, unit_of, window_job
+from .kernel import Bands, Others, elementwise
 
-_CHAIN_OPERATIONS = 20  # per vector
+_LINK_OPERATIONS = 10  # per vector
+_TRANSPOSED_SIDE = 64
 
 
 def declines(operation: Elementwise, options: Options) -> str | None:
     return None
 
 
+def _element(operation: Elementwise) -> Element:
+    return Element.of(work_type(operation.result.dtype))
+
+
+def _cycles(operation: Elementwise) -> float:
+    element, x = _element(operation), operation.x
+    size = x.size * (element.work.itemsize + x.dtype.itemsize)
+    per_vector = cost.COPY + _LINK_OPERATIONS * len(operation.activation.chain)
+    return cost.operations(x.size / element.lanes * per_vector) + cost.streaming(size, size)
+
+
+def _copy(builder: Builder, source: View, target: View) -> View:
+    _build(Elementwise.of(Activation().for_result(target.dtype), [source], target, _result_of(target)), builder)
+    return target
+
+
+def _result_of(view: View) -> Result:
+    return Result(view.shape, view.dtype)
+
+
+def _readable(builder: Builder, view: View, work: np.dtype) -> View:
+    """As the chain reads its further operands. A copy leaves out what the view repeats."""
+    if view.dtype == work and unit_of(view) == work.itemsize and view.strides[-1] in (0, work.itemsize):
+        return view
+    own = view.unbroadcast()
+    return _copy(builder, own, builder.temporary(own.shape, work)).broadcast(view.shape)
+
+
+def _transposes(x: View, work: np.dtype) -> bool:
+    swapped = x.transposed((*range(x.ndim - 2), -1, -2))
+    return min(x.shape[-2:]) > 1 and not is_native(x, work, planar=True) and is_native(swapped, work, planar=True)
+
+
+def _build(operation: Elementwise, builder: Builder) -> None:
+    (geometry, activation, x, y, _, others), element = operation, _element(operation)
+    if others and not is_native(y, element.work, planar=True):  # the converters know of one operand only
+        results = builder.temporary(y.shape, element.work)
+        _build(operation._replace(y=results), builder)
+        _copy(builder, results, y)
+        return
+    readable = [_readable(builder, view, element.work) for view in others]
+    elements, transposes = cost.L1_BYTES // 4 // element.work.itemsize, _transposes(x, element.work)
+    band = geometry.run_band(elements, element.lanes)
+    if transposes:
+        rows = even_share(geometry.height.out, max(_TRANSPOSED_SIDE, elements // geometry.width.out))
+        band = rows, even_share(geometry.width.out, elements // rows)
+    window = window_job(element, geometry, band, x, y, activation=activation)
+    window.operands = Scratch(3 * len(others))
+    strides = [(*view.strides[-5::-1], *view.strides[-2:]) for view in readable]
+    job = Bands(
+        **vars(window),
+        strip=Scratch(band[0] * band[1]),
+        transposes=transposes,
+        others=Others(*readable, *[None] * (len(Others._fields) - len(others))),
+        other_count=len(others),
+        batch_axes=y.ndim - 4,
+        batch_sizes=np.array(y.shape[-5::-1], np.int64),
+        other_strides=np.array(strides, np.int64) // element.work.itemsize,
+    )
+    builder.task(elementwise, job, geometry.bands(*band), _cycles(operation))
+
+
 def plans(operation: Elementwise, options: Options) -> list[KernelPlan]:
-    geometry, activation, x, y, result = operation
-    element = Element.of(work_type(result.dtype))
-    cycles = cost.operations(x.size / element.lanes * (cost.COPY + _CHAIN_OPERATIONS * len(activation.chain)))
-
-    def build(builder: Builder) -> None:
-        band = geometry.run_band(cost.L1_BYTES // 4 // element.work.itemsize, element.lanes)
-        window = window_job(element, geometry, band, x, y, activation=activation)
-        job = Bands(**vars(window), strip=Scratch(band[0] * band[1]))
-        builder.task(elementwise, job, geometry.bands(*band), cycles)
-
-    return [KernelPlan(elementwise, cycles, build)]
+    return [KernelPlan(elementwise, _cycles(operation), partial(_build, operation))]
 
 
 def variants(dtype: np.dtype) -> Iterator[Variant]:

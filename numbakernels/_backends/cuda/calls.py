@@ -49,7 +49,7 @@ class _Prepared:
 
 def _lacks(checked: Any) -> Iterator[str]:
     if isinstance(checked, ConvolutionArguments):
-        yield from (f'activation="{name}"' for name, _ in checked.activation.chain)
+        yield from (f'activation="{link.function}"' for link in checked.activation.chain)
     if isinstance(checked, PoolArguments):
         features = {
             "adaptive pooling": isinstance(checked.windows, Adaptive),

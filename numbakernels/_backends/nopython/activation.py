@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numba import TypingError, types
 
-from ..._microkernels.epilogue import chain_table
+from ..._microkernels.chain import RIGHT_VALUE, chain_table
 from ..._operations.activation import Activation
 from ..._operations.dtypes import value_range
 from .geometry import constant, is_absent, jitable
@@ -49,7 +49,7 @@ def _with_slope(work: np.dtype) -> Callable[..., Any]:
                 'conv2d: an activation with a slope must be "leaky_relu", and the slope finite in float32.'
             )
         chain = table.copy()
-        chain.view(np.float64)[0, 1] = activation[1]
+        chain.view(np.float64)[0, RIGHT_VALUE] = activation[1]
         return low, high, chain
 
     return read

@@ -15,7 +15,7 @@ from ..._codegen.job import JobType
 from ..._codegen.standalone import JOB_SLOTS, data_of, job_maker, keep_alive, sibling_maker
 from ..._codegen.types import Element
 from ..._codegen.vectors import as_table, lanes
-from ..._microkernels.epilogue import apply_link
+from ..._microkernels.chain import NUMBER_CELLS, interpret
 from ..._microkernels.matrix import Panels
 from ..._microkernels.prefetch import MAX_K_BLOCK, PREFETCH_LIST_SIZE
 from ..._microkernels.shapes import Matrix
@@ -116,9 +116,11 @@ def _mode(padding_mode: Any) -> int:
 
 @jitable
 def _run_chain(job: Im2col, chain: np.ndarray, size: int) -> None:
-    for link in range(len(chain) if size else 0):
-        apply_link(job, as_table(data_of(job, chain)) + 2 * link, Matrix(job.y, size), 1, size)
-    keep_alive(chain)
+    """It has one link, and so needs no registers."""
+    numbers = np.empty(NUMBER_CELLS, np.float64)
+    job.chain, job.chain_length, job.registers = as_table(data_of(job, chain)), 1, data_of(job, numbers)
+    interpret(job, Matrix(job.y, size), Matrix(job.y, size), 1, size)
+    keep_alive((chain, numbers))
 
 
 def conv2d_for(

@@ -1,0 +1,59 @@
+"""An activation, or any other chain, as an Operation of its own."""
+
+import math
+from typing import Any, NamedTuple
+
+from .._runtime.program import Result
+from .._runtime.view import View
+from .activation import Activation
+from .dtypes import FLOAT64, check_precisions, native
+from .geometry import Axis, Geometry
+from .image import output_view
+
+
+class Elementwise(NamedTuple):
+    """`y = activation(x)`, where the chain may read `others` too. All are (*batch, 1, 1, H, W)."""
+
+    geometry: Geometry
+    activation: Activation
+    x: View
+    y: View
+    result: Result
+    others: tuple[View, ...] = ()
+
+    @classmethod
+    def of(cls, activation: Activation, operands: list[View], y: View, result: Result) -> "Elementwise":
+        """The operands have the shape of `y`. The work goes through that in the order of its memory."""
+        views = [view.transposed(y.memory_order) for view in (y, *operands)]
+        *batch, height, width = 1, 1, *_common_runs(views)
+        y, x, *others = (view.reshaped((*batch, 1, 1, height, width)) for view in views)
+        geometry = Geometry.of(math.prod(batch), 1, 1, True, (Axis(height, height), Axis(width, width)))
+        return cls(geometry, activation, x, y, result, tuple(others))
+
+
+class ElementwiseArguments(NamedTuple):
+    activation: Activation
+
+    @classmethod
+    def checked(cls, activation: Any) -> "ElementwiseArguments":
+        return cls(Activation.checked(activation))
+
+    def describe(self, x: View, out: View | None) -> Elementwise:
+        """A fresh result keeps the memory order of `x` if that is dense."""
+        check_precisions(x=x)
+        if x.dtype.kind == "c":
+            raise TypeError(f"x must hold real numbers, got {x.dtype}.")
+        dtype = FLOAT64 if self.activation.chain and x.dtype.kind != "f" else native(x.dtype)
+        order = x.memory_order
+        result = Result(x.shape, dtype, order if not x.is_contiguous and x.transposed(order).is_contiguous else None)
+        return Elementwise.of(self.activation.for_result(dtype), [x], output_view(result, out), result)
+
+
+def _common_runs(views: list[View]) -> list[int]:
+    """The shape with the fewest axes that all the views can take."""
+    sizes, first, shape = [], 0, views[0].shape
+    for stop in range(1, len(shape) + 1):
+        if stop == len(shape) or any(len(view.runs(first, stop + 1)) > 1 for view in views):
+            sizes.append(math.prod(shape[first:stop]))
+            first = stop
+    return sizes
