@@ -6,7 +6,17 @@ import pytest
 from .support import ROOT
 
 # From the bottom. The public modules lie above these.
-LAYERS = ["_codegen", "_runtime", "_operations", "_microkernels", "_algorithms", "_lowering", "_backends", "_api"]
+LAYERS = [
+    "_codegen",
+    "_runtime",
+    "_operations",
+    "_microkernels",
+    "_algorithms",
+    "_lowering",
+    "_backends",
+    "_graph",
+    "_api",
+]
 SOURCES = sorted((ROOT / "numbakernels").rglob("*.py"))
 
 
@@ -32,4 +42,4 @@ def test_imports_point_down(path):
         assert not name.startswith("numbakernels") or level(name) <= level(own), name
         assert not name.startswith("llvmlite.ir") or level(own) == 0, name
         is_peer = name.split(".")[0] in ("scipy", "skimage", "torch", "onnxruntime", "cv2")
-        assert not is_peer or (name, path.name) == ("scipy.fft", "fft.py"), name
+        assert not is_peer or (name, path.name) in (("scipy.fft", "fft.py"), ("onnxruntime", "bench_model.py")), name

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._backends import backend_for, cache, host
+from .._backends import backend_for, cache
 from .._backends.arrays import PYTHON_NUMBERS, headroom, is_known_finite, kept_copy, views_of
 from .._lowering.registry import check_request
 from .._operations import arguments
@@ -102,14 +102,14 @@ class Plan:
         """Run the layer on `x`. `residual` and `out` are those of `conv2d`."""
         try:
             if type(x) is not np.ndarray:
-                return backend_for(x).run(*self._bind(x, residual=residual, out=out), self._constants)
+                return backend_for(x, residual).run(*self._bind(x, residual=residual, out=out), self._constants)
             alias = None
             if residual is out is None:  # then the layout of `x` settles the program
                 alias = self._identity, x.shape, x.strides, x.dtype, x.flags.aligned, current.get()
                 if (known := cache.programs.get(alias)) is not None:
                     return known.run([x, *self._inputs], None, self._constants)
             check, given, operands, out = self._bind(x, residual=residual, out=out)
-            return host.run(check, given, operands, out, self._constants, alias)
+            return backend_for(x, residual).run(check, given, operands, out, self._constants, alias)
         except REFUSALS as error:
             raise renamed(self._public_class(), error) from None
 

@@ -74,14 +74,14 @@ def _running(bind: Function, leading: int, operand_count: int) -> Function:
         try:
             if not args or type(args[0]) is not ndarray:
                 bound = bind(*args, **keywords)
-                return backend_for(args[0]).run(*bound)
+                return backend_for(*bound[2].values()).run(*bound)
             alias = None
             if leading and _ARRAY_KEYWORDS.isdisjoint(keywords):
                 alias = _alias(bind, arrays := args[:leading], args[leading:], keywords)
                 if (known := cache.programs.get(alias)) is not None:
                     return known.run([*arrays, *absent[len(arrays) :]], None, None)
             check, arguments, operands, out = bind(*args, **keywords)
-            return host.run(check, arguments, operands, out, None, alias)
+            return backend_for(*operands.values()).run(check, arguments, operands, out, None, alias)
         except REFUSALS as error:
             raise renamed(bind, error) from None
 

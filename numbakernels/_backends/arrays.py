@@ -15,6 +15,18 @@ PYTHON_NUMBERS = frozenset([int, float, complex])
 _OPTIONAL = frozenset(["bias", "residual", "weights"])
 
 
+class Traced:
+    """An array within a network, which has no values yet. Its backend records the calls on it."""
+
+    backend: Any
+    shape: tuple[int, ...]
+    dtype: np.dtype
+
+
+def is_absent(name: str, value: Any) -> bool:
+    return value is None and name in _OPTIONAL
+
+
 def is_lazy(value: Any) -> bool:
     """Asks Dask only if the user has imported it."""
     return isinstance(value, getattr(sys.modules.get("dask.array"), "Array", ()))
@@ -72,11 +84,17 @@ def headroom(x: Any, bias: Any, residual: Any = None) -> int:
     if getattr(x, "itemsize", 1) != 1:
         return 0
     if is_lazy(x) and is_lazy(residual):  # its values are not known yet
-        return _largest("bias", bias) + (magnitude(residual.dtype) if residual.dtype.kind in "biu" else 0)
+        return _largest("bias", bias) + _largest_possible(residual)
     return _largest("bias", bias) + _largest("residual", residual)
 
 
+def _largest_possible(addend: Any) -> int:
+    return magnitude(addend.dtype) if addend.dtype.kind in "biu" else 0
+
+
 def _largest(name: str, addend: Any) -> int:
+    if isinstance(addend, Traced):
+        return _largest_possible(addend)
     if addend is None or is_on_device(addend) or (is_lazy(addend) and addend.dtype.kind not in "biu"):
         return 0
     array = as_array(name, addend)
@@ -84,7 +102,8 @@ def _largest(name: str, addend: Any) -> int:
 
 
 def is_known_finite(weight: Any) -> bool:
-    return not (is_lazy(weight) or is_on_device(weight)) and bool(np.isfinite(as_array("weight", weight)).all())
+    is_readable = not (is_lazy(weight) or is_on_device(weight) or isinstance(weight, Traced))
+    return is_readable and bool(np.isfinite(as_array("weight", weight)).all())
 
 
 def kept_copy(name: str, value: Any, own_copy: Callable[[str, Any], Any]) -> Any:

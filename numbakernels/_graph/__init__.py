@@ -1,0 +1,1 @@
+"""Whole networks: trace a function into a graph, rewrite that, and link its steps into one Program."""

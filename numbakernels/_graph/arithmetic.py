@@ -1,0 +1,171 @@
+"""NumPy's arithmetic on floats, as nodes. A function gives NotImplemented for what it leaves to NumPy."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from .._backends.arrays import PYTHON_NUMBERS
+from .._operations.chain import OPERAND, Link, Source
+from .._operations.convolution import ConvolutionArguments
+from .._operations.image import check_size
+from .._runtime.program import Result
+from . import numpy_steps
+from .layers import layer
+from .nodes import Map, Node, Reduce
+from .values import Value, first_traced, node_of
+
+_MOST_MULTIPLIED = 4  # a whole power up to this one is a product
+_LONGEST_REDUCTION = 2**31 - 1
+
+
+def _as_operand(value: Any) -> Any:
+    return value if isinstance(value, Value) or type(value) in PYTHON_NUMBERS else np.asarray(value)
+
+
+def _result_type(ufunc: np.ufunc, operands: list[Any]) -> np.dtype:
+    kinds = [type(each) if type(each) in PYTHON_NUMBERS else each.dtype for each in operands]
+    return ufunc.resolve_dtypes((*kinds, None))[-1]
+
+
+def has_kernels(result: np.dtype, *operands: Any) -> bool:
+    dtypes = [result, *(each.dtype for each in operands if type(each) not in PYTHON_NUMBERS)]
+    return result.kind == "f" and all(dtype.kind in "fiub" and dtype.itemsize <= 8 for dtype in dtypes)
+
+
+def _is_number(operand: Any) -> bool:
+    return not isinstance(operand, Value) and np.size(operand) == 1
+
+
+def mapped(function: str, dtype: np.dtype, *operands: Any) -> Value:
+    inputs: list[Node] = []
+    shape, sources = np.broadcast_shapes(*map(np.shape, operands)), []
+    check_size(Result(shape, dtype))
+    for operand in operands:
+        if _is_number(operand):
+            sources.append(Source.of_number(np.asarray(operand, dtype).item()))
+        else:
+            sources.append(Source(OPERAND, len(inputs)))
+            inputs.append(node_of(operand))
+    return first_traced(operands).new(Map(shape, dtype, tuple(inputs), chain=(Link(function, *sources),)))
+
+
+def _power(dtype: np.dtype, base: Any, exponent: Any) -> Value:
+    number: Any = np.asarray(exponent).item() if _is_number(exponent) and np.ndim(exponent) <= np.ndim(base) else None
+    if number == 0.5:
+        return mapped("sqrt", dtype, base)
+    if number not in range(1, _MOST_MULTIPLIED + 1):
+        return mapped("power", dtype, base, exponent)
+    product = mapped("copy", dtype, base) if number == 1 else base
+    for _ in range(1, int(number)):
+        product = mapped("multiply", dtype, product, base)
+    return product
+
+
+def _elementwise(ufunc: np.ufunc, trace: Callable[..., Value]) -> Callable[..., Any]:
+    def checked(*given: Any) -> Any:
+        operands = list(map(_as_operand, given))
+        dtype = _result_type(ufunc, operands)
+        return trace(dtype, *operands) if has_kernels(dtype, *operands) else NotImplemented
+
+    return checked
+
+
+def astype(x: Value, dtype: Any, /, *, copy: bool = True) -> Any:
+    if np.dtype(dtype) == x.dtype:
+        return x.new(x.node) if copy else x
+    if has_kernels(np.dtype(dtype), x) and np.dtype(dtype).isnative:
+        return mapped("copy", np.dtype(dtype), x)
+    return numpy_steps.call("astype", np.ndarray.astype, x, dtype)
+
+
+def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
+    low, high = min if a_min is None else a_min, max if a_max is None else a_max
+    if not hasattr(a, "dtype") or a.dtype.kind != "f":
+        return NotImplemented
+    raised = np.copy(a) if low is None else np.maximum(a, low)
+    return raised if high is None else np.minimum(raised, high)
+
+
+def _reducing(kind: str) -> Callable[..., Any]:
+    def trace(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+        if not has_kernels(a.dtype) or not 0 < a.size <= _LONGEST_REDUCTION:
+            return NotImplemented
+        axes = normalize_axis_tuple(range(a.ndim) if axis is None else axis, a.ndim)
+        shape = tuple(1 if each in axes else size for each, size in enumerate(a.shape))
+        y = a.new(a.node if shape == a.shape else Reduce(shape, a.dtype, (a.node,), kind=kind, axes=axes))
+        return y if keepdims else np.squeeze(y, axes)
+
+    return trace
+
+
+def _variance(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    if not has_kernels(a.dtype) or a.dtype.itemsize < 4:
+        return NotImplemented
+    return np.square(a - a.mean(axis, keepdims=True)).mean(axis, keepdims=keepdims)
+
+
+def _deviation(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return np.sqrt(np.var(a, axis, keepdims=keepdims))
+
+
+def _dense(x: Node, weight: Node, groups: int = 1) -> Node:
+    """A 1x1 layer with channels last."""
+    return layer(ConvolutionArguments(1, False, (1,), "valid", (1,), groups), (x, weight, None, None), "matmul")
+
+
+def _batched_product(a: Any, b: Any) -> Node:
+    """Each pair of matrices is a group. It gives (M, batch * N)."""
+    batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    a, b = (np.broadcast_to(each, batch + each.shape[-2:]) for each in (a, b))
+    x, weight = np.moveaxis(a, -2, 0).reshape(a.shape[-2], -1), b.mT.reshape(-1, b.shape[-2], 1)
+    return _dense(node_of(x), node_of(weight), math.prod(batch))
+
+
+def _matmul(left: Any, right: Any) -> Any:
+    a, b = _as_operand(left), _as_operand(right)
+    if 0 in (np.ndim(a), np.ndim(b), np.size(a), np.size(b)):
+        return NotImplemented
+    if a.dtype.kind != "f" or b.dtype.kind != "f" or not has_kernels(a.dtype, b):
+        return NotImplemented
+    rows, columns = a[None] if a.ndim == 1 else a, b[:, None] if b.ndim == 1 else b
+    if rows.shape[-1] != columns.shape[-2]:
+        raise ValueError(f"matmul: the shapes {a.shape} and {b.shape} differ in the axis that is summed.")
+    new = first_traced((a, b)).new
+    if columns.ndim == 2:
+        y = new(_dense(node_of(rows), node_of(columns.T[..., None])))
+    else:
+        batch = np.broadcast_shapes(rows.shape[:-2], columns.shape[:-2])
+        y = np.moveaxis(new(_batched_product(rows, columns)).reshape(rows.shape[-2], *batch, -1), 0, -2)
+    return np.squeeze(y, (-2,) * (a.ndim == 1) + (-1,) * (b.ndim == 1))
+
+
+def _dot(a: Any, b: Any) -> Any:
+    return _matmul(a, b) if np.ndim(b) <= 2 else NotImplemented
+
+
+_NAMED = np.add, np.subtract, np.multiply, np.divide, np.maximum, np.minimum, np.exp, np.log, np.tanh, np.sqrt
+_UFUNCS: dict[np.ufunc, Callable[..., Value]] = {
+    **{ufunc: partial(mapped, ufunc.__name__) for ufunc in _NAMED},
+    np.absolute: partial(mapped, "abs"),
+    np.positive: partial(mapped, "copy"),
+    np.negative: lambda dtype, x: mapped("multiply", dtype, x, -1),
+    np.square: lambda dtype, x: mapped("multiply", dtype, x, x),
+    np.reciprocal: lambda dtype, x: mapped("divide", dtype, 1, x),
+    np.power: _power,
+}
+FUNCTIONS: dict[Any, Callable[..., Any]] = {
+    **{ufunc: _elementwise(ufunc, trace) for ufunc, trace in _UFUNCS.items()},
+    **{function: _reducing(function.__name__) for function in (np.sum, np.mean, np.max, np.min)},
+    np.amax: _reducing("max"),
+    np.amin: _reducing("min"),
+    np.var: _variance,
+    np.std: _deviation,
+    np.clip: _clip,
+    np.astype: astype,
+    np.matmul: _matmul,
+    np.dot: _dot,
+}

@@ -1,0 +1,111 @@
+"""The backend for calls of our own operations on traced arrays. It records them."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from .._backends.arrays import is_absent
+from .._operations import options
+from .._operations.activation import Activation
+from .._operations.chain import FIRST_OPERAND, LINK, Chain, Link, Source
+from .._operations.convolution import ConvolutionArguments
+from .._operations.dtypes import INT64
+from .._operations.elementwise import ElementwiseArguments
+from .._operations.image import check_out, check_size
+from .._operations.interpolation import InterpolationArguments
+from .._operations.patches import FoldArguments, UnfoldArguments
+from .._operations.pooling import Adaptive, PoolArguments
+from .._operations.transposed import TransposedArguments
+from .._operations.unpooling import UnpoolArguments
+from .._runtime.program import Result
+from .._runtime.view import Buffer, View
+from .nodes import Later, Layer, Map, Node
+from .values import Value, first_traced, node_of
+
+_NAMES = {
+    ConvolutionArguments: "conv",
+    TransposedArguments: "conv_transpose",
+    InterpolationArguments: "interpolate",
+    ElementwiseArguments: "activate",
+    UnpoolArguments: "max_unpool",
+    UnfoldArguments: "im2col",
+    FoldArguments: "col2im",
+}
+
+
+def dense_view(node: Node | None) -> Any:
+    """Its strides are a guess, which suffices for checking a call."""
+    return node and View.dense(Buffer("input", 0), node.shape, node.dtype)._replace(weak=getattr(node, "weak", False))
+
+
+def layer(arguments: Any, inputs: tuple[Node | None, ...], name: str) -> Layer:
+    result = arguments.describe(*map(dense_view, inputs), None).result
+    check_size(result)
+    return Layer(result.shape, result.dtype, inputs, arguments=arguments, options=options.current.get(), names=(name,))
+
+
+def _name(arguments: Any) -> str:
+    if isinstance(arguments, PoolArguments):
+        return f"{'adaptive_' * isinstance(arguments.windows, Adaptive)}{arguments.reduction.kind}_pool"
+    return _NAMES[type(arguments)]
+
+
+def image_axes(node: Layer) -> tuple[int, range] | None:
+    """Those of the channels and the spatial ones, if both its input and its result have them, in any memory order."""
+    arguments = getattr(node.arguments, "forward", node.arguments)
+    if not isinstance(arguments, ConvolutionArguments | PoolArguments | InterpolationArguments):
+        return None
+    first = node.ndim - arguments.rank - 1
+    if first < 0 or (isinstance(arguments, ConvolutionArguments) and node.inputs[1].ndim == arguments.rank):
+        return None
+    if arguments.channels_first:
+        return first, range(first + 1, node.ndim)
+    return node.ndim - 1, range(first, node.ndim - 1)
+
+
+def has_indices(node: Layer) -> bool:
+    return isinstance(node.arguments, PoolArguments) and node.arguments.reduction.indices
+
+
+def _as_chain(activation: Activation) -> Chain:
+    if activation.chain:
+        return activation.chain
+    bounds = [("maximum", activation.low), ("minimum", activation.high)]
+    links = [Link(function, right=Source.of_number(bound)) for function, bound in bounds if np.isfinite(bound)]
+    sources = FIRST_OPERAND, Source(LINK, 0)
+    return tuple(link._replace(left=source) for link, source in zip(links, sources, strict=False))
+
+
+def run(check: Callable[..., Any], arguments: tuple, operands: Mapping[str, Any], out: Any, *_: Any) -> Any:
+    checked, x = check(*arguments), first_traced([*operands.values(), out])
+    inputs = tuple(None if is_absent(name, value) else node_of(value, name) for name, value in operands.items())
+    node = layer(checked, inputs, _name(checked))
+    chain = _as_chain(checked.activation) if isinstance(checked, ElementwiseArguments) else ()
+    y = x.new(Map(node.shape, node.dtype, inputs, chain=chain) if chain and node.dtype.kind == "f" else node)
+    if out is not None:
+        y = _written(y, out)
+    return (y, x.new(Later(node.shape, INT64, (node,), number=1))) if has_indices(node) else y
+
+
+def check_traced(out: Any) -> None:
+    if not isinstance(out, Value):
+        raise TypeError(
+            "a traced result cannot be written into an array that is not traced. "
+            "Write total = total + y for total += y, and leave out `out`."
+        )
+
+
+def _written(y: Value, out: Any) -> Value:
+    check_traced(out)
+    check_out(Result(y.shape, y.dtype), out)
+    out.overwrite(y)
+    return out
+
+
+def explain(*_: Any) -> Any:
+    raise TypeError("a traced call has no decision yet. Use explain on the whole network.")
+
+
+def own_copy(name: str, _: Any) -> Any:
+    raise TypeError(f"a plan's {name} cannot be traced. Use a function such as conv2d.")

@@ -1,0 +1,184 @@
+"""The graph of a traced function. A node stands for an array, and never changes."""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from .._operations.chain import Chain
+from .._operations.options import Options
+from .._runtime.view import View
+
+Shape = tuple[int, ...]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Node:
+    """One with several results stands for the first, and a `Later` for each other. An absent input is None."""
+
+    shape: Shape
+    dtype: np.dtype
+    inputs: tuple[Any, ...] = ()
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def sources(self) -> list["Node"]:
+        return [each for each in self.inputs if each is not None]
+
+    def changed(self, **fields: Any) -> Self:
+        return dataclasses.replace(self, **fields)
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Input(Node):
+    number: int
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Constant(Node):
+    value: np.ndarray
+    weak: bool = False  # it was a Python number
+
+    @classmethod
+    def of(cls, value: np.ndarray, weak: bool = False) -> "Constant":
+        return cls(value.shape, value.dtype, value=value, weak=weak)
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Layer(Node):
+    """A call of one of our operations. Those of a convolution are x, weight, bias and residual."""
+
+    arguments: Any  # checked, so they can `describe` the Operation
+    options: Options
+    names: tuple[str, ...]  # its own, and those of what was fused into it
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Map(Node):
+    """Element-wise arithmetic on floats. The inputs are the chain's operands, and broadcast."""
+
+    chain: Chain
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Reduce(Node):
+    """It keeps its axes."""
+
+    kind: str  # "sum", "mean", "max" or "min"
+    axes: tuple[int, ...]
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Concat(Node):
+    axis: int
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Pad(Node):
+    widths: tuple[tuple[int, int], ...]
+    mode: int
+    fill: Any
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class NumpyCall(Node):
+    name: str
+    function: Callable[..., list[Any]]  # from the inputs' arrays to all the results
+    later: tuple[tuple[Shape, np.dtype], ...]
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Later(Node):
+    number: int  # among its input's results
+
+
+class Alias(Node):
+    """Another view of its input's elements."""
+
+    def of(self, source: View) -> View:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Transpose(Alias):
+    order: tuple[int, ...]
+
+    def of(self, source: View) -> View:
+        return source.transposed(self.order)
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Slice(Alias):
+    slices: tuple[slice, ...]
+
+    def of(self, source: View) -> View:
+        return source.sliced(*self.slices)
+
+
+class Broadcast(Alias):
+    def of(self, source: View) -> View:
+        return source.broadcast(self.shape)
+
+
+class Reshape(Alias):
+    """The source may need copying first."""
+
+    def of(self, source: View) -> View:
+        return source.reshaped(self.shape)
+
+
+def sliced(x: Node, slices: tuple[slice, ...]) -> Node:
+    shape = tuple(len(range(size)[part]) for size, part in zip(x.shape, slices, strict=True))
+    is_whole = shape == x.shape and all((part.step or 1) > 0 for part in slices)
+    return x if is_whole else Slice(shape, x.dtype, (x,), slices=slices)
+
+
+def along(axis: int, ndim: int, part: slice) -> tuple[slice, ...]:
+    return tuple(part if each == axis else slice(None) for each in range(ndim))
+
+
+def concatenated(parts: Iterable[Node], axis: int, dtype: np.dtype) -> Concat:
+    first, *_ = inputs = tuple(parts)
+    shape = *first.shape[:axis], sum(part.shape[axis] for part in inputs), *first.shape[axis + 1 :]
+    return Concat(shape, dtype, inputs, axis=axis)
+
+
+class Graph(NamedTuple):
+    outputs: tuple[Node, ...]
+
+    def nodes(self) -> list[Node]:
+        """Each comes after its inputs. Networks are deeper than Python's stack."""
+        ordered, seen, stack = [], set(), [(node, False) for node in reversed(self.outputs)]
+        while stack:
+            node, is_ready = stack.pop()
+            if is_ready:
+                ordered.append(node)
+            elif node not in seen:
+                seen.add(node)
+                stack += [(node, True), *((source, False) for source in reversed(node.sources))]
+        return ordered
+
+    def replaced(self, replacements: Mapping[Node, Node]) -> "Graph":
+        """The replacements' inputs are nodes of this graph too."""
+        new: dict[Any, Any] = {None: None}
+        for node in self.nodes():
+            chosen = replacements.get(node, node)
+            new[node] = chosen.changed(inputs=tuple(new[each] for each in chosen.inputs))
+        return Graph(tuple(new[node] for node in self.outputs))
+
+    def rewritten(self, rule: Callable[[Any, Counter[Node]], Node]) -> "Graph":
+        """`rule(node, uses)` gives what takes a node's place. It sees the inputs as they were rewritten."""
+        nodes = self.nodes()
+        uses = Counter([*self.outputs, *(source for node in nodes for source in node.sources)])
+        new: dict[Any, Any] = {None: None}
+        for node in nodes:
+            inputs = tuple(new[each] for each in node.inputs)
+            new[node] = rule(node if inputs == node.inputs else node.changed(inputs=inputs), uses)
+            uses[new[node]] += uses[node] if new[node] is not node else 0
+        return Graph(tuple(new[node] for node in self.outputs))

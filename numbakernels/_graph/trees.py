@@ -1,0 +1,19 @@
+"""Arguments and results may be nested in tuples, lists and dictionaries."""
+
+from collections.abc import Callable
+from typing import Any
+
+
+def mapped(function: Callable[[Any], Any], tree: Any) -> Any:
+    """The same nesting, with `function` applied to each leaf."""
+    if isinstance(tree, dict):
+        return {key: mapped(function, value) for key, value in tree.items()}
+    if isinstance(tree, tuple | list):
+        return getattr(tree, "_make", type(tree))([mapped(function, item) for item in tree])
+    return function(tree)
+
+
+def leaves(tree: Any) -> list[Any]:
+    found: list[Any] = []
+    mapped(found.append, tree)
+    return found
