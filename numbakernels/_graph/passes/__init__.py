@@ -1,0 +1,15 @@
+"""Rewrites of the graph, in their order. `layout`, `placement` and `buffers` then decide where its arrays lie."""
+
+from ..nodes import Graph
+from .chains import fuse_chains
+from .concatenation import nest_concatenations
+from .epilogues import fuse_epilogues
+from .padding import merge_padding
+from .residuals import fuse_residuals
+from .scales import fold_scales
+
+
+def optimised(graph: Graph) -> Graph:
+    for rewrite in (fold_scales, merge_padding, fuse_residuals, fuse_chains, fuse_epilogues, nest_concatenations):
+        graph = rewrite(graph)
+    return graph

@@ -1,0 +1,54 @@
+"""Joins element-wise nodes into chains, whose inner results never reach memory.
+
+However an activation is spelled, its nodes depend on one array and end in one, and so they become one chain.
+"""
+
+from collections import defaultdict
+
+from ..._operations.chain import LINK, MOST_OPERANDS, OPERAND, Link, Source
+from ..nodes import Graph, Map, Node
+
+_MOST_NODES = 32  # their registers must stay in the nearest cache
+
+
+def _operands(members: list[Map]) -> list[Node]:
+    return list(dict.fromkeys(source for member in members for source in member.inputs if source not in members))
+
+
+def _groups(graph: Graph) -> dict[Node, list[Map]]:
+    """By their last node, and from that backwards. A node joins the group that holds all its consumers."""
+    groups: dict[Node, list[Map]] = {}
+    consumers: dict[Node, set[Node | None]] = defaultdict(set, {output: {None} for output in graph.outputs})
+    for node in reversed(graph.nodes()):
+        last = node
+        if isinstance(node, Map):
+            consumer, *others = consumers[node]
+            members = [*groups[consumer], node] if consumer in groups and not others else []
+            is_alike = members and (node.shape, node.dtype) == (members[0].shape, members[0].dtype)
+            if is_alike and len(members) <= _MOST_NODES and len(_operands(members)) <= MOST_OPERANDS:
+                last = members[0]
+            groups.setdefault(last, []).append(node)
+        for source in node.sources:
+            consumers[source].add(last)
+    return groups
+
+
+def _joined(members: list[Map]) -> Map:
+    operands = _operands(members)
+    links: list[Link] = []
+    sources = {operand: Source(OPERAND, i) for i, operand in enumerate(operands)}
+
+    def renumbered(source: Source, member: Map, first_link: int) -> Source:
+        if source.kind == OPERAND:
+            return sources[member.inputs[source.value]]
+        return Source(LINK, first_link + source.value) if source.kind == LINK else source
+
+    for member in members:
+        first = len(links)
+        links += [Link(link.function, *(renumbered(s, member, first) for s in link.sources)) for link in member.chain]
+        sources[member] = Source(LINK, len(links) - 1)
+    return members[-1].changed(inputs=tuple(operands), chain=tuple(links))
+
+
+def fuse_chains(graph: Graph) -> Graph:
+    return graph.replaced({last: _joined(members[::-1]) for last, members in _groups(graph).items()})

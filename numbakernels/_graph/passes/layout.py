@@ -1,0 +1,75 @@
+"""Chooses the order of each array's axes in memory.
+
+Convolutions are fastest with channels last, and the first one transposes as it gathers. All else follows its input.
+"""
+
+import math
+from typing import Any
+
+from ..._codegen.types import Element
+from ..._operations.dtypes import work_type
+from ..._runtime.program import Result
+from ..._runtime.view import View
+from ..layers import image_axes
+from ..nodes import Alias, Concat, Constant, Graph, Layer, Map, Node, Reduce, Reshape
+from .convolutions import is_convolution
+
+Order = tuple[int, ...]
+
+
+def _dense(node: Node, order: Order | None = None) -> View:
+    return Result(node.shape, node.dtype, order).fresh()
+
+
+def has_channels_last(view: View, channels: int, spatial: range) -> bool:
+    """In memory, whatever the order of its axes."""
+    steps = [abs(view.strides[axis]) for axis in spatial if view.shape[axis] > 1]
+    return view.shape[channels] > 1 and abs(view.strides[channels]) < min(steps, default=math.inf)
+
+
+def _of_layer(layer: Layer, x: View) -> Order | None:
+    if (axes := image_axes(layer)) is None:
+        return None
+    channels, spatial = axes
+    fills_vectors = is_convolution(layer) and layer.shape[channels] >= Element.of(work_type(layer.dtype)).lanes
+    inner = (*spatial, channels) if fills_vectors or has_channels_last(x, *axes) else (channels, *spatial)
+    return *range(layer.ndim - len(inner)), *inner
+
+
+def _of_widest(node: Node, views: dict[Node, View]) -> Order | None:
+    """That of the input with the most elements of its own, constants aside."""
+    sources = [views[source] for source in node.inputs if source.ndim == node.ndim and not isinstance(source, Constant)]
+    widest = max(sources, key=lambda view: view.unbroadcast().size, default=None)
+    if widest is None or widest.unbroadcast().size < widest.size:
+        return None
+    return widest.memory_order
+
+
+def _of_copied_reshape(node: Reshape, source: View) -> Order | None:
+    """Each axis goes where the source has the axis that holds its innermost step, if that can be written."""
+
+    def stride(axis: int) -> int:
+        step = math.prod(node.shape[axis + 1 :])
+        holder = next((each for each in range(source.ndim) if math.prod(source.shape[each + 1 :]) <= step), -1)
+        return -abs(source.strides[holder])
+
+    order = tuple(sorted(range(node.ndim), key=stride))
+    return order if _dense(node, order).can_reshape(source.shape) else None
+
+
+def _guess(node: Any, views: dict[Node, View]) -> View:
+    if isinstance(node, Reshape) and not views[node.inputs[0]].can_reshape(node.shape):
+        return _dense(node, _of_copied_reshape(node, views[node.inputs[0]]))
+    if isinstance(node, Alias):
+        return node.of(views[node.inputs[0]])
+    if isinstance(node, Layer):
+        return _dense(node, _of_layer(node, views[node.inputs[0]]))
+    return _dense(node, _of_widest(node, views) if isinstance(node, Map | Concat | Reduce) else None)
+
+
+def choose_layouts(graph: Graph) -> dict[Node, View]:
+    """Each node's view, were it to have a buffer of its own."""
+    views: dict[Node, View] = {}
+    for node in graph.nodes():
+        views[node] = _guess(node, views)
+    return views
