@@ -99,7 +99,7 @@ class PoolArguments(NamedTuple):
     windows: Sliding | Adaptive
     reduction: Reduction
     algorithm: str = "auto"
-    as_dtype: str = ""  # for the drop-ins: take the input to be of this dtype
+    as_dtype: str = ""  # for the drop-ins and networks: take the input to be of this dtype
 
     @classmethod
     def _checked(

@@ -1,0 +1,97 @@
+"""Joins the steps' programs into one, which the executor runs without Python between them."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._backends.host import HostProgram
+from .._codegen.cpu import LINE_BYTES
+from .._codegen.job import Job
+from .._operations.geometry import round_up
+from .._runtime.executor import array_at
+from .._runtime.memory import address
+from .._runtime.program import Program
+from .._runtime.view import Buffer, View
+from .passes.buffers import share_buffers
+from .schedule import Schedule
+from .steps import Step
+
+_ARENA, _SCRATCH = Buffer("temporary", 0), Buffer("temporary", 1)
+Place = tuple[Buffer, int]
+
+
+def _moved(value: Any, place_of: Callable[[Buffer], Place]) -> Any:
+    """A program's step, or any part of one, with its views in other buffers."""
+    if isinstance(value, View):
+        buffer, offset = place_of(value.buffer)
+        return value._replace(buffer=buffer, offset=offset + value.offset)
+    if isinstance(value, Job):
+        return type(value)(**{name: _moved(field, place_of) for name, field in vars(value).items()})
+    if isinstance(value, tuple):
+        return getattr(value, "_make", tuple)([_moved(item, place_of) for item in value])
+    return value
+
+
+def _scratch_starts(step: Step) -> list[int]:
+    """Of its program's own temporaries, and the end of the last."""
+    return [0, *itertools.accumulate(round_up(size, LINE_BYTES) for size in step.program.temporaries)]
+
+
+def arena_of(schedule: Schedule) -> tuple[dict[int, int], int]:
+    touched = [
+        [view.buffer.number for view in step.views if view.buffer.role == "temporary"] for step in schedule.steps
+    ]
+    return share_buffers(schedule.temporaries, touched)
+
+
+class Linker:
+    """The programs that it makes take the network's inputs, and then `constants`. Making them packs the weights."""
+
+    def __init__(self, schedule: Schedule, inputs: int, threads: int | None) -> None:
+        self._schedule, self._inputs, self._threads = schedule, inputs, threads
+        self._starts, self.arena_bytes = arena_of(schedule)
+        self.constants = list(schedule.constants)
+
+    def _place(self, view: View, arena: Buffer) -> Place:
+        role, number = view.buffer
+        if role == "temporary":
+            return arena, self._starts[number] + view.offset
+        return Buffer("input", self._inputs + number) if role == "constant" else view.buffer, view.offset
+
+    def _array(self, view: View | None) -> np.ndarray | None:
+        if view is None or view.buffer.role != "constant":
+            return None
+        array = self.constants[view.buffer.number]
+        return array_at(address(array) + view.offset, view, array)
+
+    def _packed(self, step: Step) -> list[Place]:
+        arrays, first = list(map(self._array, step.inputs)), self._inputs + len(self.constants)
+        if step.packed is not None:
+            HostProgram(step.program, self._threads).add_constants(arrays, step.packed)
+        self.constants += arrays[len(step.inputs) :]  # type: ignore[arg-type]
+        return [(Buffer("input", number), 0) for number in range(first, self._inputs + len(self.constants))]
+
+    def _relocated(self, step: Step, arena: Buffer) -> tuple:
+        places: dict[str, Sequence[Any]] = {
+            "input": [view and self._place(view, arena) for view in step.inputs],
+            "output": [self._place(view, arena) for view in step.outputs],
+            "constant": self._packed(step),
+            "temporary": [(_SCRATCH, start) for start in _scratch_starts(step)],
+        }
+        return _moved(step.program.steps, lambda buffer: places[buffer.role][buffer.number])
+
+    def _program(self, steps: Sequence[Step], arena: Buffer) -> Program:
+        linked = tuple(each for step in steps for each in self._relocated(step, arena))
+        scratch = max((_scratch_starts(step)[-1] for step in steps), default=0)
+        sizes = self.arena_bytes if arena == _ARENA else 0, scratch
+        return Program(linked, self._inputs + len(self.constants), (), self._schedule.outputs, sizes)
+
+    def whole(self) -> Program:
+        return self._program(self._schedule.steps, _ARENA)
+
+    def each_step(self) -> list[Program]:
+        """For timing them. The arena is one more output of each, so that it lasts from one to the next."""
+        arena = Buffer("output", len(self._schedule.outputs))
+        return [self._program([step], arena) for step in self._schedule.steps]

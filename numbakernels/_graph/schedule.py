@@ -1,0 +1,188 @@
+"""Turns a graph into steps over the network's inputs, constants, outputs and temporaries."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from .._operations.chain import OPERAND, Link, Source
+from .._operations.dtypes import work_type
+from .._operations.transposed import TransposedConvolution
+from .._runtime.program import Result
+from .._runtime.view import Buffer, View
+from .layers import has_indices, image_axes
+from .nodes import Alias, Concat, Constant, Graph, Input, Later, Layer, Map, Node, NumpyCall, Reduce, Reshape
+from .passes.convolutions import is_convolution, with_settings
+from .passes.layout import choose_layouts, has_channels_last
+from .passes.placement import Part, can_write_into, place_parts
+from .reductions import reduction_steps
+from .steps import Step, chain_step, copy_step, kernel_step, numpy_step
+from .weights import Weights
+
+
+def _in_order(operation: Any, planar: bool) -> Any:
+    """A plain call goes by the order of its input, and only if that is dense. Here the result decides."""
+    if isinstance(operation, TransposedConvolution):
+        return operation._replace(whole=_in_order(operation.whole, planar))
+    return operation._replace(geometry=operation.geometry._replace(planar=planar))
+
+
+def _call_numpy(node: NumpyCall, *arrays: np.ndarray) -> None:
+    outputs, inputs = arrays[: 1 + len(node.later)], arrays[1 + len(node.later) :]
+    for array in inputs:
+        array.flags.writeable = False
+    for output, result in zip(outputs, node.function(*inputs), strict=True):
+        if np.shape(result) != output.shape or np.result_type(result) != output.dtype:
+            raise TypeError(f"the shape or dtype that {node.name} gives depends on the data, so it cannot be traced.")
+        output[...] = result
+
+
+class Schedule:
+    """`constants` and `temporaries` are by their buffers' numbers, the latter as sizes in bytes."""
+
+    def __init__(self, graph: Graph, weights: Weights) -> None:
+        self.steps: list[Step] = []
+        self.constants: list[np.ndarray] = []
+        self.temporaries: list[int] = []
+        self.outputs = tuple(Result(node.shape, node.dtype) for node in graph.outputs)
+        self.kept: list[object] = []  # the weights, which other traces may share meanwhile
+        self._weights, self._layouts = weights, choose_layouts(graph)
+        self._parts = place_parts(graph, self._layouts)
+        self._views: dict[Any, Any] = {None: None}  # of the nodes that are done
+        self._targets: dict[Node, View] = {}
+        self._later: dict[tuple[Node, int], View] = {}
+        results = [(node, self.outputs[number].fresh(number)) for number, node in enumerate(graph.outputs)]
+        for node, result in results:
+            if node not in self._parts and can_write_into(result, node, self._layouts):
+                self._targets.setdefault(node, result)
+        for node in graph.nodes():
+            if not isinstance(node, Constant):
+                self._views[node] = self._add(node)
+        for node, result in results:
+            self._copy(self._view(node), result)
+
+    def _temporary(self, shape: tuple[int, ...], dtype: np.dtype) -> View:
+        self.temporaries.append(math.prod(shape) * dtype.itemsize)
+        return View.dense(Buffer("temporary", len(self.temporaries) - 1), shape, dtype)
+
+    def _temporary_like(self, layout: View) -> View:
+        order = layout.memory_order
+        return self._temporary(layout.transposed(order).shape, layout.dtype).transposed(np.argsort(order).tolist())
+
+    def _constant(self, array: np.ndarray) -> View:
+        self.constants.append(array)
+        return View.of(Buffer("constant", len(self.constants) - 1), array)
+
+    def _view(self, node: Any) -> Any:
+        if node not in self._views:  # a constant, which gets a buffer only if some step reads it as it is
+            self._views[node] = self._constant(node.value)._replace(weak=node.weak)
+        return self._views[node]
+
+    def _target(self, node: Node) -> View:
+        """Where the node is written. Concatenations nest deeper than Python's stack."""
+        nested = [node]
+        while nested[-1] in self._parts and nested[-1] not in self._targets:
+            nested.append(self._parts[nested[-1]].whole)
+        for each in reversed(nested):
+            if each not in self._targets:
+                part = self._parts.get(each)
+                self._targets[each] = (
+                    part.within(self._targets[part.whole]) if part else self._temporary_like(self._layouts[each])
+                )
+        return self._targets[node]
+
+    def _copy(self, source: View, target: View) -> None:
+        if source != target and target.size:
+            self.steps.append(copy_step(source, target))
+
+    def _add(self, node: Node) -> View:
+        adders: dict[type, Callable[[Any], View]] = {
+            Input: lambda node: View.dense(Buffer("input", node.number), node.shape, node.dtype),
+            Later: lambda node: self._later[node.inputs[0], node.number],
+            Layer: self._add_layer,
+            Map: self._add_map,
+            Reduce: self._add_reduction,
+            Concat: self._add_concatenation,
+            NumpyCall: self._add_numpy_call,
+        }
+        return adders.get(type(node), self._add_alias)(node)
+
+    def _add_alias(self, node: Alias) -> View:
+        source = self._view(node.inputs[0])
+        if not isinstance(node, Reshape) or source.can_reshape(node.shape):
+            return node.of(source)
+        target = self._temporary_like(self._layouts[node])
+        if not target.can_reshape(source.shape):
+            target = self._temporary(node.shape, node.dtype)
+        self._copy(source, target.reshaped(source.shape))
+        return target
+
+    def _add_concatenation(self, node: Concat) -> View:
+        whole = self._target(node)
+        for position, part in enumerate(node.inputs):
+            self._copy(self._view(part), Part(node, position).within(whole))
+        return whole
+
+    def _add_reduction(self, node: Reduce) -> View:
+        y = self._target(node)
+        self.steps += reduction_steps(node, self._view(node.inputs[0]), y, self._temporary)
+        return y
+
+    def _add_numpy_call(self, node: NumpyCall) -> View:
+        outputs = [self._temporary(*each) for each in ((node.shape, node.dtype), *node.later)]
+        self._later |= {(node, number): view for number, view in enumerate(outputs)}
+        function = partial(_call_numpy, node.changed(inputs=()))
+        self.steps.append(numpy_step(node.name, function, list(map(self._view, node.inputs)), outputs))
+        return outputs[0]
+
+    def _operand(self, node: Node, y: View) -> View:
+        """A constant is laid out beforehand, as the chain reads it best."""
+        if not isinstance(node, Constant):
+            return self._view(node)
+        order, value = y.memory_order, node.value.reshape((1,) * (y.ndim - node.ndim) + node.shape)
+        stored = np.ascontiguousarray(value.transpose(order), work_type(y.dtype))
+        return self._constant(stored).transposed(np.argsort(order).tolist())
+
+    def _add_map(self, node: Map) -> View:
+        """The first operand is the one that may need converting, so the widest goes there."""
+        y = self._target(node)
+        operands = [self._operand(each, y) for each in node.inputs]
+        order = sorted(range(len(operands)), key=lambda number: -operands[number].unbroadcast().size)
+
+        def moved(source: Source) -> Source:
+            return Source(OPERAND, order.index(source.value)) if source.kind == OPERAND else source
+
+        chain = tuple(Link(link.function, *map(moved, link.sources)) for link in node.chain)
+        if y.size:
+            self.steps.append(chain_step(chain, [operands[number] for number in order], y))
+        return y
+
+    def _with_kept_weights(self, node: Layer) -> tuple[Layer, dict | None]:
+        """A convolution with constant weights becomes a plan, with a place for what it packs."""
+        if not is_convolution(node):
+            return node, None
+        x, *given, residual = node.inputs
+        if not all(each is None or isinstance(each, Constant) for each in given):
+            return with_settings(node, prepacked=False), None
+        weight, bias = kept = [each and self._weights.of(each.value) for each in given]
+        self.kept += kept
+        shared = [each and each.changed(value=own.array) for each, own in zip(given, kept, strict=True)]
+        node = with_settings(node, prepacked=True).changed(inputs=(x, *shared, residual))
+        return node, weight.packed.setdefault((node.arguments, bias), {})
+
+    def _add_layer(self, node: Layer) -> View:
+        y, (layer, packed) = self._target(node), self._with_kept_weights(node)
+
+        def describe(*views: View) -> Any:
+            operation = layer.arguments.describe(*views)
+            return _in_order(operation, not has_channels_last(y, *axes)) if (axes := image_axes(node)) else operation
+
+        step = kernel_step(node.names, describe, list(map(self._view, layer.inputs)), y, node.options)
+        if has_indices(node):
+            self._later[node, 1] = self._temporary_like(step.program.outputs[1].fresh())
+            step = step._replace(outputs=(y, self._later[node, 1]))
+        if y.size:
+            self.steps.append(step._replace(packed=packed))
+        return y

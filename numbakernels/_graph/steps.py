@@ -1,0 +1,68 @@
+"""A network's step is the Program that a plain call would run, and where its operands lie in the network."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._backends import host
+from .._operations import options
+from .._operations.activation import Activation
+from .._operations.chain import Chain
+from .._operations.elementwise import Elementwise
+from .._operations.options import Options
+from .._runtime.program import NumpyStep, Program, Result, assign
+from .._runtime.view import Buffer, View
+
+
+class Step(NamedTuple):
+    names: tuple[str, ...]
+    program: Program
+    inputs: tuple[View | None, ...]
+    outputs: tuple[View, ...]
+    packed: dict | None = None  # where a layer keeps its program's constants
+
+    @property
+    def views(self) -> list[View]:
+        return [view for view in (*self.inputs, *self.outputs) if view is not None]
+
+
+def _numbered(role: Any, views: Sequence[View | None]) -> list[Any]:
+    """As a program of their own has them, so that equal layers share one."""
+    return [view and view._replace(buffer=Buffer(role, number), offset=0) for number, view in enumerate(views)]
+
+
+def kernel_step(
+    names: tuple[str, ...],
+    describe: Callable[..., Any],
+    inputs: Sequence[View | None],
+    y: View,
+    settings: Options | None = None,
+) -> Step:
+    operation = describe(*_numbered("input", inputs), *_numbered("output", [y]))
+    lowered = host.lowered(operation, len(inputs), settings or options.current.get())
+    return Step(names, lowered.program, tuple(inputs), (y,))
+
+
+def numpy_step(name: str, function: Callable[..., Any], inputs: Sequence[View], outputs: Sequence[View]) -> Step:
+    """The function is given the outputs, and then the inputs."""
+    step = NumpyStep(function, (*_numbered("output", outputs), *_numbered("input", inputs)))
+    results = tuple(Result(view.shape, view.dtype) for view in outputs)
+    return Step((name,), Program((step,), len(inputs), (), results, ()), tuple(inputs), tuple(outputs))
+
+
+def _elementwise(chain: Chain, *views: View) -> Elementwise:
+    *operands, y = views
+    return Elementwise.of(Activation(chain=chain).for_result(y.dtype), operands, y, Result(y.shape, y.dtype))
+
+
+def chain_step(chain: Chain, operands: Sequence[View], y: View) -> Step:
+    names = tuple(link.function for link in chain) or ("copy",)
+    return kernel_step(names, partial(_elementwise, chain), [view.broadcast(y.shape) for view in operands], y)
+
+
+def copy_step(source: View, target: View) -> Step:
+    if all(view.dtype.kind in "fiub" and view.dtype.itemsize <= np.dtype(float).itemsize for view in (source, target)):
+        return chain_step((), [source], target)
+    return numpy_step("copy", assign, [source], [target])

@@ -1,0 +1,28 @@
+"""A network's traces each make their own constants. Equal ones are kept once, and so are packed once."""
+
+import weakref
+from collections.abc import Hashable
+
+import numpy as np
+
+_SAMPLES = 64
+
+
+class Weight:
+    def __init__(self, array: np.ndarray) -> None:
+        self.array = array
+        self.packed: dict[Hashable, dict[Hashable, np.ndarray]] = {}  # what each layer keeps, as a plan does
+
+
+class Weights:
+    """It holds a weight only while some trace does."""
+
+    def __init__(self) -> None:
+        self._known: weakref.WeakValueDictionary[Hashable, Weight] = weakref.WeakValueDictionary()
+
+    def of(self, array: np.ndarray) -> Weight:
+        samples = array.flat[:: max(1, array.size // _SAMPLES) | 1].tobytes()
+        known = self._known.get(key := (array.shape, array.strides, array.dtype, samples))
+        if known is None or not np.array_equal(known.array, array, equal_nan=True):
+            known = self._known[key] = Weight(array)
+        return known
