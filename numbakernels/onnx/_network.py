@@ -1,0 +1,100 @@
+"""A model as a Network: it checks the inputs by their declarations, and pickles as the model."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+import numpy as np
+import onnx
+
+from .._api.network import ByValue, Network, unpickled
+from .._api.public import public
+from .._backends.arrays import Traced, as_array
+from .._operations.dtypes import native
+from ._analysis import check_support, dependencies, inputs_by_value
+from ._interpreter import Interpreter
+from ._operators import OPERATORS
+from ._reading import Tensor, read
+
+_PICKLE_VERSION = 1
+
+
+def _fits(shape: tuple[int, ...], declared: tuple) -> bool:
+    pairs = zip(shape, declared, strict=False)
+    return len(shape) == len(declared) and all(size == wanted for size, wanted in pairs if type(wanted) is int)
+
+
+def _checked_input(declared: Tensor, value: Any) -> Any:
+    name, dtype, shape = declared
+    if isinstance(value, list | tuple | int | float):
+        value = np.asarray(value, dtype)
+    array = value if isinstance(value, Traced) else as_array(f'the input "{name}"', value)
+    if dtype is not None and array.dtype != dtype and native(array.dtype) != dtype:
+        raise TypeError(f'the input "{name}" must have dtype {dtype}, got {array.dtype}. Use .astype().')
+    if shape is not None and not _fits(array.shape, shape):
+        raise ValueError(f'the input "{name}" must have shape {shape}, got {array.shape}.')
+    return array
+
+
+class LoadedNetwork(Network):
+    def __init__(self, source: Any) -> None:
+        self._model = model = read(source)
+        check_support(model, depends := dependencies(model))
+        self._by_value = inputs_by_value(model, depends)
+        interpreter = Interpreter(model)
+        sees_data = (each for each in model.operators if depends.get(each.outputs[0], set()) - self._by_value)
+        interpreter.warn_of(operator.kind for operator in sees_data if operator.kind not in OPERATORS)
+        super().__init__(interpreter)
+        self.__name__ = model.proto.graph.name or "model"
+
+    def _bind_inputs(self, args: tuple, keywords: dict[str, Any]) -> tuple[tuple, dict[str, Any]]:
+        names = [tensor.name for tensor in self._model.inputs]
+        given = dict(zip(names, args, strict=False)) | keywords
+        if len(args) + len(keywords) != len(names) or given.keys() != set(names):
+            by_position = [f"{len(args)} by position"] * bool(args)
+            got = ", ".join([*by_position, *(f'"{name}"' for name in keywords)]) or "none"
+            raise TypeError(f"the model takes the inputs {names}, got {got}.")
+        inputs = {tensor.name: _checked_input(tensor, given[tensor.name]) for tensor in self._model.inputs}
+        return (), inputs | {name: ByValue(np.array(inputs[name])) for name in sorted(self._by_value)}
+
+    def __reduce__(self) -> tuple:
+        return _from_pickle, (_PICKLE_VERSION, self._token, self._model.proto.SerializeToString())
+
+
+def _from_pickle(version: int, *state: Any) -> Network:
+    """Stored pickles name this function."""
+    if version > _PICKLE_VERSION:
+        raise ValueError(
+            f"Network: this pickle has format {version}, and this release reads up to {_PICKLE_VERSION}. "
+            "Upgrade numbakernels."
+        )
+    token, model = state
+    return unpickled(token, lambda: LoadedNetwork(model))
+
+
+@public
+def load(model: str | os.PathLike[str] | bytes | onnx.ModelProto) -> Network:
+    """Load an ONNX model of opset 9 or later.
+
+    Control flow, shapes that depend on the data and custom domains raise `UnsupportedError`.
+
+    Parameters
+    ----------
+    model : path, bytes or ModelProto
+        A model with external data must be given by its path.
+
+    Returns
+    -------
+    Network
+        It takes the model's inputs by position or by name, and gives its output, or a tuple of several.
+
+    Examples
+    --------
+    >>> import onnx.parser
+    >>> text = '<ir_version: 9, opset_import: ["": 17]> relu (float[N] x) => (float[N] y) { y = Relu(x) }'
+    >>> model = nk.onnx.load(onnx.parser.parse_model(text))
+    >>> model(np.float32([-1, 2]))
+    array([0., 2.], dtype=float32)
+    """
+    return LoadedNetwork(model)

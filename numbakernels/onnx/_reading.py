@@ -1,0 +1,140 @@
+"""Reads and checks a model, and gives it as plain Python."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+import onnx
+from google.protobuf.message import DecodeError
+from onnx import checker, external_data_helper, helper, inliner, numpy_helper
+
+from .._operations.arguments import UnsupportedError, show
+
+STANDARD_DOMAINS = "", "ai.onnx"
+OLDEST_OPSET = 9
+
+
+class Tensor(NamedTuple):
+    """An input or output. An axis is a size, a name or None, and an undeclared shape or dtype is None."""
+
+    name: str
+    dtype: np.dtype | None
+    shape: tuple[int | str | None, ...] | None
+
+
+class Operator(NamedTuple):
+    """A node. An input or output that is left out has an empty name."""
+
+    kind: str
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    proto: onnx.NodeProto
+
+    def __str__(self) -> str:
+        domain = "" if self.proto.domain in STANDARD_DOMAINS else f"{self.proto.domain}."
+        return f'{domain}{self.kind} "{self.proto.name or next(iter(self.outputs), "")}"'
+
+
+class Model(NamedTuple):
+    proto: onnx.ModelProto
+    opset: int
+    inputs: list[Tensor]
+    outputs: list[Tensor]
+    initializers: dict[str, np.ndarray]
+    operators: list[Operator]  # each after its inputs
+
+
+@contextmanager
+def _faults_of(what: str) -> Iterator[None]:
+    try:
+        yield
+    except (DecodeError, checker.ValidationError, ValueError, TypeError, KeyError, OverflowError) as error:
+        raise ValueError(f"{what}: {str(error).strip().splitlines()[0]}") from None
+
+
+def _parsed(source: Any) -> onnx.ModelProto:
+    proto = onnx.ModelProto()
+    if isinstance(source, onnx.ModelProto):
+        proto.CopyFrom(source)
+    elif isinstance(source, bytes | bytearray | memoryview):
+        with _faults_of("the bytes are truncated, or no ONNX model"):
+            proto.ParseFromString(bytes(source))
+    elif isinstance(source, str | os.PathLike):
+        with _faults_of(f"{source} is truncated, or no ONNX model"):
+            proto = onnx.load(os.fspath(source), "protobuf", load_external_data=False)
+        with _faults_of(f"the external data of {source} cannot be read"):
+            onnx.load_external_data_for_model(proto, os.path.dirname(os.path.abspath(source)))
+    else:
+        raise TypeError(f"model must be a path, bytes or a ModelProto, got {show(source)}.")
+    if not proto.graph.output:
+        raise ValueError("the model has no graph with outputs. It may be empty or truncated.")
+    return inliner.inline_local_functions(proto) if proto.functions else proto
+
+
+def array_of(tensor: onnx.TensorProto) -> np.ndarray:
+    if external_data_helper.uses_external_data(tensor):
+        raise ValueError(f'the tensor "{tensor.name}" lies in external data. Load the model by its path.')
+    with _faults_of(f'the tensor "{tensor.name}" does not hold the {list(tensor.dims)} elements that it declares'):
+        array = numpy_helper.to_array(tensor)
+        if array.shape != tuple(tensor.dims):
+            raise ValueError("a size is negative")
+    array.flags.writeable = False  # so that tracing need not copy it
+    return array
+
+
+def attributes_of(operator: Operator) -> dict[str, Any]:
+    def plain(value: Any) -> Any:
+        if isinstance(value, onnx.TensorProto):
+            return array_of(value)
+        return value.decode() if isinstance(value, bytes) else value
+
+    return {each.name: plain(helper.get_attribute_value(each)) for each in operator.proto.attribute}
+
+
+def _tensor(info: onnx.ValueInfoProto) -> Tensor:
+    if info.type.WhichOneof("value") not in (None, "tensor_type"):
+        raise UnsupportedError(f'"{info.name}" is a {info.type.WhichOneof("value")}, and only tensors are supported.')
+    declared = info.type.tensor_type
+    with _faults_of(f'"{info.name}" has an unknown element type'):
+        dtype = np.dtype(helper.tensor_dtype_to_np_dtype(declared.elem_type)) if declared.elem_type else None
+    if dtype is not None and (dtype.kind not in "fiubc" or dtype.isbuiltin != 1):
+        raise UnsupportedError(f'"{info.name}" holds {dtype}, and only the numbers of NumPy are supported.')
+    sizes = [axis.dim_value if axis.dim_value > 0 else axis.dim_param or None for axis in declared.shape.dim]
+    return Tensor(info.name, dtype, tuple(sizes) if declared.HasField("shape") else None)
+
+
+def _check_operators(proto: onnx.ModelProto, opset: int, operators: list[Operator], known: set[str]) -> None:
+    """ONNX's check of a whole model would copy all its weights."""
+    context = checker.C.CheckerContext()
+    context.ir_version, context.opset_imports = proto.ir_version, dict.fromkeys(STANDARD_DOMAINS, opset)
+    for operator in operators:
+        has_graph = any(each.type == onnx.AttributeProto.GRAPH for each in operator.proto.attribute)
+        if operator.proto.domain in STANDARD_DOMAINS and operator.kind != "Constant" and not has_graph:
+            with _faults_of(f"the node {operator} is invalid"):
+                checker.check_node(operator.proto, context)
+        for name in set(operator.inputs) - known:
+            raise ValueError(f'the node {operator} reads "{name}", which nothing before it makes.')
+        known.update(operator.outputs)
+    for name in {info.name for info in proto.graph.output} - known:
+        raise ValueError(f'nothing makes the output "{name}".')
+
+
+def read(source: Any) -> Model:
+    proto = _parsed(source)
+    graph, opsets = proto.graph, [each.version for each in proto.opset_import if each.domain in STANDARD_DOMAINS]
+    if not proto.opset_import:
+        raise ValueError("the model names no opset. It may be truncated.")
+    if (opset := max(opsets, default=OLDEST_OPSET)) < OLDEST_OPSET:
+        raise UnsupportedError(
+            f"the model has opset {opset}, and the oldest supported is {OLDEST_OPSET}. Use onnx.version_converter."
+        )
+    if graph.sparse_initializer:
+        raise UnsupportedError("the model has sparse initializers, and only dense ones are supported.")
+    initializers = {tensor.name: array_of(tensor) for tensor in graph.initializer}
+    operators = [Operator(node.op_type, tuple(node.input), tuple(node.output), node) for node in graph.node]
+    _check_operators(proto, opset, operators, {"", *initializers, *(info.name for info in graph.input)})
+    inputs = [_tensor(info) for info in graph.input if info.name not in initializers]
+    outputs = list(map(_tensor, graph.output))
+    return Model(proto, opset, inputs, outputs, initializers, operators)
