@@ -6,6 +6,8 @@ from ._api.activation import activate
 from ._api.comparison import Comparison, compare
 from ._api.conv import conv1d, conv2d, conv3d
 from ._api.inspection import explain, info, options
+from ._api.interpolation import interpolate
+from ._api.network import Network, compile
 from ._api.patches import col2im, im2col
 from ._api.plan import ConvPlan, ConvTransposePlan
 from ._api.pool.adaptive import (
@@ -21,6 +23,7 @@ from ._api.pool.maximum import max_pool1d, max_pool2d, max_pool3d
 from ._api.pool.minimum import min_pool1d, min_pool2d, min_pool3d
 from ._api.pool.norms import lp_pool1d, lp_pool2d, lp_pool3d, rms_pool1d, rms_pool2d, rms_pool3d
 from ._api.pool.unpool import max_unpool1d, max_unpool2d, max_unpool3d
+from ._api.report import NetworkReport
 from ._api.submodules import lazy_submodules as _lazy_submodules
 from ._api.transposed import conv_transpose1d, conv_transpose2d, conv_transpose3d
 from ._operations.arguments import UnsupportedError
@@ -29,9 +32,10 @@ from ._runtime.decision import Decision
 if _typing.TYPE_CHECKING:
     from . import compat as compat
     from . import nopython as nopython
+    from . import onnx as onnx
     from . import winograd
 else:
-    __getattr__, __dir__ = _lazy_submodules(__name__, "compat", "nopython", "winograd")
+    __getattr__, __dir__ = _lazy_submodules(__name__, "compat", "nopython", "onnx", "winograd")
 
 __version__ = "0.1.0"
 __all__ = [
@@ -39,6 +43,8 @@ __all__ = [
     "ConvPlan",
     "ConvTransposePlan",
     "Decision",
+    "Network",
+    "NetworkReport",
     "UnsupportedError",
     "activate",
     "adaptive_avg_pool1d",
@@ -52,6 +58,7 @@ __all__ = [
     "avg_pool3d",
     "col2im",
     "compare",
+    "compile",
     "conv1d",
     "conv2d",
     "conv3d",
@@ -61,6 +68,7 @@ __all__ = [
     "explain",
     "im2col",
     "info",
+    "interpolate",
     "lp_pool1d",
     "lp_pool2d",
     "lp_pool3d",

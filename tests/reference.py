@@ -195,3 +195,18 @@ def pool(
         else:
             values[at] = _float_sum(cells, counted, kind, norm_type, divisor_override, omit)
     return values, indices
+
+
+def interpolate(x, sizes, linear, align_corners=False, factors=None):
+    """Along the last axes, one after the other."""
+    for i, count in enumerate(sizes):
+        axis, places = i - len(sizes), np.arange(count)
+        size = x.shape[axis]
+        step = 1 if count == size else 1 / factors[i] if factors else size / count
+        if not linear:
+            x = x.take(np.minimum(places.astype("f4") * np.float32(step), size - 1).astype(int), axis)
+            continue
+        places = np.linspace(0, size - 1, count) if align_corners else (places + 0.5) * step - 0.5
+        shares = np.array([np.interp(places, np.arange(size), row) for row in np.eye(size)])
+        x = np.moveaxis(np.moveaxis(x.astype(float), axis, -1) @ shares, -1, axis)
+    return x

@@ -15,8 +15,11 @@ import numpy as np
 from .._backends.arrays import is_lazy, is_on_device
 from .._runtime.decision import Tile, html_table, text_table, tile_name
 from .inspection import explain, options
+from .network import Network
 from .plan import Plan
+from .plotting import subplots
 from .public import public
+from .report import NetworkReport
 
 _ROUNDS, _CALLS = 5, 3
 
@@ -56,13 +59,7 @@ class Comparison:
 
     def plot(self) -> Any:
         """A matplotlib figure of the times beside the errors."""
-        try:
-            from matplotlib import pyplot
-        except ImportError:
-            raise ImportError("Comparison.plot needs matplotlib. Install the extra numbakernels[plot].") from None
-        figure, (times, errors) = pyplot.subplots(
-            1, 2, sharey=True, figsize=(8, 1.1 + 0.35 * len(self.rows)), layout="constrained"
-        )
+        figure, (times, errors) = subplots("Comparison", 1, 2, sharey=True, figsize=(8, 1.1 + 0.35 * len(self.rows)))
         labels = [row.label + " (chosen)" * row.chosen for row in self.rows]
         colours = ["tab:orange" if row.chosen else "tab:blue" for row in self.rows]
         times.bar_label(
@@ -100,13 +97,13 @@ def _error(y: np.ndarray, exact: np.ndarray) -> float:
 
 
 @public
-def compare(function: Callable[..., Any], x: Any, /, *args: Any, **keywords: Any) -> Comparison:
+def compare(function: Callable[..., Any], x: Any, /, *args: Any, **keywords: Any) -> Comparison | NetworkReport:
     """Time each algorithm and tile that accepts `function(x, *args, **keywords)`, and measure its error.
 
     Parameters
     ----------
     function : callable
-        A plan, or an operation that takes `algorithm`, such as `conv2d`.
+        A plan, or an operation that takes `algorithm`, such as `conv2d`. For a network, each step is timed instead.
     x : array_like
         Its input, in the host's memory.
     *args, **keywords
@@ -114,8 +111,8 @@ def compare(function: Callable[..., Any], x: Any, /, *args: Any, **keywords: Any
 
     Returns
     -------
-    Comparison
-        A table, the fastest first. It has `rows` and `plot()`.
+    Comparison or NetworkReport
+        A table, the fastest first or in the order of the steps. It has `rows` and `plot()`.
 
     Examples
     --------
@@ -125,6 +122,8 @@ def compare(function: Callable[..., Any], x: Any, /, *args: Any, **keywords: Any
     """
     if is_lazy(x) or is_on_device(x):
         raise TypeError(f"x must be in the host's memory, got {type(x).__name__}.")
+    if isinstance(function, Network):
+        return function._compare(x, *args, **keywords)
     keywords.pop("out", None)  # many runs must not write to the caller's array
     decision, x = explain(function, x, *args, **keywords), np.asarray(x)
     bind = vars(function).get("_bind", function)

@@ -22,7 +22,7 @@ def explain(function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Dec
     Parameters
     ----------
     function : callable
-        An operation such as `conv2d`, a drop-in from `compat`, or a plan.
+        An operation such as `conv2d`, a drop-in from `compat`, a plan or a network.
     *args, **keywords
         Its arguments.
 
@@ -30,6 +30,7 @@ def explain(function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Dec
     -------
     Decision
         The algorithm, tile and kernel, why others declined, and the estimated cost of each rival.
+        A network gives a NetworkReport instead: its steps, what each has fused, their kernels and the memory.
 
     Examples
     --------
@@ -37,7 +38,7 @@ def explain(function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Dec
     >>> decision.rejected["winograd"]
     'needs stride 1, got (2, 2)'
     """
-    if hasattr(function, "_explain"):  # a drop-in
+    if hasattr(function, "_explain"):  # a drop-in or a network
         return function._explain(*args, **keywords)
     if not hasattr(function, "_bind") or isinstance(function, type):
         raise TypeError(f"explain: function must be a numbakernels operation or a plan, got {show(function)}.")

@@ -17,6 +17,7 @@ MODULES = (
     nk,
     nk.winograd,
     nk.nopython,
+    nk.onnx,
     nk.compat,
     nk.compat.ndimage,
     nk.compat.numpy,

@@ -1,0 +1,86 @@
+"""A network's steps, in a form for people."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from .._graph.linking import arena_of
+from .._graph.schedule import Schedule
+from .._graph.steps import Step
+from .._runtime.decision import html_table, text_table, tile_name
+from .._runtime.program import NumpyStep, Task
+from .plotting import subplots
+
+
+class StepReport(NamedTuple):
+    operations: tuple[str, ...]  # all that were fused into the step
+    kernel: str
+    shape: tuple[int, ...]  # of its result
+    in_numpy: bool  # whether any of it is
+    seconds: float | None
+
+    @property
+    def label(self) -> str:
+        return " + ".join(self.operations)
+
+
+@dataclass(frozen=True, repr=False)
+class NetworkReport:
+    """`rows` holds a StepReport for each step, in their order. Those of `compare` have their times.
+
+    `buffer_bytes` is the memory for the arrays between the steps, without weights and scratch.
+    """
+
+    __module__ = "numbakernels"
+
+    rows: tuple[StepReport, ...]
+    buffer_bytes: int
+
+    @property
+    def _is_timed(self) -> bool:
+        return any(row.seconds is not None for row in self.rows)
+
+    def _table(self) -> list[tuple[str, ...]]:
+        body = [
+            (str(number), row.label, row.kernel, "x".join(map(str, row.shape)), f"{(row.seconds or 0) * 1e3:.3f}")
+            for number, row in enumerate(self.rows)
+        ]
+        return [row[: 4 + self._is_timed] for row in (("step", "operations", "kernel", "result", "ms"), *body)]
+
+    def _summary(self) -> str:
+        in_numpy = sum(row.in_numpy for row in self.rows)
+        return f"{len(self.rows)} steps, {in_numpy} of them in NumPy. Buffers take {self.buffer_bytes / 1e6:.1f} MB."
+
+    def __repr__(self) -> str:
+        return f"{text_table(self._table())}\n{self._summary()}"
+
+    def _repr_html_(self) -> str:
+        return f"{html_table(self._table())}<p>{self._summary()}</p>"
+
+    def plot(self) -> Any:
+        """A matplotlib figure of the time of each step."""
+        if not self._is_timed:
+            raise ValueError("NetworkReport.plot needs times. Use compare rather than explain.")
+        figure, axes = subplots("NetworkReport", figsize=(8, 1.1 + 0.2 * len(self.rows)))
+        labels = [f"{number} {row.label[:40]}" for number, row in enumerate(self.rows)]
+        colours = ["tab:orange" if row.in_numpy else "tab:blue" for row in self.rows]
+        bars = axes.barh(labels, [(row.seconds or 0) * 1e3 for row in self.rows], color=colours)
+        axes.bar_label(bars, fmt="%.3g", padding=3)
+        axes.set(xlabel="milliseconds", ylim=(len(labels), -1))
+        axes.margins(x=0.15)
+        axes.spines[["top", "right"]].set_visible(False)
+        return figure
+
+
+def _row(step: Step, seconds: float | None) -> StepReport:
+    decision, kinds = step.program.decision, set(map(type, step.program.steps))
+    kernels = [f"{decision.kernel} {tile_name(decision.tile)}".strip()] if decision and Task in kinds else []
+    kernel = " and ".join(kernels + ["NumPy"] * (NumpyStep in kinds))
+    return StepReport(step.names, kernel, step.outputs[0].shape, NumpyStep in kinds, seconds)
+
+
+def report_of(schedule: Schedule, seconds: Sequence[float] | None = None) -> NetworkReport:
+    rows = map(_row, schedule.steps, seconds or [None] * len(schedule.steps))  # type: ignore[list-item]
+    return NetworkReport(tuple(rows), arena_of(schedule)[1])

@@ -1,0 +1,76 @@
+import numpy as np
+import pytest
+
+import numbakernels as nk
+
+from .. import reference
+from ..support import arrange, assert_close, disguise, layout_of, numbers, pick, restore, sample, seeded
+
+LINEAR = {1: "linear", 2: "bilinear", 3: "trilinear"}
+
+
+def random_case(rng, dtype):
+    rank = pick(rng, 1, 2, 2, 3)
+    longest = {1: pick(rng, 9, 700), 2: 30, 3: 6}[rank]
+    x = sample(rng, (pick(rng, 1, 2), pick(rng, 1, 3, 16, 37), *numbers(rng, rank, 2, longest)), dtype)
+    factors = tuple(pick(rng, 2, 2, 1, 0.5, 1.7, 3.3) for _ in range(rank))
+    settings = pick(rng, {"scale_factor": factors}, {"size": numbers(rng, rank, 1, 3 * longest)})
+    return x, settings | pick(rng, {}, {"mode": LINEAR[rank]}, {"mode": LINEAR[rank], "align_corners": True})
+
+
+def check_interpolation(rng, dtype, channels_last, wrap=np.asarray):
+    x, settings = random_case(rng, dtype)
+    factors, linear = settings.get("scale_factor"), "mode" in settings
+    sizes = settings.get("size") or [int(size * factor) for size, factor in zip(x.shape[2:], factors, strict=True)]
+    y = nk.interpolate(wrap(arrange(x, channels_last)), **settings, layout=layout_of(x.ndim - 2, channels_last))
+    expected = reference.interpolate(x, sizes, linear, "align_corners" in settings, factors)
+    assert y.dtype == (float if linear and x.dtype.kind != "f" else x.dtype)
+    assert_close(restore(y, channels_last), expected, bound=None if linear else 1e-300, context=(x.shape, settings))
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "f2", "u1"])
+def test_random_cases(dtype, channels_last):
+    for rng in seeded(40, dtype):
+        check_interpolation(rng, dtype, channels_last, lambda x, rng=rng: disguise(rng, x))
+
+
+def test_many_channels_and_long_rows(channels_last):
+    x = sample(np.random.default_rng(0), (1, 600, 3, 40), "f4")
+    for image, size in ((x, (5, 70)), (x.reshape(1, 24, 3, 1000), (2, 4500)), (x.reshape(1, 24, 3, 1000), (3, 2))):
+        y = nk.interpolate(arrange(image, channels_last), size, mode="bilinear", layout=layout_of(2, channels_last))
+        assert_close(restore(y, channels_last), reference.interpolate(image, size, linear=True))
+
+
+def test_it_agrees_with_pytorch():
+    torch = pytest.importorskip("torch")
+    for rng in seeded(200, "torch"):
+        x, settings = random_case(rng, "f4")
+        expected = torch.nn.functional.interpolate(torch.from_numpy(x), **settings).numpy()
+        assert_close(nk.interpolate(x, **settings), expected, bound=2e-4, context=(x.shape, settings))
+
+
+def test_the_default_layout_fits_any_rank():
+    shapes = {(4, 5): (8, 10), (3, 4, 5): (3, 4, 10), (2, 3, 4, 5): (2, 3, 8, 10), (1, 2, 3, 4, 5): (1, 2, 6, 8, 10)}
+    assert {shape: nk.interpolate(np.ones(shape), scale_factor=2).shape for shape in shapes} == shapes
+    assert nk.interpolate(np.ones((3, 4, 5)), scale_factor=2, mode="bilinear").shape == (3, 8, 10)
+    assert nk.interpolate(np.ones((3, 4, 5)), scale_factor=2, layout="CHW").shape == (3, 8, 10)
+    assert nk.interpolate(np.ones((0, 3, 4, 5)), (1, 2)).shape == (0, 3, 1, 2)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({}, "one of size and scale_factor"),
+        ({"size": 2, "scale_factor": 2}, "not both"),
+        ({"size": 0}, "size must be at least 1"),
+        ({"scale_factor": -1}, "positive and finite"),
+        ({"scale_factor": 0.1}, "leaves no cell"),
+        ({"scale_factor": 1e30}, "over the limit"),
+        ({"size": 2, "mode": "bicubic"}, "mode must be one of"),
+        ({"size": 2, "align_corners": True}, "for the linear modes"),
+        ({"size": 2, "mode": "linear", "layout": "NHWC"}, "is for 1 spatial axes"),
+    ],
+)
+def test_bad_arguments(settings, message):
+    with pytest.raises(ValueError, match=f"^interpolate: .*{message}"):
+        nk.interpolate(np.ones((1, 2, 4, 4)), **settings)
