@@ -1,4 +1,4 @@
-"""Drop-ins for SciPy, NumPy and scikit-image, in modules named after theirs. Ours need none of them but NumPy."""
+"""Drop-ins for SciPy, NumPy, scikit-image and ONNX Runtime, in modules named after theirs. We need only NumPy."""
 
 import typing as _typing
 
@@ -8,9 +8,10 @@ from ._patch import patch, unpatch
 if _typing.TYPE_CHECKING:
     from . import ndimage as ndimage
     from . import numpy as numpy
+    from . import onnxruntime as onnxruntime
     from . import signal as signal
     from . import skimage as skimage
 else:
-    __getattr__, __dir__ = _lazy_submodules(__name__, "ndimage", "numpy", "signal", "skimage")
+    __getattr__, __dir__ = _lazy_submodules(__name__, "ndimage", "numpy", "onnxruntime", "signal", "skimage")
 
 __all__ = ["patch", "unpatch"]
