@@ -25,42 +25,37 @@ NORM_EPSILON = 1e-5
 Weights = dict[str, np.ndarray]
 
 
-def layer(weights: Weights, conv: str, norm: str, stride: int = 1, activation: str | None = "relu") -> nk.ConvPlan:
-    """A convolution with the batch norm after it folded in."""
-    scale = weights[f"{norm}.weight"] / np.sqrt(weights[f"{norm}.running_var"] + NORM_EPSILON)
-    weight = weights[f"{conv}.weight"] * scale[:, None, None, None]
-    bias = weights[f"{norm}.bias"] - weights[f"{norm}.running_mean"] * scale
-    return nk.ConvPlan(weight, bias, stride, weight.shape[-1] // 2, layout="NHWC", activation=activation)
+def normalised_conv(weights: Weights, x: np.ndarray, conv: str, norm: str, stride: int = 1) -> np.ndarray:
+    """Compiling folds the batch norm into the weights."""
+    weight = weights[f"{conv}.weight"]
+    mean, variance, scale, shift = (
+        weights[f"{norm}.{name}"] for name in ("running_mean", "running_var", "weight", "bias")
+    )
+    y = nk.conv2d(x, weight, None, stride, weight.shape[-1] // 2, layout="HWC")
+    return (y - mean) * (scale / np.sqrt(variance + NORM_EPSILON)) + shift
 
 
-class Block:
-    def __init__(self, weights: Weights, name: str, stride: int) -> None:
-        strides = (1, stride, 1) if f"{name}.conv3.weight" in weights else (stride, 1)
-        self.layers = [layer(weights, f"{name}.conv{i}", f"{name}.bn{i}", s) for i, s in enumerate(strides, 1)]
-        self.shortcut = None
-        if f"{name}.downsample.0.weight" in weights:
-            self.shortcut = layer(weights, f"{name}.downsample.0", f"{name}.downsample.1", stride, None)
-
-    def __call__(self, x: np.ndarray) -> np.ndarray:
-        residual = self.shortcut(x) if self.shortcut else x
-        for plan in self.layers[:-1]:
-            x = plan(x)
-        return self.layers[-1](x, residual=residual)
+def block(weights: Weights, x: np.ndarray, name: str, stride: int) -> np.ndarray:
+    strides, y = (1, stride, 1) if f"{name}.conv3.weight" in weights else (stride, 1), x
+    for i, step in enumerate(strides, 1):
+        y = normalised_conv(weights, y if i == 1 else np.maximum(y, 0), f"{name}.conv{i}", f"{name}.bn{i}", step)
+    if f"{name}.downsample.0.weight" in weights:
+        x = normalised_conv(weights, x, f"{name}.downsample.0", f"{name}.downsample.1", stride)
+    return np.maximum(x + y, 0)
 
 
-class ResNet:
-    def __init__(self, weights: Weights) -> None:
-        self.stem = layer(weights, "conv1", "bn1", 2)
-        places = [(stage, i) for stage in range(1, 5) for i in range(6) if f"layer{stage}.{i}.conv1.weight" in weights]
-        self.blocks = [Block(weights, f"layer{stage}.{i}", 2 if stage > 1 and i == 0 else 1) for stage, i in places]
-        self.head = nk.ConvPlan(weights["fc.weight"][:, :, None, None], weights["fc.bias"], layout="NHWC")
+def compiled_resnet(weights: Weights) -> nk.Network:
+    """From (height, width, 3) to logits."""
+    places = [(stage, i) for stage in range(1, 5) for i in range(6) if f"layer{stage}.{i}.conv1.weight" in weights]
 
-    def __call__(self, image: np.ndarray) -> np.ndarray:
-        """From (height, width, 3) to logits."""
-        x = nk.max_pool2d(self.stem(image), 3, 2, 1, layout="NHWC")
-        for block in self.blocks:
-            x = block(x)
-        return self.head(nk.adaptive_avg_pool2d(x, 1, layout="NHWC"))[0, 0]
+    @nk.compile
+    def resnet(image: np.ndarray) -> np.ndarray:
+        x = nk.max_pool2d(np.maximum(normalised_conv(weights, image, "conv1", "bn1", 2), 0), 3, 2, 1, layout="HWC")
+        for stage, i in places:
+            x = block(weights, x, f"layer{stage}.{i}", 2 if stage > 1 and i == 0 else 1)
+        return x.mean((0, 1)) @ weights["fc.weight"].T + weights["fc.bias"]
+
+    return resnet
 
 
 def default_photo() -> Path:
@@ -92,7 +87,7 @@ def download(repository: str, name: str) -> str:
         sys.exit(f"Cannot download {repository}/{name} ({type(error).__name__}). Check the network connection.")
 
 
-def seconds_per_image(model: ResNet, image: np.ndarray) -> float:
+def seconds_per_image(model: nk.Network, image: np.ndarray) -> float:
     times = []
     for _ in range(20):
         start = time.perf_counter()
@@ -108,7 +103,7 @@ def main() -> None:
     args = parser.parse_args()
     image = read_photo(args.photo or default_photo())
     names = json.loads(Path(download(CLASS_NAMES, "config.json")).read_text(encoding="utf-8"))["id2label"]
-    model = ResNet(load_file(download(MODELS[args.model], "model.safetensors")))
+    model = compiled_resnet(load_file(download(MODELS[args.model], "model.safetensors")))
     logits = model(image)
     odds = np.exp(logits - logits.max())
     for label in np.argsort(-logits)[:5]:

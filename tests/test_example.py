@@ -66,7 +66,7 @@ def by_pytorch(x, weight, stride, padding):
 def test_logits_agree_with_float64(model, convolve):
     weights, image = weights_of(model), resnet.read_photo(resnet.default_photo())
     expected = plain_logits(convolve, weights, image)
-    assert np.abs(resnet.ResNet(weights)(image) - expected).max() <= 1e-4 * np.abs(expected).max()
+    assert np.abs(resnet.compiled_resnet(weights)(image) - expected).max() <= 1e-4 * np.abs(expected).max()
 
 
 def test_grey_transparent_and_rotated_photos(tmp_path):
