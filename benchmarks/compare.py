@@ -11,14 +11,15 @@ import torch
 
 import numbakernels as nk
 
-from . import cores, filter_suites, imaging_suites, shape_suites, suites
+from . import cores, filter_suites, imaging_suites, network_suites, shape_suites, suites
 from .timing import Row
 
 SUITES = {
     name: getattr(module, name)
     for module, names in (
-        (suites, "layers other_layers ncnn plain_calls float64 pools im2col networks activations"),
+        (suites, "layers other_layers ncnn plain_calls float64 pools im2col activations"),
         (suites, "dispatch tiny startup growth threads ctrl_c in_nopython"),
+        (network_suites, "networks loading"),
         (cores, "many_cores"),
         (filter_suites, "filters blocks fft"),
         (shape_suites, "volumes dilated transposed awkward_layers awkward_pools"),

@@ -12,7 +12,6 @@ import onnxruntime
 import torch
 from onnx import TensorProto, helper, numpy_helper
 
-from .tracked.networks import Network
 from .tracked.workloads import Layer, Pool
 
 Call = Callable[[], Any]
@@ -25,11 +24,26 @@ def _session(nodes: list, arrays: dict[str, np.ndarray], x: np.ndarray) -> Call:
     constants = [numpy_helper.from_array(array, name) for name, array in arrays.items()]
     graph = helper.make_graph(nodes, "benchmark", [source], [result], constants)
     model = helper.make_model(graph, ir_version=9, opset_imports=[helper.make_opsetid("", 17)])
+    return onnx_runtime(model.SerializeToString(), x)
+
+
+def onnx_runtime(model: bytes | str, x: np.ndarray) -> Call:
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
     options.intra_op_num_threads, options.log_severity_level = torch.get_num_threads(), 3
-    session = onnxruntime.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])
-    return lambda: session.run(None, {"v0": x})[0]
+    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    feed = {session.get_inputs()[0].name: x}
+    return lambda: session.run(None, feed)[0]
+
+
+def openvino(model: bytes, x: np.ndarray) -> Call:
+    """Held to float32. It is installed apart, as docs/performance.md says."""
+    from openvino import Core
+
+    core, threads = Core(), torch.get_num_threads()
+    settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": threads, "PERFORMANCE_HINT": "LATENCY"}
+    request = core.compile_model(core.read_model(model), "CPU", settings).create_infer_request()
+    return lambda: request.infer([x], share_inputs=True)[0]
 
 
 def _channels_last(array: np.ndarray) -> torch.Tensor:
@@ -97,22 +111,3 @@ def pools(pool: Pool, x: np.ndarray) -> dict[str, Call]:
 
 def unfold(layer: Layer, x: np.ndarray) -> Call:
     return partial(torch.nn.functional.unfold, torch.from_numpy(x), (layer.kh, layer.kw), padding=layer.pad_h)
-
-
-def onnx_network(network: Network, image: np.ndarray) -> Call:
-    nodes, arrays = [], {"zero": np.array(0, np.float32), "six": np.array(6, np.float32)}
-    for i, (kind, source, settings, residual) in enumerate(network.nodes, 1):
-        if kind == "conv":
-            arrays |= {f"w{i}": settings["weight"], f"b{i}": settings["bias"]}
-            window = _window(settings["weight"].shape[-1], settings["stride"], settings["padding"])
-            chain = [("Conv", [f"w{i}", f"b{i}"], window | {"group": settings["groups"]})]
-            chain += [("Add", [f"v{residual}"], {})] * (residual is not None)
-            chain += {"relu": [("Relu", [], {})], "relu6": [("Clip", ["zero", "six"], {})], None: []}[
-                settings["activation"]
-            ]
-        else:
-            chain = [("MaxPool", [], _window(*settings.values())) if kind == "max" else ("GlobalAveragePool", [], {})]
-        names = [f"v{source}", *(f"t{i}_{j}" for j in range(1, len(chain))), f"v{i}"]
-        for (operator, inputs, attributes), before, after in zip(chain, names, names[1:], strict=False):
-            nodes.append(helper.make_node(operator, [before, *inputs], [after], **attributes))
-    return _session(nodes, arrays, image)

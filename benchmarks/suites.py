@@ -25,7 +25,6 @@ from numbakernels.compat import ndimage
 
 from . import peaks, peers
 from .timing import ROUNDS, Row, against, one_turn, race
-from .tracked.networks import NETWORKS
 from .tracked.workloads import LAYERS, LAYOUTS, OTHER_LAYERS, POOLS, SCRIPTS, Layer, as_nchw, in_layout, normal
 
 DENSE_3X3 = [layer for layer in LAYERS.values() if layer.group == "3x3"]
@@ -107,16 +106,6 @@ def im2col() -> Iterator[Row]:
     for layer in DENSE_3X3:
         x = layer.arrays()[0]
         yield against("im2col", layer.name, partial(nk.im2col, x, 3, padding=1), "unfold", peers.unfold(layer, x))
-
-
-def networks() -> Iterator[Row]:
-    image = normal(1, 3, 224, 224)
-    for name, build in NETWORKS.items():
-        network = build()
-        ours = {layout: partial(network.runner(layout), image) for layout in LAYOUTS}
-        times = race(ours | {"peer": peers.onnx_network(network, image)})
-        for layout in LAYOUTS:
-            yield Row(f"{name}, {layout}", name, times[layout], "ONNX Runtime", times["peer"])
 
 
 def _forced(plan: nk.ConvPlan, tile: Any, x: np.ndarray) -> np.ndarray:

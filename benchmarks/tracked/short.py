@@ -137,7 +137,7 @@ class Network:
     params = (["ResNet-18"],)
 
     def setup(self, name: str) -> None:
-        self.run, self.image = NETWORKS[name]().runner(), normal(1, 3, 224, 224)
+        self.run, self.image = nk.compile(NETWORKS[name]), normal(1, 3, 224, 224)
         self.run(self.image)
 
     def time_network(self, _: str) -> None:

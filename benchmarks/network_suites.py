@@ -1,0 +1,54 @@
+"""Whole ONNX models at batch 1, with channels first in and out."""
+
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import onnx
+import torch
+
+import numbakernels as nk
+
+from . import peers
+from .models import MODELS, image_for
+from .timing import ROUNDS, Row, race
+
+# Each prints the seconds from a path to a first result. Imports are left out.
+_TIMED = "x = np.ones((1, 3, 224, 224), 'f4')\nstart = time.perf_counter()\n{}\nprint(time.perf_counter() - start)"
+_OURS = """
+import sys, time, numpy as np, numbakernels as nk, numbakernels.onnx
+""" + _TIMED.format("with nk.options(threads=int(sys.argv[2])): nk.onnx.load(sys.argv[1])(x)")
+_THEIRS = """
+import sys, time, numpy as np, onnxruntime
+options = onnxruntime.SessionOptions()
+options.intra_op_num_threads = int(sys.argv[2])
+""" + _TIMED.format("s = onnxruntime.InferenceSession(sys.argv[1], options); s.run(None, {s.get_inputs()[0].name: x})")
+
+
+def networks() -> Iterator[Row]:
+    for name, build in MODELS.items():
+        x, stored = image_for(model := build()), model.SerializeToString()
+        ours = nk.onnx.load(model)
+        rivals = {"ONNX Runtime": peers.onnx_runtime(stored, x), "OpenVINO": peers.openvino(stored, x)}
+        times = race(rivals | {"ours": partial(ours, x)})
+        peer, buffers = min(rivals, key=times.get), nk.explain(ours, x).buffer_bytes
+        ratios = ", ".join(f"{rival} {times[rival] / times['ours']:.2f}" for rival in rivals)
+        yield Row(name, name, times["ours"], peer, times[peer], f"{ratios}; buffers {buffers / 1e6:.1f} MB")
+
+
+def _seconds(script: str, path: Path) -> float:
+    command = [sys.executable, "-c", script, path, str(torch.get_num_threads())]
+    return float(subprocess.run(command, capture_output=True, check=True).stdout)
+
+
+def loading() -> Iterator[Row]:
+    """In new processes. The first fills the compile cache."""
+    with tempfile.TemporaryDirectory() as folder:
+        onnx.save(MODELS["ResNet-50"](), path := Path(folder, "model.onnx"))
+        rounds = [(_seconds(_OURS, path), _seconds(_THEIRS, path)) for _ in range(1 + ROUNDS)]
+    ours, theirs = map(statistics.median, zip(*rounds[1:], strict=True))
+    yield Row("loading ResNet-50, and a first result", "ResNet-50", ours, "ONNX Runtime", theirs)
