@@ -20,6 +20,7 @@ from numbakernels._runtime.watch import WATCH_SLOTS
 
 from . import reference
 from .api.test_conv import ALGORITHMS, check_tiny_images, check_transposed
+from .api.test_interpolation import check_interpolation
 from .api.test_patches import check_adjoint, check_im2col
 from .api.test_pool import check_pool
 from .api.test_special_kernels import check_special_kernels, preferring
@@ -27,6 +28,7 @@ from .compat.kernels import check_every_kernel
 from .conftest import draw_candidates, draw_tiles, poison
 from .microkernels.test_conversion import check_mixed_convolution, check_other_operations
 from .microkernels.test_summation import check_banked_sums
+from .networks.graphs import check_random_graph
 from .support import assert_close, check_conv, numbers, pick, random_conv, random_pool, sample, seeded
 
 libc = ctypes.CDLL(None)
@@ -172,6 +174,10 @@ def main(at_end):
                 check_tiny_images(rng, "f4", rng.random() < 0.5)
         for rng in seeded(20, at_end, "special"):
             check_special_kernels(rng, rng.random() < 0.5)
+        for rng in seeded(20, at_end, "interpolation"):
+            check_interpolation(rng, "f4", rng.random() < 0.5)
+        for rng in seeded(20, at_end, "networks"):
+            check_random_graph(rng, "f4")
         draw_tiles(monkeypatch)
         for rng in seeded(30, at_end, "filters"):
             check_every_kernel(rng)

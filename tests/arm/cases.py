@@ -10,12 +10,14 @@ import numbakernels as nk
 from .. import reference
 from ..api.test_activation import check_accuracy
 from ..api.test_conv import check_tiny_images, check_transposed
+from ..api.test_interpolation import check_interpolation
 from ..api.test_patches import check_adjoint, check_im2col
 from ..api.test_pool import check_pool
 from ..api.test_special_kernels import check_special_kernels
 from ..compat.kernels import check_every_kernel
 from ..microkernels.test_conversion import check_every_half
 from ..microkernels.test_summation import check_banked_sums
+from ..networks.test_arithmetic import check_functions, check_operands
 from ..support import assert_close, check_conv, numbers, pick, sample, seeded
 
 
@@ -115,6 +117,17 @@ def test_special_kernels(channels_last):
 
 def test_long_sums(channels_last):
     check_banked_sums(np.random.default_rng(0), channels_last)
+
+
+def test_interpolation(channels_last):
+    for rng in seeded(8, channels_last):
+        check_interpolation(rng, "f4", channels_last)
+
+
+def test_chains():
+    check_functions("f4")
+    for rng in seeded(8):
+        check_operands(rng, ["f4"])
 
 
 def test_unpooling():

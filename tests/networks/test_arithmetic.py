@@ -1,0 +1,118 @@
+"""Chains, reductions and products against NumPy."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+import numbakernels as nk
+
+from ..support import assert_close, numbers, pick, sample, seeded
+
+
+def natively(function, *arrays):
+    network = nk.compile(function)
+    assert not any(row.in_numpy for row in nk.explain(network, *arrays).rows)
+    return network(*arrays)
+
+
+def check_functions(dtype):
+    limits = np.finfo(dtype)
+    sizes = [0, limits.smallest_subnormal, limits.tiny, 1e-20, 1e-3, 0.5, 1, 1.5, 2, 3, 7.25, 88.5, 709.5, 1e20]
+    special = np.array([*sizes, limits.max, np.inf, np.nan], dtype)
+    a, b = np.meshgrid(*[np.concatenate([special, -special])] * 2)
+    unary = np.exp, np.log, np.sqrt, np.tanh, np.abs, np.negative, np.square, np.reciprocal, np.positive
+    binary = np.add, np.subtract, np.multiply, np.divide, np.maximum, np.minimum, np.power
+    for function in (*unary, *binary):
+        arrays = (a, b)[: function.nin]
+        with np.errstate(all="ignore"):
+            expected = function(*arrays)
+        tolerance = limits.eps * (limits.maxexp if function is np.power else 8)
+        actual = natively(function, *arrays)
+        np.testing.assert_allclose(actual, expected, tolerance, limits.tiny, strict=True, err_msg=function.__name__)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_functions_at_their_edges(dtype):
+    check_functions(dtype)
+
+
+def check_operands(rng, dtypes):
+    """More of them than one chain takes, broadcast and in any order of axes."""
+    shape = (*numbers(rng, pick(rng, 0, 1, 3), 1, 5), pick(rng, 1, 3, 16, 70, 2500))
+    shapes = [[pick(rng, size, size, 1) for size in shape][rng.integers(len(shape)) :] for _ in range(6)]
+    orders = [rng.permutation(len(each)) for each in shapes]
+    arrays = [
+        (3 * sample(rng, np.take(each, order), "f4")).astype(pick(rng, *dtypes))
+        for each, order in zip(shapes, orders, strict=True)
+    ]
+
+    def function(*arrays):
+        a, b, c, d, e, f = (array.transpose(np.argsort(order)) for array, order in zip(arrays, orders, strict=True))
+        shared = a * np.float32(0.5) - b
+        return np.maximum(shared * c, d) + np.tanh(shared) * (e * np.float32(2) + f)
+
+    result, expected = natively(function, *arrays), function(*arrays)
+    assert result.dtype == expected.dtype
+    assert_close(result, expected, scale=1, bound=2e-5)
+
+
+def test_random_operands():
+    for rng in seeded(60):
+        check_operands(rng, pick(rng, ["f4"], ["f4", "f8", "f2", "i1"]))
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8", "u1", "i8", "?", "c8"])
+def test_dtypes_are_numpys(dtype):
+    def function(x):
+        joined = np.concatenate([x, np.ones((1, 4), "f4")])
+        return x * 2, x * 2.0, x * np.float32(2), x / 3, x**2, np.exp(x), x.mean(0), x.sum(), x @ x.T, joined, x.T
+
+    x = np.arange(12).reshape(3, 4).astype(dtype)
+    for result, expected in zip(nk.compile(function)(x), function(x), strict=True):
+        np.testing.assert_allclose(result, expected, 2e-3 if result.itemsize == 2 else 1e-6, strict=True)
+
+
+@pytest.mark.parametrize("name", ["sum", "mean", "max", "min", "var", "std"])
+def test_reductions_over_any_axes_of_any_view(name):
+    x = sample(np.random.default_rng(0), (3, 18, 1, 5, 21), "f4")
+    views = lambda x: x, lambda x: x.transpose(3, 0, 4, 2, 1), lambda x: x[::-1, 1:, :, :4, ::2]
+    for view, count in itertools.product(views, range(6)):
+
+        def function(x, view=view, count=count):
+            return [getattr(view(x), name)(axes) for axes in itertools.combinations(range(5), count)]
+
+        for result, expected in zip(natively(function, x), function(x.astype(float)), strict=True):
+            assert_close(result, np.asarray(expected), scale=1)
+
+
+def test_a_sum_of_halves_is_rounded_once():
+    x = np.full((2, 3, 8), 30_000, "f2") * np.float16([1, -1])[:, None, None]
+    np.testing.assert_array_equal(natively(lambda x: x.sum((0, 2)), x), np.zeros(3, "f2"), strict=True)
+
+
+@pytest.mark.parametrize(
+    ("left", "right"),
+    [
+        ((7,), (7,)),
+        ((7,), (7, 5)),
+        ((4, 7), (7,)),
+        ((2, 3, 4, 7), (7, 20)),
+        ((4, 7), (3, 7, 5)),
+        ((2, 1, 4, 7), (3, 7, 1)),
+    ],
+)
+def test_products(left, right):
+    a, b = (sample(np.random.default_rng(0), shape, "f4") for shape in (left, right))
+    for result in (natively(np.matmul, a, b), natively(lambda a: a @ b, a), natively(lambda b: a @ b, b)):
+        assert_close(result, np.asarray(a.astype(float) @ b))
+
+
+def test_empty_arrays():
+    def function(x):
+        y = nk.max_pool2d(nk.conv2d(x, np.ones((8, 3, 3, 3), "f4")) * 2, 2)
+        return np.concatenate([y, y], 1).reshape(0, 64) @ np.ones((64, 2), "f4"), y.sum(0), y.mean((2, 3))
+
+    x = np.ones((0, 3, 6, 6), "f4")
+    for result, expected in zip(nk.compile(function)(x), function(x), strict=True):
+        np.testing.assert_array_equal(result, expected, strict=True)

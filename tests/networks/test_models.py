@@ -1,0 +1,56 @@
+"""Whole models beside ONNX Runtime. They need the extra `peers`."""
+
+import numpy as np
+import onnx
+import pytest
+
+import numbakernels as nk
+from examples import resnet
+
+from ..support import assert_close
+from ..test_example import weights_of
+
+onnxruntime, torch = map(pytest.importorskip, ("onnxruntime", "torch"))
+models = pytest.importorskip("benchmarks.models")
+pytestmark = pytest.mark.slow
+
+
+def check_beside_onnx_runtime(proto, *images):
+    model, session = nk.onnx.load(proto), onnxruntime.InferenceSession(proto.SerializeToString())
+    for x in images:
+        results = model(x)
+        expected = session.run(None, {session.get_inputs()[0].name: x})
+        for result, wanted in zip(results if len(expected) > 1 else [results], expected, strict=True):
+            assert_close(result, wanted, bound=1e-4)
+        assert not any(row.in_numpy for row in nk.explain(model, x).rows)
+    return model
+
+
+@pytest.mark.parametrize("name", models.MODELS)
+def test_the_benchmarks_models(name):
+    proto = models.MODELS[name]()
+    x = models.image_for(proto)
+    for softmax in [node for node in proto.graph.node if node.op_type == "Softmax"]:  # it could hide an error
+        proto.graph.output.append(onnx.helper.make_tensor_value_info(softmax.input[0], onnx.TensorProto.FLOAT, None))
+    model = check_beside_onnx_runtime(proto, x)
+    assert name != "ResNet-50" or nk.explain(model, x).buffer_bytes < 20e6
+
+
+def place_in_timm(name):
+    """Sorts the names of its parameters as the benchmark's ResNet has them."""
+    *module, parameter = name.split(".")
+    order = ["conv1", "bn1", "conv2", "bn2", "conv3", "bn3", "downsample", "layer1", "layer2", "layer3", "layer4", "fc"]
+    kinds = ["weight", "bias", "running_mean", "running_var", "num_batches_tracked"]
+    return [int(part) if part.isdigit() else order.index(part) for part in module], kinds.index(parameter)
+
+
+@pytest.mark.parametrize("dynamo", [False, True])
+@pytest.mark.parametrize(("name", "counts"), [("resnet18", (2, 2, 2, 2)), ("resnet50", (3, 4, 6, 3))])
+def test_trained_resnets_from_both_exporters(name, counts, dynamo):
+    weights, module = weights_of(name), models.resnet(counts, bottleneck=name == "resnet50")
+    tensors = [torch.from_numpy(weights[each]) for each in sorted(weights, key=place_in_timm)]
+    module.load_state_dict(dict(zip(module.state_dict(), tensors, strict=True)))
+    cat = resnet.read_photo(resnet.default_photo()).transpose(2, 0, 1)[None]
+    batch = np.concatenate([cat, cat[..., ::-1], -cat])
+    model = check_beside_onnx_runtime(models.exported(module, dynamo=dynamo, dynamic=True), cat.copy(), batch)
+    assert 281 <= model(cat).argmax() <= 285  # ImageNet's cats

@@ -1,0 +1,208 @@
+"""A network as a Python object: its arguments, traces, errors, reports and pickles."""
+
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import cloudpickle
+import numpy as np
+import pytest
+
+import numbakernels as nk
+from numbakernels._api.network import MOST_TRACES
+from numbakernels._runtime import executor
+
+from ..support import assert_close, disguise, run_python, sample, seeded
+
+RNG = np.random.default_rng(0)
+X, WEIGHT = sample(RNG, (2, 16, 12, 12), "f4"), sample(RNG, (16, 16, 3, 3), "f4")
+
+
+@nk.compile
+def features(x):
+    """Two layers."""
+    return nk.max_pool2d(np.maximum(nk.conv2d(x, WEIGHT * 2, stride=2) * 0.5, 0), 2)
+
+
+def test_it_stands_for_its_function():
+    assert (features.__name__, features.__doc__, repr(features)) == ("features", "Two layers.", "<Network features>")
+    for rng in seeded(20):
+        assert_close(features(x=disguise(rng, X)), features.__wrapped__(X))
+    with pytest.raises(TypeError, match="compile: function must be callable"):
+        nk.compile(X)
+
+
+def test_no_python_runs_between_the_layers():
+    features(X)
+    assert len(list(features._traces.values())[-1]._linked[0]._stages) == 1
+
+
+def test_nested_arguments_and_results():
+    network = nk.compile(lambda pair, *, power, name: {"sum": pair[0] + pair[1] ** power, name: (pair[0], X[0, 0], 7)})
+    result = network([X, 2 * X], power=2, name="rest")
+    assert_close(result["sum"], X + 4 * X**2)
+    assert [np.array_equal(*pair) for pair in zip(result["rest"], (X, X[0, 0], 7), strict=True)] == [True] * 3
+    assert_close(network([X, X], power=1, name="other")["sum"], 2 * X)
+
+
+def test_it_is_traced_once_for_each_shape_and_keeps_a_bounded_number():
+    shapes = []
+    network = nk.compile(lambda x: shapes.append(x.shape) or x + 1)
+    for size in (1, 2, 1, *range(3, MOST_TRACES + 2), 1, 2):
+        network(np.ones(size))
+    assert shapes == [(size,) for size in (*range(1, MOST_TRACES + 2), 2)]
+
+
+def test_traces_share_their_packed_weights():
+    network = nk.compile(features.__wrapped__)
+    network(X), network(X[:1])
+    first, second = ({array.ctypes.data for array in trace._linked[1]} for trace in network._traces.values())
+    assert first == second
+
+
+def test_captured_arrays_are_constants():
+    shift = np.ones(12, "f4")
+
+    def function(x):
+        y = x + shift
+        shift[...] = 5
+        return y + shift
+
+    network = nk.compile(function)
+    assert_close(network(X), X + 6)
+    shift[...] = 9
+    assert_close(network(X), X + 6)
+
+
+def test_any_operand_of_a_layer_may_be_traced():
+    plan = nk.ConvPlan(WEIGHT, padding=1)
+
+    def function(weight, bias, x):
+        values, indices = nk.max_pool2d(nk.conv2d(X, weight, bias), 2, return_indices=True)
+        folded = nk.col2im(nk.im2col(x, 3), (12, 12), 3)
+        return nk.max_unpool2d(values, indices, 2), plan(X, residual=folded), nk.conv_transpose2d(x, weight, padding=1)
+
+    arrays = WEIGHT, WEIGHT[:, 0, 0, 0], X
+    for result, expected in zip(nk.compile(function)(*arrays), function(*arrays), strict=True):
+        assert_close(result, expected)
+
+
+def test_a_network_within_a_network_is_fused():
+    outer = nk.compile(lambda x: np.tanh(features(x)) + 1)
+    assert_close(outer(X), np.tanh(features(X)) + 1)
+    assert not any(row.in_numpy for row in nk.explain(outer, X).rows)
+
+
+def test_writing_in_place():
+    def function(x):
+        y = x * 2
+        same = y
+        y += 1
+        y[:, 0] = y[:, 1] - 3
+        np.maximum(y, 0, out=y)
+        return nk.activate(y, "tanh", out=y), same
+
+    for result, expected in zip(nk.compile(function)(X), function(X), strict=True):
+        assert_close(result, expected)
+
+
+def test_other_functions_run_in_numpy():
+    def function(x):
+        return *np.linalg.qr(x[0, 0]), np.einsum("nchw->wn", x), x.argmax(1), np.add.accumulate(x, 1), np.zeros_like(x)
+
+    network = nk.compile(function)
+    assert [row.label for row in nk.explain(network, X).rows if row.in_numpy] == [
+        "qr",
+        "einsum",
+        "argmax",
+        "accumulate",
+    ]
+    for result, expected in zip(network(X), function(X), strict=True):
+        np.testing.assert_array_equal(result, expected, strict=True)
+
+
+def after_writing_to_a_view(x):
+    y = x + 1
+    view = y[0]
+    view += 1
+    return y
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (lambda x: x if x.sum() > 0 else -x, "no values yet"),
+        (np.asarray, "no values yet"),
+        (lambda x: float(x.max()), "no values yet"),
+        (lambda x: x[x > 0], "depends on the data"),
+        (np.unique, "depends on the data"),
+        (lambda x: np.where(x > 0), "depends on the data"),
+        (lambda x: np.add(x, 1, out=X.copy()), "not traced"),
+        (after_writing_to_a_view, "written in place"),
+        (nk.ConvPlan, "cannot be traced"),
+    ],
+)
+def test_what_cannot_be_traced(function, message):
+    with pytest.raises(TypeError, match=message):
+        nk.compile(function)(X)
+
+
+def test_a_shape_that_changes_with_the_data_is_noticed():
+    with pytest.raises(TypeError, match="that repeat gives depends on the data"):
+        nk.compile(lambda x, counts: np.repeat(x, counts))(np.ones(2), np.array([1, 2]))
+
+
+def test_a_mistake_is_reported_as_in_a_plain_call():
+    with pytest.raises(ValueError, match=r"conv2d: x of shape .* has 3 channels"):
+        features(X[:, :3])
+    with pytest.raises(ValueError, match="cannot reshape"):
+        nk.compile(lambda x: x.reshape(7, -1))(X)
+
+
+def test_threads_share_a_network(monkeypatch):
+    monkeypatch.setattr(executor, "_CYCLES_PER_WORKER", 1)
+    network, inputs = nk.compile(features.__wrapped__), [X[:, :, : 6 + i % 5] * i for i in range(60)]
+    with ThreadPoolExecutor(4) as pool:
+        for result, x in zip(pool.map(network, inputs), inputs, strict=True):
+            np.testing.assert_array_equal(result, features(x))
+
+
+def test_reports():
+    report, timed = nk.explain(features, X), nk.compare(features, X)
+    assert [row.label for row in report.rows][:2] == ["conv + scale + maximum", "max_pool"]
+    assert all(word in repr(report) for word in (report.rows[0].kernel, "2x16x5x5", "0 of them in NumPy", "MB"))
+    assert [row._replace(seconds=None) for row in timed.rows] == list(report.rows)
+    assert all(row.seconds > 0 for row in timed.rows)
+    assert len(timed.plot().axes[0].patches) == len(timed.rows)
+    assert "<table>" in timed._repr_html_()
+    with pytest.raises(ValueError, match="needs times"):
+        report.plot()
+
+
+def test_it_travels_as_a_function_does():
+    stored = pickle.dumps(features)
+    assert len(stored) < 500
+    assert_close(pickle.loads(stored)(X), features(X))
+    assert pickle.loads(stored) is pickle.loads(stored)  # so it is traced once
+    assert_close(pickle.loads(cloudpickle.dumps(nk.compile(lambda x: x * X)))(X), X * X)
+
+
+@pytest.mark.long
+def test_under_map_blocks_on_a_cluster():
+    source = """
+        import dask.array as da, numpy as np, numbakernels as nk, onnx.parser
+        from dask.distributed import Client, LocalCluster
+        rng = np.random.default_rng(0)
+        x, weight = rng.standard_normal((12, 3, 20, 20), "f4"), rng.standard_normal((16, 3, 3, 3), "f4")
+
+        @nk.compile
+        def traced(x, shift=1):
+            return np.maximum(nk.conv2d(x, weight) + shift, 0).mean((2, 3))
+
+        text = '<ir_version: 9, opset_import: ["": 17]> g (float[N, 16] x) => (float[N, 16] y) { y = Softmax(x) }'
+        loaded, local = nk.onnx.load(onnx.parser.parse_model(text)), {"host": "127.0.0.1", "dashboard_address": None}
+        expected = loaded(traced(x))
+        with LocalCluster(n_workers=2, threads_per_worker=2, **local) as cluster, Client(cluster):
+            y = da.from_array(x, (2, -1, -1, -1)).map_blocks(traced, drop_axis=(2, 3), chunks=(2, 16), dtype="f4")
+            np.testing.assert_allclose(y.map_blocks(loaded, dtype="f4").compute(), expected, 1e-4)
+    """
+    run_python(source)

@@ -1,0 +1,212 @@
+"""Loading models, good and bad, and the session that stands for ONNX Runtime's."""
+
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import onnx
+import onnx.parser
+import onnx.reference
+import pytest
+from onnx import numpy_helper
+
+import numbakernels as nk
+from numbakernels.compat import onnxruntime
+
+from .. import reference
+from ..support import ROOT, assert_close, sample
+
+X, WEIGHT = (sample(np.random.default_rng(0), shape, "f4") for shape in [(2, 3, 8, 8), (16, 3, 3, 3)])
+IMAGE = "float[N, 3, 8, 8] image"
+
+
+def model_of(body, inputs=IMAGE, outputs="float y", opset=17, **initializers):
+    text = f'<ir_version: 9, opset_import: ["": {opset}, "acme": 1]> net ({inputs}) => ({outputs}) {{ {body} }}'
+    model = onnx.parser.parse_model(text)
+    model.graph.initializer.extend(numpy_helper.from_array(array, name) for name, array in initializers.items())
+    return model
+
+
+def small_model():
+    return model_of("c = Conv(image, w) y = Relu(c)", outputs="float[N, 16, 6, 6] y", w=WEIGHT)
+
+
+EXPECTED = reference.conv(X, WEIGHT, None, (1, 1), "valid", activation="relu")
+
+
+def test_paths_bytes_and_protos(tmp_path):
+    onnx.save(small_model(), tmp_path / "plain.txt", "protobuf")
+    onnx.save(small_model(), tmp_path / "split.onnx", save_as_external_data=True, location="weights")
+    for source in (small_model(), small_model().SerializeToString(), tmp_path / "plain.txt", f"{tmp_path}/split.onnx"):
+        model = nk.onnx.load(source)
+        assert isinstance(model, nk.Network)
+        assert_close(model(X), EXPECTED)
+    assert_close(model(image=X[:1].astype(">f4")), EXPECTED[:1])
+    assert_close(model(X.tolist()), EXPECTED)
+    assert_close(nk.compile(lambda x: model(x) * 2)(X), 2 * EXPECTED)
+
+
+def test_shape_arithmetic_folds():
+    body = """
+        shape = Shape(image) n = Gather(shape, zero) ns = Unsqueeze(n, zeros) same = Equal(ns, ns)
+        first = Where(same, ns, zeros) target = Concat<axis = 0>(first, rest) y = Reshape(image, target)
+    """
+    model = nk.onnx.load(model_of(body, zero=np.array(0), zeros=np.array([0]), rest=np.array([-1])))
+    assert [row.label for row in nk.explain(model, X).rows] == ["copy"]
+    assert (model(X).shape, model(X[:1]).shape) == ((2, 192), (1, 192))
+
+
+def test_an_input_that_gives_a_shape_is_traced_by_its_value():
+    model = nk.onnx.load(model_of("y = Reshape(image, shape)", f"{IMAGE}, int64[2] shape"))
+    assert [model(X, np.array(shape)).shape for shape in ((6, 64), (64, 6))] == [(6, 64), (64, 6)]
+
+
+@pytest.mark.parametrize(
+    "activation",
+    [
+        "s = Sigmoid(c) y = Mul(c, s)",
+        "s = HardSigmoid<alpha = 0.1666667>(c) y = Mul(s, c)",
+        "a = Add(c, one) b = Clip(a, zero, six) m = Mul(c, b) y = Div(m, six)",
+        "h = Div(c, six) e = Erf(h) p = Add(e, one) m = Mul(c, half) y = Mul(m, p)",
+        "low = Max(c, zero) y = Min(low, six)",
+        "y = PRelu(c, half)",
+    ],
+)
+def test_any_spelling_of_an_activation_is_fused(activation):
+    numbers = {name: np.array(value, "f4") for name, value in {"zero": 0, "half": 0.5, "one": 1, "six": 6}.items()}
+    proto = model_of(f"c = Conv(image, w) {activation}", w=WEIGHT, **numbers)
+    model = nk.onnx.load(proto)
+    assert [row.operations[0] for row in nk.explain(model, X).rows] == ["conv", "copy"]
+    assert_close(model(X), onnx.reference.ReferenceEvaluator(proto).run(None, {"image": X})[0])
+
+
+def test_another_operator_runs_through_the_reference_with_one_warning():
+    with pytest.warns(UserWarning, match="Softsign") as caught:
+        model = nk.onnx.load(model_of("a = Softsign(image) b = Relu(a) y = Softsign(b)"))
+        y = model(X), model(X[:1])
+    assert len(caught) == 1
+    assert_close(y[0], X.clip(0) / (1 + 2 * X.clip(0)))
+    assert [row.label for row in nk.explain(model, X).rows if row.in_numpy] == ["Softsign"] * 2
+
+
+@pytest.mark.filterwarnings("ignore:RandomUniform")
+def test_random_numbers_do_not_fold():
+    model = nk.onnx.load(model_of("noise = RandomUniform<shape = [8]>() y = Add(image, noise)"))
+    assert not np.array_equal(model(X), model(X))
+
+
+def test_one_error_lists_every_unsupported_node():
+    body = """
+        a = acme.Frobnicate(image) where = NonZero(a) top = ArgMax(image) b = Reshape(where, top)
+        y = If(yes) <then_branch = t () => (float c) { c = Abs(b) }, else_branch = e () => (float d) { d = Neg(b) }>
+    """
+    with pytest.raises(nk.UnsupportedError, match=r'acme.Frobnicate "a".*NonZero.*Reshape "b".*If "y" is control flow'):
+        nk.onnx.load(model_of(body, yes=np.array(True)))
+
+
+def test_every_truncation_is_refused():
+    stored = small_model().SerializeToString()
+    for length in range(len(stored) - 10):  # the last bytes name an opset that it does not use
+        with pytest.raises(ValueError, match=r"^load: .*truncated"):
+            nk.onnx.load(stored[:length])
+
+
+def with_weight_dims(*dims):
+    model = small_model()
+    model.graph.initializer[0].dims[:] = dims
+    return model
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        (b"\x89PNG" * 99, "no ONNX model"),
+        (with_weight_dims(2**40, 2**20), '"w" does not hold'),
+        (with_weight_dims(-1, 3, 3, 3), '"w" does not hold'),
+        (model_of("y = Relu(missing)"), 'reads "missing"'),
+        (model_of("z = Relu(image)"), 'nothing makes the output "y"'),
+        (model_of("y = Rellu(image)"), 'Rellu "y" is invalid'),
+        (model_of("y = MaxPool(image)"), "kernel_shape"),
+        (model_of("y = Relu(image)", opset=7), "opset 7"),
+        (model_of("y = Identity(s)", "string[1] s"), "only the numbers"),
+        (model_of("y = Conv(image, w)", w=WEIGHT[:, :2]), 'Conv "y" fails on inputs of shapes .* 3 channels'),
+        (model_of("z = ConstantOfShape(n) y = Add(image, z)", n=np.array([2**50, 1, 1, 1, 1])), "over the limit"),
+        (model_of("y = Resize(image, , s)", s=np.float32([1, 1, 1e9, 1e9])), "over the limit"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_bad_models(model, message):
+    with pytest.raises(ValueError, match=message):
+        nk.onnx.load(model)(X)
+
+
+def test_missing_files(tmp_path):
+    onnx.save(small_model(), path := tmp_path / "model.onnx", save_as_external_data=True, location="weights")
+    with pytest.raises(ValueError, match="by its path"):
+        nk.onnx.load(path.read_bytes())
+    (tmp_path / "weights").write_bytes(b"short")
+    with pytest.raises(ValueError, match="external data"):
+        nk.onnx.load(path)
+    (tmp_path / "weights").unlink()
+    with pytest.raises(ValueError, match=r"external data.*weights"):
+        nk.onnx.load(path)
+    with pytest.raises(FileNotFoundError):
+        nk.onnx.load(tmp_path / "absent.onnx")
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda model: model(input=X), TypeError, r"takes the inputs \['image'\], got \"input\""),
+        (lambda model: model(X, X), TypeError, "got 2 by position"),
+        (lambda model: model(X, image=X), TypeError, "takes the inputs"),
+        (lambda model: model(X.astype(float)), TypeError, "must have dtype float32, got float64"),
+        (lambda model: model(X[0]), ValueError, r"must have shape \('N', 3, 8, 8\), got \(3, 8, 8\)"),
+        (lambda model: model(X[..., :7]), ValueError, "must have shape"),
+    ],
+)
+def test_wrong_inputs(call, error, message):
+    with pytest.raises(error, match=message):
+        call(nk.onnx.load(small_model()))
+
+
+def test_pickles():
+    assert_close(pickle.loads(pickle.dumps(nk.onnx.load(small_model())))(X), EXPECTED)
+    assert_close(pickle.loads((ROOT / "tests/data/network-format-1.pickle").read_bytes())(X), EXPECTED)
+    revive, (version, *state) = nk.onnx.load(small_model()).__reduce__()
+    with pytest.raises(ValueError, match="Upgrade numbakernels"):
+        revive(version + 1, *state)
+
+
+def test_the_session():
+    proto = model_of(
+        "c = Conv(image, w) y = Relu(c) n = Shape(y)", outputs="float[N, 16, ?, 6] y, int64[4] n", w=WEIGHT
+    )
+    onnx.helper.set_model_props(proto, {"labels": "a, b"})
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.enable_mem_pattern = 3, False
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
+    session = onnxruntime.InferenceSession(proto.SerializeToString(), options, providers=["CUDAExecutionProvider"])
+    assert session.get_inputs() == [("image", "tensor(float)", ["N", 3, 8, 8])]
+    assert session.get_outputs() == [("y", "tensor(float)", ["N", 16, None, 6]), ("n", "tensor(int64)", [4])]
+    assert session.get_modelmeta().custom_metadata_map == {"labels": "a, b"}
+    assert session.get_providers() == ["CPUExecutionProvider"]
+    assert_close(session.run(None, {"image": X})[0], EXPECTED)
+    assert [each.tolist() for each in session.run(["n"], {"image": X})] == [[2, 16, 6, 6]]
+    assert [current.threads for _, current in session._network._traces] == [3]
+    with pytest.raises(ValueError, match=r"has the outputs \['y', 'n'\], got \['c'\]"):
+        session.run(["c"], {"image": X})
+
+
+def test_the_bench_command(tmp_path):
+    def bench(*args):
+        command = [sys.executable, "-m", "numbakernels", "bench", *args]
+        return subprocess.run(command, capture_output=True, text=True, cwd=ROOT, check=False)
+
+    onnx.save(small_model(), path := tmp_path / "model.onnx")
+    report = bench(path, "--size", "N=3").stdout
+    assert all(words in report for words in ("float32 (3, 3, 8, 8)", " ms. 2 steps", "conv + maximum"))
+    for args in ([ROOT / "LICENSE"], [tmp_path / "absent.onnx"]):
+        failure = bench(*args)
+        assert (failure.returncode, len(failure.stderr.splitlines())) == (2, 1)
