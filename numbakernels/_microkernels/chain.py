@@ -2,30 +2,32 @@
 
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from .._codegen import elementary
-from .._codegen.code import I64, Code, Value
-from .._codegen.jit import kernel, leaf
+from .._codegen.code import Code, Value
+from .._codegen.jit import kernel, leaf, routine
 from .._codegen.job import Job, JobReader
 from .._codegen.primitive import primitive
 from .._codegen.types import Leaf, Pointer, Table, llvm_scalar
+from .._codegen.vectors import lanes, load, splat, store, vector_for
 from .._operations.chain import LINK, NUMBER, Chain, Source
 from .._operations.geometry import ceil_div
 from .shapes import Grid, Matrix
 
-PIECE_ELEMENTS = 512
+PIECE_ELEMENTS = 1024
 # A row of the table: the function's number, the register for its result, and the kind and value of each source.
 _FUNCTION, _REGISTER, _LEFT, _RIGHT, _ROW = 0, 1, 2, 4, 6
 RIGHT_VALUE = _RIGHT + 1
-NUMBER_CELLS = 16  # they come before the registers, and keep those aligned
+_STAGES = 2  # one for each source of a link
 
 
 class Chained(Job):
     chain: Table
     chain_length: int
-    registers: Pointer  # the two numbers of a link, and then a piece for each result that is still needed
+    registers: Pointer  # a piece for each stage, and then for each result that is still needed
     operands: Table  # of each but the first: its address, and its steps along rows and columns
     run_chain: Leaf
 
@@ -88,7 +90,7 @@ def _registers(chain: Chain) -> list[int]:
 
 
 def register_elements(chain: Chain) -> int:
-    return NUMBER_CELLS + PIECE_ELEMENTS * (max(_registers(chain)[:-1], default=-1) + 1) if chain else 0
+    return PIECE_ELEMENTS * (_STAGES + max(_registers(chain)) + 1) if chain else 0
 
 
 def chain_table(chain: Chain) -> np.ndarray:
@@ -104,51 +106,30 @@ def chain_table(chain: Chain) -> np.ndarray:
     return np.array(rows, np.int64).reshape(-1, _ROW)
 
 
-def _row_reader(code: Code, grid: Grid, row: Value, columns: Value) -> Callable[[Value], Value]:
-    """Gives the vector at a column. A column step of 0 repeats one element, which is spread over a buffer first."""
-    builder, line, spread = code.builder, code.at(grid.data, row, grid.row), code.buffer(1)
-    with builder.if_then(repeats := code.holds(grid.column, "==", 0)):
-        code.store(spread, code.splat_of(line))
-    start, kept = builder.select(repeats, spread, line), builder.select(repeats, I64(0), I64(-1))
-
-    def read(column: Value) -> Value:
-        vector, address = code.variable(code.vector(None)), code.at(start, builder.and_(column, kept))
-        code.on_first(columns, lambda mask: builder.store(code.load(address, mask), vector))
-        return builder.load(vector)
-
-    return read
-
-
 @primitive()
 def _apply(
-    code: Code, _: JobReader, function: Value, left: Grid, right: Grid, target: Matrix, rows: Value, columns: Value
+    code: Code, _: JobReader, function: Value, left: Grid, right: Grid, target: Matrix, rows: Value, vectors: Value
 ) -> None:
-    """A row's last vector reaches back over the one before, so each is loaded before that one is stored."""
-    builder = code.builder
-    last = builder.sub(columns, code.least(columns, code.lanes))
-
     def emit(number: int) -> None:
         name = _NAMES[number]
         compute, sources = (_UNARY[name], [left]) if name in _UNARY else (_BINARY[name], [left, right])
-        with code.loop(rows) as row:
-            readers = [_row_reader(code, source, row, columns) for source in sources]
-            upcoming, line = [code.variable(read(I64(0))) for read in readers], code.at(target.data, row, target.stride)
-            column = code.variable(I64(0))
-            with code.loop(code.vectors_for(columns)):
-                place, values = builder.load(column), [builder.load(each) for each in upcoming]
-                builder.store(following := code.least(code.plus(place, code.lanes), last), column)
-                for variable, read in zip(upcoming, readers, strict=True):
-                    builder.store(read(following), variable)
-                y = compute(code, *values)
-                code.on_first(columns, lambda mask: code.store(code.at(line, place), y, mask))
+        with code.loop(rows) as row, code.loop(vectors) as vector:
+            values = [code.load(code.at(code.at(each.data, row, each.row), vector, each.column)) for each in sources]
+            code.store(code.at(code.at(target.data, row, target.stride), vector, code.lanes), compute(code, *values))
 
     code.switch(function, range(len(_NAMES)), emit)
 
 
-@primitive()
-def _write_number(code: Code, cell: Value, bits: Value) -> None:
+@routine
+def apply_link(job: Job, function: int, left: Grid, right: Grid, target: Matrix, rows: int, vectors: int) -> None:
+    """It is compiled apart, or LLVM would work out every function's addresses before each one."""
+    _apply(job, function, left, right, target, rows, vectors)
+
+
+@primitive(vector_for)
+def _number(code: Code, _: JobReader, bits: Value) -> Value:
     number = code.builder.bitcast(bits, llvm_scalar(np.dtype(float)))
-    code.builder.store(number if number.type == code.scalar else code.builder.fptrunc(number, code.scalar), cell)
+    return code.splat(number if number.type == code.scalar else code.builder.fptrunc(number, code.scalar))
 
 
 @primitive(lambda pointer: pointer)
@@ -156,41 +137,67 @@ def _pointer_like(code: Code, pointer: Value, address: Value) -> Value:
     return code.builder.inttoptr(address, pointer.type)
 
 
-@kernel
-def _register(job: Chained, number: int) -> Pointer:
-    return job.registers + (NUMBER_CELLS + number * PIECE_ELEMENTS)
+class _Piece(NamedTuple):
+    """Its columns are whole vectors, or less than one."""
+
+    top: int
+    left: int
+    rows: int
+    columns: int
 
 
 @kernel
-def _locate(job: Chained, source: Table, cell: int, first: Matrix, top: int, left: int, width: int) -> Grid:
-    """A source's part of the piece with this corner and width."""
+def _register(job: Chained, number: int, piece: _Piece) -> Matrix:
+    return Matrix(job.registers + (_STAGES + number) * PIECE_ELEMENTS, max(piece.columns, lanes(job)))
+
+
+@kernel
+def _vectors_of(job: Chained, source: Table, first: Matrix, piece: _Piece, stage: Pointer) -> Grid:
+    """Numbers, repeated elements and partial vectors are made into whole ones in the stage."""
     kind, value = source[0], source[1]
     if kind == NUMBER:
-        _write_number(job.registers + cell, value)
-        return Grid(job.registers + cell, 0, 0)
+        store(stage, _number(job, value))
+        return Grid(stage, 0, 0)
     if kind == LINK:
-        return Grid(_register(job, value), width, 1)
+        register = _register(job, value, piece)
+        return Grid(register.data, register.stride, lanes(job))
     data, row, column = first.data, first.stride, 1
     if value:
         entry = job.operands + 3 * (value - 1)
         data, row, column = _pointer_like(first.data, entry[0]), entry[1], entry[2]
-    return Grid(data + (top * row + left * column), row, column)
+    data = data + (piece.top * row + piece.left * column)
+    if column and piece.columns >= lanes(job):
+        return Grid(data, row, lanes(job))
+    for i in range(piece.rows):
+        store(stage + i * lanes(job), load(data + i * row, piece.columns) if column else splat(job, data[i * row]))
+    return Grid(stage, lanes(job), 0)
+
+
+@kernel
+def _interpret_piece(job: Chained, first: Matrix, target: Matrix, piece: _Piece) -> None:
+    result = own = Matrix(target.data + (piece.top * target.stride + piece.left), target.stride)
+    is_partial = piece.columns < lanes(job)
+    for i in range(job.chain_length):
+        link = job.chain + i * _ROW
+        left = _vectors_of(job, link + _LEFT, first, piece, job.registers)
+        right = _vectors_of(job, link + _RIGHT, first, piece, job.registers + PIECE_ELEMENTS)
+        result = _register(job, link[_REGISTER], piece) if is_partial or i + 1 < job.chain_length else own
+        apply_link(job, link[_FUNCTION], left, right, result, piece.rows, ceil_div(piece.columns, lanes(job)))
+    for i in range(piece.rows if is_partial else 0):
+        store(own.data + i * own.stride, load(result.data + i * result.stride), piece.columns)
 
 
 @kernel
 def interpret(job: Chained, first: Matrix, target: Matrix, rows: int, columns: int) -> None:
     """`first` is the first operand, and may be the target."""
-    width = min(columns, PIECE_ELEMENTS)
-    height, across = PIECE_ELEMENTS // width, ceil_div(columns, width)
-    for piece in range(ceil_div(rows, height) * across):
-        top, left = piece // across * height, piece % across * width
-        for i in range(job.chain_length):
-            link, result = job.chain + i * _ROW, Matrix(target.data + (top * target.stride + left), target.stride)
-            if i + 1 < job.chain_length:
-                result = Matrix(_register(job, link[_REGISTER]), width)
-            a = _locate(job, link + _LEFT, 0, first, top, left, width)
-            b = _locate(job, link + _RIGHT, 1, first, top, left, width)
-            _apply(job, link[_FUNCTION], a, b, result, min(height, rows - top), min(width, columns - left))
+    left = 0
+    while left < columns:
+        width = min(columns - left, PIECE_ELEMENTS)
+        width -= width % lanes(job) if width > lanes(job) else 0
+        height = PIECE_ELEMENTS // max(width, lanes(job))
+        for top in range(0, rows, height):
+            _interpret_piece(job, first, target, _Piece(top, left, min(height, rows - top), width))
+        left += width
 
 
 @leaf

@@ -15,10 +15,11 @@ from ..._codegen.job import JobType
 from ..._codegen.standalone import JOB_SLOTS, data_of, job_maker, keep_alive, sibling_maker
 from ..._codegen.types import Element
 from ..._codegen.vectors import as_table, lanes
-from ..._microkernels.chain import NUMBER_CELLS, interpret
+from ..._microkernels.chain import interpret, register_elements
 from ..._microkernels.matrix import Panels
 from ..._microkernels.prefetch import MAX_K_BLOCK, PREFETCH_LIST_SIZE
 from ..._microkernels.shapes import Matrix
+from ..._operations.chain import Link
 from ..._operations.convolution import PADDING_MODES
 from ..._operations.dtypes import INT64, value_range
 from ..._operations.geometry import ceil_div
@@ -38,6 +39,7 @@ from .geometry import (
 )
 from .stencils import gathering_runner, in_place_runner
 
+_REGISTER_ELEMENTS = register_elements((Link("copy"),))
 _PATCH_ELEMENTS, _MOST_PIXELS, _PLANAR_CHANNELS = 1 << 16, 256, 48
 for _task in (im2col_pixels, im2col_planes, pack_panels):
     kernel(_task)
@@ -116,11 +118,11 @@ def _mode(padding_mode: Any) -> int:
 
 @jitable
 def _run_chain(job: Im2col, chain: np.ndarray, size: int) -> None:
-    """It has one link, and so needs no registers."""
-    numbers = np.empty(NUMBER_CELLS, np.float64)
-    job.chain, job.chain_length, job.registers = as_table(data_of(job, chain)), 1, data_of(job, numbers)
+    """It has one link."""
+    registers = np.empty(_REGISTER_ELEMENTS, np.float64)
+    job.chain, job.chain_length, job.registers = as_table(data_of(job, chain)), 1, data_of(job, registers)
     interpret(job, Matrix(job.y, size), Matrix(job.y, size), 1, size)
-    keep_alive((chain, numbers))
+    keep_alive((chain, registers))
 
 
 def conv2d_for(

@@ -1,6 +1,7 @@
 """Rewrites of the graph, in their order. `layout`, `placement` and `buffers` then decide where its arrays lie."""
 
 from ..nodes import Graph
+from .algebra import shorten_arithmetic
 from .chains import fuse_chains
 from .concatenation import nest_concatenations
 from .epilogues import fuse_epilogues
@@ -8,8 +9,18 @@ from .padding import merge_padding
 from .residuals import fuse_residuals
 from .scales import fold_scales
 
+_REWRITES = (
+    fold_scales,
+    shorten_arithmetic,
+    merge_padding,
+    fuse_residuals,
+    fuse_chains,
+    fuse_epilogues,
+    nest_concatenations,
+)
+
 
 def optimised(graph: Graph) -> Graph:
-    for rewrite in (fold_scales, merge_padding, fuse_residuals, fuse_chains, fuse_epilogues, nest_concatenations):
+    for rewrite in _REWRITES:
         graph = rewrite(graph)
     return graph
