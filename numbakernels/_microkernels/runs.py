@@ -1,8 +1,10 @@
 """Copies, fills and additions that touch exactly the elements they are given."""
 
+from .._codegen.code import I32, Code, Value
 from .._codegen.jit import kernel, routine
 from .._codegen.job import Job
-from .._codegen.types import Pointer, Scalar
+from .._codegen.primitive import primitive
+from .._codegen.types import Pointer, Scalar, Table
 from .._codegen.vectors import block_lanes, lanes, load, move, move_alternate, splat, store
 from .shapes import Matrix
 from .transpose import transpose_block
@@ -31,6 +33,25 @@ def fill_run(target: Pointer, value: Scalar, count: int) -> None:
 def add_run(target: Pointer, source: Pointer, count: int) -> None:
     for i in range(0, count, lanes(target)):
         store(target + i, load(target + i, count - i) + load(source + i, count - i), count - i)
+
+
+@primitive()
+def _pick_block(code: Code, target: Value, source: Value, cells: Value) -> None:
+    code = code.blocks()
+    vector = code.vector(None)
+    for lane in range(code.lanes):
+        vector = code.builder.insert_element(vector, code.read(source, code.read(cells, lane)), I32(lane))
+    code.store(target, vector)
+
+
+@kernel
+def pick_run(target: Pointer, source: Pointer, cells: Table, count: int) -> None:
+    """The cells that a table names."""
+    whole = count - count % block_lanes(target)
+    for i in range(0, whole, block_lanes(target)):
+        _pick_block(target + i, source, cells + i)
+    for i in range(whole, count):
+        target[i] = source[cells[i]]
 
 
 @kernel

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 from ..._codegen.jit import kernel
 from ..._codegen.types import Pointer, Table
-from ..._codegen.vectors import address_of
+from ..._codegen.vectors import address_of, present
 from ..._microkernels.chain import run_chain
 from ..._microkernels.conversion import Block, convert
-from ..._microkernels.runs import transpose
+from ..._microkernels.runs import pick_run, transpose
 from ..._microkernels.scatter import scatter_planes
 from ..._microkernels.shapes import Matrix
 from ..._microkernels.window import Box, Strip, Window, band_at, offset_of
@@ -23,8 +23,9 @@ class Others(NamedTuple):
 
 
 class Bands(Window):
-    strip: Pointer  # if the first operand needs converting or transposing
+    strip: Pointer  # if the first operand needs converting or reordering
     transposes: int  # its rows are adjacent, rather than its columns
+    picks: Table  # if its rows are shuffled: where each column lies in its row
     others: Others
     other_count: int
     batch_axes: int
@@ -33,16 +34,16 @@ class Bands(Window):
 
 
 @kernel
-def _read(job: Bands, band: Box) -> Matrix:
-    offset, strip = offset_of(job.source, band, 0), Matrix(job.strip, band.columns)
-    if job.transposes:
-        transpose(job, Matrix(job.x + offset, job.source.column), band.columns, band.rows, strip)
-    elif job.reader.converter:
-        block = Block(band.image, offset, band.rows, band.columns, job.source.row, job.source.column)
-        convert(job, job.x, job.reader, block, strip)
+def _gather(job: Bands, band: Box, target: Matrix) -> None:
+    offset = offset_of(job.source, band, 0)
+    if present(job.picks):
+        for i in range(band.rows):
+            pick_run(target.data + i * target.stride, job.x + (offset + i * job.source.row), job.picks, band.columns)
+    elif job.transposes:
+        transpose(job, Matrix(job.x + offset, job.source.column), band.columns, band.rows, target)
     else:
-        strip = Matrix(job.x + offset, job.source.row)
-    return strip
+        block = Block(band.image, offset, band.rows, band.columns, job.source.row, job.source.column)
+        convert(job, job.x, job.reader, block, target)
 
 
 @kernel
@@ -58,10 +59,17 @@ def _point_at_others(job: Bands, band: Box) -> None:
 
 
 def elementwise(job: Bands, item: int, previous: int) -> None:
-    band = band_at(job, item)
-    source = _read(job, band)
-    if job.chain_length and not job.clamps and not job.writer.converter:
+    band, is_direct = band_at(job, item), not job.clamps and not job.writer.converter
+    source = Matrix(job.x + offset_of(job.source, band, 0), job.source.row)
+    target = Matrix(job.y + offset_of(job.result, band, 0), job.result.row)
+    if present(job.picks) or job.reader.converter:
+        is_a_copy = is_direct and not job.chain_length
+        source = target if is_a_copy else Matrix(job.strip, band.columns)
+        _gather(job, band, source)
+        if is_a_copy:
+            return
+    if is_direct and job.chain_length:
         _point_at_others(job, band)
-        run_chain(job, source, Matrix(job.y + offset_of(job.result, band, 0), job.result.row), band.rows, band.columns)
+        run_chain(job, source, target, band.rows, band.columns)
     else:
         scatter_planes(job, band, Span(0, 1), Strip(source.data, source.stride, 0))

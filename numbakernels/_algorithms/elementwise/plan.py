@@ -1,5 +1,6 @@
 """Bands that stay in the nearest cache while the chain passes over them."""
 
+import math
 from collections.abc import Iterator
 from functools import partial
 
@@ -11,17 +12,18 @@ from ..._microkernels.chain import run_chain
 from ..._operations.activation import Activation
 from ..._operations.dtypes import work_type
 from ..._operations.elementwise import Elementwise
-from ..._operations.geometry import even_share
+from ..._operations.geometry import Axis, Geometry, even_share
 from ..._operations.options import Options
 from ..._runtime.program import Builder, Result, Scratch
 from ..._runtime.view import View
 from .. import cost
 from ..algorithm import KernelPlan
-from ..window import is_native, unit_of, window_job
+from ..window import is_native, lattice, unit_of, window_job
 from .kernel import Bands, Others, elementwise
 
 _LINK_OPERATIONS = 10  # per vector
 _TRANSPOSED_SIDE = 64
+_MOST_PICKS = 1024  # so that a band holds whole rows
 
 
 def declines(operation: Elementwise, options: Options) -> str | None:
@@ -61,7 +63,24 @@ def _transposes(x: View, work: np.dtype) -> bool:
     return min(x.shape[-2:]) > 1 and not is_native(x, work, planar=True) and is_native(swapped, work, planar=True)
 
 
+def _with_joined_rows(operation: Elementwise) -> tuple[Elementwise, np.ndarray | None]:
+    """Small planes that are out of order, as in a channel shuffle, each become a row that is read by a table."""
+    geometry, _, x, y, _, others = operation
+    work, (*batch, _, _, height, width) = _element(operation).work, x.shape
+    shape = *batch[:-1], 1, 1, *batch[-1:], height * width
+    if others or not batch or height * width > _MOST_PICKS or is_native(x, work, planar=True):
+        return operation, None
+    rows = x._replace(shape=shape, strides=(*x.strides[:-5], 0, 0, x.strides[-5], work.itemsize))
+    if not is_native(rows, work, planar=True) or unit_of(x) != work.itemsize or not y.can_reshape(shape):
+        return operation, None
+    axes = Axis(batch[-1], batch[-1]), Axis(height * width, height * width)
+    geometry = Geometry.of(math.prod(batch[:-1]), 1, 1, True, axes)
+    picks = lattice((height, x.strides[-2]), (width, x.strides[-1])) // work.itemsize
+    return operation._replace(geometry=geometry, x=rows, y=y.reshaped(shape)), picks
+
+
 def _build(operation: Elementwise, builder: Builder) -> None:
+    operation, picks = _with_joined_rows(operation)
     (geometry, activation, x, y, _, others), element = operation, _element(operation)
     if others and not is_native(y, element.work, planar=True):  # the converters know of one operand only
         results = builder.temporary(y.shape, element.work)
@@ -81,6 +100,7 @@ def _build(operation: Elementwise, builder: Builder) -> None:
         **vars(window),
         strip=Scratch(band[0] * band[1]),
         transposes=transposes,
+        picks=picks,
         others=Others(*readable, *[None] * (len(Others._fields) - len(others))),
         other_count=len(others),
         batch_axes=y.ndim - 4,

@@ -2,12 +2,11 @@
 
 from typing import NamedTuple
 
-from ..._codegen.code import I32, Code, Value
 from ..._codegen.jit import kernel
-from ..._codegen.primitive import primitive
 from ..._codegen.types import Pointer, Table, Vector
-from ..._codegen.vectors import block_lanes, lanes, load, splat, store
+from ..._codegen.vectors import lanes, load, splat, store
 from ..._microkernels.gather import gather_pixels, gather_planes
+from ..._microkernels.runs import pick_run
 from ..._microkernels.scatter import scatter_pixels, scatter_planes
 from ..._microkernels.window import Box, Strip, Window, locate_chunk
 from ..._operations.geometry import Span
@@ -37,17 +36,6 @@ class Resampling(Window):
     held: Table  # the input row that each line holds
 
 
-@primitive()
-def _pick(code: Code, target: Value, source: Value, cells: Value, count: Value) -> None:
-    """A block of the cells that a table names. Lanes from `count` on repeat the last."""
-    code = code.blocks()
-    vector, last = code.vector(None), code.plus(count, -1)
-    for lane in range(code.lanes):
-        cell = code.read(source, code.read(cells, code.least(lane, last)))
-        vector = code.builder.insert_element(vector, cell, I32(lane))
-    code.store(target, vector)
-
-
 @kernel
 def _mixed(job: Resampling, first: Vector, second: Vector, share: Vector) -> Vector:
     return first * (splat(job, 1) - share) + second * share
@@ -56,11 +44,11 @@ def _mixed(job: Resampling, first: Vector, second: Vector, share: Vector) -> Vec
 @kernel
 def _along_plane(job: Resampling, cells: Pointer, band: Box, line: Pointer) -> None:
     taps, seconds = job.column_taps, job.lines + LINES * job.line_step
-    for j in range(0, band.columns, block_lanes(job)):
-        _pick(line + j, cells, taps.first + (band.left + j), band.columns - j)
-        if job.linear:
-            _pick(seconds + j, cells, taps.second + (band.left + j), band.columns - j)
-    for j in range(0, band.columns if job.linear else 0, lanes(job)):
+    pick_run(line, cells, taps.first + band.left, band.columns)
+    if not job.linear:
+        return
+    pick_run(seconds, cells, taps.second + band.left, band.columns)
+    for j in range(0, band.columns, lanes(job)):
         share = load(taps.share + (band.left + j), band.columns - j)
         store(line + j, _mixed(job, load(line + j), load(seconds + j), share))
 

@@ -19,7 +19,11 @@ def _with_constant(function: str, node: Any) -> tuple[Node, np.ndarray] | None:
         return None
     values = [node.inputs[each.value] if each.kind != NUMBER else each.number for each in node.chain[0].sources]
     for x, other in (values, values[::-1]):
-        if isinstance(other, Constant | float) and isinstance(x, Node) and (x.shape, x.dtype) == (node.shape, node.dtype):
+        if (
+            isinstance(other, Constant | float)
+            and isinstance(x, Node)
+            and (x.shape, x.dtype) == (node.shape, node.dtype)
+        ):
             return x, np.asarray(getattr(other, "value", other), node.dtype)
     return None
 
