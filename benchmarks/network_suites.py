@@ -37,7 +37,7 @@ def networks() -> Iterator[Row]:
         times = race(rivals | {"ours": partial(ours, x)})
         peer, buffers = min(rivals, key=times.get), nk.explain(ours, x).buffer_bytes
         ratios = ", ".join(f"{rival} {times[rival] / times['ours']:.2f}" for rival in rivals)
-        yield Row(name, name, times["ours"], peer, times[peer], f"{ratios}; buffers {buffers / 1e6:.1f} MB")
+        yield Row("networks", name, times["ours"], peer, times[peer], f"{ratios}; buffers {buffers / 1e6:.1f} MB")
 
 
 def _seconds(script: str, path: Path) -> float:
@@ -51,4 +51,4 @@ def loading() -> Iterator[Row]:
         onnx.save(MODELS["ResNet-50"](), path := Path(folder, "model.onnx"))
         rounds = [(_seconds(_OURS, path), _seconds(_THEIRS, path)) for _ in range(1 + ROUNDS)]
     ours, theirs = map(statistics.median, zip(*rounds[1:], strict=True))
-    yield Row("loading ResNet-50, and a first result", "ResNet-50", ours, "ONNX Runtime", theirs)
+    yield Row("loading", "loading ResNet-50", ours, "ONNX Runtime", theirs)

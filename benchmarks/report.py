@@ -23,6 +23,7 @@ SECTIONS = {
     "shapes": ("3x3x3", "dilated 3x3", "transposed", "awkward layers", "awkward pools", "nopython"),
     "tiny": ("tiny", "3x3 with"),
     "startup": ("import and",),
+    "networks": ("network", "loading"),
     "cores": ("simulated",),
     "threads": ("a 3x3 plan and", "a small depthwise", "Ctrl-C"),
 }
@@ -82,6 +83,12 @@ def layers(works: Works) -> str:
     return table(("group", "layer", "NCHW ms", "ratio", "share of peak", "NHWC ms", "ratio", "share of peak"), *lines)
 
 
+def networks(works: Works) -> str:
+    rows = [row for work, rows in works.items() if section_of(work) == "networks" for row in rows]
+    lines = [(row.case, f"{row.ours * 1e3:.1f}", f"{ratio(row):.2f}", row.peer, row.note) for row in rows]
+    return table(("model", "ms", "ratio", "against", "each peer, and our memory between the steps"), *lines)
+
+
 def chart(works: Works) -> Figure:
     pairs, figure = layer_pairs(works), Figure(figsize=(11, 4.2), layout="constrained")
     axes = figure.subplots()
@@ -113,6 +120,8 @@ def main() -> None:
         name: means({work: rows for work, rows in works.items() if section_of(work) == name}, single)
         for name in set(map(section_of, works))
     }
+    if "networks" in parts:
+        parts["networks"] = networks(works)
     if "3x3, NCHW" in works:
         parts["layers"] = layers(works)
         chart(works).savefig(PAGE.with_suffix(".png"), dpi=100)

@@ -9,6 +9,7 @@ import pytest
 from nbclient import NotebookClient
 
 import numbakernels as nk
+from numbakernels.onnx._operators import OPERATORS
 
 from .support import ROOT
 
@@ -56,6 +57,7 @@ PROBES = {
         for name in ["max_pool", "min_pool", "avg_pool", "rms_pool", "adaptive_avg_pool", "adaptive_max_pool"]
     },
     "activate": lambda x: [(nk.activate, x, "relu")],
+    "interpolate": lambda x: [(nk.interpolate, x, 3)],
     "col2im": lambda x: [(nk.col2im, x, (2, 4), 1)],
     **{
         name: lambda x, name=name: [(getattr(nk.compat.ndimage, name), x[0], 3)]
@@ -88,6 +90,11 @@ def test_support_table_matches_the_dispatcher():
                 with contextlib.suppress(TypeError):
                     offered |= {(operation, dtype, algorithm) for algorithm, _ in nk.explain(*call).costs}
     assert documented == offered
+
+
+def test_the_table_of_onnx_operators():
+    table = (ROOT / "docs/networks.md").read_text(encoding="utf-8").split("| kind | native |")[1].split("\n\n")[0]
+    assert set(re.findall(r"\b[A-Z]\w+", table)) == OPERATORS.keys()
 
 
 def test_compare():
