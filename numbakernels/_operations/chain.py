@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 NUMBER, OPERAND, LINK = range(3)
-MOST_OPERANDS = 4
+MOST_OPERANDS = 6
 
 
 class Source(NamedTuple):

@@ -40,7 +40,7 @@ def test_functions_at_their_edges(dtype):
 def check_operands(rng, dtypes):
     """More of them than one chain takes, broadcast and in any order of axes."""
     shape = (*numbers(rng, pick(rng, 0, 1, 3), 1, 5), pick(rng, 1, 3, 16, 70, 2500))
-    shapes = [[pick(rng, size, size, 1) for size in shape][rng.integers(len(shape)) :] for _ in range(6)]
+    shapes = [[pick(rng, size, size, 1) for size in shape][rng.integers(len(shape)) :] for _ in range(8)]
     orders = [rng.permutation(len(each)) for each in shapes]
     arrays = [
         (3 * sample(rng, np.take(each, order), "f4")).astype(pick(rng, *dtypes))
@@ -48,9 +48,11 @@ def check_operands(rng, dtypes):
     ]
 
     def function(*arrays):
-        a, b, c, d, e, f = (array.transpose(np.argsort(order)) for array, order in zip(arrays, orders, strict=True))
+        a, b, c, d, e, f, g, h = (
+            array.transpose(np.argsort(order)) for array, order in zip(arrays, orders, strict=True)
+        )
         shared = a * np.float32(0.5) - b
-        return np.maximum(shared * c, d) + np.tanh(shared) * (e * np.float32(2) + f)
+        return np.maximum(shared * c, d) + np.tanh(shared) * (e * np.float32(2) + f) - g + h
 
     result, expected = natively(function, *arrays), function(*arrays)
     assert result.dtype == expected.dtype

@@ -36,7 +36,7 @@ def steps_of(function, x=X):
         (lambda x: conv(x) * X[0, 0, 0], ["conv", "multiply"]),
         (lambda x: (y := conv(x)) * 2 + conv(y), ["conv", "multiply", "conv + residual"]),
         (lambda x: (y := conv(x)) * nk.activate(y, "sigmoid"), ["conv + silu"]),
-        (lambda x: ((x * SCALE + SHIFT) * SHIFT + SCALE) * 2 + 1, ["multiply + add"]),
+        (lambda x: (x * SCALE + SHIFT) * SHIFT + SCALE, ["multiply + add + multiply + add"]),
         (lambda x: np.maximum(y := conv(x), 0.1 * y), ["conv + multiply + maximum"]),
         (lambda x: conv(np.pad(x, AROUND)), ["pad + conv"]),
         (lambda x: conv(np.pad(x, AROUND, "reflect"), padding=0), ["pad + conv"]),

@@ -20,6 +20,8 @@ class Others(NamedTuple):
     second: Pointer
     third: Pointer
     fourth: Pointer
+    fifth: Pointer
+    sixth: Pointer
 
 
 class Bands(Window):

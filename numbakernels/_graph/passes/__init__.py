@@ -1,17 +1,17 @@
 """Rewrites of the graph, in their order. `layout`, `placement` and `buffers` then decide where its arrays lie."""
 
 from ..nodes import Graph
-from .algebra import shorten_arithmetic
 from .chains import fuse_chains
 from .concatenation import nest_concatenations
 from .epilogues import fuse_epilogues
 from .padding import merge_padding
 from .residuals import fuse_residuals
 from .scales import fold_scales
+from .silu import find_silu
 
 _REWRITES = (
     fold_scales,
-    shorten_arithmetic,
+    find_silu,
     merge_padding,
     fuse_residuals,
     fuse_chains,

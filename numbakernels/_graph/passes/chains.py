@@ -15,21 +15,24 @@ def _operands(members: list[Map]) -> list[Node]:
     return list(dict.fromkeys(source for member in members for source in member.inputs if source not in members))
 
 
+def _can_join(node: Map, group: list[Map]) -> bool:
+    """One that is broadcast would be computed many times over."""
+    is_alike = (node.shape, node.dtype) == (group[0].shape, group[0].dtype)
+    return is_alike and len(group) < _MOST_NODES and len(_operands([*group, node])) <= MOST_OPERANDS
+
+
 def _groups(graph: Graph) -> dict[Node, list[Map]]:
-    """By their last node, and from that backwards. A node joins the group that holds all its consumers."""
+    """Each is filed under its last node, and runs backwards. A node joins the group that holds all its consumers."""
     groups: dict[Node, list[Map]] = {}
-    consumers: dict[Node, set[Node | None]] = defaultdict(set, {output: {None} for output in graph.outputs})
+    readers: dict[Node, set[Node | None]] = defaultdict(set, {output: {None} for output in graph.outputs})
     for node in reversed(graph.nodes()):
-        last = node
+        (reader, *other_readers), step = readers[node], node  # a whole group counts as one reader
         if isinstance(node, Map):
-            consumer, *others = consumers[node]
-            members = [*groups[consumer], node] if consumer in groups and not others else []
-            is_alike = members and (node.shape, node.dtype) == (members[0].shape, members[0].dtype)
-            if is_alike and len(members) <= _MOST_NODES and len(_operands(members)) <= MOST_OPERANDS:
-                last = members[0]
-            groups.setdefault(last, []).append(node)
+            if reader in groups and not other_readers and _can_join(node, groups[reader]):
+                step = reader
+            groups.setdefault(step, []).append(node)
         for source in node.sources:
-            consumers[source].add(last)
+            readers[source].add(step)
     return groups
 
 
