@@ -27,7 +27,6 @@ from .report import NetworkReport, report_of
 
 MOST_TRACES = 8
 _TIMING_ROUNDS = 15
-_PLAIN_VALUES = frozenset([type(None), bool, int, float, complex, str])
 _last_unpickled: dict[str, Network] = {}
 
 
@@ -42,7 +41,7 @@ class ByValue:
 
 
 def _is_plain(leaf: Any) -> bool:
-    return type(leaf) in _PLAIN_VALUES or type(leaf) is ByValue
+    return trees.is_plain(leaf) or type(leaf) is ByValue
 
 
 def _dense(value: Any) -> np.ndarray:

@@ -19,8 +19,6 @@ class Traced:
     """An array within a network, which has no values yet. Its backend records the calls on it."""
 
     backend: Any
-    shape: tuple[int, ...]
-    dtype: np.dtype
 
 
 def is_absent(name: str, value: Any) -> bool:

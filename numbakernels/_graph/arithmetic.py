@@ -33,14 +33,17 @@ def _result_type(ufunc: np.ufunc, operands: list[Any]) -> np.dtype:
 
 def has_kernels(result: np.dtype, *operands: Any) -> bool:
     dtypes = [result, *(each.dtype for each in operands if type(each) not in PYTHON_NUMBERS)]
-    return result.kind == "f" and all(dtype.kind in "fiub" and dtype.itemsize <= 8 for dtype in dtypes)
+    return (
+        result.kind == "f" and result.isnative and all(dtype.kind in "fiub" and dtype.itemsize <= 8 for dtype in dtypes)
+    )
 
 
 def _is_number(operand: Any) -> bool:
     return not isinstance(operand, Value) and np.size(operand) == 1
 
 
-def mapped(function: str, dtype: np.dtype, *operands: Any) -> Value:
+@np.errstate(over="ignore")
+def _applied(function: str, dtype: np.dtype, *operands: Any) -> Value:
     inputs: list[Node] = []
     shape, sources = np.broadcast_shapes(*map(np.shape, operands)), []
     check_size(Result(shape, dtype))
@@ -56,12 +59,12 @@ def mapped(function: str, dtype: np.dtype, *operands: Any) -> Value:
 def _power(dtype: np.dtype, base: Any, exponent: Any) -> Value:
     number: Any = np.asarray(exponent).item() if _is_number(exponent) and np.ndim(exponent) <= np.ndim(base) else None
     if number == 0.5:
-        return mapped("sqrt", dtype, base)
+        return _applied("sqrt", dtype, base)
     if number not in range(1, _MOST_MULTIPLIED + 1):
-        return mapped("power", dtype, base, exponent)
-    product = mapped("copy", dtype, base) if number == 1 else base
+        return _applied("power", dtype, base, exponent)
+    product = _applied("copy", dtype, base) if number == 1 else base
     for _ in range(1, int(number)):
-        product = mapped("multiply", dtype, product, base)
+        product = _applied("multiply", dtype, product, base)
     return product
 
 
@@ -77,8 +80,8 @@ def _elementwise(ufunc: np.ufunc, trace: Callable[..., Value]) -> Callable[..., 
 def astype(x: Value, dtype: Any, /, *, copy: bool = True) -> Any:
     if np.dtype(dtype) == x.dtype:
         return x.new(x.node) if copy else x
-    if has_kernels(np.dtype(dtype), x) and np.dtype(dtype).isnative:
-        return mapped("copy", np.dtype(dtype), x)
+    if has_kernels(np.dtype(dtype), x):
+        return _applied("copy", np.dtype(dtype), x)
     return numpy_steps.call("astype", np.ndarray.astype, x, dtype)
 
 
@@ -149,12 +152,12 @@ def _dot(a: Any, b: Any) -> Any:
 
 _NAMED = np.add, np.subtract, np.multiply, np.divide, np.maximum, np.minimum, np.exp, np.log, np.tanh, np.sqrt
 _UFUNCS: dict[np.ufunc, Callable[..., Value]] = {
-    **{ufunc: partial(mapped, ufunc.__name__) for ufunc in _NAMED},
-    np.absolute: partial(mapped, "abs"),
-    np.positive: partial(mapped, "copy"),
-    np.negative: lambda dtype, x: mapped("multiply", dtype, x, -1),
-    np.square: lambda dtype, x: mapped("multiply", dtype, x, x),
-    np.reciprocal: lambda dtype, x: mapped("divide", dtype, 1, x),
+    **{ufunc: partial(_applied, ufunc.__name__) for ufunc in _NAMED},
+    np.absolute: partial(_applied, "abs"),
+    np.positive: partial(_applied, "copy"),
+    np.negative: lambda dtype, x: _applied("multiply", dtype, x, -1),
+    np.square: lambda dtype, x: _applied("multiply", dtype, x, x),
+    np.reciprocal: lambda dtype, x: _applied("divide", dtype, 1, x),
     np.power: _power,
 }
 FUNCTIONS: dict[Any, Callable[..., Any]] = {

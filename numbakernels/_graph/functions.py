@@ -9,11 +9,11 @@ import numpy as np
 
 from . import arithmetic, numpy_steps, trees, views
 from .layers import check_traced
-from .values import Value
+from .values import Value, node_of
 
 _NATIVE = views.FUNCTIONS | arithmetic.FUNCTIONS
 _READ_NO_VALUES = {np.shape, np.ndim, np.size, np.result_type, np.iscomplexobj, np.isrealobj}
-_READ_NO_VALUES |= {np.zeros_like, np.ones_like, np.empty_like}
+_FILLED_LIKE = {np.zeros_like: np.zeros_like, np.empty_like: np.zeros_like, np.ones_like: np.ones_like}
 _signature = functools.cache(inspect.signature)
 
 
@@ -33,6 +33,8 @@ def _accepts(trace: Callable[..., Any], args: tuple, keywords: Mapping[str, Any]
 def traced_call(function: Callable[..., Any], args: tuple, keywords: Mapping[str, Any]) -> Any:
     if function in _READ_NO_VALUES:
         return function(*trees.mapped(_stand_in, args), **trees.mapped(_stand_in, keywords))
+    if function in _FILLED_LIKE:  # it is traced, so that it can be written to
+        return args[0].new(node_of(_FILLED_LIKE[function](*trees.mapped(_stand_in, args), **keywords)))
     trace = _NATIVE.get(function)
     result = trace(*args, **keywords) if trace and _accepts(trace, args, keywords) else NotImplemented
     return numpy_steps.call(function.__name__, function, *args, **keywords) if result is NotImplemented else result

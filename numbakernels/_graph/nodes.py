@@ -180,5 +180,6 @@ class Graph(NamedTuple):
         for node in nodes:
             inputs = tuple(new[each] for each in node.inputs)
             new[node] = rule(node if inputs == node.inputs else node.changed(inputs=inputs), uses)
-            uses[new[node]] += uses[node] if new[node] is not node else 0
+            if new[node] is not node:  # it inherits the consumers
+                uses[new[node]] += uses[node]
         return Graph(tuple(new[node] for node in self.outputs))

@@ -60,7 +60,13 @@ def call(name: str, function: Callable[..., Any], *args: Any, **keywords: Any) -
     traced = [leaf for leaf in trees.leaves((args, keywords)) if isinstance(leaf, Value)]
     step, samples = _Call(function, trees.mapped(_kept, (args, keywords))), list(map(_made_up, traced))
     with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-        nested = step.nested(*samples)
+        try:
+            nested = step.nested(*samples)
+        except Exception as error:
+            error.add_note(
+                f"While tracing, {name} is called on made-up, read-only arrays to learn its results' shapes."
+            )
+            raise
     results = [np.asarray(leaf) for leaf in trees.leaves(nested)]
     if not results or any(result.dtype.kind not in "fiubc" for result in results):
         raise TypeError(f"{name} cannot be traced, since it does not return arrays of numbers.")

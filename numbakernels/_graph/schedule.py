@@ -34,7 +34,7 @@ def _call_numpy(node: NumpyCall, *arrays: np.ndarray) -> None:
     for array in inputs:
         array.flags.writeable = False
     for output, result in zip(outputs, node.function(*inputs), strict=True):
-        if np.shape(result) != output.shape or np.result_type(result) != output.dtype:
+        if np.shape(result) != output.shape or np.asarray(result).dtype != output.dtype:
             raise TypeError(f"the shape or dtype that {node.name} gives depends on the data, so it cannot be traced.")
         output[...] = result
 

@@ -4,8 +4,6 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from .._backends import host
 from .._operations import options
 from .._operations.activation import Activation
@@ -63,6 +61,7 @@ def chain_step(chain: Chain, operands: Sequence[View], y: View) -> Step:
 
 
 def copy_step(source: View, target: View) -> Step:
-    if all(view.dtype.kind in "fiub" and view.dtype.itemsize <= np.dtype(float).itemsize for view in (source, target)):
+    are_real = all(view.dtype.kind in "fiub" and view.dtype.itemsize <= 8 for view in (source, target))
+    if are_real and target.dtype.isnative:
         return chain_step((), [source], target)
     return numpy_step("copy", assign, [source], [target])

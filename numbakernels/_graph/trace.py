@@ -28,11 +28,14 @@ def _is_array(leaf: Any) -> bool:
 
 
 class Trace:
-    """`function` takes the arrays alone. Whatever it returns besides arrays is kept as it is."""
+    """`function` takes the arrays alone. The plain values that it returns are kept as they are."""
 
     def __init__(self, function: Callable[..., Any], arrays: Sequence[np.ndarray], weights: Weights) -> None:
         inputs = [Input(array.shape, array.dtype, number=number) for number, array in enumerate(arrays)]
         returned = function(*map(Tracer, inputs))
+        if others := [leaf for leaf in trees.leaves(returned) if not _is_array(leaf) and not trees.is_plain(leaf)]:
+            kind = type(others[0]).__name__
+            raise TypeError(f"a network returns arrays, alone or in tuples, lists and dictionaries, got a {kind}.")
         graph = Graph(tuple(node_of(leaf, "a result") for leaf in trees.leaves(returned) if _is_array(leaf)))
         if any(isinstance(node, Input) and node not in inputs for node in graph.nodes()):
             raise TypeError("the function uses a traced array that was kept from another trace. Pass it as an input.")

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NoReturn
 
 import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from .._backends.arrays import Traced
 from . import arithmetic, functions, layers, numpy_steps, views
 from .values import Value
 
@@ -21,7 +21,7 @@ _AS_FUNCTIONS = {
 def _refuse_reading(*_: Any, **__: Any) -> NoReturn:
     raise TypeError(
         "a traced array has a shape and a dtype but no values yet, so Python cannot branch on it or convert it. "
-        "Use NumPy functions such as np.where, or do this outside the compiled function."
+        "Use np.where for a branch, and leave out np.asarray and np.ascontiguousarray."
     )
 
 
@@ -30,9 +30,15 @@ def _as_one(arguments: tuple) -> Any:
     return arguments[0] if len(arguments) == 1 else arguments
 
 
-class Tracer(Value, Traced, np.lib.mixins.NDArrayOperatorsMixin):
+def _rebinding_scalars(in_place: Callable[..., Any]) -> Callable[..., Any]:
+    """A whole reduction gives a scalar, for which `total += y` makes a new one."""
+    return lambda self, other: in_place(self, other) if self.shape else NotImplemented
+
+
+class Tracer(Value, NDArrayOperatorsMixin):
     __array__ = __bool__ = __int__ = __float__ = __complex__ = __index__ = item = tolist = _refuse_reading
     backend = layers
+    _indexed: tuple = (None, None)  # the array and the key that gave it
 
     @property
     def ndim(self) -> int:
@@ -45,6 +51,10 @@ class Tracer(Value, Traced, np.lib.mixins.NDArrayOperatorsMixin):
     @property
     def itemsize(self) -> int:
         return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.itemsize
 
     @property
     def T(self) -> Any:
@@ -90,7 +100,12 @@ class Tracer(Value, Traced, np.lib.mixins.NDArrayOperatorsMixin):
     def copy(self, order: Any = "C") -> Any:
         return np.copy(self)
 
-    def astype(self, dtype: Any, *, copy: bool = True) -> Any:
+    def __deepcopy__(self, _: Any = None) -> Any:
+        return self.copy()
+
+    __copy__ = __deepcopy__
+
+    def astype(self, dtype: Any, order: Any = "K", *, copy: bool = True) -> Any:
         return arithmetic.astype(self, dtype, copy=copy)
 
     def __pow__(self, exponent: Any) -> Any:
@@ -98,9 +113,13 @@ class Tracer(Value, Traced, np.lib.mixins.NDArrayOperatorsMixin):
         return np.square(self) if type(exponent) is int and exponent == 2 else super().__pow__(exponent)
 
     def __getitem__(self, key: Any) -> Any:
-        return views.getitem(self, key)
+        items = views.getitem(self, key)
+        items._indexed = self, key
+        return items
 
     def __setitem__(self, key: Any, value: Any) -> None:
+        if isinstance(value, Tracer) and value._indexed[0] is self and value._indexed[1] is key:  # y[key] += 1
+            self.overlook_write_to(value)
         self.overwrite(numpy_steps.assigned(self, key, value))
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
@@ -115,3 +134,7 @@ class Tracer(Value, Traced, np.lib.mixins.NDArrayOperatorsMixin):
     def __array_function__(self, function: Callable[..., Any], _: Any, args: tuple, keywords: Mapping) -> Any:
         result = functions.traced_call(function, args, {name: keywords[name] for name in keywords if name != "out"})
         return result if keywords.get("out") is None else functions.written_to(keywords["out"], result)
+
+
+for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor", "lshift", "rshift"):
+    setattr(Tracer, f"__i{_name}__", _rebinding_scalars(getattr(Tracer, f"__i{_name}__")))

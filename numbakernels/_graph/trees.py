@@ -3,6 +3,15 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
+_PLAIN_TYPES = frozenset([type(None), bool, int, float, complex, str, slice, type])
+
+
+def is_plain(leaf: Any) -> bool:
+    """Whether it is passed as it is, rather than traced. Its `repr` tells it from any other."""
+    return type(leaf) in _PLAIN_TYPES or isinstance(leaf, np.dtype)
+
 
 def mapped(function: Callable[[Any], Any], tree: Any) -> Any:
     """The same nesting, with `function` applied to each leaf."""

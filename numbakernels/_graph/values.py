@@ -4,17 +4,25 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._backends.arrays import PYTHON_NUMBERS, as_array
+from .._backends.arrays import PYTHON_NUMBERS, Traced, as_array
 from .nodes import Constant, Node
 
 
-class Value:
+class Value(Traced):
     """Nodes never change, so writing in place gives it a new node. That leaves any views of it out of date."""
 
     def __init__(self, node: Node, base: "Value | None" = None) -> None:
-        self.shape, self.dtype, self._node = node.shape, node.dtype, node
+        self._node = node
         self._writes: list[Node] = [] if base is None else base._writes  # to memory that it shares
         self._writes_seen = len(self._writes)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._node.shape
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self._node.dtype
 
     @property
     def node(self) -> Node:
@@ -30,6 +38,11 @@ class Value:
 
     def view(self, node: Node) -> Self:
         return type(self)(node, self)
+
+    def overlook_write_to(self, view: "Value") -> None:
+        """If that is the only one that it has missed."""
+        if self._writes[self._writes_seen :] == [view._node]:
+            self._writes_seen += 1
 
     def overwrite(self, value: "Value") -> None:
         self._node = value.node

@@ -64,8 +64,9 @@ def getitem(x: Value, key: Any) -> Any:
         if entry is ...:
             slices += [slice(None)] * (len(x.shape) + 1 - len(given))
         else:
-            slices.append(entry if isinstance(entry, slice) else slice(entry, entry + 1 or None))
-    return _reshaped(x.view(sliced(x.node, tuple(slices))), shape)
+            slices.append(entry if isinstance(entry, slice) else slice(entry, int(entry) + 1 or None))
+    node = sliced(x.node, tuple(slices))
+    return _reshaped(x.view(node) if shape else x.new(node), shape)  # one element is a copy
 
 
 def _flip(m: Value, axis: Any = None) -> Any:

@@ -2,6 +2,7 @@
 
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import cloudpickle
 import numpy as np
@@ -98,11 +99,45 @@ def test_writing_in_place():
         same = y
         y += 1
         y[:, 0] = y[:, 1] - 3
+        y[1, ::2] *= 2
+        total = np.zeros_like(y)
+        total += y
+        y[...] = total / 2
         np.maximum(y, 0, out=y)
         return nk.activate(y, "tanh", out=y), same
 
     for result, expected in zip(nk.compile(function)(X), function(X), strict=True):
         assert_close(result, expected)
+
+
+def test_scalars_are_not_written_in_place():
+    def function(x):
+        total = mean = x.mean()
+        corner = x[0, 0, 0, 0]
+        total += x.max()
+        x = x + 0
+        x *= 2
+        return mean, total, corner
+
+    np.testing.assert_allclose(nk.compile(function)(X), function(X), 1e-5)
+
+
+def test_centring_keeps_its_digits():
+    x = np.float32(1e6 + np.arange(9) / 8)
+    np.testing.assert_array_equal(nk.compile(lambda x: (x * 1.0 + -1e6) * 3.3)(x), (x - 1e6) * 3.3)
+
+
+def test_other_byte_orders():
+    def function(x, dtype):
+        return np.arange(3, dtype=">f4"), x.astype(dtype), x.astype(dtype).sum(0), (100 * x).astype(">i2")[::-1]
+
+    for result, expected in zip(nk.compile(function)(X, np.dtype(">f4")), function(X, ">f4"), strict=True):
+        np.testing.assert_array_equal(result, expected, strict=True)
+
+
+def test_a_shape_cannot_be_assigned():
+    with pytest.raises(AttributeError, match="shape"):
+        nk.compile(lambda x: setattr(x, "shape", (-1,)))(X)
 
 
 def test_other_functions_run_in_numpy():
@@ -139,6 +174,7 @@ def after_writing_to_a_view(x):
         (lambda x: np.add(x, 1, out=X.copy()), "not traced"),
         (after_writing_to_a_view, "written in place"),
         (nk.ConvPlan, "cannot be traced"),
+        (lambda x: SimpleNamespace(y=x), "got a SimpleNamespace"),
     ],
 )
 def test_what_cannot_be_traced(function, message):
