@@ -21,8 +21,11 @@ __all__ = [
     "InferenceSession",
     "ModelMetadata",
     "NodeArg",
+    "RunOptions",
     "SessionOptions",
     "get_available_providers",
+    "get_device",
+    "set_default_logger_severity",
 ]
 _TYPE_NAMES = {"float32": "float", "float64": "double"}
 
@@ -58,6 +61,10 @@ class SessionOptions:
         """Ignored, since each set of shapes is compiled for itself."""
 
 
+class RunOptions:
+    """Any setting is accepted, and ignored."""
+
+
 class NodeArg(NamedTuple):
     name: str
     type: str
@@ -81,6 +88,14 @@ def _node_arg(tensor: Tensor) -> NodeArg:
 
 def get_available_providers() -> list[str]:
     return ["CPUExecutionProvider"]
+
+
+def get_device() -> str:
+    return "CPU"
+
+
+def set_default_logger_severity(level: int) -> None:
+    """Ignored, since nothing is logged."""
 
 
 class InferenceSession:

@@ -5,28 +5,30 @@ from ._reading import STANDARD_DOMAINS, Model, Operator
 
 _CONTROL_FLOW = {"If", "Loop", "Scan"}
 _SHAPE_FOLLOWS_DATA = {"NonZero", "Unique", "Compress", "NonMaxSuppression"}
-_READ_SHAPE_ONLY = {"Shape", "Size"}
-# The first of an operator's inputs that gives a shape, axes or scales. All after it do too.
-_FIRST_SHAPING_INPUT = {
-    **dict.fromkeys(
-        ["ConstantOfShape", "Range", "BlackmanWindow", "HammingWindow", "HannWindow", "MelWeightMatrix"], 0
-    ),
-    **dict.fromkeys(["Reshape", "Squeeze", "Unsqueeze", "Slice", "Split", "Pad", "Resize", "Upsample", "Expand"], 1),
-    **dict.fromkeys(["Tile", "TopK", "OneHot", "Col2Im", "CenterCropPad", "AffineGrid", "DFT", "Dropout"], 1),
-    "MaxUnpool": 2,
+_INPUTS_READ = {"Shape": 0, "Size": 0, "CastLike": 1}  # of the others, these operators need the shape or dtype alone
+# Those of an operator's inputs that give a shape, axes or scales.
+_ALL, _AFTER_DATA = slice(None), slice(1, None)
+_SHAPING_INPUTS = {
+    **dict.fromkeys(["ConstantOfShape", "Range", "BlackmanWindow", "HammingWindow", "HannWindow"], _ALL),
+    **dict.fromkeys(["Reshape", "Squeeze", "Unsqueeze", "Slice", "Split", "Resize", "Upsample"], _AFTER_DATA),
+    **dict.fromkeys(["Expand", "Tile", "TopK", "Col2Im", "CenterCropPad", "AffineGrid", "DFT", "Dropout"], _AFTER_DATA),
+    "MelWeightMatrix": _ALL,
+    "Pad": slice(1, None, 2),
+    "OneHot": slice(1, 2),
+    "MaxUnpool": slice(2, None),
 }
 
 
 def shaping_inputs(operator: Operator) -> tuple[str, ...]:
-    first = 1 if operator.kind.startswith("Reduce") else _FIRST_SHAPING_INPUT.get(operator.kind, len(operator.inputs))
-    return operator.inputs[first:]
+    is_reduction = operator.kind.startswith("Reduce")
+    return operator.inputs[_AFTER_DATA if is_reduction else _SHAPING_INPUTS.get(operator.kind, slice(0))]
 
 
 def dependencies(model: Model) -> dict[str, frozenset[str]]:
     """For each value, the model's inputs on whose values it depends."""
     depends = {tensor.name: frozenset([tensor.name]) for tensor in model.inputs}
     for operator in model.operators:
-        read = () if operator.kind in _READ_SHAPE_ONLY else operator.inputs
+        read = operator.inputs[: _INPUTS_READ.get(operator.kind)]
         inputs = frozenset[str]().union(*(depends.get(name, ()) for name in read))
         depends |= dict.fromkeys(filter(None, operator.outputs), inputs)
     return depends

@@ -6,26 +6,40 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+import onnx
+from onnx import helper, version_converter
 
 from .._api.network import ByValue
 from .._backends.arrays import Traced
 from .._graph import numpy_steps
 from .._runtime.warning import warn_caller
 from ._operators import OPERATORS
-from ._reading import STANDARD_DOMAINS, Model, Operator, attributes_of
+from ._reading import Model, Operator, attributes_of
 
+_OLDEST_REFERENCE_OPSET = 13  # the evaluator gives many older operators their later meanings
 _signature = cache(inspect.signature)
 
 
-def _reference(operator: Operator, opset: int) -> Callable[..., list[Any]]:
+def _described(name: str, value: Any) -> onnx.ValueInfoProto:
+    return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(value.dtype), value.shape)
+
+
+def _reference(operator: Operator, opset: int, inputs: list[Any]) -> Callable[..., list[Any]]:
     from onnx.reference import ReferenceEvaluator  # it is slow to import
 
-    evaluator = ReferenceEvaluator(operator.proto, opsets=dict.fromkeys(STANDARD_DOMAINS, opset))
+    sources = [
+        _described(name, value) for name, value in dict(zip(operator.inputs, inputs, strict=True)).items() if name
+    ]
+    results = [helper.make_empty_tensor_value_info(name) for name in operator.outputs if name]
+    graph = helper.make_graph([operator.proto], operator.kind, sources, results)
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)])
+    if opset < _OLDEST_REFERENCE_OPSET:
+        model = version_converter.convert_version(model, _OLDEST_REFERENCE_OPSET)
+    evaluator = ReferenceEvaluator(model)
 
-    def run(*inputs: Any) -> list[Any]:
-        given = dict(zip(operator.inputs, inputs, strict=False))
-        results = iter(evaluator.run(list(filter(None, operator.outputs)), given))
-        return [next(results) if name else np.empty(0) for name in operator.outputs]
+    def run(*arrays: Any) -> list[Any]:
+        values = iter(evaluator.run(None, dict(zip(operator.inputs, arrays, strict=False))))
+        return [next(values) if name else np.empty(0) for name in operator.outputs]
 
     return run
 
@@ -61,7 +75,7 @@ class Interpreter:
         return function(*inputs, **keywords)
 
     def _by_reference(self, operator: Operator, inputs: list[Any], any_traced: Any) -> Any:
-        run = _reference(operator, self._model.opset)
+        run = _reference(operator, self._model.opset, inputs)
         if _is_random(operator) and any_traced is not None:  # it must not fold
             inputs = [*inputs, any_traced]
         if not any(map(_is_traced, inputs)):
@@ -88,4 +102,7 @@ class Interpreter:
             operands = [values[name] if name else None for name in operator.inputs]
             values.update(zip(operator.outputs, self._run(operator, attributes, operands, any_traced), strict=False))
         results = tuple(values[output.name] for output in self._model.outputs)
+        for (name, dtype, _), result in zip(self._model.outputs, results, strict=True):
+            if dtype is not None and result.dtype != dtype:
+                raise ValueError(f'the model declares its output "{name}" as {dtype}, but makes {result.dtype}.')
         return results if len(results) > 1 else results[0]

@@ -27,9 +27,10 @@ def _fits(shape: tuple[int, ...], declared: tuple) -> bool:
 
 def _checked_input(declared: Tensor, value: Any) -> Any:
     name, dtype, shape = declared
-    if isinstance(value, list | tuple | int | float):
-        value = np.asarray(value, dtype)
-    array = value if isinstance(value, Traced) else as_array(f'the input "{name}"', value)
+    if isinstance(value, list | tuple | int | float) and dtype is not None:
+        would_truncate = np.asarray(value).dtype.kind == "f" and dtype.kind in "biu"
+        value = np.asarray(value, None if would_truncate else dtype)
+    array: Any = value if isinstance(value, Traced) else as_array(f'the input "{name}"', value)
     if dtype is not None and array.dtype != dtype and native(array.dtype) != dtype:
         raise TypeError(f'the input "{name}" must have dtype {dtype}, got {array.dtype}. Use .astype().')
     if shape is not None and not _fits(array.shape, shape):

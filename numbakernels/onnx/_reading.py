@@ -114,11 +114,11 @@ def _check_operators(proto: onnx.ModelProto, opset: int, operators: list[Operato
         if operator.proto.domain in STANDARD_DOMAINS and operator.kind != "Constant" and not has_graph:
             with _faults_of(f"the node {operator} is invalid"):
                 checker.check_node(operator.proto, context)
-        for name in set(operator.inputs) - known:
-            raise ValueError(f'the node {operator} reads "{name}", which nothing before it makes.')
+        if missing := set(operator.inputs) - known:
+            raise ValueError(f'the node {operator} reads "{min(missing)}", which nothing before it makes.')
         known.update(operator.outputs)
-    for name in {info.name for info in proto.graph.output} - known:
-        raise ValueError(f'nothing makes the output "{name}".')
+    if missing := {info.name for info in proto.graph.output} - known:
+        raise ValueError(f'nothing makes the output "{min(missing)}".')
 
 
 def read(source: Any) -> Model:

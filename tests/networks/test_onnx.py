@@ -96,6 +96,23 @@ def test_random_numbers_do_not_fold():
     assert not np.array_equal(model(X), model(X))
 
 
+@pytest.mark.filterwarnings("ignore:.*reference evaluator")
+def test_old_opsets_keep_their_meanings():
+    def run(body, opset, **initializers):
+        return nk.onnx.load(model_of(body, opset=opset, **initializers))(X)
+
+    np.testing.assert_array_equal(run("y = Hardmax(image)", 11), X.max((1, 2, 3), keepdims=True) == X)
+    np.testing.assert_array_equal(run("y, i = TopK<k = 2>(image)", 9), np.sort(X)[..., :-3:-1])
+    shrunk = run("y = Resize(image, s)", 10, s=np.float32([1, 1, 1, 0.6]))
+    np.testing.assert_array_equal(shrunk, X[..., [0, 2, 4, 5]])
+
+
+def test_padding_may_be_a_value_of_the_data():
+    body = "low = ReduceMin<keepdims = 0>(image) y = Pad(image, pads, low)"
+    y = nk.onnx.load(model_of(body, pads=np.array([0, 0, 1, 1] * 2)))(X)
+    np.testing.assert_array_equal(y, np.pad(X, [(0, 0)] * 2 + [(1, 1)] * 2, constant_values=X.min()))
+
+
 def test_one_error_lists_every_unsupported_node():
     body = """
         a = acme.Frobnicate(image) where = NonZero(a) top = ArgMax(image) b = Reshape(where, top)
@@ -126,6 +143,8 @@ def with_weight_dims(*dims):
         (with_weight_dims(-1, 3, 3, 3), '"w" does not hold'),
         (model_of("y = Relu(missing)"), 'reads "missing"'),
         (model_of("z = Relu(image)"), 'nothing makes the output "y"'),
+        (model_of("y = Add(image, d)", d=np.ones(1)), "as float32, but makes float64"),
+        (model_of("y, z = Split<axis = 1>(image, s)", s=np.array([1, 1])), "add up to 3"),
         (model_of("y = Rellu(image)"), 'Rellu "y" is invalid'),
         (model_of("y = MaxPool(image)"), "kernel_shape"),
         (model_of("y = Relu(image)", opset=7), "opset 7"),

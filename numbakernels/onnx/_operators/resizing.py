@@ -24,6 +24,7 @@ _ROUNDINGS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "floor": np.floor,
     "ceil": np.ceil,
 }
+_OLD_ROUNDING = "before opset 11"
 
 
 class _Sampling(NamedTuple):
@@ -41,6 +42,8 @@ class _Sampling(NamedTuple):
         if self.scale == 1:
             return numbers
         positions = _TRANSFORMS[self.transform](numbers, self.scale, size, self.outputs)
+        if self.rounding == _OLD_ROUNDING:
+            return np.ceil(positions) if self.scale < 1 else np.floor(positions)
         return _ROUNDINGS[self.rounding](positions) if self.rounding else positions
 
 
@@ -49,11 +52,11 @@ def _arguments(samplings: list[tuple], channels_first: bool, linear: bool) -> In
 
 
 def _resampled(x: Any, counts: list[int], scales: list[float], transform: str, rounding: str | None) -> Any:
-    """Any three adjacent axes may change, if no more than one follows them."""
-    changed = [axis for axis, scale in enumerate(scales) if scale != 1]
-    if not changed:
+    """Axes from 2 on are spatial. If an earlier one changes it is too, and an unchanged last one is the channels."""
+    if tuple(counts) == x.shape:
         return x
-    first, channels_first = min(changed[0], 2), changed[0] != 1 or changed[-1] == x.ndim - 1
+    changed = [axis for axis, scale in enumerate(scales) if scale != 1]
+    first, channels_first = min(changed[0], 2), changed[0] >= 2 or changed[-1] == x.ndim - 1
     stop = x.ndim if channels_first else x.ndim - 1
     if stop - first > 3:
         return NotImplemented
@@ -77,9 +80,10 @@ def _from_sizes(shape: list[int], sizes: Any, policy: str) -> tuple[list[int], l
 
 
 def _upsample(x: Any, scales: Any, mode: str = "nearest") -> Any:
-    return _resize(
-        x, None, scales, opset=11, mode=mode, coordinate_transformation_mode="asymmetric", nearest_mode="floor"
-    )
+    if mode != "nearest" and x.dtype.kind != "f":
+        return NotImplemented
+    counts, factors = _from_scales(x.shape, scales)
+    return _resampled(x, counts, factors, "asymmetric", _OLD_ROUNDING if mode == "nearest" else None)
 
 
 def _resize(

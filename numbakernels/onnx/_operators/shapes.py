@@ -59,6 +59,8 @@ def _gather(x: Any, indices: Any, axis: int = 0) -> Any:
 
 def _split(x: Any, split: Any = None, *, outputs: int, axis: int = 0, num_outputs: int = 0) -> Any:
     sizes = [-(-x.shape[axis] // outputs)] * outputs if split is None else _integers(split)
+    if split is not None and (sum(sizes), len(sizes)) != (x.shape[axis], outputs):
+        raise ValueError(f"split must be {outputs} sizes that add up to {x.shape[axis]}, got {sizes}.")
     return np.split(x, np.cumsum(sizes[:-1], dtype=int), axis)
 
 
@@ -100,7 +102,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "CastLike": lambda x, like, saturate=1: _cast(x, helper.np_dtype_to_tensor_dtype(like.dtype)),
     "Reshape": _reshape,
     "Flatten": lambda x, axis=1: x.reshape(math.prod(x.shape[:axis]), math.prod(x.shape[axis:])),
-    "Squeeze": lambda x, axes=None: np.squeeze(x, None if axes is None else _integers(axes)),
+    "Squeeze": lambda x, axes=None: np.squeeze(x, None if axes is None else _integers(axes) or None),
     "Unsqueeze": lambda x, axes: np.expand_dims(x, _integers(axes)),
     "Transpose": lambda x, perm=None: np.transpose(x, perm),
     "Expand": _expand,
