@@ -16,7 +16,7 @@ ROOT = Path(__file__).parent.parent
 ROUNDS = int(os.environ.get("TEST_ROUNDS", "1"))  # multiplies the seeded cases
 BOUNDS = {np.float16: 1e-3, np.float32: 2e-5, np.float64: 1e-12}
 WINOGRAD_TILES = {
-    (3, 3): (2, 4, 6), (5, 5): (2, 4), (7, 7): (2,),
+    (3, 3): (2, 4, 6), (4, 4): (3, 5), (5, 5): (2, 4), (7, 7): (2,),
     (1, 3): (2, 4, 6), (3, 1): (2, 4, 6), (1, 5): (2, 4, 6), (5, 1): (2, 4, 6), (1, 7): (2, 4), (7, 1): (2, 4),
 }  # fmt: skip
 
@@ -147,13 +147,18 @@ def random_conv(rng, algorithm, dtype, rank=2, kernel=None):
             else numbers(rng, rank - 2, 1, 3) + pick(rng, (3, 3), *WINOGRAD_TILES)
         )
     sizes, kernel, settings = random_windows(rng, rank, kernel=kernel, plain=by_winograd)
-    if algorithm == "polyphase":
+    is_strided = algorithm == "polyphase" and kernel[-2:] != (7, 7) and rng.random() < 0.4
+    if is_strided:
+        settings["stride"] = (*numbers(rng, rank - 1, 1, 2), pick(rng, 2, 2, 3))
+        kernel = tuple(k * step - int(rng.integers(step)) for k, step in zip(kernel, settings["stride"], strict=True))
+        sizes = tuple(max(n, k) for n, k in zip(sizes, kernel, strict=True))
+    elif algorithm == "polyphase":
         settings["dilation"] = tuple(pick(rng, 2, 2, 3, 5 if rank < 3 else 2) for _ in kernel)
         sizes = tuple(max(n, d * k) for n, k, d in zip(sizes, kernel, settings["dilation"], strict=True))
     if algorithm == "depthwise":
         groups, inputs, outputs = pick(rng, 1, 3, 16, int(rng.integers(1, 100))), 1, pick(rng, 1, 1, 1, 2, 5)
     else:
-        groups = pick(rng, 1, 1, 2, 3)
+        groups = 1 if is_strided else pick(rng, 1, 1, 2, 3)
         inputs, outputs = (
             pick(rng, 16, 64 // groups, int(rng.integers(1, 6)), int(rng.integers(1, 90))) for _ in range(2)
         )

@@ -20,8 +20,8 @@ _NARROW_VECTORS = 16
 def gather_converted(
     job: Window, image: int, offset: int, step: int, pixels: int, channels: int, target: Matrix
 ) -> None:
-    """Planes are converted along their rows, and then transposed."""
-    if not job.planar:
+    """An input that lies in planes is converted along its rows, and then transposed."""
+    if abs(job.source.channel) <= abs(step) and not job.planar:
         convert(job, job.x, job.reader, Block(image, offset, pixels, channels, step, job.source.channel), target)
         return
     height = block_lanes(job)

@@ -54,7 +54,7 @@ def _patch_per_column(matrix: View, channels_first: bool) -> View:
     return matrix if channels_first else matrix.transposed((*range(matrix.ndim - 2), -1, -2))
 
 
-def _by_taps(columns: View, geometry: Geometry) -> View:
+def by_taps(columns: View, geometry: Geometry) -> View:
     batch, lead, outs = columns.shape[:-2], range(columns.ndim - 2), [axis.out for axis in geometry.axes]
     if not geometry.planar:
         return columns.reshaped((*batch, geometry.taps, geometry.channels, *outs))
@@ -96,7 +96,7 @@ class UnfoldArguments(NamedTuple):
         result = Result((*image.batch, *(sides if self.channels_first else sides[::-1])), native(x.dtype))
         columns = _patch_per_column(output_view(result, out), self.channels_first)
         patches, ones = (columns.sliced(part, slice(None)) for part in (slice(length), slice(length, None)))
-        fill, y = _fill(self.pad_value, result.dtype), _by_taps(patches, geometry)
+        fill, y = _fill(self.pad_value, result.dtype), by_taps(patches, geometry)
         return Unfolding(geometry, fill, image.arranged(x), y, ones if self.bias_column else None, result)
 
 
@@ -131,4 +131,4 @@ class FoldArguments(NamedTuple):
             image.channels, self.sizes, native(columns.dtype) if columns.dtype.kind in "fc" else INT64
         )
         geometry, y = _geometry(image, axes), image.arranged(output_view(result, out))
-        return Folding(geometry, _by_taps(columns, geometry), y, result)
+        return Folding(geometry, by_taps(columns, geometry), y, result)

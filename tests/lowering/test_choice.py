@@ -23,7 +23,7 @@ def test_a_deep_3x3_layer_takes_winograd():
     assert decision.algorithm == "winograd"
     assert decision.tile in ((4, 4), (6, 6))
     assert decision.rejected == {
-        "polyphase": "needs a dilated kernel",
+        "polyphase": "needs a dilation or a stride",
         "depthwise": "needs one input channel per group, got 64",
     }
     assert nk.explain(nk.ConvPlan(WEIGHT, algorithm="direct"), X).tile is None
@@ -69,11 +69,13 @@ def test_single_planes_take_winograd_only_by_force():
     assert decide(x, taps, algorithm="winograd").algorithm == "winograd"
 
 
-def test_volumes_take_winograd_and_dilated_layers_polyphase():
+def test_volumes_take_winograd_and_dilated_layers_and_stems_polyphase():
     assert (
         nk.explain(nk.conv3d, np.ones((32, 9, 24, 24), "f4"), np.ones((32, 32, 3, 3, 3), "f4")).algorithm == "winograd"
     )
     assert decide(dilation=2).algorithm == "polyphase"
+    stem = nk.ConvPlan(np.ones((64, 3, 7, 7), "f4"), stride=2, padding=3)
+    assert nk.explain(stem, np.ones((3, 224, 224), "f4")).algorithm == "polyphase"
     assert "stride" in decide(dilation=2, stride=2).rejected["polyphase"]
     assert "as many outputs" in decide(dilation=20).rejected["polyphase"]
     for changes in {"winograd": False}, {"winograd_padding": "same_or_valid"}, {"winograd_padding": "at_most_1"}:

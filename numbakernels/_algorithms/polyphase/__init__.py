@@ -1,1 +1,1 @@
-"""Winograd for dilated layers."""
+"""Winograd for dilated and strided layers."""

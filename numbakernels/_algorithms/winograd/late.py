@@ -11,7 +11,7 @@ from ..._microkernels.matrix import later, multiply, nowhere, panel_channels, pr
 from ..._microkernels.prefetch import MAX_PREFETCHES
 from ..._microkernels.shapes import Grid, Indexed, Matrix
 from ..._operations.geometry import Span
-from ..panels.kernel import pack_rows
+from ..panels.kernel import Weights, pack_rows
 from .kernel import Winograd, block_at, collect, spread
 from .transforms import transform_weights
 
@@ -19,6 +19,7 @@ from .transforms import transform_weights
 class Late(Winograd):
     """`weights` is scratch for one block of K: `[point, K, width]`."""
 
+    untransformed: Weights
     weight_step: int  # between points
     transform_weights: Leaf
 
@@ -30,7 +31,7 @@ def _transform_block(job: Late, outputs: Span, inputs: Span) -> None:
     for first in range(0, inputs.count, job.plain_chunk):
         count = min(job.plain_chunk, inputs.count - first)
         rows = Span((inputs.first + first) * taps, count * taps)
-        pack_rows(job, job.oihw, outputs, rows, Matrix(job.plain_panel, width))
+        pack_rows(job, job.untransformed, outputs, rows, Matrix(job.plain_panel, width))
         for i in range(count):
             source = Grid(job.plain_panel + i * taps * width, job.width.kernel * width, width)
             points = Grid(job.weights + (first + i) * width, job.point_columns * job.weight_step, job.weight_step)
@@ -41,9 +42,9 @@ def _transform_block(job: Late, outputs: Span, inputs: Span) -> None:
 def _list_weight_lines(job: Late, outputs: Span, first_input: int) -> int:
     """Of a block of K."""
     count, taps = 0, job.height.kernel * job.width.kernel
-    length = 0 if job.oihw.converter else min(job.k_block, job.k - first_input) * taps
+    length = 0 if job.untransformed.converter else min(job.k_block, job.k - first_input) * taps
     for output in range(outputs.first, outputs.first + outputs.count):
-        row = job.oihw.data + (output * job.oihw.k + first_input * taps)
+        row = job.untransformed.data + (output * job.untransformed.k + first_input * taps)
         for i in range(0, min(length, (MAX_PREFETCHES - count) * line_elements(job)), line_elements(job)):
             job.prefetches[count] = address_of(row + i)
             count += 1

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,6 +30,16 @@ from .transforms import transform_inputs, transform_outputs, transform_weights
 __all__ = ["declines", "plans", "variants"]
 
 _PACKED_CHANNELS = 16  # input channels that are packed together
+
+
+class Terms(NamedTuple):
+    """Of a layer whose filters hold another's weights among zeros.
+
+    The plain sum takes that other one's alone, since a zero would make NaN of an infinite input.
+    """
+
+    layer: Convolution
+    places: np.ndarray  # of its weights within a filter
 
 
 def _transform(leaf: Callable[..., Any], element: Element, kernel: Pair, tile: Pair) -> Variant:
@@ -79,24 +89,28 @@ def _pack(conv: Convolution, tile: Pair, panels: Panels, builder: Builder, packe
     builder.task(pack_winograd, job, items, packing_cycles(conv, panels, job.points * summed_channels(conv)))
 
 
-def _plain_sum_job(conv: Convolution, product: Product, blocking: Blocking, strip: Scratch, sums: Scratch) -> PlainSum:
+def _plain_sum_job(
+    blocking: Blocking, terms: Terms | None, product: Product, strip: Scratch, sums: Scratch
+) -> PlainSum:
     """It borrows the transforms' strip and sums, which are free by then."""
-    tile, (height, width), groups = blocking.tile, kernel_of(conv), conv.geometry.channels // conv.weight.shape[1]
-    chunk = min(_PACKED_CHANNELS, run_and_chunk(conv, tile)[1])
+    conv, tile = blocking.conv, blocking.tile
+    (height, width), groups = kernel_of(conv), conv.geometry.channels // conv.weight.shape[1]
+    chunk = conv.group_in if terms else min(_PACKED_CHANNELS, run_and_chunk(conv, tile)[1])
     rows, columns = points_of(conv, tile)
     row, depth = columns * chunk, conv.geometry.depth.kernel
+    offsets = lattice((chunk, 1), (depth, rows * row), (height, row), (width, chunk))
     return PlainSum(
         **vars(product),
         smeared=Scratch(blocking.block),
         strip=strip._replace(elements=max(strip.elements, depth * rows * row)),
         sums=sums,
-        oihw=weights_of(conv),
+        oihw=weights_of(terms.layer if terms else conv),
         group_in=conv.geometry.channels // groups,
         group_out=conv.geometry.out_channels // groups,
         plain_chunk=chunk,
         plain_panel=Scratch(chunk * conv.geometry.taps * product.panels.width),
         pixel_starts=lattice((tile[0], row), (tile[1], chunk)),
-        tap_offsets=lattice((chunk, 1), (depth, rows * row), (height, row), (width, chunk)),
+        tap_offsets=offsets[terms.places] if terms else offsets,
     )
 
 
@@ -125,7 +139,7 @@ def _add_stages(builder: Builder, blocking: Blocking, job: Winograd) -> None:
 def _late_job(job: Winograd, blocking: Blocking) -> Late:
     step = skewed(job.k_block * blocking.panels.width, job.element.lanes)
     transform = _transform(transform_weights, job.element, kernel_of(blocking.conv), blocking.tile)
-    late = Late(**vars(job), weight_step=step, transform_weights=transform)
+    late = Late(**vars(job), untransformed=weights_of(blocking.conv), weight_step=step, transform_weights=transform)
     late.weights, late.left_lead = Scratch(blocking.points * step), job.input_step
     return late
 
@@ -138,7 +152,7 @@ def _transformed_weights(builder: Builder, blocking: Blocking) -> View | None:
     return builder.from_weights(("winograd", tile, conv.weight), shape, conv.work, partial(_pack, conv, tile, panels))
 
 
-def _build(conv: Convolution, tile: Pair, panels: Panels, builder: Builder) -> None:
+def _build(conv: Convolution, tile: Pair, panels: Panels, terms: Terms | None, builder: Builder) -> None:
     blocking, element = best_blocking(conv, tile, panels, builder.workers), conv.element
     block = blocking.block
     (rows, columns), (run, chunk), slab = points_of(conv, tile), run_and_chunk(conv, tile), slab_of(conv)
@@ -152,7 +166,7 @@ def _build(conv: Convolution, tile: Pair, panels: Panels, builder: Builder) -> N
     strip = Scratch(rows * (run * tile[1] + columns) * chunk, zeroed=conv.group_in % element.lanes > 0)
     sums = Scratch(rows * columns * sum_step)
     job = Winograd(
-        **vars(_plain_sum_job(conv, product, blocking, strip, sums)),
+        **vars(_plain_sum_job(blocking, terms, product, strip, sums)),
         inputs=Scratch(rows * columns * input_step),
         group_channels=conv.group_in,
         block=block,
@@ -172,15 +186,15 @@ def _build(conv: Convolution, tile: Pair, panels: Panels, builder: Builder) -> N
     builder.task(task, job, blocking.units * panels.number, sum(blocking.step_cycles()))
 
 
-def _plan(conv: Convolution, tile: Pair) -> KernelPlan:
+def plan_of(conv: Convolution, tile: Pair, terms: Terms | None = None) -> KernelPlan:
     panels = panels_of(conv)
     blocking = best_blocking(conv, tile, panels, cost.MODEL_WORKERS)
     cycles = cost.MODEL_WORKERS * blocking.makespan(cost.MODEL_WORKERS)
-    return KernelPlan(winograd, cycles, partial(_build, conv, tile, panels), tile[-conv.rank :])
+    return KernelPlan(winograd, cycles, partial(_build, conv, tile, panels, terms), tile[-conv.rank :])
 
 
 def plans(conv: Convolution, options: Options) -> list[KernelPlan]:
-    return [_plan(_with_merged_groups(conv), tile) for tile in tiles_for(conv, options)]
+    return [plan_of(_with_merged_groups(conv), tile) for tile in tiles_for(conv, options)]
 
 
 def variants(dtype: np.dtype) -> Iterator[Variant]:

@@ -9,6 +9,7 @@ Pair = tuple[int, int]
 _LINE_TILES = {3: (2, 4, 6), 5: (2, 4, 6), 7: (2, 4)}
 TILES: dict[Pair, list[Pair]] = {
     (3, 3): [(2, 2), (4, 4), (6, 6)],
+    (4, 4): [(3, 3), (5, 5)],
     (5, 5): [(2, 2), (4, 4)],
     (7, 7): [(2, 2)],
     **{(1, taps): [(1, side) for side in sides] for taps, sides in _LINE_TILES.items()},
