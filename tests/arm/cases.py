@@ -51,6 +51,13 @@ def test_a_dilated_volume(channels_last):
         check_conv(x, weight, {"padding": "same", "dilation": (1, 2, 3)}, channels_last, "polyphase")
 
 
+def test_a_strided_stem(channels_last):
+    rng = np.random.default_rng(0)
+    x, weight = sample(rng, (1, 3, 23, 25), "f4"), sample(rng, (19, 3, 7, 7), "f4")
+    x.flat[99] = np.inf
+    check_conv(x, weight, {"padding": 3, "stride": (2, 2)}, channels_last, "polyphase")
+
+
 @pytest.mark.parametrize("algorithm", ["direct", "im2col", "depthwise"])
 def test_other_algorithms(algorithm, channels_last, any_candidate):
     check_layers(algorithm, "f4", channels_last, [(3, 3), (1, 1), (2, 4)])
