@@ -135,8 +135,14 @@ class Builder:
         maker, result = Builder(self._inputs, self.workers), Result(shape, dtype)
         maker._constants = self._constants.copy()
         write(maker, result.fresh())
-        self._constants.append(((name, shape, dtype), maker.program(result)))
+        self._constants.append(((self._lasting(name), shape, dtype), maker.program(result)))
         return View.dense(Buffer("constant", len(self._constants) - 1), shape, dtype)
+
+    def _lasting(self, name: Hashable) -> Hashable:
+        """A view of another constant goes by that one's name, since its number holds for this program alone."""
+        if isinstance(name, View) and name.buffer.role == "constant":
+            return self._constants[name.buffer.number][0], name[1:]
+        return tuple(map(self._lasting, name)) if type(name) is tuple else name
 
     def program(self, *outputs: Result, decision: Decision | None = None) -> Program:
         steps, constants = tuple(self._steps), tuple(self._constants)

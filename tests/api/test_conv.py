@@ -131,6 +131,14 @@ def test_random_non_finite_values(algorithm, channels_last, any_candidate):
         check_conv(x, weight, settings, channels_last, algorithm)
 
 
+def test_a_strided_plan_takes_images_in_either_memory_order():
+    rng = np.random.default_rng(0)
+    x, weight = sample(rng, (1, 3, 30, 30), "f4"), sample(rng, (16, 3, 7, 7), "f4")
+    plan, expected = nk.ConvPlan(weight, stride=2, algorithm="polyphase"), reference.conv(x, weight, stride=(2, 2))
+    for image in x, x.transpose(0, 2, 3, 1).copy().transpose(0, 3, 1, 2):
+        assert_close(plan(image), expected)
+
+
 @pytest.mark.parametrize("algorithm", ["direct", "im2col", "depthwise"])
 def test_kernels_that_lie_mostly_in_the_padding(algorithm, channels_last, any_candidate):
     for rng in seeded(20, algorithm):

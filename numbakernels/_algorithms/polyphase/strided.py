@@ -105,7 +105,7 @@ def _build(conv: Convolution, options: Options, tile: Pair, builder: Builder) ->
         conv, builder.temporary, builder.from_weights(name, _weight_shape(conv), conv.work, spread)
     )
     patches.GENERAL.plans(unfolding, options)[0].build(builder)
-    winograd.plan_of(dense, tile, winograd.Terms(conv, places)).build(builder)
+    winograd.plan_of(dense, tile, winograd.Unpadded(conv, places)).build(builder)
 
 
 def plans(conv: Convolution, options: Options) -> list[KernelPlan]:

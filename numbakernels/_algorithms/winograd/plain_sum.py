@@ -35,7 +35,7 @@ def _tile_sums(job: PlainSum, tile: int) -> Pointer:
 def _add_chunk(job: PlainSum, tiles: Span, outputs: Span, inputs: Span) -> None:
     """`inputs` count within the group. The weights are packed once for all the tiles."""
     taps, panel = job.depth.kernel * job.height.kernel * job.width.kernel, Matrix(job.plain_panel, job.panels.width)
-    k = min(inputs.count * taps, job.oihw.k)  # the weights are fewer where the tables leave out cells
+    k = min(inputs.count * taps, job.oihw.k)  # fewer for padded filters, which come as one chunk
     pack_rows(job, job.oihw, outputs, Span(inputs.first * taps, k), panel)
     channels = Span(outputs.first // job.group_out * job.group_in + inputs.first, inputs.count)
     row = extent(job.width, job.band_columns) * job.plain_chunk

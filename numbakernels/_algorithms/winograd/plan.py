@@ -32,14 +32,14 @@ __all__ = ["declines", "plans", "variants"]
 _PACKED_CHANNELS = 16  # input channels that are packed together
 
 
-class Terms(NamedTuple):
-    """Of a layer whose filters hold another's weights among zeros.
+class Unpadded(NamedTuple):
+    """The caller's own layer, where Winograd is given filters that were padded with zeros.
 
-    The plain sum takes that other one's alone, since a zero would make NaN of an infinite input.
+    The plain sum leaves those zeros out, since one would make NaN of an infinite input. It takes all channels at once.
     """
 
     layer: Convolution
-    places: np.ndarray  # of its weights within a filter
+    places: np.ndarray  # of its weights within a padded filter
 
 
 def _transform(leaf: Callable[..., Any], element: Element, kernel: Pair, tile: Pair) -> Variant:
@@ -90,12 +90,12 @@ def _pack(conv: Convolution, tile: Pair, panels: Panels, builder: Builder, packe
 
 
 def _plain_sum_job(
-    blocking: Blocking, terms: Terms | None, product: Product, strip: Scratch, sums: Scratch
+    blocking: Blocking, unpadded: Unpadded | None, product: Product, strip: Scratch, sums: Scratch
 ) -> PlainSum:
     """It borrows the transforms' strip and sums, which are free by then."""
     conv, tile = blocking.conv, blocking.tile
     (height, width), groups = kernel_of(conv), conv.geometry.channels // conv.weight.shape[1]
-    chunk = conv.group_in if terms else min(_PACKED_CHANNELS, run_and_chunk(conv, tile)[1])
+    chunk = conv.group_in if unpadded else min(_PACKED_CHANNELS, run_and_chunk(conv, tile)[1])
     rows, columns = points_of(conv, tile)
     row, depth = columns * chunk, conv.geometry.depth.kernel
     offsets = lattice((chunk, 1), (depth, rows * row), (height, row), (width, chunk))
@@ -104,13 +104,13 @@ def _plain_sum_job(
         smeared=Scratch(blocking.block),
         strip=strip._replace(elements=max(strip.elements, depth * rows * row)),
         sums=sums,
-        oihw=weights_of(terms.layer if terms else conv),
+        oihw=weights_of(unpadded.layer if unpadded else conv),
         group_in=conv.geometry.channels // groups,
         group_out=conv.geometry.out_channels // groups,
         plain_chunk=chunk,
         plain_panel=Scratch(chunk * conv.geometry.taps * product.panels.width),
         pixel_starts=lattice((tile[0], row), (tile[1], chunk)),
-        tap_offsets=offsets[terms.places] if terms else offsets,
+        tap_offsets=offsets[unpadded.places] if unpadded else offsets,
     )
 
 
@@ -152,7 +152,7 @@ def _transformed_weights(builder: Builder, blocking: Blocking) -> View | None:
     return builder.from_weights(("winograd", tile, conv.weight), shape, conv.work, partial(_pack, conv, tile, panels))
 
 
-def _build(conv: Convolution, tile: Pair, panels: Panels, terms: Terms | None, builder: Builder) -> None:
+def _build(conv: Convolution, tile: Pair, panels: Panels, unpadded: Unpadded | None, builder: Builder) -> None:
     blocking, element = best_blocking(conv, tile, panels, builder.workers), conv.element
     block = blocking.block
     (rows, columns), (run, chunk), slab = points_of(conv, tile), run_and_chunk(conv, tile), slab_of(conv)
@@ -166,7 +166,7 @@ def _build(conv: Convolution, tile: Pair, panels: Panels, terms: Terms | None, b
     strip = Scratch(rows * (run * tile[1] + columns) * chunk, zeroed=conv.group_in % element.lanes > 0)
     sums = Scratch(rows * columns * sum_step)
     job = Winograd(
-        **vars(_plain_sum_job(blocking, terms, product, strip, sums)),
+        **vars(_plain_sum_job(blocking, unpadded, product, strip, sums)),
         inputs=Scratch(rows * columns * input_step),
         group_channels=conv.group_in,
         block=block,
@@ -186,11 +186,11 @@ def _build(conv: Convolution, tile: Pair, panels: Panels, terms: Terms | None, b
     builder.task(task, job, blocking.units * panels.number, sum(blocking.step_cycles()))
 
 
-def plan_of(conv: Convolution, tile: Pair, terms: Terms | None = None) -> KernelPlan:
+def plan_of(conv: Convolution, tile: Pair, unpadded: Unpadded | None = None) -> KernelPlan:
     panels = panels_of(conv)
     blocking = best_blocking(conv, tile, panels, cost.MODEL_WORKERS)
     cycles = cost.MODEL_WORKERS * blocking.makespan(cost.MODEL_WORKERS)
-    return KernelPlan(winograd, cycles, partial(_build, conv, tile, panels, terms), tile[-conv.rank :])
+    return KernelPlan(winograd, cycles, partial(_build, conv, tile, panels, unpadded), tile[-conv.rank :])
 
 
 def plans(conv: Convolution, options: Options) -> list[KernelPlan]:
