@@ -201,3 +201,8 @@ def test_extremes_of_large_windows(dtype):
     assert nk.explain(nk.max_pool2d, x, (150, 203)).kernel == "extremes_of_planes"
     for pool, reduce in (nk.max_pool2d, np.max), (nk.min_pool2d, np.min):
         np.testing.assert_array_equal(pool(x, (150, 203)), reduce(x, (1, 2), keepdims=True))
+
+
+def test_the_global_mean_of_a_constant_is_that_constant():
+    for side in range(14, 60):
+        assert (nk.adaptive_avg_pool2d(np.ones((side, side, 16), "f4"), 1, layout="HWC") == 1).all()

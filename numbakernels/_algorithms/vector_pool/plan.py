@@ -10,7 +10,7 @@ from ..._codegen.types import Element
 from ..._microkernels.stencil import MAX, MEAN, MIN
 from ..._microkernels.window import STAGE_ELEMENTS
 from ..._operations.dtypes import FLOAT32, work_type
-from ..._operations.geometry import Axis, ceil_div, even_share, extent
+from ..._operations.geometry import Axis, ceil_div, extent
 from ..._operations.options import Options
 from ..._operations.pooling import Pooling
 from ..._runtime.program import Builder
@@ -26,7 +26,7 @@ from .kernel import RUN, average_pixels, average_planes
 
 _REDUCTIONS = {"max": MAX, "min": MIN, "avg": MEAN}
 _MAX_FLOAT32_CELLS = 64  # a mean of more is summed in float64, so that it stays within a few ulps
-_PARTS, _LEAST_PART = 32, 48  # of a global mean: about so many in all, of at least so many pixels
+_MOST_PARTS, _LEAST_PART = 32, 48  # of a global mean: the parts of all the images, and the pixels in each
 _MAX_BYTE_CELLS = 1 << 14  # up to here a float32 quotient of 8-bit sums rounds as the exact one does
 
 
@@ -130,27 +130,31 @@ def _regions_of_planes(pool: Pooling) -> KernelPlan:
     return window_plan(average_planes, pool, cycles)
 
 
-def _is_long_global_mean(pool: Pooling) -> bool:
+def _equal_parts(pool: Pooling) -> int:
+    """How many a global mean is cut into. Any other pool has one."""
     geometry, cells = pool.geometry, pool.geometry.taps
-    is_global = geometry.axes == (Axis(), Axis(), Axis(cells, 1, cells))
-    is_mean = pool.reduction.kind == "avg" and not pool.reduction.divisor
-    return is_global and is_mean and 0 < geometry.images < _PARTS and cells >= 4 * _LEAST_PART
+    if (
+        geometry.axes != (Axis(), Axis(), Axis(cells, 1, cells))
+        or pool.reduction.kind != "avg"
+        or pool.reduction.divisor
+    ):
+        return 1
+    most = min(_MOST_PARTS // max(geometry.images, 1), cells // _LEAST_PART)
+    return max((parts for parts in range(2, most + 1) if cells % parts == 0), default=1)
 
 
-def _mean_by_parts(pool: Pooling) -> KernelPlan:
-    """Runs of pixels give their shares, which are then added. A cut by channels would leave few items, far apart."""
-    geometry, cells = pool.geometry, pool.geometry.taps
-    length = even_share(cells, max(_LEAST_PART, ceil_div(cells * geometry.images, _PARTS)))
-    parts, lead = ceil_div(cells, length), range(pool.x.ndim - 4)
+def _mean_of_means(pool: Pooling, parts: int) -> KernelPlan:
+    """A cut by channels would leave few items, each of which reads a little of every pixel."""
+    geometry, length, lead = pool.geometry, pool.geometry.taps // parts, range(pool.x.ndim - 4)
 
     def build(builder: Builder) -> None:
-        shares = builder.temporary((*pool.x.shape[:-4], 1, 1, parts, geometry.channels), pool.work)
-        shares = shares.transposed((*lead, -1, -4, -3, -2))
-        rounds = (pool.x, shares, Axis(cells, parts, length, length), cells), (shares, pool.y, Axis(parts, 1, parts), 1)
-        for x, y, width, divisor in rounds:
-            reduction = pool.reduction._replace(divisor=divisor)
-            each = pool._replace(geometry=geometry._replace(width=width), reduction=reduction, x=x, y=y)
-            _regions_of_pixels(each).build(builder)
+        means = builder.temporary((*pool.x.shape[:-4], 1, 1, parts, geometry.channels), pool.work)
+        means = means.transposed((*lead, -1, -4, -3, -2))
+        each_part = geometry._replace(width=Axis(geometry.taps, parts, length, length))
+        _regions_of_pixels(pool._replace(geometry=each_part, y=means)).build(builder)
+        _regions_of_pixels(pool._replace(geometry=geometry._replace(width=Axis(parts, 1, parts)), x=means)).build(
+            builder
+        )
 
     return _regions_of_pixels(pool)._replace(build=build)
 
@@ -158,7 +162,7 @@ def _mean_by_parts(pool: Pooling) -> KernelPlan:
 def _regions(pool: Pooling) -> KernelPlan:
     if pool.geometry.planar:
         return _regions_of_planes(pool)
-    return _mean_by_parts(pool) if _is_long_global_mean(pool) else _regions_of_pixels(pool)
+    return _mean_of_means(pool, parts) if (parts := _equal_parts(pool)) > 1 else _regions_of_pixels(pool)
 
 
 def plans(pool: Pooling, options: Options) -> list[KernelPlan]:
