@@ -9,7 +9,7 @@ import numpy as np
 
 from . import arithmetic, numpy_steps, trees, views
 from .layers import check_traced
-from .values import Value, node_of
+from .values import Value, first_traced, node_of
 
 _NATIVE = views.FUNCTIONS | arithmetic.FUNCTIONS
 _READ_NO_VALUES = {np.shape, np.ndim, np.size, np.result_type, np.iscomplexobj, np.isrealobj}
@@ -34,7 +34,10 @@ def traced_call(function: Callable[..., Any], args: tuple, keywords: Mapping[str
     if function in _READ_NO_VALUES:
         return function(*trees.mapped(_stand_in, args), **trees.mapped(_stand_in, keywords))
     if function in _FILLED_LIKE:  # it is traced, so that it can be written to
-        return args[0].new(node_of(_FILLED_LIKE[function](*trees.mapped(_stand_in, args), **keywords)))
+        filled = _FILLED_LIKE[function](*trees.mapped(_stand_in, args), **trees.mapped(_stand_in, keywords))
+        y = first_traced([*args, *keywords.values()]).new(node_of(filled))
+        y.is_array = True
+        return y
     trace = _NATIVE.get(function)
     result = trace(*args, **keywords) if trace and _accepts(trace, args, keywords) else NotImplemented
     return numpy_steps.call(function.__name__, function, *args, **keywords) if result is NotImplemented else result

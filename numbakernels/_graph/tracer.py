@@ -32,7 +32,7 @@ def _as_one(arguments: tuple) -> Any:
 
 def _rebinding_scalars(in_place: Callable[..., Any]) -> Callable[..., Any]:
     """A whole reduction gives a scalar, for which `total += y` makes a new one."""
-    return lambda self, other: in_place(self, other) if self.shape else NotImplemented
+    return lambda self, other: in_place(self, other) if self.shape or self.is_array else NotImplemented
 
 
 class Tracer(Value, NDArrayOperatorsMixin):

@@ -11,6 +11,8 @@ from .nodes import Constant, Node
 class Value(Traced):
     """Nodes never change, so writing in place gives it a new node. That leaves any views of it out of date."""
 
+    is_array = False  # matters if it has no axes: most such values are NumPy's scalars, which cannot be written to
+
     def __init__(self, node: Node, base: "Value | None" = None) -> None:
         self._node = node
         self._writes: list[Node] = [] if base is None else base._writes  # to memory that it shares

@@ -66,7 +66,10 @@ def getitem(x: Value, key: Any) -> Any:
         else:
             slices.append(entry if isinstance(entry, slice) else slice(entry, int(entry) + 1 or None))
     node = sliced(x.node, tuple(slices))
-    return _reshaped(x.view(node) if shape else x.new(node), shape)  # one element is a copy
+    is_view = bool(shape) or ... in entries  # else it is one element, and a copy
+    y = _reshaped(x.view(node) if is_view else x.new(node), shape)
+    y.is_array = is_view
+    return y
 
 
 def _flip(m: Value, axis: Any = None) -> Any:

@@ -122,6 +122,25 @@ def test_scalars_are_not_written_in_place():
     np.testing.assert_allclose(nk.compile(function)(X), function(X), 1e-5)
 
 
+def test_arrays_without_axes_are_written_in_place():
+    def function(x):
+        y, total = x + 0, np.zeros_like(a=x, shape=())
+        corner, alias = y[0, 0, 0, 0, ...], total
+        corner += 1
+        total += x.max()
+        return corner, alias
+
+    np.testing.assert_allclose(nk.compile(function)(X), function(X), 1e-5)
+
+    def stale(x):
+        corner = (y := x + 0)[0, 0, 0, 0, ...]
+        corner += 1
+        return y
+
+    with pytest.raises(TypeError, match="written in place"):
+        nk.compile(stale)(X)
+
+
 def test_centring_keeps_its_digits():
     x = np.float32(1e6 + np.arange(9) / 8)
     np.testing.assert_array_equal(nk.compile(lambda x: (x * 1.0 + -1e6) * 3.3)(x), (x - 1e6) * 3.3)
