@@ -24,7 +24,7 @@ class _ScalableSplat(ir.Instruction):
         buffer.append(f"shufflevector {self.type} {first}, {self.type} poison, {mask} zeroinitializer\n")
 
 
-def _mangled(kind: ir.VectorType) -> str:
+def mangled(kind: ir.VectorType) -> str:
     prefix = "nxv" if isinstance(kind, ScalableVector) else "v"
     return f"{prefix}{kind.count}{kind.element.intrinsic_name}"
 
@@ -60,7 +60,7 @@ class Code:
         return self.builder.call(numba_internals.declare_function(self.builder.module, signature, name), args)
 
     def call_lanewise(self, name: str, *args: Value) -> Value:
-        return self.call(f"llvm.{name}.{_mangled(args[0].type)}", args[0].type, *args)
+        return self.call(f"llvm.{name}.{mangled(args[0].type)}", args[0].type, *args)
 
     # Indices and control flow
 
@@ -88,6 +88,9 @@ class Code:
 
     def at(self, pointer: Value, count: Value, stride: Value = 1) -> Value:
         return self.builder.gep(pointer, [self.times(count, stride)])
+
+    def bytes_on(self, pointer: Value, count: Value) -> Value:
+        return self.builder.bitcast(self.at(self.builder.bitcast(pointer, I8.as_pointer()), count), pointer.type)
 
     def read(self, pointer: Value, position: Value = 0) -> Value:
         return self.builder.load(self.at(pointer, position))
@@ -150,7 +153,7 @@ class Code:
         count = self.builder.select(self.holds(count, "<", 0), I64(0), count)
         if self.scalable:
             kind = self.vector_of(I1)
-            return self.call(f"llvm.get.active.lane.mask.{_mangled(kind)}.i64", kind, I64(0), count)
+            return self.call(f"llvm.get.active.lane.mask.{mangled(kind)}.i64", kind, I64(0), count)
         lane = ir.IntType(8 * self.element.stored.itemsize)
         bound = self.least(count, self.lanes)
         numbers = ir.Constant(self.vector_of(lane), list(range(self.lanes)))
@@ -169,7 +172,7 @@ class Code:
         address, size = self.builder.bitcast(pointer, self.stored.as_pointer()), self.element.stored.itemsize
         if mask is None:
             return self.builder.load(address, align=size)
-        name = f"llvm.masked.load.{_mangled(self.stored)}.p0"
+        name = f"llvm.masked.load.{mangled(self.stored)}.p0"
         return self.call(name, self.stored, address, I32(size), mask, self.stored(None))
 
     def store_raw(self, pointer: Value, value: Value, mask: Value = None) -> None:
@@ -177,7 +180,7 @@ class Code:
         if mask is None:
             self.builder.store(value, address, align=size)
         else:
-            self.call(f"llvm.masked.store.{_mangled(self.stored)}.p0", ir.VoidType(), value, address, I32(size), mask)
+            self.call(f"llvm.masked.store.{mangled(self.stored)}.p0", ir.VoidType(), value, address, I32(size), mask)
 
     def load(self, pointer: Value, mask: Value = None) -> Value:
         return self.convert(self.load_raw(pointer, mask), self.element.stored, self.element.work)
@@ -310,19 +313,19 @@ class Code:
     def extreme_lane(self, value: Value, relation: str) -> Value:
         """The largest (">") or the smallest ("<"). NaN wins."""
         name = f"llvm.vector.reduce.{self.element.work.kind.replace('i', 's')}{'max' if relation == '>' else 'min'}"
-        result = self.call(f"{name}.{_mangled(value.type)}", self.scalar, value)
+        result = self.call(f"{name}.{mangled(value.type)}", self.scalar, value)
         if not self.floating:
             return result
         # The reductions that let NaN win are missing from the LLVM of older Numbas.
         return self.builder.select(self.any(self.compare(value, "uno", value)), self.scalar(float("nan")), result)
 
     def any(self, truths: Value) -> Value:
-        return self.call(f"llvm.vector.reduce.or.{_mangled(truths.type)}", I1, truths)
+        return self.call(f"llvm.vector.reduce.or.{mangled(truths.type)}", I1, truths)
 
     def total(self, value: Value) -> Value:
         if not self.floating:
-            return self.call(f"llvm.vector.reduce.add.{_mangled(value.type)}", self.scalar, value)
-        name = f"llvm.vector.reduce.fadd.{_mangled(value.type)}"
+            return self.call(f"llvm.vector.reduce.add.{mangled(value.type)}", self.scalar, value)
+        name = f"llvm.vector.reduce.fadd.{mangled(value.type)}"
         result = self.call(name, self.scalar, self.scalar(-0.0), value)
         result.fastmath.add("reassoc")
         return result

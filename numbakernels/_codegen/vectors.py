@@ -63,6 +63,11 @@ def address_of(code: Code, pointer: Value) -> Value:
     return code.builder.ptrtoint(pointer, I64)
 
 
+@primitive(lambda pointer: pointer)
+def bytes_on(code: Code, pointer: Value, count: Value) -> Value:
+    return code.bytes_on(pointer, count)
+
+
 @primitive(TABLE)
 def as_table(code: Code, pointer: Value) -> Value:
     return code.builder.bitcast(pointer, I64.as_pointer())
@@ -143,3 +148,8 @@ def zero(code: Code, _: Value) -> Value:
 @primitive(types.int64)
 def line_elements(code: Code, _: Value) -> Value:
     return I64(LINE_BYTES // code.element.stored.itemsize)
+
+
+@primitive(types.int64)
+def element_bytes(code: Code, _: Value) -> Value:
+    return I64(code.element.stored.itemsize)

@@ -15,13 +15,13 @@ from .transpose import finish_block
 from .window import STAGE_ELEMENTS, Box, Strip, Window, destination_at, offset_of
 
 # The axis along which a block's rows follow each other.
-_CHANNELS, _ROWS, _PIXELS = map(Strides._fields.index, ("channel", "row", "column"))
+CHANNELS, ROWS, PIXELS = map(Strides._fields.index, ("channel", "row", "column"))
 
 
 @kernel
 def _finish_rows(job: Window, sums: Matrix, rows: int, columns: int, destination: Destination, axis: int) -> None:
     for i in range(rows):
-        row = moved(destination, i * destination.stride, i if axis == _CHANNELS else 0)
+        row = moved(destination, i * destination.stride, i if axis == CHANNELS else 0)
         finish_run(job, sums.data + i * sums.stride, columns, row)
     activate_block(job, Matrix(destination.data, destination.stride), rows, columns)
 
@@ -39,12 +39,32 @@ def _finish_transposed(job: Window, sums: Matrix, channels: int, pixels: int, de
 
 
 @kernel
-def _convert_part(
+def convert_part(
     job: Window, operand: Pointer, access: Access, strides: Strides, part: Box, channel: int, axis: int, dense: Pointer
 ) -> None:
     column_step = strides.column if job.planar else strides.channel
     block = Block(part.image, offset_of(strides, part, channel), part.rows, part.columns, strides[axis], column_step)
     convert(job, operand, access, block, Matrix(dense, part.columns))
+
+
+@kernel
+def part_at(block: Box, within: Box, channel: int, axis: int) -> tuple[Box, int]:
+    """Some of a block's rows and columns as a block of the result, and its first channel."""
+    i, j = within.top, within.left
+    rows, columns = min(within.rows, block.rows - i), min(within.columns, block.columns - j)
+    top, left = block.top + (i if axis == ROWS else 0), block.left + (i if axis == PIXELS else j)
+    first = channel + (i if axis == CHANNELS else j if axis == PIXELS else 0)
+    return Box(block.image, block.plane, top, left, rows, columns), first
+
+
+@kernel
+def staged_sums(job: Window, sums: Matrix, transposed: int, i: int, j: int, part: Box) -> Matrix:
+    """Those of the part that starts at row `i` and column `j`. They are in the stage if they need transposing."""
+    if not transposed:
+        return Matrix(sums.data + (i * sums.stride + j), sums.stride)
+    stage = Matrix(job.stage, part.columns)
+    transpose(job, Matrix(sums.data + (j * sums.stride + i), sums.stride), part.columns, part.rows, stage)
+    return stage
 
 
 @leaf
@@ -54,18 +74,14 @@ def scatter_converted(job: Window, sums: Matrix, transposed: int, block: Box, ch
     height, addends = STAGE_ELEMENTS // width, job.stage + STAGE_ELEMENTS
     for i in range(0, block.rows, height):
         for j in range(0, block.columns, width):
-            rows, columns = min(height, block.rows - i), min(width, block.columns - j)
-            top, left = block.top + (i if axis == _ROWS else 0), block.left + (i if axis == _PIXELS else j)
-            first = channel + (i if axis == _CHANNELS else j if axis == _PIXELS else 0)
-            part, source = Box(block.image, block.plane, top, left, rows, columns), Matrix(job.stage, columns)
-            if transposed:
-                transpose(job, Matrix(sums.data + (j * sums.stride + i), sums.stride), columns, rows, source)
-            else:
-                source = Matrix(sums.data + (i * sums.stride + j), sums.stride)
+            part, first = part_at(block, Box(0, 0, i, j, height, width), channel, axis)
+            source = staged_sums(job, sums, transposed, i, j, part)
             if present(job.residual):
-                _convert_part(job, job.residual, job.residual_reader, job.residual_strides, part, first, axis, addends)
-            _finish_rows(job, source, rows, columns, Destination(job.stage, addends, columns, first), axis)
-            _convert_part(job, job.y, job.writer, job.result, part, first, axis, job.stage)
+                convert_part(job, job.residual, job.residual_reader, job.residual_strides, part, first, axis, addends)
+            _finish_rows(
+                job, source, part.rows, part.columns, Destination(job.stage, addends, part.columns, first), axis
+            )
+            convert_part(job, job.y, job.writer, job.result, part, first, axis, job.stage)
 
 
 @routine
@@ -74,7 +90,7 @@ def scatter_pixels(job: Window, box: Box, channels: Span, strip: Strip) -> None:
     lines, pixels = box.rows, box.columns
     if job.rows_join and pixels == job.width.out and strip.row == pixels * strip.pitch:
         lines, pixels = 1, lines * pixels
-    rows, columns, axis = (channels.count, pixels, _CHANNELS) if job.planar else (pixels, channels.count, _PIXELS)
+    rows, columns, axis = (channels.count, pixels, CHANNELS) if job.planar else (pixels, channels.count, PIXELS)
     pixels_join = not job.planar and strip.pitch == columns and job.result.column == columns
     if pixels_join and not present(job.bias) and not job.writer.converter:
         rows, columns = 1, rows * columns
@@ -94,9 +110,9 @@ def scatter_pixels(job: Window, box: Box, channels: Span, strip: Strip) -> None:
 @routine
 def scatter_planes(job: Window, box: Box, channels: Span, strip: Strip) -> None:
     """Both the strip and the result are planar."""
-    blocks, rows, stride, axis = channels.count, box.rows, strip.row, _ROWS
+    blocks, rows, stride, axis = channels.count, box.rows, strip.row, ROWS
     if box.rows == 1:
-        blocks, rows, stride, axis = 1, channels.count, strip.pitch, _CHANNELS
+        blocks, rows, stride, axis = 1, channels.count, strip.pitch, CHANNELS
     block = Box(box.image, box.plane, box.top, box.left, rows, box.columns)
     for i in range(blocks):
         sums, channel = Matrix(strip.data + i * strip.pitch, stride), channels.first + i

@@ -3,10 +3,12 @@
 import math
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from .._runtime.program import Result
 from .._runtime.view import View
 from .activation import Activation
-from .dtypes import FLOAT64, check_precisions, native
+from .dtypes import FLOAT32, FLOAT64, check_precisions, native, work_type
 from .geometry import Axis, Geometry
 from .image import output_view
 
@@ -39,14 +41,23 @@ class ElementwiseArguments(NamedTuple):
         return cls(Activation.checked(activation))
 
     def describe(self, x: View, out: View | None) -> Elementwise:
-        """A fresh result keeps the memory order of `x` if that is dense."""
         check_precisions(x=x)
         if x.dtype.kind == "c":
             raise TypeError(f"x must hold real numbers, got {x.dtype}.")
         dtype = FLOAT64 if self.activation.chain and x.dtype.kind != "f" else native(x.dtype)
-        order = x.memory_order
-        result = Result(x.shape, dtype, order if not x.is_contiguous and x.transposed(order).is_contiguous else None)
+        result = result_like(x, dtype)
         return Elementwise.of(self.activation.for_result(dtype), [x], output_view(result, out), result)
+
+
+def result_like(x: View, dtype: np.dtype) -> Result:
+    """It keeps the memory order of `x` if that is dense."""
+    order = x.memory_order
+    return Result(x.shape, dtype, order if not x.is_contiguous and x.transposed(order).is_contiguous else None)
+
+
+def chain_type(result: np.dtype) -> np.dtype:
+    """What a chain computes in. One that ends in quantising gives integers."""
+    return work_type(result) if result.kind == "f" else FLOAT32
 
 
 def _common_runs(views: list[View]) -> list[int]:

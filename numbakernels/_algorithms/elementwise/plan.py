@@ -9,17 +9,16 @@ import numpy as np
 from ..._codegen.jit import Variant
 from ..._codegen.types import Element
 from ..._microkernels.chain import run_chain
-from ..._operations.activation import Activation
 from ..._operations.dtypes import work_type
-from ..._operations.elementwise import Elementwise
+from ..._operations.elementwise import Elementwise, chain_type
 from ..._operations.geometry import Axis, Geometry, even_share
 from ..._operations.options import Options
-from ..._runtime.program import Builder, Result, Scratch
+from ..._runtime.program import Builder, Scratch
 from ..._runtime.view import View
 from .. import cost
 from ..algorithm import KernelPlan
-from ..window import is_native, lattice, unit_of, window_job
-from .kernel import Bands, Others, elementwise
+from ..window import converter_for, is_native, lattice, unit_of, window_job
+from .kernel import Bands, Others, Readers, elementwise
 
 _LINK_OPERATIONS = 10  # per vector
 _TRANSPOSED_SIDE = 64
@@ -31,7 +30,7 @@ def declines(operation: Elementwise, options: Options) -> str | None:
 
 
 def _element(operation: Elementwise) -> Element:
-    return Element.of(work_type(operation.result.dtype))
+    return Element.of((chain_type if operation.activation.chain else work_type)(operation.result.dtype))
 
 
 def _cycles(operation: Elementwise) -> float:
@@ -41,21 +40,11 @@ def _cycles(operation: Elementwise) -> float:
     return cost.operations(x.size / element.lanes * per_vector) + cost.streaming(size, size)
 
 
-def _copy(builder: Builder, source: View, target: View) -> View:
-    _build(Elementwise.of(Activation().for_result(target.dtype), [source], target, _result_of(target)), builder)
-    return target
-
-
-def _result_of(view: View) -> Result:
-    return Result(view.shape, view.dtype)
-
-
-def _readable(builder: Builder, view: View, work: np.dtype) -> View:
-    """As the chain reads its further operands. A copy leaves out what the view repeats."""
-    if view.dtype == work and unit_of(view) == work.itemsize and view.strides[-1] in (0, work.itemsize):
-        return view
-    own = view.unbroadcast()
-    return _copy(builder, own, builder.temporary(own.shape, work)).broadcast(view.shape)
+def _reader(view: View, element: Element) -> Variant | None:
+    """For a further operand that the chain cannot read where it lies."""
+    size = element.work.itemsize
+    is_readable = view.dtype == element.work and unit_of(view) == size and view.strides[-1] in (0, size)
+    return None if is_readable else converter_for(element, view.dtype, writes=False)
 
 
 def _transposes(x: View, work: np.dtype) -> bool:
@@ -82,12 +71,6 @@ def _with_joined_rows(operation: Elementwise) -> tuple[Elementwise, np.ndarray |
 def _build(operation: Elementwise, builder: Builder) -> None:
     operation, picks = _with_joined_rows(operation)
     (geometry, activation, x, y, _, others), element = operation, _element(operation)
-    if others and not is_native(y, element.work, planar=True):  # the converters know of one operand only
-        results = builder.temporary(y.shape, element.work)
-        _build(operation._replace(y=results), builder)
-        _copy(builder, results, y)
-        return
-    readable = [_readable(builder, view, element.work) for view in others]
     elements, transposes = cost.L1_BYTES // 4 // element.work.itemsize, _transposes(x, element.work)
     band = geometry.run_band(elements, element.lanes)
     if transposes:
@@ -95,17 +78,19 @@ def _build(operation: Elementwise, builder: Builder) -> None:
         band = rows, even_share(geometry.width.out, elements // rows)
     window = window_job(element, geometry, band, x, y, activation=activation)
     window.operands = Scratch(3 * len(others))
-    strides = [(*view.strides[-5::-1], *view.strides[-2:]) for view in readable]
+    strides = [(*view.strides[-5::-1], *view.strides[-2:]) for view in others]
+    absent = [None] * (len(Others._fields) - len(others))
     job = Bands(
         **vars(window),
-        strip=Scratch(band[0] * band[1]),
+        strip=Scratch((1 + len(others)) * band[0] * band[1]),
         transposes=transposes,
         picks=picks,
-        others=Others(*readable, *[None] * (len(Others._fields) - len(others))),
+        others=Others(*others, *absent),
+        other_readers=Readers(*(_reader(view, element) for view in others), *absent),
         other_count=len(others),
         batch_axes=y.ndim - 4,
         batch_sizes=np.array(y.shape[-5::-1], np.int64),
-        other_strides=np.array(strides, np.int64) // element.work.itemsize,
+        other_strides=np.array(strides, np.int64),
     )
     builder.task(elementwise, job, geometry.bands(*band), _cycles(operation))
 
