@@ -53,14 +53,15 @@ def _module(primitive: Callable[..., Any], kinds: list[Any]) -> ir.Module:
     return module
 
 
-def product_assembly(core: str, isa: str = "") -> str:
-    host, element = CORES[core].host, Element.of(np.float32)
+def product_assembly(core: str, isa: str = "", terms: int = 0) -> str:
+    """Of float32, or of words that hold so many small integers."""
+    host, element = CORES[core].host, Element.of(np.int32 if terms else np.float32)
     arguments = [numba_type(hint, element) for hint in (Indexed, Matrix, int, TilePrefetches, Matrix, int, Destination)]
     cpu.vector_path.cache_clear()
     try:
         with mock.patch.object(cpu, "detect", lambda: host), mock.patch.dict("os.environ", NUMBAKERNELS_ISA=isa):
-            job = JobType(KnownProduct, element, {"known_vectors": cpu.vector_path().tile_vectors, "known_depth": 1})
-            module = _module(multiply_tile, [job, *arguments])
+            known = {"known_vectors": cpu.vector_path().tile_vectors, "known_depth": 1, "known_terms": terms}
+            module = _module(multiply_tile, [JobType(KnownProduct, element, known), *arguments])
     finally:
         cpu.vector_path.cache_clear()
     llvm.initialize_all_targets()

@@ -33,9 +33,10 @@ if _typing.TYPE_CHECKING:
     from . import compat as compat
     from . import nopython as nopython
     from . import onnx as onnx
+    from . import quantized as quantized
     from . import winograd
 else:
-    __getattr__, __dir__ = _lazy_submodules(__name__, "compat", "nopython", "onnx", "winograd")
+    __getattr__, __dir__ = _lazy_submodules(__name__, "compat", "nopython", "onnx", "quantized", "winograd")
 
 __version__ = "0.1.0"
 __all__ = [

@@ -210,3 +210,13 @@ def interpolate(x, sizes, linear, align_corners=False, factors=None):
         shares = np.array([np.interp(places, np.arange(size), row) for row in np.eye(size)])
         x = np.moveaxis(np.moveaxis(x.astype(float), axis, -1) @ shares, -1, axis)
     return x
+
+
+def dequantize(x, q):
+    return (x.astype(float) - q.zero_point) * q.scale
+
+
+def steps_of(x, q):
+    """What quantising rounds."""
+    limits = np.iinfo(q.dtype)
+    return np.clip(x / q.scale + q.zero_point, limits.min, limits.max)

@@ -9,6 +9,7 @@ from .._codegen.jit import Variant
 from .._codegen.types import Element
 from .._microkernels.chain import chain_table, register_elements, run_chain
 from .._microkernels.conversion import Access, converter
+from .._microkernels.epilogue import Requantizer
 from .._microkernels.gather import gather_converted
 from .._microkernels.scatter import scatter_converted
 from .._microkernels.window import STAGE_ELEMENTS, Window
@@ -156,6 +157,7 @@ def window_job(
         registers=Scratch(register_elements(activation.chain)),
         operands=None,
         run_chain=Variant.of(run_chain, element) if activation.chain else None,
+        requantizer=Requantizer(),
         band_rows=band[0],
         band_columns=band[1],
     )

@@ -127,8 +127,8 @@ def compare(function: Callable[..., Any], x: Any, /, *args: Any, **keywords: Any
     keywords.pop("out", None)  # many runs must not write to the caller's array
     decision, x = explain(function, x, *args, **keywords), np.asarray(x)
     bind = vars(function).get("_bind", function)
-    if not isinstance(function, Plan) and "algorithm" not in inspect.signature(bind).parameters:
-        raise TypeError(f"function must offer a choice of algorithm, got {function.__name__}.")
+    if "algorithm" not in (function._arguments if isinstance(function, Plan) else inspect.signature(bind).parameters):
+        raise TypeError(f"function must offer a choice of algorithm, got {getattr(function, '__name__', function)}.")
     calls = {choice: _forced(function, *choice, x, *args, **keywords) for choice in decision.costs}
     plain = next(name for name in ("general", "col2im", "im2col") if (name, None) in calls)
     wide = np.promote_types(x.dtype, float) if next(iter(calls.values()))().dtype.kind in "fc" else x.dtype

@@ -39,7 +39,7 @@ def _checked_for_transposed_plan(has_finite_weights: bool, *given: Any) -> Trans
 _TRANSPOSED_CHECKS = {each: partial(_checked_for_transposed_plan, each) for each in (False, True)}
 
 
-def _rank(weight: np.ndarray, layout: Any) -> int:
+def rank_of(weight: np.ndarray, layout: Any) -> int:
     if layout is not None:
         return arguments.layout(layout)[0]
     if not 3 <= weight.ndim <= 5:
@@ -47,7 +47,7 @@ def _rank(weight: np.ndarray, layout: Any) -> int:
     return weight.ndim - 2
 
 
-def _argument(name: str) -> property:
+def argument(name: str) -> property:
     """A read-only attribute. What it gives cannot change the plan."""
 
     def read(plan: ConvPlan) -> Any:
@@ -59,7 +59,7 @@ def _argument(name: str) -> property:
     return property(read, doc=f"The `{name}` that the plan was given.")
 
 
-_LAYOUT = """str, optional
+LAYOUT = """str, optional
     Such as "NCHW", "NHWC" or "NCW". It sets the rank too. None means channels first, of rank `weight.ndim - 2`."""
 
 
@@ -69,21 +69,20 @@ class Plan:
     _check: Callable[..., Any]
     _operation: type
 
-    weight = _argument("weight")
-    bias = _argument("bias")
-    stride = _argument("stride")
-    padding = _argument("padding")
-    dilation = _argument("dilation")
-    groups = _argument("groups")
-    layout = _argument("layout")
-    activation = _argument("activation")
-    algorithm = _argument("algorithm")
+    weight = argument("weight")
+    bias = argument("bias")
+    stride = argument("stride")
+    padding = argument("padding")
+    dilation = argument("dilation")
+    groups = argument("groups")
+    layout = argument("layout")
+    activation = argument("activation")
 
     def _keep(self, weight: Any, bias: Any, **given: Any) -> None:
         own_copy = backend_for(weight).own_copy
         self._weight = own_copy("weight", weight)
         self._bias = kept_copy("bias", bias, own_copy)
-        rank, arrays = _rank(self._weight, given["layout"]), {"weight": self._weight, "bias": self._bias}
+        rank, arrays = rank_of(self._weight, given["layout"]), {"weight": self._weight, "bias": self._bias}
         checked = self._check(rank, *given.values(), 0)
         check_request(self._operation, checked.algorithm)
         as_arrays = [np.asarray(value) if type(value) in PYTHON_NUMBERS else value for value in arrays.values()]
@@ -134,7 +133,7 @@ class Plan:
         self._public_class().__init__(self, **state["arguments"])
 
 
-@documented({**CONVOLUTION, "layout": _LAYOUT})
+@documented({**CONVOLUTION, "layout": LAYOUT})
 class ConvPlan(Plan):
     """A convolution layer. It copies its weights and packs them once, for inputs of any shape.
 
@@ -153,8 +152,9 @@ class ConvPlan(Plan):
 
     _check, _operation = staticmethod(_checked_for_plan), Convolution
 
-    padding_mode = _argument("padding_mode")
-    weight_layout = _argument("weight_layout")
+    algorithm = argument("algorithm")
+    padding_mode = argument("padding_mode")
+    weight_layout = argument("weight_layout")
 
     @public
     def __init__(
@@ -187,7 +187,7 @@ class ConvPlan(Plan):
         )
 
 
-@documented({**TRANSPOSED, "layout": _LAYOUT})
+@documented({**TRANSPOSED, "layout": LAYOUT})
 class ConvTransposePlan(Plan):
     """A transposed convolution layer. It is to `conv_transpose2d` and its kin what a `ConvPlan` is to `conv2d`.
 
@@ -201,7 +201,8 @@ class ConvTransposePlan(Plan):
     __module__ = "numbakernels"
     _operation = TransposedConvolution
 
-    output_padding = _argument("output_padding")
+    algorithm = argument("algorithm")
+    output_padding = argument("output_padding")
 
     @public
     def __init__(

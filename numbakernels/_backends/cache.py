@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from .._operations.quantization import Affine
+
 LIMIT_BYTES = 32 << 20
 _KEY_BYTES = 1 << 10
 _ATOMS = frozenset([int, bool, float, complex, str, bytes, type(None)])
@@ -74,6 +76,8 @@ def _plain(values: Any, nesting: int = 0) -> list[Any]:
             items.append(_NUMPY_SCALARS[kind](value))
         elif (isinstance(value, _SEQUENCES) or (kind is np.ndarray and value.ndim)) and nesting < _MAX_NESTING:
             items.append(_plain(value[:_MAX_ENTRIES], nesting + 1))
+        elif kind is Affine:
+            items.append(frozenset([(value.scale, value.zero_point, value.dtype.char)]))
         elif kind is dict and nesting == 0:
             items.append(dict(zip(value, _plain(value.values(), 1), strict=True)))
         else:

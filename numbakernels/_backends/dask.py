@@ -17,6 +17,7 @@ from .._operations.elementwise import ElementwiseArguments
 from .._operations.geometry import CONSTANT, Axis, ceil_div, cell, source_index
 from .._operations.options import Options
 from .._operations.pooling import PoolArguments, Pooling, Sliding
+from .._operations.quantization import DequantizeArguments, QuantizeArguments
 from .._runtime.decision import Decision
 from .._runtime.view import View
 from . import host
@@ -221,9 +222,9 @@ def _convolve(checked: ConvolutionArguments, conv: Convolution, operands: Mappin
     return blocks.map(functools.partial(_convolve_block, wide), dtype, *others)
 
 
-def _activate_block(checked: ElementwiseArguments, settings: Options, block: np.ndarray) -> np.ndarray:
+def _map_block(checked: Any, settings: Options, block: np.ndarray) -> np.ndarray:
     with options.using(settings):
-        return host.run(ElementwiseArguments, checked, {"x": block}, None)
+        return host.run(type(checked), checked, {"x": block}, None)
 
 
 def _pool_block(checked: PoolArguments, block: np.ndarray, pieces: list[_Piece]) -> Any:
@@ -250,9 +251,9 @@ def run(
     check: host.Check, arguments: tuple, operands: Mapping[str, Any], out: Any, constants: host.Constants = None
 ) -> Any:
     checked = check(*arguments)
-    if isinstance(checked, ElementwiseArguments):
+    if isinstance(checked, ElementwiseArguments | QuantizeArguments | DequantizeArguments):
         x, dtype = operands["x"], _describe(checked, operands, out).result.dtype
-        return x.map_blocks(functools.partial(_activate_block, checked, _block_options()), dtype=dtype)
+        return x.map_blocks(functools.partial(_map_block, checked, _block_options()), dtype=dtype)
     if not _is_blockwise(checked):
         return host.run(check, arguments, operands, out)
     operation = _describe(checked, operands, out)

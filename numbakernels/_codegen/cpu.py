@@ -26,6 +26,11 @@ class VectorPath(NamedTuple):
     tile_vectors: int
     l2_bytes: int  # what a thread can expect on CPUs of this kind
     masks_are_free: bool = False  # a masked store costs no more than a whole one
+    byte_dot: str = ""  # the instruction that adds four products of bytes to each lane, if the CPU has one
+
+    @property
+    def is_x86(self) -> bool:
+        return self.isa in _X86_FEATURES or (self.isa == "generic" and detect().triple.startswith("x86_64"))
 
 
 PATHS = {
@@ -38,6 +43,14 @@ PATHS = {
 _X86_FEATURES = {
     "avx2": {"avx2", "fma"},
     "avx512": {"avx512f", "avx512bw", "avx512dq", "avx512vl"},
+}
+
+# By path: the instruction, and the feature that brings it.
+_BYTE_DOTS = {
+    "avx2": ("vpdpbusd", "avxvnni"),
+    "avx512": ("vpdpbusd", "avx512vnni"),
+    "neon": ("sdot", "dotprod"),
+    "sve": ("sdot", "sve"),
 }
 
 
@@ -67,7 +80,9 @@ class Host(NamedTuple):
         if isa not in usable:
             fault = "is missing from this CPU or Numba's target" if isa in PATHS else "is unknown"
             raise ValueError(f"NUMBAKERNELS_ISA={request!r} {fault}. Unset it, or use one of: {', '.join(usable)}.")
-        return PATHS[isa]._replace(vector_bytes=self.sve_bytes) if isa == "sve" else PATHS[isa]
+        instruction, feature = _BYTE_DOTS.get(isa, ("", ""))
+        path = PATHS[isa]._replace(byte_dot=instruction if feature in self.features else "")
+        return path._replace(vector_bytes=self.sve_bytes) if isa == "sve" else path
 
 
 def _enabled(features: str) -> frozenset[str]:
@@ -87,6 +102,8 @@ def detect() -> Host:
     target = _enabled(hardware if asked is None else asked)
     if triple.startswith("x86_64"):
         return Host(triple, target & _enabled(hardware), 0)
+    if "-apple-" in triple and asked is None:  # LLVM may list no features there, but all its chips have this one
+        target |= {"dotprod"}
     # Only the kernel knows whether SVE is switched on, and at what length.
     return Host(triple, target, _sve_bytes() if "sve" in target else 0)
 

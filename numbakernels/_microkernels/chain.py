@@ -52,6 +52,12 @@ def _hardsigmoid(code: Code, x: Value) -> Value:
     return code.multiply(ramp, code.constant(1 / 6))
 
 
+def _saturate(code: Code, x: Value, lowest: Value) -> Value:
+    """To the range of a byte. NaN gives the lowest."""
+    raised = code.builder.select(code.compare(x, ">", lowest), x, lowest)
+    return code.clamp(raised, lowest, code.add(lowest, code.constant(255)))
+
+
 _UNARY: dict[str, Callable[[Code, Value], Value]] = {
     "copy": lambda _, x: x,
     "abs": elementary.magnitude,
@@ -75,6 +81,10 @@ _BINARY: dict[str, Callable[[Code, Value, Value], Value]] = {
     "maximum": lambda code, a, b: code.extreme(a, ">", b),
     "minimum": lambda code, a, b: code.extreme(a, "<", b),
     "leaky_relu": lambda code, x, slope: _where_negative(code, x, code.multiply(x, slope), x),
+    "quantize": lambda code, x, scale: code.call_lanewise("rint", code.divide(x, scale)),
+    "dequantize": Code.multiply,
+    "zero_point": Code.add,
+    "saturate": _saturate,
 }
 _NAMES = [*_UNARY, *_BINARY]
 

@@ -25,6 +25,26 @@ class Epilogue(Chained):
     high: Scalar
 
 
+class Requantizer(NamedTuple):
+    """From integer sums to `round(clamp((sum + bias) * scale / step)) + zero_point`.
+
+    With a residual, that result without its zero point is a term of another sum, which is clamped and rounded in turn.
+    """
+
+    scales: Pointer = None  # float32, for each channel
+    in_place: int = 0  # whether the result and the residual need no converter
+    step: float = 1
+    low: float = 0
+    high: float = 0
+    zero_point: int = 0
+    own_factor: float = 0
+    residual_factor: float = 0
+    residual_flip: int = 0  # what makes its bytes unsigned
+    residual_zero: int = 0
+    sum_low: float = 0
+    sum_high: float = 0
+
+
 class Destination(NamedTuple):
     """Where rows of finished sums go, `stride` apart. Their residual lies likewise."""
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from .._codegen.code import Code, Value
 from .._codegen.cpu import LINE_BYTES, vector_path
+from .._codegen.dot import dot
 from .._codegen.jit import kernel, switched
 from .._codegen.job import JobReader
 from .._codegen.primitive import primitive
@@ -22,11 +23,19 @@ PREFETCHES_PER_STEP = 2
 BLOCKS_PER_CARRY = 32  # of K
 
 
+def _factor(code: Code, job: JobReader, place: Value) -> Value:
+    if job.known_terms:  # a word may start at any byte
+        return code.splat(code.builder.load(place, align=1))
+    return code.repeated(place, job.known_depth or 1)
+
+
 def _accumulate(
-    code: Code, depth_group: int, sums: Sums, left: Indexed, panel: Matrix, prefetches: TilePrefetches, rows: int
+    code: Code, job: JobReader, sums: Sums, left: Indexed, panel: Matrix, prefetches: TilePrefetches, rows: int
 ) -> None:
     builder, vectors = code.builder, len(sums) // vector_path().tile_rows
-    lines = [code.at(left.data, code.read(left.starts, i)) for i in range(rows)]
+    advanced = code.bytes_on if job.known_terms else code.at
+    add_products = functools.partial(dot, code, job.known_terms) if job.known_terms else code.fma
+    lines = [advanced(left.data, code.read(left.starts, i)) for i in range(rows)]
     # Counting up to 0 frees a register, and x86 has none to spare. LLVM would undo it if it knew the start.
     first = code.opaque(builder.neg(left.k))
     k = code.opaque(left.k)  # or the tables' ends would be worked out long before, and spilled
@@ -42,9 +51,9 @@ def _accumulate(
         offset, line = code.read(offsets, from_end), code.at(panel.data, step, panel.stride)
         weights = [code.load(code.at(line, j * code.lanes)) for j in range(vectors)]
         for i in range(rows):
-            factor = code.repeated(code.at(lines[i], offset), depth_group)
+            factor = _factor(code, job, advanced(lines[i], offset))
             for j in range(vectors):
-                builder.store(code.fma(weights[j], factor, builder.load(sums[i, j])), sums[i, j])
+                builder.store(add_products(weights[j], factor, builder.load(sums[i, j])), sums[i, j])
 
 
 def _places(code: Code, sums: Sums, rows: list[Value], stride: Value) -> list[Value]:
@@ -111,7 +120,7 @@ def multiply_tile(
         with builder.if_then(code.holds(destination.stride, "!=", 0)):
             _prefetch_result(code, job, destination, left.rows, width)
         sums = {(i, j): code.variable(code.vector(None)) for i in reversed(range(height)) for j in range(width)}
-        accumulate = functools.partial(_accumulate, code, job.known_depth or 1, sums, left, panel)
+        accumulate = functools.partial(_accumulate, code, job, sums, left, panel)
         with builder.if_else(follows_list) as (listed, plain):
             with listed:
                 code.switch(left.rows, (height - 1, height), functools.partial(accumulate, prefetches))
@@ -170,6 +179,7 @@ class Product(Window):
 class KnownProduct(Product):
     known_vectors: Constant  # in a row of the tile; 0 stands for any number, which `nopython` needs
     known_depth: Constant  # adjacent elements of the left operand in each step, if more than one
+    known_terms: Constant  # small integers in each element, if it packs some. Then the left tables count bytes.
 
 
 @kernel

@@ -6,7 +6,7 @@ from .._codegen.jit import kernel
 from .._codegen.types import Leaf, Pointer, Scalar, Table
 from .._operations.geometry import Axis, Span, Strides, ceil_div, cell, extent
 from .conversion import Access
-from .epilogue import Destination, Epilogue
+from .epilogue import Destination, Epilogue, Requantizer
 
 STAGE_ELEMENTS = 1024
 
@@ -34,6 +34,7 @@ class Window(Epilogue):
     height: Axis
     width: Axis
     fill: Scalar
+    requantizer: Requantizer  # for a quantised layer, whose `scatter_converted` reads it
     band_rows: int  # an item covers one band of the result
     band_columns: int
 

@@ -39,3 +39,22 @@ class Link(NamedTuple):
 
 
 Chain = tuple[Link, ...]  # its result is that of the last link
+
+
+def in_turn(*chains: Chain) -> Chain:
+    """Each of these chains of one operand reads the result of the one before it."""
+    links: list[Link] = []
+
+    def moved(source: Source, first: int) -> Source:
+        if source.kind == LINK:
+            return Source(LINK, first + source.value)
+        return Source(LINK, first - 1) if source.kind == OPERAND and first else source
+
+    for chain in chains:
+        links += [Link(link.function, *(moved(source, len(links)) for source in link.sources)) for link in chain]
+    return tuple(links)
+
+
+def names_of(chain: Chain) -> tuple[str, ...]:
+    """For reports. The links around "quantize" and "dequantize" count as parts of those."""
+    return tuple(link.function for link in chain if link.function not in ("zero_point", "saturate"))

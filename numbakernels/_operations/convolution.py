@@ -13,6 +13,7 @@ from .activation import Activation
 from .dtypes import check_precisions, sum_type, work_type
 from .geometry import CIRCULAR, CONSTANT, REFLECT, REPLICATE, Axis, Geometry, place_windows
 from .image import Image, output_view
+from .quantization import Requantization
 
 PADDING_MODES = {"zeros": CONSTANT, "reflect": REFLECT, "replicate": REPLICATE, "circular": CIRCULAR}
 
@@ -37,6 +38,7 @@ class Convolution(NamedTuple):
     residual: View | None
     y: View
     result: Result
+    requantization: Requantization | None = None  # it takes the activation's place
 
     @property
     def element(self) -> Element:
@@ -76,7 +78,8 @@ class ConvolutionArguments(NamedTuple):
     prepacked: bool = False
     headroom: int = 0  # the most that an integer bias and residual add to a sum
     fill: float = 0
-    result_dtype: str = ""  # for the drop-ins: sum in the weight's dtype, and cast to this
+    sum_dtype: str = ""  # these two override NumPy's rules, for the drop-ins and quantised layers
+    result_dtype: str = ""
 
     @classmethod
     def checked(
@@ -154,7 +157,7 @@ class ConvolutionArguments(NamedTuple):
         """With these windows and so many output channels. A spatial weight has None, and filters every plane."""
         is_spatial, out_channels = filters is None, filters or image.channels
         products = weight.size // (filters or 1)
-        dtype = weight.dtype if self.result_dtype else sum_type(x, weight, products, [bias, residual], self.headroom)
+        dtype = np.dtype(self.sum_dtype or sum_type(x, weight, products, [bias, residual], self.headroom))
         result = image.result(out_channels, tuple(axis.out for axis in axes), np.dtype(self.result_dtype or dtype))
         images, channels, groups = math.prod(image.batch), image.channels, self.groups
         planes_apart = is_spatial and image.planar

@@ -18,6 +18,7 @@ MODULES = (
     nk.winograd,
     nk.nopython,
     nk.onnx,
+    nk.quantized,
     nk.compat,
     nk.compat.ndimage,
     nk.compat.numpy,

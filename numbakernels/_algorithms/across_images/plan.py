@@ -105,7 +105,7 @@ def _build(conv: Convolution, chunk: int, cycles: float, builder: Builder) -> No
 
 
 def plans(conv: Convolution) -> list[KernelPlan]:
-    if not (chunk := _chunk(conv)):
+    if conv.requantization or not (chunk := _chunk(conv)):  # its scatter does not know the channels
         return []
     geometry, element, (inputs, padded, outputs) = conv.geometry, conv.element, _cells(conv)
     pixels = outputs // geometry.out_channels

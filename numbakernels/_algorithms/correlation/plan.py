@@ -35,7 +35,15 @@ def _by_stencil(operation: Correlation, options: Options) -> list[KernelPlan]:
     pads = tuple((before[i], y.shape[i] + kernel.shape[i] - 1 - x.shape[i] - before[i]) for i in range(first, x.ndim))
     ones = (1,) * len(pads)
     arguments = ConvolutionArguments(
-        len(pads), True, ones, pads, ones, mode=mode, fill=fill.real, result_dtype=y.dtype.str
+        len(pads),
+        True,
+        ones,
+        pads,
+        ones,
+        mode=mode,
+        fill=fill.real,
+        sum_dtype=kernel.dtype.str,
+        result_dtype=y.dtype.str,
     )
     image, out = (view.reshaped((*view.shape[:first], 1, *view.shape[first:])) for view in (x, y))  # one channel
     conv = arguments.describe(image, kernel.reshaped(kernel.shape[first:]), None, None, out)

@@ -12,7 +12,7 @@ from ..._operations.convolution import Convolution
 from ..._operations.geometry import Strides, extent, skewed
 from ..._operations.options import Options
 from ..._runtime.program import Builder, Scratch
-from .. import cost, depthwise
+from .. import cost, depthwise, requantization
 from ..across_images import plan as across_images
 from ..algorithm import KernelPlan
 from ..dots import plan as dots
@@ -32,6 +32,7 @@ from ..panels.plan import (
     sum_elements,
 )
 from ..window import is_native, strides_of
+from ..words import plan as words
 from .kernel import Direct, direct
 
 _OUTPUTS_WORTH_A_TRANSPOSE = 64
@@ -127,6 +128,7 @@ def plans(conv: Convolution, options: Options) -> list[KernelPlan]:
     return [
         KernelPlan(direct, cycles, partial(_build, flat, cycles)),
         *by_pixels,
+        *words.plans(flat),
         *narrow.plans(flat),
         *dots.plans(conv),
         *across_images.plans(conv),
@@ -134,6 +136,8 @@ def plans(conv: Convolution, options: Options) -> list[KernelPlan]:
 
 
 def variants(dtype: np.dtype) -> Iterator[Variant]:
+    yield from words.variants(dtype)
+    yield from requantization.variants(dtype)
     yield from narrow.variants(dtype)
     yield from dots.variants(dtype)
     yield from across_images.variants(dtype)

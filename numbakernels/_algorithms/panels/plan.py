@@ -17,6 +17,7 @@ from ..._operations.geometry import Strides, ceil_div, even_share, round_up
 from ..._runtime.program import Builder, Scratch, assign
 from ..._runtime.view import View
 from .. import cost
+from ..requantization import add_requantization
 from ..window import converter_for, lattice, merged, window_job
 from .kernel import Packing, Weights, pack_panels
 
@@ -48,14 +49,20 @@ def panels_of(conv: Convolution) -> Panels:
 
 
 def convolution_job(conv: Convolution, band: tuple[int, int]) -> Window:
-    return window_job(
+    job = window_job(
         conv.element, conv.geometry, band, conv.x, conv.y, conv.fill, conv.bias, conv.residual, conv.activation
     )
+    if conv.requantization:
+        add_requantization(job, conv, conv.requantization)
+    return job
 
 
-def multiplier_variants(element: Element, depth_group: int = 1) -> list[Variant]:
+def multiplier_variants(element: Element, depth_group: int = 1, terms: int = 0) -> list[Variant]:
     widths = range(1, vector_path().tile_vectors + 1)
-    return [Variant.of(multiply_vectors, element, known_vectors=n, known_depth=depth_group) for n in widths]
+    return [
+        Variant.of(multiply_vectors, element, known_vectors=n, known_depth=depth_group, known_terms=terms)
+        for n in widths
+    ]
 
 
 def part_sizes(total: int, most: int) -> set[int]:
@@ -63,8 +70,8 @@ def part_sizes(total: int, most: int) -> set[int]:
     return {min(total, most), total % most} - {0}
 
 
-def _multipliers(element: Element, columns: set[int], depth_group: int) -> Multipliers:
-    variants, needed = multiplier_variants(element, depth_group), {(count - 1) // element.lanes for count in columns}
+def _multipliers(variants: list[Variant], columns: set[int]) -> Multipliers:
+    needed = {(count - 1) // variants[0].element.lanes for count in columns}
     return Multipliers._make(variants[i] if i in needed else None for i in range(len(Multipliers._fields)))
 
 
@@ -94,6 +101,7 @@ def product_job(
     left_lead: int = 0,
     pixel_runs: set[int] | None = None,
     depth_group: int = 1,
+    terms: int = 0,
 ) -> Product:
     """The product's columns are a panel's channels. Given `pixel_runs`, they are runs of pixels of those lengths.
 
@@ -115,7 +123,8 @@ def product_job(
         bands=conv.geometry.bands(*band),
         scatters=conv.geometry.planar and not pixel_runs,
         multiply_vectors=_multipliers(
-            conv.element, pixel_runs or part_sizes(panels.channels, panels.width), depth_group
+            multiplier_variants(conv.element, depth_group, terms),
+            pixel_runs or part_sizes(panels.channels, panels.width),
         ),
     )
 

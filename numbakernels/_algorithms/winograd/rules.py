@@ -56,8 +56,8 @@ def declines(conv: Convolution, options: Options) -> str | None:
     forced = conv.algorithm == "winograd"
     if not options.winograd and not forced:
         return "is switched off by the option winograd=False"
-    if conv.result.dtype.kind != "f":
-        return f"needs a float dtype, got {conv.result.dtype}"
+    if conv.result.dtype.kind != "f" or conv.requantization:
+        return f"needs a float dtype, got {conv.work if conv.requantization else conv.result.dtype}"
     if max(strides) > 1:
         return f"needs stride 1, got {strides}"
     if max(dilations) > 1:

@@ -1,0 +1,46 @@
+"""Exact products of small integers that are packed into 32-bit words. A lane's products are added to its sum.
+
+A word holds four bytes where the CPU has an instruction for those, and else two 16-bit numbers. Nothing saturates.
+"""
+
+import numpy as np
+from llvmlite import ir
+
+from .code import I8, I32, Code, Value, mangled
+from .cpu import vector_path
+from .types import llvm_vector
+
+BYTES, HALVES = 4, 2  # the terms in a word
+_I16 = ir.IntType(16)
+_PAIRED_PRODUCTS = {16: "sse2.pmadd.wd", 32: "avx2.pmadd.wd", 64: "avx512.pmaddw.d.512"}  # by the bytes of a vector
+
+
+def factor_type(terms: int) -> np.dtype:
+    """Weights are signed, but x86 multiplies them by unsigned bytes."""
+    return np.dtype("i2" if terms == HALVES else "u1" if vector_path().byte_dot == "vpdpbusd" else "i1")
+
+
+def _split(code: Code, words: Value, term: ir.IntType) -> Value:
+    return code.builder.bitcast(words, llvm_vector(term, code.lanes * 32 // term.width))
+
+
+def _halves(code: Code, words: Value) -> list[Value]:
+    both = words, code.builder.lshr(words, code.splat(I32(16)))
+    return [code.builder.sext(code.builder.trunc(half, code.vector_of(_I16)), code.vector) for half in both]
+
+
+def dot(code: Code, terms: int, weights: Value, factors: Value, total: Value) -> Value:
+    path = vector_path()
+    if path.byte_dot == "vpdpbusd":
+        name = f"llvm.x86.avx512.{'vpdpbusd' if terms == BYTES else 'vpdpwssd'}.{8 * path.vector_bytes}"
+        return code.call(name, code.vector, total, factors, weights)
+    if terms == BYTES:
+        weights, factors = _split(code, weights, I8), _split(code, factors, I8)
+        kinds = mangled(code.vector) + ("" if code.scalable else f".{mangled(weights.type)}")
+        return code.call(f"llvm.aarch64.{path.isa}.sdot.{kinds}", code.vector, total, weights, factors)
+    if path.is_x86:
+        pair = _split(code, weights, _I16), _split(code, factors, _I16)
+        return code.add(total, code.call(f"llvm.x86.{_PAIRED_PRODUCTS[path.vector_bytes]}", code.vector, *pair))
+    for weight, factor in zip(_halves(code, weights), _halves(code, factors), strict=True):
+        total = code.fma(weight, factor, total)
+    return total
