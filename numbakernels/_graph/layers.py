@@ -16,6 +16,8 @@ from .._operations.image import check_out, check_size
 from .._operations.interpolation import InterpolationArguments
 from .._operations.patches import FoldArguments, UnfoldArguments
 from .._operations.pooling import Adaptive, PoolArguments
+from .._operations.quantization import DequantizeArguments, QuantizeArguments
+from .._operations.quantized_convolution import QuantizedArguments
 from .._operations.transposed import TransposedArguments
 from .._operations.unpooling import UnpoolArguments
 from .._runtime.program import Result
@@ -28,6 +30,9 @@ _NAMES = {
     TransposedArguments: "conv_transpose",
     InterpolationArguments: "interpolate",
     ElementwiseArguments: "activate",
+    QuantizedArguments: "quantized_conv",
+    QuantizeArguments: "quantize",
+    DequantizeArguments: "dequantize",
     UnpoolArguments: "max_unpool",
     UnfoldArguments: "im2col",
     FoldArguments: "col2im",

@@ -61,7 +61,7 @@ class Layer(Node):
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Map(Node):
-    """Element-wise arithmetic on floats. The inputs are the chain's operands, and broadcast."""
+    """Element-wise arithmetic in floats, which may end in quantising. The chain's operands broadcast."""
 
     chain: Chain
 

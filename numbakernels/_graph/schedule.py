@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from .._operations.chain import OPERAND, Link, Source
-from .._operations.dtypes import work_type
+from .._operations.elementwise import chain_type
 from .._operations.transposed import TransposedConvolution
 from .._runtime.program import Result
 from .._runtime.view import Buffer, View
 from .layers import has_indices, image_axes
 from .nodes import Alias, Concat, Constant, Graph, Input, Later, Layer, Map, Node, NumpyCall, Reduce, Reshape
-from .passes.convolutions import is_convolution, with_settings
+from .passes.convolutions import has_weights, with_settings
 from .passes.layout import choose_layouts, has_channels_last
 from .passes.placement import Part, can_write_into, place_parts
 from .reductions import reduction_steps
@@ -142,7 +142,7 @@ class Schedule:
         if not isinstance(node, Constant):
             return self._view(node)
         order, value = y.memory_order, node.value.reshape((1,) * (y.ndim - node.ndim) + node.shape)
-        stored = np.ascontiguousarray(value.transpose(order), work_type(y.dtype))
+        stored = np.ascontiguousarray(value.transpose(order), chain_type(y.dtype))
         return self._constant(stored).transposed(np.argsort(order).tolist())
 
     def _add_map(self, node: Map) -> View:
@@ -161,15 +161,15 @@ class Schedule:
 
     def _with_kept_weights(self, node: Layer) -> tuple[Layer, dict | None]:
         """A convolution with constant weights becomes a plan, with a place for what it packs."""
-        if not is_convolution(node):
+        if not has_weights(node):
             return node, None
-        x, *given, residual = node.inputs
+        x, given, others = node.inputs[0], node.inputs[1:3], node.inputs[3:]
         if not all(each is None or isinstance(each, Constant) for each in given):
             return with_settings(node, prepacked=False), None
         weight, bias = kept = [each and self._weights.of(each.value) for each in given]
         self.kept += kept
         shared = [each and each.changed(value=own.array) for each, own in zip(given, kept, strict=True)]
-        node = with_settings(node, prepacked=True).changed(inputs=(x, *shared, residual))
+        node = with_settings(node, prepacked=True).changed(inputs=(x, *shared, *others))
         return node, weight.packed.setdefault((node.arguments, bias), {})
 
     def _add_layer(self, node: Layer) -> View:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from .._backends import host
 from .._operations import options
 from .._operations.activation import Activation
-from .._operations.chain import Chain
+from .._operations.chain import Chain, names_of
 from .._operations.elementwise import Elementwise
 from .._operations.options import Options
 from .._runtime.program import NumpyStep, Program, Result, assign
@@ -52,11 +52,12 @@ def numpy_step(name: str, function: Callable[..., Any], inputs: Sequence[View], 
 
 def _elementwise(chain: Chain, *views: View) -> Elementwise:
     *operands, y = views
-    return Elementwise.of(Activation(chain=chain).for_result(y.dtype), operands, y, Result(y.shape, y.dtype))
+    activation = Activation(chain=chain) if chain else Activation().for_result(y.dtype)
+    return Elementwise.of(activation, operands, y, Result(y.shape, y.dtype))
 
 
 def chain_step(chain: Chain, operands: Sequence[View], y: View) -> Step:
-    names = tuple(link.function for link in chain) or ("copy",)
+    names = names_of(chain) or ("copy",)
     return kernel_step(names, partial(_elementwise, chain), [view.broadcast(y.shape) for view in operands], y)
 
 

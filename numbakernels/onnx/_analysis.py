@@ -43,11 +43,17 @@ def inputs_by_value(model: Model, depends: dict[str, frozenset[str]]) -> set[str
     return set().union(*(_shaped_by(operator, depends) for operator in model.operators))
 
 
+def _is_quantized(operator: Operator) -> bool:
+    return operator.kind.startswith("Q") or "quantize" in operator.kind.lower() or "Integer" in operator.kind
+
+
 def check_support(model: Model, depends: dict[str, frozenset[str]]) -> None:
     """An input that gives shapes is a list of numbers. Any other is data."""
     data = {tensor.name for tensor in model.inputs if len(tensor.shape or ()) > 1}
 
     def fault(operator: Operator) -> str | None:
+        if operator.proto.domain == "com.microsoft" and _is_quantized(operator):
+            return "is ONNX Runtime's own (quantise with quant_format=QuantFormat.QDQ, without contrib operators)"
         if operator.proto.domain not in STANDARD_DOMAINS:
             return "is of a custom domain"
         if operator.kind in _CONTROL_FLOW:

@@ -14,6 +14,7 @@ from .._backends.arrays import Traced
 from .._graph import numpy_steps
 from .._runtime.warning import warn_caller
 from ._operators import OPERATORS
+from ._operators.quantization import ON_INTEGERS, Quantized, as_real
 from ._reading import Model, Operator, attributes_of
 
 _OLDEST_REFERENCE_OPSET = 13  # the evaluator gives many older operators their later meanings
@@ -62,9 +63,11 @@ class Interpreter:
             self._warned.add(kind)
             warn_caller(f"{kind} runs through ONNX's reference evaluator, which is slow.")
 
-    def _natively(self, operator: Operator, attributes: dict[str, Any], inputs: list[Any]) -> Any:
+    def _natively(
+        self, table: dict[str, Any], operator: Operator, attributes: dict[str, Any], inputs: list[Any]
+    ) -> Any:
         """An operator's function may ask for the `opset` and the number of `outputs`, and may decline."""
-        if (function := OPERATORS.get(operator.kind)) is None:
+        if (function := table.get(operator.kind)) is None:
             return NotImplemented
         signature, context = _signature(function), {"opset": self._model.opset, "outputs": len(operator.outputs)}
         keywords = attributes | {name: value for name, value in context.items() if name in signature.parameters}
@@ -85,14 +88,18 @@ class Interpreter:
 
     def _run(self, operator: Operator, attributes: dict[str, Any], inputs: list[Any], any_traced: Any) -> list[Any]:
         try:
-            results = self._natively(operator, attributes, inputs)
+            results: Any = NotImplemented
+            if any(isinstance(each, Quantized) for each in inputs):
+                results = self._natively(ON_INTEGERS, operator, attributes, inputs)
+            if results is NotImplemented:
+                results = self._natively(OPERATORS, operator, attributes, inputs := list(map(as_real, inputs)))
             if results is NotImplemented:
                 results = self._by_reference(operator, inputs, any_traced)
         except (ValueError, TypeError, IndexError, RuntimeError, ZeroDivisionError) as error:
-            shapes = ", ".join(str(np.shape(each)) for each in inputs if each is not None)
+            shapes = ", ".join(str(np.shape(as_real(each))) for each in inputs if each is not None)
             raise ValueError(f"the node {operator} fails on inputs of shapes {shapes}: {error}") from error
         results = results if isinstance(results, tuple | list) else [results]
-        return [result if _is_traced(result) else np.asarray(result) for result in results]
+        return [result if isinstance(result, Traced | Quantized) else np.asarray(result) for result in results]
 
     @np.errstate(all="ignore")
     def __call__(self, /, **inputs: Any) -> Any:
@@ -101,7 +108,7 @@ class Interpreter:
         for operator, attributes in zip(self._model.operators, self._attributes, strict=True):
             operands = [values[name] if name else None for name in operator.inputs]
             values.update(zip(operator.outputs, self._run(operator, attributes, operands, any_traced), strict=False))
-        results = tuple(values[output.name] for output in self._model.outputs)
+        results = tuple(as_real(values[output.name]) for output in self._model.outputs)
         for (name, dtype, _), result in zip(self._model.outputs, results, strict=True):
             if dtype is not None and result.dtype != dtype:
                 raise ValueError(f'the model declares its output "{name}" as {dtype}, but makes {result.dtype}.')

@@ -5,6 +5,7 @@ from .chains import fuse_chains
 from .concatenation import nest_concatenations
 from .epilogues import fuse_epilogues
 from .padding import merge_padding
+from .quantization import fuse_quantization
 from .residuals import fuse_residuals
 from .scales import fold_scales
 from .silu import find_silu
@@ -16,6 +17,8 @@ _REWRITES = (
     fuse_residuals,
     fuse_chains,
     fuse_epilogues,
+    fuse_quantization,
+    fuse_chains,
     nest_concatenations,
 )
 

@@ -5,7 +5,10 @@ However an activation is spelled, its nodes depend on one array and end in one, 
 
 from collections import defaultdict
 
+import numpy as np
+
 from ..._operations.chain import LINK, MOST_OPERANDS, OPERAND, Link, Source
+from ..._operations.elementwise import chain_type
 from ..nodes import Graph, Map, Node
 
 _MOST_NODES = 32  # their registers must stay in the nearest cache
@@ -15,9 +18,13 @@ def _operands(members: list[Map]) -> list[Node]:
     return list(dict.fromkeys(source for member in members for source in member.inputs if source not in members))
 
 
+def _float_type(node: Map) -> np.dtype:
+    return node.dtype if node.dtype.kind == "f" else chain_type(node.dtype)
+
+
 def _can_join(node: Map, group: list[Map]) -> bool:
     """One that is broadcast would be computed many times over."""
-    is_alike = (node.shape, node.dtype) == (group[0].shape, group[0].dtype)
+    is_alike = (node.shape, _float_type(node)) == (group[0].shape, _float_type(group[0]))
     return is_alike and len(group) < _MOST_NODES and len(_operands([*group, node])) <= MOST_OPERANDS
 
 

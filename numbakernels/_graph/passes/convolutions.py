@@ -4,6 +4,7 @@ from typing import Any
 
 from ..._operations.activation import Activation
 from ..._operations.convolution import ConvolutionArguments
+from ..._operations.quantized_convolution import QuantizedArguments
 from ..._operations.transposed import TransposedArguments
 from ..nodes import Layer, Node
 
@@ -12,17 +13,26 @@ def is_convolution(node: Node) -> bool:
     return isinstance(node, Layer) and isinstance(node.arguments, ConvolutionArguments | TransposedArguments)
 
 
+def has_weights(node: Node) -> bool:
+    return is_convolution(node) or (isinstance(node, Layer) and isinstance(node.arguments, QuantizedArguments))
+
+
 def settings_of(layer: Layer) -> ConvolutionArguments:
     return getattr(layer.arguments, "forward", layer.arguments)
 
 
 def with_settings(layer: Layer, **changes: Any) -> Layer:
     settings = settings_of(layer)._replace(**changes)
-    is_transposed = isinstance(layer.arguments, TransposedArguments)
-    return layer.changed(arguments=layer.arguments._replace(forward=settings) if is_transposed else settings)
+    is_plain = isinstance(layer.arguments, ConvolutionArguments)
+    return layer.changed(arguments=settings if is_plain else layer.arguments._replace(forward=settings))
+
+
+def can_activate(layer: Any, consumer: Node) -> bool:
+    """Whether it is a convolution without an activation, and has the shape and dtype of what is made from it."""
+    is_alike = (layer.shape, layer.dtype) == (consumer.shape, consumer.dtype)
+    return is_alike and has_weights(layer) and settings_of(layer).activation == Activation()
 
 
 def can_take(layer: Any, consumer: Node) -> bool:
-    """Whether it is a convolution without an activation, and has the shape and dtype of what is made from it."""
-    is_alike = (layer.shape, layer.dtype) == (consumer.shape, consumer.dtype)
-    return is_alike and is_convolution(layer) and settings_of(layer).activation == Activation()
+    """Into its weights or its sums, which rules out a quantised layer too."""
+    return can_activate(layer, consumer) and is_convolution(layer)

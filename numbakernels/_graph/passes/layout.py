@@ -7,12 +7,12 @@ import math
 from typing import Any
 
 from ..._codegen.types import Element
-from ..._operations.dtypes import work_type
+from ..._operations.dtypes import INT32, work_type
 from ..._runtime.program import Result
 from ..._runtime.view import View
 from ..layers import image_axes
 from ..nodes import Alias, Concat, Constant, Graph, Layer, Map, Node, Reduce, Reshape
-from .convolutions import is_convolution
+from .convolutions import has_weights, is_convolution
 
 Order = tuple[int, ...]
 
@@ -31,7 +31,8 @@ def _of_layer(layer: Layer, x: View) -> Order | None:
     if (axes := image_axes(layer)) is None:
         return None
     channels, spatial = axes
-    fills_vectors = is_convolution(layer) and layer.shape[channels] >= Element.of(work_type(layer.dtype)).lanes
+    sums = work_type(layer.dtype) if is_convolution(layer) else INT32
+    fills_vectors = has_weights(layer) and layer.shape[channels] >= Element.of(sums).lanes
     inner = (*spatial, channels) if fills_vectors or has_channels_last(x, *axes) else (channels, *spatial)
     return *range(layer.ndim - len(inner)), *inner
 

@@ -7,12 +7,13 @@ old opsets and an input in new ones. It gives NotImplemented for what it leaves 
 from collections.abc import Callable
 from typing import Any
 
-from . import arithmetic, layers, normalisation, resizing, shapes
+from . import arithmetic, layers, normalisation, quantization, resizing, shapes
 
 OPERATORS: dict[str, Callable[..., Any]] = {
     **arithmetic.OPERATORS,
     **layers.OPERATORS,
     **normalisation.OPERATORS,
+    **quantization.OPERATORS,
     **resizing.OPERATORS,
     **shapes.OPERATORS,
 }

@@ -22,7 +22,7 @@ def _layer(module: Any, name: str) -> Callable[[Callable[..., Any]], Callable[..
         def run(x: Any, *inputs: Any, outputs: int, **attributes: Any) -> Any:
             if (function := getattr(module, f"{name}{x.ndim - 2}d", None)) is None:
                 return NotImplemented
-            windows = _windows(x.ndim - 2, **attributes)
+            windows = windows_of(x.ndim - 2, **attributes)
             return operator(functools.partial(function, x), x, windows, attributes | {"outputs": outputs}, *inputs)
 
         return run
@@ -30,7 +30,7 @@ def _layer(module: Any, name: str) -> Callable[[Callable[..., Any]], Callable[..
     return decorate
 
 
-def _windows(
+def windows_of(
     rank: int, auto_pad: str = "NOTSET", pads: Sequence[int] = (), strides: Any = 1, dilations: Any = 1, **_: Any
 ) -> dict[str, Any]:
     padding = _AUTO_PADS.get(auto_pad) or list(zip(pads[:rank], pads[rank:], strict=True)) or 0
@@ -99,7 +99,7 @@ def _max_unpool(layer: Any, _: Any, windows: dict, attributes: dict, indices: An
 def _col2im(x: Any, image_shape: Any, block_shape: Any, **attributes: Any) -> Any:
     if (rank := len(image_shape)) > 3:
         return NotImplemented
-    return col2im(x, image_shape, block_shape, **_windows(rank, **attributes), layout=layout_name(rank, True))
+    return col2im(x, image_shape, block_shape, **windows_of(rank, **attributes), layout=layout_name(rank, True))
 
 
 OPERATORS: dict[str, Callable[..., Any]] = {

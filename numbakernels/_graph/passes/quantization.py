@@ -1,0 +1,121 @@
+"""Keeps quantised arrays in 8 bits: what lies between a dequantisation and a quantisation works on the integers.
+
+Whatever is left of the two becomes element-wise arithmetic, and joins the chains around it.
+"""
+
+from collections import Counter
+from typing import Any
+
+from ..._operations.activation import Activation
+from ..._operations.chain import OPERAND, Chain, Link, Source
+from ..._operations.dtypes import FLOAT32
+from ..._operations.pooling import PoolArguments, Sliding
+from ..._operations.quantization import (
+    Addition,
+    Affine,
+    DequantizeArguments,
+    QuantizeArguments,
+    dequantizing,
+    quantizing,
+)
+from ..._operations.quantized_convolution import QuantizedArguments
+from ..nodes import Concat, Graph, Layer, Map, Node, Reduce
+from .epilogues import with_clamp_in_registers, without_first
+
+_SUM_OF_TWO = Link("add", Source(OPERAND, 0), Source(OPERAND, 1)), Link("add", Source(OPERAND, 1), Source(OPERAND, 0))
+
+
+def _is_a(node: Node, kind: type) -> bool:
+    return isinstance(node, Layer) and isinstance(node.arguments, kind)
+
+
+def _mapped(chain: Chain, x: Node, dtype: Any) -> Map:
+    return Map(x.shape, dtype, (x,), chain=chain)
+
+
+def _of_layer(layer: Layer, output: Affine) -> Layer:
+    arguments = layer.arguments._replace(output=output)
+    return layer.changed(dtype=output.dtype, arguments=arguments, names=(*layer.names, "quantize"))
+
+
+def _of_sum(node: Map, output: Affine, uses: Counter[Node]) -> Layer | None:
+    """The layer that makes one term adds the other."""
+    if len(node.inputs) != 2 or node.chain[0] not in _SUM_OF_TWO:
+        return None
+    rereads = any(source.kind == OPERAND for link in node.chain[1:] for source in link.sources)
+    low, high, rest = with_clamp_in_registers(Activation(chain=without_first(node.chain)))
+    if (
+        rereads
+        or rest
+        or not all(_is_a(each, DequantizeArguments) and each.shape == node.shape for each in node.inputs)
+    ):
+        return None
+    for own, other in node.inputs, node.inputs[::-1]:
+        layer = own.inputs[0]
+        if not _is_a(layer, QuantizedArguments) or uses[own] > 1 or uses[layer] > 1:
+            continue
+        settings = layer.arguments
+        if settings.output == own.arguments.affine and not settings.addition and not settings.forward.activation.chain:
+            return layer.changed(
+                dtype=output.dtype,
+                inputs=(*layer.inputs[:3], other.inputs[0], *layer.inputs[4:]),
+                arguments=settings._replace(addition=Addition(other.arguments.affine, low, high, output)),
+                names=(*layer.names, "residual", *(link.function for link in node.chain[1:]), "quantize"),
+            )
+    return None
+
+
+def _is_plain_mean(node: Any) -> bool:
+    """One that a scale and a shift pass through, so no zeros of padding count in it."""
+    if isinstance(node, Reduce):
+        return node.kind == "mean"
+    if not _is_a(node, PoolArguments) or node.arguments.reduction.kind != "avg" or node.arguments.reduction.divisor:
+        return False
+    windows = node.arguments.windows
+    is_padded = isinstance(windows, Sliding) and windows.padding not in ("valid", ((0, 0),) * node.arguments.rank)
+    return not is_padded or not (node.arguments.reduction.count_padding and node.inputs[0].arguments.affine.zero_point)
+
+
+def _of_mean(node: Any, output: Affine) -> Node:
+    """It reads the integers, and gives integers too if they keep their meaning."""
+    (integers,), source = node.inputs[0].inputs, node.inputs[0].arguments.affine
+    if isinstance(node, Layer) and source == output:
+        return node.changed(inputs=(integers,), dtype=output.dtype)
+    changes = {"arguments": node.arguments._replace(as_dtype=FLOAT32.str)} if isinstance(node, Layer) else {}
+    means = _mapped(dequantizing(source), node.changed(inputs=(integers,), **changes), FLOAT32)
+    return _mapped(quantizing(output), means, output.dtype)
+
+
+def _quantized(x: Any, output: Affine, uses: Counter[Node]) -> Node:
+    if _is_a(x, DequantizeArguments) and x.arguments.affine == output:
+        return x.inputs[0]
+    if uses[x] == 1 and x.dtype == FLOAT32:
+        if _is_a(x, QuantizedArguments):
+            return _of_layer(x, output)
+        if isinstance(x, Concat) and all(part.dtype == FLOAT32 for part in x.inputs):
+            return x.changed(dtype=output.dtype, inputs=tuple(_quantized(part, output, uses) for part in x.inputs))
+        if isinstance(x, Map) and (layer := _of_sum(x, output, uses)):
+            return layer
+        if x.inputs and _is_a(x.inputs[0], DequantizeArguments) and _is_plain_mean(x):
+            return _of_mean(x, output)
+    return _mapped(quantizing(output), x, output.dtype)
+
+
+def _fuse(node: Any, uses: Counter[Node]) -> Node:
+    return _quantized(node.inputs[0], node.arguments.affine, uses) if _is_a(node, QuantizeArguments) else node
+
+
+def _as_arithmetic(node: Any, _: Counter[Node]) -> Node:
+    """Each reader has a dequantisation of its own, so that it can join that reader's chain."""
+
+    def spelled_out(source: Any) -> Any:
+        if not _is_a(source, DequantizeArguments):
+            return source
+        return _mapped(dequantizing(source.arguments.affine), source.inputs[0], FLOAT32)
+
+    is_reader = isinstance(node, Map) and any(_is_a(source, DequantizeArguments) for source in node.inputs)
+    return node.changed(inputs=tuple(map(spelled_out, node.inputs))) if is_reader else node
+
+
+def fuse_quantization(graph: Graph) -> Graph:
+    return graph.rewritten(_fuse).rewritten(_as_arithmetic)
