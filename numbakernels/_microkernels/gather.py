@@ -9,8 +9,9 @@ from .._codegen.vectors import block_lanes, lanes, move
 from .._operations.geometry import CONSTANT, Span, source_index, steps_within
 from .columns import copy_alternate_column, copy_column
 from .conversion import Block, convert
-from .runs import copy_run, fill_run, transpose
+from .runs import block_start, copy_run, fill_run, transpose
 from .shapes import Matrix
+from .transpose import FEW_ROWS, interleave_block
 from .window import STAGE_ELEMENTS, Box, Strip, Window
 
 _NARROW_VECTORS = 16
@@ -33,7 +34,12 @@ def gather_converted(
             convert(
                 job, job.x, job.reader, Block(image, offset + corner, rows, columns, job.source.channel, step), stage
             )
-            transpose(job, stage, rows, columns, Matrix(target.data + (j * target.stride + i), target.stride))
+            if channels == target.stride <= min(FEW_ROWS, height) and columns >= height:
+                for column in range(0, columns, height):
+                    first = block_start(column, columns, height)
+                    interleave_block(job, Matrix(stage.data + first, columns), rows, target.data + (j + first) * rows)
+            else:
+                transpose(job, stage, rows, columns, Matrix(target.data + (j * target.stride + i), target.stride))
 
 
 @kernel

@@ -8,6 +8,8 @@ from .._codegen.primitive import primitive
 from .epilogue import Destination, finish
 from .shapes import Matrix
 
+FEW_ROWS = 4
+
 
 def _transposed(code: Code, rows: list[Value]) -> list[Value]:
     """Exchange the off-diagonal squares of side 1, 2, 4 and so on."""
@@ -51,6 +53,20 @@ def transpose_block(code: Code, _: JobReader, source: Matrix, rows: Value, colum
             code.store_raw(code.at(target.data, position, target.stride), vector, mask)
 
     _emit_transpose(code, source, rows, columns, write)
+
+
+@primitive()
+def interleave_block(code: Code, _: JobReader, source: Matrix, rows: Value, target: Value) -> None:
+    """Transpose `block_lanes` columns of a few rows, such as colours, into a dense target. It needs no masks."""
+    code = code.blocks()
+
+    def emit(count: int) -> None:
+        a, b, c, d = (code.load_raw(code.at(source.data, min(i, count - 1), source.stride)) for i in range(FEW_ROWS))
+        pairs = (code.shuffle(*pair, range(2 * code.lanes)) for pair in ((a, b), (c, d)))
+        order = [row * code.lanes + column for column in range(code.lanes) for row in range(count)]
+        Code(code.builder, code.element, len(order), fixed=True).store_raw(target, code.shuffle(*pairs, order))
+
+    code.switch(rows, range(1, FEW_ROWS + 1), emit)
 
 
 @primitive()
