@@ -40,7 +40,7 @@ def _adding(addition: Addition, own: Affine) -> dict[str, float]:
     )
 
 
-def _requantizer(epilogue: Requantization, in_place: bool) -> Requantizer:
+def requantizer_of(epilogue: Requantization, in_place: bool) -> Requantizer:
     scales, (low, high, chain), output, addition = epilogue
     if output is None or chain:
         return Requantizer(scales, in_place, 1, low, high)
@@ -56,14 +56,13 @@ def _as_unsigned(view: View) -> View:
 def add_requantization(job: Window, conv: Convolution, epilogue: Requantization) -> None:
     """A chain needs floats, so its last links quantise."""
     output, chain = epilogue.output, epilogue.activation.chain
-    to_bytes, chain = (
-        output is not None and not chain,
-        in_turn(chain, quantizing(output)) if chain and output else chain,
-    )
+    to_bytes = output is not None and not chain
+    if chain and output:
+        chain = in_turn(chain, quantizing(output))
     element, y = (_BYTE, _as_unsigned(conv.y)) if to_bytes else (_FLOAT, conv.y)
     residual = conv.residual and _as_unsigned(conv.residual)
     in_place = all(is_native(view, element.stored, conv.geometry.planar) for view in (y, residual) if view)
-    job.requantizer = _requantizer(epilogue, in_place)
+    job.requantizer = requantizer_of(epilogue, in_place)
     job.writer = access_to(y, element, natively=False, writes=True)
     job.residual_reader = access_to(residual, element, in_place)
     job.scatter_converted = Variant.of(scatter_requantized, _FLOAT, to_bytes=to_bytes, adds=residual is not None)

@@ -50,7 +50,7 @@ class Code:
 
     def at_work(self) -> "Code":
         """The same vocabulary on memory that holds the work type."""
-        return Code(self.builder, Element.of(self.element.work), self.lanes)
+        return Code(self.builder, Element.of(self.element.work), self.lanes, self.fixed)
 
     def vector_of(self, scalar: ir.Type) -> ir.VectorType:
         return llvm_vector(scalar, self.lanes, self.fixed)

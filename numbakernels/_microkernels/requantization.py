@@ -13,7 +13,7 @@ from .._codegen.primitive import primitive
 from .._codegen.types import Constant, Element
 from .._codegen.vectors import block_lanes, bytes_on
 from .._operations.dtypes import FLOAT32, INT32
-from .epilogue import activate_block
+from .epilogue import Requantizer, activate_block
 from .scatter import CHANNELS, convert_part, part_at, staged_sums
 from .shapes import Matrix
 from .window import STAGE_ELEMENTS, Box, Window, offset_of
@@ -36,8 +36,41 @@ class _Sums(NamedTuple):
     channel_step: int  # from row to row, if channels come first
 
 
-def _number(code: Code, value: Value) -> Value:
-    return code.splat(code.builder.fptrunc(value, code.scalar))
+class Steps:
+    """Emits the arithmetic of a `Requantizer`, on floats that count steps of the result."""
+
+    def __init__(self, code: Code, numbers: Requantizer) -> None:
+        self.floats, self.integers, self.bytes = (
+            Code(code.builder, Element.of(dtype), code.lanes) for dtype in (FLOAT32, INT32, "u1")
+        )
+        self._numbers = numbers
+
+    def _number(self, value: Value) -> Value:
+        return self.floats.splat(self.floats.builder.fptrunc(value, self.floats.scalar))
+
+    def _clamped(self, steps: Value, low: Value, high: Value) -> Value:
+        return self.floats.clamp(steps, self._number(low), self._number(high))
+
+    def per_unit(self, scales: Value) -> Value:
+        return self.floats.divide(scales, self._number(self._numbers.step))
+
+    def of_sums(self, sums: Value, per_unit: Value) -> Value:
+        return self._clamped(self.floats.multiply(sums, per_unit), self._numbers.low, self._numbers.high)
+
+    def plus_residual(self, steps: Value, stored: Value) -> Value:
+        floats, integers, numbers = self.floats, self.integers, self._numbers
+        flip, zero = map(integers.splat_integer, (numbers.residual_flip, numbers.residual_zero))
+        addend = integers.subtract(floats.builder.xor(floats.builder.zext(stored, integers.vector), flip), zero)
+        addend = floats.multiply(floats.convert(addend, INT32, FLOAT32), self._number(numbers.residual_factor))
+        rounded = floats.subtract(floats.add(steps, floats.constant(_ROUNDER)), floats.constant(_ROUNDER))
+        total = floats.fma(rounded, self._number(numbers.own_factor), addend)
+        return self._clamped(total, numbers.sum_low, numbers.sum_high)
+
+    def as_bytes(self, steps: Value) -> Value:
+        floats, integers = self.floats, self.integers
+        rounded = floats.builder.bitcast(floats.add(steps, floats.constant(_ROUNDER)), integers.vector)
+        stored = integers.add(rounded, integers.splat_integer(self._numbers.zero_point))
+        return floats.builder.trunc(stored, self.bytes.stored)
 
 
 def _byte_at(code: Code, matrix: Matrix, row: Value, column: Value) -> Value:
@@ -47,46 +80,35 @@ def _byte_at(code: Code, matrix: Matrix, row: Value, column: Value) -> Value:
 @primitive()
 def _requantize(code: Code, job: JobReader, sums: Matrix, block: _Sums, residual: Matrix, target: Matrix) -> None:
     """The strides count elements of each matrix's own type."""
-    builder, numbers, rounder = code.builder, job.requantizer, code.constant(_ROUNDER)
-    integers, octets = (Code(builder, Element.of(stored, INT32), code.lanes) for stored in (INT32, "u1"))
-    number, whole = functools.partial(_number, code), integers.splat_integer
+    builder, scales, steps = code.builder, job.requantizer.scales, Steps(code, job.requantizer)
 
-    def with_residual(value: Value, row: Value, column: Value, mask: Value) -> Value:
-        stored = builder.zext(octets.load_raw(_byte_at(code, residual, row, column), mask), integers.vector)
-        steps = integers.subtract(builder.xor(stored, whole(numbers.residual_flip)), whole(numbers.residual_zero))
-        addend = code.multiply(code.convert(steps, INT32, FLOAT32), number(numbers.residual_factor))
-        total = code.fma(code.subtract(code.add(value, rounder), rounder), number(numbers.own_factor), addend)
-        return code.clamp(total, number(numbers.sum_low), number(numbers.sum_high))
-
-    def emit(row: Value, column: Value, bias: Value, scale: Value, mask: Value) -> None:
-        total = integers.load(code.at(code.at(sums.data, row, sums.stride), column), mask)
-        value = code.multiply(code.convert(integers.add(total, bias), INT32, FLOAT32), scale)
-        value = code.clamp(value, number(numbers.low), number(numbers.high))
+    def emit(row: Value, column: Value, bias: Value, per_unit: Value, mask: Value) -> None:
+        total = steps.integers.load(code.at(code.at(sums.data, row, sums.stride), column), mask)
+        value = steps.of_sums(code.convert(steps.integers.add(total, bias), INT32, FLOAT32), per_unit)
         if not job.to_bytes:
             return code.store(code.at(code.at(target.data, row, target.stride), column), value, mask)
-        value = with_residual(value, row, column, mask) if job.adds else value
-        stored = integers.add(builder.bitcast(code.add(value, rounder), integers.vector), whole(numbers.zero_point))
-        octets.store_raw(_byte_at(code, target, row, column), builder.trunc(stored, octets.stored), mask)
+        if job.adds:
+            value = steps.plus_residual(value, steps.bytes.load_raw(_byte_at(code, residual, row, column), mask))
+        steps.bytes.store_raw(_byte_at(code, target, row, column), steps.as_bytes(value), mask)
 
-    def by_rows() -> None:
-        with code.loop(block.rows) as row:
-            channel = code.plus(block.channel, code.times(row, block.channel_step))
-            bias = code.splat(builder.bitcast(code.read(job.bias, channel), I32))
-            scale = code.divide(code.splat_of(code.at(numbers.scales, channel)), number(numbers.step))
-            with code.loop(code.vectors_for(block.columns)) as vector:
-                column = code.times(vector, code.lanes)
-                code.on_first(builder.sub(block.columns, column), functools.partial(emit, row, column, bias, scale))
+    def along_a_row(row: Value) -> None:
+        channel = code.plus(block.channel, code.times(row, block.channel_step))
+        bias = code.splat(builder.bitcast(code.read(job.bias, channel), I32))
+        per_unit = steps.per_unit(code.splat_of(code.at(scales, channel)))
+        with code.loop(code.vectors_for(block.columns)) as vector:
+            column = code.times(vector, code.lanes)
+            code.on_first(builder.sub(block.columns, column), functools.partial(emit, row, column, bias, per_unit))
 
     def down_a_column(column: Value, mask: Value) -> None:
         channel = code.plus(block.channel, column)
-        bias = integers.load(code.at(job.bias, channel), mask)
-        scale = code.divide(code.load(code.at(numbers.scales, channel), mask), number(numbers.step))
+        bias = steps.integers.load(code.at(job.bias, channel), mask)
+        per_unit = steps.per_unit(code.load(code.at(scales, channel), mask))
         with code.loop(block.rows) as row:
-            emit(row, column, bias, scale, mask)
+            emit(row, column, bias, per_unit, mask)
 
     with builder.if_else(code.holds(job.planar, "!=", 0)) as (planar, channels_last):
-        with planar:
-            by_rows()
+        with planar, code.loop(block.rows) as row:
+            along_a_row(row)
         with channels_last, code.loop(code.vectors_for(block.columns)) as vector:
             column = code.times(vector, code.lanes)
             code.on_first(builder.sub(block.columns, column), functools.partial(down_a_column, column))

@@ -16,8 +16,10 @@ from .._codegen.job import JobReader
 from .._codegen.primitive import primitive
 from .._codegen.types import Pointer, Table, Work
 from .._codegen.vectors import vector_for
+from .._operations.dtypes import FLOAT32, INT32
 from .._operations.geometry import Span
 from .epilogue import Destination, finish
+from .requantization import Steps
 from .shapes import Matrix
 from .summation import block_terms, rounded_away
 
@@ -174,6 +176,18 @@ def _deliver(
             store()
 
 
+def _deliver_bytes(
+    code: Code, job: JobReader, sums: list[Value], outputs: Outputs, places: list[Value], channel: Value
+) -> None:
+    """The end of a quantised layer. Its sums are whole numbers, which floats hold exactly."""
+    steps = Steps(code, job.requantizer)
+    bias = code.convert(steps.integers.load(code.bytes_on(job.bias, code.times(channel, 4))), INT32, FLOAT32)
+    per_unit = steps.per_unit(steps.floats.load(code.bytes_on(job.requantizer.scales, code.times(channel, 4))))
+    for total, place in zip(sums, places, strict=True):
+        value = steps.of_sums(code.add(code.builder.load(total), bias), per_unit)
+        code.store_raw(code.at(outputs.data, place), steps.as_bytes(value))
+
+
 @primitive()
 def reduce_pixels(
     code: Code, job: JobReader, pixels: Table, count: Value, channels: Span, weights: Matrix, outputs: Outputs
@@ -181,13 +195,15 @@ def reduce_pixels(
     """`count` pixels of a row, for a span of channels. `pixels` holds the address of each input pixel.
 
     The last vector reaches back over earlier channels, so that none needs a mask unless they are too few for one.
+    Weights are of the work type.
     """
     code = Code(code.builder, code.element, job.masked_lanes, fixed=True) if 0 < job.masked_lanes < code.lanes else code
     width, mask = job.width, code.mask(channels.count) if job.masked_lanes else None
     last = channels.first if job.masked_lanes else code.plus(code.plus(channels.first, channels.count), -code.lanes)
+    factors, work = code.builder.bitcast(weights.data, code.scalar.as_pointer()), code.at_work()
 
     def line_at(channel: Value, line: Value, offset: Value) -> _Line:
-        taps = code.at(code.at(weights.data, channel), code.times(line, width.kernel), weights.stride)
+        taps = code.at(code.at(factors, channel), code.times(line, width.kernel), weights.stride)
 
         def pixel(position: Value) -> Value:
             start = code.read(code.at(pixels, offset), position)
@@ -196,7 +212,7 @@ def reduce_pixels(
         def cell(tap: Value, i: int) -> Value:
             return pixel(code.plus(code.times(tap, width.dilation), code.times(i, width.stride)))
 
-        return _Line(pixel, cell, lambda tap: code.load(code.at(taps, tap, weights.stride)), width.kernel)
+        return _Line(pixel, cell, lambda tap: work.load(code.at(taps, tap, weights.stride)), width.kernel)
 
     def emit(neighbours: int) -> None:
         with code.loop(code.vectors_for(channels.count)) as vector:
@@ -209,7 +225,10 @@ def reduce_pixels(
             for i, total in enumerate(sums if job.reduction == MEAN else []):
                 divisor = code.multiply(code.read(outputs.divisors, i), code.read(outputs.factors))
                 code.update(total, code.divide, code.splat(divisor))
-            _deliver(code, job, sums, outputs, places, lambda: code.load(code.at(job.bias, channel), mask), mask)
+            if job.reduction == WEIGHTED and code.element.stored.itemsize == 1:
+                _deliver_bytes(code, job, sums, outputs, places, channel)
+            else:
+                _deliver(code, job, sums, outputs, places, lambda: code.load(code.at(job.bias, channel), mask), mask)
 
     code.switch(count, _COUNTS, emit)
 

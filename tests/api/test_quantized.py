@@ -16,6 +16,7 @@ from ..support import (
     check_conv,
     disguise,
     layout_of,
+    numbers,
     pick,
     random_conv,
     restore,
@@ -39,9 +40,8 @@ def assert_rounded(actual, steps, context=""):
 
 
 def check_integer_sums(rng, channels_last, dtypes=("u1", "i1"), rank=2):
-    kernel = pick(rng, "direct_words", "direct_words", "depthwise_words")
-    x, weight, settings = random_conv(rng, kernel.removesuffix("_words"), pick(rng, *dtypes), rank)
-    with preferring(rng, kernel):
+    x, weight, settings = random_conv(rng, "direct", pick(rng, *dtypes), rank)
+    with preferring(rng, "direct_words"):
         check_conv(x, sample(rng, weight.shape, pick(rng, *dtypes)), settings, channels_last)
 
 
@@ -68,6 +68,26 @@ def check_quantized_layer(rng, channels_last, dtypes=("u1", "i1"), rank=2, wrap=
         assert_close(restore(y, channels_last), expected, scale=1, context=context)
     out = np.empty((*y.shape, 2), y.dtype)[..., 0]
     assert_close(plan(image, out=out), y, scale=1, context=context)
+
+
+def check_depthwise_between_bytes(rng, dtypes=("u1", "i1"), sizes=(1, 3, 3, 4, 5, 17)):
+    """Channels come last and fill a vector. The largest window's sums are beyond what float32 holds exactly."""
+    channels, size, stride = nk.info()["lanes"] + int(rng.integers(30)), pick(rng, *sizes), pick(rng, 1, 2)
+    x = sample(rng, (2, channels, *numbers(rng, 2, size, size + 20)), pick(rng, *dtypes))
+    weight, bias = sample(rng, (channels, 1, size, size), "i1"), rng.integers(-9999, 9999, channels)
+    source, scales = random_affine(rng, 1 / 64, x.dtype), rng.uniform(0.01, 0.02, channels).astype("f4")
+    target = random_affine(rng, size / 20, pick(rng, *dtypes))
+    settings = {"stride": (stride, stride), "padding": "same", "groups": channels}
+    settings["activation"] = pick(rng, None, "relu6")
+    real_weight, real_bias = (weight.T * scales.astype(float)).T, bias * scales.astype(float) * source.scale
+    expected = reference.conv(reference.dequantize(x, source), real_weight, real_bias, **settings)
+    plan = ConvPlan(weight, bias, **settings, input=source, weight_scale=scales, output=target, layout="NHWC")
+    assert_rounded(restore(plan(arrange(x, True)), True), reference.steps_of(expected, target), (x.shape, plan))
+
+
+def test_random_depthwise_layers_between_bytes():
+    for rng in seeded(20):
+        check_depthwise_between_bytes(rng)
 
 
 def check_conversions(rng, dtype):

@@ -28,6 +28,7 @@ from .kernel import WORD_BYTES, WordPacking, Words, direct_words, gather_factors
 _SUM = Element.of(INT32)
 _BAND_PIXELS = 112  # so that a panel's sums stay in the nearest cache
 _STRIP_BYTES = 128 << 10
+_INT32_SLOWNESS = 2  # the other kernels' costs count a product of int32 as one of floats
 
 
 def _weight_type(terms: int) -> np.dtype:
@@ -174,7 +175,7 @@ def plans(conv: Convolution) -> list[KernelPlan]:
     if cost.beyond_scratch(layer.strip_bytes(band := layer.largest_band())):
         return []
     cycles = sum(layer.cycles(band)) + (0 if conv.prepacked else layer.packing_cycles())
-    return [KernelPlan(direct_words, cycles, partial(_build, layer, cycles))]
+    return [KernelPlan(direct_words, cycles / _INT32_SLOWNESS, partial(_build, layer, cycles))]
 
 
 def variants(dtype: np.dtype) -> Iterator[Variant]:
