@@ -2,15 +2,19 @@
 
 import io
 import math
+import tempfile
 import warnings
 from collections.abc import Callable
 from functools import partial
 from importlib import resources
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
 import torch
 from onnx import numpy_helper
+from onnxruntime import quantization
 from torch import nn
 
 # Of each stage: the expansion, channels, blocks, stride and kernel.
@@ -143,6 +147,23 @@ MODELS: dict[str, Callable[[], onnx.ModelProto]] = {
     "EfficientNet-B0": partial(_from_pytorch, partial(_inverted_residuals, _EFFICIENTNET_B0, nn.SiLU, excites=True)),
     "ShuffleNet": partial(shipped, "shufflenet"),
 }
+
+
+def quantized(model: onnx.ModelProto, images: list[np.ndarray]) -> onnx.ModelProto:
+    """By ONNX Runtime's tool, calibrated on these images.
+
+    Its weights get 7 bits, since without VNNI the peers' sums of two products would else saturate.
+    """
+    feeds = iter([{model.graph.input[0].name: image} for image in images])
+    reader = SimpleNamespace(get_next=partial(next, feeds, None))
+    opset = max(each.version for each in model.opset_import)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "model.onnx")
+        onnx.save(onnx.version_converter.convert_version(model, max(opset, 13)), path)
+        quantization.quant_pre_process(path, path, skip_symbolic_shape=True)
+        settings = {"per_channel": True, "reduce_range": True, "activation_type": quantization.QuantType.QUInt8}
+        quantization.quantize_static(path, path, reader, quantization.QuantFormat.QDQ, **settings)
+        return onnx.load(path)
 
 
 def image_for(model: onnx.ModelProto) -> np.ndarray:

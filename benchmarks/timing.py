@@ -41,8 +41,14 @@ def one_turn(call: Callable[[], Any]) -> float:
     return statistics.median(times[len(times) // 3 :])  # the first calls wake the threads and fill the caches
 
 
+def times_of(calls: Mapping[Any, Callable[[], Any]]) -> dict[Any, float]:
+    """Median seconds over rounds in which the calls take turns."""
+    rounds = [{name: one_turn(call) for name, call in calls.items()} for _ in range(ROUNDS)]
+    return {name: statistics.median(each[name] for each in rounds) for name in calls}
+
+
 def race(calls: Mapping[Any, Callable[[], Any]], tolerance: float = 1e-4) -> dict[Any, float]:
-    """Median seconds over rounds in which the calls take turns, after checking that they agree."""
+    """Their times, after checking that they agree."""
     expected = None
     for name, call in calls.items():
         given = call()
@@ -50,8 +56,7 @@ def race(calls: Mapping[Any, Callable[[], Any]], tolerance: float = 1e-4) -> dic
         expected = result if expected is None else expected
         if not np.abs(result - expected).max() <= tolerance * np.abs(expected).max():
             raise AssertionError(f"{name} disagrees with {next(iter(calls))}")
-    rounds = [{name: one_turn(call) for name, call in calls.items()} for _ in range(ROUNDS)]
-    return {name: statistics.median(each[name] for each in rounds) for name in calls}
+    return times_of(calls)
 
 
 def against(work: str, case: str, ours: Callable, peer: str, theirs: Callable, tolerance: float = 1e-4) -> Row:

@@ -47,6 +47,18 @@ class Convolution:
         nk.conv2d(self.x, self.weight, **self.settings)
 
 
+class Quantized:
+    param_names = ("layer",)
+    params = (["pointwise/resnet_2_expand", "3x3/resnet_3", "depthwise/mobilenet_3"],)
+
+    def setup(self, label: str) -> None:
+        self.plan, self.x = LAYERS[label].quantized("NHWC")
+        self.plan(self.x)
+
+    def time_plan(self, _: str) -> None:
+        self.plan(self.x)
+
+
 class Pooling:
     param_names = ("pool", "layout")
     params = (["max3s2/1x64x112x112", "avg7s7/8x2048x7x7"], list(LAYOUTS))

@@ -72,6 +72,15 @@ class Layer(NamedTuple):
         x = normal(self.n, self.c, self.h, self.w, dtype=dtype)
         return x, normal(self.k, self.c // self.groups, self.kh, self.kw, dtype=dtype)
 
+    def quantized(self, layout: str) -> tuple[Any, np.ndarray]:
+        """A plan with a ReLU, and its input."""
+        (x, weight), affine = self.arrays(), nk.quantized.Affine
+        source, output = affine(1 / 32, 128), affine(weight[0].size ** 0.5 / 64)
+        taps = nk.quantized.quantize(weight, affine(1 / 32, 0, np.int8))
+        scaling = {"input": source, "weight_scale": 1 / 32, "output": output}
+        plan = nk.quantized.ConvPlan(taps, layout=layout, activation="relu", **self.settings, **scaling)
+        return plan, nk.quantized.quantize(in_layout(x, layout), source)
+
 
 class Pool(NamedTuple):
     kind: str
