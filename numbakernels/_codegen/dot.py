@@ -25,8 +25,17 @@ def _split(code: Code, words: Value, term: ir.IntType) -> Value:
 
 
 def _halves(code: Code, words: Value) -> list[Value]:
-    both = words, code.builder.lshr(words, code.splat(I32(16)))
-    return [code.builder.sext(code.builder.trunc(half, code.vector_of(_I16)), code.vector) for half in both]
+    if code.scalable:  # it has no constant shuffles
+        both = words, code.builder.lshr(words, code.splat(I32(16)))
+        return [code.builder.trunc(half, code.vector_of(_I16)) for half in both]
+    terms = _split(code, words, _I16)
+    return [code.shuffle(terms, terms, range(first, 2 * code.lanes, 2)) for first in (0, 1)]
+
+
+def _widened_product(code: Code, a: Value, b: Value) -> Value:
+    if vector_path().isa == "neon":
+        return code.call("llvm.aarch64.neon.smull.v4i32", code.vector, a, b)
+    return code.multiply(code.builder.sext(a, code.vector), code.builder.sext(b, code.vector))
 
 
 def dot(code: Code, terms: int, weights: Value, factors: Value, total: Value) -> Value:
@@ -42,5 +51,5 @@ def dot(code: Code, terms: int, weights: Value, factors: Value, total: Value) ->
         pair = _split(code, weights, _I16), _split(code, factors, _I16)
         return code.add(total, code.call(f"llvm.x86.{_PAIRED_PRODUCTS[path.vector_bytes]}", code.vector, *pair))
     for weight, factor in zip(_halves(code, weights), _halves(code, factors), strict=True):
-        total = code.fma(weight, factor, total)
+        total = code.add(total, _widened_product(code, weight, factor))
     return total
