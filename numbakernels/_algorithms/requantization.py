@@ -41,11 +41,11 @@ def _adding(addition: Addition, own: Affine) -> dict[str, float]:
 
 
 def requantizer_of(epilogue: Requantization, in_place: bool) -> Requantizer:
-    scales, (low, high, chain), output, addition = epilogue
+    scaling, (low, high, chain), output, addition = epilogue
     if output is None or chain:
-        return Requantizer(scales, in_place, 1, low, high)
+        return Requantizer(scaling, in_place, 1, low, high)
     low, high = _in_steps(low, high, output)
-    numbers = Requantizer(scales, in_place, output.scale, low, high, output.zero_point)
+    numbers = Requantizer(scaling, in_place, output.scale, low, high, output.zero_point)
     return numbers._replace(**_adding(addition, output)) if addition else numbers  # type: ignore[arg-type]
 
 

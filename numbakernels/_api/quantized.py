@@ -20,7 +20,7 @@ from .._operations.quantization import (
     checked_affine,
     checked_scales,
 )
-from .._operations.quantized_convolution import QuantizedArguments, centred, folded_bias
+from .._operations.quantized_convolution import QuantizedArguments, bias_and_scaling, centred
 from .conv import CONVOLUTION
 from .docstrings import documented
 from .plan import LAYOUT, Plan, argument, rank_of
@@ -154,7 +154,8 @@ class ConvPlan(Plan):
         moved = centred(stored, _per_channel("weight_zero_point", zero_points, len(stored)))
         scales = _per_channel("weight_scale", checked_scales("weight_scale", weight_scale), len(stored))
         self._checked = QuantizedArguments(forward._replace(prepacked=True), source, target)
-        self._inputs = moved, folded_bias(moved, biases, source), None, scales * FLOAT32.type(source.scale)
+        folded, scaling = bias_and_scaling(moved, biases, scales * FLOAT32.type(source.scale), source)
+        self._operands = {"weight": moved, "bias": folded, "residual": None, "scaling": scaling}
         self._identity, self._constants = object(), {}
         self._arguments = {"weight": stored, "bias": None if bias is None else biases} | copy.deepcopy(
             {
@@ -174,5 +175,4 @@ class ConvPlan(Plan):
     def _bind(self, x: ArrayLike, /, *, residual: ArrayLike | None = None, out: Array | None = None) -> tuple:
         if residual is not None:
             raise TypeError("a quantised plan takes no residual. Dequantise both arrays, and add them.")
-        operands = dict(zip(("x", "weight", "bias", "residual", "scales"), (x, *self._inputs), strict=True))
-        return _as_checked, (self._checked,), operands, out
+        return _as_checked, (self._checked,), {"x": x, **self._operands}, out

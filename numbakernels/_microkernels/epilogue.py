@@ -26,12 +26,12 @@ class Epilogue(Chained):
 
 
 class Requantizer(NamedTuple):
-    """From integer sums to `round(clamp((sum + bias) * scale / step)) + zero_point`.
+    """From integer sums to `round(clamp(((sum + bias) * unit + offset) / step)) + zero_point`.
 
     With a residual, that result without its zero point is a term of another sum, which is clamped and rounded in turn.
     """
 
-    scales: Pointer = None  # float32, for each channel
+    scaling: Pointer = None  # float32: the unit of each channel, and then their offsets
     in_place: int = 0  # whether the result and the residual need no converter
     step: float = 1
     low: float = 0

@@ -4,6 +4,7 @@ It is compiled for float32, and reads the sums' bits as int32. Bytes travel as u
 """
 
 import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
 from .._codegen.code import I8, I32, Code, Value
@@ -13,7 +14,7 @@ from .._codegen.primitive import primitive
 from .._codegen.types import Constant, Element
 from .._codegen.vectors import block_lanes, bytes_on
 from .._operations.dtypes import FLOAT32, INT32
-from .epilogue import Requantizer, activate_block
+from .epilogue import activate_block
 from .scatter import CHANNELS, convert_part, part_at, staged_sums
 from .shapes import Matrix
 from .window import STAGE_ELEMENTS, Box, Window, offset_of
@@ -39,11 +40,11 @@ class _Sums(NamedTuple):
 class Steps:
     """Emits the arithmetic of a `Requantizer`, on floats that count steps of the result."""
 
-    def __init__(self, code: Code, numbers: Requantizer) -> None:
+    def __init__(self, code: Code, job: JobReader) -> None:
         self.floats, self.integers, self.bytes = (
             Code(code.builder, Element.of(dtype), code.lanes) for dtype in (FLOAT32, INT32, "u1")
         )
-        self._numbers = numbers
+        self._numbers, self._channels = job.requantizer, job.out_channels
 
     def _number(self, value: Value) -> Value:
         return self.floats.splat(self.floats.builder.fptrunc(value, self.floats.scalar))
@@ -51,11 +52,14 @@ class Steps:
     def _clamped(self, steps: Value, low: Value, high: Value) -> Value:
         return self.floats.clamp(steps, self._number(low), self._number(high))
 
-    def per_unit(self, scales: Value) -> Value:
-        return self.floats.divide(scales, self._number(self._numbers.step))
+    def scaling(self, channel: Value, load: Callable[[Value], Value]) -> list[Value]:
+        """The unit and the offset, for `of_sums`."""
+        floats, step = self.floats, self._number(self._numbers.step)
+        unit = floats.at(floats.builder.bitcast(self._numbers.scaling, floats.scalar.as_pointer()), channel)
+        return [floats.divide(load(place), step) for place in (unit, floats.at(unit, self._channels))]
 
-    def of_sums(self, sums: Value, per_unit: Value) -> Value:
-        return self._clamped(self.floats.multiply(sums, per_unit), self._numbers.low, self._numbers.high)
+    def of_sums(self, sums: Value, scaling: list[Value]) -> Value:
+        return self._clamped(self.floats.fma(sums, *scaling), self._numbers.low, self._numbers.high)
 
     def plus_residual(self, steps: Value, stored: Value) -> Value:
         floats, integers, numbers = self.floats, self.integers, self._numbers
@@ -80,11 +84,11 @@ def _byte_at(code: Code, matrix: Matrix, row: Value, column: Value) -> Value:
 @primitive()
 def _requantize(code: Code, job: JobReader, sums: Matrix, block: _Sums, residual: Matrix, target: Matrix) -> None:
     """The strides count elements of each matrix's own type."""
-    builder, scales, steps = code.builder, job.requantizer.scales, Steps(code, job.requantizer)
+    builder, steps = code.builder, Steps(code, job)
 
-    def emit(row: Value, column: Value, bias: Value, per_unit: Value, mask: Value) -> None:
+    def emit(row: Value, column: Value, bias: Value, scaling: list[Value], mask: Value) -> None:
         total = steps.integers.load(code.at(code.at(sums.data, row, sums.stride), column), mask)
-        value = steps.of_sums(code.convert(steps.integers.add(total, bias), INT32, FLOAT32), per_unit)
+        value = steps.of_sums(code.convert(steps.integers.add(total, bias), INT32, FLOAT32), scaling)
         if not job.to_bytes:
             return code.store(code.at(code.at(target.data, row, target.stride), column), value, mask)
         if job.adds:
@@ -94,17 +98,17 @@ def _requantize(code: Code, job: JobReader, sums: Matrix, block: _Sums, residual
     def along_a_row(row: Value) -> None:
         channel = code.plus(block.channel, code.times(row, block.channel_step))
         bias = code.splat(builder.bitcast(code.read(job.bias, channel), I32))
-        per_unit = steps.per_unit(code.splat_of(code.at(scales, channel)))
+        scaling = steps.scaling(channel, code.splat_of)
         with code.loop(code.vectors_for(block.columns)) as vector:
             column = code.times(vector, code.lanes)
-            code.on_first(builder.sub(block.columns, column), functools.partial(emit, row, column, bias, per_unit))
+            code.on_first(builder.sub(block.columns, column), functools.partial(emit, row, column, bias, scaling))
 
     def down_a_column(column: Value, mask: Value) -> None:
         channel = code.plus(block.channel, column)
         bias = steps.integers.load(code.at(job.bias, channel), mask)
-        per_unit = steps.per_unit(code.load(code.at(scales, channel), mask))
+        scaling = steps.scaling(channel, functools.partial(code.load, mask=mask))
         with code.loop(block.rows) as row:
-            emit(row, column, bias, per_unit, mask)
+            emit(row, column, bias, scaling, mask)
 
     with builder.if_else(code.holds(job.planar, "!=", 0)) as (planar, channels_last):
         with planar, code.loop(block.rows) as row:

@@ -180,11 +180,11 @@ def _deliver_bytes(
     code: Code, job: JobReader, sums: list[Value], outputs: Outputs, places: list[Value], channel: Value
 ) -> None:
     """The end of a quantised layer. Its sums are whole numbers, which floats hold exactly."""
-    steps = Steps(code, job.requantizer)
+    steps = Steps(code, job)
     bias = code.convert(steps.integers.load(code.bytes_on(job.bias, code.times(channel, 4))), INT32, FLOAT32)
-    per_unit = steps.per_unit(steps.floats.load(code.bytes_on(job.requantizer.scales, code.times(channel, 4))))
+    scaling = steps.scaling(channel, steps.floats.load)
     for total, place in zip(sums, places, strict=True):
-        value = steps.of_sums(code.add(code.builder.load(total), bias), per_unit)
+        value = steps.of_sums(code.add(code.builder.load(total), bias), scaling)
         code.store_raw(code.at(outputs.data, place), steps.as_bytes(value))
 
 

@@ -62,9 +62,10 @@ def interleave_block(code: Code, _: JobReader, source: Matrix, rows: Value, targ
 
     def emit(count: int) -> None:
         a, b, c, d = (code.load_raw(code.at(source.data, min(i, count - 1), source.stride)) for i in range(FEW_ROWS))
-        pairs = (code.shuffle(*pair, range(2 * code.lanes)) for pair in ((a, b), (c, d)))
+        upper, lower = code.shuffle(a, b, range(2 * code.lanes)), code.shuffle(c, d, range(2 * code.lanes))
         order = [row * code.lanes + column for column in range(code.lanes) for row in range(count)]
-        Code(code.builder, code.element, len(order), fixed=True).store_raw(target, code.shuffle(*pairs, order))
+        whole = Code(code.builder, code.element, len(order), fixed=True)
+        whole.store_raw(target, code.shuffle(upper, lower, order))
 
     code.switch(rows, range(1, FEW_ROWS + 1), emit)
 

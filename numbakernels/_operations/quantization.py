@@ -59,7 +59,7 @@ class Affine:
             raise ValueError(f"Affine: scale must be one number, got shape {np.shape(scale)}.")
         vars(self).update(
             scale=float(checked_scales("Affine: scale", scale)),
-            zero_point=arguments.integer("Affine: zero_point", zero_point, *value_range(np.dtype(dtype))),
+            zero_point=arguments.integer("Affine: zero_point", zero_point, *map(int, value_range(np.dtype(dtype)))),
             dtype=np.dtype(dtype),
         )
 
@@ -133,7 +133,7 @@ class Addition(NamedTuple):
 class Requantization(NamedTuple):
     """What becomes of a layer's integer sums, once they have their bias."""
 
-    scales: View  # what a unit of each channel's sums is worth, in float32
+    scaling: View  # two rows of float32: what a unit of each channel's sums is worth, and what is then added
     activation: Activation
     output: Affine | None  # or else the result is float32
     addition: Addition | None

@@ -20,7 +20,7 @@ class QuantizedArguments(NamedTuple):
     addition: Addition | None = None
 
     def describe(
-        self, x: View, weight: View, bias: View, residual: View | None, scales: View, out: View | None
+        self, x: View, weight: View, bias: View, residual: View | None, scaling: View, out: View | None
     ) -> Convolution:
         check_stored_as(x, self.input)
         stored = self.addition.output if self.addition else self.output
@@ -30,7 +30,7 @@ class QuantizedArguments(NamedTuple):
             sum_dtype=INT32.str,
             result_dtype=(stored.dtype if stored else FLOAT32).str,
         )
-        epilogue = Requantization(scales, self.forward.activation.for_result(FLOAT32), self.output, self.addition)
+        epilogue = Requantization(scaling, self.forward.activation.for_result(FLOAT32), self.output, self.addition)
         return sums.describe(x, weight, bias, residual, out)._replace(requantization=epilogue)
 
 
@@ -43,13 +43,15 @@ def centred(weight: np.ndarray, zero_points: np.ndarray) -> np.ndarray:
     return moved.astype(np.int8) if low <= moved.min() and moved.max() <= high else moved
 
 
-def folded_bias(weight: np.ndarray, bias: np.ndarray, source: Affine) -> np.ndarray:
-    """With it, kernels multiply the integers as they are stored. Sums may wrap round if the last fits."""
+def bias_and_scaling(weight: np.ndarray, bias: np.ndarray, units: np.ndarray, source: Affine) -> tuple[np.ndarray, ...]:
+    """With this bias, kernels multiply the integers as they are stored. Sums may wrap round if the last fits.
+
+    Quantisers give a dead channel a tiny unit, and so a bias that leaves the sums no room. That one is added in floats.
+    """
     filters, (low, high) = weight.reshape(len(weight), -1), value_range(source.dtype)
-    farthest = max(source.zero_point - low, high - source.zero_point)
-    reach = np.abs(filters, dtype=np.int16).sum(1, INT64) * farthest + np.abs(bias.astype(float))
+    reach = np.abs(filters, dtype=np.int16).sum(1, INT64) * max(source.zero_point - low, high - source.zero_point)
     if reach.max() >= 2**31:
-        raise ValueError(
-            f"the sums and the bias must fit int32, but channel {reach.argmax()} may reach {reach.max():.3g}."
-        )
-    return (bias.astype(INT64) - source.zero_point * filters.sum(1, INT64)).astype(INT32)
+        raise ValueError(f"the sums must fit int32, but those of channel {reach.argmax()} may reach {reach.max():.3g}.")
+    late = np.where(reach + np.abs(bias := bias.astype(INT64)) < 2**31, 0, bias)
+    folded = bias - late - source.zero_point * filters.sum(1, INT64)
+    return folded.astype(INT32), np.array([units, late * units], FLOAT32)

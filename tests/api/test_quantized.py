@@ -151,6 +151,12 @@ def test_halves_round_to_even_and_the_rest_saturates():
     assert steep(np.int8([[-3, 0, 3]])).tolist() == [[-128, 1, 127]]
 
 
+def test_a_bias_may_fill_int32():
+    bias, ones = [2**31 - 1, -(2**31), 2**30], np.ones((3, 1, 1), "i1")
+    plan = ConvPlan(127 * ones, bias, input=Affine(1), weight_scale=2**-25, output=Affine(1, 128))
+    assert plan(np.uint8([[255]])).tolist() == [[192], [64], [160]]
+
+
 def test_a_plan_shows_its_arguments_and_is_stored():
     plan = pickle.loads((ROOT / "tests/data/quantized-plan-format-1.pickle").read_bytes())
     x, expected = np.uint8([[136, 144]]), [[136, 144, 134], [128, 124, 120]]
@@ -166,7 +172,7 @@ def test_a_plan_shows_its_arguments_and_is_stored():
         ({"bias": [0.5, 1]}, TypeError, "bias must hold integers"),
         ({"bias": [1, 2, 3]}, ValueError, "bias"),
         ({"bias": [1, 2**31]}, ValueError, "bias must lie within int32"),
-        ({"bias": [1, 2**31 - 9]}, ValueError, "must fit int32, but channel 1"),
+        ({"weight": np.full((1, 2**18, 1), 127, "i1")}, ValueError, "must fit int32, but those of channel 0"),
         ({"input": 0.5}, TypeError, "input must be a quantized.Affine"),
         ({"output": np.uint8}, TypeError, "output must be a quantized.Affine"),
         ({"weight_scale": [1, 2, 3]}, ValueError, "one for each of 2 channels"),

@@ -165,29 +165,25 @@ def _on_integers(operator: Callable[..., Any]) -> Callable[..., Any]:
     return run
 
 
-def _or_on_reals(result: Any, operator: Callable[..., Any], *inputs: Any, **attributes: Any) -> Any:
-    return operator(*map(as_real, inputs), **attributes) if result is NotImplemented else result
+def _linear_conv(
+    x: Any, x_scale: Any, x_zero: Any, w: Any, w_scale: Any, w_zero: Any, y_scale: Any, y_zero: Any,
+    bias: Any = None, **attributes: Any,
+) -> Any:  # fmt: skip
+    x, w = _dequantize(x, x_scale, x_zero), _dequantize(w, w_scale, w_zero, axis=0)
+    bias = None if bias is None else _dequantize(bias, x_scale.ravel() * w_scale.ravel(), axis=0)
+    if (y := _conv(x, w, bias, **attributes)) is NotImplemented:
+        y = layers.OPERATORS["Conv"](*map(as_real, (x, w, bias)), outputs=1, **attributes)
+    return y if y is NotImplemented else _quantize(y, y_scale, y_zero)
 
 
-def _linear_conv(*inputs: Any, **attributes: Any) -> Any:
-    x, weight, output = _dequantize(*inputs[:3]), _dequantize(*inputs[3:6], axis=0), inputs[6:8]
-    bias = (
-        None
-        if len(inputs) < 9 or inputs[8] is None
-        else _dequantize(inputs[8], inputs[1].ravel() * inputs[4].ravel(), axis=0)
-    )
-    y = _or_on_reals(
-        _conv(x, weight, bias, **attributes), layers.OPERATORS["Conv"], x, weight, bias, outputs=1, **attributes
-    )
-    return y if y is NotImplemented else _quantize(y, *output)
-
-
-def _linear_matmul(*inputs: Any) -> Any:
-    if inputs[1].ndim > 1 or inputs[4].ndim > 1 or not all(_is_integer(inputs[i].dtype) for i in (0, 3, 7)):
+def _linear_matmul(a: Any, a_scale: Any, a_zero: Any, b: Any, b_scale: Any, b_zero: Any, scale: Any, zero: Any) -> Any:
+    if a_scale.ndim > 1 or b_scale.ndim > 1 or not all(_is_integer(each.dtype) for each in (a, b, zero)):
         return NotImplemented
-    a_scale, b_scale, y_scale = (inputs[i].astype(FLOAT32) for i in (1, 4, 6))
-    a, b = _dequantize(inputs[0], a_scale, inputs[2], axis=-2), _dequantize(inputs[3], b_scale, inputs[5], axis=-1)
-    return _quantize(_or_on_reals(_matmul(a, b), arithmetic.OPERATORS["MatMul"], a, b), y_scale, inputs[7], axis=-2)
+    a = _dequantize(a, a_scale.astype(FLOAT32), a_zero, axis=-2)
+    b = _dequantize(b, b_scale.astype(FLOAT32), b_zero, axis=-1)
+    if (y := _matmul(a, b)) is NotImplemented:
+        y = arithmetic.OPERATORS["MatMul"](as_real(a), as_real(b))
+    return _quantize(y, scale.astype(FLOAT32), zero, axis=-2)
 
 
 def _integer_conv(x: Any, weight: Any, x_zero: Any = None, weight_zero: Any = None, **attributes: Any) -> Any:
