@@ -34,7 +34,7 @@ test-x86: $(VENV)/.test
 		NUMBAKERNELS_ISA=$$isa $(PYTEST) -m "not slow" -n auto --maxprocesses 4 --dist worksteal || exit; done
 
 test-arm: $(VENV)/.test
-	$(BIN)/python -m tests.arm.run neon sve128 sve256 sve512
+	$(BIN)/python -m tests.arm.run neon neon80 sve128 sve256 sve512
 
 test-arm-slice: $(VENV)/.test
 	$(BIN)/python -m tests.arm.run --slice neon sve256

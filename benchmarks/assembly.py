@@ -34,13 +34,16 @@ class Core(NamedTuple):
 
 
 CORES = {
-    "neoverse-n1": Core(cpu.Host(ARM, frozenset(), 0), 32),
+    "neoverse-n1": Core(cpu.Host(ARM, frozenset({"dotprod"}), 0), 32),
     "neoverse-v1": Core(cpu.Host(ARM, frozenset({"sve"}), 32), 64),
     "neoverse-v2": Core(cpu.Host(ARM, frozenset({"sve"}), 16), 64),
     "a64fx": Core(cpu.Host(ARM, frozenset({"sve"}), 64), 128),
+    "cortex-a72": Core(cpu.Host(ARM, frozenset(), 0), 16),
     "x86-64": Core(cpu.Host(X86, frozenset(), 0), 0),
     "haswell": Core(cpu.Host(X86, frozenset({"avx2", "fma"}), 0), 64),
     "skylake-avx512": Core(cpu.Host(X86, _AVX512, 0), 128),
+    "alderlake": Core(cpu.Host(X86, frozenset({"avx2", "fma", "avxvnni"}), 0), 64),
+    "cascadelake": Core(cpu.Host(X86, _AVX512 | {"avx512vnni"}, 0), 128),
 }
 
 
@@ -72,11 +75,12 @@ def product_assembly(core: str, isa: str = "", terms: int = 0) -> str:
 
 
 def products_in(loop: list[str]) -> list[str]:
-    return [line for line in loop if re.match(r"fml[as]|fmad|vfmadd|mulps", line)]
+    return [line for line in loop if re.match(r"fml[as]|fmad|vfmadd|mulps|vpdp|v?pmaddwd|sdot|smlal", line)]
 
 
 def inner_loop(assembly: str) -> list[str]:
     """The instructions of the one-block loop that multiplies most."""
+    assembly = assembly.replace("{vex}", "")
     loops = re.findall(
         r"^(\.?LBB\w+):.*\n((?:\s+[^\n]*\n)*?\s+(?:j\w+|b\.\w+|cbnz\s+\w+,)\s+\1)$", assembly, re.MULTILINE
     )

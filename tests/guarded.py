@@ -23,6 +23,12 @@ from .api.test_conv import ALGORITHMS, check_tiny_images, check_transposed
 from .api.test_interpolation import check_interpolation
 from .api.test_patches import check_adjoint, check_im2col
 from .api.test_pool import check_pool
+from .api.test_quantized import (
+    check_conversions,
+    check_depthwise_between_bytes,
+    check_integer_sums,
+    check_quantized_layer,
+)
 from .api.test_special_kernels import check_special_kernels, preferring
 from .compat.kernels import check_every_kernel
 from .conftest import draw_candidates, draw_tiles, poison
@@ -178,6 +184,11 @@ def main(at_end):
             check_interpolation(rng, "f4", rng.random() < 0.5)
         for rng in seeded(20, at_end, "networks"):
             check_random_graph(rng, "f4")
+        for rng in seeded(20, at_end, "bytes"):
+            check_integer_sums(rng, rng.random() < 0.5, rank=pick(rng, 1, 2, 2, 3))
+            check_quantized_layer(rng, rng.random() < 0.5)
+            check_depthwise_between_bytes(rng)
+            check_conversions(rng, "u1")
         draw_tiles(monkeypatch)
         for rng in seeded(30, at_end, "filters"):
             check_every_kernel(rng)

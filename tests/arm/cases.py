@@ -13,6 +13,13 @@ from ..api.test_conv import check_tiny_images, check_transposed
 from ..api.test_interpolation import check_interpolation
 from ..api.test_patches import check_adjoint, check_im2col
 from ..api.test_pool import check_pool
+from ..api.test_quantized import (
+    check_conversions,
+    check_depthwise_between_bytes,
+    check_integer_sums,
+    check_nothing_saturates,
+    check_quantized_layer,
+)
 from ..api.test_special_kernels import check_special_kernels
 from ..compat.kernels import check_every_kernel
 from ..microkernels.test_conversion import check_every_half
@@ -146,6 +153,20 @@ def test_unpooling():
 def test_filters(any_tiles):
     for rng in seeded(6, "filters"):
         check_every_kernel(rng)
+
+
+def test_quantized_layers(channels_last):
+    for rng in seeded(6, channels_last):
+        check_integer_sums(rng, channels_last)
+        check_depthwise_between_bytes(rng, ["u1"], sizes=[3])
+
+
+def test_other_dtypes_of_quantized_layers(channels_last):
+    check_nothing_saturates(channels_last)
+    for rng in seeded(12, channels_last):
+        check_quantized_layer(rng, channels_last)
+        check_depthwise_between_bytes(rng)
+        check_conversions(rng, pick(rng, "u1", "i1"))
 
 
 def test_other_dtypes():

@@ -11,7 +11,8 @@ from numbakernels._codegen.cpu import detect
 
 ROOT = Path(__file__).parents[2]
 EMULATOR = Path(os.environ.get("ARM_EMULATOR", ROOT / ".arm")).absolute()
-TARGETS = {"neon": 16, "sve128": 16, "sve256": 32, "sve512": 64}  # bytes in a vector
+# Bytes in a vector. "neon80" is NEON as in Armv8.0, without dot products.
+TARGETS = {"neon": 16, "neon80": 16, "sve128": 16, "sve256": 32, "sve512": 64}
 
 
 def is_native(target):
@@ -27,8 +28,8 @@ def run(target, only_slice):
         python, sve = EMULATOR / "bin/python", isa == "sve"
         environment |= {
             "QEMU_CPU": f"max,{target}=on" if sve else "neoverse-n1",
-            "NUMBA_CPU_NAME": "neoverse-v1" if sve else "neoverse-n1",
-            "NUMBA_CPU_FEATURES": "+sve" if sve else "",
+            "NUMBA_CPU_NAME": "neoverse-v1" if sve else "neoverse-n1" if target == "neon" else "cortex-a72",
+            "NUMBA_CPU_FEATURES": "+sve" if sve else "+dotprod" if target == "neon" else "",
             "OPENBLAS_CORETYPE": "ARMV8",
             "NUMBAKERNELS_CACHE_DIR": str(EMULATOR / "cache"),
         }
@@ -52,7 +53,7 @@ def run(target, only_slice):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("targets", nargs="+", choices=TARGETS)
-    parser.add_argument("--slice", action="store_true", help="float32 only")
+    parser.add_argument("--slice", action="store_true", help="the commonest dtypes only")
     args = parser.parse_args()
     targets = args.targets
     if "neon" in detect().paths():

@@ -40,6 +40,26 @@ def test_the_products_inner_loop(core, isa, instruction, count):
     assert not stack_accesses(loop)
 
 
+@pytest.mark.parametrize(
+    ("core", "isa", "terms", "instruction", "count"),
+    [
+        ("cascadelake", "avx512", 4, r"vpdpbusd .*zmm", 24),
+        ("cascadelake", "avx512", 2, r"vpdpwssd .*zmm", 24),
+        ("alderlake", "avx2", 4, r"vpdpbusd .*ymm", 12),
+        ("neoverse-n1", "neon", 4, r"sdot v\d+\.4s", 24),
+        ("neoverse-v1", "sve", 4, r"sdot z\d+\.s", 24),
+        ("skylake-avx512", "avx512", 2, r"vpmaddwd .*zmm", 24),
+        ("haswell", "avx2", 2, r"vpmaddwd .*ymm", 12),
+        ("x86-64", "generic", 2, r"pmaddwd .*xmm", 8),
+        ("cortex-a72", "neon", 2, r"smlal2? v\d+\.4s", 48),
+    ],
+)
+def test_the_inner_loop_for_small_integers(core, isa, terms, instruction, count):
+    loop = inner_loop(product_assembly(core, isa, terms))
+    assert [bool(re.match(instruction, line)) for line in products_in(loop)] == [True] * count
+    assert terms == 2 or not stack_accesses(loop)
+
+
 def test_the_compiled_product_is_that_loop():
     unit, machine = multiplier_variants(Element.of("f4"))[-1].unit(), machine_code.this_machine()
     with compiler_lock:

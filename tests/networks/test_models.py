@@ -13,6 +13,7 @@ from ..test_example import weights_of
 onnxruntime, torch = map(pytest.importorskip, ("onnxruntime", "torch"))
 models = pytest.importorskip("benchmarks.models")
 pytestmark = pytest.mark.slow
+CATS = range(281, 286)  # among ImageNet's classes
 
 
 def check_beside_onnx_runtime(proto, *images):
@@ -44,13 +45,30 @@ def place_in_timm(name):
     return [int(part) if part.isdigit() else order.index(part) for part in module], kinds.index(parameter)
 
 
-@pytest.mark.parametrize("dynamo", [False, True])
-@pytest.mark.parametrize(("name", "counts"), [("resnet18", (2, 2, 2, 2)), ("resnet50", (3, 4, 6, 3))])
-def test_trained_resnets_from_both_exporters(name, counts, dynamo):
+def trained(name, counts):
     weights, module = weights_of(name), models.resnet(counts, bottleneck=name == "resnet50")
     tensors = [torch.from_numpy(weights[each]) for each in sorted(weights, key=place_in_timm)]
     module.load_state_dict(dict(zip(module.state_dict(), tensors, strict=True)))
-    cat = resnet.read_photo(resnet.default_photo()).transpose(2, 0, 1)[None]
-    batch = np.concatenate([cat, cat[..., ::-1], -cat])
-    model = check_beside_onnx_runtime(models.exported(module, dynamo=dynamo, dynamic=True), cat.copy(), batch)
-    assert 281 <= model(cat).argmax() <= 285  # ImageNet's cats
+    return module
+
+
+def cat_photo():
+    return resnet.read_photo(resnet.default_photo()).transpose(2, 0, 1)[None].copy()
+
+
+@pytest.mark.parametrize("dynamo", [False, True])
+@pytest.mark.parametrize(("name", "counts"), [("resnet18", (2, 2, 2, 2)), ("resnet50", (3, 4, 6, 3))])
+def test_trained_resnets_from_both_exporters(name, counts, dynamo):
+    cat, proto = cat_photo(), models.exported(trained(name, counts), dynamo=dynamo, dynamic=True)
+    model = check_beside_onnx_runtime(proto, cat, np.concatenate([cat, cat[..., ::-1], -cat]))
+    assert model(cat).argmax() in CATS
+
+
+@pytest.mark.parametrize("dynamo", [False, True])
+def test_a_quantized_resnet_names_the_cat(dynamo):
+    cat, floats = cat_photo(), models.exported(trained("resnet18", (2, 2, 2, 2)), dynamo=dynamo)
+    proto = models.quantized(floats, [cat[..., ::-1].copy(), -cat])
+    model, session = nk.onnx.load(proto), onnxruntime.InferenceSession(proto.SerializeToString())
+    assert model(cat).argmax() in CATS
+    assert_close(model(cat), session.run(None, {"image": cat})[0], bound=0.05)
+    assert sum(row.kernel == "direct_words" for row in nk.explain(model, cat).rows) == 21

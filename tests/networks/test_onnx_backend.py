@@ -1,5 +1,6 @@
 """ONNX's own node tests, from its installed package, for every operator that is native."""
 
+import copy
 import importlib
 import pkgutil
 import re
@@ -42,6 +43,9 @@ DIFFERENT = {
 }
 
 
+QUANTIZED = [name for name in CASES if re.match("test_(qlinear|convinteger|(de)?quantizelinear)", name)]
+
+
 def as_array(value):
     return onnx.numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else np.asarray(value)
 
@@ -61,3 +65,14 @@ def test_node(name, request):
         results = model(*map(as_array, inputs))
         for result, expected in zip(results if len(outputs) > 1 else [results], outputs, strict=True):
             np.testing.assert_allclose(result, as_array(expected), case.rtol, max(case.atol, 1e-6), strict=True)
+
+
+@pytest.mark.filterwarnings("ignore:.*reference evaluator")
+@pytest.mark.parametrize("name", QUANTIZED)
+def test_quantized_node_with_constant_weights_and_scales(name):
+    """Only then does it take the 8-bit kernels."""
+    model, ((inputs, (expected,)),) = copy.deepcopy(CASES[name].model), CASES[name].data_sets
+    for info, value in zip(model.graph.input[1:], inputs[1:], strict=True):
+        model.graph.initializer.append(onnx.numpy_helper.from_array(as_array(value), info.name))
+    del model.graph.input[1:]
+    np.testing.assert_array_equal(nk.onnx.load(model)(as_array(inputs[0])), as_array(expected), strict=True)
