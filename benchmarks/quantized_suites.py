@@ -38,4 +38,4 @@ def quantized_networks() -> Iterator[Row]:
         times = race({"ours": partial(nk.onnx.load(stored), x)} | rivals, tolerance=0.15)
         peer = min(rivals, key=times.get)
         ratios = ", ".join(f"{rival} {times[rival] / times['ours']:.2f}" for rival in rivals)
-        yield Row("8-bit networks", name, times["ours"], peer, times[peer], ratios)
+        yield Row(f"8-bit {name}", name, times["ours"], peer, times[peer], ratios)

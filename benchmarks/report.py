@@ -24,6 +24,7 @@ SECTIONS = {
     "tiny": ("tiny", "3x3 with"),
     "startup": ("import and",),
     "networks": ("network", "loading"),
+    "quantized": ("8-bit",),
     "cores": ("simulated",),
     "threads": ("a 3x3 plan and", "a small depthwise", "Ctrl-C"),
 }
