@@ -62,7 +62,7 @@ def test_a_strided_stem(channels_last):
     rng = np.random.default_rng(0)
     x, weight = sample(rng, (1, 3, 23, 25), "f4"), sample(rng, (19, 3, 7, 7), "f4")
     x.flat[99] = np.inf
-    check_conv(x, weight, {"padding": 3, "stride": (2, 2)}, channels_last, "polyphase")
+    check_conv(x, weight, {"padding": ((3, 3), (3, 3)), "stride": (2, 2)}, channels_last, "polyphase")
 
 
 @pytest.mark.parametrize("algorithm", ["direct", "im2col", "depthwise"])
