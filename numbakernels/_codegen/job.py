@@ -2,7 +2,7 @@
 
 Its Numba type carries the element type and the `Constant` fields, so one kernel source is
 specialised by being called with a job of that type. A subclass appends its fields, so a routine
-compiled for a base class serves every job derived from it.
+compiled for a base class serves every job derived from it. A field may be another job, without constants.
 """
 
 import functools
@@ -45,10 +45,24 @@ def constants_of(job: Any) -> dict[str, int]:
     return {name: int(getattr(job, name)) for name, kind in fields_of(job.__class__).items() if kind is Constant}
 
 
+def _is_job(annotation: Any) -> bool:
+    return isinstance(annotation, type) and issubclass(annotation, Job)
+
+
+def _has_members(annotation: Any) -> bool:
+    return hasattr(annotation, "_fields") or _is_job(annotation)
+
+
+def _slot_count(annotation: Any) -> int:
+    if _has_members(annotation):
+        return sum(map(_slot_count, fields_of(annotation).values()))
+    return 0 if annotation is Constant else 1
+
+
 def slots_of(record: Any) -> Iterator[tuple[Any, Any]]:
-    """The annotation and the value of each slot of a job. A named tuple has a slot for each member."""
+    """The annotation and the value of each slot of a job. A named tuple or an inner job has one for each member."""
     for name, kind in fields_of(record.__class__).items():
-        if hasattr(kind, "_fields"):
+        if _has_members(kind):
             yield from slots_of(getattr(record, name))
         elif kind is not Constant:
             yield kind, getattr(record, name)
@@ -63,7 +77,7 @@ def _first_slots(declaration: type) -> dict[str, int]:
     positions, position = {}, 0
     for name, kind in fields_of(declaration).items():
         positions[name] = position
-        position += 0 if kind is Constant else len(getattr(kind, "_fields", [name]))
+        position += _slot_count(kind)
     return positions
 
 
@@ -101,7 +115,8 @@ class JobType(types.Type):
         return _first_slots(self.declaration)[name]
 
     def type_of(self, name: str) -> types.Type:
-        return numba_type(self.fields[name], self.element)
+        kind = self.fields[name]
+        return JobType(kind, self.element, {}, self.standalone) if _is_job(kind) else numba_type(kind, self.element)
 
 
 class JobReader:
@@ -116,7 +131,7 @@ class JobReader:
         kind, slot = self._kind.fields[name], self._kind.slot(name)
         if hasattr(kind, "_fields"):
             return kind(*(self._read(slot + i, member) for i, member in enumerate(fields_of(kind).values())))
-        return self._read(slot, kind)
+        return self._code.at(self._slots, slot) if _is_job(kind) else self._read(slot, kind)
 
     def _llvm_type(self, annotation: Any) -> Any:
         element = self._kind.element

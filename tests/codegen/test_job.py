@@ -23,3 +23,13 @@ def test_a_job_refuses_unknown_missing_and_repeated_fields():
     ]:
         with pytest.raises(TypeError, match=message):
             Child(**vars(parent), **fields)
+
+
+def test_jobs_have_names_of_their_own():
+    """Numba tells their types apart by name."""
+
+    def descendants(job):
+        return [each for child in job.__subclasses__() for each in (child, *descendants(child))]
+
+    names = [job.__name__ for job in descendants(Job)]
+    assert len(names) > 30 and len(set(names)) == len(names)
