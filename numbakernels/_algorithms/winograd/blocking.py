@@ -20,12 +20,17 @@ def slab_of(conv: Convolution) -> int:
     return min(round_up(SLAB, conv.element.lanes), round_up(conv.group_in, conv.element.lanes))
 
 
-def run_and_chunk(conv: Convolution, tile: Pair) -> Pair:
-    """A run's strip fits the nearest cache. Planes are transposed one vector of channels at a time."""
-    chunk = conv.element.lanes if conv.geometry.planar else slab_of(conv)
+def run_of(conv: Convolution, tile: Pair, chunk: int) -> int:
+    """Its strip fits the nearest cache."""
     rows, columns = points_of(conv, tile)
     width = cost.L1_BYTES // (rows * chunk * conv.work.itemsize)
-    return max(1, (min(width, 64) - columns) // tile[1] + 1), chunk
+    return max(1, (min(width, 64) - columns) // tile[1] + 1)
+
+
+def run_and_chunk(conv: Convolution, tile: Pair) -> Pair:
+    """Planes are transposed one vector of channels at a time."""
+    chunk = conv.element.lanes if conv.geometry.planar else slab_of(conv)
+    return run_of(conv, tile, chunk), chunk
 
 
 def _transform_cycles(conv: Convolution, tile: Pair, panels: Panels, block: int) -> tuple[float, float]:

@@ -2,17 +2,16 @@
 
 from ..._codegen.jit import kernel, routine
 from ..._codegen.types import Leaf, Pointer
-from ..._codegen.vectors import lanes
-from ..._microkernels.gather import gather_pixels
 from ..._microkernels.matrix import later, multiply, nowhere, panel_channels, product_steps, schedule_prefetches
 from ..._microkernels.prefetch import list_input_lines, list_result_lines
 from ..._microkernels.scatter import scatter_pixels
 from ..._microkernels.shapes import Grid, Indexed, Matrix, PrefetchList
-from ..._microkernels.window import Box, Strip, band_at, box_under, offset_of
+from ..._microkernels.window import Strip, box_under
 from ..._operations.geometry import Span, ceil_div
 from ..panels.kernel import Packing, locate_block, pack_rows
 from .plain_sum import PlainSum, sum_smeared_tiles
-from .transforms import transform_inputs, transform_outputs, transform_weights
+from .spreading import Spreading, run_at, spread
+from .transforms import transform_outputs, transform_weights
 
 
 class Winograd(PlainSum):
@@ -48,45 +47,15 @@ class WinogradPacking(Packing):
 
 
 @kernel
-def _run_at(job: Winograd, tile: int, most: int) -> Box:
-    """The outputs of up to `most` tiles from this one on that share a row."""
-    first = band_at(job, tile)
-    columns = min(most * job.band_columns, job.width.out - first.left)
-    return Box(first.image, first.plane, first.top, first.left, first.rows, columns)
-
-
-@kernel
-def _readable_in_place(job: Winograd, box: Box) -> bool:
-    inside = 0 <= box.plane < job.depth.size
-    inside = inside and box.top >= 0 and box.top + box.rows <= job.height.size
-    inside = inside and box.left >= 0 and box.left + box.columns <= job.width.size
-    return inside and not job.planar and not job.reader.converter and job.group_channels % lanes(job) == 0
-
-
-@routine
-def spread(job: Winograd, tiles: Span, group: int, plane: int, channels: Span, inputs: Pointer) -> None:
-    """Transforms some of a group's channels. `inputs` is the place of the first tile in its block."""
-    tile, stop, k = tiles.first, tiles.first + tiles.count, job.group_channels
-    inputs = inputs + plane * ceil_div(k, job.slab) * job.slab * job.block
-    while tile < stop:
-        run = _run_at(job, tile, min(job.run, stop - tile))
-        count = ceil_div(run.columns, job.band_columns)
-        box = box_under(
-            job, Box(run.image, run.plane, run.top, run.left, job.band_rows, count * job.band_columns), plane
-        )
-        for first in range(channels.first, channels.first + channels.count, job.chunk):
-            chunk = Span(group * k + first, min(job.chunk, k - first))
-            source = Grid(job.x + offset_of(job.source, box, chunk.first), job.source.row, job.source.column)
-            if not _readable_in_place(job, box):
-                source = Grid(job.strip, (box.columns | 1) * job.chunk, job.chunk)
-                gather_pixels(job, box, 1, 1, chunk, Strip(job.strip, source.row, source.column))
-            lane = first % job.slab
-            slab = inputs + ((first - lane) * job.block + (tile - tiles.first) * job.slab + lane)
-            for i in range(count):
-                pixels = Grid(source.data + i * job.band_columns * source.column, source.row, source.column)
-                points = Grid(slab + i * job.slab, job.point_columns * job.input_step, job.input_step)
-                transform_inputs(job, pixels, points, chunk.count)
-        tile += count
+def spread_inputs(job: Winograd, tiles: Span, group: int, channels: Span, inputs: Pointer) -> None:
+    """All of a group's channels, or one chunk of them. `inputs` is the place of the first tile in its block."""
+    layout = Spreading(
+        job.strip, job.block, job.run, job.chunk, job.slab, job.point_columns, job.input_step, job.transform_inputs
+    )
+    among_all, lane = Span(group * job.group_channels + channels.first, channels.count), channels.first % job.slab
+    for plane in range(job.depth.kernel):
+        first = plane * ceil_div(job.group_channels, job.slab) * job.slab + channels.first
+        spread(job, layout, tiles, plane, among_all, inputs + ((first - lane) * job.block + lane))
 
 
 @routine
@@ -96,7 +65,7 @@ def collect(job: Winograd, tiles: Span, channels: Span, products: Pointer) -> No
         job.smeared[i] = 0
     tile, stop, smeared = tiles.first, tiles.first + tiles.count, 0
     while tile < stop:
-        run = _run_at(job, tile, min(job.run, stop - tile))
+        run = run_at(job, tile, min(job.run, stop - tile))
         count = ceil_div(run.columns, job.band_columns)
         row = (count * job.band_columns | 1) * job.chunk
         for first in range(0, channels.count, job.chunk):
@@ -122,7 +91,7 @@ def block_at(job: Winograd, block: int) -> Span:
 def _list_block_lines(job: Winograd, count: int, tiles: Span, channels: Span, inputs: bool) -> int:
     tile, stop = tiles.first, tiles.first + tiles.count
     while tile < stop:
-        run = _run_at(job, tile, stop - tile)
+        run = run_at(job, tile, stop - tile)
         if inputs:
             count = list_input_lines(job, job.prefetches, count, box_under(job, run, job.depth.kernel - 1), channels)
         else:
@@ -155,8 +124,7 @@ def winograd(job: Winograd, item: int, previous: int) -> None:
     block, group = divmod(unit, groups)
     tiles, channels = block_at(job, block), panel_channels(job.panels, group, panel)
     if previous // job.panels.number != unit:
-        for plane in range(job.depth.kernel):
-            spread(job, tiles, group, plane, Span(0, job.group_channels), job.inputs)
+        spread_inputs(job, tiles, group, Span(0, job.group_channels), job.inputs)
     count, steps = _list_block_lines(job, 0, tiles, channels, False), product_steps(tiles.count, job.k)
     if panel == job.panels.number - 1:
         following = Span((unit + 1) % groups * job.group_channels, job.group_channels)

@@ -12,7 +12,7 @@ from ..._microkernels.prefetch import MAX_PREFETCHES
 from ..._microkernels.shapes import Grid, Indexed, Matrix
 from ..._operations.geometry import Span
 from ..panels.kernel import Weights, pack_rows
-from .kernel import Winograd, block_at, collect, spread
+from .kernel import Winograd, block_at, collect, spread_inputs
 from .transforms import transform_weights
 
 
@@ -58,7 +58,7 @@ def winograd_late(job: Late, item: int, previous: int) -> None:
     tiles, outputs = block_at(job, block), panel_channels(job.panels, group, panel)
     points, width = job.point_rows * job.point_columns, job.panels.width
     if previous // job.panels.number != unit:
-        spread(job, tiles, group, 0, Span(0, job.k), job.inputs)
+        spread_inputs(job, tiles, group, Span(0, job.k), job.inputs)
     for first in range(0, job.k, job.k_block):
         k = min(job.k_block, job.k - first)
         _transform_block(job, outputs, Span(first, k))

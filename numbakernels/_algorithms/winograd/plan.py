@@ -42,7 +42,7 @@ class Unpadded(NamedTuple):
     places: np.ndarray  # of its weights within a padded filter
 
 
-def _transform(leaf: Callable[..., Any], element: Element, kernel: Pair, tile: Pair) -> Variant:
+def transform_variant(leaf: Callable[..., Any], element: Element, kernel: Pair, tile: Pair) -> Variant:
     return Variant.of(
         leaf, element, tile_height=tile[0], tile_width=tile[1], kernel_height=kernel[0], kernel_width=kernel[1]
     )
@@ -83,7 +83,7 @@ def _pack(conv: Convolution, tile: Pair, panels: Panels, builder: Builder, packe
         points=rows * columns,
         point_columns=columns,
         untransformed=Scratch(_PACKED_CHANNELS * taps * panels.width),
-        transform_weights=_transform(transform_weights, conv.element, kernel_of(conv), tile),
+        transform_weights=transform_variant(transform_weights, conv.element, kernel_of(conv), tile),
     )
     items = conv.groups * panels.number * ceil_div(job.k, job.k_block)
     builder.task(pack_winograd, job, items, packing_cycles(conv, panels, job.points * summed_channels(conv)))
@@ -138,7 +138,7 @@ def _add_stages(builder: Builder, blocking: Blocking, job: Winograd) -> None:
 
 def _late_job(job: Winograd, blocking: Blocking) -> Late:
     step = skewed(job.k_block * blocking.panels.width, job.element.lanes)
-    transform = _transform(transform_weights, job.element, kernel_of(blocking.conv), blocking.tile)
+    transform = transform_variant(transform_weights, job.element, kernel_of(blocking.conv), blocking.tile)
     late = Late(**vars(job), untransformed=weights_of(blocking.conv), weight_step=step, transform_weights=transform)
     late.weights, late.left_lead = Scratch(blocking.points * step), job.input_step
     return late
@@ -177,8 +177,8 @@ def _build(conv: Convolution, tile: Pair, panels: Panels, unpadded: Unpadded | N
         slab=slab,
         input_step=input_step,
         sum_step=sum_step,
-        transform_inputs=_transform(transform_inputs, element, kernel_of(conv), tile),
-        transform_outputs=_transform(transform_outputs, element, kernel_of(conv), tile),
+        transform_inputs=transform_variant(transform_inputs, element, kernel_of(conv), tile),
+        transform_outputs=transform_variant(transform_outputs, element, kernel_of(conv), tile),
     )
     if blocking.schedule is Schedule.STAGED:
         return _add_stages(builder, blocking, job)
@@ -206,4 +206,6 @@ def variants(dtype: np.dtype) -> Iterator[Variant]:
         )
         yield from multiplier_variants(element)
         for leaf in (transform_inputs, transform_weights, transform_outputs):
-            yield from (_transform(leaf, element, kernel, tile) for kernel, tiles in TILES.items() for tile in tiles)
+            yield from (
+                transform_variant(leaf, element, kernel, tile) for kernel, tiles in TILES.items() for tile in tiles
+            )

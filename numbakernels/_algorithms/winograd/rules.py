@@ -1,11 +1,13 @@
 """When Winograd applies, and which of its tiles keep the error bound."""
 
 import math
+from collections.abc import Callable
 
 from ..._operations.convolution import Convolution
 from ..._operations.options import Options
 
 Pair = tuple[int, int]
+TileTest = Callable[[Convolution, Pair], bool]
 _LINE_TILES = {3: (2, 4, 6), 5: (2, 4, 6), 7: (2, 4)}
 TILES: dict[Pair, list[Pair]] = {
     (3, 3): [(2, 2), (4, 4), (6, 6)],
@@ -50,7 +52,8 @@ def _padding_fault(conv: Convolution, rule: str) -> str | None:
     return None
 
 
-def declines(conv: Convolution, options: Options) -> str | None:
+def layer_fault(conv: Convolution, options: Options) -> str | None:
+    """What rules out a layer's weight gradient too."""
     axes = conv.geometry.axes[-conv.rank :]
     strides, dilations = tuple(axis.stride for axis in axes), tuple(axis.dilation for axis in axes)
     forced = conv.algorithm == "winograd"
@@ -68,16 +71,22 @@ def declines(conv: Convolution, options: Options) -> str | None:
         return f"needs one of the kernel sizes {sizes}, got {'x'.join(str(axis.kernel) for axis in axes)}"
     if (tile := _forced_tile(conv, options)) and tile not in TILES[kernel_of(conv)]:
         return f"has the tiles {TILES[kernel_of(conv)]} for this kernel, got winograd_tile={options.winograd_tile}"
-    if not tiles_for(conv, options):
-        cause = "an activation with two bounds" if _is_clamped(conv) else "this kernel"
-        return f"would break the error bound with {cause} and {conv.group_in} input channels per group"
     if fault := _padding_fault(conv, options.winograd_padding):
         return fault
     # Its error follows the largest value in a tile, which suits a filter of one plane badly.
     return "is not used on single planes unless it is forced" if conv.group_in == 1 and not forced else None
 
 
-def _amplifies(conv: Convolution, tile: Pair) -> bool:
+def declines(conv: Convolution, options: Options) -> str | None:
+    if fault := layer_fault(conv, options):
+        return fault
+    if not tiles_for(conv, options):
+        cause = "an activation with two bounds" if _is_clamped(conv) else "this kernel"
+        return f"would break the error bound with {cause} and {conv.group_in} input channels per group"
+    return None
+
+
+def amplifies(conv: Convolution, tile: Pair) -> bool:
     """Whether the tile's transforms magnify float32 rounding to near the error bound."""
     return conv.work.itemsize == 4 and math.prod(points_of(conv, tile)) >= 64
 
@@ -93,28 +102,28 @@ def _is_clamped(conv: Convolution) -> bool:
 
 
 def _channel_limit(conv: Convolution, tile: Pair) -> float:
-    return 2048 if _amplifies(conv, tile) else 16384 if conv.work.itemsize == 4 else math.inf
+    return 2048 if amplifies(conv, tile) else 16384 if conv.work.itemsize == 4 else math.inf
 
 
 def _keeps_error_bound(conv: Convolution, tile: Pair) -> bool:
-    if _is_clamped(conv) and (_amplifies(conv, tile) or max(points_of(conv, tile)) > 8):
+    if _is_clamped(conv) and (amplifies(conv, tile) or max(points_of(conv, tile)) > 8):
         return False
     return summed_channels(conv) <= _channel_limit(conv, tile) / (8 if _is_small(conv) else 1)
 
 
 def k_block(conv: Convolution, tile: Pair) -> int:
     """Rounding errors grow with the length of a block's sum, and blocks average each other's out."""
-    if not _amplifies(conv, tile):
+    if not amplifies(conv, tile):
         return SLAB
     if _is_small(conv):
         return SLAB // 4
     return SLAB // 2 if summed_channels(conv) <= SLAB else SLAB
 
 
-def tiles_for(conv: Convolution, options: Options) -> list[Pair]:
+def tiles_for(conv: Convolution, options: Options, is_accurate: TileTest = _keeps_error_bound) -> list[Pair]:
     tiles, geometry = TILES[kernel_of(conv)], conv.geometry
     if forced := _forced_tile(conv, options):
         return [tile for tile in tiles if tile == forced]
     if kernel_of(conv) == (3, 3) and min(geometry.height.size, geometry.width.size) <= _SMALL_SIDE:
         tiles = tiles[:1]
-    return [tile for tile in tiles if _keeps_error_bound(conv, tile)]
+    return [tile for tile in tiles if is_accurate(conv, tile)]

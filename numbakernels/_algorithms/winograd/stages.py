@@ -9,7 +9,7 @@ from ..._codegen.vectors import address_of, line_elements
 from ..._microkernels.matrix import panel_channels, product_steps, schedule_prefetches
 from ..._microkernels.prefetch import MAX_PREFETCHES
 from ..._operations.geometry import Span, ceil_div
-from .kernel import Winograd, block_at, collect, multiply_point, spread
+from .kernel import Winograd, block_at, collect, multiply_point, spread_inputs
 
 
 class Stages(Winograd):
@@ -42,8 +42,7 @@ def spread_pieces(job: Stages, item: int, previous: int) -> None:
     index, chunk = divmod(item, ceil_div(job.group_channels, job.chunk))
     unit, start, tiles = _locate_piece(job, index)
     channels = Span(chunk * job.chunk, min(job.chunk, job.group_channels - chunk * job.chunk))
-    for plane in range(job.depth.kernel):
-        spread(job, tiles, unit % job.panels.groups, plane, channels, _inputs_of(job, unit) + start * job.slab)
+    spread_inputs(job, tiles, unit % job.panels.groups, channels, _inputs_of(job, unit) + start * job.slab)
 
 
 def multiply_points(job: Stages, item: int, previous: int) -> None:

@@ -1,6 +1,10 @@
-"""Winograd's three transforms on a tile of vectors, unrolled from the generated matrices."""
+"""Winograd's transforms on a tile of vectors, unrolled from the generated matrices.
+
+The weight gradient takes two of the matrices transposed.
+"""
 
 import math
+import operator
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -10,7 +14,7 @@ from ..._codegen.jit import leaf
 from ..._codegen.job import Job, JobReader
 from ..._codegen.primitive import primitive
 from ..._codegen.types import Constant
-from ..._codegen.vectors import lanes, total, vector_for, zero
+from ..._codegen.vectors import total, vector_for
 from ..._microkernels.shapes import Grid
 from .matrices import generate
 
@@ -75,9 +79,10 @@ def _swapped(grid: Grid) -> Grid:
 
 
 def _transform(code: Code, job: JobReader, which: str, source: Grid, target: Grid, checksum: Value = None) -> None:
-    product = _from_points if which == "output" else _to_points
-    down = getattr(generate(job.tile_height, job.kernel_height), which)
-    across = getattr(generate(job.tile_width, job.kernel_width), which)
+    """`which` names a matrix. Those that lead back from the points have a `checksum`."""
+    product, matrix_of = _to_points if checksum is None else _from_points, operator.attrgetter(which)
+    down = matrix_of(generate(job.tile_height, job.kernel_height))
+    across = matrix_of(generate(job.tile_width, job.kernel_width))
     if across.size == 1:
         _one_axis(code, product, down, 1, source, target, checksum)
     elif down.size == 1:
@@ -89,52 +94,59 @@ def _transform(code: Code, job: JobReader, which: str, source: Grid, target: Gri
         _one_axis(code, product, across, rows, _swapped(half), _swapped(target), checksum)
 
 
-@primitive()
-def transform_input(code: Code, job: JobReader, source: Grid, target: Grid) -> None:
-    _transform(code, job, "input", source, target)
+def _each_vector(
+    code: Code, job: JobReader, which: str, source: Grid, target: Grid, channels: Value, checksum: Value = None
+) -> None:
+    with code.loop(code.vectors_for(channels)) as vector:
+        values, results = (grid._replace(data=code.at(grid.data, vector, code.lanes)) for grid in (source, target))
+        _transform(code, job, which, values, results, checksum)
 
 
-@primitive()
-def transform_weight(code: Code, job: JobReader, source: Grid, target: Grid) -> None:
-    _transform(code, job, "weight", source, target)
+def _into_points(which: str) -> Callable[..., None]:
+    @primitive()
+    def transform(code: Code, job: JobReader, source: Grid, target: Grid, channels: Value) -> None:
+        _each_vector(code, job, which, source, target, channels)
+
+    return transform
 
 
-@primitive(vector_for)
-def transform_output(code: Code, job: JobReader, source: Grid, target: Grid) -> Value:
-    """Returns the sum of the outputs, which is finite only if they all are."""
-    checksum = code.variable(code.vector(None))
-    _transform(code, job, "output", source, target, checksum)
-    return code.builder.load(checksum)
+def _out_of_points(which: str) -> Callable[..., Value]:
+    @primitive(vector_for)
+    def transform(code: Code, job: JobReader, source: Grid, target: Grid, channels: Value) -> Value:
+        """Returns the sum of the results, which is finite only if they all are."""
+        checksum = code.variable(code.vector(None))
+        _each_vector(code, job, which, source, target, channels, checksum)
+        return code.builder.load(checksum)
+
+    return transform
+
+
+_inputs, _weights, _gradients = map(_into_points, ("input", "weight", "output.T"))
+_outputs, _sums = map(_out_of_points, ("output", "weight.T"))
 
 
 @leaf
 def transform_inputs(job: Tile, source: Grid, target: Grid, channels: int) -> None:
-    for i in range(0, channels, lanes(job)):
-        tile, points = (
-            Grid(source.data + i, source.row, source.column),
-            Grid(target.data + i, target.row, target.column),
-        )
-        transform_input(job, tile, points)
+    _inputs(job, source, target, channels)
 
 
 @leaf
 def transform_weights(job: Tile, source: Grid, target: Grid, channels: int) -> None:
-    for i in range(0, channels, lanes(job)):
-        taps, points = (
-            Grid(source.data + i, source.row, source.column),
-            Grid(target.data + i, target.row, target.column),
-        )
-        transform_weight(job, taps, points)
+    _weights(job, source, target, channels)
 
 
 @leaf
 def transform_outputs(job: Tile, source: Grid, target: Grid, channels: int) -> int:
     """Returns 1 if an output is not finite."""
-    checksum = zero(job)
-    for i in range(0, channels, lanes(job)):
-        points, tile = (
-            Grid(source.data + i, source.row, source.column),
-            Grid(target.data + i, target.row, target.column),
-        )
-        checksum = checksum + transform_output(job, points, tile)
-    return 0 if math.isfinite(total(checksum)) else 1
+    return 0 if math.isfinite(total(_outputs(job, source, target, channels))) else 1
+
+
+@leaf
+def transform_gradients(job: Tile, source: Grid, target: Grid, channels: int) -> None:
+    _gradients(job, source, target, channels)
+
+
+@leaf
+def transform_sums(job: Tile, source: Grid, target: Grid, channels: int) -> int:
+    """From the points of a weight gradient to its taps. Returns 1 if one is not finite."""
+    return 0 if math.isfinite(total(_sums(job, source, target, channels))) else 1
