@@ -29,12 +29,14 @@ class Image(NamedTuple):
     bare: bool = False  # it has spatial axes only
 
     @classmethod
-    def of_shape(cls, shape: tuple[int, ...], rank: int, channels_first: bool, may_be_bare: bool) -> "Image":
+    def of_shape(
+        cls, shape: tuple[int, ...], rank: int, channels_first: bool, may_be_bare: bool, name: str = "x"
+    ) -> "Image":
         if len(shape) < rank + (not may_be_bare):
             layout, least = layout_name(rank, channels_first), rank + (not may_be_bare)
-            raise ValueError(f'x needs at least {least} axes for layout="{layout}", got shape {shape}.')
+            raise ValueError(f'{name} needs at least {least} axes for layout="{layout}", got shape {shape}.')
         if 0 in shape[-rank - 1 :]:
-            raise ValueError(f"x may be empty along batch axes only, got shape {shape}.")
+            raise ValueError(f"{name} may be empty along batch axes only, got shape {shape}.")
         if len(shape) == rank:
             return cls((), 1, shape, True, bare=True)
         batch, tail = shape[: -rank - 1], shape[-rank - 1 :]
@@ -42,8 +44,8 @@ class Image(NamedTuple):
         return cls(batch, channels, spatial, channels_first)
 
     @classmethod
-    def of(cls, x: View, rank: int, channels_first: bool, may_be_bare: bool) -> "Image":
-        image = cls.of_shape(x.shape, rank, channels_first, may_be_bare)
+    def of(cls, x: View, rank: int, channels_first: bool, may_be_bare: bool, name: str = "x") -> "Image":
+        image = cls.of_shape(x.shape, rank, channels_first, may_be_bare, name)
         if image.bare or x.is_contiguous:
             return image
         return image._replace(flipped=x.transposed(_other_order(x.ndim, rank, channels_first)).is_contiguous)
@@ -53,12 +55,12 @@ class Image(NamedTuple):
         """Whether the work, and a fresh result, have channels first in memory."""
         return self.channels_first != self.flipped
 
-    def check_channels(self, shape: tuple[int, ...], expected: int, why: str) -> None:
+    def check_channels(self, shape: tuple[int, ...], expected: int, why: str, name: str = "x") -> None:
         if self.channels != expected:
             rank = len(self.spatial)
             cured = shape[-1 if self.channels_first else -rank - 1] == expected
             raise ValueError(
-                f"x of shape {shape} has {self.channels} channels, but {why} needs {expected}."
+                f"{name} of shape {shape} has {self.channels} channels, but {why} needs {expected}."
                 + (f' Use layout="{layout_name(rank, not self.channels_first)}".' if cured else "")
             )
 

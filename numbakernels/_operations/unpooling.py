@@ -21,6 +21,23 @@ class Unpooling(NamedTuple):
     indices: View
     y: View
     result: Result
+    adds: bool = False  # whether values with the same index add up. Otherwise the later one stays.
+
+    @classmethod
+    def of(
+        cls, image: Image, spatial: tuple[int, ...], x: View, indices: View, result: Result, out: View | None
+    ) -> "Unpooling":
+        axes = tuple(map(Axis, image.spatial, spatial))
+        geometry = Geometry.of(math.prod(image.batch), image.channels, image.channels, image.planar, axes)
+        y = image.arranged(output_view(result, out))
+        return cls(geometry, len(spatial), image.arranged(x), image.arranged(indices), y, result)
+
+
+def check_indices(indices: View, name: str, shape: tuple[int, ...]) -> None:
+    if indices.dtype.kind not in "iu":
+        raise TypeError(f"indices must be integers, got dtype {indices.dtype}.")
+    if indices.shape != shape:
+        raise ValueError(f"indices must have the shape of {name}, {shape}, got {indices.shape}.")
 
 
 class UnpoolArguments(NamedTuple):
@@ -40,18 +57,12 @@ class UnpoolArguments(NamedTuple):
         check_precisions(x=x)
         rank = len(self.windows.kernel)
         image = Image.of(x, rank, self.channels_first, may_be_bare=self.channels_first)
-        if indices.dtype.kind not in "iu":
-            raise TypeError(f"indices must be integers, got dtype {indices.dtype}.")
-        if indices.shape != x.shape:
-            raise ValueError(f"indices must have the shape of x, {x.shape}, got {indices.shape}.")
+        check_indices(indices, "x", x.shape)
         if self.output_size is None:
             spatial = _default_size(self.windows, image.spatial)
         else:
             spatial = _given_size(self.output_size, image, x.shape)
-        result, axes = image.result(image.channels, spatial, native(x.dtype)), tuple(map(Axis, image.spatial, spatial))
-        geometry = Geometry.of(math.prod(image.batch), image.channels, image.channels, image.planar, axes)
-        y = image.arranged(output_view(result, out))
-        return Unpooling(geometry, rank, image.arranged(x), image.arranged(indices), y, result)
+        return Unpooling.of(image, spatial, x, indices, image.result(image.channels, spatial, native(x.dtype)), out)
 
 
 def _default_size(windows: Sliding, sizes: tuple[int, ...]) -> tuple[int, ...]:
