@@ -1,0 +1,53 @@
+"""What the plans share: the parts of the sum, and the jobs that read the two images."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from ..._codegen.jit import Variant
+from ..._codegen.types import Element
+from ..._microkernels.window import Window
+from ..._operations.convolution import Convolution
+from ..._operations.dtypes import work_type
+from ..._operations.geometry import Axis, Geometry, ceil_div
+from ..._runtime.program import Builder
+from ..._runtime.view import View
+from ..window import window_job
+from .parts import RUN, Parts, add_parts
+
+_MOST_PARTS, _ENOUGH_ITEMS = 32, 64
+
+
+def count_parts(bands: int, least_bands: int, items: int) -> int:
+    """Where the weights are too few to give many workers so many `items`, parts of the pixels make up for it."""
+    most = min(_MOST_PARTS, bands // least_bands, ceil_div(_ENOUGH_ITEMS, items))
+    return 1 << (max(most, 1).bit_length() - 1)  # a power of two shares out evenly
+
+
+@contextmanager
+def summed_parts(builder: Builder, y: View, number: int) -> Iterator[View]:
+    """Within the block, tasks write a set of weights for each part. They get them as the result of a Window."""
+    parts = builder.temporary((number, y.size), y.dtype) if number > 1 else y
+    yield parts.reshaped((parts.size, 1, 1, 1, 1))
+    if number > 1:
+        job = Parts(element=Element.of(y.dtype), parts=parts, number=number, y=y, size=y.size)
+        builder.task(add_parts, job, ceil_div(y.size, RUN), parts.size / 2)
+
+
+def is_planar(image: View) -> bool:
+    """The input and the gradient may differ in this."""
+    channels, *others = zip(image.shape[-4:], map(abs, image.strides[-4:]), strict=True)
+    return channels[0] == 1 or any(size > 1 and stride < channels[1] for size, stride in others)
+
+
+def gradient_window(layer: Convolution, band: tuple[int, int], parts: View, planar: bool = False) -> Window:
+    """Its input is the gradient of the layer's result, and its bands are the layer's."""
+    axes, channels = tuple(Axis(axis.out, axis.out) for axis in layer.geometry.axes), layer.geometry.out_channels
+    geometry = Geometry.of(layer.geometry.images, channels, channels, planar or is_planar(layer.y), axes)
+    return window_job(layer.element, geometry, band, layer.y, parts)
+
+
+def float_variants(dtype: np.dtype, *tasks: Callable[..., None]) -> Iterator[Variant]:
+    if dtype.kind == "f":
+        yield from (Variant.of(task, Element.of(work_type(dtype))) for task in (*tasks, add_parts))

@@ -1,0 +1,82 @@
+"""What the two matrix products share. Their rows are input channels and taps, and their columns output channels."""
+
+from typing import NamedTuple
+
+from ..._codegen.jit import kernel
+from ..._codegen.types import Pointer, Table
+from ..._microkernels.matrix import Product, multiply, nowhere
+from ..._microkernels.runs import fill_run, transpose
+from ..._microkernels.shapes import Indexed, Matrix, PrefetchList
+from ..._microkernels.window import Window
+from ..._operations.geometry import Span, ceil_div
+from .parts import Order, carry, piece_of, share_of
+
+
+class GradientProduct(Product):
+    """`y` is `[part, O, I, tap]`, and `weights` is scratch for the right operand, which comes from the gradient."""
+
+    gradient: Window
+    order: Order
+    group_channels: int
+    taps: int
+    item_channels: int
+    item_taps: int  # all of them, unless an item has one channel
+    item_panels: int
+    left: Pointer
+    sums: Pointer
+    smeared: Table  # for each of Winograd's items, whether one of its results is not finite
+
+
+class Share(NamedTuple):
+    """An item's. Its channels and panels count within the group."""
+
+    part: int
+    group: int
+    bands: Span
+    channels: Span
+    taps: Span
+    panels: Span
+
+
+@kernel
+def locate_share(job: GradientProduct, item: int) -> Share:
+    rest, panels = divmod(item, ceil_div(job.panels.number, job.item_panels))
+    rest, taps = divmod(rest, ceil_div(job.taps, job.item_taps))
+    rest, channels = divmod(rest, ceil_div(job.group_channels, job.item_channels))
+    part, group = divmod(rest, job.panels.groups)
+    return Share(
+        part,
+        group,
+        share_of(Span(0, job.order.bands), part, job.order.parts),
+        piece_of(job.group_channels, channels, job.item_channels),
+        piece_of(job.taps, taps, job.item_taps),
+        piece_of(job.panels.number, panels, job.item_panels),
+    )
+
+
+@kernel
+def input_channels(job: GradientProduct, share: Share) -> Span:
+    return Span(share.group * job.group_channels + share.channels.first, share.channels.count)
+
+
+@kernel
+def add_product(
+    job: GradientProduct, left: Indexed, right: Pointer, columns: int, sums: Matrix, block: int, ahead: PrefetchList
+) -> None:
+    multiply(job, left, Matrix(right, job.panels.width), columns, sums, block, nowhere(job), ahead)
+
+
+@kernel
+def carry_sums(job: GradientProduct, place: int, rows: int, columns: int, done: int, blocks: int) -> None:
+    carry(job.carries + place, Matrix(job.sums + place, job.panels.width), rows, columns, done, blocks)
+
+
+@kernel
+def write_weights(job: GradientProduct, share: Share, outputs: Span, first: int, rows: int, sums: Pointer) -> None:
+    """So many of the share's rows, from the `first`, for one panel."""
+    if not share.bands.count:
+        fill_run(sums, 0, rows * job.panels.width)
+    size = job.group_channels * job.taps
+    row = share.channels.first * job.taps + share.taps.first + first
+    filters = Matrix(job.y + ((share.part * job.out_channels + outputs.first) * size + row), size)
+    transpose(job, Matrix(sums, job.panels.width), rows, outputs.count, filters)

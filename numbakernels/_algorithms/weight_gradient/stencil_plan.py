@@ -1,0 +1,151 @@
+"""The weight gradient of narrow layers: "depthwise" has channels in the lanes, and "direct" has pixels."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._codegen.jit import Variant
+from ..._microkernels.shapes import Grid
+from ..._operations.convolution import Convolution
+from ..._operations.geometry import ceil_div, even_share, extent, round_up
+from ..._operations.gradients import WeightGradient
+from ..._operations.options import Options
+from ..._runtime.program import Builder, Scratch
+from ..._runtime.view import View
+from .. import cost
+from ..algorithm import KernelPlan
+from ..window import lattice, window_job
+from .parts import Order
+from .parts_plan import count_parts, float_variants, gradient_window, is_planar, summed_parts
+from .stencil import TAPS, PlaneSums, TapSums, depthwise_gradient, planes_gradient
+
+_BAND_TERMS = 256  # in each lane's sum, which the error bound allows
+_BAND_VECTORS = 64  # in a row
+_CHUNK_BYTES = 128  # of a pixel, if channels come last
+_PART_BANDS = 4  # at least
+_TASKS: dict[bool, Callable[..., None]] = {False: depthwise_gradient, True: planes_gradient}
+
+
+class Strips(NamedTuple):
+    """The sizes of a band's two copies. A column is a vector of pixels, or one pixel of a chunk of channels."""
+
+    layer: Convolution
+    by_pixels: bool
+
+    @property
+    def chunk(self) -> int:
+        layer, lanes = self.layer, self.layer.element.lanes
+        if self.by_pixels or layer.geometry.planar:
+            return lanes
+        return even_share(ceil_div(layer.groups, lanes), _CHUNK_BYTES // (lanes * layer.work.itemsize)) * lanes
+
+    @property
+    def band(self) -> tuple[int, int]:
+        geometry, per_column = self.layer.geometry, self.chunk if self.by_pixels else 1
+        columns = even_share(ceil_div(geometry.width.out, per_column), _BAND_VECTORS)
+        return even_share(geometry.height.out, _BAND_TERMS // columns), columns * per_column
+
+    @property
+    def phases(self) -> int:
+        width = self.layer.geometry.width
+        return min(width.stride, extent(width, 1)) if self.by_pixels else 1
+
+    @property
+    def input_row(self) -> int:
+        width = self.layer.geometry.width
+        cells = extent(width, self.band[1])
+        return round_up(ceil_div(cells, width.stride), self.chunk) if self.by_pixels else (cells | 1) * self.chunk
+
+    @property
+    def gradient_row(self) -> int:
+        return self.band[1] * (1 if self.by_pixels else self.chunk)
+
+    @property
+    def plane_step(self) -> int:
+        return extent(self.layer.geometry.height, self.band[0]) * self.input_row
+
+    @property
+    def input_size(self) -> int:
+        return self.layer.geometry.depth.kernel * self.phases * self.plane_step
+
+    @property
+    def padded_taps(self) -> int:
+        return round_up(self.layer.geometry.taps, TAPS)
+
+    @property
+    def items_per_part(self) -> int:
+        layer = self.layer
+        return layer.geometry.out_channels * layer.group_in if self.by_pixels else ceil_div(layer.groups, self.chunk)
+
+    def tap_offsets(self) -> np.ndarray:
+        depth, height, width = self.layer.geometry.axes
+        lines = lattice(
+            (depth.kernel, self.phases * self.plane_step), (height.kernel, height.dilation * self.input_row)
+        )
+        cells = lattice((width.kernel, width.dilation))
+        places = (
+            cells % width.stride * self.plane_step + cells // width.stride if self.by_pixels else cells * self.chunk
+        )
+        offsets = np.add.outer(lines, places).ravel()
+        return np.pad(offsets, (0, self.padded_taps - offsets.size), "edge")
+
+    def cycles(self) -> float:
+        layer, (rows, columns) = self.layer, self.band
+        gathered = (self.input_size + rows * self.gradient_row) / layer.element.lanes
+        is_moved = is_planar(layer.x) != self.by_pixels
+        per_vector = (3 * layer.element.lanes if self.by_pixels else cost.TRANSPOSE) if is_moved else cost.COPY
+        products = rows * self.gradient_row / layer.element.lanes * self.padded_taps * (TAPS + 1) / TAPS
+        each = cost.operations(gathered * per_vector + products) + 2 * rows * cost.ROW_START + 300
+        return self.items_per_part * layer.geometry.bands(rows, columns) * each
+
+
+def _stencil_job(strips: Strips, order: Order, parts: View) -> TapSums:
+    layer, chunk, by_pixels = strips.layer, strips.chunk, strips.by_pixels
+    geometry = layer.geometry._replace(planar=True) if by_pixels else layer.geometry
+    has_spare_lanes = not by_pixels and layer.groups % layer.element.lanes > 0
+    inputs, gradients = (Scratch(n, has_spare_lanes) for n in (strips.input_size, strips.band[0] * strips.gradient_row))
+    return TapSums(
+        **vars(window_job(layer.element, geometry, strips.band, layer.x, parts)),
+        gradient=gradient_window(layer, strips.band, parts, by_pixels),
+        order=order,
+        taps=geometry.taps,
+        tap_offsets=strips.tap_offsets(),
+        chunk=chunk,
+        inputs=Grid(
+            inputs, geometry.height.stride * strips.input_row, chunk * (1 if by_pixels else geometry.width.stride)
+        ),
+        gradients=Grid(gradients, strips.gradient_row, chunk),
+        input_row=strips.input_row,
+        plane_step=strips.plane_step,
+        sums=Scratch(strips.padded_taps * chunk),
+        carries=Scratch(geometry.taps * chunk),
+    )
+
+
+def _build(strips: Strips, y: View, builder: Builder) -> None:
+    layer, bands = strips.layer, strips.layer.geometry.bands(*strips.band)
+    order = Order(count_parts(bands, _PART_BANDS, strips.items_per_part), bands, 1)
+    with summed_parts(builder, y, order.parts) as parts:
+        job = _stencil_job(strips, order, parts)
+        if strips.by_pixels:
+            job = PlaneSums(**vars(job), phases=strips.phases, group_in=layer.group_in, group_out=layer.group_out)
+        builder.task(_TASKS[strips.by_pixels], job, order.parts * strips.items_per_part, strips.cycles())
+
+
+class Stencils(NamedTuple):
+    by_pixels: bool
+
+    def declines(self, gradient: WeightGradient, options: Options) -> str | None:
+        layer, strips = gradient.layer, Strips(gradient.layer, self.by_pixels)
+        if not self.by_pixels and (layer.group_in, layer.group_out) != (1, 1):
+            return f"needs one input and one output channel per group, got {layer.group_in} and {layer.group_out}"
+        return cost.beyond_scratch((strips.input_size + 2 * strips.padded_taps * strips.chunk) * layer.work.itemsize)
+
+    def plans(self, gradient: WeightGradient, options: Options) -> list[KernelPlan]:
+        strips = Strips(gradient.layer, self.by_pixels)
+        return [KernelPlan(_TASKS[self.by_pixels], strips.cycles(), partial(_build, strips, gradient.y))]
+
+    def variants(self, dtype: np.dtype) -> Iterator[Variant]:
+        return float_variants(dtype, _TASKS[self.by_pixels])
