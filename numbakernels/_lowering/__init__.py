@@ -7,16 +7,18 @@ from .._operations.convolution import Convolution
 from .._operations.dtypes import INT64
 from .._operations.elementwise import Elementwise
 from .._operations.filters import Pipeline
+from .._operations.gradients import WeightGradient
 from .._operations.image import check_size
 from .._operations.interpolation import Interpolation
 from .._operations.options import Options
 from .._operations.patches import Folding, Unfolding
+from .._operations.pool_gradients import AverageGradient
 from .._operations.pooling import Pooling
 from .._operations.transposed import TransposedConvolution
 from .._operations.unpooling import Unpooling
 from .._runtime.decision import Decision
 from .._runtime.program import NumpyStep, Program
-from . import convolution, patches, pooling
+from . import convolution, gradients, patches, pooling
 from .choice import Lowering
 
 
@@ -34,6 +36,8 @@ def _lower_pipeline(lowering: Lowering, pipeline: Pipeline) -> None:
 _LOWERINGS: dict[type, Callable[[Lowering, Any], None]] = {
     Convolution: convolution.lower_convolution,
     TransposedConvolution: convolution.lower_transposed,
+    WeightGradient: gradients.lower_weight_gradient,
+    AverageGradient: Lowering.add,
     Pooling: pooling.lower_pool,
     Unpooling: pooling.lower_unpool,
     Unfolding: patches.lower_unfold,

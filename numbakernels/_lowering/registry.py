@@ -6,6 +6,7 @@ import numpy as np
 
 from .._algorithms import depthwise, fft
 from .._algorithms.algorithm import Algorithm
+from .._algorithms.average_gradient import plan as average_gradient
 from .._algorithms.correlation import plan as correlation
 from .._algorithms.direct import plan as direct
 from .._algorithms.elementwise import plan as elementwise
@@ -26,6 +27,8 @@ from .._algorithms.transposed.phases import ByPhases
 from .._algorithms.trimming import Trimming
 from .._algorithms.unpool import plan as unpool
 from .._algorithms.vector_pool import plan as vector_pool
+from .._algorithms.weight_gradient import im2col_plan, winograd_plan
+from .._algorithms.weight_gradient.stencil_plan import Stencils
 from .._algorithms.window import conversion_variants
 from .._algorithms.winograd import plan as winograd
 from .._codegen.jit import Variant
@@ -33,8 +36,10 @@ from .._operations import arguments
 from .._operations.convolution import Convolution
 from .._operations.elementwise import Elementwise
 from .._operations.filters import BinaryMorphology, Correlation, Filter, RankFilter, RunningMean
+from .._operations.gradients import WeightGradient
 from .._operations.interpolation import Interpolation
 from .._operations.patches import Folding, Unfolding
+from .._operations.pool_gradients import AverageGradient
 from .._operations.pooling import Pooling
 from .._operations.transposed import TransposedConvolution
 from .._operations.unpooling import Unpooling
@@ -49,6 +54,13 @@ _CONVOLUTIONS: Mapping[str, Algorithm] = {
 REGISTRY: Mapping[type, Mapping[str, Algorithm]] = {
     Convolution: _CONVOLUTIONS,
     TransposedConvolution: {name: ByPhases(each) for name, each in _CONVOLUTIONS.items()} | {"col2im": col2im},
+    WeightGradient: {
+        "winograd": winograd_plan,
+        "direct": Stencils(by_pixels=True),
+        "depthwise": Stencils(by_pixels=False),
+        "im2col": im2col_plan,
+    },
+    AverageGradient: {"vector": average_gradient},
     Pooling: {"vector": vector_pool, "general": general_pool},
     Unpooling: {"general": unpool},
     Unfolding: {

@@ -1,0 +1,1 @@
+"""The gradient of average pooling, with sliding or adaptive windows."""
