@@ -31,12 +31,13 @@ from ._runtime.decision import Decision
 
 if _typing.TYPE_CHECKING:
     from . import compat as compat
+    from . import grad as grad
     from . import nopython as nopython
     from . import onnx as onnx
     from . import quantized as quantized
     from . import winograd
 else:
-    __getattr__, __dir__ = _lazy_submodules(__name__, "compat", "nopython", "onnx", "quantized", "winograd")
+    __getattr__, __dir__ = _lazy_submodules(__name__, "compat", "grad", "nopython", "onnx", "quantized", "winograd")
 
 __version__ = "0.1.0"
 __all__ = [

@@ -104,6 +104,23 @@ def conv_transpose(x, weight, bias, stride, padding, output_padding, groups, dil
     return y + (0 if bias is None else np.reshape(bias, (-1,) + (1,) * len(kernel)))
 
 
+def conv_gradients(x, weight, gradient, stride, padding, dilation, groups):
+    """With respect to `x` and to `weight`."""
+    kernel, count = weight.shape[2:], math.prod(gradient.shape[2:])
+    padding = pairs(padding, x.shape[2:], kernel, stride, dilation)
+    padded = np.pad(x.astype(float), [(0, 0), (0, 0), *padding])
+    of_padded, filters = np.zeros_like(padded), weight.astype(float).reshape(groups, -1, *weight.shape[1:])
+    of_filters, gradient = np.zeros_like(filters), gradient.astype(float).reshape(len(x), *filters.shape[:2], count)
+    views = zip(taps(padded, kernel, stride, dilation), taps(of_padded, kernel, stride, dilation), strict=True)
+    with np.errstate(invalid="ignore"):
+        for (tap, cells), (_, target) in views:
+            cells = cells.reshape(len(x), groups, weight.shape[1], count)
+            of_filters[(..., *tap)] = (gradient @ cells.swapaxes(2, 3)).sum(0)
+            target += (filters[(..., *tap)].swapaxes(1, 2) @ gradient).reshape(target.shape)
+    inside = (slice(before, before + size) for (before, _), size in zip(padding, x.shape[2:], strict=True))
+    return of_padded[(..., *inside)], of_filters.reshape(weight.shape)
+
+
 def im2col(x, kernel, dilation, padding, stride, pad_value=0):
     """(N, C, taps, L)"""
     padded = np.pad(
@@ -195,6 +212,23 @@ def pool(
         else:
             values[at] = _float_sum(cells, counted, kind, norm_type, divisor_override, omit)
     return values, indices
+
+
+def average_gradient(shape, gradient, windows, count_include_pad=True, divisor_override=None):
+    result = np.zeros(shape)
+    for position, window in zip(np.ndindex(*gradient.shape[2:]), itertools.product(*windows), strict=True):
+        if cells := math.prod(len(inside) for inside, _ in window):
+            divisor = divisor_override or (math.prod(count for _, count in window) if count_include_pad else cells)
+            share = gradient[(..., *position, *[None] * len(window))].astype(float) / divisor
+            result[(..., *np.ix_(*(inside for inside, _ in window)))] += share
+    return result
+
+
+def maximum_gradient(shape, gradient, indices):
+    result = np.zeros((*shape[:2], math.prod(shape[2:]) + 1))  # -1 goes to the last cell
+    image, channel, *_ = np.indices(indices.shape, sparse=True)
+    np.add.at(result, (image, channel, indices), gradient)
+    return result[..., :-1].reshape(shape)
 
 
 def interpolate(x, sizes, linear, align_corners=False, factors=None):

@@ -125,14 +125,23 @@ def compare(function: Callable[..., Any], x: Any, /, *args: Any, **keywords: Any
     if isinstance(function, Network):
         return function._compare(x, *args, **keywords)
     keywords.pop("out", None)  # many runs must not write to the caller's array
-    decision, x = explain(function, x, *args, **keywords), np.asarray(x)
+    decision = explain(function, x, *args, **keywords)
     bind = vars(function).get("_bind", function)
     if "algorithm" not in (function._arguments if isinstance(function, Plan) else inspect.signature(bind).parameters):
         raise TypeError(f"function must offer a choice of algorithm, got {getattr(function, '__name__', function)}.")
-    calls = {choice: _forced(function, *choice, x, *args, **keywords) for choice in decision.costs}
+    first, *_ = function._bind(x, *args, **keywords)[2].values()  # `x`, unless that is the shape of a gradient
+    array = np.asarray(first)
+
+    def forced(algorithm: str, tile: Tile, operand: np.ndarray) -> Callable[[], np.ndarray]:
+        named = {name: operand if value is first else value for name, value in keywords.items()}
+        return _forced(
+            function, algorithm, tile, *(operand if value is first else value for value in (x, *args)), **named
+        )
+
+    calls = {choice: forced(*choice, array) for choice in decision.costs}
     plain = next(name for name in ("general", "col2im", "im2col") if (name, None) in calls)
-    wide = np.promote_types(x.dtype, float) if next(iter(calls.values()))().dtype.kind in "fc" else x.dtype
-    exact = _forced(function, plain, None, x.astype(wide), *args, **keywords)()
+    wide = np.promote_types(array.dtype, float) if next(iter(calls.values()))().dtype.kind in "fc" else array.dtype
+    exact = forced(plain, None, array.astype(wide))()
     errors = {choice: _error(call(), exact) for choice, call in calls.items()}
     rounds = [
         {choice: min(timeit.repeat(call, number=1, repeat=_CALLS)) for choice, call in calls.items()}

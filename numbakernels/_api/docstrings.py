@@ -10,6 +10,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 Descriptions = Mapping[str, str]  # by name: a line for the type, and then the text
 
 _NEXT_SECTION = re.compile(r"\n(?=\w+\n---)")
+_RANK = re.compile(r"[123]d")
 # `$axes` stands for the spatial axes, `$letters` for them in a layout, and `$sides` for a pair of pads on each.
 _RANKS = {
     "1d": {"$axes": "W", "$letters": "W", "$sides": "((left, right),)"},
@@ -44,7 +45,7 @@ def documented(descriptions: Descriptions) -> Callable[[Function], Function]:
             names = inspect.signature(function).parameters
             entries = [f"{name} : {_entry(descriptions[name])}" for name in names]
             section = "\n".join(["", "Parameters", "----------", *entries, "", ""])
-            for placeholder, text in _RANKS.get(function.__name__[-2:], _RANKS["2d"]).items():
+            for placeholder, text in _RANKS[rank[0] if (rank := _RANK.search(function.__name__)) else "2d"].items():
                 section = section.replace(placeholder, text)
             function.__doc__ = _NEXT_SECTION.sub(section, inspect.cleandoc(function.__doc__), 1)
         return function

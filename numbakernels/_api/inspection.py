@@ -44,7 +44,7 @@ def explain(function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Dec
         raise TypeError(f"explain: function must be a numbakernels operation or a plan, got {show(function)}.")
     try:
         call = function._bind(*args, **keywords)
-        return backend_for(args[0]).explain(*call, getattr(function, "_constants", None))
+        return backend_for(*call[2].values()).explain(*call, getattr(function, "_constants", None))
     except REFUSALS as error:
         raise renamed(function if hasattr(function, "__name__") else type(function), error) from None
 

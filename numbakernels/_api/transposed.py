@@ -39,9 +39,13 @@ def _is_worth_scanning(x: Any, weight: Any) -> bool:
     return weight.size <= _FEW_WEIGHTS or x.size >= _MANY_PIXELS * len(weight)
 
 
+def has_finite_weights(x: Any, weight: Any, algorithm: Any) -> bool:
+    is_forced = not isinstance(algorithm, str) or algorithm != "auto"
+    return (is_forced or _is_worth_scanning(x, weight)) and is_known_finite(weight)
+
+
 def _transposed(arguments: tuple, x: Any, weight: Any, bias: Any, residual: Any, out: Any) -> Any:
-    is_forced = not isinstance(algorithm := arguments[-1], str) or algorithm != "auto"
-    is_finite = (is_forced or _is_worth_scanning(x, weight)) and is_known_finite(weight)
+    is_finite = has_finite_weights(x, weight, arguments[-1])
     operands = {"x": x, "weight": weight, "bias": bias, "residual": residual}
     return described(TransposedArguments.checked, (*arguments, headroom(x, bias, residual), is_finite), operands, out)
 

@@ -12,9 +12,11 @@ from .._operations.chain import FIRST_OPERAND, LINK, Chain, Link, Source
 from .._operations.convolution import ConvolutionArguments
 from .._operations.dtypes import INT64
 from .._operations.elementwise import ElementwiseArguments
+from .._operations.gradients import InputGradientArguments, WeightGradientArguments
 from .._operations.image import check_out, check_size
 from .._operations.interpolation import InterpolationArguments
 from .._operations.patches import FoldArguments, UnfoldArguments
+from .._operations.pool_gradients import AverageGradientArguments, MaximumGradientArguments
 from .._operations.pooling import Adaptive, PoolArguments
 from .._operations.quantization import DequantizeArguments, QuantizeArguments
 from .._operations.quantized_convolution import QuantizedArguments
@@ -34,6 +36,10 @@ _NAMES = {
     QuantizeArguments: "quantize",
     DequantizeArguments: "dequantize",
     UnpoolArguments: "max_unpool",
+    InputGradientArguments: "conv_input",
+    WeightGradientArguments: "conv_weight",
+    MaximumGradientArguments: "max_pool_input",
+    AverageGradientArguments: "avg_pool_input",
     UnfoldArguments: "im2col",
     FoldArguments: "col2im",
 }

@@ -16,6 +16,7 @@ from ..support import run_python
 MODULES = (
     nk,
     nk.winograd,
+    nk.grad,
     nk.nopython,
     nk.onnx,
     nk.quantized,
