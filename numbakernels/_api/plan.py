@@ -89,8 +89,11 @@ class Plan:
         checked.checked_filter(*views_of(arrays, as_arrays, None)[:2])
         given = copy.deepcopy(given)
         self._given = rank, *given.values()
-        self._arguments: dict[str, Any] = arrays | given
-        self._identity, self._inputs = object(), (*as_arrays, None)
+        self._start(arrays | given, (*as_arrays, None))
+
+    def _start(self, arguments: dict[str, Any], inputs: tuple) -> None:
+        """With the arguments that it shows and pickles, and the arrays that follow `x` in a call."""
+        self._arguments, self._inputs, self._identity = arguments, inputs, object()
         self._constants: dict = {}  # the packed weights
 
     def _bind(self, x: ArrayLike, /, *, residual: ArrayLike | None = None, out: Array | None = None) -> tuple:

@@ -156,8 +156,7 @@ class ConvPlan(Plan):
         self._checked = QuantizedArguments(forward._replace(prepacked=True), source, target)
         folded, scaling = bias_and_scaling(moved, biases, scales * FLOAT32.type(source.scale), source)
         self._operands = {"weight": moved, "bias": folded, "residual": None, "scaling": scaling}
-        self._identity, self._constants = object(), {}
-        self._arguments = {"weight": stored, "bias": None if bias is None else biases} | copy.deepcopy(
+        given = {"weight": stored, "bias": None if bias is None else biases} | copy.deepcopy(
             {
                 "stride": stride,
                 "padding": padding,
@@ -171,6 +170,7 @@ class ConvPlan(Plan):
                 "activation": activation,
             }
         )
+        self._start(given, tuple(self._operands.values()))
 
     def _bind(self, x: ArrayLike, /, *, residual: ArrayLike | None = None, out: Array | None = None) -> tuple:
         if residual is not None:

@@ -160,7 +160,7 @@ def test_a_bias_may_fill_int32():
 def test_a_plan_shows_its_arguments_and_is_stored():
     plan = pickle.loads((ROOT / "tests/data/quantized-plan-format-1.pickle").read_bytes())
     x, expected = np.uint8([[136, 144]]), [[136, 144, 134], [128, 124, 120]]
-    assert plan(x).tolist() == pickle.loads(pickle.dumps(plan))(x).tolist() == expected
+    assert plan(x).tolist() == plan(x).tolist() == pickle.loads(pickle.dumps(plan))(x).tolist() == expected
     assert (plan.input, plan.padding, plan.weight.tolist()) == (HALF, 1, WEIGHT.tolist())
     assert repr(plan).startswith("ConvPlan(<int8 (2, 1, 2)>")
 
