@@ -50,6 +50,6 @@ def reduction_steps(node: Reduce, x: View, y: View, temporary: Callable[..., Vie
         stop = max(axis + 1 for axis in range(x.ndim) if x.shape[axis] != y.shape[axis])
         first = _longest_run(stop, lambda axis: y.shape[axis] == 1, [x])
         shape = *x.shape[:first], *y.shape[first:]
-        result = y if shape == y.shape else temporary(shape, work_type(x.dtype))
+        result = y if shape == y.shape else temporary(shape, work_type(y.dtype))
         yield _pool(node.kind, x, result, first, stop)
         x = result

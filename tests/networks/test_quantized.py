@@ -104,6 +104,12 @@ def test_pools(case, name, counts):
         assert "dequantize" not in case.check(f"{start} r = {mean}", t.mean((2, 3), keepdims=True))[1]
 
 
+def test_a_mean_over_axes_apart_is_rounded_once(case):
+    case.c = Affine(1 / 128, case.c.zero_point, case.c.dtype)
+    case.constants |= stored("c", case.c)
+    case.check("r = ReduceMean<axes = [1, 3]>(x)", case.real.mean((1, 3), keepdims=True))
+
+
 def test_dense_layers(case):
     dense = sample(np.random.default_rng(0), (720, 7), "i1")
     expected = case.real.reshape(2, -1) @ dense / 2048
