@@ -104,6 +104,13 @@ def test_pools(case, name, counts):
         assert "dequantize" not in case.check(f"{start} r = {mean}", t.mean((2, 3), keepdims=True))[1]
 
 
+@pytest.mark.parametrize(("zero", "expected"), [(0, 2), (1, 3)])
+def test_an_average_rounds_a_tie_to_an_even_step(zero, expected):
+    body = "x = DequantizeLinear(image, s, z) r = AveragePool<kernel_shape = [2]>(x) y = QuantizeLinear(r, s, z)"
+    model = model_of(body, "uint8[1, 1, 2] image", "uint8 y", s=np.float32(1), z=np.uint8(zero))
+    assert nk.onnx.load(model)(np.uint8([[[2, 3]]])).item() == expected
+
+
 def test_a_mean_over_axes_apart_is_rounded_once(case):
     case.c = Affine(1 / 128, case.c.zero_point, case.c.dtype)
     case.constants |= stored("c", case.c)

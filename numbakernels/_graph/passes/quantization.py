@@ -79,7 +79,7 @@ def _is_plain_mean(node: Any) -> bool:
 def _of_mean(node: Any, output: Affine) -> Node:
     """It reads the integers, and gives integers too if they keep their meaning."""
     (integers,), source = node.inputs[0].inputs, node.inputs[0].arguments.affine
-    if isinstance(node, Layer) and source == output:
+    if isinstance(node, Layer) and source == output and source.zero_point % 2 == 0:  # or ties would go to odd steps
         return node.changed(inputs=(integers,), dtype=output.dtype)
     changes = {"arguments": node.arguments._replace(as_dtype=FLOAT32.str)} if isinstance(node, Layer) else {}
     means = _mapped(dequantizing(source), node.changed(inputs=(integers,), **changes), FLOAT32)
