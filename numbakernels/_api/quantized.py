@@ -155,7 +155,7 @@ class ConvPlan(Plan):
         scales = _per_channel("weight_scale", checked_scales("weight_scale", weight_scale), len(stored))
         self._checked = QuantizedArguments(forward._replace(prepacked=True), source, target)
         folded, scaling = bias_and_scaling(moved, biases, scales * FLOAT32.type(source.scale), source)
-        self._operands = {"weight": moved, "bias": folded, "residual": None, "scaling": scaling}
+        self._operands: dict[str, Any] = {"weight": moved, "bias": folded, "residual": None, "scaling": scaling}
         given = {"weight": stored, "bias": None if bias is None else biases} | copy.deepcopy(
             {
                 "stride": stride,
@@ -171,6 +171,10 @@ class ConvPlan(Plan):
             }
         )
         self._start(given, tuple(self._operands.values()))
+
+    def _add_real_bias(self, bias: np.ndarray) -> None:
+        """For a model whose bias is no whole number of the sums' units."""
+        self._operands["scaling"][1] += bias
 
     def _bind(self, x: ArrayLike, /, *, residual: ArrayLike | None = None, out: Array | None = None) -> tuple:
         if residual is not None:

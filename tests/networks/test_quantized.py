@@ -117,6 +117,13 @@ def test_a_mean_over_axes_apart_is_rounded_once(case):
     case.check("r = ReduceMean<axes = [1, 3]>(x)", case.real.mean((1, 3), keepdims=True))
 
 
+def test_a_float_bias_is_not_rounded():
+    body = "x = DequantizeLinear(image, s) weight = DequantizeLinear(w, s) y = Conv(x, weight, b)"
+    constants = {"s": np.float32(1), "w": np.int8([[[2]]]), "b": np.float32([1.375])}
+    model, x = nk.onnx.load(model_of(body, "uint8[1, 1, 1] image", "float y", **constants)), np.uint8([[[3]]])
+    assert model(x).item() == 7.375 and nk.explain(model, x).rows[0].label == "quantized_conv"
+
+
 def test_dense_layers(case):
     dense = sample(np.random.default_rng(0), (720, 7), "i1")
     expected = case.real.reshape(2, -1) @ dense / 2048

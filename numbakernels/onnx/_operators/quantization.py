@@ -1,6 +1,5 @@
 """Quantised models. A dequantised value keeps its integers, so that the operator that reads it can work on those."""
 
-import contextlib
 import functools
 import inspect
 from collections.abc import Callable
@@ -95,30 +94,30 @@ def _quantize(
     return np.clip(steps, *value_range(dtype)).astype(dtype)
 
 
+def _varies_beyond_the_outputs(values: np.ndarray) -> bool:
+    return values.size > 1 and len(values) == 1
+
+
 def _plan(x: Any, weight: Any, bias: Any, **settings: Any) -> ConvPlan | None:
-    """It gives float32. The weight has its outputs first, and the bias is rounded to a unit of the sums."""
+    """It gives float32. The weight has its outputs first."""
     if not isinstance(x, Quantized) or not isinstance(weight, Quantized) or not (source := x.affine):
         return None
     integers, scales, zero_points, bias = weight.integers, weight.scale, weight.zero_point, _exactly(bias)
     if not _are_known(integers, scales, zero_points, bias) or integers.dtype not in BYTE_TYPES:
         return None
-    if any(each.size > 1 and len(each) == 1 for each in (scales, zero_points)):
+    if _varies_beyond_the_outputs(scales) or _varies_beyond_the_outputs(zero_points):
         return None
-    if bias is not None:
-        bias = np.rint(bias / (scales.ravel() * FLOAT32.type(source.scale)))
-        if not (np.abs(bias) < 2**31).all():
-            return None
-    with contextlib.suppress(ValueError):  # sums beyond int32, or a fault that the float layer will name
-        return ConvPlan(
-            integers,
-            bias if bias is None else bias.astype(INT32),
-            input=source,
-            weight_scale=scales.ravel(),
-            weight_zero_point=zero_points.ravel(),
-            output=None,
-            **settings,
-        )
-    return None
+    units = scales.ravel() * FLOAT32.type(source.scale)
+    steps = np.zeros(len(integers)) if bias is None else bias / units
+    if not (np.abs(whole := np.rint(steps)) < 2**31).all():
+        return None
+    scaling = {"input": source, "weight_scale": scales.ravel(), "weight_zero_point": zero_points.ravel()}
+    try:
+        plan = ConvPlan(integers, whole.astype(INT32), output=None, **scaling, **settings)
+    except ValueError:  # sums beyond int32, a scale of 0, or a fault that the float layer will name
+        return None
+    plan._add_real_bias((steps - whole) * units)
+    return plan
 
 
 def _exactly(bias: Any) -> Any:
