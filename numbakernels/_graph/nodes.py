@@ -52,7 +52,10 @@ class Constant(Node):
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Layer(Node):
-    """A call of one of our operations. Those of a convolution are x, weight, bias and residual."""
+    """A call of one of our operations. Those of a convolution are x, weight, bias and residual.
+
+    A quantised one has its scaling as a fifth.
+    """
 
     arguments: Any  # checked, so they can `describe` the Operation
     options: Options

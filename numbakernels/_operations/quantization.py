@@ -82,13 +82,17 @@ def _link(function: str, number: float) -> Chain:
     return (Link(function, right=Source.of_number(number)),)
 
 
+def _shift(steps: int) -> Chain:
+    return _link("zero_point", steps) if steps else ()
+
+
 def quantizing(affine: Affine) -> Chain:
-    moving, lowest = _link("zero_point", affine.zero_point) * bool(affine.zero_point), np.iinfo(affine.dtype).min
+    moving, lowest = _shift(affine.zero_point), np.iinfo(affine.dtype).min
     return in_turn(_link("quantize", affine.scale), moving, _link("saturate", lowest))
 
 
 def dequantizing(affine: Affine) -> Chain:
-    return in_turn(_link("zero_point", -affine.zero_point) * bool(affine.zero_point), _link("dequantize", affine.scale))
+    return in_turn(_shift(-affine.zero_point), _link("dequantize", affine.scale))
 
 
 def _applied(chain: Chain, x: View, result: Result, out: View | None) -> Elementwise:

@@ -98,6 +98,7 @@ def test_pools(case, name, counts):
     padded = np.pad(t, [(0, 0), (0, 0), (1, 1), (1, 1)], constant_values=np.nan)
     cells, start = np.lib.stride_tricks.sliding_window_view(padded, (3, 3), (2, 3)), qdq("conv", name, "t")
     assert case.check(f"{start} r = MaxPool<{window}>(t)", np.nanmax(cells, (4, 5)))[1] == "max_pool"
+    assert "dequantize" not in case.check(f"{start} r = GlobalMaxPool(t)", t.max((2, 3), keepdims=True))[1]
     means = np.nansum(cells, (4, 5)) / 9 if counts else np.nanmean(cells, (4, 5))
     case.check(f"{start} r = AveragePool<{window}, count_include_pad = {counts}>(t)", means)
     for mean in "GlobalAveragePool(t)", "ReduceMean<axes = [2, 3]>(t)":

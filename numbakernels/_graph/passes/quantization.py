@@ -1,6 +1,6 @@
 """Keeps quantised arrays in 8 bits: what lies between a dequantisation and a quantisation works on the integers.
 
-Whatever is left of the two becomes element-wise arithmetic, and joins the chains around it.
+A quantisation that is left becomes element-wise arithmetic, as does a dequantisation that such arithmetic reads.
 """
 
 from collections import Counter
@@ -113,8 +113,7 @@ def _as_arithmetic(node: Any, _: Counter[Node]) -> Node:
             return source
         return _mapped(dequantizing(source.arguments.affine), source.inputs[0], FLOAT32)
 
-    is_reader = isinstance(node, Map) and any(_is_a(source, DequantizeArguments) for source in node.inputs)
-    return node.changed(inputs=tuple(map(spelled_out, node.inputs))) if is_reader else node
+    return node.changed(inputs=tuple(map(spelled_out, node.inputs))) if isinstance(node, Map) else node
 
 
 def fuse_quantization(graph: Graph) -> Graph:

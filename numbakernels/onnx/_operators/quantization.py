@@ -144,8 +144,8 @@ def _matmul(a: Any, b: Any) -> Any:
     return _dense(a, b.transposed()) if isinstance(b, Quantized) else NotImplemented
 
 
-def _gemm(a: Any, b: Any, c: Any = None, transB: int = 0, **others: Any) -> Any:
-    is_plain = all(value == (name != "transA") for name, value in others.items())
+def _gemm(a: Any, b: Any, c: Any = None, alpha: float = 1, beta: float = 1, transA: int = 0, transB: int = 0) -> Any:
+    is_plain = alpha == beta == 1 and not transA
     if not is_plain or not isinstance(b, Quantized) or (c is not None and getattr(c, "integers", c).ndim != 1):
         return NotImplemented
     return _dense(a, b if transB else b.transposed(), c)
@@ -218,6 +218,6 @@ ON_INTEGERS: dict[str, Callable[..., Any]] = {
     "Conv": _conv,
     "MatMul": _matmul,
     "Gemm": _gemm,
-    "MaxPool": _on_integers(layers.OPERATORS["MaxPool"]),
+    **{name: _on_integers(layers.OPERATORS[name]) for name in ("MaxPool", "GlobalMaxPool")},
     **{name: _on_integers(shapes.OPERATORS[name]) for name in _MOVING},
 }
