@@ -11,7 +11,16 @@ import torch
 
 import numbakernels as nk
 
-from . import cores, filter_suites, imaging_suites, network_suites, quantized_suites, shape_suites, suites
+from . import (
+    cores,
+    filter_suites,
+    gradient_suites,
+    imaging_suites,
+    network_suites,
+    quantized_suites,
+    shape_suites,
+    suites,
+)
 from .timing import Row
 
 SUITES = {
@@ -21,6 +30,7 @@ SUITES = {
         (suites, "dispatch tiny startup growth threads ctrl_c in_nopython"),
         (network_suites, "networks loading"),
         (quantized_suites, "quantized_layers quantized_networks"),
+        (gradient_suites, "gradients pool_gradients"),
         (cores, "many_cores"),
         (filter_suites, "filters blocks fft"),
         (shape_suites, "volumes dilated transposed awkward_layers awkward_pools"),

@@ -25,6 +25,7 @@ SECTIONS = {
     "startup": ("import and",),
     "networks": ("network", "loading"),
     "quantized": ("8-bit",),
+    "gradients": ("gradient of",),
     "cores": ("simulated",),
     "threads": ("a 3x3 plan and", "a small depthwise", "Ctrl-C"),
 }

@@ -59,6 +59,24 @@ class Quantized:
         self.plan(self.x)
 
 
+class Gradients:
+    param_names = ("layer",)
+    params = (["3x3/resnet_3", "pointwise/resnet_3_expand", "depthwise/mobilenet_8"],)
+
+    def setup(self, label: str) -> None:
+        layer = LAYERS[label]._replace(n=8)
+        (self.x, self.weight), self.settings = layer.arrays(), layer.settings
+        self.gradient = nk.conv2d(self.x, self.weight, **self.settings)
+        self.time_input(label)
+        self.time_weight(label)
+
+    def time_input(self, _: str) -> None:
+        nk.grad.conv2d_input(self.x.shape, self.weight, self.gradient, **self.settings)
+
+    def time_weight(self, _: str) -> None:
+        nk.grad.conv2d_weight(self.x, self.weight.shape, self.gradient, **self.settings)
+
+
 class Pooling:
     param_names = ("pool", "layout")
     params = (["max3s2/1x64x112x112", "avg7s7/8x2048x7x7"], list(LAYOUTS))
