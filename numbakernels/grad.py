@@ -30,3 +30,6 @@ __all__ = [
     "max_pool2d_input",
     "max_pool3d_input",
 ]
+
+for _name in __all__:  # pickle looks a function up by its module
+    globals()[_name].__module__ = __name__

@@ -20,6 +20,7 @@ from numbakernels._runtime.watch import WATCH_SLOTS
 
 from . import reference
 from .api.test_conv import ALGORITHMS, check_tiny_images, check_transposed
+from .api.test_gradients import check_every_gradient, use_short_blocks
 from .api.test_interpolation import check_interpolation
 from .api.test_patches import check_adjoint, check_im2col
 from .api.test_pool import check_pool
@@ -189,6 +190,11 @@ def main(at_end):
             check_quantized_layer(rng, rng.random() < 0.5)
             check_depthwise_between_bytes(rng)
             check_conversions(rng, "u1")
+        for rng in seeded(8, at_end, "gradients"):
+            check_every_gradient(rng, pick(rng, 1, 2, 2, 3), rng.random() < 0.5)
+        use_short_blocks(monkeypatch)
+        for rng in seeded(2, at_end, "banked gradients"):
+            check_every_gradient(rng, 2, rng.random() < 0.5)
         draw_tiles(monkeypatch)
         for rng in seeded(30, at_end, "filters"):
             check_every_kernel(rng)

@@ -68,6 +68,11 @@ PROBES = {
     ],
     "binary_erosion": lambda x: [(nk.compat.ndimage.binary_erosion, x, None, iterations) for iterations in (1, 2)],
     "convolve": lambda x: [(nk.compat.signal.convolve, x, x)],
+    "conv_weight": lambda x: [
+        (nk.grad.conv2d_weight, x, (2, 2 // groups, 3, 3), x, 1, 1, 1, groups) for groups in (1, 2)
+    ],
+    "avg_pool_input": lambda x: [(nk.grad.avg_pool2d_input, x.shape, x, 1)],
+    "max_pool_input": lambda x: [(nk.grad.max_pool2d_input, x.shape, np.zeros(x.shape, int), x)],
     "max_unpool": lambda x: [(nk.max_unpool2d, x, np.zeros(x.shape, int), 2)],
 }
 

@@ -8,7 +8,7 @@ import timeit
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -129,7 +129,9 @@ def compare(function: Callable[..., Any], x: Any, /, *args: Any, **keywords: Any
     bind = vars(function).get("_bind", function)
     if "algorithm" not in (function._arguments if isinstance(function, Plan) else inspect.signature(bind).parameters):
         raise TypeError(f"function must offer a choice of algorithm, got {getattr(function, '__name__', function)}.")
-    first, *_ = function._bind(x, *args, **keywords)[2].values()  # `x`, unless that is the shape of a gradient
+    first, *_ = (
+        cast(Any, function)._bind(x, *args, **keywords)[2].values()
+    )  # `x`, unless that is the shape of a gradient
     array = np.asarray(first)
 
     def forced(algorithm: str, tile: Tile, operand: np.ndarray) -> Callable[[], np.ndarray]:

@@ -132,6 +132,13 @@ def check_values_that_are_not_finite(rng, algorithm, last):
     assert_close(actual, expected, math.sqrt(gradient[:, 0].size))
 
 
+def check_every_gradient(rng, rank, last):
+    for algorithm in ALGORITHMS:
+        check_layer(rng, algorithm, "f4", rank, last)
+    check_values_that_are_not_finite(rng, "winograd", last)
+    check_pools(rng, "f4", rank, last)
+
+
 @every_rank
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_random_layers(algorithm, rank, channels_last, any_candidate):

@@ -10,6 +10,7 @@ import numbakernels as nk
 from .. import reference
 from ..api.test_activation import check_accuracy
 from ..api.test_conv import check_tiny_images, check_transposed
+from ..api.test_gradients import check_every_gradient, check_pools, weight_gradient
 from ..api.test_interpolation import check_interpolation
 from ..api.test_patches import check_adjoint, check_im2col
 from ..api.test_pool import check_pool
@@ -148,6 +149,27 @@ def test_unpooling():
     x = sample(np.random.default_rng(0), (3, 12, 22), "f4")
     values, indices = nk.max_pool2d(x, 2, return_indices=True)
     assert_close(nk.max_unpool2d(values, indices, 2), np.where(x == values.repeat(2, 1).repeat(2, 2), x, 0))
+
+
+@pytest.mark.parametrize("algorithm", ["winograd", "direct", "depthwise", "im2col"])
+def test_weight_gradients(algorithm, channels_last):
+    rng, groups = np.random.default_rng(0), 19 if algorithm == "depthwise" else 1
+    x, weight, gradient = (
+        sample(rng, shape, "f4") for shape in [(3, 19, 9, 21), (19, 19 // groups, 3, 3), (3, 19, 9, 21)]
+    )
+    settings = {"stride": (1, 1), "padding": "same", "dilation": (1, 1), "groups": groups}
+    actual = weight_gradient(x, weight, gradient, settings, channels_last, algorithm=algorithm)
+    assert_close(actual, reference.conv_gradients(x, weight, gradient, **settings)[1])
+
+
+def test_pool_gradients(channels_last):
+    for rng in seeded(2, channels_last):
+        check_pools(rng, "f4", 1, channels_last)
+
+
+def test_other_dtypes_and_shapes_of_gradients(channels_last):
+    for rng in seeded(2, channels_last):
+        check_every_gradient(rng, 2, channels_last)
 
 
 def test_filters(any_tiles):

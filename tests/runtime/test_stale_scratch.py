@@ -12,6 +12,7 @@ from numbakernels._runtime import memory
 from numbakernels._runtime.executor import Executable
 
 from ..api.test_conv import ALGORITHMS, check_tiny_images, check_transposed
+from ..api.test_gradients import check_every_gradient
 from ..api.test_special_kernels import check_special_kernels
 from ..compat.kernels import check_every_kernel
 from ..support import arrange, layout_of, pick, random_conv, sample, seeded
@@ -67,6 +68,8 @@ def test_no_kernel_computes_on_stale_scratch(culprits, channels_last):
         check_tiny_images(rng, "f4", channels_last)
         check_transposed(rng, "f4", channels_last)
         check_special_kernels(rng, channels_last)
+    for rng in seeded(8, channels_last):
+        check_every_gradient(rng, 2, channels_last)
     assert not culprits
 
 
