@@ -61,6 +61,11 @@ class Convolution(NamedTuple):
     def weight_count(self) -> int:
         return self.geometry.out_channels * self.k
 
+    def with_merged_groups(self, channels: int) -> "Convolution":
+        """As many groups become one as fit in so many channels. The weight stays as it is."""
+        most = max(1, channels // max(self.group_in, self.group_out))
+        return self._replace(groups=self.groups // max(n for n in range(1, most + 1) if self.groups % n == 0))
+
 
 class ConvolutionArguments(NamedTuple):
     """Everything about a convolution but its arrays."""

@@ -26,6 +26,7 @@ from ..im2col import plan as im2col
 from .weights import as_oihw
 
 _ENOUGH_PIXELS = 128
+_REORDERING_CYCLES = 0.6  # for each element of planes, which the product reads with channels last
 
 
 def declines(transposed: TransposedConvolution, options: Options) -> str | None:
@@ -84,6 +85,7 @@ def plans(transposed: TransposedConvolution, options: Options) -> list[KernelPla
         product, adding = _plans_of(pointwise, folding, options)
         size = folding.x.size * whole.work.itemsize
         cycles = product.cycles + adding.cycles + cost.streaming(size, size) + cost.fresh_pages(size)
+        cycles += _REORDERING_CYCLES * whole.x.size * whole.geometry.planar
         cycles += cost.numpy_copy(whole.weight.size) if taps_first and not whole.prepacked else 0
         offered.append(KernelPlan(adding.kernel, cycles, partial(_build, transposed, options, taps_first)))
     return offered

@@ -2,14 +2,13 @@
 
 from ..._codegen.jit import kernel
 from ..._microkernels.gather import gather_pixels, gather_planes
-from ..._microkernels.matrix import later, panel_channels, product_steps, schedule_prefetches
-from ..._microkernels.prefetch import list_input_lines
+from ..._microkernels.matrix import multiply, nowhere, panel_channels
 from ..._microkernels.shapes import Indexed, Matrix, PrefetchList
-from ..._microkernels.window import Box, Strip, band_at, box_under
+from ..._microkernels.window import Box, Strip, band_at
 from ..._operations.geometry import Span, ceil_div, cell
 from ..._runtime.watch import is_interrupted
 from .parts import share_of
-from .product import GradientProduct, Share, add_product, carry_sums, input_channels, locate_share, write_weights
+from .product import GradientProduct, Share, carry_sums, input_channels, locate_share, output_channels, write_weights
 
 
 class PatchProduct(GradientProduct):
@@ -17,6 +16,8 @@ class PatchProduct(GradientProduct):
 
     tap_step: int
     pitch: int  # between channels if planar, and else between pixels
+    gathered_panels: int  # of the gradient, at a time
+    gradient_pitch: int
     flags: int  # in `smeared`. If there are any, this task only mends what Winograd got wrong.
 
 
@@ -54,40 +55,24 @@ def _gather_patches(job: PatchProduct, share: Share, bands: Span) -> int:
 
 
 @kernel
-def _gather_panel(job: PatchProduct, bands: Span, outputs: Span) -> None:
-    target, width = job.weights, job.panels.width
+def _gather_gradient(job: PatchProduct, bands: Span, outputs: Span) -> None:
+    target, pitch = job.weights, job.gradient_pitch
     for index in range(bands.first, bands.first + bands.count):
         band = band_at(job, index)
-        gather_pixels(job.gradient, band, 1, 1, outputs, Strip(target, band.columns * width, width))
-        target = target + band.rows * band.columns * width
+        gather_pixels(job.gradient, band, 1, 1, outputs, Strip(target, band.columns * pitch, pitch))
+        target = target + band.rows * band.columns * pitch
 
 
 @kernel
-def _list_lines(job: PatchProduct, share: Share, bands: Span, following: Span, panel: int) -> int:
-    """Those of the next panel, and this panel's portion of the following block's input."""
-    count, is_last = 0, panel == share.panels.count - 1
-    outputs = panel_channels(job.panels, share.group, share.panels.first + (0 if is_last else panel + 1))
-    upcoming = following if is_last else bands
-    for index in range(upcoming.first, upcoming.first + upcoming.count):
-        count = list_input_lines(job.gradient, job.prefetches, count, band_at(job, index), outputs)
-    channels = share_of(input_channels(job, share), panel, share.panels.count)
-    for index in range(following.first, following.first + following.count):
-        box = box_under(job, band_at(job, index), job.depth.kernel - 1)
-        count = list_input_lines(job, job.prefetches, count, box, channels)
-    return count
-
-
-@kernel
-def _multiply_panel(
-    job: PatchProduct, share: Share, pixels: int, columns: int, place: int, block: int, ahead: PrefetchList
-) -> None:
+def _multiply_panel(job: PatchProduct, share: Share, pixels: int, panel: int, columns: int, block: int) -> None:
     """With channels last, a register tile should lie within a cache line, so each tap is a product of its own."""
     products, width = 1 if job.planar else share.taps.count, job.panels.width
     rows = share.channels.count * share.taps.count // products
+    right = Matrix(job.weights + panel % job.gathered_panels * width, job.gradient_pitch)
     for i in range(products):
         left = Indexed(job.left + i * job.tap_step, job.starts, rows, job.offsets, pixels)
-        sums = Matrix(job.sums + (place + i * width), products * width)
-        add_product(job, left, job.weights, columns, sums, block, later(ahead, i * product_steps(rows, pixels)))
+        sums = Matrix(job.sums + (panel * rows * products + i) * width, products * width)
+        multiply(job, left, right, columns, sums, block, nowhere(job), PrefetchList(0, 0))
 
 
 def im2col_gradient(job: PatchProduct, item: int, previous: int) -> None:
@@ -99,15 +84,14 @@ def im2col_gradient(job: PatchProduct, item: int, previous: int) -> None:
         if is_interrupted(job.watch):
             return
         bands = share_of(share.bands, block, blocks)
-        following = share_of(share.bands, block + 1, blocks) if block + 1 < blocks else Span(0, 0)
         pixels = _gather_patches(job, share, bands)
         for panel in range(share.panels.count):
-            outputs = panel_channels(job.panels, share.group, share.panels.first + panel)
-            _gather_panel(job, bands, outputs)
-            lines, place = _list_lines(job, share, bands, following, panel), panel * rows * job.panels.width
-            ahead = schedule_prefetches(job, lines, product_steps(rows, pixels))
-            _multiply_panel(job, share, pixels, outputs.count, place, block, ahead)
-            carry_sums(job, place, rows, outputs.count, block + 1, blocks)
+            if panel % job.gathered_panels == 0:
+                panels = Span(share.panels.first + panel, min(job.gathered_panels, share.panels.count - panel))
+                _gather_gradient(job, bands, output_channels(job, share.group, panels))
+            columns = panel_channels(job.panels, share.group, share.panels.first + panel).count
+            _multiply_panel(job, share, pixels, panel, columns, block)
+            carry_sums(job, panel * rows * job.panels.width, rows, columns, block + 1, blocks)
     for panel in range(share.panels.count):
         outputs = panel_channels(job.panels, share.group, share.panels.first + panel)
         write_weights(job, share, outputs, 0, rows, job.sums + panel * rows * job.panels.width)

@@ -20,8 +20,9 @@ from ..window import lattice
 from .im2col import PatchProduct, im2col_gradient
 from .parts import Order
 from .parts_plan import count_parts, float_variants, is_planar, summed_parts
-from .product_plan import Cut, Work, efficient_items, gradient_product
+from .product_plan import Cut, Work, efficient_items, gradient_product, in_wide_groups
 
+_GATHERED_BYTES = 1024  # of each pixel of the gradient, if channels come last
 _PART_PIXELS = 512  # at least, to pay for writing the part's weights
 
 
@@ -30,13 +31,8 @@ def declines(gradient: WeightGradient, options: Options) -> str | None:
 
 
 def _block_pixels(layer: Convolution) -> int:
-    """A panel takes half of the nearest cache."""
-    return (
-        cost.L1_BYTES
-        // 2
-        // (vector_path().tile_vectors * vector_path().vector_bytes)
-        // (1 if layer.geometry.planar else 2)
-    )
+    """With channels last, each pixel takes a line of the nearest cache in both operands."""
+    return 256 if layer.geometry.planar else 128
 
 
 def _largest_cut(layer: Convolution) -> Cut:
@@ -89,9 +85,22 @@ def _add_task(builder: Builder, work: Work, parts: View, smeared: View | None) -
         pitch = skewed(cut.channels, line)
         tap_step, tables = pixels * pitch, (lattice((cut.channels, 1)), lattice((pixels, pitch)))
         left = cut.taps * tap_step
-    sizes = left, pixels * work.panels.width, cut.channels * cut.taps * cut.panels * work.panels.width
+    gathered = (
+        1
+        if is_planar(layer.y)
+        else even_share(cut.panels, _GATHERED_BYTES // (work.panels.width * layer.work.itemsize))
+    )
+    gradient_pitch = skewed(gathered * work.panels.width, line) if gathered > 1 else work.panels.width
+    sizes = left, pixels * gradient_pitch, cut.channels * cut.taps * cut.panels * work.panels.width
     product = gradient_product(work, cut, band, parts, tables, sizes, smeared)
-    job = PatchProduct(**vars(product), tap_step=tap_step, pitch=pitch, flags=smeared.size if smeared else 0)
+    job = PatchProduct(
+        **vars(product),
+        tap_step=tap_step,
+        pitch=pitch,
+        gathered_panels=gathered,
+        gradient_pitch=gradient_pitch,
+        flags=smeared.size if smeared else 0,
+    )
     builder.task(im2col_gradient, job, work.items(cut), work.cycles(cut))
 
 
@@ -101,12 +110,12 @@ def add_mending(builder: Builder, layer: Convolution, parts: View, smeared: View
 
 
 def _build(work: Work, y: View, builder: Builder) -> None:
-    with summed_parts(builder, y, work.order.parts) as parts:
+    with summed_parts(builder, work.layer, y, work.order.parts) as parts:
         _add_task(builder, work, parts, None)
 
 
 def plans(gradient: WeightGradient, options: Options) -> list[KernelPlan]:
-    work = _work(_arranged(gradient.layer))
+    work = _work(_arranged(in_wide_groups(gradient.layer)))
     return [
         KernelPlan(im2col_gradient, work.cycles(_best_cut(work, cost.MODEL_WORKERS)), partial(_build, work, gradient.y))
     ]

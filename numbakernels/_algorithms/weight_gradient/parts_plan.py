@@ -25,14 +25,24 @@ def count_parts(bands: int, least_bands: int, items: int) -> int:
     return 1 << (max(most, 1).bit_length() - 1)  # a power of two shares out evenly
 
 
+def _take_diagonal(filters: np.ndarray, merged: np.ndarray) -> None:
+    """Of groups that were multiplied as one, each keeps the products of its own channels."""
+    filters[...] = np.einsum("gioik->giok", merged)
+
+
 @contextmanager
-def summed_parts(builder: Builder, y: View, number: int) -> Iterator[View]:
-    """Within the block, tasks write a set of weights for each part. They get them as the result of a Window."""
-    parts = builder.temporary((number, y.size), y.dtype) if number > 1 else y
+def summed_parts(builder: Builder, layer: Convolution, y: View, number: int) -> Iterator[View]:
+    """Within the block, tasks write the layer's weights for each part. They get them as the result of a Window."""
+    size, factor = layer.weight_count, layer.weight_count // y.size
+    total = builder.temporary((size,), y.dtype) if factor > 1 else y
+    parts = builder.temporary((number, size), y.dtype) if number > 1 else total
     yield parts.reshaped((parts.size, 1, 1, 1, 1))
     if number > 1:
-        job = Parts(element=Element.of(y.dtype), parts=parts, number=number, y=y, size=y.size)
-        builder.task(add_parts, job, ceil_div(y.size, RUN), parts.size / 2)
+        job = Parts(element=layer.element, parts=parts, number=number, y=total, size=size)
+        builder.task(add_parts, job, ceil_div(size, RUN), parts.size / 2)
+    if factor > 1:
+        outputs, inputs = (layer.groups, factor, layer.group_out // factor), layer.k // factor
+        builder.numpy(_take_diagonal, y.reshaped((*outputs, inputs)), total.reshaped((*outputs, factor, inputs)))
 
 
 def is_planar(image: View) -> bool:

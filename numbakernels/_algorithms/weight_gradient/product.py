@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 from ..._codegen.jit import kernel
 from ..._codegen.types import Pointer, Table
-from ..._microkernels.matrix import Product, multiply, nowhere
+from ..._microkernels.matrix import Product
 from ..._microkernels.runs import fill_run, transpose
-from ..._microkernels.shapes import Indexed, Matrix, PrefetchList
+from ..._microkernels.shapes import Matrix
 from ..._microkernels.window import Window
 from ..._operations.geometry import Span, ceil_div
 from .parts import Order, carry, piece_of, share_of
@@ -60,10 +60,9 @@ def input_channels(job: GradientProduct, share: Share) -> Span:
 
 
 @kernel
-def add_product(
-    job: GradientProduct, left: Indexed, right: Pointer, columns: int, sums: Matrix, block: int, ahead: PrefetchList
-) -> None:
-    multiply(job, left, Matrix(right, job.panels.width), columns, sums, block, nowhere(job), ahead)
+def output_channels(job: GradientProduct, group: int, panels: Span) -> Span:
+    first = panels.first * job.panels.width
+    return Span(group * job.panels.channels + first, min(panels.count * job.panels.width, job.panels.channels - first))
 
 
 @kernel

@@ -18,6 +18,7 @@ from .product import GradientProduct
 _SUM_BYTES = 2560 << 10  # of one item
 _SIDE = 64  # with fewer channels on either side, gathering outweighs the product
 _FINEST_CUT = 64
+_WIDE_GROUP = 16
 
 
 class Cut(NamedTuple):
@@ -67,6 +68,11 @@ class Work(NamedTuple):
 
 def _shares(total: int, least: int) -> list[int]:
     return sorted({least, *(max(ceil_div(total, count), least) for count in range(1, _FINEST_CUT + 1))})
+
+
+def in_wide_groups(layer: Convolution) -> Convolution:
+    """Narrow groups are multiplied as one. With channels last it takes several vectors to read memory well."""
+    return layer.with_merged_groups(layer.element.lanes if layer.geometry.planar else _WIDE_GROUP)
 
 
 def efficient_items(layer: Convolution) -> int:

@@ -23,7 +23,7 @@ from .stencil import TAPS, PlaneSums, TapSums, depthwise_gradient, planes_gradie
 
 _BAND_TERMS = 256  # in each lane's sum, which the error bound allows
 _BAND_VECTORS = 64  # in a row
-_CHUNK_BYTES = 128  # of a pixel, if channels come last
+_CHUNK_BYTES = 1024  # of a pixel, if channels come last. Memory streams best where they are read whole.
 _PART_BANDS = 4  # at least
 _TASKS: dict[bool, Callable[..., None]] = {False: depthwise_gradient, True: planes_gradient}
 
@@ -127,7 +127,7 @@ def _stencil_job(strips: Strips, order: Order, parts: View) -> TapSums:
 def _build(strips: Strips, y: View, builder: Builder) -> None:
     layer, bands = strips.layer, strips.layer.geometry.bands(*strips.band)
     order = Order(count_parts(bands, _PART_BANDS, strips.items_per_part), bands, 1)
-    with summed_parts(builder, y, order.parts) as parts:
+    with summed_parts(builder, layer, y, order.parts) as parts:
         job = _stencil_job(strips, order, parts)
         if strips.by_pixels:
             job = PlaneSums(**vars(job), phases=strips.phases, group_in=layer.group_in, group_out=layer.group_out)

@@ -5,14 +5,14 @@ The sum over the tiles is taken inside the brackets, as a matrix product for eac
 
 from ..._codegen.jit import kernel
 from ..._codegen.types import Leaf, Pointer
-from ..._microkernels.matrix import panel_channels
+from ..._microkernels.matrix import multiply, nowhere, panel_channels
 from ..._microkernels.shapes import Grid, Indexed, Matrix, PrefetchList
 from ..._operations.geometry import Span, ceil_div
 from ..._runtime.watch import is_interrupted
 from ..winograd.spreading import Spreading, spread
 from ..winograd.transforms import transform_sums
 from .parts import piece_of, share_of
-from .product import GradientProduct, Share, add_product, carry_sums, input_channels, locate_share, write_weights
+from .product import GradientProduct, Share, carry_sums, input_channels, locate_share, write_weights
 
 STAGED_ROWS = 16  # that are transformed back before they are written
 
@@ -61,9 +61,12 @@ def winograd_gradient(job: Points, item: int, previous: int) -> None:
             first = (panel if blocks > 1 else 0) * job.points * job.sum_step  # a lone block's are written at once
             for point in range(job.points):
                 left = Indexed(job.left + point * job.inputs.step, job.starts, rows, job.offsets, tiles.count)
-                right, place = job.weights + point * job.gradients.step, first + point * job.sum_step
+                right, place = (
+                    Matrix(job.weights + point * job.gradients.step, job.panels.width),
+                    first + point * job.sum_step,
+                )
                 sums = Matrix(job.sums + place, job.panels.width)
-                add_product(job, left, right, outputs.count, sums, block, PrefetchList(0, 0))
+                multiply(job, left, right, outputs.count, sums, block, nowhere(job), PrefetchList(0, 0))
                 carry_sums(job, place, rows, outputs.count, block + 1, blocks)
             if block == blocks - 1:
                 smeared |= _write_panel(job, share, outputs, rows, job.sums + first)

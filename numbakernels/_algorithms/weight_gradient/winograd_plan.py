@@ -28,7 +28,7 @@ from ..winograd.transforms import transform_gradients, transform_inputs, transfo
 from .im2col_plan import add_mending
 from .parts import Order
 from .parts_plan import count_parts, float_variants, is_planar, summed_parts
-from .product_plan import Cut, Work, efficient_items, gradient_product
+from .product_plan import Cut, Work, efficient_items, gradient_product, in_wide_groups
 from .winograd import STAGED_ROWS, Points, winograd_gradient
 
 _BLOCK_TILES = 64
@@ -92,7 +92,7 @@ def _build(work: Work, tile: Pair, y: View, builder: Builder) -> None:
     sum_step = skewed(starts.size * width, LINE_BYTES // layer.work.itemsize)
     sizes = points * inputs.step, points * gradients.step, cut.panels * points * sum_step
     smeared = builder.temporary((work.items(cut),), INT64)
-    with summed_parts(builder, y, work.order.parts) as parts:
+    with summed_parts(builder, layer, y, work.order.parts) as parts:
         job = Points(
             **vars(gradient_product(work, cut, tile, parts, (starts, lattice((block, slab))), sizes, smeared)),
             inputs=inputs,
@@ -108,7 +108,7 @@ def _build(work: Work, tile: Pair, y: View, builder: Builder) -> None:
 
 
 def plans(gradient: WeightGradient, options: Options) -> list[KernelPlan]:
-    layer, offered = gradient.layer, []
+    layer, offered = in_wide_groups(gradient.layer), []
     for tile in _tiles(layer, options):
         work = _work(layer, tile)
         cycles = work.cycles(_best_cut(work, tile, cost.MODEL_WORKERS))

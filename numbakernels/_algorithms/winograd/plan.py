@@ -53,8 +53,7 @@ def _with_merged_groups(conv: Convolution) -> Convolution:
 
     The plain sum takes the caller's groups one by one, and so needs no other width of the product.
     """
-    most = max(1, conv.element.lanes // max(conv.group_in, conv.group_out))
-    return conv._replace(groups=conv.groups // max(n for n in range(1, most + 1) if conv.groups % n == 0))
+    return conv.with_merged_groups(conv.element.lanes)
 
 
 def _place_on_diagonal(weight: np.ndarray, merged: np.ndarray) -> None:
