@@ -12,7 +12,7 @@ from .._operations.image import check_size
 from .._operations.interpolation import Interpolation
 from .._operations.options import Options
 from .._operations.patches import Folding, Unfolding
-from .._operations.pool_gradients import AverageGradient
+from .._operations.pool_gradients import AverageGradient, MaximumGradient
 from .._operations.pooling import Pooling
 from .._operations.transposed import TransposedConvolution
 from .._operations.unpooling import Unpooling
@@ -38,6 +38,7 @@ _LOWERINGS: dict[type, Callable[[Lowering, Any], None]] = {
     TransposedConvolution: convolution.lower_transposed,
     WeightGradient: gradients.lower_weight_gradient,
     AverageGradient: Lowering.add,
+    MaximumGradient: Lowering.add,
     Pooling: pooling.lower_pool,
     Unpooling: pooling.lower_unpool,
     Unfolding: patches.lower_unfold,

@@ -5,13 +5,10 @@ from functools import partial
 
 import numpy as np
 
-from .._algorithms.window import is_native
-from .._operations.dtypes import work_type
 from .._operations.pooling import Pooling
 from .._operations.unpooling import Unpooling
-from .._runtime.program import assign
 from .choice import Lowering
-from .rewrites import dense_image, joined_parts, split_parts, words
+from .rewrites import joined_parts, split_parts, words
 
 
 def lower_pool(lowering: Lowering, pool: Pooling) -> None:
@@ -33,29 +30,16 @@ def _share_nan(parts: np.ndarray) -> None:
 
 
 def lower_unpool(lowering: Lowering, unpooling: Unpooling) -> None:
-    size_name = "input_size" if unpooling.adds else "output_size"
-    lowering.numpy(partial(_check_indices, unpooling.y.shape[-unpooling.rank :], size_name), unpooling.indices)
-    if unpooling.adds:
-        return _add_at_indices(lowering, unpooling)
+    lowering.numpy(partial(_check_indices, unpooling.y.shape[-unpooling.rank :]), unpooling.indices)
     lowering.numpy(lambda y: y.fill(0), unpooling.y)
     for x, y in zip(words(lowering, unpooling.x), words(lowering, unpooling.y), strict=True):
         lowering.add(unpooling._replace(x=x, y=y))
 
 
-def _add_at_indices(lowering: Lowering, unpooling: Unpooling) -> None:
-    """The kernel adds to the sums where they lie, so it cannot convert them."""
-    y, work, planar = unpooling.y, work_type(unpooling.y.dtype), unpooling.geometry.planar
-    sums = y if is_native(y, work, planar) else dense_image(lowering, y.shape, work, planar)
-    lowering.numpy(lambda array: array.fill(0), sums)
-    lowering.add(unpooling._replace(y=sums))
-    if sums != y:
-        lowering.numpy(assign, y, sums)
-
-
-def _check_indices(plane: tuple[int, ...], size_name: str, indices: np.ndarray) -> None:
+def _check_indices(plane: tuple[int, ...], indices: np.ndarray) -> None:
     cells = math.prod(plane)
     for extreme in (int(indices.min(initial=0)), int(indices.max(initial=0))):
         if not -1 <= extreme < cells:
             raise ValueError(
-                f"indices must lie from -1 to {cells - 1} for a plane of {plane}, got {extreme}. Check {size_name}."
+                f"indices must lie from -1 to {cells - 1} for a plane of {plane}, got {extreme}. Check output_size."
             )

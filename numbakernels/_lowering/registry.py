@@ -16,6 +16,7 @@ from .._algorithms.general_pool import plan as general_pool
 from .._algorithms.histogram import plan as histogram
 from .._algorithms.im2col import plan as im2col
 from .._algorithms.interpolation import plan as interpolation
+from .._algorithms.maximum_gradient import plan as maximum_gradient
 from .._algorithms.network import plan as network
 from .._algorithms.ordinals import plan as ordinals
 from .._algorithms.passes import plan as passes
@@ -39,7 +40,7 @@ from .._operations.filters import BinaryMorphology, Correlation, Filter, RankFil
 from .._operations.gradients import WeightGradient
 from .._operations.interpolation import Interpolation
 from .._operations.patches import Folding, Unfolding
-from .._operations.pool_gradients import AverageGradient
+from .._operations.pool_gradients import AverageGradient, MaximumGradient
 from .._operations.pooling import Pooling
 from .._operations.transposed import TransposedConvolution
 from .._operations.unpooling import Unpooling
@@ -61,6 +62,7 @@ REGISTRY: Mapping[type, Mapping[str, Algorithm]] = {
         "im2col": im2col_plan,
     },
     AverageGradient: {"vector": average_gradient},
+    MaximumGradient: {"general": maximum_gradient},
     Pooling: {"vector": vector_pool, "general": general_pool},
     Unpooling: {"general": unpool},
     Unfolding: {

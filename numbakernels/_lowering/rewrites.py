@@ -10,18 +10,14 @@ from .._operations.dtypes import native, work_type
 from .._runtime.program import Builder
 from .._runtime.view import View
 
-
-def dense_image(builder: Builder, shape: tuple[int, ...], dtype: np.dtype, planar: bool) -> View:
-    """A temporary with the axes (*batch, C, D, H, W), in either order in memory."""
-    if planar:
-        return builder.temporary(shape, dtype)
-    stored = builder.temporary((*shape[:-4], *shape[-3:], shape[-4]), dtype)
-    return stored.transposed((*range(len(shape) - 4), -1, -4, -3, -2))
+# A complex image is a real one with two channels for each of its own.
 
 
 def _doubled(builder: Builder, view: View, work: np.dtype, planar: bool) -> View:
-    """A complex image is a real one with two channels for each of its own."""
-    return dense_image(builder, (*view.shape[:-4], 2 * view.shape[-4], *view.shape[-3:]), work, planar)
+    batch, channels, spatial, lead = view.shape[:-4], 2 * view.shape[-4], view.shape[-3:], range(view.ndim - 4)
+    if planar:
+        return builder.temporary((*batch, channels, *spatial), work)
+    return builder.temporary((*batch, *spatial, channels), work).transposed((*lead, -1, -4, -3, -2))
 
 
 def _split(parts: np.ndarray, image: np.ndarray) -> None:

@@ -43,6 +43,12 @@ def ceil_div(a: int, b: int) -> int:
 
 
 @kernel
+def piece_of(total: int, index: int, most: int) -> Span:
+    """When `total` is cut into pieces of `most`, and a rest."""
+    return Span(index * most, min(most, total - index * most))
+
+
+@kernel
 def extent(axis: Axis, outputs: int) -> int:
     """How many cells lie under so many adjacent windows."""
     return (outputs - 1) * axis.stride + (axis.kernel - 1) * axis.dilation + 1

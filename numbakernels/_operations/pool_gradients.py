@@ -10,7 +10,7 @@ from .geometry import Geometry
 from .gradients import check_grad_output, checked_shape, gradient_type
 from .image import Image, output_view
 from .pooling import Adaptive, PoolArguments, Reduction
-from .unpooling import Unpooling, check_indices
+from .unpooling import check_indices
 
 
 def _images(input_size: tuple[int, ...], grad_output: View, rank: int, channels_first: bool) -> tuple[Image, Image]:
@@ -19,6 +19,16 @@ def _images(input_size: tuple[int, ...], grad_output: View, rank: int, channels_
     pooled = Image.of(grad_output, rank, channels_first, may_be_bare=channels_first, name="grad_output")
     check_grad_output(grad_output, source.result(source.channels, pooled.spatial, grad_output.dtype).shape)
     return source, pooled
+
+
+class MaximumGradient(NamedTuple):
+    """Adds each value of `x` to the cell of `y` that its index names. All are (*batch, C, D, H, W)."""
+
+    planar: bool
+    x: View
+    indices: View
+    y: View
+    result: Result
 
 
 class MaximumGradientArguments(NamedTuple):
@@ -30,11 +40,12 @@ class MaximumGradientArguments(NamedTuple):
     def checked(cls, rank: int, input_size: Any, layout: Any) -> "MaximumGradientArguments":
         return cls(*arguments.layout(layout, rank), checked_shape("input_size", input_size))
 
-    def describe(self, indices: View, grad_output: View, out: View | None) -> Unpooling:
+    def describe(self, indices: View, grad_output: View, out: View | None) -> MaximumGradient:
         source, pooled = _images(self.input_size, grad_output, self.rank, self.channels_first)
         check_indices(indices, "grad_output", grad_output.shape)
         result = pooled.result(source.channels, source.spatial, gradient_type(grad_output=grad_output))
-        return Unpooling.of(pooled, source.spatial, grad_output, indices, result, out)._replace(adds=True)
+        x, places, y = map(pooled.arranged, (grad_output, indices, output_view(result, out)))
+        return MaximumGradient(pooled.planar, x, places, y, result)
 
 
 class AverageGradient(NamedTuple):

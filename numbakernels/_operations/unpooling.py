@@ -21,16 +21,6 @@ class Unpooling(NamedTuple):
     indices: View
     y: View
     result: Result
-    adds: bool = False  # whether values with the same index add up. Otherwise the later one stays.
-
-    @classmethod
-    def of(
-        cls, image: Image, spatial: tuple[int, ...], x: View, indices: View, result: Result, out: View | None
-    ) -> "Unpooling":
-        axes = tuple(map(Axis, image.spatial, spatial))
-        geometry = Geometry.of(math.prod(image.batch), image.channels, image.channels, image.planar, axes)
-        y = image.arranged(output_view(result, out))
-        return cls(geometry, len(spatial), image.arranged(x), image.arranged(indices), y, result)
 
 
 def check_indices(indices: View, name: str, shape: tuple[int, ...]) -> None:
@@ -62,7 +52,10 @@ class UnpoolArguments(NamedTuple):
             spatial = _default_size(self.windows, image.spatial)
         else:
             spatial = _given_size(self.output_size, image, x.shape)
-        return Unpooling.of(image, spatial, x, indices, image.result(image.channels, spatial, native(x.dtype)), out)
+        result, axes = image.result(image.channels, spatial, native(x.dtype)), tuple(map(Axis, image.spatial, spatial))
+        geometry = Geometry.of(math.prod(image.batch), image.channels, image.channels, image.planar, axes)
+        y = image.arranged(output_view(result, out))
+        return Unpooling(geometry, rank, image.arranged(x), image.arranged(indices), y, result)
 
 
 def _default_size(windows: Sliding, sizes: tuple[int, ...]) -> tuple[int, ...]:

@@ -18,7 +18,8 @@ from ..window import window_job
 from .covers import Coverage, adaptive_coverage, sliding_coverage
 from .kernel import Cover, Sharing, share_averages
 
-_RUN_ELEMENTS, _ITEM_ELEMENTS, _MOST_CHANNELS = 2048, 32768, 64
+_RUN_ELEMENTS, _ITEM_ELEMENTS = 8192, 65536
+_MOST_PLANES, _MOST_CHANNELS = 64, 1024  # in an item
 _MOST_PICKS = 32  # for each cell of a row
 _NARROW_VECTORS = 4
 
@@ -56,7 +57,8 @@ def _build(gradient: AverageGradient, cycles: float, builder: Builder) -> None:
     element = Element.of(work if planes * rows + terms <= block_terms(work) else FLOAT64)
     is_narrow = pool.width.size < _NARROW_VECTORS * element.lanes and pool.channels >= element.lanes
     by_pixels = pool.planar and terms <= _MOST_PICKS and not is_narrow
-    chunk = 1 if by_pixels else round_up(even_share(pool.channels, _MOST_CHANNELS), element.lanes)
+    channels = even_share(pool.channels, _MOST_PLANES if pool.planar else _MOST_CHANNELS)
+    chunk = 1 if by_pixels else round_up(channels, element.lanes)
     columns = even_share(pool.width.size, _RUN_ELEMENTS // chunk)
     band = even_share(pool.height.size, _ITEM_ELEMENTS // (columns * chunk)), columns
     lines, axes = _lines(width, columns), tuple(Axis(axis.out, axis.size) for axis in pool.axes)

@@ -1,4 +1,4 @@
-"""Values move as unsigned words, or are added to a dense result as floats."""
+"""Values move as unsigned words. Of two with the same index, the later one stays."""
 
 from ..._codegen.jit import kernel
 from ..._codegen.job import Job
@@ -16,7 +16,6 @@ class Unpool(Window):
     index_strides: Strides
     index_reader: Access
     chunk: int
-    adds: int
 
 
 @kernel
@@ -32,8 +31,6 @@ def _write(job: Unpool, image: int, offset: int, value: Scalar) -> None:
     if job.writer.converter:
         job.stage[0] = value
         convert(job, job.y, job.writer, Block(image, offset, 1, 1, 0, 0), Matrix(job.stage, 0))
-    elif job.adds:
-        job.y[offset] += value
     else:
         job.y[offset] = value
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..._codegen.jit import Variant
 from ..._codegen.types import Element
-from ..._operations.dtypes import INT64, work_type
+from ..._operations.dtypes import INT64
 from ..._operations.geometry import ceil_div, even_share
 from ..._operations.options import Options
 from ..._operations.unpooling import Unpooling
@@ -34,7 +34,6 @@ def plans(unpooling: Unpooling, options: Options) -> list[KernelPlan]:
                 unpooling.indices, Element.of(INT64), is_native(unpooling.indices, INT64, geometry.planar)
             ),
             chunk=1 if geometry.planar else even_share(geometry.channels, _PIXEL_BYTES // word.itemsize),
-            adds=unpooling.adds,
         )
         builder.task(unpool, job, geometry.images * ceil_div(geometry.channels, job.chunk), cycles)
 
@@ -43,5 +42,3 @@ def plans(unpooling: Unpooling, options: Options) -> list[KernelPlan]:
 
 def variants(dtype: np.dtype) -> Iterator[Variant]:
     yield Variant.of(unpool, Element.of(f"u{dtype.itemsize}"))
-    if dtype.kind == "f":
-        yield Variant.of(unpool, Element.of(work_type(dtype)))

@@ -13,7 +13,7 @@ from ..._microkernels.matrix import BLOCKS_PER_CARRY
 from ..._microkernels.runs import add_run, copy_run
 from ..._microkernels.shapes import Matrix
 from ..._microkernels.summation import bank, withdraw
-from ..._operations.geometry import Span
+from ..._operations.geometry import Span, piece_of
 
 RUN = 2048  # weights that one item adds up
 
@@ -35,11 +35,6 @@ class Parts(Job):
 def share_of(whole: Span, index: int, shares: int) -> Span:
     first = index * whole.count // shares
     return Span(whole.first + first, (index + 1) * whole.count // shares - first)
-
-
-@kernel
-def piece_of(total: int, index: int, most: int) -> Span:
-    return Span(index * most, min(most, total - index * most))
 
 
 @kernel

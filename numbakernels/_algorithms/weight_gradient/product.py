@@ -8,8 +8,8 @@ from ..._microkernels.matrix import Product
 from ..._microkernels.runs import fill_run, transpose
 from ..._microkernels.shapes import Matrix
 from ..._microkernels.window import Window
-from ..._operations.geometry import Span, ceil_div
-from .parts import Order, carry, piece_of, share_of
+from ..._operations.geometry import Span, ceil_div, piece_of
+from .parts import Order, carry, share_of
 
 
 class GradientProduct(Product):

@@ -10,9 +10,9 @@ from ..._microkernels.gather import gather_pixels, gather_planes
 from ..._microkernels.runs import fill_run, transpose
 from ..._microkernels.shapes import Grid, Matrix
 from ..._microkernels.window import Box, Strip, Window, band_at, box_under
-from ..._operations.geometry import Span, ceil_div
+from ..._operations.geometry import Span, ceil_div, piece_of
 from ..._runtime.watch import is_interrupted
-from .parts import Order, carry, piece_of, share_of
+from .parts import Order, carry, share_of
 
 TAPS = 9  # in registers. The tables repeat their last tap up to a multiple of this.
 

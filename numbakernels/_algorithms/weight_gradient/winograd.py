@@ -7,11 +7,11 @@ from ..._codegen.jit import kernel
 from ..._codegen.types import Leaf, Pointer
 from ..._microkernels.matrix import multiply, nowhere, panel_channels
 from ..._microkernels.shapes import Grid, Indexed, Matrix, PrefetchList
-from ..._operations.geometry import Span, ceil_div
+from ..._operations.geometry import Span, ceil_div, piece_of
 from ..._runtime.watch import is_interrupted
 from ..winograd.spreading import Spreading, spread
 from ..winograd.transforms import transform_sums
-from .parts import piece_of, share_of
+from .parts import share_of
 from .product import GradientProduct, Share, carry_sums, input_channels, locate_share, write_weights
 
 STAGED_ROWS = 16  # that are transformed back before they are written

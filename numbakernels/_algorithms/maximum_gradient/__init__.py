@@ -1,0 +1,1 @@
+"""The gradient of a pool that picks one cell of each window."""
