@@ -1,6 +1,7 @@
 """Time the GPU path beside PyTorch, at batch 64: `python -m benchmarks.gpu`."""
 
 import statistics
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -10,24 +11,26 @@ from torch.nn import functional
 
 import numbakernels as nk
 
-from .tracked.workloads import LAYERS, POOLS
+from .tracked.workloads import LAYERS, POOLS, Layer, Pool
 
 BATCH, ROUNDS, CALLS = 64, 5, 10
 Call = Callable[[], torch.Tensor]
 Case = tuple[str, str, Call, dict[str, Call]]
 
 
-def seconds(call: Call) -> float:
-    """Per call of a batch queued back to back, so Python's share counts where it is the limit."""
+def seconds(call: Call) -> tuple[float, float]:
+    """For each of some calls that are queued back to back: in all, and on the host, which may be the limit."""
     start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
     call()
     torch.cuda.synchronize()
     start.record()
+    began = time.perf_counter()
     for _ in range(CALLS):
         call()
+    on_host = time.perf_counter() - began
     end.record()
     end.synchronize()
-    return start.elapsed_time(end) / 1e3 / CALLS
+    return start.elapsed_time(end) / 1e3 / CALLS, on_host / CALLS
 
 
 def cudnn(tf32: bool, x: torch.Tensor, weight: torch.Tensor, **settings: object) -> torch.Tensor:
@@ -35,50 +38,49 @@ def cudnn(tf32: bool, x: torch.Tensor, weight: torch.Tensor, **settings: object)
     return functional.conv2d(x, weight, **settings)
 
 
+def pool_case(pool: Pool) -> Case:
+    x = torch.randn(BATCH, pool.c, pool.h, pool.w, device="cuda")
+    theirs = partial(getattr(functional, f"{pool.kind}_pool2d"), x, pool.size, pool.stride, pool.pad)
+    return "pools", pool.label, partial(pool.run, x, "NCHW"), {"PyTorch": theirs}
+
+
+def layer_cases(layer: Layer) -> Iterator[Case]:
+    x = torch.randn(BATCH, layer.c, layer.h, layer.w, device="cuda")
+    weight = torch.randn(layer.k, layer.c // layer.groups, layer.kh, layer.kw, device="cuda")
+    theirs = {
+        name: partial(cudnn, "TF32" in name, x, weight, **layer.settings) for name in ("cuDNN strict", "cuDNN TF32")
+    }
+    yield layer.group, layer.name, partial(nk.ConvPlan(weight, **layer.settings), x), theirs
+    if layer.group == "3x3":
+        unfold = partial(functional.unfold, x, 3, padding=1)
+        yield "im2col", layer.name, partial(nk.im2col, x, 3, padding=1), {"unfold": unfold}
+
+
 def cases() -> Iterator[Case]:
-    for pool in POOLS.values():
-        x = torch.randn(BATCH, pool.c, pool.h, pool.w, device="cuda")
-        theirs = partial(getattr(functional, f"{pool.kind}_pool2d"), x, pool.size, pool.stride, pool.pad)
-        yield "pools", pool.label, partial(pool.run, x, "NCHW"), {"PyTorch": theirs}
+    yield from map(pool_case, POOLS.values())
     for layer in LAYERS.values():
-        if layer.group == "batch":
-            continue
-        x = torch.randn(BATCH, layer.c, layer.h, layer.w, device="cuda")
-        weight = torch.randn(layer.k, layer.c // layer.groups, layer.kh, layer.kw, device="cuda")
-        work = layer.group + (", 256 or more channels" if layer.c >= 256 else ", fewer channels") * (
-            layer.group == "3x3"
-        )
-        theirs = {
-            name: partial(cudnn, name == "cuDNN TF32", x, weight, **layer.settings)
-            for name in ("cuDNN strict", "cuDNN TF32")
-        }
-        yield work, layer.name, partial(nk.ConvPlan(weight, **layer.settings), x), theirs
-        if layer.group == "3x3":
-            yield (
-                "im2col",
-                layer.name,
-                partial(nk.im2col, x, 3, padding=1),
-                {"unfold": partial(functional.unfold, x, 3, padding=1)},
-            )
+        if layer.group != "batch":
+            yield from layer_cases(layer)
 
 
 def main() -> None:
-    torch.backends.cudnn.benchmark, ratios = True, defaultdict(list)
+    torch.backends.cudnn.benchmark, ratios, on_host = True, defaultdict(list), defaultdict(list)
     print(torch.cuda.get_device_name(), "with PyTorch", torch.__version__)
     for work, name, ours, others in cases():
         expected = next(iter(others.values()))()
         assert (ours() - expected).abs().max() <= 1e-4 * expected.abs().max(), name
         rounds = [{peer: seconds(call) for peer, call in ({"ours": ours} | others).items()} for _ in range(ROUNDS)]
-        times = {peer: statistics.median(each[peer] for each in rounds) for peer in rounds[0]}
+        times = {peer: statistics.median(each[peer][0] for each in rounds) for peer in rounds[0]}
+        on_host[work].append(1e6 * statistics.median(each["ours"][1] for each in rounds))
         for peer in others:
             ratios[work, peer].append(times[peer] / times["ours"])
-        print(
-            f"{work:28}{name:24}{times['ours'] * 1e3:8.3f} ms",
-            *(f"{ratios[work, peer][-1]:6.2f}" for peer in others),
-            flush=True,
-        )
+        shown = (f"{ratios[work, peer][-1]:6.2f}" for peer in others)
+        print(f"{work:16}{name:24}{times['ours'] * 1e3:8.3f} ms, host {on_host[work][-1]:4.0f} us", *shown, flush=True)
     for (work, peer), values in ratios.items():
-        print(f"{work:28} against {peer:14} mean {statistics.geometric_mean(values):.2f}, worst {min(values):.2f}")
+        print(
+            f"{work:16} against {peer:14} mean {statistics.geometric_mean(values):.2f}, worst {min(values):.2f};",
+            f"host {statistics.median(on_host[work]):.0f} us, at most {max(on_host[work]):.0f}",
+        )
 
 
 if __name__ == "__main__":

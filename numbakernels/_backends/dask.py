@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 
 import dask.array as da
 import numpy as np
+from dask.array.utils import meta_from_array
 from dask.base import tokenize
 
 from .._lowering.registry import check_request
 from .._operations import options
+from .._operations.arguments import UnsupportedError
 from .._operations.convolution import Convolution, ConvolutionArguments
 from .._operations.dtypes import INT64
 from .._operations.elementwise import ElementwiseArguments
@@ -21,7 +23,7 @@ from .._operations.quantization import DequantizeArguments, QuantizeArguments
 from .._runtime.decision import Decision
 from .._runtime.view import View
 from . import host
-from .arrays import PYTHON_NUMBERS, as_array, as_arrays, is_lazy, kept_copy, views_of
+from .arrays import PYTHON_NUMBERS, as_array, as_arrays, is_lazy, is_on_device, kept_copy, views_of
 
 own_copy = host.own_copy
 
@@ -132,6 +134,14 @@ def _with_stand_ins(operands: Mapping[str, Any]) -> dict[str, Any]:
         if is_lazy(value) and np.isnan(value.shape).any():
             raise ValueError(f"{name} needs known chunk sizes. Use {name}.compute_chunk_sizes().")
     return {name: _stand_in(value) if is_lazy(value) else value for name, value in operands.items()}
+
+
+def _check_chunks(operands: Mapping[str, Any]) -> None:
+    for name, value in operands.items():
+        if is_lazy(value) and is_on_device(meta_from_array(value)):
+            raise UnsupportedError(
+                f"{name} is a Dask array of GPU chunks. Call this on each chunk with map_overlap or map_blocks."
+            )
 
 
 def _describe(checked: Any, operands: Mapping[str, Any], out: Any) -> Any:
@@ -250,6 +260,7 @@ def _pool(checked: PoolArguments, pool: Pooling, operands: Mapping[str, Any]) ->
 def run(
     check: host.Check, arguments: tuple, operands: Mapping[str, Any], out: Any, constants: host.Constants = None
 ) -> Any:
+    _check_chunks(operands)
     checked = check(*arguments)
     if isinstance(checked, ElementwiseArguments | QuantizeArguments | DequantizeArguments):
         x, dtype = operands["x"], _describe(checked, operands, out).result.dtype
@@ -264,6 +275,7 @@ def explain(
     check: host.Check, arguments: tuple, operands: Mapping[str, Any], out: Any, constants: host.Constants
 ) -> Decision:
     """Of the first block. Nothing is computed."""
+    _check_chunks(operands)
     checked, stand_ins = check(*arguments), _with_stand_ins(operands)
     if not _is_blockwise(checked):
         return host.explain(check, arguments, stand_ins, out, None)

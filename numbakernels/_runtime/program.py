@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -65,7 +65,7 @@ class Result(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Program:
-    steps: tuple[Task | NumpyStep, ...]
+    steps: tuple[Any, ...]  # Tasks and NumpySteps, or those of another backend
     inputs: int
     constants: tuple[tuple[Hashable, "Program"], ...]  # each made by a program of the same inputs
     outputs: tuple[Result, ...]
@@ -92,16 +92,19 @@ class Builder:
 
     def __init__(self, inputs: int, workers: int, keeps_constants: bool = False) -> None:
         self._inputs, self.workers, self._keeps_constants = inputs, workers, keeps_constants
-        self._steps: list[Task | NumpyStep] = []
+        self._steps: list[Any] = []
         self._temporaries: list[int] = []
         self._spares: dict[Hashable, View] = {}
         self._constants: list[tuple[Hashable, Program]] = []
 
+    def step(self, step: Any) -> None:
+        self._steps.append(step)
+
     def task(self, kernel: Callable[..., None], job: Job, items: int, cycles: float) -> None:
-        self._steps.append(Task(kernel, job, items, cycles))
+        self.step(Task(kernel, job, items, cycles))
 
     def numpy(self, function: Callable[..., object], *views: View) -> None:
-        self._steps.append(NumpyStep(function, views))
+        self.step(NumpyStep(function, views))
 
     def temporary(self, shape: tuple[int, ...], dtype: np.dtype) -> View:
         self._temporaries.append(math.prod(shape) * dtype.itemsize)

@@ -192,3 +192,13 @@ def test_an_array_larger_than_the_clusters_memory():
         assert (total, pooled) == (2 * (3 * side - 2) ** 2, 18), (total, pooled)
     """
     run_python(source)
+
+
+def test_gpu_chunks_are_refused():
+    class OnDevice(np.ndarray):
+        __cuda_array_interface__ = None
+
+    x = da.from_array(np.ones((4, 4)).view(OnDevice), asarray=False)
+    for call in (nk.max_pool2d, functools.partial(nk.explain, nk.max_pool2d), nk.adaptive_avg_pool2d):
+        with pytest.raises(nk.UnsupportedError, match="Dask array of GPU chunks"):
+            call(x, 2)

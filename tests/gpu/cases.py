@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 
 import numbakernels as nk
-from numbakernels._backends.cuda import calls
+from numbakernels._backends import cache
+from numbakernels._backends.cuda.algorithms import batch
 
 from .. import reference
 from ..api.test_patches import as_columns
@@ -22,6 +23,7 @@ from ..support import (
     pick,
     random_windows,
     restore,
+    run_python,
     sample,
     seeded,
     sum_scale,
@@ -29,6 +31,7 @@ from ..support import (
 
 SIMULATED = numba.config.ENABLE_CUDASIM
 SIDE, CHANNELS, CASES = (6, 3, 6) if SIMULATED else (40, 70, 2)
+needs_hardware = pytest.mark.skipif(SIMULATED, reason="needs a real GPU")
 floats = pytest.mark.parametrize("dtype", ["f4", "f8"])
 
 
@@ -66,6 +69,7 @@ def library(name):
 @pytest.fixture(params=["simulator"] if SIMULATED else ["cupy", "torch", "numba"])
 def gpu(request):
     chosen = library(request.param)
+    chosen.name = request.param
     with chosen.stream:
         yield chosen
 
@@ -79,18 +83,20 @@ def on_gpu(gpu, function, x, *args, channels_last=False, **settings):
 
 
 @floats
-@pytest.mark.parametrize("algorithm", ["winograd", "im2col", "depthwise"])
+@pytest.mark.parametrize("algorithm", ["winograd", "im2col", "direct", "depthwise"])
 def test_convolutions(algorithm, dtype, channels_last, gpu, monkeypatch):
-    monkeypatch.setattr(calls, "SCRATCH_BYTES", 1)  # one image at a time
-    for rng in seeded(CASES, algorithm, dtype, channels_last):
+    monkeypatch.setattr(cache, "programs", cache.Cache())
+    for rng in seeded(CASES, algorithm, dtype, channels_last, gpu.name):
+        monkeypatch.setattr(batch, "SCRATCH_BYTES", pick(rng, 1, 2**30))  # one image at a time, or all
         fixed = (
             pick(rng, (3, 3), (3, 3), *(kernel for kernel in WINOGRAD_TILES if kernel != (7, 7)))
             if algorithm == "winograd"
             else None
         )
         sizes, kernel, settings = random_windows(rng, 2, SIDE, fixed, plain=bool(fixed))
-        groups = {"winograd": 1, "im2col": pick(rng, 1, 2), "depthwise": CHANNELS}[algorithm]
+        groups = {"winograd": 1, "depthwise": CHANNELS}.get(algorithm, pick(rng, 1, 2, 3))
         inputs, outputs = (1, pick(rng, 1, 2)) if algorithm == "depthwise" else (CHANNELS, CHANNELS - 1)
+        inputs, outputs = (pick(rng, 2, 3, inputs), pick(rng, 2, 12)) if algorithm == "direct" else (inputs, outputs)
         x, weight = (
             sample(rng, (2, groups * inputs, *sizes), dtype),
             sample(rng, (groups * outputs, inputs, *kernel), dtype),
@@ -133,6 +139,38 @@ def test_pools(kind, dtype, channels_last, gpu):
             reference.pool(x, kind, reference.sliding_windows(sizes, kernel, **settings), **rules)[0],
             1,
         )
+
+
+@pytest.mark.parametrize("activation", [*reference.FUNCTIONS, ("leaky_relu", -0.5), "relu6"], ids=str)
+def test_activations(activation, gpu):
+    x = np.float32([[[-np.inf, -200, -9, -3, -0.3, 0, 0.7, 3, 9, 200, np.inf, np.nan]]])
+    for algorithm in ("im2col", "direct"):
+        y = on_gpu(gpu, nk.conv2d, x, np.ones((1, 1, 1, 1), "f4"), activation=activation, algorithm=algorithm)
+        np.testing.assert_allclose(y, reference.activate(x, activation), 2e-5, 1e-37)
+
+
+@pytest.mark.parametrize("groups", [1, 2, 4])
+def test_a_pointwise_layer_needs_no_patches(groups, channels_last, gpu):
+    rng = np.random.default_rng(0)
+    for images, side, outputs in (3, 5, 8), (1, 1, groups):
+        x, weight = sample(rng, (images, 12, side, side), "f4"), sample(rng, (outputs, 12 // groups, 1, 1), "f4")
+        call, settings = (nk.conv2d, arrange(x, channels_last), weight), {"groups": groups, "algorithm": "im2col"}
+        y = on_gpu(gpu, *call, channels_last=channels_last, **settings)
+        assert_close(restore(y, channels_last), reference.conv(x, weight, groups=groups))
+    assert nk.explain(nk.conv2d, gpu.put(x), gpu.put(weight), **settings).kernel == "Product"
+
+
+@pytest.mark.parametrize("kind", ["max", "min", "avg"])
+def test_large_windows(kind, channels_last, gpu):
+    x, settings = (
+        sample(np.random.default_rng(0), (3, 5, 12, 13), "f4"),
+        {"stride": (5, 7), "padding": ((1, 0), (2, 2))},
+    )
+    x[0, 0, 3, 3], windows = np.nan, reference.sliding_windows((12, 13), (7, 7), **settings, dilation=(1, 1))
+    y = on_gpu(
+        gpu, getattr(nk, f"{kind}_pool2d"), arrange(x, channels_last), 7, channels_last=channels_last, **settings
+    )
+    assert_close(restore(y, channels_last), reference.pool(x, kind, windows)[0])
 
 
 def test_long_sums_keep_the_error_bound(gpu):
@@ -185,7 +223,7 @@ def test_plans_out_and_memory_order(gpu):
     expected, flipped = reference.conv(x, weight, padding="same"), arrange(x, True).transpose(0, 3, 1, 2)
     for plan in (nk.ConvPlan(weight, padding=1), nk.ConvPlan(gpu.put(weight), padding=1)):
         given = gpu.put(x)
-        assert nk.explain(plan, given).rejected["direct"] == "has no GPU kernel"
+        assert nk.explain(plan, given).rejected["polyphase"] == "has no GPU kernel"
         assert plan(given, out=given) is given
         assert_close(gpu.get(given), expected)
         assert_close(gpu.get(plan(gpu.put(flipped))), expected)
@@ -216,8 +254,7 @@ def test_refusals(gpu):
         lambda: nk.max_pool1d(x, 2),
         lambda: nk.adaptive_avg_pool2d(x, 1),
         lambda: nk.im2col(gpu.put(host.astype("i4")), 2),
-        lambda: nk.conv2d(x, x, algorithm="direct"),
-        lambda: nk.conv2d(x, x, activation="silu"),
+        lambda: nk.conv2d(x, x, algorithm="polyphase"),
     ):
         with pytest.raises(nk.UnsupportedError, match="GPU"):
             call()
@@ -225,7 +262,7 @@ def test_refusals(gpu):
         nk.conv2d(x, x, stride=0)
 
 
-@pytest.mark.skipif(SIMULATED, reason="needs real streams")
+@needs_hardware
 def test_work_waits_for_the_callers_stream():
     torch = pytest.importorskip("torch")
     x = torch.zeros(8, 64, 64, 64, device="cuda")
@@ -236,3 +273,84 @@ def test_work_waits_for_the_callers_stream():
         y = nk.max_pool2d(x.fill_(1), 2)
         assert not torch.cuda.current_stream().query()
         assert y.min().item() == 1
+
+
+class Pending:
+    """An array that its own stream fills late. Only its interface names that stream."""
+
+    def __init__(self, shape, value):
+        import torch
+
+        self.tensor, self.stream = torch.zeros(shape, device="cuda"), torch.cuda.Stream()
+        self.__cuda_array_interface__ = self.tensor.__cuda_array_interface__ | {"version": 3}
+        self.__cuda_array_interface__["stream"], self.value = self.stream.cuda_stream, value
+        self.tensor.fill_(0).clone()  # loading a kernel would wait for the whole device
+        torch.cuda._sleep(1)
+        torch.cuda.synchronize()
+
+    def start(self):
+        import torch
+
+        with torch.cuda.stream(self.stream):
+            torch.cuda._sleep(10**9)
+            self.tensor.fill_(self.value)
+
+
+@needs_hardware
+@pytest.mark.parametrize("late", ["x", "weight", "bias", "residual", "out"])
+def test_work_waits_for_the_stream_of_every_operand(late, gpu):
+    torch = pytest.importorskip("torch")
+    shapes = {"x": (2, 8, 5, 5), "weight": (4, 8, 3, 3), "bias": (4,), "residual": (2, 4, 3, 3), "out": (2, 4, 3, 3)}
+    given = {name: gpu.put(np.ones(shape, "f4")) for name, shape in shapes.items()}
+    pending = given[late] = Pending(shapes[late], 1)
+    x, out = given.pop("x"), given["out"]
+    nk.conv2d(x, **given)  # compiling would outlast the delay
+    torch.cuda.synchronize()
+    pending.start()
+    nk.conv2d(x, **given)
+    assert not pending.stream.query()
+    if late == "out":
+        with torch.cuda.stream(pending.stream):
+            assert pending.tensor.min().item() == 74
+    else:
+        assert gpu.get(out).min() == 74
+
+
+@needs_hardware
+def test_an_operand_is_read_before_its_own_stream_changes_it():
+    torch = pytest.importorskip("torch")
+    x, weight = Pending((2, 8, 5, 5), 1), Pending((4, 8, 3, 3), 1)
+    weight.tensor.fill_(1)
+    torch.cuda.synchronize()
+    y = torch.zeros((2, 4, 3, 3), device="cuda")
+    nk.conv2d(x, weight, out=y)
+    x.start()
+    nk.conv2d(x, weight, out=y)
+    with torch.cuda.stream(weight.stream):
+        weight.tensor.fill_(0)
+    assert y.min().item() == 72
+
+
+@needs_hardware
+def test_a_plan_waits_for_its_weight():
+    weight = Pending((4, 8, 3, 3), 1)
+    weight.start()
+    assert nk.ConvPlan(weight).weight.min().item() == 1
+
+
+@needs_hardware
+def test_products_ignore_cupys_setting_for_tf32():
+    source = """
+        import cupy, numbakernels as nk
+        x, weight = cupy.full((4, 256, 16, 16), 1 + 2**-14, "f4"), cupy.ones((256, 256, 1, 1), "f4")
+        print(nk.conv2d(x, weight, algorithm="im2col").min())
+    """
+    assert float(run_python(source, CUPY_TF32=1).stdout) == pytest.approx(256 + 2**-6, 1e-7)
+
+
+@needs_hardware
+def test_kernels_reach_the_driver_as_machine_code():
+    from numbakernels._backends.cuda import hardware
+    from numbakernels._backends.cuda.kernels import winograd
+
+    assert hardware.cubin_of(winograd.weights((3, 3), (2, 2), np.dtype("f4")), 2, (8, 0))[0].startswith(b"\x7fELF")

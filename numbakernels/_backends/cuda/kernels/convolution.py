@@ -1,25 +1,79 @@
-"""Depthwise convolution, and the last step of im2col's."""
+"""Convolution in registers, and the epilogue of a matrix product."""
 
 from typing import Any
 
+import numba
 from numba import cuda
 
-from ...._operations.convolution import Convolution
-from ..device import Kernel
-from .indexing import locator, plain_sum, writer
+from ...._operations.geometry import ceil_div, extent
+from ..steps import Kernel
+from .epilogue import writer
+from .indexing import kept, locator, plain_sum, reader, split, unrolled
+from .layer import Layer
+
+_TILED_BLOCK = 128  # threads, of which each needs many registers
 
 
-def finishing(conv: Convolution, has_bias: bool, has_residual: bool, sums_given: bool) -> Kernel:
-    """A thread finishes one output. Its sum is given in `x`, in the result's order, or computed here."""
-    geometry = conv.geometry
+@kept
+def finishing(layer: Layer, sums_given: bool) -> Kernel:
+    """A thread finishes one output. Its sum is given in its place, or computed here."""
+    geometry = layer.geometry
     locate = locator(geometry.planar, geometry.out_channels, geometry.height.out, geometry.width.out)
-    total_at, write = plain_sum(conv), writer(conv, has_bias, has_residual)
+    total_at, write = plain_sum(layer), writer(layer)
 
     def kernel(threads: int, x: Any, weight: Any, y: Any, bias: Any, residual: Any) -> None:
         thread = cuda.grid(1)
         if thread < threads:
             image, channel, row, column = locate(thread)
-            total = x[thread] if sums_given else total_at(x, weight, image, channel, row, column)
+            total = y[thread] if sums_given else total_at(x, weight, image, channel, row, column)
             write(y, bias, residual, image, channel, row, column, total)
 
-    return Kernel(kernel, conv.work)
+    return Kernel(kernel, layer.work)
+
+
+@kept
+def tiled(layer: Layer, outputs: int, rows: int) -> Kernel:
+    """A thread sums so many output channels of a group, in so many rows of one column.
+
+    The weights are OIHW for planes, and else IHWO.
+    """
+    geometry, inputs, group_out, taps = layer.geometry, layer.group_in, layer.group_out, layer.geometry.taps
+    (_, height, kernel_rows, down, row_gap, *_), (_, width, kernel_columns, across, column_gap, *_) = geometry.axes[1:]
+    per_output, per_tap = (inputs * taps, 1) if geometry.planar else (1, geometry.out_channels)
+    shares, span, size = group_out // outputs, extent(geometry.height, rows), outputs * rows
+    locate = locator(geometry.planar, geometry.out_channels // outputs, ceil_div(height, rows), width)
+    zero, scalar = layer.work.type(0), numba.from_dtype(layer.work)
+    read, write = reader(geometry, zero), writer(layer)
+
+    def add_column(k: int, state: tuple) -> None:
+        sums, cells, weight, start = state
+        for i in range(kernel_rows):
+            factor = weight[start + k * shares * per_output + i * kernel_columns * per_tap]
+            for row in range(rows):
+                sums[k * rows + row] += factor * cells[row * down + i * row_gap]
+
+    def write_column(k: int, state: tuple) -> None:
+        sums, y, bias, residual, image, first, top, column = state
+        for row in range(rows):
+            if top + row < height:
+                write(y, bias, residual, image, first + k * shares, top + row, column, sums[k * rows + row])
+
+    add_columns, write_columns = unrolled(outputs, add_column), unrolled(outputs, write_column)
+
+    def kernel(threads: int, x: Any, weight: Any, y: Any, bias: Any, residual: Any) -> None:
+        thread, sums, cells = cuda.grid(1), cuda.local.array(size, scalar), cuda.local.array(span, scalar)
+        if thread >= threads:
+            return
+        image, index, band, column = locate(thread)
+        group, share = split(index, shares)
+        first, top = group * group_out + share, band * rows  # its channels are `shares` apart
+        for i in range(size):
+            sums[i] = zero
+        for c in range(inputs):
+            for j in range(kernel_columns):
+                for i in range(span):
+                    cells[i] = read(x, image, group * inputs + c, top * down + i, column * across + j * column_gap)
+                add_columns((sums, cells, weight, first * per_output + (c * taps + j) * per_tap))
+        write_columns((sums, y, bias, residual, image, first, top, column))
+
+    return Kernel(kernel, layer.work, _TILED_BLOCK)

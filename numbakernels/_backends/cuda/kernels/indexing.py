@@ -1,5 +1,6 @@
 """Device functions that the kernels share."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -8,9 +9,10 @@ from numba import cuda, int32, uint32
 
 from ...._microkernels.summation import add_compensated, block_terms
 from ...._operations import geometry as geometry_
-from ...._operations.convolution import Convolution
 from ...._operations.geometry import Geometry, dense_strides
+from .layer import Layer
 
+kept = functools.lru_cache(maxsize=256)  # for a function that builds a kernel, so that it is compiled once
 device_function = cuda.jit(device=True)
 source_index = device_function(geometry_.source_index)
 
@@ -19,6 +21,20 @@ source_index = device_function(geometry_.source_index)
 def split(index: int, size: int) -> tuple[Any, Any]:
     """Unsigned 32-bit division by a constant becomes one multiplication."""
     return int32(uint32(index) // uint32(size)), int32(uint32(index) % uint32(size))
+
+
+def unrolled(count: int, body: Callable[[int, Any], None]) -> Callable[[Any], None]:
+    """Calls `body(i, state)` for each constant `i`. A long loop may stay one, and then its arrays leave the registers."""
+    step, calls = device_function(body), device_function(lambda state: None)
+
+    def followed_by(earlier: Callable[[Any], None], i: int) -> Callable[[Any], None]:
+        def call(state: Any) -> None:
+            earlier(state)
+            step(i, state)
+
+        return device_function(call)
+
+    return functools.reduce(followed_by, range(count), calls)
 
 
 def adder(terms: int, dtype: np.dtype) -> Callable[..., tuple[Any, Any]]:
@@ -66,29 +82,11 @@ def reader(geometry: Geometry, fill: Any) -> Callable[..., Any]:
     return device_function(read)
 
 
-def writer(conv: Convolution, has_bias: bool, has_residual: bool) -> Callable[..., None]:
-    """Stores `activation(total + bias + residual)`."""
-    geometry, (low, high) = conv.geometry, map(conv.work.type, (conv.activation.low, conv.activation.high))
-    per_image, per_channel, _, per_row, per_column = dense_strides(
-        geometry.planar, geometry.out_channels, 1, geometry.height.out, geometry.width.out
-    )
-
-    def write(y: Any, bias: Any, residual: Any, image: int, channel: int, row: int, column: int, total: Any) -> None:
-        place = image * per_image + channel * per_channel + row * per_row + column * per_column
-        if has_bias:
-            total += bias[channel]
-        if has_residual:
-            total += residual[place]
-        y[place] = low if total < low else high if total > high else total
-
-    return device_function(write)
-
-
-def plain_sum(conv: Convolution) -> Callable[..., Any]:
+def plain_sum(layer: Layer) -> Callable[..., Any]:
     """One output, from OIHW weights."""
-    zero, inputs, outputs = conv.work.type(0), conv.group_in, conv.group_out
-    read, add = reader(conv.geometry, zero), adder(conv.k, conv.work)
-    (_, _, rows, down, row_gap, *_), (_, _, columns, across, column_gap, *_) = conv.geometry.axes[1:]
+    zero, inputs, outputs = layer.work.type(0), layer.group_in, layer.group_out
+    read, add = reader(layer.geometry, zero), adder(inputs * layer.geometry.taps, layer.work)
+    (_, _, rows, down, row_gap, *_), (_, _, columns, across, column_gap, *_) = layer.geometry.axes[1:]
 
     def total_at(x: Any, weight: Any, image: int, channel: int, row: int, column: int) -> Any:
         total, lost, first = zero, zero, split(channel, outputs)[0] * inputs

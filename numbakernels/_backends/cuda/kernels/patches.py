@@ -7,29 +7,32 @@ import numpy as np
 from numba import cuda
 
 from ...._operations.geometry import Geometry, dense_strides
-from ..device import Kernel
-from .indexing import adder, device_function, locator, reader
+from ..steps import Kernel
+from .indexing import adder, device_function, kept, locator, reader, split
 
 
-def patch_placer(geometry: Geometry, bias_column: bool) -> Callable[..., int]:
-    """Where the public patch matrix keeps a tap of a window."""
+def patch_placer(geometry: Geometry, bias_column: bool, groups: int = 1) -> Callable[..., int]:
+    """Where the patch matrix keeps a tap of a window. Each group's values lie together."""
     length = geometry.channels * geometry.taps + bias_column
     per_image, per_value, _, per_row, per_column = dense_strides(
         geometry.planar, length, 1, geometry.height.out, geometry.width.out
     )
-    per_channel, per_tap = (per_value * geometry.taps, per_value) if geometry.planar else (1, geometry.channels)
+    group_in = 1 if geometry.planar else geometry.channels // groups
+    per_group, per_tap = per_value * group_in * geometry.taps, per_value * group_in
 
     def place(image: int, channel: int, row: int, column: int, tap: int) -> int:
-        return image * per_image + channel * per_channel + row * per_row + column * per_column + tap * per_tap
+        group, member = split(channel, group_in)
+        return image * per_image + group * per_group + member + row * per_row + column * per_column + tap * per_tap
 
     return device_function(place)
 
 
-def unfold(geometry: Geometry, fill: bytes, dtype: np.dtype, bias_column: bool) -> Kernel:
+@kept
+def unfold(geometry: Geometry, dtype: np.dtype, fill: bytes, bias_column: bool, groups: int = 1) -> Kernel:
     """A thread copies one channel of one window."""
     (_, out_rows, rows, down, row_gap, *_), (_, out_columns, columns, across, column_gap, *_) = geometry.axes[1:]
     locate = locator(geometry.planar, geometry.channels, out_rows, out_columns)
-    read, place = reader(geometry, np.frombuffer(fill, dtype)[0]), patch_placer(geometry, bias_column)
+    read, place = reader(geometry, np.frombuffer(fill, dtype)[0]), patch_placer(geometry, bias_column, groups)
 
     def kernel(threads: int, x: Any, y: Any) -> None:
         thread = cuda.grid(1)
@@ -43,6 +46,7 @@ def unfold(geometry: Geometry, fill: bytes, dtype: np.dtype, bias_column: bool) 
     return Kernel(kernel, dtype)
 
 
+@kept
 def fold(geometry: Geometry, dtype: np.dtype) -> Kernel:
     """A thread collects one cell of the image, so no atomics are needed."""
     (height, out_rows, rows, down, row_gap, top, _), (width, out_columns, columns, across, column_gap, left, _) = (

@@ -12,10 +12,11 @@ import numpy as np
 from numba import cuda
 
 from ...._algorithms.winograd.matrices import generate
-from ...._operations.convolution import Convolution
-from ...._operations.geometry import ceil_div
-from ..device import Kernel
-from .indexing import device_function, locator, plain_sum, reader, split, writer
+from ...._operations.geometry import Geometry, ceil_div
+from ..steps import Kernel
+from .epilogue import writer
+from .indexing import device_function, kept, locator, plain_sum, reader, split
+from .layer import Layer
 
 Pair = tuple[int, int]
 
@@ -63,10 +64,10 @@ def _transform(which: str, kernel: Pair, tile: Pair, dtype: np.dtype) -> tuple[C
     return device_function(transform), pitch, size
 
 
-def _tile_locator(conv: Convolution, tile: Pair, channels: int) -> Callable[..., tuple[int, int, int, int]]:
+def _tile_locator(geometry: Geometry, tile: Pair, channels: int) -> Callable[..., tuple[int, int, int, int]]:
     """From a thread to its image, channel and first output."""
-    (height, width), planar = tile, conv.geometry.planar
-    locate = locator(False, 1, ceil_div(conv.geometry.height.out, height), ceil_div(conv.geometry.width.out, width))
+    (height, width), planar = tile, geometry.planar
+    locate = locator(False, 1, ceil_div(geometry.height.out, height), ceil_div(geometry.width.out, width))
 
     def locate_tile(thread: int, threads: int) -> tuple[int, int, int, int]:
         high, low = split(thread, split(threads, channels)[0] if planar else channels)
@@ -76,14 +77,15 @@ def _tile_locator(conv: Convolution, tile: Pair, channels: int) -> Callable[...,
     return device_function(locate_tile)
 
 
-def _kernel_of(conv: Convolution) -> Pair:
-    return conv.geometry.height.kernel, conv.geometry.width.kernel
+def _kernel_of(geometry: Geometry) -> Pair:
+    return geometry.height.kernel, geometry.width.kernel
 
 
-def weights(conv: Convolution, tile: Pair) -> Kernel:
+@kept
+def weights(taps: Pair, tile: Pair, dtype: np.dtype) -> Kernel:
     """From OIHW to `[point, output, input]`."""
-    (rows, columns), scalar = _kernel_of(conv), numba.from_dtype(conv.work)
-    transform, pitch, size = _transform("weight", (rows, columns), tile, conv.work)
+    (rows, columns), scalar = taps, numba.from_dtype(dtype)
+    transform, pitch, size = _transform("weight", (rows, columns), tile, dtype)
 
     def kernel(threads: int, weight: Any, points: Any) -> None:
         thread, cells = cuda.grid(1), cuda.local.array(size, scalar)
@@ -95,16 +97,17 @@ def weights(conv: Convolution, tile: Pair) -> Kernel:
             for point in range(size):
                 points[point * threads + thread] = cells[point]
 
-    return Kernel(kernel, conv.work)
+    return Kernel(kernel, dtype)
 
 
-def inputs(conv: Convolution, tile: Pair) -> Kernel:
-    transform, pitch, size = _transform("input", _kernel_of(conv), tile, conv.work)
+@kept
+def inputs(geometry: Geometry, tile: Pair, dtype: np.dtype) -> Kernel:
+    transform, pitch, size = _transform("input", _kernel_of(geometry), tile, dtype)
     locate, read = (
-        _tile_locator(conv, tile, conv.geometry.channels),
-        reader(conv.geometry, conv.work.type(0)),
+        _tile_locator(geometry, tile, geometry.channels),
+        reader(geometry, dtype.type(0)),
     )
-    scalar, rows = numba.from_dtype(conv.work), size // pitch
+    scalar, rows = numba.from_dtype(dtype), size // pitch
 
     def kernel(threads: int, x: Any, points: Any) -> None:
         thread, cells = cuda.grid(1), cuda.local.array(size, scalar)
@@ -117,15 +120,17 @@ def inputs(conv: Convolution, tile: Pair) -> Kernel:
             for point in range(size):
                 points[point * threads + thread] = cells[point]
 
-    return Kernel(kernel, conv.work)
+    return Kernel(kernel, dtype)
 
 
-def outputs(conv: Convolution, tile: Pair, has_bias: bool, has_residual: bool) -> Kernel:
+@kept
+def outputs(layer: Layer, tile: Pair) -> Kernel:
     """A tile in which NaN or infinity has smeared is redone by the plain sum."""
-    transform, pitch, size = _transform("output", _kernel_of(conv), tile, conv.work)
-    locate, scalar = _tile_locator(conv, tile, conv.geometry.out_channels), numba.from_dtype(conv.work)
-    total_at, write = plain_sum(conv), writer(conv, has_bias, has_residual)
-    (rows, columns), height, width = tile, conv.geometry.height.out, conv.geometry.width.out
+    geometry, dtype = layer.geometry, layer.work
+    transform, pitch, size = _transform("output", _kernel_of(geometry), tile, dtype)
+    locate, scalar = _tile_locator(geometry, tile, geometry.out_channels), numba.from_dtype(dtype)
+    total_at, write = plain_sum(layer), writer(layer)
+    (rows, columns), height, width = tile, geometry.height.out, geometry.width.out
 
     def kernel(threads: int, points: Any, x: Any, weight: Any, y: Any, bias: Any, residual: Any) -> None:
         thread, cells = cuda.grid(1), cuda.local.array(size, scalar)
@@ -146,4 +151,4 @@ def outputs(conv: Convolution, tile: Pair, has_bias: bool, has_residual: bool) -
                         y, bias, residual, image, channel, row, column, total_at(x, weight, image, channel, row, column)
                     )
 
-    return Kernel(kernel, conv.work)
+    return Kernel(kernel, dtype)

@@ -1,0 +1,53 @@
+"""What the GPU's algorithms share. Their costs count bytes moved, or arithmetic and launches that take as long."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+from ...._operations.arguments import UnsupportedError
+from ...._operations.geometry import even_share
+from ...._runtime.decision import Tile
+from ...._runtime.program import Builder
+from ...._runtime.view import View
+
+SCRATCH_BYTES = 1 << 30
+PRODUCTS_PER_BYTE, LAUNCH_BYTES = 8, 20e6
+_MAX_ELEMENTS = 2**31 - 1024  # in one launch, whose threads are numbered in 32 bits
+
+
+class Batch(NamedTuple):
+    """All but the bias have a row for each image."""
+
+    x: View
+    y: View
+    bias: View | None = None
+    residual: View | None = None
+
+    @property
+    def images(self) -> int:
+        return self.x.shape[0]
+
+    def pieces(self, scratch: int = 0, threads: int = 0) -> Iterator["Batch"]:
+        """A few images at a time, if each needs so many elements of scratch and threads. The first piece is the largest."""
+        largest = max(scratch, threads, self.x.shape[1], self.y.shape[1])
+        if largest > _MAX_ELEMENTS:
+            raise UnsupportedError(f"the GPU path handles fewer than 2**31 elements per image, got {largest}.")
+        affordable = SCRATCH_BYTES // (scratch * self.x.dtype.itemsize) if scratch else self.images
+        count = even_share(self.images, min(affordable, _MAX_ELEMENTS // largest))
+        for first in range(0, self.images, count):
+            rows = slice(first, first + count), slice(None)
+            residual = self.residual and self.residual.sliced(*rows)
+            yield Batch(self.x.sliced(*rows), self.y.sliced(*rows), self.bias, residual)
+
+
+class DevicePlan(NamedTuple):
+    """As the host's KernelPlan."""
+
+    kernel: Callable[..., Any]
+    cycles: float
+    build: Callable[[Builder, Batch], None]
+    tile: Tile = None
+
+
+def start_of(scratch: View, *shape: int) -> View:
+    """As much of it as a piece needs."""
+    return View.dense(scratch.buffer, shape, scratch.dtype)

@@ -1,0 +1,48 @@
+"""Convolution without a matrix product, for depthwise layers, narrow groups and few input channels."""
+
+from functools import partial
+
+from ...._algorithms.panels.plan import as_weights
+from ...._microkernels.summation import block_terms
+from ...._operations.convolution import Convolution
+from ...._operations.geometry import ceil_div, even_share, extent
+from ...._operations.options import Options
+from ...._runtime.program import Builder
+from ..kernels import convolution
+from ..kernels.layer import Layer
+from ..steps import Launch
+from .batch import LAUNCH_BYTES, Batch, DevicePlan
+
+MOST_ROWS, MOST_OUTPUT_BYTES = 8, 32
+_MOST_CELLS = 32  # of a column, in registers
+_PRODUCTS_PER_BYTE, _PRODUCTS_PER_LOAD = 10, 4
+
+
+def _register_tile(conv: Convolution) -> tuple[int, int] | None:
+    """Its output channels and its rows. A long sum needs the plain kernel's compensation."""
+    height = conv.geometry.height
+    heights = [rows for rows in range(1, MOST_ROWS + 1) if extent(height, rows) <= _MOST_CELLS]
+    if not heights or conv.k > 2 * block_terms(conv.work):
+        return None
+    widths = range(1, MOST_OUTPUT_BYTES // conv.work.itemsize + 1)
+    return max(n for n in widths if conv.group_out % n == 0), even_share(height.out, heights[-1])
+
+
+def _build(conv: Convolution, tile: tuple[int, int] | None, builder: Builder, batch: Batch) -> None:
+    layer, geometry, (outputs, rows) = Layer.of(conv), conv.geometry, tile or (1, 1)
+    kernel = convolution.tiled(layer, *tile) if tile else convolution.finishing(layer, sums_given=False)
+    # With channels last, neighbouring threads want the weights of neighbouring outputs.
+    order = (1, 2, 3, 0) if tile and not geometry.planar else (0, 1, 2, 3)
+    weight = as_weights(builder, conv.weight.transposed(order), conv.work)
+    threads = geometry.out_channels // outputs * ceil_div(geometry.height.out, rows) * geometry.width.out
+    for piece in batch.pieces():
+        builder.step(Launch(kernel, threads * piece.images, (piece.x, weight, piece.y, piece.bias, piece.residual)))
+
+
+def plans(conv: Convolution, options: Options) -> list[DevicePlan]:
+    tile, height = _register_tile(conv), conv.geometry.height
+    outputs, rows = tile or (1, 1)
+    loads = (min(extent(height, rows), rows * height.kernel) / height.kernel + outputs) / (outputs * rows)
+    arithmetic = conv.y.size * conv.k * (1 + _PRODUCTS_PER_LOAD * loads) / _PRODUCTS_PER_BYTE
+    cost = max(arithmetic, (conv.x.size + conv.y.size) * conv.work.itemsize) + LAUNCH_BYTES
+    return [DevicePlan(convolution.tiled if tile else convolution.finishing, cost, partial(_build, conv, tile))]

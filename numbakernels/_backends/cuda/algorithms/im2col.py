@@ -1,0 +1,65 @@
+"""Convolution as cuBLAS's product of the weights and a patch matrix. A 1x1 layer's input is its own."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from ...._algorithms.panels.plan import as_weights
+from ...._operations.convolution import Convolution
+from ...._operations.options import Options
+from ...._runtime.program import Builder
+from ...._runtime.view import View
+from ..kernels import convolution, patches
+from ..kernels.layer import Layer
+from ..steps import Launch, Product
+from .batch import LAUNCH_BYTES, PRODUCTS_PER_BYTE, Batch, DevicePlan, start_of
+
+
+def _products_of_planes(conv: Convolution, weight: View, columns: View, y: View) -> Iterator[Product]:
+    """cuBLAS has one axis for its batch, so there is a product for each group, or else for each image."""
+    images, pixels = y.shape[0], y.shape[1] // conv.geometry.out_channels
+    views = [
+        weight.reshaped((conv.groups, conv.group_out, conv.k)).broadcast((images, conv.groups, conv.group_out, conv.k)),
+        columns.reshaped((images, conv.groups, conv.k, pixels)),
+        y.reshaped((images, conv.groups, conv.group_out, pixels)),
+    ]
+    views = [view.transposed((1, 0, 2, 3)) for view in views] if conv.groups <= images else views
+    for i in range(min(images, conv.groups)):
+        yield Product(*(view.sliced(slice(i, i + 1), *[slice(None)] * 3).reshaped(view.shape[1:]) for view in views))
+
+
+def _products_of_pixels(conv: Convolution, weight: View, columns: View, y: View) -> Iterator[Product]:
+    pixels = y.size // conv.geometry.out_channels
+    left, result = (view.reshaped((pixels, conv.groups, n)) for view, n in ((columns, conv.k), (y, conv.group_out)))
+    right = weight.reshaped((conv.groups, conv.group_out, conv.k)).transposed((0, 2, 1))
+    yield Product(left.transposed((1, 0, 2)), right, result.transposed((1, 0, 2)))
+
+
+def _build(conv: Convolution, builder: Builder, batch: Batch) -> None:
+    layer, geometry = Layer.of(conv), conv.geometry
+    weight = as_weights(builder, conv.weight if geometry.planar else conv.weight.transposed((0, 2, 3, 1)), conv.work)
+    size = 0 if geometry.is_pointwise else conv.groups * conv.k * layer.geometry.out_pixels
+    pieces = list(batch.pieces(size))
+    scratch = builder.temporary((pieces[0].images * size,), conv.work)
+    for piece in pieces:
+        columns = start_of(scratch, piece.images, size) if size else piece.x
+        if size:
+            unfold = patches.unfold(layer.geometry, conv.work, bytes(conv.work.itemsize), False, conv.groups)
+            builder.step(Launch(unfold, columns.size // geometry.taps, (piece.x, columns)))
+        for product in (_products_of_planes if geometry.planar else _products_of_pixels)(
+            conv, weight, columns, piece.y
+        ):
+            builder.step(product)
+        if layer.has_epilogue:
+            finish = convolution.finishing(layer, sums_given=True)
+            builder.step(Launch(finish, piece.y.size, (None, None, piece.y, piece.bias, piece.residual)))
+
+
+def plans(conv: Convolution, options: Options) -> list[DevicePlan]:
+    geometry, copies, finishes = conv.geometry, not conv.geometry.is_pointwise, Layer.of(conv).has_epilogue
+    patch_bytes, result_bytes = (
+        n * conv.work.itemsize for n in (geometry.out_pixels * conv.groups * conv.k, conv.y.size)
+    )
+    arithmetic = geometry.out_pixels * conv.groups * conv.k * max(conv.group_out, 32) / PRODUCTS_PER_BYTE
+    launches = copies + finishes + (min(conv.groups, geometry.images) if geometry.planar else 1)
+    cost = max(arithmetic, patch_bytes + result_bytes) + copies * patch_bytes + 2 * finishes * result_bytes
+    return [DevicePlan(patches.unfold if copies else Product, cost + launches * LAUNCH_BYTES, partial(_build, conv))]

@@ -1,0 +1,52 @@
+"""Pools, im2col and col2im, which are one kernel each."""
+
+from collections.abc import Callable
+from typing import Any
+
+from ...._operations.options import Options
+from ...._operations.patches import Folding, Unfolding
+from ...._operations.pooling import Pooling
+from ...._runtime.program import Builder
+from ..kernels import patches, pool
+from ..steps import BLOCK, Launch
+from .batch import Batch, DevicePlan
+
+_TAPS_PER_MEMBER = 6
+_FEW_WINDOWS = 256  # in an image
+
+
+def _one_kernel(make: Callable[..., Any], threads: int, operation: Any, *settings: Any) -> list[DevicePlan]:
+    """With so many threads for each image."""
+
+    def build(builder: Builder, batch: Batch) -> None:
+        kernel = make(operation.geometry._replace(images=1), batch.x.dtype, *settings)
+        for piece in batch.pieces(threads=threads):
+            builder.step(Launch(kernel, threads * piece.images, (piece.x, piece.y)))
+
+    return [DevicePlan(make, (operation.x.size + operation.y.size) * operation.x.dtype.itemsize, build)]
+
+
+def _team(pooling: Pooling, windows: int) -> int:
+    """Threads share a large window where neighbours would read far apart, or where windows are few."""
+    geometry = pooling.geometry
+    is_worthwhile = (geometry.planar and geometry.width.stride >= 4) or windows < _FEW_WINDOWS
+    members = min(BLOCK, geometry.taps // _TAPS_PER_MEMBER)
+    return 1 << (members.bit_length() - 1) if is_worthwhile and members >= 4 else 1
+
+
+def pool_plans(pooling: Pooling, options: Options) -> list[DevicePlan]:
+    geometry = pooling.geometry
+    windows = geometry.channels * geometry.height.out * geometry.width.out
+    team = _team(pooling, windows)
+    return _one_kernel(pool.pool, windows * team, pooling, pooling.reduction, team)
+
+
+def unfold_plans(unfolding: Unfolding, options: Options) -> list[DevicePlan]:
+    geometry = unfolding.geometry
+    threads = geometry.channels * geometry.height.out * geometry.width.out
+    return _one_kernel(patches.unfold, threads, unfolding, unfolding.fill, unfolding.ones is not None)
+
+
+def fold_plans(folding: Folding, options: Options) -> list[DevicePlan]:
+    geometry = folding.geometry
+    return _one_kernel(patches.fold, geometry.channels * geometry.height.size * geometry.width.size, folding)

@@ -1,0 +1,88 @@
+"""Winograd convolution: a kernel for each transform, and cuBLAS's product for each point between them."""
+
+import math
+from functools import partial
+
+from ...._algorithms.panels.plan import as_weights
+from ...._algorithms.winograd import rules
+from ...._algorithms.winograd.rules import Pair
+from ...._operations.convolution import Convolution
+from ...._operations.options import Options
+from ...._runtime.program import Builder
+from ...._runtime.view import View
+from ..kernels import winograd as transforms
+from ..kernels.layer import Layer
+from ..steps import Launch, Product
+from .batch import LAUNCH_BYTES, PRODUCTS_PER_BYTE, Batch, DevicePlan, start_of
+
+
+def _points(conv: Convolution, tile: Pair) -> int:
+    return math.prod(rules.points_of(conv, tile))
+
+
+def _tiles(conv: Convolution, options: Options) -> list[Pair]:
+    """cuBLAS sums the depth in one run, which leaves less room for the transforms' rounding."""
+    tiles = rules.tiles_for(conv, options)
+    if options.winograd_tile or conv.work.itemsize == 8:
+        return tiles
+    return [tile for tile in tiles if conv.group_in <= (16 if rules.amplifies(conv, tile) else 1024)]
+
+
+def declines(conv: Convolution, options: Options) -> str | None:
+    if reason := rules.declines(conv, options):
+        return reason
+    if conv.groups > 1:
+        return f"needs groups=1 on the GPU, got {conv.groups}"
+    return (
+        None if _tiles(conv, options) else f"would break the error bound with {conv.group_in} input channels on the GPU"
+    )
+
+
+def _transformed_weights(builder: Builder, conv: Convolution, tile: Pair, weight: View) -> View:
+    def transform(maker: Builder, points: View) -> None:
+        kernel = transforms.weights(rules.kernel_of(conv), tile, conv.work)
+        maker.step(Launch(kernel, conv.group_out * conv.group_in, (weight, points)))
+
+    shape = _points(conv, tile), conv.group_out, conv.group_in
+    return builder.from_weights(("winograd", tile, weight), shape, conv.work, transform)
+
+
+def _build(conv: Convolution, tile: Pair, builder: Builder, batch: Batch) -> None:
+    layer, points, sides = Layer.of(conv), _points(conv, tile), (conv.group_in, conv.group_out)
+    weight, per_image = as_weights(builder, conv.weight, conv.work), layer.geometry.bands(*tile)
+    packed, pieces = (
+        _transformed_weights(builder, conv, tile, weight),
+        list(batch.pieces(points * per_image * sum(sides))),
+    )
+    scratch = [builder.temporary((points * pieces[0].images * per_image * side,), conv.work) for side in sides]
+    for piece in pieces:
+        tiles = piece.images * per_image
+        if conv.geometry.planar:
+            inputs, sums = (start_of(each, points, side, tiles) for each, side in zip(scratch, sides, strict=True))
+            product = Product(packed, inputs, sums)
+        else:
+            inputs, sums = (start_of(each, points, tiles, side) for each, side in zip(scratch, sides, strict=True))
+            product = Product(inputs, packed.transposed((0, 2, 1)), sums)
+        builder.step(
+            Launch(transforms.inputs(layer.geometry, tile, conv.work), inputs.size // points, (piece.x, inputs))
+        )
+        builder.step(product)
+        views = sums, piece.x, weight, piece.y, piece.bias, piece.residual
+        builder.step(Launch(transforms.outputs(layer, tile), sums.size // points, views))
+
+
+def plans(conv: Convolution, options: Options) -> list[DevicePlan]:
+    moved, images = (
+        (conv.group_in + conv.group_out) * conv.work.itemsize,
+        (conv.x.size + conv.y.size) * conv.work.itemsize,
+    )
+    per_point = moved + max(moved, conv.group_in * conv.group_out / PRODUCTS_PER_BYTE)
+    return [
+        DevicePlan(
+            transforms.outputs,
+            conv.geometry.bands(*tile) * _points(conv, tile) * per_point + images + 3 * LAUNCH_BYTES,
+            partial(_build, conv, tile),
+            tile,
+        )
+        for tile in _tiles(conv, options)
+    ]

@@ -1,0 +1,68 @@
+"""Queues a Program's steps on the current stream."""
+
+import itertools
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import numpy as np
+
+from ..._operations.geometry import round_up
+from ..._runtime.lazy import lazy
+from ..._runtime.program import NumpyStep, Program, Result
+from ..._runtime.view import View
+from .device import device
+from .libraries import allocator
+from .steps import Launch, Product
+
+_ALIGNMENT = 256  # bytes, as cuBLAS likes them
+_SCRATCH, _NOWHERE = -2, -1  # the last two of a call's addresses
+
+
+def _queuer(step: Launch | Product | NumpyStep) -> Callable[..., object]:
+    """It takes the address of each view."""
+    if isinstance(step, NumpyStep):
+        return lambda *addresses: step.function(*map(device.array_at, addresses, step.views))
+    return device.launcher(step) if isinstance(step, Launch) else device.multiplier(step)
+
+
+class DeviceProgram:
+    """For one GPU, and arrays of the library of `like`. It is compiled when it first runs."""
+
+    def __init__(self, program: Program, like: Any) -> None:
+        self.program, self.nbytes = program, program.nbytes
+        self._starts = [0, *itertools.accumulate(round_up(size, _ALIGNMENT) for size in program.temporaries)]
+        self._makers = [(f"GPU {device.current_gpu()} {key!r}", maker) for key, maker in program.constants]
+        self.new_result = allocator(like, program.outputs[0])
+        scratch = Result((self._starts[-1],), np.dtype(np.uint8))
+        self._new_scratch = allocator(like, scratch) if self._starts[-1] else lambda: (None, 0)
+
+    def _place(self, view: View | None) -> tuple[int, int]:
+        """The position of its buffer among a call's addresses, and its offset there."""
+        if view is None:
+            return _NOWHERE, 0
+        (role, number), program = view.buffer, self.program
+        if role == "temporary":
+            return _SCRATCH, self._starts[number] + view.offset
+        first = {"input": 0, "constant": program.inputs, "output": program.inputs + len(program.constants)}[role]
+        return first + number, view.offset
+
+    @lazy
+    def _steps(self) -> list[tuple[Callable[..., object], list[tuple[int, int]]]]:
+        return [(_queuer(step), list(map(self._place, step.views))) for step in self.program.steps]
+
+    def run(self, inputs: list[int], output: int, constants: dict[Hashable, Any]) -> None:
+        """The scratch goes back to its pool at once, which hands it on in the stream's order."""
+        addresses = inputs.copy()
+        for key, maker in self._makers:
+            if (constant := constants.get(key)) is None:
+                constant = constants[key] = _made(maker, inputs, constants)
+            addresses.append(device.address_of(constant))
+        _scratch, scratch = self._new_scratch()
+        addresses += output, scratch, 0
+        for queue, places in self._steps:
+            queue(*[addresses[position] + offset for position, offset in places])
+
+
+def _made(maker: Program, inputs: list[int], constants: dict[Hashable, Any]) -> Any:
+    shape, dtype, _ = maker.outputs[0]
+    return device.lasting(shape, dtype, lambda y: DeviceProgram(maker, y).run(inputs, device.address_of(y), constants))

@@ -1,0 +1,110 @@
+"""A real GPU, through CuPy. Work is queued on CuPy's current stream, and a stream is known by its handle."""
+
+import contextlib
+import functools
+import re
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any
+
+import cupy as xp
+import numba
+import numpy as np
+from cuda.core import Linker, LinkerOptions, ObjectCode
+from numba import cuda
+
+from ..._runtime.view import View
+from .steps import Kernel, Launch, Product
+
+_AS_IT_IS, _TRANSPOSED = 0, 1  # cuBLAS's codes
+_ZERO_AND_ONE = {np.dtype(dtype): np.array([0, 1], dtype) for dtype in (np.float32, np.float64)}
+_UNCHANGED = contextlib.nullcontext()
+
+current_gpu = xp.cuda.runtime.getDevice
+
+
+def gpu_of(address: int) -> int:
+    return xp.cuda.runtime.pointerGetAttributes(address).device
+
+
+def current_stream() -> int:
+    return xp.cuda.get_current_stream().ptr
+
+
+@functools.lru_cache(maxsize=64)
+def _stream(handle: int) -> Any:
+    return xp.cuda.Stream.from_external(SimpleNamespace(__cuda_stream__=lambda: (0, handle)))
+
+
+def on_stream(handle: int) -> contextlib.AbstractContextManager[Any]:
+    return _UNCHANGED if handle == current_stream() else _stream(handle)
+
+
+def order(first: int, then: int) -> None:
+    """The second stream's later work waits for what the first has now. The host does not."""
+    event = xp.cuda.Event(disable_timing=True)
+    event.record(_stream(first))
+    _stream(then).wait_event(event)
+
+
+def array_at(address: int, view: View) -> Any:
+    interface = {"data": (address, False), "typestr": view.dtype.str, "shape": view.shape, "strides": view.strides}
+    return xp.asarray(SimpleNamespace(__cuda_array_interface__=interface | {"version": 3}))
+
+
+def address_of(array: Any) -> int:
+    return array.data.ptr
+
+
+def lasting(shape: tuple[int, ...], dtype: np.dtype, write: Callable[[Any], object]) -> Any:
+    """An array for any stream: it is complete, and no pool hands its memory on while a kernel still reads it."""
+    with xp.cuda.using_allocator(None):
+        array = xp.empty(shape, dtype)
+    write(array)
+    xp.cuda.get_current_stream().synchronize()
+    return array
+
+
+def cubin_of(kernel: Kernel, arrays: int, capability: tuple[int, int]) -> tuple[bytes, str]:
+    """With the name of its entry. A driver would refuse the PTX of a compiler that is newer than itself."""
+    signature = numba.int64, *[numba.types.CPointer(numba.from_dtype(kernel.dtype))] * arrays
+    ptx, _ = cuda.compile_ptx(kernel.function, signature, cc=capability, launch_bounds=kernel.block)
+    linker = Linker(ObjectCode.from_ptx(ptx.encode()), options=LinkerOptions(arch="sm_{}{}".format(*capability)))
+    return bytes(linker.link("cubin").code), re.findall(r"\.entry ([^\s(]+)", ptx)[0]
+
+
+@functools.lru_cache(maxsize=512)
+def _loaded(kernel: Kernel, arrays: int, gpu: int) -> Any:
+    cubin, name = cubin_of(kernel, arrays, divmod(int(xp.cuda.Device(gpu).compute_capability), 10))
+    module = xp.cuda.Module()
+    module.load(cubin)
+    return module.get_function(name)
+
+
+def launcher(launch: Launch) -> Callable[..., None]:
+    """It takes the views' addresses. Passing arrays through Numba would cost ten times as much."""
+    kernel, threads, views = launch
+    function, grid, block = _loaded(kernel, len(views), current_gpu()), (-(-threads // kernel.block),), (kernel.block,)
+    return lambda *addresses: function(grid, block, (threads, *addresses))
+
+
+def _matrices(view: View) -> tuple[int, int, int]:
+    """Whether its columns are the dense ones, and the elements between its lines and between its matrices."""
+    (_, rows, columns), (batch, row, column) = view.shape, (stride // view.dtype.itemsize for stride in view.strides)
+    if columns == 1 or column == 1:
+        return _AS_IT_IS, row if rows > 1 else columns, batch
+    return _TRANSPOSED, column, batch
+
+
+def multiplier(product: Product) -> Callable[..., None]:
+    """CuPy's own product may use TF32, and so break the error bound. cuBLAS is column-major: the operands swap."""
+    (count, rows, columns), depth, dtype = product.result.shape, product.left.shape[2], product.result.dtype
+    (left_form, *of_left), (right_form, *of_right), (_, *of_result) = map(_matrices, product.views)
+    gemm = xp.cuda.cublas.sgemmStridedBatched if dtype == np.float32 else xp.cuda.cublas.dgemmStridedBatched
+    zero = _ZERO_AND_ONE[dtype].ctypes.data
+    sizes, handle = (right_form, left_form, columns, rows, depth, zero + dtype.itemsize), xp.cuda.get_cublas_handle
+
+    def multiply(left: int, right: int, result: int) -> None:
+        gemm(handle(), *sizes, right, *of_right, left, *of_left, zero, result, *of_result, count)
+
+    return multiply

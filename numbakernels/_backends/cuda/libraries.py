@@ -1,0 +1,97 @@
+"""The arrays of each library: where one lies, which stream has its pending work, and how to make another.
+
+Any array would do with `__cuda_array_interface__` alone, but PyTorch and CuPy take longer over that than a launch does.
+"""
+
+import functools
+import sys
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import cuda
+
+from ..._runtime.program import Result
+from ..._runtime.view import Buffer, View, dense_strides
+from ..arrays import is_on_device
+from .device import device
+
+_LEGACY_STREAM = 1  # the interface's name for the stream whose handle is 0
+Allocator = Callable[[], tuple[Any, int]]  # gives an array and its address
+
+
+class Operand(NamedTuple):
+    array: Any
+    address: int
+    layout: Hashable  # all that a Program depends on
+    stream: int | None  # None if no work is pending
+
+
+def _is_tensor(value: Any) -> bool:
+    return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+def _interface(name: str, value: Any) -> dict[str, Any]:
+    if isinstance(value, np.ndarray) and device.xp is np:
+        return value.__array_interface__
+    try:
+        return value.__cuda_array_interface__
+    except RuntimeError as error:
+        raise TypeError(f"{name} cannot be read as an array ({error}).") from None
+
+
+def own_operand(array: Any, stream: int | None) -> Operand:
+    """Of the library that we make arrays with."""
+    layout = array.shape, array.strides, array.dtype, getattr(array.data, "device_id", 0)
+    return Operand(array, device.address_of(array), layout, stream)
+
+
+def operand(name: str, value: Any) -> Operand:
+    if _is_tensor(value) and value.is_cuda:
+        layout = value.shape, value.stride(), value.dtype, (gpu := value.get_device()), value.requires_grad
+        return Operand(value, value.data_ptr(), layout, sys.modules["torch"].cuda.current_stream(gpu).cuda_stream)
+    if type(value) is device.xp.ndarray is not np.ndarray:
+        return own_operand(value, device.current_stream())
+    if not is_on_device(value):
+        raise TypeError(f"{name} is on the host while x is on a GPU, and nothing is copied silently. Move one of them.")
+    interface = _interface(name, value)
+    (address, is_read_only), stream, strides = (
+        interface["data"],
+        interface.get("stream"),
+        interface.get("strides") or (),
+    )
+    gpu = device.gpu_of(address) if address else None
+    layout = type(value), tuple(interface["shape"]), tuple(strides), interface["typestr"], is_read_only, gpu
+    return Operand(value, address, layout, 0 if stream == _LEGACY_STREAM else stream)
+
+
+def view_of(name: str, given: Operand, buffer: Buffer) -> View:
+    interface = _interface(name, given.array)
+    shape, dtype = tuple(interface["shape"]), np.dtype(interface["typestr"])
+    view = View(buffer, dtype, shape, tuple(interface.get("strides") or dense_strides(shape, dtype.itemsize)))
+    if dtype.kind not in "fiubc":
+        raise TypeError(f"{name} must hold numbers, got dtype {dtype}.")
+    if buffer.role == "output" and interface["data"][1]:
+        raise ValueError(f"{name} must be writable, got a read-only array.")
+    if view.size and device.gpu_of(given.address) != device.current_gpu():
+        raise ValueError("all arrays must be on the current GPU. Select their device first.")
+    return view
+
+
+def allocator(like: Any, result: Result) -> Allocator:
+    """For arrays of the same library, on the current stream. Those of an unknown one are CuPy's."""
+    view, xp = result.fresh(), device.xp
+    if _is_tensor(like):
+        torch, steps = sys.modules["torch"], [stride // view.dtype.itemsize for stride in view.strides]
+        new = functools.partial(
+            torch.empty_strided, view.shape, steps, dtype=getattr(torch, view.dtype.name), device=like.device
+        )
+        return lambda: (tensor := new(), tensor.data_ptr())
+    order, is_numbas = result.order, getattr(like, "__cuda_ndarray__", False)
+    stored, back = (view.transposed(order).shape, np.argsort(order).tolist()) if order else (view.shape, None)
+
+    def allocate() -> tuple[Any, int]:
+        array = xp.empty(stored, view.dtype).transpose(back) if back else xp.empty(stored, view.dtype)
+        return cuda.as_cuda_array(array, sync=False) if is_numbas else array, device.address_of(array)
+
+    return allocate

@@ -1,0 +1,85 @@
+"""From an Operation to a Program for the GPU. Its algorithms take dense arrays of one dtype."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from ..._algorithms.panels.plan import as_weights
+from ..._lowering.choice import choose
+from ..._operations import options
+from ..._operations.arguments import UnsupportedError
+from ..._operations.convolution import Convolution, ConvolutionArguments
+from ..._operations.dtypes import FLOAT32, FLOAT64
+from ..._operations.image import check_size
+from ..._operations.patches import FoldArguments, UnfoldArguments, Unfolding
+from ..._operations.pooling import Adaptive, PoolArguments
+from ..._runtime.decision import Decision
+from ..._runtime.program import Builder, Program, Result, assign
+from ..._runtime.view import View
+from .algorithms import REGISTRY
+from .algorithms.batch import Batch, DevicePlan
+
+ON_THE_GPU = ConvolutionArguments, PoolArguments, UnfoldArguments, FoldArguments
+
+
+def _lacks(checked: Any) -> Iterator[str]:
+    if isinstance(checked, PoolArguments):
+        features = {
+            "adaptive pooling": isinstance(checked.windows, Adaptive),
+            f"{checked.reduction.kind} pooling": checked.reduction.power,
+            "indices": checked.reduction.indices,
+            'nan_policy="omit"': checked.reduction.omit_nan,
+        }
+        yield from filter(features.get, features)
+
+
+def described(checked: Any, views: list[Any]) -> Any:
+    """The Operation, if the GPU has it. `views` are those of the operands and of `out`."""
+    for feature in _lacks(checked):
+        raise UnsupportedError(f"the GPU path has no {feature}. Move x to the host.")
+    if (rank := getattr(checked, "rank", None) or len(checked.windows.kernel)) != 2:
+        raise UnsupportedError(f"the GPU path has 2-D operations only, got {rank}-D.")
+    operation = checked.describe(*views)
+    dtype = operation.result.dtype if isinstance(operation, Convolution) else views[0].dtype
+    if dtype not in (FLOAT32, FLOAT64):
+        raise UnsupportedError(f"the GPU path has float32 and float64 only, got {dtype}. Use .astype().")
+    check_size(operation.result)
+    return operation
+
+
+def decide(operation: Any) -> tuple[DevicePlan, Decision]:
+    return choose(REGISTRY[type(operation)], operation, options.current.get())
+
+
+def _as_stored(view: View, result: Result) -> View:
+    return view.transposed(result.order) if result.order else view
+
+
+def _add(builder: Builder, operation: Any, plan: DevicePlan, views: list[Any], overlaps: bool) -> None:
+    result, images = operation.result, operation.geometry.images
+
+    def rows(view: View) -> View:
+        return view.reshaped((images, view.size // images))
+
+    def read(view: View) -> View:
+        return rows(builder.dense(_as_stored(view, result), result.dtype))
+
+    target = _as_stored(views[-1] or result.fresh(), result)
+    y = target if target.is_contiguous and not overlaps else builder.temporary(target.shape, result.dtype)
+    batch = Batch(read(views[0]), rows(y))
+    if isinstance(operation, Convolution):
+        _, _, _, residual, _ = views
+        bias = operation.bias and as_weights(builder, operation.bias, result.dtype)
+        batch = batch._replace(bias=bias, residual=residual and read(residual.broadcast(result.shape)))
+    plan.build(builder, batch)
+    if y != target:
+        builder.numpy(assign, target, y)
+    if isinstance(operation, Unfolding) and operation.ones:
+        builder.numpy(lambda ones: ones.fill(1), operation.ones)
+
+
+def lower(operation: Any, views: list[Any], overlaps: bool) -> Program:
+    plan, decision = decide(operation)
+    builder = Builder(len(views) - 1, 1, getattr(operation, "prepacked", False))
+    if operation.y.size:
+        _add(builder, operation, plan, views, overlaps)
+    return builder.program(operation.result, decision=decision)

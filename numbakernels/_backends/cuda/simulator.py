@@ -1,0 +1,60 @@
+"""What `hardware.py` offers, for Numba's simulator. NumPy holds the arrays, and work is done at once."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any
+
+import numpy as xp
+from numba import cuda
+
+from ..._runtime import executor
+from ..._runtime.view import View
+from .steps import Launch, Product
+
+
+def current_gpu() -> int:
+    return 0
+
+
+def gpu_of(address: int) -> int:
+    return 0
+
+
+def current_stream() -> int:
+    return 0
+
+
+def on_stream(handle: int) -> AbstractContextManager[Any]:
+    return xp.errstate(all="ignore")
+
+
+def order(first: int, then: int) -> None:
+    pass
+
+
+def array_at(address: int, view: View) -> Any:
+    return executor.array_at(address, view, xp.empty(0))
+
+
+def address_of(array: Any) -> int:
+    return array.ctypes.data
+
+
+def lasting(shape: tuple[int, ...], dtype: xp.dtype, write: Callable[[Any], object]) -> Any:
+    write(array := xp.empty(shape, dtype))
+    return array
+
+
+def launcher(launch: Launch) -> Callable[..., None]:
+    """Each thread is one of Python's, so a lone block has no more than it needs."""
+    kernel, threads, views = launch
+
+    def run(*addresses: int) -> None:
+        flat = [view and array_at(address, view).reshape(-1) for address, view in zip(addresses, views, strict=True)]
+        cuda.jit(kernel.function)[-(-threads // kernel.block), min(threads, kernel.block)](threads, *flat)
+
+    return run
+
+
+def multiplier(product: Product) -> Callable[..., None]:
+    return lambda *addresses: xp.matmul(*map(array_at, addresses, product.views))
