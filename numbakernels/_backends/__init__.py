@@ -1,5 +1,6 @@
 """Backends bind arrays to Programs. Each is a module with `run`, `explain` and `own_copy`."""
 
+import functools
 import importlib
 from typing import Any
 
@@ -7,6 +8,11 @@ from numpy import ndarray
 
 from . import host
 from .arrays import Traced, is_lazy, is_on_device
+
+
+@functools.cache
+def _imported(name: str) -> Any:
+    return importlib.import_module(name, __package__)
 
 
 def backend_for(x: Any, *others: Any) -> Any:
@@ -17,5 +23,5 @@ def backend_for(x: Any, *others: Any) -> Any:
     if type(x) is ndarray:
         return host
     if is_lazy(x):
-        return importlib.import_module(".dask", __package__)
-    return importlib.import_module(".cuda.calls", __package__) if is_on_device(x) else host
+        return _imported(".dask")
+    return _imported(".cuda.calls") if is_on_device(x) else host

@@ -31,10 +31,8 @@ def is_lazy(value: Any) -> bool:
 
 
 def is_on_device(value: Any) -> bool:
-    try:
-        return hasattr(value, "__cuda_array_interface__")
-    except RuntimeError:  # PyTorch's way of refusing a tensor that needs gradients
-        return True
+    """PyTorch is slow to give the interface, and refuses it for a tensor that needs gradients."""
+    return getattr(value, "is_cuda", False) is True or hasattr(value, "__cuda_array_interface__")
 
 
 def as_array(name: str, value: Any) -> np.ndarray:

@@ -27,7 +27,7 @@ class Batch(NamedTuple):
         return self.x.shape[0]
 
     def pieces(self, scratch: int = 0, threads: int = 0) -> Iterator["Batch"]:
-        """A few images at a time, if each needs so many elements of scratch and threads. The first piece is the largest."""
+        """A few images at a time, if each needs so many elements of scratch and threads. The first is the largest."""
         largest = max(scratch, threads, self.x.shape[1], self.y.shape[1])
         if largest > _MAX_ELEMENTS:
             raise UnsupportedError(f"the GPU path handles fewer than 2**31 elements per image, got {largest}.")

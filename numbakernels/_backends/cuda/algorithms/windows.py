@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from ...._operations.geometry import ceil_div, even_share, extent
 from ...._operations.options import Options
 from ...._operations.patches import Folding, Unfolding
 from ...._operations.pooling import Pooling
@@ -11,6 +12,7 @@ from ..kernels import patches, pool
 from ..steps import BLOCK, Launch
 from .batch import Batch, DevicePlan
 
+STACKED_WINDOWS, _MOST_CELLS = 4, 64  # of one thread
 _TAPS_PER_MEMBER = 6
 _FEW_WINDOWS = 256  # in an image
 
@@ -36,9 +38,12 @@ def _team(pooling: Pooling, windows: int) -> int:
 
 def pool_plans(pooling: Pooling, options: Options) -> list[DevicePlan]:
     geometry = pooling.geometry
-    windows = geometry.channels * geometry.height.out * geometry.width.out
-    team = _team(pooling, windows)
-    return _one_kernel(pool.pool, windows * team, pooling, pooling.reduction, team)
+    columns, height = geometry.channels * geometry.width.out, geometry.height
+    team, stacked = _team(pooling, columns * height.out), even_share(height.out, STACKED_WINDOWS)
+    if team == 1 and extent(height, stacked) * geometry.width.kernel <= _MOST_CELLS:
+        threads = columns * ceil_div(height.out, stacked)
+        return _one_kernel(pool.pool_by_columns, threads, pooling, pooling.reduction, stacked)
+    return _one_kernel(pool.pool_by_teams, columns * height.out * team, pooling, pooling.reduction, team)
 
 
 def unfold_plans(unfolding: Unfolding, options: Options) -> list[DevicePlan]:

@@ -24,7 +24,7 @@ def split(index: int, size: int) -> tuple[Any, Any]:
 
 
 def unrolled(count: int, body: Callable[[int, Any], None]) -> Callable[[Any], None]:
-    """Calls `body(i, state)` for each constant `i`. A long loop may stay one, and then its arrays leave the registers."""
+    """Calls `body(i, state)` for each constant `i`. The arrays of a loop that stayed one would leave the registers."""
     step, calls = device_function(body), device_function(lambda state: None)
 
     def followed_by(earlier: Callable[[Any], None], i: int) -> Callable[[Any], None]:
