@@ -1,49 +1,80 @@
-"""Which windows cover each cell of an axis, and what each window divides by."""
+"""Which windows cover a cell of an axis, and how many cells a window counts."""
 
 import math
 from typing import NamedTuple
 
-import numpy as np
+from ..._codegen.jit import kernel
+from ..._operations.geometry import Axis, Span, ceil_div, steps_within
 
-from ..._operations.geometry import Axis
 
+class Windows(NamedTuple):
+    """Those of one axis. A cell's are `step` apart, and only every `common`th place has any."""
 
-class Coverage(NamedTuple):
-    """A cell's windows are every `step`th from `first` on. They lie from `low` to `high`, which never fall."""
-
-    low: np.ndarray
-    high: np.ndarray
-    first: np.ndarray
+    size: int
+    out: int
+    kernel: int
+    stride: int
+    dilation: int
+    before: int
+    counted_start: int  # the cells that count in a divisor
+    counted_size: int
+    adaptive: int
+    common: int
     step: int
-    divisors: np.ndarray
+    inverse: int  # of `stride // common`, modulo `step`
 
-    @property
-    def counts(self) -> np.ndarray:
-        return np.maximum((self.high - self.first) // self.step + 1, 0)
+    @classmethod
+    def of(cls, axis: Axis, adaptive: bool, count_padding: bool) -> "Windows":
+        counted = (-axis.before, axis.before + axis.size + axis.after) if count_padding else (0, axis.size)
+        common = math.gcd(axis.stride, axis.dilation)
+        step = axis.dilation // common
+        return cls(
+            axis.size,
+            axis.out,
+            axis.kernel,
+            axis.stride,
+            axis.dilation,
+            axis.before,
+            *counted,
+            adaptive,
+            common,
+            step,
+            pow(axis.stride // common, -1, step),
+        )
+
+    def most_over(self, cells: int) -> int:
+        """A bound on the windows that reach so many adjacent cells."""
+        if self.adaptive:
+            return min(self.out, ceil_div(cells * self.out, self.size) + 1)
+        return min(self.out, ceil_div(cells + (self.kernel - 1) * self.dilation, self.stride))
 
 
-def _ceil(dividends: np.ndarray, divisor: int) -> np.ndarray:
-    return -(-dividends // divisor)
+@kernel
+def reaching(windows: Windows, cells: Span) -> Span:
+    """The windows from the first that reaches these cells to the last."""
+    start, stop = cells.first, cells.first + cells.count
+    if windows.adaptive:
+        first = start * windows.out // windows.size
+        return Span(first, ceil_div(stop * windows.out, windows.size) - first)
+    first = max(0, ceil_div(start + windows.before - (windows.kernel - 1) * windows.dilation, windows.stride))
+    return Span(first, max(0, min(windows.out, ceil_div(stop + windows.before, windows.stride)) - first))
 
 
-def adaptive_coverage(axis: Axis) -> Coverage:
-    cells, windows = np.arange(axis.size), np.arange(axis.out)
-    low, high = cells * axis.out // axis.size, _ceil((cells + 1) * axis.out, axis.size) - 1
-    return Coverage(low, high, low, 1, _ceil((windows + 1) * axis.size, axis.out) - windows * axis.size // axis.out)
+@kernel
+def covering(windows: Windows, position: int) -> Span:
+    """Window `o` covers a place that it reaches if `place - o * stride` is a multiple of the dilation."""
+    near = reaching(windows, Span(position, 1))
+    if windows.dilation == 1:
+        return near
+    place, miss = divmod(position + windows.before, windows.common)
+    skipped = (place % windows.step * windows.inverse - near.first) % windows.step
+    return Span(near.first + skipped, 0 if miss else max(0, ceil_div(near.count - skipped, windows.step)))
 
 
-def _counted_cells(axis: Axis, count_padding: bool) -> np.ndarray:
-    start, stop = (-axis.before, axis.size + axis.after) if count_padding else (0, axis.size)
-    corners = np.arange(axis.out) * axis.stride - axis.before
-    first, end = (np.clip(_ceil(bound - corners, axis.dilation), 0, axis.kernel) for bound in (start, stop))
-    return end - first
-
-
-def sliding_coverage(axis: Axis, count_padding: bool) -> Coverage:
-    """Window `o` covers a place if `place - o * stride` is a multiple of the dilation, and within the kernel."""
-    places, common = np.arange(axis.size) + axis.before, math.gcd(axis.stride, axis.dilation)
-    low = np.maximum(_ceil(places - (axis.kernel - 1) * axis.dilation, axis.stride), 0)
-    high, step = np.minimum(places // axis.stride, axis.out - 1), axis.dilation // common
-    solution = places // common % step * pow(axis.stride // common, -1, step)
-    first = np.where(places % common, high + 1, low + (solution - low) % step)
-    return Coverage(low, high, first, step, _counted_cells(axis, count_padding))
+@kernel
+def cells_counted(windows: Windows, window: int) -> int:
+    """At least 1, since a window that counts no cell covers none."""
+    if windows.adaptive:
+        return ceil_div((window + 1) * windows.size, windows.out) - window * windows.size // windows.out
+    corner = window * windows.stride - windows.before - windows.counted_start
+    return max(1, steps_within(corner, windows.dilation, windows.kernel, windows.counted_size).count)

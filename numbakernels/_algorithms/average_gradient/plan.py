@@ -15,8 +15,8 @@ from ..._operations.pool_gradients import AverageGradient
 from ..._runtime.program import Builder, Scratch
 from ..algorithm import KernelPlan
 from ..window import window_job
-from .covers import Coverage, adaptive_coverage, sliding_coverage
-from .kernel import Cover, Sharing, share_averages
+from .covers import Windows
+from .kernel import Sharing, share_averages
 
 _RUN_ELEMENTS, _ITEM_ELEMENTS = 8192, 65536
 _MOST_PLANES, _MOST_CHANNELS = 64, 1024  # in an item
@@ -28,60 +28,44 @@ def declines(gradient: AverageGradient, options: Options) -> str | None:
     return None
 
 
-def _coverages(gradient: AverageGradient) -> list[Coverage]:
-    reduction, axes = gradient.reduction, gradient.geometry.axes
-    found = [adaptive_coverage(a) if gradient.adaptive else sliding_coverage(a, reduction.count_padding) for a in axes]
-    if not reduction.divisor:
-        return found
-    divisors = reduction.divisor, 1, 1
-    return [each._replace(divisors=np.full_like(each.divisors, n)) for each, n in zip(found, divisors, strict=True)]
-
-
-def _cover(coverage: Coverage, work: np.dtype) -> Cover:
-    """A window that counts no cell covers none."""
-    divisors = np.where(coverage.divisors, coverage.divisors, 1)
-    return Cover(coverage.first, coverage.counts, coverage.step, (1 / divisors).astype(work))
-
-
-def _lines(width: Coverage, columns: int) -> np.ndarray:
-    """For each band of so many columns, its first window and their number."""
-    starts = np.arange(0, len(width.low), columns)
-    first, last = width.low[starts], width.high[np.minimum(starts + columns, len(width.low)) - 1]
-    return np.stack([first, np.maximum(last - first + 1, 0)], 1)
+def _chunk(pool: Geometry, terms: int, lanes: int) -> int:
+    """One channel if a row's pixels fill the lanes well, and else whole vectors of channels."""
+    is_narrow = pool.width.size < _NARROW_VECTORS * lanes and pool.channels >= lanes
+    if pool.planar and terms <= _MOST_PICKS and not is_narrow:
+        return 1
+    return round_up(even_share(pool.channels, _MOST_PLANES if pool.planar else _MOST_CHANNELS), lanes)
 
 
 def _build(gradient: AverageGradient, cycles: float, builder: Builder) -> None:
-    pool, (depth, height, width) = gradient.geometry, _coverages(gradient)
-    planes, rows, terms = (max(1, int(each.counts.max())) for each in (depth, height, width))
-    work = work_type(gradient.y.dtype)
+    pool, work = gradient.geometry, work_type(gradient.y.dtype)
+    axes = [Windows.of(axis, gradient.adaptive, gradient.reduction.count_padding) for axis in pool.axes]
+    planes, rows, terms = (ceil_div(windows.most_over(1), windows.step) for windows in axes)
     element = Element.of(work if planes * rows + terms <= block_terms(work) else FLOAT64)
-    is_narrow = pool.width.size < _NARROW_VECTORS * element.lanes and pool.channels >= element.lanes
-    by_pixels = pool.planar and terms <= _MOST_PICKS and not is_narrow
-    channels = even_share(pool.channels, _MOST_PLANES if pool.planar else _MOST_CHANNELS)
-    chunk = 1 if by_pixels else round_up(channels, element.lanes)
+    chunk = _chunk(pool, terms, element.lanes)
     columns = even_share(pool.width.size, _RUN_ELEMENTS // chunk)
     band = even_share(pool.height.size, _ITEM_ELEMENTS // (columns * chunk)), columns
-    lines, axes = _lines(width, columns), tuple(Axis(axis.out, axis.size) for axis in pool.axes)
-    along = _cover(width, element.work)._replace(first=width.first - lines[np.arange(pool.width.size) // columns, 0])
-    geometry, numbers = (
-        Geometry.of(pool.images, pool.channels, pool.channels, pool.planar, axes),
-        np.arange(terms)[:, None],
-    )
-    run = Scratch(max(int(lines[:, 1].max()), columns) * chunk + 2 * element.lanes, zeroed=True)
+    swapped = tuple(Axis(axis.out, axis.size) for axis in pool.axes)
+    geometry = Geometry.of(pool.images, pool.channels, pool.channels, pool.planar, swapped)
+    items, picked = geometry.bands(*band) * ceil_div(pool.channels, chunk), terms if chunk == 1 else 0
+    pixels, slack = max(axes[-1].most_over(columns), columns), 2 * element.lanes
     job = Sharing(
         **vars(window_job(element, geometry, band, gradient.x, gradient.y)),
-        planes=_cover(depth, element.work),
-        rows=_cover(height, element.work),
-        columns=along,
-        lines=lines,
-        picks=np.where(numbers < along.count, along.first + numbers * along.step, -1) if by_pixels else None,
-        terms=terms,
+        planes=axes[0],
+        rows=axes[1],
+        columns=axes[2],
+        divisor=gradient.reduction.divisor,
         chunk=chunk,
-        gathered=run,
-        line=run,
-        sums=run,
+        items_per_band=items // ceil_div(pool.width.size, columns),
+        firsts=Scratch(columns),
+        counts=Scratch(columns),
+        picks=Scratch(picked * columns),
+        terms=picked,
+        divisors=Scratch(pixels + slack, zeroed=True),
+        gathered=Scratch(pixels * chunk + slack, zeroed=True),
+        line=Scratch(pixels * chunk + slack),
+        sums=Scratch(columns * chunk),
     )
-    builder.task(share_averages, job, geometry.bands(*band) * ceil_div(pool.channels, chunk), cycles)
+    builder.task(share_averages, job, items, cycles)
 
 
 def plans(gradient: AverageGradient, options: Options) -> list[KernelPlan]:
