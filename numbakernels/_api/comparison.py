@@ -8,7 +8,7 @@ import timeit
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -90,6 +90,19 @@ def _forced(function: Any, algorithm: str, tile: Tile, *args: Any, **keywords: A
     return run
 
 
+def _check_on_host(name: str, value: Any) -> None:
+    if is_lazy(value) or is_on_device(value):
+        raise TypeError(f"{name} must be in the host's memory, got {type(value).__name__}.")
+
+
+def _first_operand(function: Any, *args: Any, **keywords: Any) -> Any:
+    """It is widened for the exact result. That is the first argument, unless that one is a gradient's shape."""
+    _, _, operands, _ = function._bind(*args, **keywords)
+    for name, value in operands.items() if "grad_output" in operands else ():
+        _check_on_host(name, value)
+    return next(iter(operands.values()))
+
+
 def _error(y: np.ndarray, exact: np.ndarray) -> float:
     finite = np.isfinite(exact)
     difference = np.subtract(y[finite], exact[finite], dtype=np.promote_types(exact.dtype, float))
@@ -120,8 +133,7 @@ def compare(function: Callable[..., Any], x: Any, /, *args: Any, **keywords: Any
     >>> sorted({row.algorithm for row in table.rows})
     ['direct', 'im2col', 'winograd']
     """
-    if is_lazy(x) or is_on_device(x):
-        raise TypeError(f"x must be in the host's memory, got {type(x).__name__}.")
+    _check_on_host("x", x)
     if isinstance(function, Network):
         return function._compare(x, *args, **keywords)
     keywords.pop("out", None)  # many runs must not write to the caller's array
@@ -129,9 +141,7 @@ def compare(function: Callable[..., Any], x: Any, /, *args: Any, **keywords: Any
     bind = vars(function).get("_bind", function)
     if "algorithm" not in (function._arguments if isinstance(function, Plan) else inspect.signature(bind).parameters):
         raise TypeError(f"function must offer a choice of algorithm, got {getattr(function, '__name__', function)}.")
-    first, *_ = (
-        cast(Any, function)._bind(x, *args, **keywords)[2].values()
-    )  # `x`, unless that is the shape of a gradient
+    first = _first_operand(function, x, *args, **keywords)
     array = np.asarray(first)
 
     def forced(algorithm: str, tile: Tile, operand: np.ndarray) -> Callable[[], np.ndarray]:

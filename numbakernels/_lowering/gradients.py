@@ -13,6 +13,9 @@ def _write(y: np.ndarray, filters: np.ndarray) -> None:
 
 def lower_weight_gradient(lowering: Lowering, gradient: WeightGradient) -> None:
     layer = gradient.layer
+    if not layer.geometry.images:
+        lowering.decide(gradient)
+        return lowering.numpy(lambda y: y.fill(0), gradient.y)
     if gradient.y.size == layer.weight_count and gradient.y.is_dense(layer.work):
         return lowering.add(gradient)
     filters = lowering.temporary(layer.weight.shape, layer.work)

@@ -15,8 +15,8 @@ from .transposed import TransposedArguments, TransposedConvolution
 
 
 def checked_shape(name: str, value: Any) -> tuple[int, ...]:
-    if not arguments.is_sequence(value):
-        raise TypeError(f"{name} must be a whole shape, got {arguments.show(value)}.")
+    if not arguments.is_sequence(value) or any(map(arguments.is_sequence, value)):
+        raise TypeError(f"{name} must be a whole shape, as an array's .shape gives it, got {arguments.show(value)}.")
     return tuple(arguments.integer(name, size, 0, MAX_RESULT_BYTES) for size in value)
 
 
@@ -91,6 +91,9 @@ class WeightGradientArguments(NamedTuple):
 
     def describe(self, x: View, grad_output: View, out: View | None) -> WeightGradient:
         result = Result(self.weight_size, gradient_type(input=x, grad_output=grad_output))
+        rank = self.layer.rank
+        if len(self.weight_size) not in (rank, rank + 2) or 0 in self.weight_size:
+            raise ValueError(f"weight_size needs {rank + 2} sizes, or {rank} spatial ones, none 0, got {result.shape}.")
         weight = self.layer.checked_weight(result.fresh())
         image = _input_image(self.layer, "input", x.shape, weight)
         layer = self.layer._replace(sum_dtype=result.dtype.str).describe(x, weight, None, None, None)

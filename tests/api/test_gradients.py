@@ -1,6 +1,7 @@
 """Each gradient against the reference, and as the adjoint of its forward operation."""
 
 import math
+import tracemalloc
 from functools import partial
 
 import dask.array as da
@@ -246,6 +247,17 @@ def test_extreme_layers(shape, size, settings, channels_last):
     assert_close(weight_gradient(x, weight, gradient, settings, channels_last), expected)
 
 
+def test_a_long_row_needs_no_long_table():
+    gradient = np.ones(999_970, "f4")
+    nk.grad.avg_pool1d_input((99,), gradient[:69], 31, 1)
+    tracemalloc.start()
+    actual = nk.grad.avg_pool1d_input((1_000_000,), gradient, 31, 1)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 3 * actual.nbytes
+    assert_close(actual, np.convolve(gradient, np.full(31, 1 / 31)))
+
+
 def test_a_long_average_keeps_the_error_bound():
     gradient = np.full((2, 30_001), 0.1, np.float32)
     expected = np.convolve(gradient[0].astype(float), np.full(10_000, 1e-4))
@@ -292,7 +304,7 @@ def test_a_network_can_hold_gradients():
 
 
 def test_an_empty_batch_has_a_weight_gradient_of_zeros():
-    for algorithm in ("auto", "direct", "im2col"):
+    for algorithm in ("auto", "winograd", "direct", "im2col"):
         assert_close(nk.grad.conv2d_weight(X[:0], WEIGHT.shape, GRADIENT[:0], algorithm=algorithm), 0 * WEIGHT)
     assert nk.grad.conv2d_input(X[:0].shape, WEIGHT, GRADIENT[:0]).shape == (0, 4, 6, 6)
     assert nk.grad.avg_pool2d_input(X[:0].shape, POOLED[:0], 2).shape == (0, 4, 6, 6)
@@ -308,6 +320,8 @@ def test_explain_and_compare():
     for call in ((nk.grad.conv2d_input, X.shape, WEIGHT), (nk.grad.conv2d_weight, X, WEIGHT.shape)):
         rows = nk.compare(*call, GRADIENT).rows
         assert "winograd" in {row.algorithm for row in rows} and max(row.error for row in rows) < 1e-12
+    with pytest.raises(TypeError, match="grad_output must be in the host's memory"):
+        nk.compare(nk.grad.conv2d_input, X.shape, WEIGHT, da.from_array(GRADIENT))
 
 
 @pytest.mark.parametrize(
@@ -319,7 +333,8 @@ def test_explain_and_compare():
         ("conv2d_input", (6, WEIGHT, GRADIENT), "input_size must be a whole shape"),
         ("conv2d_weight", (X, (5, 3, 3, 3), GRADIENT), "input of shape .* has 4 channels"),
         ("conv2d_weight", (X, (5, 4, 3, -3), GRADIENT), "weight_size must be at least 0"),
-        ("conv2d_weight", (X, (4, 3, 3), GRADIENT), "weight needs 4 axes"),
+        ("conv2d_weight", (X, (4, 3, 3), GRADIENT), "weight_size needs 4 sizes"),
+        ("conv2d_weight", (X, WEIGHT, GRADIENT), "weight_size must be a whole shape"),
         ("conv2d_weight", (X, WEIGHT.shape, GRADIENT[:1]), "grad_output must have the shape"),
         ("max_pool2d_input", (X.shape, INDICES + 36, POOLED), "indices must lie from -1 to 35.*Check input_size"),
         ("max_pool2d_input", (X.shape, POOLED, POOLED), "indices must be integers"),

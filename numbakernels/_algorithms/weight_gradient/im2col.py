@@ -1,8 +1,10 @@
 """The plain sum: a block's patches are copied out, tap by tap, and multiplied by the gradient at their pixels."""
 
 from ..._codegen.jit import kernel
+from ..._codegen.vectors import present
 from ..._microkernels.gather import gather_pixels, gather_planes
 from ..._microkernels.matrix import multiply, nowhere, panel_channels
+from ..._microkernels.runs import fill_run
 from ..._microkernels.shapes import Indexed, Matrix, PrefetchList
 from ..._microkernels.window import Box, Strip, band_at
 from ..._operations.geometry import Span, ceil_div, cell
@@ -18,15 +20,15 @@ class PatchProduct(GradientProduct):
     pitch: int  # between channels if planar, and else between pixels
     gathered_panels: int  # of the gradient, at a time
     gradient_pitch: int
-    flags: int  # in `smeared`. If there are any, this task only mends what Winograd got wrong.
+    flag_count: int  # in `smeared`. With that table, this task only mends what Winograd got wrong.
 
 
 @kernel
 def _is_needed(job: PatchProduct) -> bool:
     raised = 0
-    for i in range(job.flags):
+    for i in range(job.flag_count):
         raised += job.smeared[i]
-    return raised > 0 or not job.flags
+    return raised > 0 or not present(job.smeared)
 
 
 @kernel
@@ -92,6 +94,8 @@ def im2col_gradient(job: PatchProduct, item: int, previous: int) -> None:
             columns = panel_channels(job.panels, share.group, share.panels.first + panel).count
             _multiply_panel(job, share, pixels, panel, columns, block)
             carry_sums(job, panel * rows * job.panels.width, rows, columns, block + 1, blocks)
+    if not blocks:  # Winograd's parts may be more than the bands here
+        fill_run(job.sums, 0, share.panels.count * rows * job.panels.width)
     for panel in range(share.panels.count):
         outputs = panel_channels(job.panels, share.group, share.panels.first + panel)
         write_weights(job, share, outputs, 0, rows, job.sums + panel * rows * job.panels.width)

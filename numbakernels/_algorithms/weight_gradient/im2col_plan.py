@@ -99,7 +99,7 @@ def _add_task(builder: Builder, work: Work, parts: View, smeared: View | None) -
         pitch=pitch,
         gathered_panels=gathered,
         gradient_pitch=gradient_pitch,
-        flags=smeared.size if smeared else 0,
+        flag_count=smeared.size if smeared else 0,
     )
     builder.task(im2col_gradient, job, work.items(cut), work.cycles(cut))
 

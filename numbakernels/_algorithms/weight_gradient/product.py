@@ -5,7 +5,7 @@ from typing import NamedTuple
 from ..._codegen.jit import kernel
 from ..._codegen.types import Pointer, Table
 from ..._microkernels.matrix import Product
-from ..._microkernels.runs import fill_run, transpose
+from ..._microkernels.runs import transpose
 from ..._microkernels.shapes import Matrix
 from ..._microkernels.window import Window
 from ..._operations.geometry import Span, ceil_div, piece_of
@@ -73,8 +73,6 @@ def carry_sums(job: GradientProduct, place: int, rows: int, columns: int, done: 
 @kernel
 def write_weights(job: GradientProduct, share: Share, outputs: Span, first: int, rows: int, sums: Pointer) -> None:
     """So many of the share's rows, from the `first`, for one panel."""
-    if not share.bands.count:
-        fill_run(sums, 0, rows * job.panels.width)
     size = job.group_channels * job.taps
     row = share.channels.first * job.taps + share.taps.first + first
     filters = Matrix(job.y + ((share.part * job.out_channels + outputs.first) * size + row), size)

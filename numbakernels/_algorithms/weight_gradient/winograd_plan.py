@@ -46,16 +46,14 @@ def declines(gradient: WeightGradient, options: Options) -> str | None:
     layer = gradient.layer
     if fault := rules.layer_fault(layer, options):
         return fault
-    if not _tiles(layer, options):
-        return "would break the error bound with this kernel in float32"
-    return None if layer.geometry.images else "needs an image to sum over"
+    return None if _tiles(layer, options) else "would break the error bound with this kernel in float32"
 
 
 def _work(layer: Convolution, tile: Pair) -> Work:
     geometry, element, panels, (rows, columns) = layer.geometry, layer.element, panels_of(layer), points_of(layer, tile)
     tiles, summed = geometry.bands(*tile), rules.summed_channels(layer)
     parts = count_parts(tiles, _PART_TILES, efficient_items(layer))
-    block = min(_BLOCK_TILES, ceil_div(tiles, parts))
+    block = min(_BLOCK_TILES, ceil_div(tiles, parts) or 1)
     transform = cost.operations(rows * columns * (7 + (rows > 1) * rows / 4 + (columns > 1) * columns / 4))
     inputs = tiles * layer.groups * geometry.depth.kernel * (ceil_div(layer.group_in, element.lanes) * transform + 100)
     all_panels, vectors = layer.groups * panels.number, panels.width // element.lanes

@@ -19,6 +19,7 @@ from ..._microkernels.shapes import Grid
 from .matrices import generate
 
 Product = Callable[[Code, np.ndarray, list[Value]], list[Value]]
+_TO_POINTS, _FROM_POINTS = ("input", "weight", "output.T"), ("output", "weight.T")  # names of matrices
 
 
 class Tile(Job):
@@ -79,8 +80,7 @@ def _swapped(grid: Grid) -> Grid:
 
 
 def _transform(code: Code, job: JobReader, which: str, source: Grid, target: Grid, checksum: Value = None) -> None:
-    """`which` names a matrix. Those that lead back from the points have a `checksum`."""
-    product, matrix_of = _to_points if checksum is None else _from_points, operator.attrgetter(which)
+    product, matrix_of = _from_points if which in _FROM_POINTS else _to_points, operator.attrgetter(which)
     down = matrix_of(generate(job.tile_height, job.kernel_height))
     across = matrix_of(generate(job.tile_width, job.kernel_width))
     if across.size == 1:
@@ -121,8 +121,8 @@ def _out_of_points(which: str) -> Callable[..., Value]:
     return transform
 
 
-_inputs, _weights, _gradients = map(_into_points, ("input", "weight", "output.T"))
-_outputs, _sums = map(_out_of_points, ("output", "weight.T"))
+_inputs, _weights, _gradients = map(_into_points, _TO_POINTS)
+_outputs, _sums = map(_out_of_points, _FROM_POINTS)
 
 
 @leaf

@@ -28,7 +28,8 @@ _OF_WEIGHT = {
 
 
 def _of_input(layer: tuple, input_size: Any, weight: Any, grad_output: Any, out: Any) -> Any:
-    arguments = input_size, has_finite_weights(grad_output, weight, layer[-1]), *layer
+    *_, algorithm = layer
+    arguments = input_size, has_finite_weights(grad_output, weight, algorithm), *layer
     return described(InputGradientArguments.checked, arguments, {"weight": weight, "grad_output": grad_output}, out)
 
 
