@@ -24,9 +24,9 @@ _ORDERS = {False: "channels first", True: "channels last"}
 def layer_gradients(layer: Layer, channels_last: bool) -> Iterator[Row]:
     """Each side gets the weights in the order that it prefers."""
     x, weight = layer._replace(n=BATCH).arrays()
-    x, gradient = (
-        in_order(array, channels_last) for array in (x, normal(*nk.conv2d(x, weight, **layer.settings).shape))
-    )
+    y = nk.conv2d(x, weight, **layer.settings)
+    gradient = normal(y.size).reshape(y.shape)  # the shape is the seed, and this must not repeat `x`
+    x, gradient = in_order(x, channels_last), in_order(gradient, channels_last)
     image, taps, given = map(torch.from_numpy, (x, in_order(weight, channels_last), gradient))
     calls = {
         "input": ((x.shape, weight, gradient), (x.shape, taps, given)),
