@@ -40,8 +40,9 @@ def cudnn(tf32: bool, x: torch.Tensor, weight: torch.Tensor, **settings: object)
 
 def pool_case(pool: Pool) -> Case:
     x = torch.randn(BATCH, pool.c, pool.h, pool.w, device="cuda")
-    theirs = partial(getattr(functional, f"{pool.kind}_pool2d"), x, pool.size, pool.stride, pool.pad)
-    return "pools", pool.label, partial(pool.run, x, "NCHW"), {"PyTorch": theirs}
+    name, arguments = f"{pool.kind}_pool2d", (x, pool.size, pool.stride, pool.pad)
+    ours, theirs = (partial(getattr(library, name), *arguments) for library in (nk, functional))
+    return "pools", pool.label, ours, {"PyTorch": theirs}
 
 
 def layer_cases(layer: Layer) -> Iterator[Case]:

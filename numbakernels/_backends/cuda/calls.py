@@ -38,11 +38,10 @@ def _operand(name: str, value: Any, constants: host.Constants) -> Operand | None
     if is_absent(name, value):
         return None
     if constants is not None and name in ("weight", "bias"):
-        if type(value) is np.ndarray or type(value) in PYTHON_NUMBERS:
-            if (key := (name, device.current_gpu())) not in constants:
-                constants[key] = _lasting_copy(_uploaded(name, value))
-            return own_operand(constants[key], None)
-        return own_operand(value, None)
+        if (kept := constants.get(key := (name, device.current_gpu()))) is None:
+            is_on_host = type(value) is np.ndarray or type(value) in PYTHON_NUMBERS
+            kept = constants[key] = own_operand(_lasting_copy(_uploaded(name, value)) if is_on_host else value, None)
+        return kept
     if type(value) in PYTHON_NUMBERS:
         return own_operand(_uploaded(name, value), device.current_stream())
     return operand(name, value)
@@ -65,9 +64,8 @@ def _read(operands: Mapping[str, Any], out: Any, constants: host.Constants) -> l
 
 def _bounds(view: View, address: int) -> tuple[int, int]:
     reaches = [(size - 1) * stride for size, stride in zip(view.shape, view.strides, strict=True)]
-    return address + sum(min(0, each) for each in reaches), address + sum(
-        max(0, each) for each in reaches
-    ) + view.dtype.itemsize
+    back, forward = sum(min(0, each) for each in reaches), sum(max(0, each) for each in reaches)
+    return address + back, address + forward + view.dtype.itemsize
 
 
 class _Call:
@@ -76,34 +74,35 @@ class _Call:
     def __init__(self, checked: Any, views: list[Any], like: Any) -> None:
         self._views, operation = views, lowering.described(checked, views)
         self._usual = DeviceProgram(lowering.lower(operation, views, overlaps=False), like)
-        self._careful = views[-1] and DeviceProgram(lowering.lower(operation, views, overlaps=True), like)
+        self._careful: Any = views[-1] and DeviceProgram(lowering.lower(operation, views, overlaps=True), like)
         self.nbytes = self._usual.nbytes + _KERNEL_BYTES
 
-    def program_for(self, addresses: list[int]) -> DeviceProgram:
-        if self._careful is None:
-            return self._usual
+    def _overlaps(self, addresses: list[int]) -> bool:
         *inputs, (low, high) = (_bounds(*pair) for pair in zip(self._views, addresses, strict=True) if pair[0])
-        return self._careful if any(start < high and low < stop for start, stop in inputs) else self._usual
+        return any(start < high and low < stop for start, stop in inputs)
+
+    def queue(self, addresses: list[int], out: Any, constants: host.Constants) -> Any:
+        """On the current stream. The last address is that of `out`."""
+        program = self._usual
+        if out is None:
+            out, addresses[-1] = program.new_result()
+        elif self._overlaps(addresses):
+            program = self._careful
+        program.run(addresses, {} if constants is None else constants)
+        return out
 
 
 @contextmanager
-def _in_order_with(others: set[int], stream: int) -> Iterator[None]:
+def _on_stream(stream: int, others: set[int]) -> Iterator[None]:
     """The work follows what is pending on the other streams, and what they get later follows the work."""
     for other in others:
         device.order(other, stream)
     try:
-        yield
+        with device.on_stream(stream):
+            yield
     finally:
         for other in others:
             device.order(stream, other)
-
-
-def _queue(call: _Call, given: list[Operand | None], out: Any, constants: host.Constants) -> Any:
-    addresses = [each.address if each else 0 for each in given]
-    program = call.program_for(addresses)
-    result, address = program.new_result() if out is None else (out, addresses[-1])
-    program.run(addresses[:-1], address, {} if constants is None else constants)
-    return result
 
 
 def run(
@@ -119,13 +118,12 @@ def run(
         call = _Call(checked, _views(operands, given), x.array)
         if spelling is not None:
             cache.programs.put(key, call)
-    stream = x.stream or 0
+    stream, addresses = x.stream or 0, [each.address if each else 0 for each in given]
     others = {each.stream for each in given if each and each.stream not in (stream, None)}
-    with device.on_stream(stream):
-        if not others:
-            return _queue(call, given, out, constants)
-        with _in_order_with(others, stream):
-            return _queue(call, given, out, constants)
+    if not others and stream == device.current_stream():
+        return call.queue(addresses, out, constants)
+    with _on_stream(stream, others):
+        return call.queue(addresses, out, constants)
 
 
 def explain(

@@ -43,26 +43,32 @@ class DeviceProgram:
         (role, number), program = view.buffer, self.program
         if role == "temporary":
             return _SCRATCH, self._starts[number] + view.offset
-        first = {"input": 0, "constant": program.inputs, "output": program.inputs + len(program.constants)}[role]
+        first = {"input": 0, "output": program.inputs, "constant": program.inputs + 1}[role]
         return first + number, view.offset
 
     @lazy
     def _steps(self) -> list[tuple[Callable[..., object], list[tuple[int, int]]]]:
         return [(_queuer(step), list(map(self._place, step.views))) for step in self.program.steps]
 
-    def run(self, inputs: list[int], output: int, constants: dict[Hashable, Any]) -> None:
-        """The scratch goes back to its pool at once, which hands it on in the stream's order."""
-        addresses = inputs.copy()
+    def run(self, given: list[int], constants: dict[Hashable, Any]) -> None:
+        """With the addresses of the inputs and then of the output.
+
+        The scratch goes back to its pool at once, which hands it on in the stream's order.
+        """
+        addresses = given.copy()
         for key, maker in self._makers:
             if (constant := constants.get(key)) is None:
-                constant = constants[key] = _made(maker, inputs, constants)
+                constant = constants[key] = _made(maker, given[:-1], constants)
             addresses.append(device.address_of(constant))
         _scratch, scratch = self._new_scratch()
-        addresses += output, scratch, 0
+        addresses += scratch, 0
         for queue, places in self._steps:
             queue(*[addresses[position] + offset for position, offset in places])
 
 
 def _made(maker: Program, inputs: list[int], constants: dict[Hashable, Any]) -> Any:
+    def write(y: Any) -> None:
+        DeviceProgram(maker, y).run([*inputs, device.address_of(y)], constants)
+
     shape, dtype, _ = maker.outputs[0]
-    return device.lasting(shape, dtype, lambda y: DeviceProgram(maker, y).run(inputs, device.address_of(y), constants))
+    return device.lasting(shape, dtype, write)

@@ -1,6 +1,5 @@
 """A real GPU, through CuPy. Work is queued on CuPy's current stream, and a stream is known by its handle."""
 
-import contextlib
 import functools
 import re
 from collections.abc import Callable
@@ -18,7 +17,6 @@ from .steps import Kernel, Launch, Product
 
 _AS_IT_IS, _TRANSPOSED = 0, 1  # cuBLAS's codes
 _ZERO_AND_ONE = {np.dtype(dtype): np.array([0, 1], dtype) for dtype in (np.float32, np.float64)}
-_UNCHANGED = contextlib.nullcontext()
 
 current_gpu = xp.cuda.runtime.getDevice
 
@@ -32,19 +30,16 @@ def current_stream() -> int:
 
 
 @functools.lru_cache(maxsize=64)
-def _stream(handle: int) -> Any:
+def on_stream(handle: int) -> Any:
+    """The stream as CuPy has it, which `with` makes the current one."""
     return xp.cuda.Stream.from_external(SimpleNamespace(__cuda_stream__=lambda: (0, handle)))
-
-
-def on_stream(handle: int) -> contextlib.AbstractContextManager[Any]:
-    return _UNCHANGED if handle == current_stream() else _stream(handle)
 
 
 def order(first: int, then: int) -> None:
     """The second stream's later work waits for what the first has now. The host does not."""
     event = xp.cuda.Event(disable_timing=True)
-    event.record(_stream(first))
-    _stream(then).wait_event(event)
+    event.record(on_stream(first))
+    on_stream(then).wait_event(event)
 
 
 def array_at(address: int, view: View) -> Any:

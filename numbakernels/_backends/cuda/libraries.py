@@ -3,7 +3,6 @@
 Any array would do with `__cuda_array_interface__` alone, but PyTorch and CuPy take longer over that than a launch does.
 """
 
-import functools
 import sys
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
@@ -46,23 +45,30 @@ def own_operand(array: Any, stream: int | None) -> Operand:
     return Operand(array, device.address_of(array), layout, stream)
 
 
+def _tensor_operand(tensor: Any) -> Operand:
+    """The stream is read as Triton reads it. The public way builds an object, in a tenth of a small call's time."""
+    gpu = tensor.get_device()
+    layout = tensor.shape, tensor.stride(), tensor.dtype, gpu, tensor.requires_grad
+    return Operand(tensor, tensor.data_ptr(), layout, sys.modules["torch"]._C._cuda_getCurrentRawStream(gpu))
+
+
+def _interface_operand(name: str, value: Any) -> Operand:
+    interface = _interface(name, value)
+    address, is_read_only = interface["data"]
+    stream, strides = interface.get("stream"), interface.get("strides") or ()
+    gpu = device.gpu_of(address) if address else None
+    layout = type(value), tuple(interface["shape"]), tuple(strides), interface["typestr"], is_read_only, gpu
+    return Operand(value, address, layout, 0 if stream == _LEGACY_STREAM else stream)
+
+
 def operand(name: str, value: Any) -> Operand:
     if _is_tensor(value) and value.is_cuda:
-        layout = value.shape, value.stride(), value.dtype, (gpu := value.get_device()), value.requires_grad
-        return Operand(value, value.data_ptr(), layout, sys.modules["torch"].cuda.current_stream(gpu).cuda_stream)
+        return _tensor_operand(value)
     if type(value) is device.xp.ndarray is not np.ndarray:
         return own_operand(value, device.current_stream())
     if not is_on_device(value):
         raise TypeError(f"{name} is on the host while x is on a GPU, and nothing is copied silently. Move one of them.")
-    interface = _interface(name, value)
-    (address, is_read_only), stream, strides = (
-        interface["data"],
-        interface.get("stream"),
-        interface.get("strides") or (),
-    )
-    gpu = device.gpu_of(address) if address else None
-    layout = type(value), tuple(interface["shape"]), tuple(strides), interface["typestr"], is_read_only, gpu
-    return Operand(value, address, layout, 0 if stream == _LEGACY_STREAM else stream)
+    return _interface_operand(name, value)
 
 
 def view_of(name: str, given: Operand, buffer: Buffer) -> View:
@@ -83,10 +89,8 @@ def allocator(like: Any, result: Result) -> Allocator:
     view, xp = result.fresh(), device.xp
     if _is_tensor(like):
         torch, steps = sys.modules["torch"], [stride // view.dtype.itemsize for stride in view.strides]
-        new = functools.partial(
-            torch.empty_strided, view.shape, steps, dtype=getattr(torch, view.dtype.name), device=like.device
-        )
-        return lambda: (tensor := new(), tensor.data_ptr())
+        shape, new = view.shape, like.new_empty(0, dtype=getattr(torch, view.dtype.name)).new_empty_strided
+        return lambda: (tensor := new(shape, steps), tensor.data_ptr())
     order, is_numbas = result.order, getattr(like, "__cuda_ndarray__", False)
     stored, back = (view.transposed(order).shape, np.argsort(order).tolist()) if order else (view.shape, None)
 

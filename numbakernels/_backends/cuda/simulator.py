@@ -21,7 +21,8 @@ def gpu_of(address: int) -> int:
 
 
 def current_stream() -> int:
-    return 0
+    """No array's, so that each call enters `on_stream`."""
+    return -1
 
 
 def on_stream(handle: int) -> AbstractContextManager[Any]:

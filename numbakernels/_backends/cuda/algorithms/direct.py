@@ -13,7 +13,7 @@ from ..kernels.layer import Layer
 from ..steps import Launch
 from .batch import LAUNCH_BYTES, Batch, DevicePlan
 
-MOST_ROWS, MOST_OUTPUT_BYTES = 8, 32
+_MOST_ROWS, _MOST_OUTPUT_BYTES = 8, 32
 _MOST_CELLS = 32  # of a column, in registers
 _PRODUCTS_PER_BYTE, _PRODUCTS_PER_LOAD = 10, 4
 
@@ -21,10 +21,10 @@ _PRODUCTS_PER_BYTE, _PRODUCTS_PER_LOAD = 10, 4
 def _register_tile(conv: Convolution) -> tuple[int, int] | None:
     """Its output channels and its rows. A long sum needs the plain kernel's compensation."""
     height = conv.geometry.height
-    heights = [rows for rows in range(1, MOST_ROWS + 1) if extent(height, rows) <= _MOST_CELLS]
+    heights = [rows for rows in range(1, _MOST_ROWS + 1) if extent(height, rows) <= _MOST_CELLS]
     if not heights or conv.k > 2 * block_terms(conv.work):
         return None
-    widths = range(1, MOST_OUTPUT_BYTES // conv.work.itemsize + 1)
+    widths = range(1, _MOST_OUTPUT_BYTES // conv.work.itemsize + 1)
     return max(n for n in widths if conv.group_out % n == 0), even_share(height.out, heights[-1])
 
 

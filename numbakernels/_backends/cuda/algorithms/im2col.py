@@ -40,14 +40,13 @@ def _build(conv: Convolution, builder: Builder, batch: Batch) -> None:
     size = 0 if geometry.is_pointwise else conv.groups * conv.k * layer.geometry.out_pixels
     pieces = list(batch.pieces(size))
     scratch = builder.temporary((pieces[0].images * size,), conv.work)
+    products_of = _products_of_planes if geometry.planar else _products_of_pixels
     for piece in pieces:
         columns = start_of(scratch, piece.images, size) if size else piece.x
         if size:
             unfold = patches.unfold(layer.geometry, conv.work, bytes(conv.work.itemsize), False, conv.groups)
             builder.step(Launch(unfold, columns.size // geometry.taps, (piece.x, columns)))
-        for product in (_products_of_planes if geometry.planar else _products_of_pixels)(
-            conv, weight, columns, piece.y
-        ):
+        for product in products_of(conv, weight, columns, piece.y):
             builder.step(product)
         if layer.has_epilogue:
             finish = convolution.finishing(layer, sums_given=True)
@@ -56,9 +55,8 @@ def _build(conv: Convolution, builder: Builder, batch: Batch) -> None:
 
 def plans(conv: Convolution, options: Options) -> list[DevicePlan]:
     geometry, copies, finishes = conv.geometry, not conv.geometry.is_pointwise, Layer.of(conv).has_epilogue
-    patch_bytes, result_bytes = (
-        n * conv.work.itemsize for n in (geometry.out_pixels * conv.groups * conv.k, conv.y.size)
-    )
+    patch_bytes = geometry.out_pixels * conv.groups * conv.k * conv.work.itemsize
+    result_bytes = conv.y.size * conv.work.itemsize
     arithmetic = geometry.out_pixels * conv.groups * conv.k * max(conv.group_out, 32) / PRODUCTS_PER_BYTE
     launches = copies + finishes + (min(conv.groups, geometry.images) if geometry.planar else 1)
     cost = max(arithmetic, patch_bytes + result_bytes) + copies * patch_bytes + 2 * finishes * result_bytes

@@ -12,7 +12,7 @@ from ..kernels import patches, pool
 from ..steps import BLOCK, Launch
 from .batch import Batch, DevicePlan
 
-STACKED_WINDOWS, _MOST_CELLS = 4, 64  # of one thread
+_STACKED_WINDOWS, _MOST_CELLS = 4, 64  # of one thread
 _TAPS_PER_MEMBER = 6
 _FEW_WINDOWS = 256  # in an image
 
@@ -39,7 +39,7 @@ def _team(pooling: Pooling, windows: int) -> int:
 def pool_plans(pooling: Pooling, options: Options) -> list[DevicePlan]:
     geometry = pooling.geometry
     columns, height = geometry.channels * geometry.width.out, geometry.height
-    team, stacked = _team(pooling, columns * height.out), even_share(height.out, STACKED_WINDOWS)
+    team, stacked = _team(pooling, columns * height.out), even_share(height.out, _STACKED_WINDOWS)
     if team == 1 and extent(height, stacked) * geometry.width.kernel <= _MOST_CELLS:
         threads = columns * ceil_div(height.out, stacked)
         return _one_kernel(pool.pool_by_columns, threads, pooling, pooling.reduction, stacked)
