@@ -263,6 +263,21 @@ def test_refusals(gpu):
 
 
 @needs_hardware
+@pytest.mark.parametrize(("taps", "tile", "channels"), [(3, 6, 32), (4, 5, 64), (5, 4, 128), (7, 2, 128), (3, 4, 1024)])
+def test_each_tile_keeps_the_error_bound_at_its_greatest_depth(taps, tile, channels, gpu):
+    rng = np.random.default_rng(taps)
+    x, weight = sample(rng, (16, channels, 24, 24), "f4"), sample(rng, (32, channels, taps, taps), "f4")
+    with nk.options(winograd_tile=tile):
+        assert_close(on_gpu(gpu, nk.conv2d, x, weight, algorithm="winograd"), reference.conv(x, weight))
+
+
+@pytest.mark.parametrize(("channels", "tile"), [(128, (4, 4)), (129, (2, 2))])
+def test_a_deeper_layer_gets_a_smaller_tile(channels, tile, gpu):
+    x, weight = (gpu.put(np.ones(shape, "f4")) for shape in [(16, channels, 28, 28), (64, channels, 5, 5)])
+    assert nk.explain(nk.conv2d, x, weight, algorithm="winograd").tile == tile
+
+
+@needs_hardware
 def test_work_waits_for_the_callers_stream():
     torch = pytest.importorskip("torch")
     x = torch.zeros(8, 64, 64, 64, device="cuda")
@@ -353,4 +368,5 @@ def test_kernels_reach_the_driver_as_machine_code():
     from numbakernels._backends.cuda import hardware
     from numbakernels._backends.cuda.kernels import winograd
 
-    assert hardware.cubin_of(winograd.weights((3, 3), (2, 2), np.dtype("f4")), 2, (8, 0))[0].startswith(b"\x7fELF")
+    cubin, _ = hardware.cubin_of(winograd.weights((4, 4, 3, 3), (2, 2), np.dtype("f4")), 2, (8, 0))
+    assert cubin.startswith(b"\x7fELF")

@@ -91,7 +91,7 @@ def amplifies(conv: Convolution, tile: Pair) -> bool:
     return conv.work.itemsize == 4 and math.prod(points_of(conv, tile)) >= 64
 
 
-def _is_small(conv: Convolution) -> bool:
+def is_small(conv: Convolution) -> bool:
     """Among few outputs the largest may be small, so the same error is a greater share of it."""
     return conv.geometry.out_pixels * conv.geometry.out_channels < 1024
 
@@ -108,14 +108,14 @@ def _channel_limit(conv: Convolution, tile: Pair) -> float:
 def _keeps_error_bound(conv: Convolution, tile: Pair) -> bool:
     if _is_clamped(conv) and (amplifies(conv, tile) or max(points_of(conv, tile)) > 8):
         return False
-    return summed_channels(conv) <= _channel_limit(conv, tile) / (8 if _is_small(conv) else 1)
+    return summed_channels(conv) <= _channel_limit(conv, tile) / (8 if is_small(conv) else 1)
 
 
 def k_block(conv: Convolution, tile: Pair) -> int:
     """Rounding errors grow with the length of a block's sum, and blocks average each other's out."""
     if not amplifies(conv, tile):
         return SLAB
-    if _is_small(conv):
+    if is_small(conv):
         return SLAB // 4
     return SLAB // 2 if summed_channels(conv) <= SLAB else SLAB
 

@@ -15,17 +15,26 @@ from ..kernels.layer import Layer
 from ..steps import Launch, Product
 from .batch import LAUNCH_BYTES, PRODUCTS_PER_BYTE, Batch, DevicePlan, start_of
 
+# For the tiles of 64 points. The worst error then reaches about 1.5e-5, and it grows with the root of the depth.
+_MOST_CHANNELS = {(6, 6): 32, (5, 5): 64, (4, 4): 128, (2, 2): 128}
+
 
 def _points(conv: Convolution, tile: Pair) -> int:
     return math.prod(rules.points_of(conv, tile))
 
 
+def _most_channels(conv: Convolution, tile: Pair) -> int:
+    """cuBLAS sums the depth in one run, which leaves less room for the transforms' rounding than the CPU has."""
+    if not rules.amplifies(conv, tile):
+        return 1024
+    return 16 if rules.is_small(conv) else _MOST_CHANNELS[tile]
+
+
 def _tiles(conv: Convolution, options: Options) -> list[Pair]:
-    """cuBLAS sums the depth in one run, which leaves less room for the transforms' rounding."""
     tiles = rules.tiles_for(conv, options)
     if options.winograd_tile or conv.work.itemsize == 8:
         return tiles
-    return [tile for tile in tiles if conv.group_in <= (16 if rules.amplifies(conv, tile) else 1024)]
+    return [tile for tile in tiles if conv.group_in <= _most_channels(conv, tile)]
 
 
 def declines(conv: Convolution, options: Options) -> str | None:
@@ -33,36 +42,34 @@ def declines(conv: Convolution, options: Options) -> str | None:
         return reason
     if conv.groups > 1:
         return f"needs groups=1 on the GPU, got {conv.groups}"
-    return (
-        None if _tiles(conv, options) else f"would break the error bound with {conv.group_in} input channels on the GPU"
-    )
+    if not _tiles(conv, options):
+        return f"would break the error bound with {conv.group_in} input channels on the GPU"
+    return None
 
 
 def _transformed_weights(builder: Builder, conv: Convolution, tile: Pair, weight: View) -> View:
     def transform(maker: Builder, points: View) -> None:
-        kernel = transforms.weights(rules.kernel_of(conv), tile, conv.work)
+        kernel = transforms.weights((conv.group_out, conv.group_in, *rules.kernel_of(conv)), tile, conv.work)
         maker.step(Launch(kernel, conv.group_out * conv.group_in, (weight, points)))
 
-    shape = _points(conv, tile), conv.group_out, conv.group_in
+    shape = _points(conv, tile), conv.group_in, conv.group_out
     return builder.from_weights(("winograd", tile, weight), shape, conv.work, transform)
 
 
 def _build(conv: Convolution, tile: Pair, builder: Builder, batch: Batch) -> None:
     layer, points, sides = Layer.of(conv), _points(conv, tile), (conv.group_in, conv.group_out)
     weight, per_image = as_weights(builder, conv.weight, conv.work), layer.geometry.bands(*tile)
-    packed, pieces = (
-        _transformed_weights(builder, conv, tile, weight),
-        list(batch.pieces(points * per_image * sum(sides))),
-    )
+    packed = _transformed_weights(builder, conv, tile, weight)
+    pieces = list(batch.pieces(points * per_image * sum(sides)))
     scratch = [builder.temporary((points * pieces[0].images * per_image * side,), conv.work) for side in sides]
     for piece in pieces:
         tiles = piece.images * per_image
         if conv.geometry.planar:
             inputs, sums = (start_of(each, points, side, tiles) for each, side in zip(scratch, sides, strict=True))
-            product = Product(packed, inputs, sums)
+            product = Product(packed.transposed((0, 2, 1)), inputs, sums)
         else:
             inputs, sums = (start_of(each, points, tiles, side) for each, side in zip(scratch, sides, strict=True))
-            product = Product(inputs, packed.transposed((0, 2, 1)), sums)
+            product = Product(inputs, packed, sums)
         builder.step(
             Launch(transforms.inputs(layer.geometry, tile, conv.work), inputs.size // points, (piece.x, inputs))
         )
@@ -72,10 +79,8 @@ def _build(conv: Convolution, tile: Pair, builder: Builder, batch: Batch) -> Non
 
 
 def plans(conv: Convolution, options: Options) -> list[DevicePlan]:
-    moved, images = (
-        (conv.group_in + conv.group_out) * conv.work.itemsize,
-        (conv.x.size + conv.y.size) * conv.work.itemsize,
-    )
+    moved = (conv.group_in + conv.group_out) * conv.work.itemsize
+    images = (conv.x.size + conv.y.size) * conv.work.itemsize
     per_point = moved + max(moved, conv.group_in * conv.group_out / PRODUCTS_PER_BYTE)
     return [
         DevicePlan(

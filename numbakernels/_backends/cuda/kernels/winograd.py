@@ -47,12 +47,8 @@ def _transform(which: str, kernel: Pair, tile: Pair, dtype: np.dtype) -> tuple[C
     """A function that transforms a tile in place, with the pitch and size of the tile's array."""
     down, across = (getattr(generate(side, taps), which).astype(dtype) for side, taps in zip(tile, kernel, strict=True))
     pitch, rows, columns = max(across.shape), len(down), across.shape[1]
-    vertical, horizontal, size, scalar = (
-        _product(down, pitch),
-        _product(across, 1),
-        max(down.shape) * pitch,
-        numba.from_dtype(dtype),
-    )
+    vertical, horizontal = _product(down, pitch), _product(across, 1)
+    size, scalar = max(down.shape) * pitch, numba.from_dtype(dtype)
 
     def transform(cells: Any) -> None:
         half = cuda.local.array(size, scalar)
@@ -82,17 +78,18 @@ def _kernel_of(geometry: Geometry) -> Pair:
 
 
 @kept
-def weights(taps: Pair, tile: Pair, dtype: np.dtype) -> Kernel:
-    """From OIHW to `[point, output, input]`."""
-    (rows, columns), scalar = taps, numba.from_dtype(dtype)
+def weights(shape: tuple[int, ...], tile: Pair, dtype: np.dtype) -> Kernel:
+    """From OIHW to `[point, input, output]`, the order that cuBLAS multiplies fastest."""
+    (out_channels, in_channels, rows, columns), scalar = shape, numba.from_dtype(dtype)
     transform, pitch, size = _transform("weight", (rows, columns), tile, dtype)
 
     def kernel(threads: int, weight: Any, points: Any) -> None:
         thread, cells = cuda.grid(1), cuda.local.array(size, scalar)
         if thread < threads:
+            channel, output = split(thread, out_channels)
             for i in range(rows):
                 for j in range(columns):
-                    cells[i * pitch + j] = weight[(thread * rows + i) * columns + j]
+                    cells[i * pitch + j] = weight[((output * in_channels + channel) * rows + i) * columns + j]
             transform(cells)
             for point in range(size):
                 points[point * threads + thread] = cells[point]
@@ -103,10 +100,7 @@ def weights(taps: Pair, tile: Pair, dtype: np.dtype) -> Kernel:
 @kept
 def inputs(geometry: Geometry, tile: Pair, dtype: np.dtype) -> Kernel:
     transform, pitch, size = _transform("input", _kernel_of(geometry), tile, dtype)
-    locate, read = (
-        _tile_locator(geometry, tile, geometry.channels),
-        reader(geometry, dtype.type(0)),
-    )
+    locate, read = _tile_locator(geometry, tile, geometry.channels), reader(geometry, dtype.type(0))
     scalar, rows = numba.from_dtype(dtype), size // pitch
 
     def kernel(threads: int, x: Any, points: Any) -> None:
@@ -147,8 +141,7 @@ def outputs(layer: Layer, tile: Pair) -> Kernel:
                         write(y, bias, residual, image, channel, top + i, left + j, cells[i * pitch + j])
             for row in range(top, min(top + rows, height) if smeared else top):
                 for column in range(left, min(left + columns, width)):
-                    write(
-                        y, bias, residual, image, channel, row, column, total_at(x, weight, image, channel, row, column)
-                    )
+                    total = total_at(x, weight, image, channel, row, column)
+                    write(y, bias, residual, image, channel, row, column, total)
 
     return Kernel(kernel, dtype)
