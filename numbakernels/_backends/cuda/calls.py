@@ -3,7 +3,7 @@
 Checking a call would outlast most kernels, so one that repeats an earlier one is a look-up and its launches.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -21,6 +21,7 @@ from .libraries import Operand, operand, own_operand, view_of
 
 __all__ = ["explain", "own_copy", "run"]
 
+Constants = dict[Hashable, Any] | None  # a plan's: its packed weights, and its Operands for each GPU
 _KERNEL_BYTES = 64 << 10  # about the code that a call keeps loaded
 
 
@@ -33,7 +34,7 @@ def _lasting_copy(array: Any) -> Any:
     return device.lasting(array.shape, array.dtype, lambda target: device.xp.copyto(target, array))
 
 
-def _operand(name: str, value: Any, constants: host.Constants) -> Operand | None:
+def _operand(name: str, value: Any, constants: Constants) -> Operand | None:
     """A plan's own arrays have no pending work. It uploads those on the host once."""
     if is_absent(name, value):
         return None
@@ -56,7 +57,7 @@ def _views(operands: Mapping[str, Any], given: list[Operand | None]) -> list[Any
     return [*inputs, given[-1] and view_of("out", given[-1], Buffer("output", 0))]
 
 
-def _read(operands: Mapping[str, Any], out: Any, constants: host.Constants) -> list[Operand | None]:
+def _read(operands: Mapping[str, Any], out: Any, constants: Constants) -> list[Operand | None]:
     """The operands, and then `out`."""
     given = [_operand(name, value, constants) for name, value in operands.items()]
     return [*given, None if out is None else operand("out", out)]
@@ -81,7 +82,7 @@ class _Call:
         *inputs, (low, high) = (_bounds(*pair) for pair in zip(self._views, addresses, strict=True) if pair[0])
         return any(start < high and low < stop for start, stop in inputs)
 
-    def queue(self, addresses: list[int], out: Any, constants: host.Constants) -> Any:
+    def queue(self, addresses: list[int], out: Any, constants: Constants) -> Any:
         """On the current stream. The last address is that of `out`."""
         program = self._usual
         if out is None:
@@ -105,9 +106,7 @@ def _on_stream(stream: int, others: set[int]) -> Iterator[None]:
             device.order(stream, other)
 
 
-def run(
-    check: host.Check, arguments: tuple, operands: Mapping[str, Any], out: Any, constants: host.Constants = None
-) -> Any:
+def run(check: host.Check, arguments: tuple, operands: Mapping[str, Any], out: Any, constants: Constants = None) -> Any:
     given, spelling = _read(operands, out, constants), cache.spelled_out(arguments)
     layouts = [each and each.layout for each in given]
     key = check, spelling, options.current.get(), device.current_gpu(), *layouts, *map(type, operands.values())
@@ -127,7 +126,7 @@ def run(
 
 
 def explain(
-    check: host.Check, arguments: tuple, operands: Mapping[str, Any], out: Any, constants: host.Constants
+    check: host.Check, arguments: tuple, operands: Mapping[str, Any], out: Any, constants: Constants
 ) -> Decision:
     if not isinstance(checked := check(*arguments), lowering.ON_THE_GPU):
         return host.explain(check, arguments, operands, out, None)

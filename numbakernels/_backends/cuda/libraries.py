@@ -4,7 +4,7 @@ Any array would do with `__cuda_array_interface__` alone, but PyTorch and CuPy t
 """
 
 import sys
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,7 +22,7 @@ Allocator = Callable[[], tuple[Any, int]]  # gives an array and its address
 class Operand(NamedTuple):
     array: Any
     address: int
-    layout: Hashable  # all that a Program depends on
+    layout: tuple  # all that a Program depends on
     stream: int | None  # None if no work is pending
 
 
