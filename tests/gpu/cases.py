@@ -11,7 +11,8 @@ import pytest
 
 import numbakernels as nk
 from numbakernels._backends import cache
-from numbakernels._backends.cuda.algorithms import batch
+from numbakernels._backends.cuda import executor
+from numbakernels._backends.cuda.algorithms import batch, windows
 
 from .. import reference
 from ..api.test_patches import as_columns
@@ -166,11 +167,11 @@ def test_large_windows(kind, channels_last, gpu):
         sample(np.random.default_rng(0), (3, 5, 12, 13), "f4"),
         {"stride": (5, 7), "padding": ((1, 0), (2, 2))},
     )
-    x[0, 0, 3, 3], windows = np.nan, reference.sliding_windows((12, 13), (7, 7), **settings, dilation=(1, 1))
+    x[0, 0, 3, 3], cells = np.nan, reference.sliding_windows((12, 13), (7, 7), **settings, dilation=(1, 1))
     y = on_gpu(
         gpu, getattr(nk, f"{kind}_pool2d"), arrange(x, channels_last), 7, channels_last=channels_last, **settings
     )
-    assert_close(restore(y, channels_last), reference.pool(x, kind, windows)[0])
+    assert_close(restore(y, channels_last), reference.pool(x, kind, cells)[0])
 
 
 def test_long_sums_keep_the_error_bound(gpu):
@@ -228,6 +229,30 @@ def test_plans_out_and_memory_order(gpu):
         assert_close(gpu.get(given), expected)
         assert_close(gpu.get(plan(gpu.put(flipped))), expected)
     assert_close(on_gpu(gpu, nk.conv2d, x[0, 0], weight[0, 0], 2.0), reference.conv(x[:1, :1], weight[:1, :1], 2)[0, 0])
+
+
+def test_a_thread_never_replaces_the_constants_of_another(gpu, monkeypatch):
+    x, weight = gpu.put(np.ones((1, 2, 4, 4), "f4")), np.ones((3, 3, 2, 2), "f4")
+    plan, made, theirs = nk.ConvPlan(weight, weight_layout="HWIO", algorithm="winograd"), executor._made, {}
+
+    def overtaken(*args):
+        monkeypatch.setattr(executor, "_made", made)
+        plan(x)
+        theirs.update(plan._constants)
+        return made(*args)
+
+    monkeypatch.setattr(executor, "_made", overtaken)
+    assert gpu.get(plan(x)).min() == 18
+    assert theirs and all(plan._constants[key] is constant for key, constant in theirs.items())
+
+
+def test_teams_stay_within_the_threads_of_a_launch(gpu, monkeypatch):
+    monkeypatch.setattr(cache, "programs", cache.Cache())
+    for module in batch, windows:
+        monkeypatch.setattr(module, "MAX_ELEMENTS", 200)
+    x = sample(np.random.default_rng(0), (1, 1, 12, 12), "f4")
+    expected = np.lib.stride_tricks.sliding_window_view(x, (7, 7), (2, 3)).max((4, 5))
+    assert_close(on_gpu(gpu, nk.max_pool2d, x, 7, 1), expected)
 
 
 def test_repeated_calls_read_their_own_input(gpu):
@@ -344,6 +369,14 @@ def test_an_operand_is_read_before_its_own_stream_changes_it():
     with torch.cuda.stream(weight.stream):
         weight.tensor.fill_(0)
     assert y.min().item() == 72
+
+
+@needs_hardware
+def test_cupy_can_read_the_result_for_an_unknown_array_at_once():
+    x = Pending((2, 8, 6, 6), 1)
+    nk.max_pool2d(x, 2).get()
+    x.start()
+    assert nk.max_pool2d(x, 2).get().min() == 1
 
 
 @needs_hardware

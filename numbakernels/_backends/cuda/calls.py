@@ -17,7 +17,7 @@ from ..arrays import PYTHON_NUMBERS, as_array, is_absent
 from . import lowering
 from .device import device
 from .executor import DeviceProgram
-from .libraries import Operand, operand, own_operand, view_of
+from .libraries import Operand, is_tensor, operand, own_operand, view_of
 
 __all__ = ["explain", "own_copy", "run"]
 
@@ -76,15 +76,15 @@ class _Call:
         self._views, operation = views, lowering.described(checked, views)
         self._usual = DeviceProgram(lowering.lower(operation, views, overlaps=False), like)
         self._careful: Any = views[-1] and DeviceProgram(lowering.lower(operation, views, overlaps=True), like)
-        self.nbytes = self._usual.nbytes + _KERNEL_BYTES
+        self.nbytes = self._usual.nbytes + (self._careful.nbytes if self._careful else 0) + _KERNEL_BYTES
 
     def _overlaps(self, addresses: list[int]) -> bool:
         *inputs, (low, high) = (_bounds(*pair) for pair in zip(self._views, addresses, strict=True) if pair[0])
         return any(start < high and low < stop for start, stop in inputs)
 
-    def queue(self, addresses: list[int], out: Any, constants: Constants) -> Any:
-        """On the current stream. The last address is that of `out`."""
-        program = self._usual
+    def queue(self, given: list[Operand | None], out: Any, constants: Constants) -> Any:
+        """On the current stream, with what `_read` gives."""
+        program, addresses = self._usual, [each.address if each else 0 for each in given]
         if out is None:
             out, addresses[-1] = program.new_result()
         elif self._overlaps(addresses):
@@ -117,12 +117,14 @@ def run(check: host.Check, arguments: tuple, operands: Mapping[str, Any], out: A
         call = _Call(checked, _views(operands, given), x.array)
         if spelling is not None:
             cache.programs.put(key, call)
-    stream, addresses = x.stream or 0, [each.address if each else 0 for each in given]
+    stream, current = x.stream or 0, device.current_stream()
     others = {each.stream for each in given if each and each.stream not in (stream, None)}
-    if not others and stream == device.current_stream():
-        return call.queue(addresses, out, constants)
+    if not others and stream == current:
+        return call.queue(given, out, constants)
+    if out is None and not is_tensor(x.array):  # the result is CuPy's, which reads it on its current stream
+        others |= {current} - {stream}
     with _on_stream(stream, others):
-        return call.queue(addresses, out, constants)
+        return call.queue(given, out, constants)
 
 
 def explain(

@@ -58,7 +58,9 @@ class DeviceProgram:
         addresses = given.copy()
         for key, maker in self._makers:
             if (constant := constants.get(key)) is None:
-                constant = constants[key] = _made(maker, given[:-1], constants)
+                constant = constants.setdefault(
+                    key, _made(maker, given[:-1], constants)
+                )  # another thread's may be in use
             addresses.append(device.address_of(constant))
         _scratch, scratch = self._new_scratch()
         addresses += scratch, 0

@@ -17,6 +17,7 @@ from .device import device
 
 _LEGACY_STREAM = 1  # the interface's name for the stream whose handle is 0
 Allocator = Callable[[], tuple[Any, int]]  # gives an array and its address
+_IS_SIMULATED = device.xp is np  # then NumPy's arrays stand in for CuPy's
 
 
 class Operand(NamedTuple):
@@ -26,12 +27,12 @@ class Operand(NamedTuple):
     stream: int | None  # None if no work is pending
 
 
-def _is_tensor(value: Any) -> bool:
+def is_tensor(value: Any) -> bool:
     return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
 
 
 def _interface(name: str, value: Any) -> dict[str, Any]:
-    if isinstance(value, np.ndarray) and device.xp is np:
+    if _IS_SIMULATED and isinstance(value, np.ndarray):
         return value.__array_interface__
     try:
         return value.__cuda_array_interface__
@@ -41,7 +42,7 @@ def _interface(name: str, value: Any) -> dict[str, Any]:
 
 def own_operand(array: Any, stream: int | None) -> Operand:
     """Of the library that we make arrays with."""
-    layout = array.shape, array.strides, array.dtype, getattr(array.data, "device_id", 0)
+    layout = array.shape, array.strides, array.dtype, 0 if _IS_SIMULATED else array.data.device_id
     return Operand(array, device.address_of(array), layout, stream)
 
 
@@ -62,9 +63,9 @@ def _interface_operand(name: str, value: Any) -> Operand:
 
 
 def operand(name: str, value: Any) -> Operand:
-    if _is_tensor(value) and value.is_cuda:
+    if is_tensor(value) and value.is_cuda:
         return _tensor_operand(value)
-    if type(value) is device.xp.ndarray is not np.ndarray:
+    if type(value) is device.xp.ndarray and not _IS_SIMULATED:
         return own_operand(value, device.current_stream())
     if not is_on_device(value):
         raise TypeError(f"{name} is on the host while x is on a GPU, and nothing is copied silently. Move one of them.")
@@ -87,7 +88,7 @@ def view_of(name: str, given: Operand, buffer: Buffer) -> View:
 def allocator(like: Any, result: Result) -> Allocator:
     """For arrays of the same library, on the current stream. Those of an unknown one are CuPy's."""
     view, xp = result.fresh(), device.xp
-    if _is_tensor(like):
+    if is_tensor(like):
         torch, steps = sys.modules["torch"], [stride // view.dtype.itemsize for stride in view.strides]
         shape, new = view.shape, like.new_empty(0, dtype=getattr(torch, view.dtype.name)).new_empty_strided
         return lambda: (tensor := new(shape, steps), tensor.data_ptr())

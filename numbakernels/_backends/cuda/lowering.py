@@ -1,6 +1,5 @@
 """From an Operation to a Program for the GPU. Its algorithms take dense arrays of one dtype."""
 
-from collections.abc import Iterator
 from typing import Any
 
 from ..._algorithms.panels.plan import as_weights
@@ -21,21 +20,22 @@ from .algorithms.batch import Batch, DevicePlan
 ON_THE_GPU = ConvolutionArguments, PoolArguments, UnfoldArguments, FoldArguments
 
 
-def _lacks(checked: Any) -> Iterator[str]:
-    if isinstance(checked, PoolArguments):
-        features = {
-            "adaptive pooling": isinstance(checked.windows, Adaptive),
-            f"{checked.reduction.kind} pooling": checked.reduction.power,
-            "indices": checked.reduction.indices,
-            'nan_policy="omit"': checked.reduction.omit_nan,
-        }
-        yield from filter(features.get, features)
+def _check_pool(pool: PoolArguments) -> None:
+    missing = {
+        "adaptive pooling": isinstance(pool.windows, Adaptive),
+        f"{pool.reduction.kind} pooling": pool.reduction.power,
+        "indices": pool.reduction.indices,
+        'nan_policy="omit"': pool.reduction.omit_nan,
+    }
+    for feature, is_wanted in missing.items():
+        if is_wanted:
+            raise UnsupportedError(f"the GPU path has no {feature}. Move x to the host.")
 
 
 def described(checked: Any, views: list[Any]) -> Any:
     """The Operation, if the GPU has it. `views` are those of the operands and of `out`."""
-    for feature in _lacks(checked):
-        raise UnsupportedError(f"the GPU path has no {feature}. Move x to the host.")
+    if isinstance(checked, PoolArguments):
+        _check_pool(checked)
     if (rank := getattr(checked, "rank", None) or len(checked.windows.kernel)) != 2:
         raise UnsupportedError(f"the GPU path has 2-D operations only, got {rank}-D.")
     operation = checked.describe(*views)

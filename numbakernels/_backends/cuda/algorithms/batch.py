@@ -11,7 +11,7 @@ from ...._runtime.view import View
 
 SCRATCH_BYTES = 1 << 30
 PRODUCTS_PER_BYTE, LAUNCH_BYTES = 8, 20e6
-_MAX_ELEMENTS = 2**31 - 1024  # in one launch, whose threads are numbered in 32 bits
+MAX_ELEMENTS = 2**31 - 1024  # in one launch, whose threads are numbered in 32 bits
 
 
 class Batch(NamedTuple):
@@ -29,10 +29,10 @@ class Batch(NamedTuple):
     def pieces(self, scratch: int = 0, threads: int = 0) -> Iterator["Batch"]:
         """A few images at a time, if each needs so many elements of scratch and threads. The first is the largest."""
         largest = max(scratch, threads, self.x.shape[1], self.y.shape[1])
-        if largest > _MAX_ELEMENTS:
+        if largest > MAX_ELEMENTS:
             raise UnsupportedError(f"the GPU path handles fewer than 2**31 elements per image, got {largest}.")
         affordable = SCRATCH_BYTES // (scratch * self.x.dtype.itemsize) if scratch else self.images
-        count = even_share(self.images, min(affordable, _MAX_ELEMENTS // largest))
+        count = even_share(self.images, min(affordable, MAX_ELEMENTS // largest))
         for first in range(0, self.images, count):
             rows = slice(first, first + count), slice(None)
             residual = self.residual and self.residual.sliced(*rows)

@@ -15,7 +15,7 @@ from .batch import LAUNCH_BYTES, Batch, DevicePlan
 
 _MOST_ROWS, _MOST_OUTPUT_BYTES = 8, 32
 _MOST_CELLS = 32  # of a column, in registers
-_PRODUCTS_PER_BYTE, _PRODUCTS_PER_LOAD = 10, 4
+_PRODUCTS_PER_BYTE, _PRODUCTS_PER_LOAD = 10, 4  # at the peak rate, from which the loads then take their share
 
 
 def _register_tile(conv: Convolution) -> tuple[int, int] | None:
@@ -30,7 +30,7 @@ def _register_tile(conv: Convolution) -> tuple[int, int] | None:
 
 def _build(conv: Convolution, tile: tuple[int, int] | None, builder: Builder, batch: Batch) -> None:
     layer, geometry, (outputs, rows) = Layer.of(conv), conv.geometry, tile or (1, 1)
-    kernel = convolution.tiled(layer, *tile) if tile else convolution.finishing(layer, sums_given=False)
+    kernel = convolution.tiled(layer, *tile) if tile else convolution.plain(layer)
     # With channels last, neighbouring threads want the weights of neighbouring outputs.
     order = (1, 2, 3, 0) if tile and not geometry.planar else (0, 1, 2, 3)
     weight = as_weights(builder, conv.weight.transposed(order), conv.work)
@@ -45,4 +45,4 @@ def plans(conv: Convolution, options: Options) -> list[DevicePlan]:
     loads = (min(extent(height, rows), rows * height.kernel) / height.kernel + outputs) / (outputs * rows)
     arithmetic = conv.y.size * conv.k * (1 + _PRODUCTS_PER_LOAD * loads) / _PRODUCTS_PER_BYTE
     cost = max(arithmetic, (conv.x.size + conv.y.size) * conv.work.itemsize) + LAUNCH_BYTES
-    return [DevicePlan(convolution.tiled if tile else convolution.finishing, cost, partial(_build, conv, tile))]
+    return [DevicePlan(convolution.tiled if tile else convolution.plain, cost, partial(_build, conv, tile))]

@@ -49,8 +49,7 @@ def _build(conv: Convolution, builder: Builder, batch: Batch) -> None:
         for product in products_of(conv, weight, columns, piece.y):
             builder.step(product)
         if layer.has_epilogue:
-            finish = convolution.finishing(layer, sums_given=True)
-            builder.step(Launch(finish, piece.y.size, (None, None, piece.y, piece.bias, piece.residual)))
+            builder.step(Launch(convolution.finishing(layer), piece.y.size, (piece.y, piece.bias, piece.residual)))
 
 
 def plans(conv: Convolution, options: Options) -> list[DevicePlan]:

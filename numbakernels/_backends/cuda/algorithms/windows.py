@@ -10,7 +10,7 @@ from ...._operations.pooling import Pooling
 from ...._runtime.program import Builder
 from ..kernels import patches, pool
 from ..steps import BLOCK, Launch
-from .batch import Batch, DevicePlan
+from .batch import MAX_ELEMENTS, Batch, DevicePlan
 
 _STACKED_WINDOWS, _MOST_CELLS = 4, 64  # of one thread
 _TAPS_PER_MEMBER = 6
@@ -32,7 +32,7 @@ def _team(pooling: Pooling, windows: int) -> int:
     """Threads share a large window where neighbours would read far apart, or where windows are few."""
     geometry = pooling.geometry
     is_worthwhile = (geometry.planar and geometry.width.stride >= 4) or windows < _FEW_WINDOWS
-    members = min(BLOCK, geometry.taps // _TAPS_PER_MEMBER)
+    members = min(BLOCK, geometry.taps // _TAPS_PER_MEMBER, MAX_ELEMENTS // max(windows, 1))
     return 1 << (members.bit_length() - 1) if is_worthwhile and members >= 4 else 1
 
 

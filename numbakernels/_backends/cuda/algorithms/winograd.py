@@ -15,8 +15,8 @@ from ..kernels.layer import Layer
 from ..steps import Launch, Product
 from .batch import LAUNCH_BYTES, PRODUCTS_PER_BYTE, Batch, DevicePlan, start_of
 
-# For the tiles of 64 points. The worst error then reaches about 1.5e-5, and it grows with the root of the depth.
-_MOST_CHANNELS = {(6, 6): 32, (5, 5): 64, (4, 4): 128, (2, 2): 128}
+# By kernel, for its tile of 64 points. The worst error is then about 1.5e-5, and grows with the root of the depth.
+_MOST_CHANNELS = {(3, 3): 32, (4, 4): 64, (5, 5): 128, (7, 7): 128}
 
 
 def _points(conv: Convolution, tile: Pair) -> int:
@@ -27,7 +27,7 @@ def _most_channels(conv: Convolution, tile: Pair) -> int:
     """cuBLAS sums the depth in one run, which leaves less room for the transforms' rounding than the CPU has."""
     if not rules.amplifies(conv, tile):
         return 1024
-    return 16 if rules.is_small(conv) else _MOST_CHANNELS[tile]
+    return 16 if rules.is_small(conv) else _MOST_CHANNELS[rules.kernel_of(conv)]
 
 
 def _tiles(conv: Convolution, options: Options) -> list[Pair]:

@@ -15,8 +15,23 @@ _TILED_BLOCK = 128  # threads, of which each needs many registers
 
 
 @kept
-def finishing(layer: Layer, sums_given: bool) -> Kernel:
-    """A thread finishes one output. Its sum is given in its place, or computed here."""
+def finishing(layer: Layer) -> Kernel:
+    """A thread finishes one sum, in its place."""
+    geometry, write = layer.geometry, writer(layer)
+    locate = locator(geometry.planar, geometry.out_channels, geometry.height.out, geometry.width.out)
+
+    def kernel(threads: int, y: Any, bias: Any, residual: Any) -> None:
+        thread = cuda.grid(1)
+        if thread < threads:
+            image, channel, row, column = locate(thread)
+            write(y, bias, residual, image, channel, row, column, y[thread])
+
+    return Kernel(kernel, layer.work)
+
+
+@kept
+def plain(layer: Layer) -> Kernel:
+    """A thread sums one output, of any length."""
     geometry = layer.geometry
     locate = locator(geometry.planar, geometry.out_channels, geometry.height.out, geometry.width.out)
     total_at, write = plain_sum(layer), writer(layer)
@@ -25,8 +40,7 @@ def finishing(layer: Layer, sums_given: bool) -> Kernel:
         thread = cuda.grid(1)
         if thread < threads:
             image, channel, row, column = locate(thread)
-            total = y[thread] if sums_given else total_at(x, weight, image, channel, row, column)
-            write(y, bias, residual, image, channel, row, column, total)
+            write(y, bias, residual, image, channel, row, column, total_at(x, weight, image, channel, row, column))
 
     return Kernel(kernel, layer.work)
 

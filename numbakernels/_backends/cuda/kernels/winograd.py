@@ -12,13 +12,12 @@ import numpy as np
 from numba import cuda
 
 from ...._algorithms.winograd.matrices import generate
+from ...._algorithms.winograd.rules import Pair
 from ...._operations.geometry import Geometry, ceil_div
 from ..steps import Kernel
 from .epilogue import writer
 from .indexing import device_function, kept, locator, plain_sum, reader, split
 from .layer import Layer
-
-Pair = tuple[int, int]
 
 
 def _dot(factors: list[Any], step: int) -> Callable[..., Any]:
