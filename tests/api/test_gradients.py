@@ -4,7 +4,6 @@ import math
 import tracemalloc
 from functools import partial
 
-import dask.array as da
 import numpy as np
 import pytest
 
@@ -289,11 +288,6 @@ def test_dtypes_and_out(call):
         call(lambda a: a + 0j)
 
 
-@every_call
-def test_dask_arrays_are_computed(call):
-    assert_close(call(da.from_array), call(np.asarray))
-
-
 def test_a_network_can_hold_gradients():
     def backward(x, gradient):
         of_x = nk.grad.conv2d_input(X.shape, WEIGHT, gradient)
@@ -320,8 +314,6 @@ def test_explain_and_compare():
     for call in ((nk.grad.conv2d_input, X.shape, WEIGHT), (nk.grad.conv2d_weight, X, WEIGHT.shape)):
         rows = nk.compare(*call, GRADIENT).rows
         assert "winograd" in {row.algorithm for row in rows} and max(row.error for row in rows) < 1e-12
-    with pytest.raises(TypeError, match="grad_output must be in the host's memory"):
-        nk.compare(nk.grad.conv2d_input, X.shape, WEIGHT, da.from_array(GRADIENT))
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ import xarray
 import numbakernels as nk
 
 from .. import reference
+from ..api.test_gradients import GRADIENT, WEIGHT, X, every_call
 from ..support import (
     arrange,
     assert_close,
@@ -202,3 +203,13 @@ def test_gpu_chunks_are_refused():
     for call in (nk.max_pool2d, functools.partial(nk.explain, nk.max_pool2d), nk.adaptive_avg_pool2d):
         with pytest.raises(nk.UnsupportedError, match="Dask array of GPU chunks"):
             call(x, 2)
+
+
+@every_call
+def test_gradients_compute_their_operands(call):
+    assert_close(call(da.from_array), call(np.asarray))
+
+
+def test_compare_refuses_a_lazy_gradient():
+    with pytest.raises(TypeError, match="grad_output must be in the host's memory"):
+        nk.compare(nk.grad.conv2d_input, X.shape, WEIGHT, da.from_array(GRADIENT))
