@@ -21,7 +21,6 @@ from .kernel import Sharing, share_averages
 _RUN_ELEMENTS, _ITEM_ELEMENTS = 8192, 65536
 _MOST_PLANES, _MOST_CHANNELS = 64, 1024  # in an item
 _MOST_PICKS = 32  # for each cell of a row
-_NARROW_VECTORS = 4
 
 
 def declines(gradient: AverageGradient, options: Options) -> str | None:
@@ -29,9 +28,8 @@ def declines(gradient: AverageGradient, options: Options) -> str | None:
 
 
 def _chunk(pool: Geometry, terms: int, lanes: int) -> int:
-    """One channel if a row's pixels fill the lanes well, and else whole vectors of channels."""
-    is_narrow = pool.width.size < _NARROW_VECTORS * lanes and pool.channels >= lanes
-    if pool.planar and terms <= _MOST_PICKS and not is_narrow:
+    """Whole vectors of channels, which is faster even for planes. With too few, a row's pixels fill the lanes."""
+    if pool.planar and pool.channels < lanes and terms <= _MOST_PICKS:
         return 1
     return round_up(even_share(pool.channels, _MOST_PLANES if pool.planar else _MOST_CHANNELS), lanes)
 
