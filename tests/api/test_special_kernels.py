@@ -159,3 +159,15 @@ def test_winograd_schedules(channels_last):
 def test_large_windows(kind, dtype, channels_last):
     ran = [check_large_windows(rng, kind, dtype, channels_last, some_disguise(rng)) for rng in seeded(25, kind, dtype)]
     assert any(ran)
+
+
+@pytest.mark.parametrize("taps", [3, 7])
+def test_windows_on_pixels_that_share_a_cache_set(taps):
+    rng = np.random.default_rng(taps)
+    x, weight = sample(rng, (1, 1024, 8, 11), "f4"), sample(rng, (1024, 1, taps, taps), "f4")
+    window = {"stride": (1, 1), "padding": ((taps // 2,) * 2,) * 2, "dilation": (1, 1)}
+    epilogue = {"bias": sample(rng, 1024, "f4"), "residual": sample(rng, x.shape, "f4"), "activation": "relu"}
+    check_conv(x, weight, window | epilogue | {"groups": 1024}, True, "depthwise")
+    windows = reference.sliding_windows(x.shape[2:], (taps, taps), **window)
+    for name in "max", "avg":
+        check_pool(rng, name, x, window | {"kernel_size": taps}, windows, True, wrap=np.asarray)

@@ -1,5 +1,7 @@
 """Sizes and costs of `across_channels`."""
 
+import math
+
 from ..._codegen.cpu import LINE_BYTES
 from ..._codegen.types import Element
 from ..._microkernels.stencil import NEIGHBOURS
@@ -20,10 +22,22 @@ from .reducing import (
 _TABLE_ENTRIES = 1024
 _GATHERED_VECTORS = 4  # of a pixel's channels, so that whole cache lines are converted
 _LEAD = 2 * NEIGHBOURS  # outputs to prefetch ahead along a lone row
+_WAY_BYTES = 4096  # addresses so far apart fall in one set of the nearest cache
+_FEW_SETS, _LINES_PER_SET = 4, 20  # beyond these, gathering the pixels pays
 
 
 def weight_pitch(geometry: Geometry, element: Element) -> int:
     return round_up(geometry.out_channels, element.lanes) + element.lanes
+
+
+def _thrashes(geometry: Geometry, element: Element) -> bool:
+    """Pixels a large power of two apart share a cache set, so a line is gone before its next vector is read."""
+    depth, height, width = geometry.axes
+    columns = extent(width, min(NEIGHBOURS, width.out))
+    pixels = min(depth.kernel, depth.size) * min(height.kernel, height.size) * min(columns, width.size)
+    sets = _WAY_BYTES // math.gcd(_WAY_BYTES, geometry.channels * element.stored.itemsize)
+    shares_lines = element.lanes * element.stored.itemsize < LINE_BYTES
+    return shares_lines and sets <= _FEW_SETS and pixels > _LINES_PER_SET * sets and element.stored == element.work
 
 
 def plan_across_channels(stencil: Reducing) -> StencilPlan:
@@ -32,6 +46,7 @@ def plan_across_channels(stencil: Reducing) -> StencilPlan:
     masked_lanes = min((n for n in masked_widths(element) if geometry.channels <= min(n, lanes - 1)), default=0)
     fills_lanes = geometry.channels >= lanes or (masked_lanes and not stencil.in_blocks)
     in_place = stencil.is_native and not geometry.planar and stencil.multiplier == 1 and fills_lanes
+    in_place = in_place and not _thrashes(geometry, element)
     vectors = ceil_div(geometry.out_channels, lanes)
     # A chunk's weights, and the pixels under one register tile, stay in the nearest cache.
     busy_vectors = depth.kernel * height.kernel * (2 * width.kernel + 8 * width.stride)
