@@ -186,6 +186,7 @@ def _seconds_to_stop(call: Callable[[], Any], delay: float) -> float:
 
 def ctrl_c() -> Iterator[Row]:
     """The longest of ten waits for KeyboardInterrupt."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job starts with it ignored
     image, box = normal(2500, 2500), normal(301, 301)
     calls = {
         "a 301x301 kernel": partial(nk.conv2d, image, box),
