@@ -14,6 +14,7 @@ from .._operations.geometry import ceil_div, round_up
 SCRATCH_LIMIT_BYTES = 32 << 20
 MODEL_WORKERS = 2  # for ranking the algorithms
 L1_BYTES = 32 << 10
+WAY_BYTES = 4096  # addresses so far apart fall in one set of the nearest cache
 SHARED_CACHE_BYTES = 14 << 20
 # Bytes a cycle that one core streams.
 _SHARED_CACHE_RATE, _MEMORY_RATE, _FRESH_PAGE_RATE = 12, 4, 1.5

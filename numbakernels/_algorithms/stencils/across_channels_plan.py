@@ -22,7 +22,6 @@ from .reducing import (
 _TABLE_ENTRIES = 1024
 _GATHERED_VECTORS = 4  # of a pixel's channels, so that whole cache lines are converted
 _LEAD = 2 * NEIGHBOURS  # outputs to prefetch ahead along a lone row
-_WAY_BYTES = 4096  # addresses so far apart fall in one set of the nearest cache
 _FEW_SETS, _LINES_PER_SET = 4, 20  # beyond these, gathering the pixels pays
 
 
@@ -35,7 +34,7 @@ def _thrashes(geometry: Geometry, element: Element) -> bool:
     depth, height, width = geometry.axes
     columns = extent(width, min(NEIGHBOURS, width.out))
     pixels = min(depth.kernel, depth.size) * min(height.kernel, height.size) * min(columns, width.size)
-    sets = _WAY_BYTES // math.gcd(_WAY_BYTES, geometry.channels * element.stored.itemsize)
+    sets = cost.WAY_BYTES // math.gcd(cost.WAY_BYTES, geometry.channels * element.stored.itemsize)
     shares_lines = element.lanes * element.stored.itemsize < LINE_BYTES
     return shares_lines and sets <= _FEW_SETS and pixels > _LINES_PER_SET * sets and element.stored == element.work
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ..._algorithms.cost import WAY_BYTES
 from ..._algorithms.stencils.across_channels import AcrossChannels, across_channels
 from ..._algorithms.stencils.along_rows import AlongRows, along_rows, halo, phases
 from ..._algorithms.stencils.in_place import FILL_VECTORS, WIDEST_ROW, InPlace, planes_in_place, square_windows
@@ -51,7 +52,8 @@ def in_place_runner(element: Element, planar: bool) -> Runner:
         height, width = job.height, job.width
         is_square = height.kernel == width.kernel and height.stride == width.stride
         is_plain = job.mode == CONSTANT and height.dilation == width.dilation == 1
-        if not is_square or not is_plain or width.before + width.size + width.after > WIDEST_ROW:
+        thrashes = width.kernel > 3 and width.size * weight.itemsize % WAY_BYTES == 0  # a tile's rows share a cache set
+        if thrashes or not is_square or not is_plain or width.before + width.size + width.after > WIDEST_ROW:
             return False
         job.band_rows, job.band_columns = min(height.out, 8 * NEIGHBOURS), min(width.out, _WIDEST_BAND)
         job.chunk, job.group_channels, job.multiplier = job.channels, 1, len(weight) // job.channels
