@@ -23,7 +23,6 @@ _JUMP_BYTES = 1024  # going on elsewhere in memory costs as much as reading so m
 _SMALL_STRIP_BYTES = 512 << 10
 _SMALL_STRIP_SHARE = 1 / 16  # of the result. Two workers with two strips each then add a quarter to it.
 _LARGE_STRIP_HANDICAP = 1.3
-_PAGE_BYTES = 4096  # addresses so far apart share a set of the nearest cache
 _LEAST_SHIFT_BYTES = 320  # five cache lines a row, so a window of 13 rows spreads over all 64 sets
 _ITEM_CYCLES, _ROW_CYCLES = 1500, 30
 
@@ -75,7 +74,7 @@ def _pitch(row: int, element: Element) -> int:
     pitch, itemsize = skewed(row, element.lanes), element.work.itemsize
     if pitch * itemsize < _LEAST_SHIFT_BYTES:  # such rows are neighbours, not pages apart
         return pitch
-    while abs(math.remainder(pitch * itemsize, _PAGE_BYTES)) < _LEAST_SHIFT_BYTES:
+    while abs(math.remainder(pitch * itemsize, cost.WAY_BYTES)) < _LEAST_SHIFT_BYTES:
         pitch += 2 * element.lanes  # the number of vectors stays odd
     return pitch
 
