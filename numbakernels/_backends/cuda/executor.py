@@ -58,9 +58,8 @@ class DeviceProgram:
         addresses = given.copy()
         for key, maker in self._makers:
             if (constant := constants.get(key)) is None:
-                constant = constants.setdefault(
-                    key, _made(maker, given[:-1], constants)
-                )  # another thread's may be in use
+                # If another thread got there first, its array is in use and must stay.
+                constant = constants.setdefault(key, _made(maker, given[:-1], constants))
             addresses.append(device.address_of(constant))
         _scratch, scratch = self._new_scratch()
         addresses += scratch, 0
