@@ -214,6 +214,13 @@ def even_share(total: int, most: int) -> int:
     return ceil_div(total, ceil_div(total, max(most, 1)))
 
 
+def without_short_rest(total: int, share: int, least: int) -> int:
+    """`share`, grown in steps of `least` until the last part is no shorter than that, or is all there is."""
+    while share < total and 0 < total % share < least:
+        share += least
+    return share
+
+
 def skewed(count: int, lanes: int) -> int:
     """An odd number of vectors, so that rows of this pitch spread over the cache's sets."""
     return (ceil_div(count, lanes) | 1) * lanes

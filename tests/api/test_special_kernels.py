@@ -171,3 +171,10 @@ def test_windows_on_pixels_that_share_a_cache_set(taps):
     windows = reference.sliding_windows(x.shape[2:], (taps, taps), **window)
     for name in "max", "avg":
         check_pool(rng, name, x, window | {"kernel_size": taps}, windows, True, wrap=np.asarray)
+
+
+@pytest.mark.parametrize(("taps", "vectors"), [(15, 6), (21, 2), (31, 1)])
+def test_a_few_channels_past_the_last_chunk_leave_its_activation_alone(taps, vectors):
+    rng, channels = np.random.default_rng(taps), vectors * nk.info()["lanes"] + 3
+    x, weight = sample(rng, (1, channels, 20, 20), "f4"), sample(rng, (channels, 1, taps, taps), "f4")
+    check_conv(x, weight, {"padding": "same", "groups": channels, "activation": "hardswish"}, True, "depthwise")

@@ -5,7 +5,7 @@ import math
 from ..._codegen.cpu import LINE_BYTES
 from ..._codegen.types import Element
 from ..._microkernels.stencil import NEIGHBOURS
-from ..._operations.geometry import Geometry, ceil_div, even_share, extent, round_up
+from ..._operations.geometry import Geometry, ceil_div, even_share, extent, round_up, without_short_rest
 from ..._runtime.program import Builder, Scratch
 from ..._runtime.view import View
 from .. import cost
@@ -51,6 +51,8 @@ def plan_across_channels(stencil: Reducing) -> StencilPlan:
     busy_vectors = depth.kernel * height.kernel * (2 * width.kernel + 8 * width.stride)
     most = 4 * cost.L1_BYTES // (busy_vectors * LINE_BYTES)
     chunk = lanes * even_share(vectors, most if in_place else 1 if geometry.planar else min(most, _GATHERED_VECTORS))
+    if in_place:  # a last vector that reached back into another item's channels would undo their activation
+        chunk = without_short_rest(geometry.channels, chunk, lanes)
     pixels = max(NEIGHBOURS, TERMS_PER_ITEM // (stencil.terms * chunk))
     columns = even_share(width.out, min(256 if in_place else 256 * lanes // chunk, pixels))
     table_columns = extent(width, columns)
