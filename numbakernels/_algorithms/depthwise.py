@@ -20,9 +20,8 @@ from .panels.kernel import pack_panels
 from .panels.plan import as_weights, convolution_job, copying_cycles, packed_weights, packing_cycles, sum_elements
 from .requantization import requantizer_of
 from .stencils import plan as stencils
-from .stencils.across_channels import across_channels, reduce_row
 from .stencils.across_channels_plan import plan_across_channels, weight_pitch
-from .stencils.reducing import Reducing, inner_loop, known_windows
+from .stencils.reducing import Reducing
 from .window import is_native, window_job, writes_natively
 
 _EXACT_TAPS = 2**24 // 255**2  # float32 holds any sum of so many products of bytes
@@ -102,7 +101,5 @@ def variants(dtype: np.dtype) -> Iterator[Variant]:
         yield Variant.of(pack_panels, element)
         yield from stencils.variants(element, WEIGHTED)
     if dtype in BYTE_TYPES:
-        element = Element.of(dtype, FLOAT32)
-        yield from (Variant.of(pack_panels, Element.of(FLOAT32)), Variant.of(across_channels, element))
-        for known in (None, *known_windows(element, WEIGHTED)):
-            yield inner_loop(reduce_row, element, WEIGHTED, known)
+        yield Variant.of(pack_panels, Element.of(FLOAT32))
+        yield from stencils.variants_across_channels(Element.of(dtype, FLOAT32), WEIGHTED)

@@ -12,8 +12,8 @@ _REBIAS = (127 - 15) << 23  # from a half's exponent to a single's
 
 
 def llvm_storage(dtype: np.dtype) -> ir.Type:
-    """A half travels as its bits, and so does a number in the other byte order."""
-    return llvm_scalar(dtype) if dtype.isnative and dtype != _FLOAT16 else ir.IntType(8 * dtype.itemsize)
+    """A number in the other byte order travels as its bits."""
+    return llvm_scalar(dtype) if dtype.isnative else ir.IntType(8 * dtype.itemsize)
 
 
 def cast(code: Code, value: Value, source: np.dtype, target: np.dtype) -> Value:
@@ -50,7 +50,7 @@ def cast(code: Code, value: Value, source: np.dtype, target: np.dtype) -> Value:
 def _from_half(code: Code, bits: Value) -> Value:
     builder, singles, words = code.builder, code.vector_of(ir.FloatType()), code.vector_of(I32)
     if has_half_conversions():
-        return builder.fpext(builder.bitcast(bits, code.vector_of(ir.HalfType())), singles)
+        return code.convert(bits, _FLOAT16, _FLOAT32)
 
     def word(number: int) -> Value:
         return code.splat(I32(number))
@@ -68,7 +68,7 @@ def _to_half(code: Code, value: Value) -> Value:
     """Rounded half to even."""
     builder, words = code.builder, code.vector_of(I32)
     if has_half_conversions():
-        return builder.bitcast(builder.fptrunc(value, code.vector_of(ir.HalfType())), code.vector_of(_I16))
+        return code.convert(value, _FLOAT32, _FLOAT16)
 
     def word(number: int) -> Value:
         return code.splat(I32(number))

@@ -239,10 +239,17 @@ class Code:
         return self.builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(I32, len(order)), list(order)))
 
     def convert(self, value: Value, source: np.dtype, target: np.dtype) -> Value:
-        """Between floats, or between a float and a small integer, rounding half to even."""
+        """Between floats, or between a float and a small integer, rounding half to even.
+
+        Halves need `has_half_conversions`.
+        """
         builder, kind = self.builder, self.vector_of(llvm_scalar(target))
         if source == target:
             return value
+        if source == np.float16:
+            return builder.fpext(builder.bitcast(value, self.vector_of(ir.HalfType())), kind)
+        if target == np.float16:
+            return builder.bitcast(builder.fptrunc(value, self.vector_of(ir.HalfType())), kind)
         if source.kind == target.kind == "f":
             return (builder.fpext if target.itemsize > source.itemsize else builder.fptrunc)(value, kind)
         if target.kind == "f":

@@ -114,8 +114,8 @@ def vector_path() -> VectorPath:
 
 
 def has_masked_loads(dtype: np.dtype) -> bool:
-    """Elsewhere one becomes a branch for each lane. They are used for floats alone."""
-    return dtype.kind == "f" and vector_path().isa in ("avx2", "avx512", "sve")
+    """Elsewhere one becomes a branch for each lane. They are used for float32 and float64 alone."""
+    return dtype.kind == "f" and dtype.itemsize > 2 and vector_path().isa in ("avx2", "avx512", "sve")
 
 
 def has_half_conversions() -> bool:

@@ -54,7 +54,7 @@ class PointerType(types.CPointer):
 
     def __init__(self, element: Element) -> None:
         self.element = element
-        super().__init__(numba.from_dtype(element.stored))
+        super().__init__(numba.uint16 if element.stored == np.float16 else numba.from_dtype(element.stored))
         self.name = f"pointer_{element}"
 
     @property
@@ -89,7 +89,8 @@ class ScalableVector(RespelledVector):
 
 
 def llvm_scalar(dtype: np.dtype) -> ir.Type:
-    if dtype.kind == "f":
+    """A half travels as its bits."""
+    if dtype.kind == "f" and dtype.itemsize > 2:
         return ir.FloatType() if dtype.itemsize == 4 else ir.DoubleType()
     return ir.IntType(8 * dtype.itemsize)
 

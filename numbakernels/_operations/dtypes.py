@@ -6,7 +6,7 @@ import numpy as np
 
 from .._runtime.view import View
 
-FLOAT32, FLOAT64, INT32, INT64 = map(np.dtype, (np.float32, np.float64, np.int32, np.int64))
+FLOAT16, FLOAT32, FLOAT64, INT32, INT64 = map(np.dtype, (np.float16, np.float32, np.float64, np.int32, np.int64))
 
 
 def check_precision(name: str, dtype: np.dtype) -> None:

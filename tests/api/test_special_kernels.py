@@ -124,6 +124,20 @@ def check_large_windows(rng, kind, dtype, channels_last, wrap=np.asarray):
     return bool(taken)
 
 
+def check_groups_of_vectors(rng, kernel, dtype):
+    """Channels that come last, around the numbers that are reduced together. float16 is converted in registers."""
+    channels = pick(rng, 1, 2, 4, 9) * nk.info()["lanes"] + pick(rng, 0, 0, 3)
+    x, taps = sample(rng, (1, channels, *numbers(rng, 2, 3, 13)), dtype), pick(rng, 2, 3)
+    window = {"stride": (2, 2), "padding": pick(rng, "valid", "same"), "dilation": (1, 1)}
+    windows = reference.sliding_windows(x.shape[2:], (taps, taps), **window)
+    sprinkle(rng, x)
+    with preferring(rng, kernel) as taken:
+        check_pool(rng, "avg", x, window | {"kernel_size": taps}, windows, True, np.asarray)
+        indexed = {"return_indices": kernel == "pool_windows"}
+        check_pool(rng, "max", x, window | {"kernel_size": taps} | indexed, windows, True, np.asarray)
+    assert len(taken) == 2
+
+
 def check_special_kernels(rng, channels_last):
     check_planes_in_place(rng, "f4", [(3, 1), (3, 2)])
     check_narrow(rng, "f4", channels_last)
@@ -131,6 +145,8 @@ def check_special_kernels(rng, channels_last):
         check_winograd_schedules(rng, "f4", channels_last, (3, 3))
     for kind in ("max", "avg"):
         check_large_windows(rng, kind, "f4", channels_last)
+    for kernel in ("across_channels", "pool_windows") * channels_last:
+        check_groups_of_vectors(rng, kernel, pick(rng, "f2", "f4"))
 
 
 def some_disguise(rng):
@@ -159,6 +175,21 @@ def test_winograd_schedules(channels_last):
 def test_large_windows(kind, dtype, channels_last):
     ran = [check_large_windows(rng, kind, dtype, channels_last, some_disguise(rng)) for rng in seeded(25, kind, dtype)]
     assert any(ran)
+
+
+@pytest.mark.parametrize("kernel", ["across_channels", "pool_windows"])
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+def test_groups_of_vectors(kernel, dtype):
+    for rng in seeded(20, kernel, dtype):
+        check_groups_of_vectors(rng, kernel, dtype)
+
+
+@pytest.mark.parametrize("channels", [1024, 1031, 1093])
+def test_workers_share_the_channels_of_a_lone_window(channels):
+    rng = np.random.default_rng(channels)
+    x, settings = sample(rng, (1, channels, 19, 19), "f4"), {"output_size": 1, "return_indices": True}
+    with nk.options(threads=8):
+        check_pool(rng, "adaptive_max", x, settings, reference.adaptive_windows((19, 19), (1, 1)), True, np.asarray)
 
 
 @pytest.mark.parametrize("taps", [3, 7])

@@ -51,9 +51,15 @@ def _strip(pool: Pooling, band: tuple[int, int], chunk: int) -> Scratch | None:
 
 
 def pool_job(
-    pool: Pooling, band: tuple[int, int], chunk: int, strip: Scratch | None, results: Scratch, abreast: int = 1
+    pool: Pooling,
+    element: Element,
+    band: tuple[int, int],
+    chunk: int,
+    strip: Scratch | None,
+    results: Scratch,
+    abreast: int = 1,
 ) -> Pool:
-    geometry, reduction, element = pool.geometry, pool.reduction, Element.of(pool.work)
+    geometry, reduction = pool.geometry, pool.reduction
     sums = Scratch(round_up(min(abreast * chunk, _MAX_CHUNK), element.lanes) * FLOAT64.itemsize // pool.work.itemsize)
     return Pool(
         **vars(window_job(element, geometry, band, pool.x, pool.y, pool.padding_value)),
@@ -98,7 +104,7 @@ def window_plan(kernel: Callable[..., None], pool: Pooling, cycles: float, abrea
         else:
             chunk = geometry.channels if abreast > 1 else _chunk_of_pixels(pool, total, builder.workers)
             band = geometry.run_band(max(1, outputs // chunk))
-        job = pool_job(pool, band, chunk, _strip(pool, band, chunk), Scratch(chunk), abreast)
+        job = pool_job(pool, Element.of(pool.work), band, chunk, _strip(pool, band, chunk), Scratch(chunk), abreast)
         builder.task(kernel, job, geometry.bands(*band) * ceil_div(geometry.channels, chunk), total)
 
     return KernelPlan(kernel, cycles, build)

@@ -1,7 +1,8 @@
 """The plans of the kernels that depthwise convolution and vector pooling share."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 from ..._codegen.jit import Variant
 from ..._codegen.types import Element
@@ -34,12 +35,22 @@ def declines(stencil: Reducing) -> str | None:
     return cost.beyond_scratch(min(plan.scratch_bytes for plan in plans(stencil)))
 
 
+def _inner_loops(leaf: Callable[..., Any], element: Element, reduction: int) -> Iterator[Variant]:
+    yield from (inner_loop(leaf, element, reduction, known) for known in (None, *known_windows(element, reduction)))
+    if is_rounded(element, reduction):
+        yield inner_loop(leaf, element, reduction, None, in_blocks=True)
+
+
+def variants_across_channels(element: Element, reduction: int) -> Iterator[Variant]:
+    yield Variant.of(across_channels, element)
+    yield from _inner_loops(reduce_row, element, reduction)
+    for known, lanes in itertools.product((None, *known_windows(element, reduction)), masked_widths(element)):
+        yield inner_loop(reduce_row, element, reduction, known, masked_lanes=lanes)
+
+
 def variants(element: Element, reduction: int) -> Iterator[Variant]:
-    yield from (Variant.of(task, element) for task in (across_channels, along_rows))
+    yield from variants_across_channels(element, reduction)
+    yield Variant.of(along_rows, element)
+    yield from _inner_loops(reduce_plane, element, reduction)
     for (taps, stride), rows in itertools.product(square_windows(element, reduction), TILE_ROWS):
         yield Variant.of(planes_in_place, element, reduction=reduction, taps=taps, stride=stride, tile_rows=rows)
-    for known in (None, *known_windows(element, reduction)):
-        yield from (inner_loop(leaf, element, reduction, known) for leaf in (reduce_row, reduce_plane))
-        yield from (inner_loop(reduce_row, element, reduction, known, masked_lanes=n) for n in masked_widths(element))
-    if is_rounded(element, reduction):
-        yield from (inner_loop(leaf, element, reduction, None, in_blocks=True) for leaf in (reduce_row, reduce_plane))

@@ -22,28 +22,26 @@ from ..stencils.reducing import Reducing
 from ..window import is_native, strides_of, window_job
 from . import windows_plan
 from .extremes import extremes_of_pixels, extremes_of_planes
+from .halves import HALVES, element_of, has_kernels_for_halves
 from .kernel import RUN, average_pixels, average_planes
+from .reductions import MOST_FLOAT32_CELLS
 
 _REDUCTIONS = {"max": MAX, "min": MIN, "avg": MEAN}
-_MAX_FLOAT32_CELLS = 64  # a mean of more is summed in float64, so that it stays within a few ulps
 _MOST_PARTS, _LEAST_PART = 32, 48  # of a global mean: the parts of all the images, and the pixels in each
 _MAX_BYTE_CELLS = 1 << 14  # up to here a float32 quotient of 8-bit sums rounds as the exact one does
 
 
 def _stencil(pool: Pooling) -> Reducing:
     reduction = pool.reduction
-    element = Element(pool.work, FLOAT32 if reduction.kind == "avg" and pool.work.kind != "f" else pool.work)
+    element = Element(pool.work, FLOAT32) if reduction.kind == "avg" and pool.work.kind != "f" else element_of(pool)
     window = partial(
         window_job, element, pool.geometry, x=pool.x, y=pool.y, fill=reduction.zero_point or pool.padding_value
     )
-    kind, natively = (
-        _REDUCTIONS[reduction.kind],
-        all(is_native(view, pool.work, pool.geometry.planar) for view in (pool.x, pool.y)),
-    )
+    natively = all(is_native(view, element.stored, pool.geometry.planar) for view in (pool.x, pool.y))
     return Reducing(
         pool.geometry,
         element,
-        kind,
+        _REDUCTIONS[reduction.kind],
         window,
         natively,
         not reduction.zero_point,
@@ -72,7 +70,7 @@ def _fits_regions(pool: Pooling) -> bool:
 def _fits_stencil(pool: Pooling) -> bool:
     if pool.adaptive or (pool.reduction.kind == "avg" and pool.work.kind != "f" and not _fits_integer_average(pool)):
         return False
-    is_long_sum = pool.reduction.kind == "avg" and pool.work == FLOAT32 and pool.geometry.taps > _MAX_FLOAT32_CELLS
+    is_long_sum = pool.reduction.kind == "avg" and pool.work == FLOAT32 and pool.geometry.taps > MOST_FLOAT32_CELLS
     return not is_long_sum and not stencils.declines(_stencil(pool))
 
 
@@ -115,7 +113,7 @@ def _regions_of_pixels(pool: Pooling) -> KernelPlan:
     bundles, vectors = window_cells(pool) / abreast, ceil_div(abreast * geometry.channels, Element.of(pool.work).lanes)
     per_vector = 1.2 if is_native(pool.x, pool.work, planar=False) else 1.2 + cost.COPY
     runs = bundles / max(1, min(RUN, _window_width(pool) // abreast))
-    per_pixel = cost.operations(vectors * (per_vector * bundles + 16)) + 30 * runs + 10 * abreast + 30
+    per_pixel = cost.operations(vectors * (per_vector * bundles + 8 * runs + 16)) + 80 * runs + 10 * abreast + 30
     kernel = extremes_of_pixels if pool.reduction.is_extreme else average_pixels
     return window_plan(kernel, pool, geometry.out_pixels * per_pixel, abreast)
 
@@ -185,3 +183,6 @@ def variants(dtype: np.dtype) -> Iterator[Variant]:
         yield from (Variant.of(task, element) for task in (average_pixels, average_planes))
     elif dtype.itemsize == 1:
         yield from stencils.variants(Element(element.work, FLOAT32), MEAN)
+    if has_kernels_for_halves(dtype):
+        for reduction in _REDUCTIONS.values():
+            yield from stencils.variants_across_channels(HALVES, reduction)

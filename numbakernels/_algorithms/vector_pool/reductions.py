@@ -8,14 +8,16 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._codegen import elementary
-from ..._codegen.code import Code, Value
+from ..._codegen.code import Code, Value, index
 from ..._codegen.job import JobReader
 from ..._codegen.primitive import primitive
 from ..._codegen.types import Element, Pointer, Table
 
-LARGEST, SMALLEST, FLOAT_MEAN, NORM, INTEGER_MEAN = range(5)
+LARGEST, SMALLEST, SHORT_MEAN, FLOAT_MEAN, NORM, INTEGER_MEAN = range(6)
 WHOLE_POWERS = 1, 2, 3, 4
 MOST_CELLS = 4096  # so sums need no carry, and float64 holds the halves of an integer's exactly
+MOST_FLOAT32_CELLS = 64  # a mean of more is summed in float64, so that it stays within a few ulps
+MOST_VECTORS = 4  # of channels that are reduced together
 _EXPONENT = 0x7FF << 52
 _UNIT_ULP = 1.5 * 2**52  # around it, adjacent floats differ by 1, as their bits do
 _FLOAT64, _INT32, _INT64 = map(np.dtype, (np.float64, np.int32, np.int64))
@@ -41,10 +43,10 @@ class Outputs(NamedTuple):
 def _each_cell(code: Code, job: JobReader, cells: Cells) -> Iterator[tuple[Value, Value]]:
     """Its vector, and its flat index from the first cell's."""
     with code.loop(cells.planes) as plane, code.loop(cells.rows) as row, code.loop(cells.columns) as column:
-        address, index = cells.data, 0
+        address, place = cells.data, 0
         for position, step, index_step in zip((plane, row, column), job.steps, job.index_steps, strict=True):
-            address, index = code.at(address, position, step), code.plus(index, code.times(position, index_step))
-        yield code.load(address), index
+            address, place = code.at(address, position, step), code.plus(place, code.times(position, index_step))
+        yield code.load(address), place
 
 
 def _like(code: Code, dtype: np.dtype) -> Code:
@@ -127,6 +129,17 @@ def _norm(code: Code, job: JobReader, cells: Cells, peak: Value, count: Value) -
     return builder.select(is_peak, peak, wide.multiply(total, scale))
 
 
+def _count(code: Code, job: JobReader, cells: Cells) -> Value:
+    return code.splat_integer(code.builder.select(code.holds(job.divisor, "!=", 0), job.divisor, cells.counted))
+
+
+def _short_mean(code: Code, job: JobReader, cells: Cells, outputs: Outputs) -> None:
+    total = code.variable(code.vector(None))
+    with _each_cell(code, job, cells) as (cell, _):
+        code.update(total, code.add, cell)
+    code.store(outputs.values, code.divide(code.builder.load(total), _count(code, job, cells)))
+
+
 def _plain_sum(code: Code, job: JobReader, cells: Cells, outputs: Outputs) -> None:
     """A mean, or a norm whose powers cannot leave float64's range. NaN and infinity look after themselves."""
     builder, wide = code.builder, _like(code, _FLOAT64)
@@ -136,8 +149,7 @@ def _plain_sum(code: Code, job: JobReader, cells: Cells, outputs: Outputs) -> No
             elementary.magnitude(code, cell) if job.whole_power == 1 else cell, code.element.work, _FLOAT64
         )
         code.update(total, wide.add, wide.multiply(value, value) if job.whole_power == 2 else value)
-    count = wide.splat_integer(builder.select(code.holds(job.divisor, "!=", 0), job.divisor, cells.counted))
-    total = builder.load(total)
+    total, count = builder.load(total), _count(wide, job, cells)
     result = wide.divide(total, count) if job.reduction == FLOAT_MEAN else _root(wide, job, total, count)
     code.store(outputs.values, code.convert(result, _FLOAT64, code.element.work))
 
@@ -214,13 +226,41 @@ def _integer_mean(code: Code, job: JobReader, cells: Cells, outputs: Outputs) ->
     code.store(outputs.values, code.add(builder.shl(upper, shift), lower))
 
 
+def _vectors_at_once(code: Code, job: JobReader) -> int:
+    """They share the loops over the cells, and hide each other's latency. Their state must fit the registers."""
+    if job.reduction in (LARGEST, SMALLEST, SHORT_MEAN):
+        return MOST_VECTORS
+    return (
+        2
+        if job.reduction == INTEGER_MEAN or is_plain_sum(job.reduction, code.element.work, job.omits, job.whole_power)
+        else 1
+    )
+
+
 @primitive()
-def reduce_cells(code: Code, job: JobReader, cells: Cells, outputs: Outputs) -> None:
-    emitters = {
+def reduce_cells(code: Code, job: JobReader, cells: Cells, channels: Value, outputs: Outputs) -> None:
+    """The last lanes reach back over earlier channels where they can."""
+    reduce = {
         LARGEST: _extreme,
         SMALLEST: _extreme,
+        SHORT_MEAN: _short_mean,
         FLOAT_MEAN: _float_sum,
         NORM: _float_sum,
         INTEGER_MEAN: _integer_mean,
-    }
-    emitters[job.reduction](code, job, cells, outputs)
+    }[job.reduction]
+
+    def emit(vectors: int) -> None:
+        group = Code(code.builder, code.element, vectors * code.lanes)
+        last = code.plus(channels, code.builder.neg(code.least(channels, group.lanes)))
+        with code.loop(group.vectors_for(channels)) as number:
+            first = code.least(code.times(number, group.lanes), last)
+            reduce(
+                group,
+                job,
+                cells._replace(data=code.at(cells.data, first)),
+                Outputs(*(code.at(each, first) for each in outputs)),
+            )
+
+    most = _vectors_at_once(code, job)
+    vectors = code.builder.select(code.holds(channels, ">=", most * code.lanes), index(most), index(1))
+    code.switch(vectors, sorted({1, most}), emit)

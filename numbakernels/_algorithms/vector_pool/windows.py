@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 from ..._codegen.jit import kernel, leaf
 from ..._codegen.types import Constant, Leaf, Table
-from ..._codegen.vectors import lanes, present
+from ..._codegen.vectors import present
 from ..._microkernels.gather import gather_pixels
-from ..._microkernels.runs import block_start, copy_run
+from ..._microkernels.runs import copy_run
 from ..._microkernels.scatter import scatter_pixels
 from ..._microkernels.window import Box, Strip, locate_chunk, offset_of
 from ..._operations.geometry import Span
@@ -39,11 +39,7 @@ class KnownWindows(Windows):
 
 @leaf
 def reduce_window(job: KnownWindows, cells: Cells, channels: int, outputs: Outputs) -> None:
-    """The last vector reaches back over earlier channels where it can."""
-    for first in range(0, channels, lanes(job)):
-        i = block_start(first, channels, lanes(job))
-        shifted = Cells(cells.data + i, cells.planes, cells.rows, cells.columns, cells.first_index, cells.counted)
-        reduce_cells(job, shifted, Outputs(outputs.values + i, outputs.indices + i))
+    reduce_cells(job, cells, channels, outputs)
 
 
 @kernel

@@ -8,26 +8,46 @@ import numpy as np
 
 from ..._codegen.jit import Variant
 from ..._codegen.types import Element
-from ..._operations.dtypes import FLOAT64, INT64, work_type
-from ..._operations.geometry import ceil_div, even_share
+from ..._operations.dtypes import FLOAT32, FLOAT64, INT64, work_type
+from ..._operations.geometry import ceil_div, even_share, round_up, without_short_rest
 from ..._operations.pooling import Pooling
 from ..._runtime.program import Builder, Scratch
 from .. import cost
 from ..algorithm import KernelPlan
 from ..general_pool.plan import cells_under, pool_job, window_cells
 from ..window import is_native, strides_of
-from .reductions import FLOAT_MEAN, INTEGER_MEAN, LARGEST, MOST_CELLS, NORM, SMALLEST, WHOLE_POWERS, is_plain_sum
+from .halves import HALVES, element_of, has_kernels_for_halves
+from .reductions import (
+    FLOAT_MEAN,
+    INTEGER_MEAN,
+    LARGEST,
+    MOST_CELLS,
+    MOST_FLOAT32_CELLS,
+    MOST_VECTORS,
+    NORM,
+    SHORT_MEAN,
+    SMALLEST,
+    WHOLE_POWERS,
+    is_plain_sum,
+)
 from .windows import Steps, Windows, pool_windows, reduce_window
 
 _LEAST_POWER, _MOST_POWER = 1 / 16, 16  # beyond these, float64's range could cost digits
-_STRIP_BYTES, _MOST_VECTORS = 96 << 10, 4
+_STRIP_BYTES = 96 << 10
 
 
 def _integer_work(dtype: np.dtype) -> np.dtype:
     return dtype if dtype.itemsize == 8 else INT64
 
 
+def _is_short_sum(pool: Pooling) -> bool:
+    is_short = math.prod(cells_under(pool, (1, 1))) <= MOST_FLOAT32_CELLS
+    return is_short and pool.work == FLOAT32 and not pool.reduction.omit_nan
+
+
 def _reduction(pool: Pooling) -> int:
+    if pool.reduction.kind == "avg" and _is_short_sum(pool):
+        return SHORT_MEAN
     kinds = {"max": LARGEST, "min": SMALLEST, "avg": FLOAT_MEAN if pool.work.kind == "f" else INTEGER_MEAN}
     return kinds.get(pool.reduction.kind, NORM)
 
@@ -73,7 +93,7 @@ def _is_in_place(pool: Pooling) -> bool:
     return (
         not geometry.planar
         and geometry.channels >= Element.of(pool.work).lanes
-        and all(is_native(view, pool.work, planar=False) for view in (pool.x, pool.y))
+        and all(is_native(view, element_of(pool).stored, planar=False) for view in (pool.x, pool.y))
         and (indices is None or is_native(indices, INT64, planar=False))
     )
 
@@ -82,7 +102,9 @@ def _operations(pool: Pooling) -> float:
     """For one vector of one window."""
     kind, widening = _reduction(pool), max(1, FLOAT64.itemsize // pool.work.itemsize)
     if kind in (LARGEST, SMALLEST):
-        return 5 * window_cells(pool) + 16
+        return 4 * window_cells(pool) + 8
+    if kind == SHORT_MEAN:
+        return 1.2 * window_cells(pool) + 8
     if is_plain_sum(kind, pool.work, pool.reduction.omit_nan, _whole_power(pool.reduction.power)):
         return widening * (2 * window_cells(pool) + 20)
     per_cell, per_window = {FLOAT_MEAN: (7, 30), NORM: (14, 90), INTEGER_MEAN: (6, 80)}[kind]
@@ -101,9 +123,16 @@ def _carrying_cycles(pool: Pooling, band: tuple[int, int]) -> float:
     return indices + gathering + cost.transposes(strips, element.lanes, math.prod(band), element)
 
 
+def _cut_in_place(pool: Pooling, share: float) -> tuple[tuple[int, int], int]:
+    """The band and the chunk. Pixels are split only if they are too few for the workers."""
+    geometry, pixels, step = pool.geometry, share * pool.geometry.out_pixels, MOST_VECTORS * Element.of(pool.work).lanes
+    chunk = min(geometry.channels, round_up(math.ceil(pixels * geometry.channels), step))
+    return geometry.run_band(max(1, int(pixels))), without_short_rest(geometry.channels, chunk, step)
+
+
 def _build(pool: Pooling, band: tuple[int, int], chunk: int, cycles: float, builder: Builder) -> None:
     geometry, reduction, in_place = pool.geometry, pool.reduction, _is_in_place(pool)
-    planes, rows, columns = cells_under(pool, band)
+    element, (planes, rows, columns) = element_of(pool), cells_under(pool, band)
     gaps, (_, height, width) = [axis.dilation if axis.kernel > 1 else 1 for axis in geometry.axes], geometry.axes
     strides = Steps(rows * columns * chunk, columns * chunk, chunk)
     strip, results = (
@@ -113,18 +142,16 @@ def _build(pool: Pooling, band: tuple[int, int], chunk: int, cycles: float, buil
     if in_place:
         source, strip, results = strides_of(pool.x, planar=False), Scratch(0), Scratch(0)
         strides = Steps(gaps[0] * source.plane, source.row, source.column)
-        band = geometry.run_band(max(1, int(cost.share_of_item(cycles, builder.workers) * geometry.out_pixels)))
+        band, chunk = _cut_in_place(pool, cost.share_of_item(cycles, builder.workers))
     job = Windows(
-        **vars(pool_job(pool, band, chunk, strip, results)),
+        **vars(pool_job(pool, element, band, chunk, strip, results)),
         in_place=in_place,
         strip_strides=strides,
         steps=Steps(strides.plane, gaps[1] * strides.row, gaps[2] * strides.column),
         index_steps=Steps(gaps[0] * height.size * width.size, gaps[1] * width.size, gaps[2]),
         band_cells=Scratch(3 * band[1]),
         found=Scratch(0 if in_place else chunk),
-        reduce_window=_leaf(
-            Element.of(pool.work), _reduction(pool), reduction.indices, reduction.omit_nan, reduction.power
-        ),
+        reduce_window=_leaf(element, _reduction(pool), reduction.indices, reduction.omit_nan, reduction.power),
     )
     builder.task(pool_windows, job, geometry.bands(*band) * ceil_div(geometry.channels, chunk), cycles)
 
@@ -134,7 +161,7 @@ def plan(pool: Pooling) -> KernelPlan:
         pool = pool._replace(work=_integer_work(pool.work))
     geometry, lanes, in_place = pool.geometry, Element.of(pool.work).lanes, _is_in_place(pool)
     vectors = ceil_div(geometry.channels, lanes)
-    chunk = geometry.channels if in_place else lanes * even_share(vectors, 1 if geometry.planar else _MOST_VECTORS)
+    chunk = geometry.channels if in_place else lanes * even_share(vectors, 1 if geometry.planar else MOST_VECTORS)
     band = _band(pool, chunk)
     cycles = geometry.out_pixels * (
         cost.operations(vectors * _operations(pool)) + 60 * ceil_div(geometry.channels, chunk)
@@ -143,11 +170,19 @@ def plan(pool: Pooling) -> KernelPlan:
     return KernelPlan(pool_windows, cycles, partial(_build, pool, band, chunk, cycles))
 
 
-def variants(dtype: np.dtype) -> Iterator[Variant]:
-    own, is_float = Element.of(work_type(dtype)), dtype.kind == "f"
-    sums, norms = (own, own) if is_float else (Element.of(_integer_work(dtype)), Element.of(FLOAT64))
+def _variants(own: Element) -> Iterator[Variant]:
+    is_float = own.work.kind == "f"
+    sums, norms = (own, own) if is_float else (Element.of(_integer_work(own.work)), Element.of(FLOAT64))
     yield from (Variant.of(pool_windows, element) for element in (own, sums, norms))
     for omits in (False, True)[: 1 + is_float]:
         yield from (_leaf(own, each, indices, omits) for each in (LARGEST, SMALLEST) for indices in (False, True))
         yield _leaf(sums, FLOAT_MEAN if is_float else INTEGER_MEAN, omits=omits)
         yield from (_leaf(norms, NORM, omits=omits, power=power) for power in (0, *WHOLE_POWERS))
+    if own.work == FLOAT32:
+        yield _leaf(own, SHORT_MEAN)
+
+
+def variants(dtype: np.dtype) -> Iterator[Variant]:
+    yield from _variants(Element.of(work_type(dtype)))
+    if has_kernels_for_halves(dtype):
+        yield from _variants(HALVES)
