@@ -26,7 +26,7 @@ from .summation import block_terms, rounded_away
 # A job's `reduction`.
 WEIGHTED, MEAN, MAX, MIN = range(4)
 NEIGHBOURS = 8  # independent sums enough to hide the latency of an FMA
-_COUNTS = (8, 7, 4, 2, 1)
+_COUNTS, _COUNTS_IN_PAIRS = (8, 7, 4, 2, 1), (4, 3, 2, 1)
 
 
 class Outputs(NamedTuple):
@@ -197,7 +197,10 @@ def reduce_pixels(
     The last vector reaches back over earlier channels, so that none needs a mask unless they are too few for one.
     Weights are of the work type.
     """
-    code = Code(code.builder, code.element, job.masked_lanes, fixed=True) if 0 < job.masked_lanes < code.lanes else code
+    if job.in_pairs:
+        code = Code(code.builder, code.element, 2 * code.lanes)
+    elif 0 < job.masked_lanes < code.lanes:
+        code = Code(code.builder, code.element, job.masked_lanes, fixed=True)
     width, mask = job.width, code.mask(channels.count) if job.masked_lanes else None
     last = channels.first if job.masked_lanes else code.plus(code.plus(channels.first, channels.count), -code.lanes)
     factors, work = code.builder.bitcast(weights.data, code.scalar.as_pointer()), code.at_work()
@@ -230,7 +233,7 @@ def reduce_pixels(
             else:
                 _deliver(code, job, sums, outputs, places, lambda: code.load(code.at(job.bias, channel), mask), mask)
 
-    code.switch(count, _COUNTS, emit)
+    code.switch(count, _COUNTS_IN_PAIRS if job.in_pairs else _COUNTS, emit)
 
 
 @primitive()

@@ -13,8 +13,10 @@ from ..window import lattice
 from .across_channels import AcrossChannels, across_channels, reduce_row
 from .reducing import (
     TERMS_PER_ITEM,
+    WIDEST_FOR_PAIRS,
     Reducing,
     StencilPlan,
+    has_pairs,
     masked_widths,
     rows_that_fit,
 )
@@ -36,7 +38,16 @@ def _thrashes(geometry: Geometry, element: Element) -> bool:
     pixels = min(depth.kernel, depth.size) * min(height.kernel, height.size) * min(columns, width.size)
     sets = cost.WAY_BYTES // math.gcd(cost.WAY_BYTES, geometry.channels * element.stored.itemsize)
     shares_lines = element.lanes * element.stored.itemsize < LINE_BYTES
-    return shares_lines and sets <= _FEW_SETS and pixels > _LINES_PER_SET * sets and element.stored == element.work
+    overlaps = any(axis.kernel > axis.stride for axis in geometry.axes)
+    is_crowded = sets <= _FEW_SETS and pixels > _LINES_PER_SET * sets
+    return shares_lines and overlaps and is_crowded and element.stored == element.work
+
+
+def _gains_by_pairs(stencil: Reducing) -> bool:
+    """Half as many neighbours then share a load, which costs a wide window more than it gains."""
+    element, width = stencil.element, stencil.geometry.width
+    is_narrow = width.kernel <= WIDEST_FOR_PAIRS and not stencil.in_blocks
+    return has_pairs(element) and is_narrow and stencil.geometry.channels % (2 * element.lanes) == 0
 
 
 def plan_across_channels(stencil: Reducing) -> StencilPlan:
@@ -46,13 +57,14 @@ def plan_across_channels(stencil: Reducing) -> StencilPlan:
     fills_lanes = geometry.channels >= lanes or (masked_lanes and not stencil.in_blocks)
     in_place = stencil.is_native and not geometry.planar and stencil.multiplier == 1 and fills_lanes
     in_place = in_place and not _thrashes(geometry, element)
+    in_pairs = bool(in_place) and _gains_by_pairs(stencil)
     vectors = ceil_div(geometry.out_channels, lanes)
     # A chunk's weights, and the pixels under one register tile, stay in the nearest cache.
     busy_vectors = depth.kernel * height.kernel * (2 * width.kernel + 8 * width.stride)
     most = 4 * cost.L1_BYTES // (busy_vectors * LINE_BYTES)
     chunk = lanes * even_share(vectors, most if in_place else 1 if geometry.planar else min(most, _GATHERED_VECTORS))
     if in_place:  # a last vector that reached back into another item's channels would undo their activation
-        chunk = without_short_rest(geometry.channels, chunk, lanes)
+        chunk = without_short_rest(geometry.channels, round_up(chunk, 2 * lanes) if in_pairs else chunk, lanes)
     pixels = max(NEIGHBOURS, TERMS_PER_ITEM // (stencil.terms * chunk))
     columns = even_share(width.out, min(256 if in_place else 256 * lanes // chunk, pixels))
     table_columns = extent(width, columns)
@@ -101,7 +113,7 @@ def plan_across_channels(stencil: Reducing) -> StencilPlan:
             weight_pitch=weight_pitch(geometry, element),
             pixels=Scratch(entries),
             sums=sums,
-            reduce_row=stencil.inner_loop(reduce_row, width, masked_lanes if in_place else 0),
+            reduce_row=stencil.inner_loop(reduce_row, width, masked_lanes if in_place else 0, in_pairs),
         )
         builder.task(across_channels, job, geometry.bands(rows, columns) * chunks, total)
 

@@ -39,6 +39,7 @@ class KnownStencil(Stencil):
     known_taps: Constant  # in a line, or 0
     known_stride: Constant
     masked_lanes: Constant  # of the vectors for channels in place that are too few to fill one, or 0
+    in_pairs: Constant  # of vectors of channels, for half as many neighbours
     is_short: Constant  # or else a sum goes in blocks, and its taps are not known
 
 

@@ -14,8 +14,10 @@ from .along_rows_plan import plan_along_rows
 from .in_place import planes_in_place, square_windows
 from .in_place_plan import TILE_ROWS, plan_in_place
 from .reducing import (
+    WIDEST_FOR_PAIRS,
     Reducing,
     StencilPlan,
+    has_pairs,
     inner_loop,
     is_rounded,
     known_windows,
@@ -44,8 +46,10 @@ def _inner_loops(leaf: Callable[..., Any], element: Element, reduction: int) -> 
 def variants_across_channels(element: Element, reduction: int) -> Iterator[Variant]:
     yield Variant.of(across_channels, element)
     yield from _inner_loops(reduce_row, element, reduction)
-    for known, lanes in itertools.product((None, *known_windows(element, reduction)), masked_widths(element)):
-        yield inner_loop(reduce_row, element, reduction, known, masked_lanes=lanes)
+    for known in (None, *known_windows(element, reduction)):
+        yield from (inner_loop(reduce_row, element, reduction, known, masked_lanes=n) for n in masked_widths(element))
+        if has_pairs(element) and (known is None or known[0] <= WIDEST_FOR_PAIRS):
+            yield inner_loop(reduce_row, element, reduction, known, in_pairs=True)
 
 
 def variants(element: Element, reduction: int) -> Iterator[Variant]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from ..._codegen.cpu import has_masked_loads
+from ..._codegen.cpu import has_masked_loads, vector_path
 from ..._codegen.jit import Variant
 from ..._codegen.types import Element
 from ..._microkernels.stencil import MEAN, NEIGHBOURS, WEIGHTED
@@ -17,6 +17,7 @@ from ..algorithm import KernelPlan
 from .kernel import Reducer
 
 WIDEST_BAND = 1024
+WIDEST_FOR_PAIRS = 3  # taps
 TERMS_PER_ITEM = 1 << 28  # Ctrl-C waits for an item to end
 
 
@@ -32,6 +33,11 @@ def masked_widths(element: Element) -> list[int]:
     return [16 // element.work.itemsize, element.lanes] if has_masked_loads(element.stored) else []
 
 
+def has_pairs(element: Element) -> bool:
+    """Two of AVX2's vectors are a cache line. Read together, they need not outlast a tile's other lines."""
+    return vector_path().isa == "avx2" and element.stored.kind == "f"
+
+
 def is_rounded(element: Element, reduction: int) -> bool:
     return reduction in (WEIGHTED, MEAN) and element.stored.kind == "f"
 
@@ -43,6 +49,7 @@ def inner_loop(
     known: tuple[int, int] | None,
     in_blocks: bool = False,
     masked_lanes: int = 0,
+    in_pairs: bool = False,
 ) -> Variant:
     taps, stride = known or (0, 0)
     return Variant.of(
@@ -52,6 +59,7 @@ def inner_loop(
         known_taps=taps,
         known_stride=stride,
         masked_lanes=masked_lanes,
+        in_pairs=in_pairs,
         is_short=not in_blocks,
     )
 
@@ -100,8 +108,10 @@ class Reducing(NamedTuple):
         is_known = axis.dilation == 1 and window in known_windows(self.element, self.reduction)
         return window if is_known and not self.in_blocks else None
 
-    def inner_loop(self, leaf: Callable[..., Any], axis: Axis, masked_lanes: int = 0) -> Variant:
-        return inner_loop(leaf, self.element, self.reduction, self.known(axis), self.in_blocks, masked_lanes)
+    def inner_loop(
+        self, leaf: Callable[..., Any], axis: Axis, masked_lanes: int = 0, in_pairs: bool = False
+    ) -> Variant:
+        return inner_loop(leaf, self.element, self.reduction, self.known(axis), self.in_blocks, masked_lanes, in_pairs)
 
     @property
     def area(self) -> int:
