@@ -1,5 +1,6 @@
 """The vector vocabulary in which primitives are written, for any element type and vector path."""
 
+import functools
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -290,18 +291,23 @@ class Code:
         result.type = self.vector_of(I1)  # llvmlite assumes a fixed length
         return result
 
-    def extreme(self, best: Value, relation: str, value: Value) -> Value:
-        """The larger (">") or smaller ("<") of two vectors. NaN wins."""
+    def extreme(self, best: Value, relation: str, *values: Value) -> Value:
+        """The largest (">") or smallest ("<") of some vectors. NaN wins."""
         if self.floating and vector_path().isa in ("neon", "sve"):
-            return self.call_lanewise("maximum" if relation == ">" else "minimum", best, value)
-        best = self.builder.select(self.compare(value, relation, best), value, best)
+            name = "maximum" if relation == ">" else "minimum"
+            return functools.reduce(functools.partial(self.call_lanewise, name), values, best)
+        for value in values:
+            best = self.builder.select(self.compare(value, relation, best), value, best)
         if not self.floating:
             return best
-        # With `value` for the constant, LLVM would merge the two selections, and so miss x86's own instruction.
+        # With a value for the constant, LLVM would merge the selections, and so miss x86's own instruction.
         # This NaN has all its bits set, the sign's too, so selecting it is an OR.
         bits = ir.IntType(8 * self.element.work.itemsize)
         nan = self.splat(self.builder.bitcast(bits(-1), self.scalar))
-        return self.builder.select(self.compare(value, "uno", value), nan, best)
+        for first in range(0, len(values), 2):  # one comparison finds NaN in either of two
+            pair = values[first : first + 2]
+            best = self.builder.select(self.compare(pair[0], "uno", pair[-1]), nan, best)
+        return best
 
     def in_order(self, a: Value, b: Value) -> tuple[Value, Value]:
         """The smaller and the larger in each lane. NaN sorts last."""

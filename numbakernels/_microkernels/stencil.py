@@ -56,9 +56,14 @@ def fold(code: Code, job: JobReader, total: Value, value: Value, weight: Value =
     """One step of the job's reduction."""
     if job.reduction == WEIGHTED:
         return code.fma(value, weight, total)
+    return pooled(code, job, [total, value])
+
+
+def pooled(code: Code, job: JobReader, values: list[Value]) -> Value:
+    """Their sum or their extreme."""
     if job.reduction == MEAN:
-        return code.add(total, value)
-    return code.extreme(total, ">" if job.reduction == MAX else "<", value)
+        return functools.reduce(code.add, values)
+    return code.extreme(values[0], ">" if job.reduction == MAX else "<", *values[1:])
 
 
 def _fold_into(code: Code, job: JobReader, variable: Value, value: Value, weight: Value) -> None:
@@ -102,25 +107,23 @@ def _in_blocks(code: Code, sums: list[Value]) -> Iterator[Callable[[], None]]:
         code.update(total, code.add, builder.load(carry))
 
 
-def _pool_separably(
-    code: Code, job: JobReader, count: int, start: Value, line_at: Callable[[Value, Value], _Line]
-) -> list[Value]:
+def _pool_separably(code: Code, job: JobReader, count: int, line_at: Callable[[Value, Value], _Line]) -> list[Value]:
     """Across the lines first, since neighbours share those results."""
-    across = [code.variable(start) for _ in range((count - 1) * job.known_stride + job.known_taps)]
-    with code.loop(job.lines) as number:
+    first = line_at(0, code.read(job.offsets))
+    across = [code.variable(first.shared(i)) for i in range((count - 1) * job.known_stride + job.known_taps)]
+    with code.builder.if_then(code.holds(job.lines, ">", 1), likely=True), code.loop(job.lines, 1) as number:
         line = line_at(number, code.read(job.offsets, number))
         for position, total in enumerate(across):
             _fold_into(code, job, total, line.shared(position), None)
     values = [code.builder.load(total) for total in across]
-    windows = (values[i * job.known_stride :][: job.known_taps] for i in range(count))
-    return [code.variable(functools.reduce(functools.partial(fold, code, job), window)) for window in windows]
+    return [code.variable(pooled(code, job, values[i * job.known_stride :][: job.known_taps])) for i in range(count)]
 
 
 def _reduce(code: Code, job: JobReader, count: int, line_at: Callable[[Value, Value], _Line]) -> list[Value]:
     """For an extreme, the padding's value is the one that never wins."""
-    start = code.splat(job.fill) if job.reduction in (MAX, MIN) else code.vector(None)
     if job.known_taps and job.reduction != WEIGHTED:
-        return _pool_separably(code, job, count, start, line_at)
+        return _pool_separably(code, job, count, line_at)
+    start = code.splat(job.fill) if job.reduction in (MAX, MIN) else code.vector(None)
     sums = [code.variable(start) for _ in range(count)]
     with nullcontext(lambda: None) if job.is_short else _in_blocks(code, sums) as after_tap:
         with code.loop(job.lines) as line:
@@ -174,6 +177,23 @@ def _deliver(
             finish(code, job, sums, add_bias, Destination(*outputs[:4]), places, mask)
         with unfinished:
             store()
+
+
+def _deliver_colours(code: Code, sums: list[Value], outputs: Outputs, places: list[Value], channels: Value) -> None:
+    """Pooled pixels of less than a vector. Masked stores can be slow, so each spills onto the next if it may."""
+    is_safe = code.builder.and_(
+        code.holds(outputs.stride, "==", channels), code.holds(code.times(channels, 2), ">=", code.lanes)
+    )
+
+    def emit(masks: list[Value]) -> None:
+        for total, place, mask in zip(sums, places, masks, strict=True):
+            code.store(code.at(outputs.data, place), code.builder.load(total), mask)
+
+    with code.builder.if_else(is_safe) as (spilling, masked):
+        with spilling:
+            emit([None] * (len(sums) - 1) + [code.mask(channels)])
+        with masked:
+            emit([code.mask(channels)] * len(sums))
 
 
 def _deliver_bytes(
@@ -230,6 +250,8 @@ def reduce_pixels(
                 code.update(total, code.divide, code.splat(divisor))
             if job.reduction == WEIGHTED and code.element.stored.itemsize == 1:
                 _deliver_bytes(code, job, sums, outputs, places, channel)
+            elif job.reduction != WEIGHTED and job.masked_lanes:
+                _deliver_colours(code, sums, outputs, places, channels.count)
             else:
                 _deliver(code, job, sums, outputs, places, lambda: code.load(code.at(job.bias, channel), mask), mask)
 
