@@ -65,6 +65,18 @@ def check_planes_in_place(rng, dtype, windows=((3, 1), (3, 2), (5, 1), (5, 2), (
     return bool(taken)
 
 
+def check_signals_in_place(rng, dtype, windows=((3, 1), (3, 2), (5, 1), (2, 2))):
+    """They are pooled as the rows of one plane."""
+    (taps, stride), kind = pick(rng, *windows), pick(rng, "max", "avg")
+    x = sample(rng, (pick(rng, 1, 3), pick(rng, 2, 7, 13), pick(rng, 5, 50, 2100)), dtype)
+    settings = {"stride": (stride,), "padding": (numbers(rng, 2, 0, taps - 1),), "dilation": (1,)}
+    pooled = reference.sliding_windows(x.shape[2:], (taps,), **settings)
+    sprinkle(rng, x)
+    with preferring(rng, "planes_in_place") as taken:
+        check_pool(rng, kind, x, settings | {"kernel_size": taps}, pooled, False, np.asarray)
+    return bool(taken)
+
+
 def check_narrow(rng, dtype, channels_last, wrap=np.asarray):
     sizes, kernel, settings = random_windows(rng, pick(rng, 1, 2, 2, 3), longest=pick(rng, 6, 15))
     groups, outputs = (
@@ -140,6 +152,7 @@ def check_groups_of_vectors(rng, kernel, dtype):
 
 def check_special_kernels(rng, channels_last):
     check_planes_in_place(rng, "f4", [(3, 1), (3, 2)])
+    check_signals_in_place(rng, "f4", [(3, 2)])
     check_narrow(rng, "f4", channels_last)
     with nk.options(winograd_tile=2):
         check_winograd_schedules(rng, "f4", channels_last, (3, 3))
@@ -158,6 +171,11 @@ def test_planes_in_place(dtype):
     windows = {"windows": [(3, 1), (3, 2)]} if dtype == "f8" else {}
     ran = [check_planes_in_place(rng, dtype, wrap=some_disguise(rng), **windows) for rng in seeded(50, dtype)]
     assert any(ran) == (nk.info()["isa"] in ("avx2", "avx512", "sve"))
+
+
+def test_signals_in_place():
+    ran = [check_signals_in_place(rng, "f4") for rng in seeded(30)]
+    assert all(ran) == (nk.info()["isa"] in ("avx2", "avx512", "sve"))
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])

@@ -1,4 +1,4 @@
-"""Small square windows over planes that are read where they lie, with adjacent pixels in the lanes.
+"""Small windows, square or of one row, over planes that are read where they lie, with adjacent pixels in the lanes.
 
 Masks keep the loads within a row, and a row of the padding is read from one short run of the fill.
 """
@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from ..._codegen.code import I64, Code, Value
-from ..._codegen.cpu import LINE_BYTES, has_masked_loads
+from ..._codegen.cpu import LINE_BYTES, has_masked_loads, vector_path
 from ..._codegen.jit import kernel
 from ..._codegen.job import JobReader
 from ..._codegen.primitive import primitive
@@ -17,7 +17,7 @@ from ..._codegen.vectors import address_of, block_lanes, lanes
 from ..._microkernels.epilogue import Destination, activate_block, finish, moved
 from ..._microkernels.runs import block_start, fill_run
 from ..._microkernels.shapes import Matrix
-from ..._microkernels.stencil import MEAN, WEIGHTED, fold
+from ..._microkernels.stencil import MEAN, WEIGHTED, pooled
 from ..._microkernels.window import Box, box_under, destination_at, locate_chunk
 from .kernel import Reducer, count_cells
 
@@ -47,8 +47,9 @@ class InPlace(Reducer):
     source_lead: int  # how far ahead to prefetch
     result_lead: int
     reduction: Constant
-    taps: Constant  # along each side
+    taps: Constant  # along a row
     stride: Constant
+    is_flat: Constant  # the window is one row, with a stride of 1 down. Otherwise it is square.
     tile_rows: Constant
 
 
@@ -63,14 +64,35 @@ class Tile(NamedTuple):
     weights: Pointer
 
 
+def _window_down(job: JobReader) -> tuple[int, int]:
+    """Its taps and its stride."""
+    return (1, 1) if job.is_flat else (job.taps, job.stride)
+
+
 def _row_starts(code: Code, job: JobReader, origin: Value, first: Value) -> Iterator[Value]:
     """Each is emitted when it is wanted, or LLVM would hold them all in registers."""
     builder, address = code.builder, code.builder.ptrtoint(origin, I64)
     keeps, offsets = code.at(job.row_keeps, first), code.at(job.row_offsets, first)
-    for i in range((job.tile_rows - 1) * job.stride + job.taps):
+    taps, stride = _window_down(job)
+    for i in range((job.tile_rows - 1) * stride + taps):
         yield builder.inttoptr(
             code.plus(builder.and_(address, code.read(keeps, i)), code.read(offsets, i)), origin.type
         )
+
+
+def _filled(code: Code, job: JobReader, vector: Value, mask: Value) -> Value:
+    """In the lanes that a masked load has left 0. Under AVX2 a blend would take a pipe from the comparisons."""
+    if vector_path().isa == "avx2":
+        return code.add(vector, code.builder.select(mask, code.constant(-0.0), code.splat(job.fill)))
+    return code.builder.select(mask, vector, code.splat(job.fill))
+
+
+def _lane_order(code: Code) -> list[int]:
+    """Of the outputs under stride 2, until `_reduce` has undone it. AVX2 shuffles quickly only within half a vector."""
+    if vector_path().isa != "avx2":
+        return [*range(code.lanes)]
+    length = code.lanes // 4
+    return [quarter * length + i for quarter in (0, 2, 1, 3) for i in range(length)]
 
 
 def _cells(code: Code, job: JobReader, start: Value, taps: range, masks: dict[int, Value]) -> Iterator[Value]:
@@ -78,14 +100,14 @@ def _cells(code: Code, job: JobReader, start: Value, taps: range, masks: dict[in
 
     def load(shift: int) -> Value:
         vector, is_sum = code.load(code.at(start, shift), masks[shift]), job.reduction in (WEIGHTED, MEAN)
-        return vector if is_sum else code.builder.select(masks[shift], vector, code.splat(job.fill))
+        return vector if is_sum else _filled(code, job, vector, masks[shift])
 
     for tap in taps[:: job.stride]:
         if job.stride == 1:
             yield load(tap)
         else:
             pair, phases = (load(tap), load(tap + code.lanes)), range(min(2, taps.stop - tap))
-            yield from (code.shuffle(*pair, range(phase, 2 * code.lanes, 2)) for phase in phases)
+            yield from (code.shuffle(*pair, [2 * i + phase for i in _lane_order(code)]) for phase in phases)
 
 
 def _windows_over(job: JobReader, sums: list[Value], row: int) -> Iterator[tuple[Value, int]]:
@@ -105,34 +127,43 @@ def _add_products(code: Code, job: JobReader, sums: list[Value], rows: Rows, mas
                     code.builder.store(code.fma(value, factors[tap][column], code.builder.load(total)), total)
 
 
-def _pool_rows(code: Code, job: JobReader, sums: list[Value], rows: Rows, masks: dict) -> None:
+def _pool_rows(code: Code, job: JobReader, sums: list[Value], rows: Rows, masks: dict, plane: Value) -> None:
     """Each row is reduced once, for all the windows that hold it."""
-    for row, start in enumerate(rows()):
-        line = functools.reduce(functools.partial(fold, code, job), _cells(code, job, start, range(job.taps), masks))
-        for total, _ in _windows_over(job, sums, row):
-            code.builder.store(fold(code, job, code.builder.load(total), line), total)
+    (taps, stride), lines, earlier = _window_down(job), [], [code.builder.load(total) for total in sums]
+    for start in rows():
+        lines.append(pooled(code, job, [*_cells(code, job, start, range(job.taps), masks)]))
+        if len(lines) >= taps and (len(lines) - taps) % stride == 0:
+            code.builder.store(pooled(code, job, lines[-taps:]), sums[(len(lines) - taps) // stride])
+    with code.builder.if_then(code.holds(plane, ">", 0), likely=False):
+        for total, value in zip(sums, earlier, strict=True):
+            code.builder.store(pooled(code, job, [value, code.builder.load(total)]), total)
 
 
 def _reduce(code: Code, job: JobReader, tile: Tile) -> list[Value]:
-    start = code.vector(None) if job.reduction in (WEIGHTED, MEAN) else code.splat(job.fill)
-    sums = [code.variable(start) for _ in range(job.tile_rows)]
+    sums = [code.variable(code.vector(None)) for _ in range(job.tile_rows)]
     shifts = [first + i * code.lanes for first in range(0, job.taps, job.stride) for i in range(job.stride)]
     masks = {shift: code.within(code.plus(tile.left, shift), job.width.size) for shift in shifts}
-    with code.loop(job.group_channels) as channel, code.loop(job.depth.kernel) as tap:
-        first = code.plus(code.times(tile.row, job.stride), code.times(tap, job.table_rows))
+    with (
+        code.loop(job.group_channels if job.reduction == WEIGHTED else 1) as channel,
+        code.loop(job.depth.kernel) as tap,
+    ):
+        first = code.plus(code.times(tile.row, _window_down(job)[1]), code.times(tap, job.table_rows))
         rows = functools.partial(_row_starts, code, job, code.at(tile.origin, channel, job.source.channel), first)
         if job.reduction == WEIGHTED:
             weights = code.at(tile.weights, code.plus(code.times(channel, job.depth.kernel), tap), job.taps**2)
             _add_products(code, job, sums, rows, masks, weights)
         else:
-            _pool_rows(code, job, sums, rows, masks)
+            _pool_rows(code, job, sums, rows, masks, tap)
+    for total in sums if job.stride == 2 else []:
+        value = code.builder.load(total)
+        code.builder.store(code.shuffle(value, value, _lane_order(code)), total)
     return sums
 
 
 @primitive()
 def _prefetch(code: Code, job: JobReader, source: Value, result: Value) -> None:
     """A tile hops between rows, which the hardware follows badly. So each asks for as much as it uses, in order."""
-    for start, vectors in (source, job.tile_rows * job.stride**2), (result, job.tile_rows):
+    for start, vectors in (source, job.tile_rows * job.stride * _window_down(job)[1]), (result, job.tile_rows):
         for i in range(0, vectors * code.lanes, LINE_BYTES // code.element.stored.itemsize):
             code.prefetch(code.at(start, i))
 
@@ -184,7 +215,7 @@ def _reduce_plane(job: InPlace, band: Box, image: Pointer, weights: Pointer, des
     for i in range(0, band.rows, job.tile_rows):
         for j in range(0, band.columns, width):
             if job.result_lead:
-                ahead = i * job.stride * job.source.row + j * job.tile_rows * job.stride * job.stride
+                ahead = (i * job.source.row + j * job.tile_rows * job.stride) * job.height.stride
                 _prefetch(
                     job,
                     source + ahead,

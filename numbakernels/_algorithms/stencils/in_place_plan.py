@@ -12,13 +12,16 @@ TILE_ROWS = 8, 7  # the second wastes less on some heights
 _TALLEST_BAND = 1024
 
 
+def _is_flat(stencil: Reducing) -> bool:
+    return stencil.reduction != WEIGHTED and stencil.geometry.height.kernel == stencil.geometry.height.stride == 1
+
+
 def _reads_in_place(stencil: Reducing) -> bool:
-    geometry, windows = stencil.geometry, {(axis.kernel, axis.stride) for axis in stencil.geometry.axes[1:]}
-    width = geometry.width
+    _, height, width = stencil.geometry.axes
     return (
-        len(windows) == 1
-        and windows <= set(square_windows(stencil.element, stencil.reduction))
-        and geometry.height.dilation == width.dilation == 1
+        (_is_flat(stencil) or (height.kernel, height.stride) == (width.kernel, width.stride))
+        and (width.kernel, width.stride) in square_windows(stencil.element, stencil.reduction)
+        and height.dilation == width.dilation == 1
         and stencil.is_native
         and stencil.has_plain_padding
         and not stencil.in_blocks
@@ -35,7 +38,7 @@ def plan_in_place(stencil: Reducing) -> list[StencilPlan]:
     lanes = element.lanes if width.stride == 1 else element.block
     columns = round_up(even_share(width.out, WIDEST_BAND), lanes) if width.out > WIDEST_BAND else width.out
     tiles = geometry.bands(tile_rows, lanes) * geometry.out_channels
-    loads = ((tile_rows - 1) * width.stride + width.kernel) * round_up(width.kernel, width.stride)
+    loads = ((tile_rows - 1) * height.stride + height.kernel) * round_up(width.kernel, width.stride)
     arithmetic = tile_rows * width.kernel**2 if stencil.reduction == WEIGHTED else 0
     per_plane = max(1.4 * arithmetic, 2 * loads)  # an unaligned load takes two turns
     cycles = tiles * (cost.operations(stencil.group_channels * depth.kernel * per_plane + 3 * tile_rows) + 40)
@@ -62,6 +65,7 @@ def plan_in_place(stencil: Reducing) -> list[StencilPlan]:
             reduction=stencil.reduction,
             taps=width.kernel,
             stride=width.stride,
+            is_flat=_is_flat(stencil),
             tile_rows=tile_rows,
         )
         builder.task(planes_in_place, job, geometry.bands(*band) * ceil_div(geometry.channels, chunk), total)

@@ -6,6 +6,7 @@ from typing import Any
 
 from ..._codegen.jit import Variant
 from ..._codegen.types import Element
+from ..._microkernels.stencil import WEIGHTED
 from .. import cost
 from .across_channels import across_channels, reduce_row
 from .across_channels_plan import plan_across_channels
@@ -56,5 +57,7 @@ def variants(element: Element, reduction: int) -> Iterator[Variant]:
     yield from variants_across_channels(element, reduction)
     yield Variant.of(along_rows, element)
     yield from _inner_loops(reduce_plane, element, reduction)
-    for (taps, stride), rows in itertools.product(square_windows(element, reduction), TILE_ROWS):
-        yield Variant.of(planes_in_place, element, reduction=reduction, taps=taps, stride=stride, tile_rows=rows)
+    flatness = [False] if reduction == WEIGHTED else [False, True]
+    for (taps, stride), is_flat, rows in itertools.product(square_windows(element, reduction), flatness, TILE_ROWS):
+        window = {"taps": taps, "stride": stride, "is_flat": is_flat}
+        yield Variant.of(planes_in_place, element, reduction=reduction, tile_rows=rows, **window)

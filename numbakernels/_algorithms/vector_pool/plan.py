@@ -10,7 +10,7 @@ from ..._codegen.types import Element
 from ..._microkernels.stencil import MAX, MEAN, MIN
 from ..._microkernels.window import STAGE_ELEMENTS
 from ..._operations.dtypes import FLOAT32, work_type
-from ..._operations.geometry import Axis, ceil_div, extent
+from ..._operations.geometry import Axis, Geometry, ceil_div, extent
 from ..._operations.options import Options
 from ..._operations.pooling import Pooling
 from ..._runtime.program import Builder
@@ -95,6 +95,28 @@ def _as_one_row(pool: Pooling) -> Pooling:
     return pool._replace(geometry=geometry, x=pool.x.reshaped(shape)) if pool.x.can_reshape(shape) else pool
 
 
+def _as_one_image(pool: Pooling) -> Pooling:
+    """Planes of a batch are just more channels, if their strides allow it. Those fill vectors and items better."""
+    geometry, planes = pool.geometry, pool.geometry.images * pool.geometry.channels
+    views = {name: view for name in ("x", "y", "indices") if (view := getattr(pool, name))}
+    shapes = {name: (planes, *view.shape[-3:]) for name, view in views.items()}
+    if not geometry.planar or not planes or not all(view.can_reshape(shapes[name]) for name, view in views.items()):
+        return pool
+    return pool._replace(
+        geometry=geometry._replace(images=1, channels=planes, out_channels=planes),
+        **{name: view.reshaped(shapes[name]) for name, view in views.items()},
+    )
+
+
+def _as_one_plane(pool: Pooling) -> list[Pooling]:
+    """One image's signals as the rows of a plane, where they are neighbours in a stencil's tiles."""
+    geometry, rows = pool.geometry, pool.geometry.channels
+    if not geometry.planar or geometry.axes[:2] != (Axis(), Axis()) or geometry.images != 1 or rows <= 1:
+        return []
+    x, y = (view.reshaped((1, 1, rows, view.shape[-1])) for view in (pool.x, pool.y))
+    return [pool._replace(geometry=Geometry.of(1, 1, 1, True, (Axis(rows, rows), geometry.width)), x=x, y=y)]
+
+
 def _window_width(pool: Pooling) -> int:
     width = pool.geometry.width
     return ceil_div(width.size, width.out) if pool.adaptive else min(width.kernel, width.size)
@@ -121,11 +143,9 @@ def _regions_of_pixels(pool: Pooling) -> KernelPlan:
 def _regions_of_planes(pool: Pooling) -> KernelPlan:
     geometry, cells = pool.geometry, window_cells(pool)
     run = max(1, cells if geometry.width.out == 1 else _window_width(pool))
-    per_window = cells / run * (cost.operations(2 * ceil_div(run, Element.of(pool.work).lanes)) + 4) + 25
-    cycles = geometry.out_pixels * geometry.channels * per_window
-    if pool.reduction.is_extreme:
-        return window_plan(extremes_of_planes, pool, 2 * cycles)
-    return window_plan(average_planes, pool, cycles)
+    kernel, per_vector = (extremes_of_planes, 4) if pool.reduction.is_extreme else (average_planes, 2)
+    per_window = cells / run * (cost.operations(per_vector * ceil_div(run, Element.of(pool.work).lanes)) + 4) + 25
+    return window_plan(kernel, pool, geometry.out_pixels * geometry.channels * per_window)
 
 
 def _equal_parts(pool: Pooling) -> int:
@@ -164,9 +184,12 @@ def _regions(pool: Pooling) -> KernelPlan:
 
 
 def plans(pool: Pooling, options: Options) -> list[KernelPlan]:
+    pool = _as_one_image(pool)
     offered = [] if windows_plan.fault(pool) else [windows_plan.plan(pool)]
     if _is_plain(pool) and _fits_stencil(pool):
-        offered += [plan for each in stencils.plans(_stencil(pool)) for plan in each.if_affordable()]
+        choices = stencils.plans(_stencil(pool))
+        choices += [each for plane in _as_one_plane(pool) for each in stencils.plans_on_planes(_stencil(plane))]
+        offered += [plan for each in choices for plan in each.if_affordable()]
     if _is_plain(pool) and _fits_regions(pool):
         offered.append(_regions(_as_one_row(pool)))
     return offered

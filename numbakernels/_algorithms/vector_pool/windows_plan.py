@@ -34,6 +34,7 @@ from .windows import Steps, Windows, pool_windows, reduce_window
 
 _LEAST_POWER, _MOST_POWER = 1 / 16, 16  # beyond these, float64's range could cost digits
 _STRIP_BYTES = 96 << 10
+_PAGE_BYTES, _MOST_STREAMS, _HOPPING_RATE = 4096, 32, 24  # the last in bytes a cycle
 
 
 def _integer_work(dtype: np.dtype) -> np.dtype:
@@ -111,6 +112,14 @@ def _operations(pool: Pooling) -> float:
     return widening * (per_cell * window_cells(pool) + per_window)
 
 
+def _hopping_cycles(pool: Pooling) -> float:
+    """Each page under a window is a stream of its own, and the hardware prefetches only so many."""
+    geometry, cells = pool.geometry, window_cells(pool)
+    pixel_bytes = geometry.channels * pool.x.dtype.itemsize
+    has_many_streams = cells * min(pixel_bytes, _PAGE_BYTES) > _MOST_STREAMS * _PAGE_BYTES
+    return has_many_streams * geometry.out_pixels * cells * pixel_bytes / _HOPPING_RATE
+
+
 def _carrying_cycles(pool: Pooling, band: tuple[int, int]) -> float:
     """To the strip and back."""
     geometry, element = pool.geometry, Element.of(pool.work)
@@ -166,7 +175,7 @@ def plan(pool: Pooling) -> KernelPlan:
     cycles = geometry.out_pixels * (
         cost.operations(vectors * _operations(pool)) + 60 * ceil_div(geometry.channels, chunk)
     )
-    cycles += 0 if in_place else _carrying_cycles(pool, band)
+    cycles += _hopping_cycles(pool) if in_place else _carrying_cycles(pool, band)
     return KernelPlan(pool_windows, cycles, partial(_build, pool, band, chunk, cycles))
 
 

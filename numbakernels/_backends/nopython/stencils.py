@@ -38,7 +38,7 @@ def _run_if_known(job: InPlace, images: int) -> bool:
 def in_place_runner(element: Element, planar: bool) -> Runner:
     if not planar or not square_windows(element, WEIGHTED):
         return jitable(lambda slots, images, weight: False)
-    constants = {"reduction": WEIGHTED, "tile_rows": NEIGHBOURS}
+    constants = {"reduction": WEIGHTED, "is_flat": False, "tile_rows": NEIGHBOURS}
     # Compiled code cannot loop over jobs of different types, and each window adds to the caller's compile time.
     by_three, by_five, by_seven, halving = (
         job_maker(JobType(InPlace, element, constants | {"taps": taps, "stride": stride}, standalone=True))
