@@ -7,7 +7,7 @@ import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from .._codegen.cpu import vector_path
+from .._codegen.cpu import LINE_BYTES, vector_path
 from .._codegen.types import Element
 from .._operations.geometry import ceil_div, round_up
 
@@ -19,6 +19,7 @@ SHARED_CACHE_BYTES = 14 << 20
 # Bytes a cycle that one core streams.
 _SHARED_CACHE_RATE, _MEMORY_RATE, _FRESH_PAGE_RATE = 12, 4, 1.5
 BAND_CYCLES = 1000  # to locate a band of a matrix product, and to list its prefetches
+TASK_CYCLES = 5000  # for the workers to meet, and to start on another
 _MASKED_STORE_CYCLES = 12
 _ITEMS_PER_WORKER = 8
 _LEAST_ITEM_CYCLES, _MOST_ITEM_CYCLES = 4000, 10_000_000  # Ctrl-C waits for an item to end
@@ -42,6 +43,11 @@ def streaming(size: float, footprint: float) -> float:
 def pays_to_prefetch(footprint: float) -> bool:
     """For a kernel that does little but read, it takes arrays that strain the shared cache."""
     return footprint > SHARED_CACHE_BYTES // 2
+
+
+def cache_sets(pitch_bytes: int) -> int:
+    """How many sets of the nearest cache hold addresses so far apart."""
+    return WAY_BYTES // max(math.gcd(WAY_BYTES, pitch_bytes), LINE_BYTES)
 
 
 def fresh_pages(size: float) -> float:

@@ -24,6 +24,8 @@ from ..panels.plan import (
     band_cycles,
     band_pixels,
     best_band,
+    can_read_in_place,
+    crowds_the_cache,
     multiplier_variants,
     packed_weights,
     panels_of,
@@ -31,7 +33,7 @@ from ..panels.plan import (
     product_job,
     sum_elements,
 )
-from ..window import is_native, strides_of
+from ..window import strides_of
 from ..words import plan as words
 from .kernel import Direct, direct
 
@@ -67,10 +69,8 @@ def _transposes(conv: Convolution) -> bool:
     return geometry.planar and geometry.taps == 1 and skips_little and conv.group_out >= _OUTPUTS_WORTH_A_TRANSPOSE
 
 
-def _strip(conv: Convolution, band: Band) -> _Strip:
+def _gathered(conv: Convolution, band: Band) -> _Strip:
     geometry, lanes, channels = conv.geometry, conv.element.lanes, _strip_channels(conv)
-    if geometry.stays_inside and is_native(conv.x, conv.work, geometry.planar) and not _transposes(conv):
-        return _Strip(band, strides_of(conv.x, geometry.planar), 0)
     rows, columns = extent(geometry.height, band[0]), extent(geometry.width, band[1])
     if geometry.planar and not _transposes(conv):
         channel = skewed(rows * columns, lanes)
@@ -79,6 +79,14 @@ def _strip(conv: Convolution, band: Band) -> _Strip:
         pitch = skewed(channels, lanes) if channels > 4 * lanes else channels
         strides = Strides(0, 1, rows * columns * pitch, columns * pitch, pitch)
     return _Strip(band, strides, geometry.depth.kernel * strides.plane)
+
+
+def _strip(conv: Convolution, band: Band) -> _Strip:
+    gathered = _gathered(conv, band)
+    is_quicker = crowds_the_cache(conv) and not cost.beyond_scratch(gathered.size * conv.work.itemsize)
+    if can_read_in_place(conv) and not is_quicker and not _transposes(conv):
+        return _Strip(band, strides_of(conv.x, conv.geometry.planar), 0)
+    return gathered
 
 
 def declines(conv: Convolution, options: Options) -> str | None:

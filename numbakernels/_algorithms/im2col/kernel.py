@@ -15,6 +15,7 @@ from ..patches.kernel import gather_patches
 class Im2col(Product):
     patches: Pointer
     patch_pitch: int  # between rows of the patch matrix
+    tap_pitch: int  # within a row, if that is a patch
     sums: Pointer
     tile_pixels: int
 
@@ -26,7 +27,7 @@ def im2col_pixels(job: Im2col, item: int, previous: int) -> None:
     band, channels = band_at(job, index), job.channels // job.panels.groups
     if previous // job.panels.number != unit:
         strip = Strip(job.patches, band.columns * job.patch_pitch, job.patch_pitch)
-        gather_patches(job, band, Span(group * channels, channels), strip, channels)
+        gather_patches(job, band, Span(group * channels, channels), strip, job.tap_pitch)
     multiply_band(job, index, job.patches, group, panel, job.sums)
 
 

@@ -35,6 +35,7 @@ from ..window import lattice
 from .kernel import Im2col, im2col_pixels, im2col_planes
 
 _ROW_TILES_PER_ITEM = 12
+_FEW_SETS = 8
 
 
 def declines(conv: Convolution, options: Options) -> str | None:
@@ -60,12 +61,15 @@ def _for_pixels(conv: Convolution) -> KernelPlan:
         band = best_band(
             conv, largest, vector_path().tile_rows, conv.groups * panels.number, costs, builder.workers, conv.groups
         )
-        pitch, pixels = skewed(conv.k, element.lanes), band[0] * band[1]
-        starts, offsets = lattice((pixels, pitch)), lattice((conv.group_in, 1), (geometry.taps, conv.group_in))
+        taps_share_sets = cost.cache_sets(conv.group_in * conv.work.itemsize) <= min(geometry.taps, _FEW_SETS)
+        tap_pitch = skewed(conv.group_in, element.lanes) if taps_share_sets else conv.group_in
+        pitch, pixels = skewed(geometry.taps * tap_pitch, element.lanes), band[0] * band[1]
+        starts, offsets = lattice((pixels, pitch)), lattice((conv.group_in, 1), (geometry.taps, tap_pitch))
         job = Im2col(
             **vars(product_job(conv, band, panels, packed_weights(builder, conv, panels), starts, offsets)),
             patches=Scratch(pixels * pitch),
             patch_pitch=pitch,
+            tap_pitch=tap_pitch,
             sums=Scratch(pixels * panels.width),
             tile_pixels=0,
         )
@@ -116,6 +120,7 @@ def _for_planes(conv: Convolution) -> KernelPlan:
             ),
             patches=Scratch(conv.k * pitch, zeroed=any(run % element.lanes for run in runs)),
             patch_pitch=pitch,
+            tap_pitch=0,
             sums=Scratch(channels * tile_pixels),
             tile_pixels=tile_pixels,
         )

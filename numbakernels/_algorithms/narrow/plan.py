@@ -23,12 +23,14 @@ from ..panels.plan import (
     as_weights,
     band_pixels,
     best_band,
+    can_read_in_place,
     copying_cycles,
+    crowds_the_cache,
     multiplier_variants,
     patch_tables,
     product_job,
 )
-from ..window import is_native, lattice, strides_of
+from ..window import lattice, strides_of
 from .kernel import Interleaving, Narrow, interleave_panels, narrow
 
 _MOST_VECTORS = 2  # of a group's outputs. Wider ones waste little.
@@ -59,8 +61,7 @@ class _Layer(NamedTuple):
 
     @property
     def is_in_place(self) -> bool:
-        conv = self.conv
-        return conv.geometry.stays_inside and not conv.geometry.planar and is_native(conv.x, conv.work, planar=False)
+        return not self.conv.geometry.planar and can_read_in_place(self.conv) and not crowds_the_cache(self.conv)
 
     def largest_band(self) -> Band:
         conv, (depth, height, width) = self.conv, self.conv.geometry.axes

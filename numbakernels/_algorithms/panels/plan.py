@@ -13,16 +13,17 @@ from ..._microkernels.prefetch import MAX_K_BLOCK, PREFETCH_LIST_SIZE
 from ..._microkernels.window import Window
 from ..._operations.convolution import Convolution
 from ..._operations.dtypes import INT32, INT64, work_type
-from ..._operations.geometry import Strides, ceil_div, even_share, round_up
+from ..._operations.geometry import Strides, ceil_div, even_share, extent, round_up
 from ..._runtime.program import Builder, Scratch, assign
 from ..._runtime.view import View
 from .. import cost
 from ..requantization import add_requantization
-from ..window import converter_for, lattice, merged, window_job
+from ..window import converter_for, is_native, lattice, merged, strides_of, window_job
 from .kernel import Packing, Weights, pack_panels
 
 Band = tuple[int, int]
 _WORTH_CUTTING = 1.03
+_FEW_SETS, _LINES_PER_SET = 16, 6
 _DRAGGED_BYTES_PER_CYCLE = 24  # into the nearest cache, by strided reads
 
 
@@ -73,6 +74,18 @@ def part_sizes(total: int, most: int) -> set[int]:
 def _multipliers(variants: list[Variant], columns: set[int]) -> Multipliers:
     needed = {(count - 1) // variants[0].element.lanes for count in columns}
     return Multipliers._make(variants[i] if i in needed else None for i in range(len(Multipliers._fields)))
+
+
+def can_read_in_place(conv: Convolution) -> bool:
+    return conv.geometry.stays_inside and is_native(conv.x, conv.work, conv.geometry.planar)
+
+
+def crowds_the_cache(conv: Convolution) -> bool:
+    """In place. The product takes a channel of each pixel under a tile in turn, and those may share a few sets."""
+    (depth, height, width), rows, planar = conv.geometry.axes, vector_path().tile_rows, conv.geometry.planar
+    pixels = depth.kernel * height.kernel * min(rows * width.kernel, extent(width, rows))
+    sets = cost.cache_sets(strides_of(conv.x, planar).column * conv.work.itemsize)
+    return not planar and sets <= _FEW_SETS and pixels > _LINES_PER_SET * sets
 
 
 def patch_tables(

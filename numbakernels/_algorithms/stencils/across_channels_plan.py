@@ -1,7 +1,5 @@
 """Sizes and costs of `across_channels`."""
 
-import math
-
 from ..._codegen.cpu import LINE_BYTES
 from ..._codegen.types import Element
 from ..._microkernels.stencil import NEIGHBOURS
@@ -36,7 +34,7 @@ def _thrashes(geometry: Geometry, element: Element) -> bool:
     depth, height, width = geometry.axes
     columns = extent(width, min(NEIGHBOURS, width.out))
     pixels = min(depth.kernel, depth.size) * min(height.kernel, height.size) * min(columns, width.size)
-    sets = cost.WAY_BYTES // math.gcd(cost.WAY_BYTES, geometry.channels * element.stored.itemsize)
+    sets = cost.cache_sets(geometry.channels * element.stored.itemsize)
     shares_lines = element.lanes * element.stored.itemsize < LINE_BYTES
     overlaps = any(axis.kernel > axis.stride for axis in geometry.axes)
     is_crowded = sets <= _FEW_SETS and pixels > _LINES_PER_SET * sets

@@ -20,8 +20,6 @@ from .. import cost
 from ..algorithm import Algorithm, KernelPlan
 from .weights import as_oihw
 
-_TASK_CYCLES = 5000
-
 
 def _layer(whole: Convolution, weight: View, phases: tuple[Phase, ...]) -> Convolution:
     outputs, taps, axes = zip(*phases, strict=True)
@@ -72,7 +70,7 @@ class ByPhases(NamedTuple):
         rereading = cost.streaming((sum(count for _, count in offers) - 1) * size, size)
         return [
             plan._replace(
-                cycles=sum(count * (_same(plan, rivals).cycles + _TASK_CYCLES) for rivals, count in offers)
+                cycles=sum(count * (_same(plan, rivals).cycles + cost.TASK_CYCLES) for rivals, count in offers)
                 + rereading
                 + _strided_writing(transposed),
                 build=partial(self._build, transposed, options, plan),
