@@ -1,8 +1,10 @@
-"""Leaves out the taps that lie in zero padding for every output, as under a dilation larger than the image.
+"""Leaves out the taps that lie in zero padding: for every output, or for a zone of them under a large dilation.
 
 They add nothing unless their weight is not finite. Then they make the whole channel NaN, and so the bias can do that.
 """
 
+import itertools
+import math
 from collections.abc import Iterable
 from functools import partial
 from typing import NamedTuple
@@ -15,41 +17,92 @@ from .._operations.geometry import CONSTANT, Axis, cell, steps_within
 from .._operations.options import Options
 from .._runtime.program import Builder
 from .._runtime.view import View
+from . import cost
 from .algorithm import Algorithm, KernelPlan
 
 _SCAN_CYCLES, _SCAN_CYCLES_PER_WEIGHT = 40_000, 1.5
+_MOST_ZONES = 49
+_MOST_USEFUL_SHARE, _LEAST_PRODUCTS = 0.75, 1 << 19  # of all the zones, and in each, for them to be worth costing
 
 
-def _useful_taps(axis: Axis) -> range:
-    reach = (axis.out - 1) * axis.stride
-    first, count = steps_within(cell(axis, axis.out - 1, 0), axis.dilation, axis.kernel, axis.size + reach)
-    return range(first, first + count) if count else range(axis.kernel)
+class Stretch(NamedTuple):
+    """Adjacent outputs along one axis, and the taps that reach the input from any of them."""
+
+    outputs: range
+    taps: range
 
 
-def _with_taps(axis: Axis, taps: range) -> Axis:
-    before, after = axis.before - taps.start * axis.dilation, axis.after - (axis.kernel - taps.stop) * axis.dilation
-    return axis._replace(kernel=len(taps), before=before, after=after)
+Zone = tuple[Stretch, ...]  # for each axis of the call
 
 
-def _slices(kept: Iterable[range]) -> list[slice]:
-    return [slice(taps.start, taps.stop) for taps in kept]
+def _stretch(axis: Axis, start: int, stop: int) -> Stretch:
+    reach = (stop - start - 1) * axis.stride
+    first, count = steps_within(cell(axis, stop - 1, 0), axis.dilation, axis.kernel, axis.size + reach)
+    return Stretch(range(start, stop), range(first, first + count) if count else range(axis.kernel))
 
 
-def _write_bias(kept: tuple[range, ...], target: np.ndarray, weight: np.ndarray, bias: np.ndarray | float = 0) -> None:
-    target[...] = bias
-    if not np.isfinite(weight).all():
+def _stretches(axis: Axis) -> list[Stretch]:
+    """Cut wherever a tap enters or leaves the input. Without a dilation they would be too thin."""
+    taps = range(axis.kernel if axis.dilation > 1 and axis.kernel <= _MOST_ZONES else 0)
+    inside = [steps_within(cell(axis, 0, tap), axis.stride, axis.out, axis.size) for tap in taps]
+    cuts = {0, axis.out, *(cut for first, count in inside for cut in (first, first + count))}
+    return [_stretch(axis, *bounds) for bounds in itertools.pairwise(sorted(cuts))]
+
+
+def _zonings(conv: Convolution) -> list[list[Zone]]:
+    """The ways to cover the result that are worth costing."""
+    geometry, axes = conv.geometry, conv.geometry.axes[-conv.rank :]
+    whole, stretches = tuple(_stretch(axis, 0, axis.out) for axis in axes), [*map(_stretches, axes)]
+    zonings = [[whole]] if math.prod(len(each.taps) for each in whole) < geometry.taps else []
+    useful = math.prod(sum(len(outputs) * len(taps) for outputs, taps in own) for own in stretches)
+    share = useful / math.prod(len(outputs) * len(taps) for outputs, taps in whole)
+    most = min(_MOST_ZONES, geometry.out_pixels * conv.weight_count // _LEAST_PRODUCTS)
+    if share <= _MOST_USEFUL_SHARE and math.prod(map(len, stretches)) <= most:
+        zonings.append([*itertools.product(*stretches)])
+    return zonings
+
+
+def _within(axis: Axis, stretch: Stretch) -> Axis:
+    outputs, taps = stretch
+    before = axis.before - outputs.start * axis.stride - taps.start * axis.dilation
+    after = axis.after - (axis.out - outputs.stop) * axis.stride - (axis.kernel - taps.stop) * axis.dilation
+    return axis._replace(out=len(outputs), kernel=len(taps), before=before, after=after)
+
+
+def _slices(ranges: Iterable[range]) -> list[slice]:
+    return [slice(each.start, each.stop) for each in ranges]
+
+
+def _layer(conv: Convolution, zone: Zone) -> Convolution:
+    axes, outputs = conv.geometry.axes, _slices(each.outputs for each in zone)
+    depth, height, width = *axes[: -conv.rank], *map(_within, axes[-conv.rank :], zone)
+    return conv._replace(
+        geometry=conv.geometry._replace(depth=depth, height=height, width=width),
+        weight=conv.weight.sliced(*_slices(each.taps for each in zone)),
+        residual=conv.residual and conv.residual.sliced(*outputs),
+        y=conv.y.sliced(*outputs),
+    )
+
+
+def _write_biases(zones: list[Zone], biases: np.ndarray, weight: np.ndarray, bias: np.ndarray | float = 0) -> None:
+    biases[...] = bias
+    if np.isfinite(weight).all():
+        return
+    for zone, own in zip(zones, biases, strict=True):
         spoils = ~np.isfinite(weight)
-        spoils[:, :, *_slices(kept)] = False
-        target[spoils.reshape(len(weight), -1).any(1)] = np.nan
+        spoils[:, :, *_slices(each.taps for each in zone)] = False
+        own[spoils.reshape(len(weight), -1).any(1)] = np.nan
 
 
-def _bias(builder: Builder, conv: Convolution, kept: tuple[range, ...]) -> View | None:
+def _biases(builder: Builder, conv: Convolution, zones: list[Zone]) -> list[View | None]:
     def write(maker: Builder, target: View) -> None:
-        maker.numpy(partial(_write_bias, kept), target, conv.weight, *filter(None, [conv.bias]))
+        maker.numpy(partial(_write_biases, zones), target, conv.weight, *filter(None, [conv.bias]))
 
     if conv.weight.dtype.kind != "f":
-        return conv.bias
-    return builder.from_weights(("trimmed", kept, conv.weight), conv.weight.shape[:1], conv.work, write)
+        return [conv.bias] * len(zones)
+    taps, channels = tuple(each.taps for zone in zones for each in zone), conv.weight.shape[0]
+    biases = builder.from_weights(("trimmed", taps, conv.weight), (len(zones), channels), conv.work, write)
+    return [biases.sliced(slice(i, i + 1), slice(None)).reshaped((channels,)) for i in range(len(zones))]
 
 
 class Trimming(NamedTuple):
@@ -61,22 +114,26 @@ class Trimming(NamedTuple):
         return self.algorithm.declines(conv, options)
 
     def plans(self, conv: Convolution, options: Options) -> list[KernelPlan]:
-        geometry, plans = conv.geometry, self.algorithm.plans(conv, options)
-        kept = tuple(map(_useful_taps, geometry.axes))
-        depth, height, width = map(_with_taps, geometry.axes, kept)
-        smaller, kept = geometry._replace(depth=depth, height=height, width=width), kept[-conv.rank :]
-        if smaller == geometry or geometry.mode != CONSTANT or conv.fill:
-            return plans
-        trimmed = conv._replace(geometry=smaller, weight=conv.weight.sliced(*_slices(kept)))
+        zonings = _zonings(conv) if conv.geometry.mode == CONSTANT and not conv.fill else []
+        trimmed = [plan for zones in zonings for plan in self._by_zones(conv, options, zones)]
+        return self.algorithm.plans(conv, options) + trimmed
+
+    def _cheapest(self, conv: Convolution, options: Options) -> KernelPlan:
+        return min(self.algorithm.plans(conv, options), key=lambda plan: plan.cycles)
+
+    def _by_zones(self, conv: Convolution, options: Options, zones: list[Zone]) -> list[KernelPlan]:
+        layers = [_layer(conv, zone) for zone in zones]
+        if any(self.algorithm.declines(layer, options) for layer in layers):
+            return []
+        plans = [self._cheapest(layer, options) for layer in layers]
         scanning = 0 if conv.prepacked else _SCAN_CYCLES + _SCAN_CYCLES_PER_WEIGHT * conv.weight.size
 
-        def build(number: int, builder: Builder) -> None:
-            self.algorithm.plans(trimmed._replace(bias=_bias(builder, conv, kept)), options)[number].build(builder)
+        def build(builder: Builder) -> None:
+            for layer, bias in zip(layers, _biases(builder, conv, zones), strict=True):
+                self._cheapest(layer._replace(bias=bias), options).build(builder)
 
-        return plans + [
-            plan._replace(cycles=plan.cycles + scanning, build=partial(build, number))
-            for number, plan in enumerate(self.algorithm.plans(trimmed, options))
-        ]
+        cycles = sum(plan.cycles for plan in plans) + cost.TASK_CYCLES * (len(plans) - 1) + scanning
+        return [max(plans, key=lambda plan: plan.cycles)._replace(cycles=cycles, build=build)]
 
     def variants(self, dtype: np.dtype) -> Iterable[Variant]:
         return self.algorithm.variants(dtype)

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import numbakernels as nk
+from numbakernels._algorithms import trimming
 from numbakernels._algorithms.winograd.blocking import Blocking, Schedule
 from numbakernels._backends import cache
 from numbakernels._lowering import choice
@@ -227,3 +228,33 @@ def test_a_few_channels_past_the_last_chunk_leave_its_activation_alone(taps, vec
     rng, channels = np.random.default_rng(taps), vectors * nk.info()["lanes"] + 3
     x, weight = sample(rng, (1, channels, 20, 20), "f4"), sample(rng, (channels, 1, taps, taps), "f4")
     check_conv(x, weight, {"padding": "same", "groups": channels, "activation": "hardswish"}, True, "depthwise")
+
+
+@pytest.mark.parametrize(("algorithm", "outputs"), [("direct", 4), ("direct", 40), ("im2col", 40)])
+def test_patches_of_pixels_that_share_a_cache_set(algorithm, outputs, any_candidate):
+    for rng in seeded(4, algorithm):
+        x, weight = sample(rng, (1, 512, 7, 15), "f4"), sample(rng, (outputs, 512, 3, 3), "f4")
+        check_conv(x, weight, {"stride": (2, 2)}, True, algorithm)
+
+
+@pytest.mark.parametrize("algorithm", ["direct", "im2col", "depthwise"])
+def test_random_zones_under_a_large_dilation(algorithm, channels_last, monkeypatch):
+    counts, by_zones = [], trimming.Trimming._by_zones
+
+    def for_free(self, conv, options, zones):
+        counts.append(len(zones))
+        return [plan._replace(cycles=-len(zones)) for plan in by_zones(self, conv, options, zones)]
+
+    monkeypatch.setattr(trimming.Trimming, "_by_zones", for_free)
+    monkeypatch.setattr(trimming, "_LEAST_PRODUCTS", 1)
+    monkeypatch.setattr(cache, "programs", cache.Cache())
+    for rng in seeded(25, algorithm, channels_last):
+        rank, groups = pick(rng, 1, 2, 2, 3), 9 if algorithm == "depthwise" else 1
+        x = sample(rng, (2, 9, *numbers(rng, rank, 5, 12)), "f4")
+        weight, dilation = sample(rng, (9, 9 // groups, *[3] * rank), "f4"), numbers(rng, rank, 3, 9)
+        settings = {"dilation": dilation, "stride": numbers(rng, rank, 1, 2), "groups": groups}
+        settings["padding"] = tuple(numbers(rng, 2, gap, pick(rng, gap, 2 * gap + 2)) for gap in dilation)
+        settings = with_epilogue(rng, x, weight, settings)
+        weight.flat[rng.integers(weight.size)] = pick(rng, 1, np.nan)
+        check_conv(x, weight, settings, channels_last, algorithm)
+    assert max(counts) >= 9
