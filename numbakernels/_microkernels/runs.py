@@ -62,11 +62,12 @@ def block_start(start: int, count: int, side: int) -> int:
 
 @routine
 def transpose(job: Job, source: Matrix, rows: int, columns: int, target: Matrix) -> None:
-    side = block_lanes(job)
-    for row in range(0, rows, side):
-        i = block_start(row, rows, side)
-        for column in range(0, columns, side):
-            j = block_start(column, columns, side)
+    """It walks along the rows of the matrix with the greater stride, which may all share a cache set."""
+    side, along_target = block_lanes(job), target.stride > source.stride
+    for outer in range(0, columns if along_target else rows, side):
+        for inner in range(0, rows if along_target else columns, side):
+            i = block_start(inner if along_target else outer, rows, side)
+            j = block_start(outer if along_target else inner, columns, side)
             block = Matrix(source.data + (i * source.stride + j), source.stride)
             image = Matrix(target.data + (j * target.stride + i), target.stride)
             transpose_block(job, block, rows - i, columns - j, image)
