@@ -2,9 +2,10 @@
 
 from ..._codegen.jit import kernel, routine
 from ..._codegen.types import Pointer
-from ..._codegen.vectors import lanes
+from ..._codegen.vectors import lanes, tile_rows
+from ..._microkernels.epilogue import moved
 from ..._microkernels.gather import gather_pixels, gather_planes
-from ..._microkernels.matrix import Product, multiply, panel_channels, product_steps, schedule_prefetches
+from ..._microkernels.matrix import Product, later, multiply, panel_channels, product_steps, schedule_prefetches
 from ..._microkernels.prefetch import list_input_lines, list_result_lines
 from ..._microkernels.scatter import scatter_pixels
 from ..._microkernels.shapes import Indexed, Matrix
@@ -41,12 +42,19 @@ def list_band_lines(job: Product, index: int, group: int, panel: int) -> int:
 def multiply_band(job: Product, index: int, patches: Pointer, group: int, panel: int, sums: Pointer) -> None:
     """One panel of output channels for a band, which is whole rows or a part of one."""
     band, channels, width = band_at(job, index), panel_channels(job.panels, group, panel), job.panels.width
-    left = Indexed(patches, job.starts, band.rows * band.columns, job.offsets, job.k)
     weights = Matrix(job.weights + (group * job.panels.number + panel) * job.k * width, width)
-    fused = not job.planar and channels.count % lanes(job) == 0 and is_one_run(job, band)
+    # Rows that do not join are written one by one, if the panel stays in the nearest cache meanwhile.
+    by_rows = not job.writer.converter and job.k <= job.k_block and band.columns >= 2 * tile_rows()
+    fused = not job.planar and channels.count % lanes(job) == 0 and (is_one_run(job, band) or by_rows)
+    runs = band.rows if fused and not is_one_run(job, band) else 1
+    pixels = band.rows * band.columns // runs
     destination = destination_at(job, band, channels.first, job.result.column if fused else 0)
-    prefetches = schedule_prefetches(job, list_band_lines(job, index, group, panel), product_steps(left.rows, left.k))
-    multiply(job, left, weights, channels.count, Matrix(sums, width), 0, destination, prefetches)
+    steps = product_steps(pixels, job.k)
+    prefetches = schedule_prefetches(job, list_band_lines(job, index, group, panel), runs * steps)
+    for run in range(runs):
+        left = Indexed(patches, job.starts + run * pixels, pixels, job.offsets, job.k)
+        here, due = moved(destination, run * job.result.row, 0), later(prefetches, run * steps)
+        multiply(job, left, weights, channels.count, Matrix(sums, width), 0, here, due)
     if not fused:
         scatter_pixels(job, band, channels, Strip(sums, band.columns * width, width))
 
