@@ -25,6 +25,7 @@ from .._algorithms.polyphase import plan as polyphase
 from .._algorithms.running import plan as running
 from .._algorithms.transposed import col2im
 from .._algorithms.transposed.phases import ByPhases
+from .._algorithms.transposed.reordering import Reordering
 from .._algorithms.trimming import Trimming
 from .._algorithms.unpool import plan as unpool
 from .._algorithms.vector_pool import plan as vector_pool
@@ -52,9 +53,10 @@ _CONVOLUTIONS: Mapping[str, Algorithm] = {
     "depthwise": Trimming(depthwise),
     "im2col": Trimming(im2col),
 }
+_BY_PHASES = {name: Reordering(ByPhases(each)) for name, each in _CONVOLUTIONS.items()}
 REGISTRY: Mapping[type, Mapping[str, Algorithm]] = {
     Convolution: _CONVOLUTIONS,
-    TransposedConvolution: {name: ByPhases(each) for name, each in _CONVOLUTIONS.items()} | {"col2im": col2im},
+    TransposedConvolution: {**_BY_PHASES, "col2im": col2im},
     WeightGradient: {
         "winograd": winograd_plan,
         "direct": Stencils(by_pixels=True),

@@ -9,12 +9,13 @@ import pytest
 
 import numbakernels as nk
 from numbakernels._algorithms import trimming
+from numbakernels._algorithms.transposed import reordering
 from numbakernels._algorithms.winograd.blocking import Blocking, Schedule
 from numbakernels._backends import cache
 from numbakernels._lowering import choice
 
 from .. import reference
-from ..support import check_conv, disguise, numbers, pick, random_conv, random_windows, sample, seeded
+from ..support import assert_close, check_conv, disguise, numbers, pick, random_conv, random_windows, sample, seeded
 from .test_pool import check_pool, sprinkle
 
 
@@ -151,10 +152,36 @@ def check_groups_of_vectors(rng, kernel, dtype):
     assert len(taken) == 2
 
 
+def check_reordering(rng, dtype):
+    """A transposed layer of planes runs with channels last. It returns whether it did."""
+    rank, lanes, is_depthwise = pick(rng, 1, 2, 2, 3), nk.info()["lanes"], rng.random() < 0.4
+    channels, stride = 2 * lanes + pick(rng, 0, 2, 6), numbers(rng, rank, 2, 3)
+    groups = channels if is_depthwise else pick(rng, 1, 2)
+    x = sample(rng, (*pick(rng, (1,), (2,), (2, 3)), channels, *numbers(rng, rank, 3, 9 - rank)), dtype)
+    outputs = 1 if is_depthwise else lanes + pick(rng, 0, 3)
+    weight = sample(rng, (channels, outputs, *[step + pick(rng, 0, 1, 2) for step in stride]), dtype)
+    bias, activation = pick(rng, None, sample(rng, groups * outputs, dtype)), pick(rng, None, "relu")
+    args = weight, bias, stride, [numbers(rng, 2, 0, 1) for _ in stride], (0,) * rank, groups, (1,) * rank
+    expected = reference.activate(reference.conv_transpose(x.reshape(-1, *x.shape[-rank - 1 :]), *args), activation)
+    call = pick(
+        rng,
+        functools.partial(getattr(nk, f"conv_transpose{rank}d"), x, *args, activation=activation),
+        functools.partial(nk.ConvTransposePlan(*args, activation=activation), x),
+    )
+    with (
+        preferring(rng, None),
+        mock.patch.object(reordering, "_copy_cycles", return_value=-1e12),
+        mock.patch.object(reordering, "_copy", wraps=reordering._copy) as copy,
+    ):
+        assert_close(call().reshape(expected.shape), expected, 9, context=args[2:])
+    return copy.called
+
+
 def check_special_kernels(rng, channels_last):
     check_planes_in_place(rng, "f4", [(3, 1), (3, 2)])
     check_signals_in_place(rng, "f4", [(3, 2)])
     check_narrow(rng, "f4", channels_last)
+    check_reordering(rng, "f4")
     with nk.options(winograd_tile=2):
         check_winograd_schedules(rng, "f4", channels_last, (3, 3))
     for kind in ("max", "avg"):
@@ -183,6 +210,11 @@ def test_signals_in_place():
 def test_narrow_outputs_and_groups(dtype, channels_last):
     ran = [check_narrow(rng, dtype, channels_last, some_disguise(rng)) for rng in seeded(30, dtype, channels_last)]
     assert any(ran) == (nk.info()["isa"] != "sve")
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_transposed_planes_run_with_channels_last(dtype):
+    assert all(check_reordering(rng, dtype) for rng in seeded(25, dtype))
 
 
 def test_winograd_schedules(channels_last):

@@ -1,0 +1,79 @@
+"""In a plane a phase's outputs are not adjacent. So it can pay to work with channels last, between two copies."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._codegen.jit import Variant
+from ..._operations.activation import Activation
+from ..._operations.elementwise import Elementwise
+from ..._operations.options import Options
+from ..._operations.transposed import TransposedConvolution
+from ..._runtime.program import Builder, Result
+from ..._runtime.view import Buffer, View
+from .. import cost
+from ..algorithm import Algorithm, KernelPlan
+from ..elementwise import plan as elementwise
+
+Allocate = Callable[[tuple[int, ...], np.dtype], View]
+
+
+def _applies(transposed: TransposedConvolution) -> bool:
+    whole, geometry = transposed.whole, transposed.whole.geometry
+    is_plain = whole.residual is None and whole.x.dtype == whole.y.dtype == whole.work
+    fills_lanes = min(geometry.channels, geometry.out_channels) >= whole.element.lanes
+    return geometry.planar and transposed.adjoint[-1].stride > 1 and is_plain and fills_lanes
+
+
+def _with_channels_last(transposed: TransposedConvolution, allocate: Allocate) -> TransposedConvolution:
+    def like(view: View) -> View:
+        *batch, channels, depth, height, width = view.shape
+        stored = allocate((*batch, depth, height, width, channels), view.dtype)
+        return stored.transposed((*range(len(batch)), -1, -4, -3, -2))
+
+    whole = transposed.whole
+    geometry = whole.geometry._replace(planar=False)
+    return transposed._replace(whole=whole._replace(geometry=geometry, x=like(whole.x), y=like(whole.y)))
+
+
+def _copy(source: View, target: View, options: Options) -> KernelPlan:
+    unchanged, result = Activation().for_result(target.dtype), Result(target.shape, target.dtype)
+    return elementwise.plans(Elementwise.of(unchanged, [source], target, result), options)[0]
+
+
+def _copy_cycles(transposed: TransposedConvolution) -> float:
+    whole, element = transposed.whole, transposed.whole.element
+    elements = whole.x.size + whole.y.size
+    size, moving = elements * whole.work.itemsize, cost.operations(elements / element.lanes * cost.TRANSPOSE)
+    return moving + cost.streaming(2 * size, 2 * size) + cost.fresh_pages(size) + 2 * cost.TASK_CYCLES
+
+
+class Reordering(NamedTuple):
+    """Offers an algorithm's plans as the arrays lie, and with channels last."""
+
+    algorithm: Algorithm
+
+    def declines(self, transposed: TransposedConvolution, options: Options) -> str | None:
+        return self.algorithm.declines(transposed, options)
+
+    def plans(self, transposed: TransposedConvolution, options: Options) -> list[KernelPlan]:
+        plans = self.algorithm.plans(transposed, options)
+        unplaced = _with_channels_last(transposed, partial(View.dense, Buffer("temporary", -1)))
+        if not _applies(transposed) or self.declines(unplaced, options):
+            return plans
+
+        def build(number: int, builder: Builder) -> None:
+            last = _with_channels_last(transposed, builder.temporary)
+            _copy(transposed.whole.x, last.whole.x, options).build(builder)
+            self.algorithm.plans(last, options)[number].build(builder)
+            _copy(last.y, transposed.y, options).build(builder)
+
+        return plans + [
+            plan._replace(cycles=plan.cycles + _copy_cycles(transposed), build=partial(build, number))
+            for number, plan in enumerate(self.algorithm.plans(unplaced, options))
+        ]
+
+    def variants(self, dtype: np.dtype) -> Iterable[Variant]:
+        return self.algorithm.variants(dtype)
