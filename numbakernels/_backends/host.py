@@ -179,9 +179,8 @@ def lowered(operation: Any, inputs: int, current: Options) -> HostProgram:
 
 def _tuned(operation: Any, inputs: int, current: Options, call: Callable[[HostProgram], object]) -> HostProgram:
     """Time the rivals in turns, so that a noisy moment does not fall on one alone."""
-    rivals = [HostProgram(lower(operation, inputs, current), current.threads)]
-    while (program := lower(operation, inputs, current, len(rivals))).decision != rivals[0].decision:
-        rivals.append(HostProgram(program, current.threads))
+    places = range(lowered(operation, inputs, current).program.rivals)
+    rivals = [HostProgram(lower(operation, inputs, current, place), current.threads) for place in places]
     times: dict[HostProgram, list[float]] = {rival: [] for rival in rivals}
     for _ in range(_TUNING_ROUNDS if len(rivals) > 1 else 0):
         for rival in rivals:

@@ -57,4 +57,4 @@ def lower(operation: Any, inputs: int, options: Options, place: int = 0) -> Prog
     _LOWERINGS[type(operation)](lowering, operation)
     has_indices = isinstance(operation, Pooling) and operation.reduction.indices
     outputs = (result, result._replace(dtype=INT64)) if has_indices else (result,)
-    return lowering.program(*outputs, decision=lowering.decision)
+    return lowering.program(*outputs, decision=lowering.decision, rivals=lowering.rivals)

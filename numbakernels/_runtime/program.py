@@ -71,6 +71,7 @@ class Program:
     outputs: tuple[Result, ...]
     temporaries: tuple[int, ...]  # in bytes
     decision: Decision | None = None
+    rivals: int = 1  # programs for the same Operation that are worth timing, this one included
 
     @property
     def nbytes(self) -> int:
@@ -147,6 +148,6 @@ class Builder:
             return self._constants[name.buffer.number][0], name[1:]
         return tuple(map(self._lasting, name)) if type(name) is tuple else name
 
-    def program(self, *outputs: Result, decision: Decision | None = None) -> Program:
+    def program(self, *outputs: Result, decision: Decision | None = None, rivals: int = 1) -> Program:
         steps, constants = tuple(self._steps), tuple(self._constants)
-        return Program(steps, self._inputs, constants, outputs, tuple(self._temporaries), decision)
+        return Program(steps, self._inputs, constants, outputs, tuple(self._temporaries), decision, rivals)

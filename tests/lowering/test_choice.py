@@ -7,6 +7,7 @@ import pytest
 
 import numbakernels as nk
 from numbakernels._backends import cache
+from numbakernels._lowering import choice
 from numbakernels._runtime.executor import Executable
 
 from ..support import arrange, check_conv, layout_of, run_python, sample
@@ -137,6 +138,25 @@ def test_tuning_keeps_the_fastest(monkeypatch):
         runs.clear()
         check_conv(x, weight, {}, False)
     assert runs == ["im2col"]
+
+
+def test_tuning_times_plans_that_share_a_name(monkeypatch):
+    """A transposed layer of planes has most plans twice: as its arrays lie, and with channels last."""
+    timed, run = set(), Executable.run
+
+    def recording_run(executable, *arguments):
+        timed.add(executable._program)
+        return run(executable, *arguments)
+
+    monkeypatch.setattr(Executable, "run", recording_run)
+    monkeypatch.setattr(cache, "programs", cache.Cache())
+    monkeypatch.setattr(choice, "_TUNING_REACH", np.inf)
+    x, weight = X[..., :9, :9], WEIGHT[..., :2, :2]
+    with nk.options(tune=True):
+        offered = nk.explain(nk.conv_transpose2d, x, weight, stride=2).costs
+        nk.conv_transpose2d(x, weight, stride=2)
+    assert {(program.decision.algorithm, program.decision.tile) for program in timed} == set(offered)
+    assert len(timed) > len(offered)
 
 
 def test_explain_names_the_kernel_that_runs(channels_last, monkeypatch):

@@ -47,7 +47,7 @@ def described(checked: Any, views: list[Any]) -> Any:
 
 
 def decide(operation: Any) -> tuple[DevicePlan, Decision]:
-    return choose(REGISTRY[type(operation)], operation, options.current.get())
+    return choose(REGISTRY[type(operation)], operation, options.current.get())[:2]
 
 
 def _as_stored(view: View, result: Result) -> View:
