@@ -22,16 +22,18 @@ def _pick(rng: np.random.Generator, *choices: Any) -> Any:
     return choices[rng.integers(len(choices))]
 
 
-def _layer(rng: np.random.Generator, channels: int, rank: int) -> tuple[str, tuple[int, ...], dict[str, Any]]:
+def _layer(rng: np.random.Generator, channels: int, sides: list[int]) -> tuple[str, tuple[int, ...], dict[str, Any]]:
+    rank = len(sides)
     kind, outputs = _pick(rng, "dense", "dense", "dense", "depthwise", "grouped", "transposed"), _pick(rng, *CHANNELS)
     if kind == "transposed":
         taps = _pick(rng, 2, 3, 4)
         return "conv_transpose", (channels, outputs, *[taps] * rank), {"stride": 2, "padding": int(taps > 2)}
     groups = {"dense": 1, "depthwise": channels, "grouped": int(np.gcd(channels, _pick(rng, 2, 8, 32)))}[kind]
     taps, stride = _pick(rng, 1 if kind == "dense" else 3, 3, 3, *[5, 7] * (rank < 3)), _pick(rng, 1, 1, 1, 2)
-    dilation = _pick(rng, 1, 1, 1, 1, 2, 4) if stride == 1 and taps > 1 else 1
+    dilation = _pick(rng, *[1] * 6, 2, 4, 12 if rank < 3 else 2) if stride == 1 and taps > 1 else 1
+    padding = taps // 2 * dilation * (rng.random() < 0.8 or (taps - 1) * dilation >= min(sides))
     weight = (outputs if groups == 1 else channels, channels // groups, *[taps] * rank)
-    return "conv", weight, {"stride": stride, "padding": taps // 2 * dilation, "dilation": dilation, "groups": groups}
+    return "conv", weight, {"stride": stride, "padding": padding, "dilation": dilation, "groups": groups}
 
 
 def _pool(rng: np.random.Generator) -> tuple[str, dict[str, Any]]:
@@ -51,13 +53,15 @@ def random_call(rng: np.random.Generator) -> Call:
     """The function, the shapes of its arrays, and its other arguments."""
     while True:
         rank, channels = _pick(rng, 1, 2, 2, 2, 2, 3), _pick(rng, *CHANNELS)
-        x = _pick(rng, 1, 1, 1, 8, 32), channels, *[_pick(rng, *SIDES[rank])] * rank
+        sides = [_pick(rng, *SIDES[rank])] * rank
+        sides[0] = _pick(rng, sides[0], sides[0], _pick(rng, *SIDES[rank]))
+        x = _pick(rng, 1, 1, 1, 8, 32), channels, *sides
         if np.prod(x) > MOST_ELEMENTS:
             continue
         if rng.random() < 0.3:
             name, settings = _pool(rng)
             return f"{name}{rank}d", [x], settings
-        name, weight, settings = _layer(rng, channels, rank)
+        name, weight, settings = _layer(rng, channels, sides)
         if np.prod(x) / channels * np.prod(weight) <= MOST_PRODUCTS:
             return f"{name}{rank}d", [x, weight], settings
 
