@@ -1,7 +1,8 @@
 """Depthwise convolution and pooling with a channel in each lane.
 
 The windows read through a table of pixel addresses. Where channels come last it points into `x`,
-and at one pixel of padding; otherwise it points into a gathered strip.
+and at one pixel of padding; otherwise it points into a gathered strip. Under a dilation a row of the table may list
+its pixels phase by phase: the windows of one phase then share their loads, as undilated ones do.
 """
 
 from ..._codegen.jit import kernel, specialised
@@ -20,6 +21,7 @@ from .kernel import KnownStencil, Stencil, advanced, count_cells, outputs_to, ti
 
 class AcrossChannels(Stencil):
     in_place: int
+    phases: int
     pitch: int  # between the strip's pixels; below a vector, the surplus lanes spill onto the next pixel
     weight_pitch: int
     pixels: Table
@@ -40,22 +42,29 @@ def reduce_row(
 
 
 @kernel
+def _point_at_row(job: AcrossChannels, image: int, plane: int, row: int, columns: Span, entries: Table) -> None:
+    """The columns are those of one phase."""
+    line = job.x + offset_of(job.source, Box(image, plane, row, 0, 1, 1), 0)
+    inside = steps_within(columns.first, job.phases, columns.count if (plane | row) >= 0 else 0, job.width.size)
+    for j in range(inside.first, inside.first + inside.count):
+        entries[j] = address_of(line + (columns.first + j * job.phases) * job.source.column)
+    for border in range(columns.count - inside.count):
+        j = border if border < inside.first else border + inside.count
+        column = source_index(columns.first + j * job.phases, job.width.size, job.mode)
+        entries[j] = address_of(job.strip if (plane | row | column) < 0 else line + column * job.source.column)
+
+
+@kernel
 def _point_at_input(job: AcrossChannels, band: Box) -> None:
-    rows, columns = extent(job.height, job.band_rows), extent(job.width, job.band_columns)
+    rows, per_phase = extent(job.height, job.band_rows), job.strip_row // job.phases
     for tap in range(job.depth.kernel):
         box = box_under(job, band, tap)
         plane = source_index(box.plane, job.depth.size, job.mode)
         for i in range(box.rows):
             row = source_index(box.top + i, job.height.size, job.mode)
-            line = job.x + offset_of(job.source, Box(box.image, plane, row, 0, 1, 1), 0)
-            entries = job.pixels + (tap * rows + i) * columns
-            inside = steps_within(box.left, 1, box.columns if (plane | row) >= 0 else 0, job.width.size)
-            for j in range(inside.first, inside.first + inside.count):
-                entries[j] = address_of(line + (box.left + j) * job.source.column)
-            for border in range(box.columns - inside.count):
-                j = border if border < inside.first else border + inside.count
-                column = source_index(box.left + j, job.width.size, job.mode)
-                entries[j] = address_of(job.strip if (plane | row | column) < 0 else line + column * job.source.column)
+            for phase in range(job.phases):
+                entries = job.pixels + ((tap * rows + i) * job.strip_row + phase * per_phase)
+                _point_at_row(job, box.image, plane, row, Span(box.left + phase, per_phase), entries)
 
 
 @kernel
@@ -83,10 +92,14 @@ def _gather_chunk(job: AcrossChannels, band: Box, outputs: Span) -> None:
 def _reduce_band(job: AcrossChannels, band: Box, channels: Span, weights: Pointer, outputs: Outputs, row: int) -> None:
     if job.averages:
         count_cells(job, band)
+    per_phase = job.strip_row // job.phases
     for i in range(band.rows):
         here = advanced(job, outputs, i * row, outputs.stride, 0, i)
         pixels = job.pixels + i * job.height.stride * job.strip_row
-        reduce_row(job, pixels, band.columns, channels, Matrix(weights, job.weight_pitch), here)
+        for phase in range(job.phases):
+            own = advanced(job, here, phase * here.stride, job.phases * here.stride, 0, 0)
+            columns = ceil_div(band.columns - phase, job.phases)
+            reduce_row(job, pixels + phase * per_phase, columns, channels, Matrix(weights, job.weight_pitch), own)
         if outputs.final:
             activate_block(job, Matrix(here.data + channels.first, here.stride), band.columns, channels.count)
 

@@ -2,7 +2,7 @@
 
 from ..._codegen.cpu import LINE_BYTES
 from ..._codegen.types import Element
-from ..._microkernels.stencil import NEIGHBOURS
+from ..._microkernels.stencil import NEIGHBOURS, WEIGHTED
 from ..._operations.geometry import Geometry, ceil_div, even_share, extent, round_up, without_short_rest
 from ..._runtime.program import Builder, Scratch
 from ..._runtime.view import View
@@ -48,6 +48,13 @@ def _gains_by_pairs(stencil: Reducing) -> bool:
     return has_pairs(element) and is_narrow and stencil.geometry.channels % (2 * element.lanes) == 0
 
 
+def _phases(stencil: Reducing, columns: int) -> int:
+    """Of a table's row. Each needs enough neighbours for their shared loads to matter."""
+    width = stencil.geometry.width
+    shares_loads = stencil.reduction == WEIGHTED and width.stride == 1 and stencil.known(width._replace(dilation=1))
+    return width.dilation if shares_loads and columns >= width.dilation * NEIGHBOURS // 2 else 1
+
+
 def plan_across_channels(stencil: Reducing) -> StencilPlan:
     geometry, element, lanes = stencil.geometry, stencil.element, stencil.element.lanes
     depth, height, width = geometry.axes
@@ -65,11 +72,12 @@ def plan_across_channels(stencil: Reducing) -> StencilPlan:
         chunk = without_short_rest(geometry.channels, round_up(chunk, 2 * lanes) if in_pairs else chunk, lanes)
     pixels = max(NEIGHBOURS, TERMS_PER_ITEM // (stencil.terms * chunk))
     columns = even_share(width.out, min(256 if in_place else 256 * lanes // chunk, pixels))
-    table_columns = extent(width, columns)
+    phases = _phases(stencil, columns) if in_place else 1
+    table_columns, in_phase = round_up(extent(width, columns), phases), width._replace(dilation=width.dilation // phases)
     input_rows = (_TABLE_ENTRIES if in_place else _TABLE_ENTRIES // 3) // table_columns
     band = rows_that_fit(stencil, input_rows, pixels // columns), columns
     table_rows = extent(height, band[0])
-    entries, known = depth.kernel * table_rows * table_columns, stencil.known(width)
+    entries, known = depth.kernel * table_rows * table_columns, stencil.known(in_phase)
     pitch = chunk if geometry.planar or stencil.multiplier > 1 or chunk > lanes else min(chunk, geometry.channels)
     has_spare_lanes = geometry.out_channels % lanes > 0
     strip = Scratch(geometry.channels) if in_place else Scratch(entries * chunk, zeroed=has_spare_lanes)
@@ -107,11 +115,12 @@ def plan_across_channels(stencil: Reducing) -> StencilPlan:
             source_lead=source_lead,
             result_lead=result_lead,
             in_place=in_place,
+            phases=phases,
             pitch=pitch,
             weight_pitch=weight_pitch(geometry, element),
             pixels=Scratch(entries),
             sums=sums,
-            reduce_row=stencil.inner_loop(reduce_row, width, masked_lanes if in_place else 0, in_pairs),
+            reduce_row=stencil.inner_loop(reduce_row, in_phase, masked_lanes if in_place else 0, in_pairs),
         )
         builder.task(across_channels, job, geometry.bands(rows, columns) * chunks, total)
 
