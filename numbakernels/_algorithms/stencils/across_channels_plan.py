@@ -22,7 +22,7 @@ from .reducing import (
 _TABLE_ENTRIES = 1024
 _GATHERED_VECTORS = 4  # of a pixel's channels, so that whole cache lines are converted
 _LEAD = 2 * NEIGHBOURS  # outputs to prefetch ahead along a lone row
-_FEW_SETS, _LINES_PER_SET = 4, 20  # beyond these, gathering the pixels pays
+_FEW_SETS, _LINES_PER_SET, _READS_PER_SET = 4, 20, 3  # beyond these, gathering the pixels pays
 
 
 def weight_pitch(geometry: Geometry, element: Element) -> int:
@@ -36,9 +36,10 @@ def _thrashes(geometry: Geometry, element: Element) -> bool:
     pixels = min(depth.kernel, depth.size) * min(height.kernel, height.size) * min(columns, width.size)
     sets = cost.cache_sets(geometry.channels * element.stored.itemsize)
     shares_lines = element.lanes * element.stored.itemsize < LINE_BYTES
-    overlaps = any(axis.kernel > axis.stride for axis in geometry.axes)
+    reads_per_copy = height.kernel * width.kernel / (height.stride * width.stride)
     is_crowded = sets <= _FEW_SETS and pixels > _LINES_PER_SET * sets
-    return shares_lines and overlaps and is_crowded and element.stored == element.work
+    repays_the_copy = reads_per_copy >= _READS_PER_SET * sets - 1
+    return shares_lines and is_crowded and repays_the_copy and element.stored == element.work
 
 
 def _gains_by_pairs(stencil: Reducing) -> bool:
