@@ -57,9 +57,11 @@ def _strip_channels(conv: Convolution) -> int:
 
 
 def _largest_band(conv: Convolution) -> Band:
+    """A dilation multiplies the rows that two bands both gather, and so their height."""
     geometry = conv.geometry
     per_pixel = _strip_channels(conv) * geometry.depth.kernel * geometry.height.stride * geometry.width.stride
-    return geometry.run_band(band_pixels(per_pixel * conv.work.itemsize), vector_path().tile_rows)
+    pixels = band_pixels(per_pixel * conv.work.itemsize, geometry.height.dilation)
+    return geometry.run_band(pixels, vector_path().tile_rows)
 
 
 def _transposes(conv: Convolution) -> bool:

@@ -192,9 +192,9 @@ def packing_cycles(conv: Convolution, panels: Panels, k: int) -> float:
     return transposing + cost.streaming(source + 2 * size, source + size) + 10_000
 
 
-def band_pixels(bytes_per_pixel: int) -> int:
+def band_pixels(bytes_per_pixel: int, stretch: int = 1) -> int:
     """Enough to reuse each weight many times, few enough that the band stays in the L2 cache."""
-    return min(max(vector_path().l2_bytes // 4 // bytes_per_pixel, 56), 224)
+    return min(max(vector_path().l2_bytes // 4 // bytes_per_pixel, 56), 224 * stretch)
 
 
 def best_band(
