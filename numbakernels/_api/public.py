@@ -62,7 +62,7 @@ def _alias(bind: Callable[..., Any], arrays: tuple, others: tuple, keywords: dic
     return None if spelling is None or has_headroom else tuple(parts)
 
 
-def _running(bind: Function, leading: int, operand_count: int) -> Function:
+def _running(bind: Function, leading: int, operand_count: int, alias_of: Callable[..., Hashable] = _alias) -> Function:
     """Runs the call that the function's body has `described`. `explain` asks for the same call, and only lowers it.
 
     A call has an alias if it gives no operands but the `leading` ones, and those by position.
@@ -77,7 +77,7 @@ def _running(bind: Function, leading: int, operand_count: int) -> Function:
                 return backend_for(*bound[2].values()).run(*bound)
             alias = None
             if leading and _ARRAY_KEYWORDS.isdisjoint(keywords):
-                alias = _alias(bind, arrays := args[:leading], args[leading:], keywords)
+                alias = alias_of(bind, arrays := args[:leading], args[leading:], keywords)
                 if (known := cache.programs.get(alias)) is not None:
                     return known.run([*arrays, *absent[len(arrays) :]], None, None)
             check, arguments, operands, out = bind(*args, **keywords)
@@ -99,6 +99,16 @@ def layer(bind: Function) -> Function:
     return _running(bind, leading=3, operand_count=4)
 
 
+def scanning_layer(scan: Callable[[Any, Any, Any], bool]) -> Callable[[Function], Function]:
+    """For a `layer` whose body asks `scan(x, weight, algorithm)` about the weight's values."""
+
+    def alias_of(bind: Function, arrays: tuple, others: tuple, keywords: dict[str, Any]) -> Hashable:
+        alias = len(arrays) > 1 and _alias(bind, arrays, others, keywords)
+        return (alias, scan(arrays[0], arrays[1], keywords.get("algorithm", "auto"))) if alias else None
+
+    return functools.partial(_running, leading=3, operand_count=4, alias_of=alias_of)
+
+
 def operation_without_alias(bind: Function) -> Function:
-    """For a function with other operands, or whose body looks at their values."""
+    """For a function with other operands."""
     return _running(bind, leading=0, operand_count=0)

@@ -11,7 +11,7 @@ from .._backends.arrays import headroom, is_known_finite
 from .._operations.transposed import TransposedArguments
 from .conv import CONVOLUTION
 from .docstrings import documented
-from .public import described, operation_without_alias
+from .public import described, scanning_layer
 from .signatures import Activation, Array, Padding, PerAxis
 
 TRANSPOSED = {
@@ -50,7 +50,7 @@ def _transposed(arguments: tuple, x: Any, weight: Any, bias: Any, residual: Any,
     return described(TransposedArguments.checked, (*arguments, headroom(x, bias, residual), is_finite), operands, out)
 
 
-@operation_without_alias
+@scanning_layer(has_finite_weights)
 @documented(TRANSPOSED)
 def conv_transpose1d(
     x: ArrayLike,
@@ -91,7 +91,7 @@ def conv_transpose1d(
     )
 
 
-@operation_without_alias
+@scanning_layer(has_finite_weights)
 @documented(TRANSPOSED)
 def conv_transpose2d(
     x: ArrayLike,
@@ -133,7 +133,7 @@ def conv_transpose2d(
     )
 
 
-@operation_without_alias
+@scanning_layer(has_finite_weights)
 @documented(TRANSPOSED)
 def conv_transpose3d(
     x: ArrayLike,

@@ -277,6 +277,14 @@ def test_a_transposed_weight_that_is_not_finite_reaches_its_own_outputs_only(dty
     assert np.array_equal(y.T, [[4, np.nan]] * 3, equal_nan=True)
 
 
+def test_a_repeated_transposed_call_looks_at_its_weight_again():
+    x, weight = np.ones(500, "f4"), np.ones(3, "f4")
+    assert nk.explain(nk.conv_transpose1d, x, weight).algorithm != "col2im"
+    assert nk.conv_transpose1d(x, weight)[-1] == 1
+    weight[0] = np.inf
+    assert nk.conv_transpose1d(x, weight)[-1] == 1
+
+
 @pytest.mark.parametrize("algorithm", ["auto", "col2im", "direct", "winograd"])
 def test_a_transposed_layer_by_each_algorithm(algorithm, channels_last):
     rng = np.random.default_rng(0)
