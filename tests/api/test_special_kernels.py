@@ -9,6 +9,7 @@ import pytest
 
 import numbakernels as nk
 from numbakernels._algorithms import trimming
+from numbakernels._algorithms.elementwise import plan as elementwise
 from numbakernels._algorithms.transposed import reordering
 from numbakernels._algorithms.winograd.blocking import Blocking, Schedule
 from numbakernels._backends import cache
@@ -152,6 +153,24 @@ def check_groups_of_vectors(rng, kernel, dtype):
     assert len(taken) == 2
 
 
+def check_dilated_depthwise(rng, dtype):
+    """With channels last, rows that are long enough are taken phase by phase."""
+    rank, dilation, taps = pick(rng, 1, 2, 2), pick(rng, 2, 3, 5), pick(rng, 2, 3, 3, 5)
+    channels = pick(rng, 1, 2) * nk.info()["lanes"] + pick(rng, 0, 3)
+    sizes = (11, (taps + 3) * dilation + pick(rng, *range(12), 300))[-rank:]
+    x, weight = sample(rng, (2, channels, *sizes), dtype), sample(rng, (channels, 1, *(3, taps)[-rank:]), dtype)
+    settings = {
+        "stride": (pick(rng, 1, 2), 1)[-rank:],
+        "padding": tuple(numbers(rng, 2, 0, 2 * dilation) for _ in sizes),
+        "dilation": (dilation,) * rank,
+        "groups": channels,
+        "padding_mode": pick(rng, *reference.PAD_MODES),
+    }
+    with preferring(rng, "across_channels") as taken:
+        check_conv(x, weight, with_epilogue(rng, x, weight, settings), True, "depthwise")
+    return bool(taken)
+
+
 def check_reordering(rng, dtype):
     """A transposed layer of planes runs with channels last. It returns whether it did."""
     rank, lanes, is_depthwise = pick(rng, 1, 2, 2, 3), nk.info()["lanes"], rng.random() < 0.4
@@ -171,17 +190,17 @@ def check_reordering(rng, dtype):
     with (
         preferring(rng, None),
         mock.patch.object(reordering, "_copy_cycles", return_value=-1e12),
-        mock.patch.object(reordering, "_copy", wraps=reordering._copy) as copy,
+        mock.patch.object(elementwise, "copy", wraps=elementwise.copy) as copy,
     ):
         assert_close(call().reshape(expected.shape), expected, 9, context=args[2:])
-    return copy.called
+    return copy.call_count == 2
 
 
 def check_special_kernels(rng, channels_last):
     check_planes_in_place(rng, "f4", [(3, 1), (3, 2)])
     check_signals_in_place(rng, "f4", [(3, 2)])
     check_narrow(rng, "f4", channels_last)
-    check_reordering(rng, "f4")
+    (check_dilated_depthwise if channels_last else check_reordering)(rng, "f4")
     with nk.options(winograd_tile=2):
         check_winograd_schedules(rng, "f4", channels_last, (3, 3))
     for kind in ("max", "avg"):
@@ -210,6 +229,11 @@ def test_signals_in_place():
 def test_narrow_outputs_and_groups(dtype, channels_last):
     ran = [check_narrow(rng, dtype, channels_last, some_disguise(rng)) for rng in seeded(30, dtype, channels_last)]
     assert any(ran) == (nk.info()["isa"] != "sve")
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_dilated_depthwise_layers(dtype):
+    assert all(check_dilated_depthwise(rng, dtype) for rng in seeded(40, dtype))
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])

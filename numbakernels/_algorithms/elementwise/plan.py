@@ -9,11 +9,12 @@ import numpy as np
 from ..._codegen.jit import Variant
 from ..._codegen.types import Element
 from ..._microkernels.chain import run_chain
+from ..._operations.activation import Activation
 from ..._operations.dtypes import work_type
 from ..._operations.elementwise import Elementwise, chain_type
 from ..._operations.geometry import Axis, Geometry, even_share
 from ..._operations.options import Options
-from ..._runtime.program import Builder, Scratch
+from ..._runtime.program import Builder, Result, Scratch
 from ..._runtime.view import View
 from .. import cost
 from ..algorithm import KernelPlan
@@ -97,6 +98,13 @@ def _build(operation: Elementwise, builder: Builder) -> None:
 
 def plans(operation: Elementwise, options: Options) -> list[KernelPlan]:
     return [KernelPlan(elementwise, _cycles(operation), partial(_build, operation))]
+
+
+def copy(builder: Builder, source: View, target: View) -> None:
+    """For another algorithm, which wants an array in another order."""
+    unchanged, result = Activation().for_result(target.dtype), Result(target.shape, target.dtype)
+    if target.size:
+        _build(Elementwise.of(unchanged, [source], target, result), builder)
 
 
 def variants(dtype: np.dtype) -> Iterator[Variant]:

@@ -74,7 +74,8 @@ def plan_across_channels(stencil: Reducing) -> StencilPlan:
     pixels = max(NEIGHBOURS, TERMS_PER_ITEM // (stencil.terms * chunk))
     columns = even_share(width.out, min(256 if in_place else 256 * lanes // chunk, pixels))
     phases = _phases(stencil, columns) if in_place else 1
-    table_columns, in_phase = round_up(extent(width, columns), phases), width._replace(dilation=width.dilation // phases)
+    table_columns = round_up(extent(width, columns), phases)
+    in_phase = width._replace(dilation=width.dilation // phases)
     input_rows = (_TABLE_ENTRIES if in_place else _TABLE_ENTRIES // 3) // table_columns
     band = rows_that_fit(stencil, input_rows, pixels // columns), columns
     table_rows = extent(height, band[0])

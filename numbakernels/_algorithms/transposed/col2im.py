@@ -21,8 +21,10 @@ from ..._runtime.view import View
 from .. import cost
 from ..algorithm import KernelPlan
 from ..direct import plan as direct
+from ..elementwise import plan as elementwise
 from ..fold import plan as fold
 from ..im2col import plan as im2col
+from .reordering import channels_last_like
 from .weights import as_oihw
 
 _ENOUGH_PIXELS = 128
@@ -35,12 +37,13 @@ def declines(transposed: TransposedConvolution, options: Options) -> str | None:
 
 def _channels_last(builder: Builder | None, whole: Convolution) -> View:
     """The product takes a batch of pixels as one row only if channels come last. Small images need that."""
-    x, lead = whole.x, range(whole.x.ndim - 4)
-    image = math.prod(x.shape[-3:])
+    image = math.prod(whole.x.shape[-3:])
     is_batch_of_small = image < _ENOUGH_PIXELS and image < whole.geometry.pixels
     if builder is None or not whole.geometry.planar or not is_batch_of_small:
-        return x
-    return builder.dense(x.transposed((*lead, -3, -2, -1, -4)), whole.work).transposed((*lead, -1, -4, -3, -2))
+        return whole.x
+    reordered = channels_last_like(whole.x._replace(dtype=whole.work), builder.temporary)
+    elementwise.copy(builder, whole.x, reordered)
+    return reordered
 
 
 def _steps(builder: Builder | None, transposed: TransposedConvolution, taps_first: bool) -> tuple[Convolution, Folding]:

@@ -7,11 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._codegen.jit import Variant
-from ..._operations.activation import Activation
-from ..._operations.elementwise import Elementwise
 from ..._operations.options import Options
 from ..._operations.transposed import TransposedConvolution
-from ..._runtime.program import Builder, Result
+from ..._runtime.program import Builder
 from ..._runtime.view import Buffer, View
 from .. import cost
 from ..algorithm import Algorithm, KernelPlan
@@ -27,20 +25,16 @@ def _applies(transposed: TransposedConvolution) -> bool:
     return geometry.planar and transposed.adjoint[-1].stride > 1 and is_plain and fills_lanes
 
 
+def channels_last_like(view: View, allocate: Allocate) -> View:
+    *batch, channels, depth, height, width = view.shape
+    stored = allocate((*batch, depth, height, width, channels), view.dtype)
+    return stored.transposed((*range(len(batch)), -1, -4, -3, -2))
+
+
 def _with_channels_last(transposed: TransposedConvolution, allocate: Allocate) -> TransposedConvolution:
-    def like(view: View) -> View:
-        *batch, channels, depth, height, width = view.shape
-        stored = allocate((*batch, depth, height, width, channels), view.dtype)
-        return stored.transposed((*range(len(batch)), -1, -4, -3, -2))
-
     whole = transposed.whole
-    geometry = whole.geometry._replace(planar=False)
-    return transposed._replace(whole=whole._replace(geometry=geometry, x=like(whole.x), y=like(whole.y)))
-
-
-def _copy(source: View, target: View, options: Options) -> KernelPlan:
-    unchanged, result = Activation().for_result(target.dtype), Result(target.shape, target.dtype)
-    return elementwise.plans(Elementwise.of(unchanged, [source], target, result), options)[0]
+    x, y = (channels_last_like(view, allocate) for view in (whole.x, whole.y))
+    return transposed._replace(whole=whole._replace(geometry=whole.geometry._replace(planar=False), x=x, y=y))
 
 
 def _copy_cycles(transposed: TransposedConvolution) -> float:
@@ -66,9 +60,9 @@ class Reordering(NamedTuple):
 
         def build(number: int, builder: Builder) -> None:
             last = _with_channels_last(transposed, builder.temporary)
-            _copy(transposed.whole.x, last.whole.x, options).build(builder)
+            elementwise.copy(builder, transposed.whole.x, last.whole.x)
             self.algorithm.plans(last, options)[number].build(builder)
-            _copy(last.y, transposed.y, options).build(builder)
+            elementwise.copy(builder, last.y, transposed.y)
 
         return plans + [
             plan._replace(cycles=plan.cycles + _copy_cycles(transposed), build=partial(build, number))
