@@ -84,6 +84,12 @@ def _layer(conv: Convolution, zone: Zone) -> Convolution:
     )
 
 
+def _short_runs(layer: Convolution) -> float:
+    """In planes, a zone that is narrower than the result writes each of its rows apart."""
+    width = layer.geometry.width.out
+    return cost.runs(layer.y.size / width, width, layer.element) if layer.geometry.planar else 0
+
+
 def _write_biases(zones: list[Zone], biases: np.ndarray, weight: np.ndarray, bias: np.ndarray | float = 0) -> None:
     biases[...] = bias
     if np.isfinite(weight).all():
@@ -133,6 +139,7 @@ class Trimming(NamedTuple):
                 self._cheapest(layer._replace(bias=bias), options).build(builder)
 
         cycles = sum(plan.cycles for plan in plans) + cost.TASK_CYCLES * (len(plans) - 1) + scanning
+        cycles += sum(_short_runs(layer) for layer in layers if layer.geometry.width.out < conv.geometry.width.out)
         return [max(plans, key=lambda plan: plan.cycles)._replace(cycles=cycles, build=build)]
 
     def variants(self, dtype: np.dtype) -> Iterable[Variant]:
