@@ -29,15 +29,19 @@ def weight_pitch(geometry: Geometry, element: Element) -> int:
     return round_up(geometry.out_channels, element.lanes) + element.lanes
 
 
-def _thrashes(geometry: Geometry, element: Element) -> bool:
-    """Pixels a large power of two apart share a cache set, so a line is gone before its next vector is read."""
+def _pixels_under_a_tile(geometry: Geometry) -> int:
     depth, height, width = geometry.axes
     columns = extent(width, min(NEIGHBOURS, width.out))
-    pixels = min(depth.kernel, depth.size) * min(height.kernel, height.size) * min(columns, width.size)
+    return min(depth.kernel, depth.size) * min(height.kernel, height.size) * min(columns, width.size)
+
+
+def _thrashes(geometry: Geometry, element: Element) -> bool:
+    """Pixels a large power of two apart share a cache set, so a line is gone before its next vector is read."""
+    _, height, width = geometry.axes
     sets = cost.cache_sets(geometry.channels * element.stored.itemsize)
     shares_lines = element.lanes * element.stored.itemsize < LINE_BYTES
     reads_per_copy = height.kernel * width.kernel / (height.stride * width.stride)
-    is_crowded = sets <= _FEW_SETS and pixels > _LINES_PER_SET * sets
+    is_crowded = sets <= _FEW_SETS and _pixels_under_a_tile(geometry) > _LINES_PER_SET * sets
     repays_the_copy = reads_per_copy >= _READS_PER_SET * sets - 1
     return shares_lines and is_crowded and repays_the_copy and element.stored == element.work
 
@@ -87,6 +91,8 @@ def plan_across_channels(stencil: Reducing) -> StencilPlan:
     bands = geometry.bands(*band)
 
     per_vector = geometry.taps * (1.1 if known else 1.8) * max(1, 4 / columns) + 4  # few neighbours wait on each other
+    if in_place and _pixels_under_a_tile(geometry) * LINE_BYTES > cost.L1_BYTES:
+        per_vector *= 2  # each vector then comes from the next cache
     cycles = cost.operations(geometry.out_pixels * vectors * per_vector) + bands * entries * 3
     cycles += geometry.out_pixels / columns * ceil_div(vectors * lanes, chunk) * 60
     if geometry.planar:
