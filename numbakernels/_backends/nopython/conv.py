@@ -76,7 +76,7 @@ def _packed(job: Im2col, weight: np.ndarray) -> np.ndarray:
 def _run_pixels(job: Im2col, weight: np.ndarray, groups: int, tile: int) -> None:
     k, pixels, inputs, outputs = job.k, job.band_rows * job.band_columns, weight.shape[1], len(weight) // groups
     width = min(tile, ceil_div(outputs, lanes(job)) * lanes(job))
-    job.panels, job.patch_pitch = Panels(groups, outputs, ceil_div(outputs, width), width), k
+    job.panels, job.patch_pitch, job.tap_pitch = Panels(groups, outputs, ceil_div(outputs, width), width), k, inputs
     packed = _packed(job, weight)
     starts, offsets, taps = np.arange(0, pixels * k, k), np.arange(k), k // inputs
     for i in range(k):
