@@ -153,21 +153,24 @@ def check_groups_of_vectors(rng, kernel, dtype):
     assert len(taken) == 2
 
 
-def check_dilated_depthwise(rng, dtype):
-    """With channels last, rows that are long enough are taken phase by phase."""
-    rank, dilation, taps = pick(rng, 1, 2, 2), pick(rng, 2, 3, 5), pick(rng, 2, 3, 3, 5)
-    channels = pick(rng, 1, 2) * nk.info()["lanes"] + pick(rng, 0, 3)
-    sizes = (11, (taps + 3) * dilation + pick(rng, *range(12), 300))[-rank:]
-    x, weight = sample(rng, (2, channels, *sizes), dtype), sample(rng, (channels, 1, *(3, taps)[-rank:]), dtype)
+def check_dilated_depthwise(rng, dtype, channels_last):
+    """Windows are taken phase by phase: along a row if channels come last, and else down a plane."""
+    rank, taps = (pick(rng, 1, 2, 3), pick(rng, 2, 3, 3, 5)) if channels_last else (pick(rng, 2, 2, 3), 3)
+    dilation, channels = numbers(rng, rank, 1, 5), pick(rng, 1, 2) * nk.info()["lanes"] + pick(rng, 0, 3)
+    extras = (0, pick(rng, *range(12), 70), pick(rng, *range(12), 300))[-rank:]
+    kernel, inputs = (2, 3, taps)[-rank:], 1 if channels_last else pick(rng, 1, 1, 2)
+    sizes = [size * step + extra for size, step, extra in zip((2, 3, taps + 3)[-rank:], dilation, extras, strict=True)]
+    x, weight = sample(rng, (1, channels * inputs, *sizes), dtype), sample(rng, (channels, inputs, *kernel), dtype)
     settings = {
-        "stride": (pick(rng, 1, 2), 1)[-rank:],
-        "padding": tuple(numbers(rng, 2, 0, 2 * dilation) for _ in sizes),
-        "dilation": (dilation,) * rank,
+        "stride": (pick(rng, 1, 2), pick(rng, 1, 1 + channels_last), 1)[-rank:],
+        "padding": tuple(numbers(rng, 2, 0, 2 * step) for step in dilation),
+        "dilation": dilation,
         "groups": channels,
-        "padding_mode": pick(rng, *reference.PAD_MODES),
+        "padding_mode": pick(rng, *reference.PAD_MODES) if channels_last else "zeros",
     }
-    with preferring(rng, "across_channels") as taken:
-        check_conv(x, weight, with_epilogue(rng, x, weight, settings), True, "depthwise")
+    kernel = "across_channels" if channels_last else "planes_in_place"
+    with preferring(rng, kernel) as taken, nk.options(threads=pick(rng, 1, 3)):
+        check_conv(x, weight, with_epilogue(rng, x, weight, settings), channels_last)
     return bool(taken)
 
 
@@ -200,7 +203,8 @@ def check_special_kernels(rng, channels_last):
     check_planes_in_place(rng, "f4", [(3, 1), (3, 2)])
     check_signals_in_place(rng, "f4", [(3, 2)])
     check_narrow(rng, "f4", channels_last)
-    (check_dilated_depthwise if channels_last else check_reordering)(rng, "f4")
+    check_dilated_depthwise(rng, "f4", channels_last)
+    check_reordering(rng, "f4")
     with nk.options(winograd_tile=2):
         check_winograd_schedules(rng, "f4", channels_last, (3, 3))
     for kind in ("max", "avg"):
@@ -232,8 +236,9 @@ def test_narrow_outputs_and_groups(dtype, channels_last):
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
-def test_dilated_depthwise_layers(dtype):
-    assert all(check_dilated_depthwise(rng, dtype) for rng in seeded(40, dtype))
+def test_dilated_depthwise_layers(dtype, channels_last):
+    ran = [check_dilated_depthwise(rng, dtype, channels_last) for rng in seeded(40, dtype)]
+    assert all(ran) == (channels_last or nk.info()["isa"] in ("avx2", "avx512", "sve"))
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])

@@ -1,6 +1,7 @@
 """Small windows, square or of one row, over planes that are read where they lie, with adjacent pixels in the lanes.
 
-Masks keep the loads within a row, and a row of the padding is read from one short run of the fill.
+Masks keep the loads within a row, and a row of the padding is read from one short run of the fill. Under a dilation
+a tile takes its rows from one phase, and the tables list the rows phase by phase.
 """
 
 import functools
@@ -19,10 +20,11 @@ from ..._microkernels.runs import block_start, fill_run
 from ..._microkernels.shapes import Matrix
 from ..._microkernels.stencil import MEAN, WEIGHTED, pooled
 from ..._microkernels.window import Box, box_under, destination_at, locate_chunk
+from ..._operations.geometry import Axis, ceil_div, extent
 from .kernel import Reducer, count_cells
 
 Rows = Callable[[], Iterator[Value]]
-FILL_VECTORS = 4  # more than a tile reads of one row
+DILATED_WINDOW = 3, 1  # the (taps, stride) of a convolution that has a variant for any dilation
 WIDEST_ROW = 1 << 30  # with its padding, so that a column's number fits a lane
 
 
@@ -31,6 +33,12 @@ def square_windows(element: Element, reduction: int) -> tuple[tuple[int, int], .
     if not has_masked_loads(element.stored):
         return ()
     return ((3, 1), (3, 2), (5, 1), *([(5, 2), (7, 1)] if reduction == WEIGHTED else [(2, 2)]))
+
+
+@kernel
+def fill_length(width: Axis, vector: int) -> int:
+    """More than a tile reads of one row, given the lanes of a vector."""
+    return extent(width, vector) + vector
 
 
 class InPlace(Reducer):
@@ -43,6 +51,7 @@ class InPlace(Reducer):
     row_keeps: Table
     row_offsets: Table
     table_rows: int  # of each plane
+    phase_rows: int  # of each phase of that, and of `places`
     places: Table  # of a band's output rows. Those that its last tile lacks take the place of the last one.
     source_lead: int  # how far ahead to prefetch
     result_lead: int
@@ -50,6 +59,7 @@ class InPlace(Reducer):
     taps: Constant  # along a row
     stride: Constant
     is_flat: Constant  # the window is one row, with a stride of 1 down. Otherwise it is square.
+    is_dilated: Constant
     tile_rows: Constant
 
 
@@ -58,7 +68,7 @@ class Tile(NamedTuple):
 
     origin: Pointer  # the first input cell, in row 0 of the group's first plane
     left: int  # and its column
-    row: int  # of the first output, within its band
+    row: int  # of the first output, in `places`
     column: int
     columns: int
     weights: Pointer
@@ -67,6 +77,11 @@ class Tile(NamedTuple):
 def _window_down(job: JobReader) -> tuple[int, int]:
     """Its taps and its stride."""
     return (1, 1) if job.is_flat else (job.taps, job.stride)
+
+
+def _distance(code: Code, job: JobReader, shift: int) -> Value:
+    """In cells, of a load that starts so many taps along a row."""
+    return code.times(job.width.dilation, shift) if job.is_dilated else shift
 
 
 def _row_starts(code: Code, job: JobReader, origin: Value, first: Value) -> Iterator[Value]:
@@ -99,8 +114,8 @@ def _cells(code: Code, job: JobReader, start: Value, taps: range, masks: dict[in
     """Under these taps of a row. Under stride 2 each pair of taps shares its loads."""
 
     def load(shift: int) -> Value:
-        vector, is_sum = code.load(code.at(start, shift), masks[shift]), job.reduction in (WEIGHTED, MEAN)
-        return vector if is_sum else _filled(code, job, vector, masks[shift])
+        vector = code.load(code.at(start, _distance(code, job, shift)), masks[shift])
+        return vector if job.reduction in (WEIGHTED, MEAN) else _filled(code, job, vector, masks[shift])
 
     for tap in taps[:: job.stride]:
         if job.stride == 1:
@@ -142,7 +157,7 @@ def _pool_rows(code: Code, job: JobReader, sums: list[Value], rows: Rows, masks:
 def _reduce(code: Code, job: JobReader, tile: Tile) -> list[Value]:
     sums = [code.variable(code.vector(None)) for _ in range(job.tile_rows)]
     shifts = [first + i * code.lanes for first in range(0, job.taps, job.stride) for i in range(job.stride)]
-    masks = {shift: code.within(code.plus(tile.left, shift), job.width.size) for shift in shifts}
+    masks = {shift: code.within(code.plus(tile.left, _distance(code, job, shift)), job.width.size) for shift in shifts}
     with (
         code.loop(job.group_channels if job.reduction == WEIGHTED else 1) as channel,
         code.loop(job.depth.kernel) as tap,
@@ -194,25 +209,34 @@ def _reduce_tile(code: Code, job: JobReader, tile: Tile, destination: Destinatio
 
 
 @kernel
-def _list_rows(job: InPlace, band: Box) -> None:
-    itemsize = address_of(job.x + 1) - address_of(job.x)
-    for tap in range(job.depth.kernel):
-        under = box_under(job, band, tap)
-        height = job.height.size if 0 <= under.plane < job.depth.size else 0
-        for i in range(job.table_rows):
-            row, entry = under.top + i, tap * job.table_rows + i
-            is_inside, offset = 0 <= row < height, under.plane * job.source.plane + row * job.source.row
-            job.row_keeps[entry] = -1 if is_inside else 0
-            job.row_offsets[entry] = offset * itemsize if is_inside else address_of(job.strip)
-    for i in range(band.rows + job.tile_rows):
-        job.places[i] = min(i, band.rows - 1) * job.result.row
+def _phases(job: InPlace) -> int:
+    return job.height.dilation if job.is_dilated else 1
 
 
 @kernel
-def _reduce_plane(job: InPlace, band: Box, image: Pointer, weights: Pointer, destination: Destination) -> None:
+def _list_rows(job: InPlace, band: Box, phase: int) -> None:
+    itemsize, step, first = address_of(job.x + 1) - address_of(job.x), _phases(job), phase * job.phase_rows
+    for tap in range(job.depth.kernel):
+        under = box_under(job, band, tap)
+        height = job.height.size if 0 <= under.plane < job.depth.size else 0
+        for i in range(job.phase_rows):
+            row, entry = under.top + phase + i * step, tap * job.table_rows + first + i
+            is_inside, offset = 0 <= row < height, under.plane * job.source.plane + row * job.source.row
+            job.row_keeps[entry] = -1 if is_inside else 0
+            job.row_offsets[entry] = offset * itemsize if is_inside else address_of(job.strip)
+    last = ceil_div(band.rows - phase, step) - 1
+    for i in range(job.phase_rows):
+        job.places[first + i] = (phase + min(i, last) * step) * job.result.row
+
+
+@kernel
+def _reduce_phase(
+    job: InPlace, band: Box, phase: int, image: Pointer, weights: Pointer, destination: Destination
+) -> None:
     under, width = box_under(job, band, 0), lanes(job) if job.stride == 1 else block_lanes(job)
     source = image + (under.plane * job.source.plane + under.top * job.source.row + job.source_lead)
-    for i in range(0, band.rows, job.tile_rows):
+    i = 0
+    while phase + i * _phases(job) < band.rows:
         for j in range(0, band.columns, width):
             if job.result_lead:
                 ahead = (i * job.source.row + j * job.tile_rows * job.stride) * job.height.stride
@@ -223,24 +247,27 @@ def _reduce_plane(job: InPlace, band: Box, image: Pointer, weights: Pointer, des
                 )
             column = block_start(j, band.columns, width)
             left = under.left + column * job.stride
-            tile = Tile(image + left, left, i, column, band.columns - column, weights)
+            tile = Tile(image + left, left, phase * job.phase_rows + i, column, band.columns - column, weights)
             _reduce_tile(job, tile, moved(destination, column, 0))
-    activate_block(job, Matrix(destination.data, destination.stride), band.rows, band.columns)
+        i += job.tile_rows
 
 
 def planes_in_place(job: InPlace, item: int, previous: int) -> None:
     """An item is one chunk of whole groups of one band."""
     band, channels = locate_chunk(job, item, job.chunk)
     if previous < 0:
-        fill_run(job.strip, job.fill, FILL_VECTORS * lanes(job))
+        fill_run(job.strip, job.fill, fill_length(job.width, lanes(job)))
     if job.averages:
         count_cells(job, band)
-    _list_rows(job, band)
+    for phase in range(_phases(job)):
+        _list_rows(job, band, phase)
     channel = channels.first // job.group_channels * job.multiplier
     terms = job.group_channels * job.depth.kernel * job.taps * job.taps
     for first in range(channels.first, channels.first + channels.count, job.group_channels):
         image = job.x + (band.image * job.source.image + first * job.source.channel)
         for _ in range(job.multiplier):
             destination = destination_at(job, band, channel, job.result.row)
-            _reduce_plane(job, band, image, job.weights + channel * terms, destination)
+            for phase in range(_phases(job)):
+                _reduce_phase(job, band, phase, image, job.weights + channel * terms, destination)
+            activate_block(job, Matrix(destination.data, destination.stride), band.rows, band.columns)
             channel += 1

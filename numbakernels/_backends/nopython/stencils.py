@@ -7,7 +7,7 @@ import numpy as np
 from ..._algorithms.cost import WAY_BYTES
 from ..._algorithms.stencils.across_channels import AcrossChannels, across_channels
 from ..._algorithms.stencils.along_rows import AlongRows, along_rows, halo, phases
-from ..._algorithms.stencils.in_place import FILL_VECTORS, WIDEST_ROW, InPlace, planes_in_place, square_windows
+from ..._algorithms.stencils.in_place import WIDEST_ROW, InPlace, fill_length, planes_in_place, square_windows
 from ..._codegen.jit import kernel
 from ..._codegen.job import JobType
 from ..._codegen.standalone import data_of, job_maker, keep_alive
@@ -38,7 +38,7 @@ def _run_if_known(job: InPlace, images: int) -> bool:
 def in_place_runner(element: Element, planar: bool) -> Runner:
     if not planar or not square_windows(element, WEIGHTED):
         return jitable(lambda slots, images, weight: False)
-    constants = {"reduction": WEIGHTED, "is_flat": False, "tile_rows": NEIGHBOURS}
+    constants = {"reduction": WEIGHTED, "is_flat": False, "is_dilated": False, "tile_rows": NEIGHBOURS}
     # Compiled code cannot loop over jobs of different types, and each window adds to the caller's compile time.
     by_three, by_five, by_seven, halving = (
         job_maker(JobType(InPlace, element, constants | {"taps": taps, "stride": stride}, standalone=True))
@@ -57,8 +57,8 @@ def in_place_runner(element: Element, planar: bool) -> Runner:
             return False
         job.band_rows, job.band_columns = min(height.out, 8 * NEIGHBOURS), min(width.out, _WIDEST_BAND)
         job.chunk, job.group_channels, job.multiplier = job.channels, 1, len(weight) // job.channels
-        job.table_rows = rows = extent(height, job.band_rows + NEIGHBOURS)
-        tables, fill = np.empty(3 * rows, np.int64), np.empty(FILL_VECTORS * lanes(job), weight.dtype)
+        job.table_rows = job.phase_rows = rows = extent(height, job.band_rows + NEIGHBOURS)
+        tables, fill = np.empty(3 * rows, np.int64), np.empty(fill_length(width, lanes(job)), weight.dtype)
         job.weights, job.strip, job.row_keeps = data_of(job, weight), data_of(job, fill), as_table(data_of(job, tables))
         job.row_offsets, job.places = job.row_keeps + rows, job.row_keeps + 2 * rows
         job.source_lead, job.result_lead = 2 * NEIGHBOURS * height.stride * width.size, 2 * NEIGHBOURS * width.out
@@ -120,7 +120,7 @@ def _across_channels_runner(element: Element) -> Runner:
             height.kernel,
             extent(width, job.band_columns),
         )
-        job.in_place = job.multiplier == 1 and outputs >= lanes(job)
+        job.in_place, job.phases = job.multiplier == 1 and outputs >= lanes(job), 1
         job.chunk, job.pitch, job.weight_pitch = (
             outputs if job.in_place else lanes(job),
             lanes(job),
