@@ -121,7 +121,7 @@ class HostProgram:
 
     @property
     def decision(self) -> Decision:
-        """Only a program that makes a plan's constant has none."""
+        """Only a program that makes a plan's constant has none, and those go straight to the executor."""
         assert self.program.decision is not None
         return self.program.decision
 
@@ -145,7 +145,8 @@ class HostProgram:
         for key, maker in self._makers:
             if (constant := constants.get(key)) is None:
                 constant = memory.aligned(maker.outputs[0].shape, maker.outputs[0].dtype)
-                constants[key] = HostProgram(maker, self._threads).run(arrays[: maker.inputs], constant, constants)
+                Executable(maker).run([*arrays, constant], self._threads)  # it may read the constants before it
+                constants[key] = constant
             arrays.append(constant)
 
 

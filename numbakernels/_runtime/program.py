@@ -76,9 +76,14 @@ class Program:
     @property
     def nbytes(self) -> int:
         """About what it takes to keep, with its Operation and its compiled form."""
+        return self._own_bytes + sum(maker._own_bytes for _, maker in self.constants)
+
+    @property
+    def _own_bytes(self) -> int:
+        """Without the constants: a maker lists all those before it again."""
         values = [value for step in self.steps if isinstance(step, Task) for value in vars(step.job).values()]
         tables = sum(value.nbytes for value in values if isinstance(value, np.ndarray))
-        return _STEP_BYTES * (1 + len(self.steps)) + tables + sum(maker.nbytes for _, maker in self.constants)
+        return _STEP_BYTES * (1 + len(self.steps)) + tables
 
 
 def assign(target: np.ndarray, source: np.ndarray) -> None:

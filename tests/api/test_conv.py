@@ -295,6 +295,13 @@ def test_a_transposed_layer_by_each_algorithm(algorithm, channels_last):
     assert algorithm in ("auto", nk.explain(plan, arrange(x, channels_last)).algorithm)
 
 
+def test_a_transposed_plan_with_packed_weights_for_each_of_many_phases():
+    rng = np.random.default_rng(0)
+    x, weight = sample(rng, (1, 5, 3, 4), "f4"), sample(rng, (5, 4, 16, 16), "f4")
+    expected = reference.conv_transpose(x, weight, None, (8, 8), [(0, 0)] * 2, (0, 0), 1, (1, 1))
+    assert_close(nk.ConvTransposePlan(weight, stride=8, algorithm="direct")(x), expected)
+
+
 def test_a_long_transposed_kernel_under_a_stride():
     rng = np.random.default_rng(0)
     x, weight = sample(rng, (2, 5, 150), "f4"), sample(rng, (5, 1, 200), "f4")
