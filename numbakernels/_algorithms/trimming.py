@@ -1,11 +1,12 @@
 """Leaves out the taps that lie in zero padding: for every output, or for a zone of them under a large dilation.
 
-They add nothing unless their weight is not finite. Then they make the whole channel NaN, and so the bias can do that.
+They add nothing unless their weight is not finite. Then they make their channel NaN throughout the zone, which a bias
+for each zone can do.
 """
 
 import itertools
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -22,6 +23,7 @@ from .algorithm import Algorithm, KernelPlan
 
 _SCAN_CYCLES, _SCAN_CYCLES_PER_WEIGHT = 40_000, 1.5
 _MOST_ZONES = 49
+_MOST_COPIES = 6  # of the weights, since each zone packs its own
 _MOST_USEFUL_SHARE, _LEAST_PRODUCTS = 0.75, 1 << 19  # of all the zones, and in each, for them to be worth costing
 
 
@@ -49,17 +51,29 @@ def _stretches(axis: Axis) -> list[Stretch]:
     return [_stretch(axis, *bounds) for bounds in itertools.pairwise(sorted(cuts))]
 
 
-def _zonings(conv: Convolution) -> list[list[Zone]]:
-    """The ways to cover the result that are worth costing."""
-    geometry, axes = conv.geometry, conv.geometry.axes[-conv.rank :]
-    whole, stretches = tuple(_stretch(axis, 0, axis.out) for axis in axes), [*map(_stretches, axes)]
-    zonings = [[whole]] if math.prod(len(each.taps) for each in whole) < geometry.taps else []
-    useful = math.prod(sum(len(outputs) * len(taps) for outputs, taps in own) for own in stretches)
-    share = useful / math.prod(len(outputs) * len(taps) for outputs, taps in whole)
-    most = min(_MOST_ZONES, geometry.out_pixels * conv.weight_count // _LEAST_PRODUCTS)
-    if share <= _MOST_USEFUL_SHARE and math.prod(map(len, stretches)) <= most:
-        zonings.append([*itertools.product(*stretches)])
-    return zonings
+def _is_affordable(conv: Convolution, stretches: list[list[Stretch]]) -> bool:
+    most_zones = min(_MOST_ZONES, conv.geometry.out_pixels * conv.weight_count // _LEAST_PRODUCTS)
+    taps = math.prod(sum(len(each.taps) for each in own) for own in stretches)
+    return math.prod(map(len, stretches)) <= most_zones and taps <= _MOST_COPIES * conv.geometry.taps
+
+
+def _products(stretches: Iterable[Stretch]) -> int:
+    return sum(len(outputs) * len(taps) for outputs, taps in stretches)
+
+
+def _zonings(conv: Convolution) -> Iterator[list[Zone]]:
+    """The ways to cover the result that are worth costing: one zone, and many along as many axes as is affordable."""
+    axes = conv.geometry.axes[-conv.rank :]
+    whole = tuple(_stretch(axis, 0, axis.out) for axis in axes)
+    if math.prod(len(each.taps) for each in whole) < conv.geometry.taps:
+        yield [whole]
+    for count in range(conv.rank, 0, -1):
+        stretches = [*map(_stretches, axes[:count]), *([each] for each in whole[count:])]
+        if math.prod(map(_products, stretches)) > _MOST_USEFUL_SHARE * math.prod(_products([each]) for each in whole):
+            return
+        if _is_affordable(conv, stretches):
+            yield [*itertools.product(*stretches)]
+            return
 
 
 def _within(axis: Axis, stretch: Stretch) -> Axis:
@@ -112,7 +126,7 @@ def _biases(builder: Builder, conv: Convolution, zones: list[Zone]) -> list[View
 
 
 class Trimming(NamedTuple):
-    """Offers an algorithm's plans for the whole kernel, and those for its useful taps."""
+    """Offers an algorithm's plans for the whole kernel, and the cheapest for the useful taps of each way to zone it."""
 
     algorithm: Algorithm
 

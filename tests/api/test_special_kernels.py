@@ -16,7 +16,18 @@ from numbakernels._backends import cache
 from numbakernels._lowering import choice
 
 from .. import reference
-from ..support import assert_close, check_conv, disguise, numbers, pick, random_conv, random_windows, sample, seeded
+from ..support import (
+    assert_close,
+    check_conv,
+    disguise,
+    layout_of,
+    numbers,
+    pick,
+    random_conv,
+    random_windows,
+    sample,
+    seeded,
+)
 from .test_pool import check_pool, sprinkle
 
 
@@ -244,6 +255,14 @@ def test_dilated_depthwise_layers(dtype, channels_last):
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 def test_transposed_planes_run_with_channels_last(dtype):
     assert all(check_reordering(rng, dtype) for rng in seeded(25, dtype))
+
+
+@pytest.mark.parametrize(("taps", "dilation"), [((3, 3, 3), 6), ((5, 5), 8), ((7, 7), 6)])
+def test_zones_keep_few_copies_of_the_weights(taps, dilation):
+    weight, x = np.ones((64, 64, *taps), "f4"), np.ones((1, *[dilation * n - 2 for n in taps], 64), "f4")
+    plan = nk.ConvPlan(weight, padding="same", dilation=dilation, layout=layout_of(len(taps), True), algorithm="direct")
+    assert plan(x).max() == weight[0].size
+    assert sum(constant.nbytes for constant in plan._constants.values()) < 6.1 * weight.nbytes
 
 
 def test_winograd_schedules(channels_last):
