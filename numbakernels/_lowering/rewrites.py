@@ -14,10 +14,8 @@ from .._runtime.view import View
 
 
 def _doubled(builder: Builder, view: View, work: np.dtype, planar: bool) -> View:
-    batch, channels, spatial, lead = view.shape[:-4], 2 * view.shape[-4], view.shape[-3:], range(view.ndim - 4)
-    if planar:
-        return builder.temporary((*batch, channels, *spatial), work)
-    return builder.temporary((*batch, *spatial, channels), work).transposed((*lead, -1, -4, -3, -2))
+    doubled = builder.temporary((*view.shape[:-4], 2 * view.shape[-4], *view.shape[-3:]), work)
+    return doubled if planar else doubled.with_channels_last()
 
 
 def _split(parts: np.ndarray, image: np.ndarray) -> None:

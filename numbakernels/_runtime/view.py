@@ -77,6 +77,12 @@ class View(NamedTuple):
         shape, strides = (tuple(values[axis] for axis in order) for values in (self.shape, self.strides))
         return self._replace(shape=shape, strides=strides)
 
+    def with_channels_last(self) -> "View":
+        """A fresh, dense batch of volumes, with the same axes but stored pixel by pixel."""
+        *batch, channels, depth, height, width = self.shape
+        stored = View.dense(self.buffer, (*batch, depth, height, width, channels), self.dtype)
+        return stored.transposed((*range(len(batch)), -1, -4, -3, -2))
+
     def sliced(self, *parts: slice) -> "View":
         """The slices apply to the last axes."""
         shape, strides, offset = list(self.shape), list(self.strides), self.offset

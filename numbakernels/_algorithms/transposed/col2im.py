@@ -24,7 +24,7 @@ from ..direct import plan as direct
 from ..elementwise import plan as elementwise
 from ..fold import plan as fold
 from ..im2col import plan as im2col
-from .reordering import channels_last_like
+from ..panels.plan import sum_elements
 from .weights import as_oihw
 
 _ENOUGH_PIXELS = 128
@@ -41,7 +41,7 @@ def _channels_last(builder: Builder | None, whole: Convolution) -> View:
     is_batch_of_small = image < _ENOUGH_PIXELS and image < whole.geometry.pixels
     if builder is None or not whole.geometry.planar or not is_batch_of_small:
         return whole.x
-    reordered = channels_last_like(whole.x._replace(dtype=whole.work), builder.temporary)
+    reordered = builder.temporary(whole.x.shape, whole.work).with_channels_last()
     elementwise.copy(builder, whole.x, reordered)
     return reordered
 
@@ -95,4 +95,5 @@ def plans(transposed: TransposedConvolution, options: Options) -> list[KernelPla
 
 
 def variants(dtype: np.dtype) -> Iterable[Variant]:
-    return ()  # its two steps list theirs
+    """Those that reorder the input. The two steps list theirs."""
+    return (variant for element in sum_elements(dtype) for variant in elementwise.variants(element.work))

@@ -25,15 +25,9 @@ def _applies(transposed: TransposedConvolution) -> bool:
     return geometry.planar and transposed.adjoint[-1].stride > 1 and is_plain and fills_lanes
 
 
-def channels_last_like(view: View, allocate: Allocate) -> View:
-    *batch, channels, depth, height, width = view.shape
-    stored = allocate((*batch, depth, height, width, channels), view.dtype)
-    return stored.transposed((*range(len(batch)), -1, -4, -3, -2))
-
-
 def _with_channels_last(transposed: TransposedConvolution, allocate: Allocate) -> TransposedConvolution:
     whole = transposed.whole
-    x, y = (channels_last_like(view, allocate) for view in (whole.x, whole.y))
+    x, y = (allocate(view.shape, view.dtype).with_channels_last() for view in (whole.x, whole.y))
     return transposed._replace(whole=whole._replace(geometry=whole.geometry._replace(planar=False), x=x, y=y))
 
 
@@ -54,8 +48,10 @@ class Reordering(NamedTuple):
 
     def plans(self, transposed: TransposedConvolution, options: Options) -> list[KernelPlan]:
         plans = self.algorithm.plans(transposed, options)
+        if not _applies(transposed):
+            return plans
         unplaced = _with_channels_last(transposed, partial(View.dense, Buffer("temporary", -1)))
-        if not _applies(transposed) or self.declines(unplaced, options):
+        if self.declines(unplaced, options):
             return plans
 
         def build(number: int, builder: Builder) -> None:

@@ -163,11 +163,10 @@ def _equal_parts(pool: Pooling) -> int:
 
 def _mean_of_means(pool: Pooling, parts: int) -> KernelPlan:
     """A cut by channels would leave few items, each of which reads a little of every pixel."""
-    geometry, length, lead = pool.geometry, pool.geometry.taps // parts, range(pool.x.ndim - 4)
+    geometry, length = pool.geometry, pool.geometry.taps // parts
 
     def build(builder: Builder) -> None:
-        means = builder.temporary((*pool.x.shape[:-4], 1, 1, parts, geometry.channels), pool.work)
-        means = means.transposed((*lead, -1, -4, -3, -2))
+        means = builder.temporary((*pool.x.shape[:-3], 1, 1, parts), pool.work).with_channels_last()
         each_part = geometry._replace(width=Axis(geometry.taps, parts, length, length))
         _regions_of_pixels(pool._replace(geometry=each_part, y=means)).build(builder)
         _regions_of_pixels(pool._replace(geometry=geometry._replace(width=Axis(parts, 1, parts)), x=means)).build(
