@@ -8,7 +8,7 @@ from ..._operations.dtypes import FLOAT16, FLOAT32
 from ..._operations.pooling import Pooling
 from ..window import is_native
 
-HALVES = Element(FLOAT16, FLOAT32)
+HALF_FLOATS = Element(FLOAT16, FLOAT32)
 
 
 def has_kernels_for_halves(dtype: np.dtype) -> bool:
@@ -16,7 +16,7 @@ def has_kernels_for_halves(dtype: np.dtype) -> bool:
 
 
 def element_of(pool: Pooling) -> Element:
-    """`HALVES` only where no load needs a mask, which few CPUs have for 16 bits."""
-    fills_lanes = not pool.geometry.planar and pool.geometry.channels >= HALVES.lanes
+    """`HALF_FLOATS` only where no load needs a mask, which few CPUs have for 16 bits."""
+    fills_lanes = not pool.geometry.planar and pool.geometry.channels >= HALF_FLOATS.lanes
     is_dense = all(is_native(view, FLOAT16, planar=False) for view in (pool.x, pool.y))
-    return HALVES if has_kernels_for_halves(pool.x.dtype) and fills_lanes and is_dense else Element.of(pool.work)
+    return HALF_FLOATS if has_kernels_for_halves(pool.x.dtype) and fills_lanes and is_dense else Element.of(pool.work)

@@ -10,7 +10,7 @@ from ..._codegen.types import Element
 from ..._microkernels.stencil import MAX, MEAN, MIN
 from ..._microkernels.window import STAGE_ELEMENTS
 from ..._operations.dtypes import FLOAT32, work_type
-from ..._operations.geometry import Axis, Geometry, ceil_div, extent
+from ..._operations.geometry import Axis, ceil_div, extent
 from ..._operations.options import Options
 from ..._operations.pooling import Pooling
 from ..._runtime.program import Builder
@@ -22,9 +22,10 @@ from ..stencils.reducing import Reducing
 from ..window import is_native, strides_of, window_job
 from . import windows_plan
 from .extremes import extremes_of_pixels, extremes_of_planes
-from .halves import HALVES, element_of, has_kernels_for_halves
+from .halves import HALF_FLOATS, element_of, has_kernels_for_halves
 from .kernel import RUN, average_pixels, average_planes
 from .reductions import MOST_FLOAT32_CELLS
+from .reshaping import as_one_image, as_one_plane, as_one_row
 
 _REDUCTIONS = {"max": MAX, "min": MIN, "avg": MEAN}
 _MOST_PARTS, _LEAST_PART = 32, 48  # of a global mean: the parts of all the images, and the pixels in each
@@ -83,38 +84,6 @@ def declines(pool: Pooling, options: Options) -> str | None:
     if pool.has_empty_window:
         return "needs an input cell in every window, but a window lies entirely outside the input"
     return None if _is_plain(pool) and (_fits_regions(pool) or _fits_stencil(pool)) else windows_plan.fault(pool)
-
-
-def _as_one_row(pool: Pooling) -> Pooling:
-    """A global pool has no use for rows and planes."""
-    axes, cells = pool.geometry.axes, pool.geometry.taps
-    shape = *pool.x.shape[:-3], 1, 1, cells
-    if any((axis.out, axis.kernel, axis.dilation, axis.before) != (1, axis.size, 1, 0) for axis in axes):
-        return pool
-    geometry = pool.geometry._replace(depth=Axis(), height=Axis(), width=Axis(cells, 1, cells))
-    return pool._replace(geometry=geometry, x=pool.x.reshaped(shape)) if pool.x.can_reshape(shape) else pool
-
-
-def _as_one_image(pool: Pooling) -> Pooling:
-    """Planes of a batch are just more channels, if their strides allow it. Those fill vectors and items better."""
-    geometry, planes = pool.geometry, pool.geometry.images * pool.geometry.channels
-    views = {name: view for name in ("x", "y", "indices") if (view := getattr(pool, name))}
-    shapes = {name: (planes, *view.shape[-3:]) for name, view in views.items()}
-    if not geometry.planar or not planes or not all(view.can_reshape(shapes[name]) for name, view in views.items()):
-        return pool
-    return pool._replace(
-        geometry=geometry._replace(images=1, channels=planes, out_channels=planes),
-        **{name: view.reshaped(shapes[name]) for name, view in views.items()},
-    )
-
-
-def _as_one_plane(pool: Pooling) -> list[Pooling]:
-    """One image's signals as the rows of a plane, where they are neighbours in a stencil's tiles."""
-    geometry, rows = pool.geometry, pool.geometry.channels
-    if not geometry.planar or geometry.axes[:2] != (Axis(), Axis()) or geometry.images != 1 or rows <= 1:
-        return []
-    x, y = (view.reshaped((1, 1, rows, view.shape[-1])) for view in (pool.x, pool.y))
-    return [pool._replace(geometry=Geometry.of(1, 1, 1, True, (Axis(rows, rows), geometry.width)), x=x, y=y)]
 
 
 def _window_width(pool: Pooling) -> int:
@@ -183,14 +152,14 @@ def _regions(pool: Pooling) -> KernelPlan:
 
 
 def plans(pool: Pooling, options: Options) -> list[KernelPlan]:
-    pool = _as_one_image(pool)
+    pool = as_one_image(pool)
     offered = [] if windows_plan.fault(pool) else [windows_plan.plan(pool)]
     if _is_plain(pool) and _fits_stencil(pool):
         choices = stencils.plans(_stencil(pool))
-        choices += [each for plane in _as_one_plane(pool) for each in stencils.plans_on_planes(_stencil(plane))]
+        choices += [each for plane in as_one_plane(pool) for each in stencils.plans_on_planes(_stencil(plane))]
         offered += [plan for each in choices for plan in each.if_affordable()]
     if _is_plain(pool) and _fits_regions(pool):
-        offered.append(_regions(_as_one_row(pool)))
+        offered.append(_regions(as_one_row(pool)))
     return offered
 
 
@@ -207,4 +176,4 @@ def variants(dtype: np.dtype) -> Iterator[Variant]:
         yield from stencils.variants(Element(element.work, FLOAT32), MEAN)
     if has_kernels_for_halves(dtype):
         for reduction in _REDUCTIONS.values():
-            yield from stencils.variants_across_channels(HALVES, reduction)
+            yield from stencils.variants_across_channels(HALF_FLOATS, reduction)

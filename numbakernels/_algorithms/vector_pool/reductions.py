@@ -230,11 +230,9 @@ def _vectors_at_once(code: Code, job: JobReader) -> int:
     """They share the loops over the cells, and hide each other's latency. Their state must fit the registers."""
     if job.reduction in (LARGEST, SMALLEST, SHORT_MEAN):
         return MOST_VECTORS
-    return (
-        2
-        if job.reduction == INTEGER_MEAN or is_plain_sum(job.reduction, code.element.work, job.omits, job.whole_power)
-        else 1
-    )
+    if job.reduction == INTEGER_MEAN or is_plain_sum(job.reduction, code.element.work, job.omits, job.whole_power):
+        return 2
+    return 1
 
 
 @primitive()

@@ -16,7 +16,7 @@ from .. import cost
 from ..algorithm import KernelPlan
 from ..general_pool.plan import cells_under, pool_job, window_cells
 from ..window import is_native, strides_of
-from .halves import HALVES, element_of, has_kernels_for_halves
+from .halves import HALF_FLOATS, element_of, has_kernels_for_halves
 from .reductions import (
     FLOAT_MEAN,
     INTEGER_MEAN,
@@ -194,4 +194,4 @@ def _variants(own: Element) -> Iterator[Variant]:
 def variants(dtype: np.dtype) -> Iterator[Variant]:
     yield from _variants(Element.of(work_type(dtype)))
     if has_kernels_for_halves(dtype):
-        yield from _variants(HALVES)
+        yield from _variants(HALF_FLOATS)
