@@ -179,7 +179,9 @@ def _deliver(
             store()
 
 
-def _deliver_colours(code: Code, sums: list[Value], outputs: Outputs, places: list[Value], channels: Value) -> None:
+def _deliver_few_channels(
+    code: Code, sums: list[Value], outputs: Outputs, places: list[Value], channels: Value
+) -> None:
     """Pooled pixels of less than a vector. Masked stores can be slow, so each spills onto the next if it may."""
     is_safe = code.builder.and_(
         code.holds(outputs.stride, "==", channels), code.holds(code.times(channels, 2), ">=", code.lanes)
@@ -251,7 +253,7 @@ def reduce_pixels(
             if job.reduction == WEIGHTED and code.element.stored.itemsize == 1:
                 _deliver_bytes(code, job, sums, outputs, places, channel)
             elif job.reduction != WEIGHTED and job.masked_lanes:
-                _deliver_colours(code, sums, outputs, places, channels.count)
+                _deliver_few_channels(code, sums, outputs, places, channels.count)
             else:
                 _deliver(code, job, sums, outputs, places, lambda: code.load(code.at(job.bias, channel), mask), mask)
 

@@ -26,6 +26,13 @@ def is_one_run(job: Product, band: Box) -> bool:
     return not job.writer.converter and (job.rows_join != 0 or band.rows == 1)
 
 
+@kernel
+def _goes_row_by_row(job: Product, band: Box) -> bool:
+    """Rows that do not join are written one by one, if the panel stays in the nearest cache meanwhile."""
+    stays_near = job.k <= job.k_block and band.columns >= 2 * tile_rows()
+    return stays_near and not job.writer.converter and job.rows_join == 0
+
+
 @routine
 def list_band_lines(job: Product, index: int, group: int, panel: int) -> int:
     """A panel that will be transposed needs its place in the result, and the last one the next band."""
@@ -43,10 +50,9 @@ def multiply_band(job: Product, index: int, patches: Pointer, group: int, panel:
     """One panel of output channels for a band, which is whole rows or a part of one."""
     band, channels, width = band_at(job, index), panel_channels(job.panels, group, panel), job.panels.width
     weights = Matrix(job.weights + (group * job.panels.number + panel) * job.k * width, width)
-    # Rows that do not join are written one by one, if the panel stays in the nearest cache meanwhile.
-    by_rows = not job.writer.converter and job.k <= job.k_block and band.columns >= 2 * tile_rows()
-    fused = not job.planar and channels.count % lanes(job) == 0 and (is_one_run(job, band) or by_rows)
-    runs = band.rows if fused and not is_one_run(job, band) else 1
+    is_whole_vectors = not job.planar and channels.count % lanes(job) == 0
+    runs = band.rows if is_whole_vectors and _goes_row_by_row(job, band) else 1
+    fused = is_whole_vectors and (runs > 1 or is_one_run(job, band))
     pixels = band.rows * band.columns // runs
     destination = destination_at(job, band, channels.first, job.result.column if fused else 0)
     steps = product_steps(pixels, job.k)

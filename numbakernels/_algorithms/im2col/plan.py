@@ -35,7 +35,7 @@ from ..window import lattice
 from .kernel import Im2col, im2col_pixels, im2col_planes
 
 _ROW_TILES_PER_ITEM = 12
-_FEW_SETS = 8
+_FEW_SETS = 8  # of the nearest cache. Taps that would lie in no more are spread out.
 
 
 def declines(conv: Convolution, options: Options) -> str | None:

@@ -81,7 +81,7 @@ def can_read_in_place(conv: Convolution) -> bool:
 
 
 def crowds_the_cache(conv: Convolution) -> bool:
-    """In place. The product takes a channel of each pixel under a tile in turn, and those may share a few sets."""
+    """If it is read in place. The product takes a channel of each pixel under a tile in turn, and they share sets."""
     (depth, height, width), rows, planar = conv.geometry.axes, vector_path().tile_rows, conv.geometry.planar
     pixels = depth.kernel * height.kernel * min(rows * width.kernel, extent(width, rows))
     sets = cost.cache_sets(strides_of(conv.x, planar).column * conv.work.itemsize)
@@ -192,9 +192,9 @@ def packing_cycles(conv: Convolution, panels: Panels, k: int) -> float:
     return transposing + cost.streaming(source + 2 * size, source + size) + 10_000
 
 
-def band_pixels(bytes_per_pixel: int, stretch: int = 1) -> int:
+def band_pixels(bytes_per_pixel: int, dilation: int = 1) -> int:
     """Enough to reuse each weight many times, few enough that the band stays in the L2 cache."""
-    return min(max(vector_path().l2_bytes // 4 // bytes_per_pixel, 56), 224 * stretch)
+    return min(max(vector_path().l2_bytes // 4 // bytes_per_pixel, 56), 224 * dilation)
 
 
 def best_band(

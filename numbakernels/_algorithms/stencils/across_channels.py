@@ -21,7 +21,7 @@ from .kernel import KnownStencil, Stencil, advanced, count_cells, outputs_to, ti
 
 class AcrossChannels(Stencil):
     in_place: int
-    phases: int
+    phases: int  # in which a row of `pixels` is listed: 1, or the dilation
     pitch: int  # between the strip's pixels; below a vector, the surplus lanes spill onto the next pixel
     weight_pitch: int
     pixels: Table

@@ -24,7 +24,6 @@ from ..._operations.geometry import Axis, ceil_div, extent
 from .kernel import Reducer, count_cells
 
 Rows = Callable[[], Iterator[Value]]
-DILATED_WINDOW = 3, 1  # the (taps, stride) of a convolution that has a variant for any dilation
 WIDEST_ROW = 1 << 30  # with its padding, so that a column's number fits a lane
 
 
@@ -33,6 +32,11 @@ def square_windows(element: Element, reduction: int) -> tuple[tuple[int, int], .
     if not has_masked_loads(element.stored):
         return ()
     return ((3, 1), (3, 2), (5, 1), *([(5, 2), (7, 1)] if reduction == WEIGHTED else [(2, 2)]))
+
+
+def takes_dilation(reduction: int, taps: int, stride: int) -> bool:
+    """Whether this window has a second variant, for any dilation."""
+    return reduction == WEIGHTED and (taps, stride) == (3, 1)
 
 
 @kernel
@@ -103,7 +107,7 @@ def _filled(code: Code, job: JobReader, vector: Value, mask: Value) -> Value:
 
 
 def _lane_order(code: Code) -> list[int]:
-    """Of the outputs under stride 2, until `_reduce` has undone it. AVX2 shuffles quickly only within half a vector."""
+    """Of the outputs under stride 2, since AVX2 shuffles quickly only within half a vector. It is its own inverse."""
     if vector_path().isa != "avx2":
         return [*range(code.lanes)]
     length = code.lanes // 4
@@ -143,7 +147,7 @@ def _add_products(code: Code, job: JobReader, sums: list[Value], rows: Rows, mas
 
 
 def _pool_rows(code: Code, job: JobReader, sums: list[Value], rows: Rows, masks: dict, plane: Value) -> None:
-    """Each row is reduced once, for all the windows that hold it."""
+    """Each row is reduced once, for all the windows that hold it. A volume's later planes join the earlier ones."""
     (taps, stride), lines, earlier = _window_down(job), [], [code.builder.load(total) for total in sums]
     for start in rows():
         lines.append(pooled(code, job, [*_cells(code, job, start, range(job.taps), masks)]))

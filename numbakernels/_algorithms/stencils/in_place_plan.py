@@ -5,7 +5,7 @@ from ..._operations.geometry import Axis, ceil_div, even_share, extent, round_up
 from ..._runtime.program import Builder, Scratch
 from ..._runtime.view import View
 from .. import cost
-from .in_place import DILATED_WINDOW, WIDEST_ROW, InPlace, fill_length, planes_in_place, square_windows
+from .in_place import WIDEST_ROW, InPlace, fill_length, planes_in_place, square_windows, takes_dilation
 from .reducing import WIDEST_BAND, Reducing, StencilPlan
 
 TILE_ROWS = 8, 7  # the second wastes less on some heights
@@ -22,12 +22,13 @@ def _is_dilated(stencil: Reducing) -> bool:
 
 def _reads_in_place(stencil: Reducing) -> bool:
     _, height, width = stencil.geometry.axes
-    takes_dilation = stencil.reduction == WEIGHTED and (width.kernel, width.stride) == DILATED_WINDOW
-    takes_dilation &= height.dilation <= height.out and width.dilation <= WIDEST_BAND
+    fits_a_band = height.dilation <= min(height.out, _TALLEST_BAND) and width.dilation <= WIDEST_BAND
     return (
         (_is_flat(stencil) or (height.kernel, height.stride) == (width.kernel, width.stride))
         and (width.kernel, width.stride) in square_windows(stencil.element, stencil.reduction)
-        and (takes_dilation or not _is_dilated(stencil))
+        and (
+            not _is_dilated(stencil) or (takes_dilation(stencil.reduction, width.kernel, width.stride) and fits_a_band)
+        )
         and stencil.is_native
         and stencil.has_plain_padding
         and not stencil.in_blocks

@@ -12,7 +12,7 @@ from .across_channels import across_channels, reduce_row
 from .across_channels_plan import plan_across_channels
 from .along_rows import along_rows, reduce_plane
 from .along_rows_plan import plan_along_rows
-from .in_place import DILATED_WINDOW, planes_in_place, square_windows
+from .in_place import planes_in_place, square_windows, takes_dilation
 from .in_place_plan import TILE_ROWS, plan_in_place
 from .reducing import (
     WIDEST_FOR_PAIRS,
@@ -59,9 +59,7 @@ def variants(element: Element, reduction: int) -> Iterator[Variant]:
     yield from _inner_loops(reduce_plane, element, reduction)
     flatness = [False] if reduction == WEIGHTED else [False, True]
     for (taps, stride), is_flat, rows in itertools.product(square_windows(element, reduction), flatness, TILE_ROWS):
-        window = {"taps": taps, "stride": stride, "is_flat": is_flat}
-        takes_dilation = reduction == WEIGHTED and (taps, stride) == DILATED_WINDOW
-        for is_dilated in {False, takes_dilation}:
-            yield Variant.of(
-                planes_in_place, element, reduction=reduction, tile_rows=rows, is_dilated=is_dilated, **window
-            )
+        constants = {"reduction": reduction, "taps": taps, "stride": stride, "is_flat": is_flat, "tile_rows": rows}
+        yield Variant.of(planes_in_place, element, is_dilated=False, **constants)
+        if takes_dilation(reduction, taps, stride):
+            yield Variant.of(planes_in_place, element, is_dilated=True, **constants)
