@@ -309,7 +309,8 @@ def test_explain_and_compare():
     assert nk.explain(nk.grad.conv2d_weight, x, weight.shape, x, padding=1).algorithm == "winograd"
     named = {"input_size": x.shape, "weight": weight, "grad_output": x, "padding": 1}
     assert nk.explain(nk.grad.conv2d_input, **named).algorithm == "winograd"
-    assert nk.explain(nk.grad.conv2d_weight, x, (64, 1, 3, 3), x, padding=1, groups=64).algorithm == "depthwise"
+    pixels, depthwise = arrange(x, True), {"padding": 1, "groups": 64, "layout": "NHWC"}
+    assert nk.explain(nk.grad.conv2d_weight, pixels, (64, 1, 3, 3), pixels, **depthwise).algorithm == "depthwise"
     assert nk.explain(nk.grad.conv2d_weight, np.ones((99, 99)), (9, 9), np.ones((91, 91))).algorithm == "direct"
     for call in ((nk.grad.conv2d_input, X.shape, WEIGHT), (nk.grad.conv2d_weight, X, WEIGHT.shape)):
         rows = nk.compare(*call, GRADIENT).rows

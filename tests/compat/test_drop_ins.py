@@ -58,7 +58,7 @@ def test_without_scipy():
         (lambda x: (ndimage.gaussian_laplace, x, 2), "passes"),
         (lambda x: (ndimage.white_tophat, x, 9), "passes"),
         (lambda x: (ndimage.median_filter, x, 5), "network"),
-        (lambda x: (ndimage.median_filter, x, 61), "histogram"),
+        (lambda x: (ndimage.median_filter, x, 101), "histogram"),
         (lambda x: (signal.medfilt2d, x.astype(float), 61), "ordinals"),
         (lambda x: (ndimage.binary_dilation, x, None, -1), "frontier"),
         (lambda x: (ndimage.uniform_filter, x, 1), "numpy"),
