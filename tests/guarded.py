@@ -157,6 +157,12 @@ def exercise_padding_on_every_axis(rng, rank, last):
     check_pool(rng, pick(rng, "max", "avg"), x, settings | {"kernel_size": 3}, windows, last, np.asarray)
 
 
+def exercise_parts_of_a_gradient():
+    """Many pixels under few weights are summed in parts."""
+    x = np.ones((9, 3, 60, 61), "f4")
+    assert (nk.grad.conv2d_weight(x, (3, 3, 1, 1), x) == x[:, 0].size).all()
+
+
 def main(at_end):
     seen = set()
     with pytest.MonkeyPatch.context() as monkeypatch:
@@ -192,6 +198,7 @@ def main(at_end):
             check_conversions(rng, "u1")
         for rng in seeded(8, at_end, "gradients"):
             check_every_gradient(rng, pick(rng, 1, 2, 2, 3), rng.random() < 0.5)
+        exercise_parts_of_a_gradient()
         use_short_blocks(monkeypatch)
         for rng in seeded(2, at_end, "banked gradients"):
             check_every_gradient(rng, 2, rng.random() < 0.5)

@@ -17,6 +17,7 @@ from numbakernels._lowering import choice
 
 from .. import reference
 from ..support import (
+    arrange,
     assert_close,
     check_conv,
     disguise,
@@ -25,6 +26,7 @@ from ..support import (
     pick,
     random_conv,
     random_windows,
+    restore,
     sample,
     seeded,
 )
@@ -210,12 +212,60 @@ def check_reordering(rng, dtype):
     return copy.call_count == 2
 
 
+def check_zones(rng, algorithm, channels_last):
+    """Under a large dilation. It returns the most zones that were on offer."""
+    counts, by_zones = [0], trimming.Trimming._by_zones
+
+    def for_free(self, conv, options, zones):
+        counts.append(len(zones))
+        return [plan._replace(cycles=-len(zones)) for plan in by_zones(self, conv, options, zones)]
+
+    rank, groups = pick(rng, 1, 2, 2, 3), 9 if algorithm == "depthwise" else 1
+    x = sample(rng, (2, 9, *numbers(rng, rank, 5, 12)), "f4")
+    weight, dilation = sample(rng, (9, 9 // groups, *[3] * rank), "f4"), numbers(rng, rank, 3, 9)
+    settings = {"dilation": dilation, "stride": numbers(rng, rank, 1, 2), "groups": groups}
+    settings["padding"] = tuple(numbers(rng, 2, gap, pick(rng, gap, 2 * gap + 2)) for gap in dilation)
+    settings = with_epilogue(rng, x, weight, settings)
+    weight.flat[rng.integers(weight.size)] = pick(rng, 1, np.nan)
+    with (
+        preferring(rng, None),
+        mock.patch.object(trimming.Trimming, "_by_zones", for_free),
+        mock.patch.object(trimming, "_LEAST_PRODUCTS", 1),
+    ):
+        check_conv(x, weight, settings, channels_last, algorithm)
+    return max(counts)
+
+
+def check_crowded_patches(rng, algorithm, outputs):
+    x, weight = sample(rng, (1, 512, 7, 15), "f4"), sample(rng, (outputs, 512, 3, 3), "f4")
+    check_conv(x, weight, {"stride": (2, 2)}, True, algorithm, np.asarray)
+
+
+def check_lone_window(rng, channels):
+    x, settings = sample(rng, (1, channels, 19, 19), "f4"), {"output_size": 1, "return_indices": True}
+    with nk.options(threads=8):
+        check_pool(rng, "adaptive_max", x, settings, reference.adaptive_windows((19, 19), (1, 1)), True, np.asarray)
+
+
+def check_rows_apart(rng):
+    """The phases of a transposed layer write every other row, each straight from registers."""
+    x, weight = sample(rng, (1, 5, *numbers(rng, 2, 16, 30)), "f4"), sample(rng, (5, 32, 2, 2), "f4")
+    with preferring(rng, "direct"):
+        y = nk.conv_transpose2d(arrange(x, True), weight, stride=2, layout="NHWC", algorithm="direct")
+    assert_close(restore(y, True), reference.conv_transpose(x, weight, None, (2, 2), [(0, 0)] * 2, (0, 0), 1, (1, 1)))
+
+
 def check_special_kernels(rng, channels_last):
     check_planes_in_place(rng, "f4", [(3, 1), (3, 2)])
-    check_signals_in_place(rng, "f4", [(3, 2)])
+    check_signals_in_place(rng, "f4", [(3, 2), (2, 2)])
     check_narrow(rng, "f4", channels_last)
     check_dilated_depthwise(rng, "f4", channels_last)
     check_reordering(rng, "f4")
+    check_zones(rng, pick(rng, "direct", "im2col", "depthwise"), channels_last)
+    if channels_last:
+        check_crowded_patches(rng, pick(rng, "direct", "im2col"), pick(rng, 4, 40))
+        check_lone_window(rng, 1031)
+        check_rows_apart(rng)
     with nk.options(winograd_tile=2):
         check_winograd_schedules(rng, "f4", channels_last, (3, 3))
     for kind in ("max", "avg"):
@@ -285,10 +335,7 @@ def test_groups_of_vectors(kernel, dtype):
 
 @pytest.mark.parametrize("channels", [1024, 1031, 1093])
 def test_workers_share_the_channels_of_a_lone_window(channels):
-    rng = np.random.default_rng(channels)
-    x, settings = sample(rng, (1, channels, 19, 19), "f4"), {"output_size": 1, "return_indices": True}
-    with nk.options(threads=8):
-        check_pool(rng, "adaptive_max", x, settings, reference.adaptive_windows((19, 19), (1, 1)), True, np.asarray)
+    check_lone_window(np.random.default_rng(channels), channels)
 
 
 @pytest.mark.parametrize("taps", [3, 7])
@@ -313,28 +360,14 @@ def test_a_few_channels_past_the_last_chunk_leave_its_activation_alone(taps, vec
 @pytest.mark.parametrize(("algorithm", "outputs"), [("direct", 4), ("direct", 40), ("im2col", 40)])
 def test_patches_of_pixels_that_share_a_cache_set(algorithm, outputs, any_candidate):
     for rng in seeded(4, algorithm):
-        x, weight = sample(rng, (1, 512, 7, 15), "f4"), sample(rng, (outputs, 512, 3, 3), "f4")
-        check_conv(x, weight, {"stride": (2, 2)}, True, algorithm)
+        check_crowded_patches(rng, algorithm, outputs)
 
 
 @pytest.mark.parametrize("algorithm", ["direct", "im2col", "depthwise"])
-def test_random_zones_under_a_large_dilation(algorithm, channels_last, monkeypatch):
-    counts, by_zones = [], trimming.Trimming._by_zones
+def test_random_zones_under_a_large_dilation(algorithm, channels_last):
+    assert max(check_zones(rng, algorithm, channels_last) for rng in seeded(25, algorithm, channels_last)) >= 9
 
-    def for_free(self, conv, options, zones):
-        counts.append(len(zones))
-        return [plan._replace(cycles=-len(zones)) for plan in by_zones(self, conv, options, zones)]
 
-    monkeypatch.setattr(trimming.Trimming, "_by_zones", for_free)
-    monkeypatch.setattr(trimming, "_LEAST_PRODUCTS", 1)
-    monkeypatch.setattr(cache, "programs", cache.Cache())
-    for rng in seeded(25, algorithm, channels_last):
-        rank, groups = pick(rng, 1, 2, 2, 3), 9 if algorithm == "depthwise" else 1
-        x = sample(rng, (2, 9, *numbers(rng, rank, 5, 12)), "f4")
-        weight, dilation = sample(rng, (9, 9 // groups, *[3] * rank), "f4"), numbers(rng, rank, 3, 9)
-        settings = {"dilation": dilation, "stride": numbers(rng, rank, 1, 2), "groups": groups}
-        settings["padding"] = tuple(numbers(rng, 2, gap, pick(rng, gap, 2 * gap + 2)) for gap in dilation)
-        settings = with_epilogue(rng, x, weight, settings)
-        weight.flat[rng.integers(weight.size)] = pick(rng, 1, np.nan)
-        check_conv(x, weight, settings, channels_last, algorithm)
-    assert max(counts) >= 9
+def test_rows_that_do_not_join():
+    for rng in seeded(5):
+        check_rows_apart(rng)

@@ -21,7 +21,7 @@ from ..api.test_quantized import (
     check_nothing_saturates,
     check_quantized_layer,
 )
-from ..api.test_special_kernels import check_special_kernels
+from ..api.test_special_kernels import check_special_kernels, preferring
 from ..compat.kernels import check_every_kernel
 from ..microkernels.test_conversion import check_every_half
 from ..microkernels.test_summation import check_banked_sums
@@ -87,6 +87,15 @@ def test_pools(kind, channels_last, any_candidate, dtype="f4"):
             reference.adaptive_windows(x.shape[2:], (1, 3)),
             channels_last,
         )
+
+
+def test_pools_of_few_channels():
+    rng, settings = np.random.default_rng(0), {"stride": (2, 2), "padding": "valid", "dilation": (1, 1)}
+    windows = reference.sliding_windows((5, 41), (2, 2), **settings)
+    for channels in 3, nk.info()["lanes"] - 1:
+        with preferring(rng, "across_channels"):
+            x = sample(rng, (1, channels, 5, 41), "f4")
+            check_pool(rng, "max", x, settings | {"kernel_size": 2}, windows, True, np.asarray)
 
 
 def test_pools_with_every_option(channels_last):
