@@ -117,7 +117,7 @@ def simulated_seconds(call: Callable[[], Any], counts: tuple[int, ...]) -> dict[
                 for timer in run.timers:
                     times.setdefault((timer, afresh), []).append(timer.seconds(afresh))
     for workers, run in runs.items():
-        team = min(workers, max(map(useful_workers, run.program.steps)))
+        team = min(workers, useful_workers(run.program.steps))
         medians = [[np.median(times[timer, afresh], axis=0) for afresh in (False, True)] for timer in run.timers]
         seconds[workers] = sum(makespan(*pair, team) for pair in medians)
     return seconds

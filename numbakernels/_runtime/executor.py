@@ -17,6 +17,7 @@ from .program import NumpyStep, Program, Scratch, Task, Watch
 from .view import View
 
 _CYCLES_PER_WORKER = 20_000  # less work than this does not pay for waking a thread
+_LEAST_SHARES = 4  # of that size, to pay for the parallel launch itself
 _BRIEF_CYCLES = 1_000_000  # and Ctrl-C can wait for this much
 
 
@@ -24,8 +25,10 @@ def _whole_lines(size: int) -> int:
     return -(-size // LINE_BYTES) * LINE_BYTES
 
 
-def useful_workers(task: Task) -> int:
-    return max(1, min(task.items, int(task.cycles // _CYCLES_PER_WORKER)))
+def useful_workers(tasks: Sequence[Task]) -> int:
+    if sum(task.cycles for task in tasks) < _LEAST_SHARES * _CYCLES_PER_WORKER:
+        return 1
+    return max(1, *(min(task.items, int(task.cycles // _CYCLES_PER_WORKER)) for task in tasks))
 
 
 def kernel_address(task: Task) -> int:
@@ -71,7 +74,7 @@ class Executable:
         self._temporary_starts = [*itertools.accumulate(map(_whole_lines, (launch.STATE_BYTES, *program.temporaries)))]
         self._scratch_start, self._scratch_bytes = self._temporary_starts[-1], 0
         tasks = [step for step in program.steps if isinstance(step, Task)]
-        self._task_count, self._useful_workers = len(tasks), max(map(useful_workers, tasks), default=1)
+        self._task_count, self._useful_workers = len(tasks), useful_workers(tasks)
         records = [self._record(step) if isinstance(step, Task) else self._placed(step) for step in program.steps]
         self._stages: list[Any] = []  # launches and NumPy steps
         for is_launch, group in itertools.groupby(records, lambda record: isinstance(record, list)):
