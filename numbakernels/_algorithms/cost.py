@@ -15,6 +15,7 @@ SCRATCH_LIMIT_BYTES = 32 << 20
 MODEL_WORKERS = 2  # for ranking the algorithms
 L1_BYTES = 32 << 10
 WAY_BYTES = 4096  # addresses so far apart fall in one set of the nearest cache
+PAGE_BYTES = 4096  # the hardware's prefetchers stop at the end of one
 SHARED_CACHE_BYTES = 14 << 20
 # Bytes a cycle that one core streams.
 _SHARED_CACHE_RATE, _MEMORY_RATE, _FRESH_PAGE_RATE = 12, 4, 1.5

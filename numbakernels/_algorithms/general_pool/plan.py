@@ -42,6 +42,18 @@ def cells_under(pool: Pooling, band: tuple[int, int]) -> list[int]:
     ]
 
 
+def with_streaming(pool: Pooling, cycles: float) -> float:
+    """This is alike for all the kernels, so it does not rank them, but it calls for threads."""
+    size = pool.x.size * pool.x.dtype.itemsize
+    return cycles + cost.streaming(size, size)
+
+
+def _prefetches(pool: Pooling) -> bool:
+    """Where all the pixels share a cache set, the prefetched ones would push out those in use."""
+    is_crowded = not pool.geometry.planar and cost.cache_sets(pool.geometry.channels * pool.x.dtype.itemsize) == 1
+    return cost.pays_to_prefetch(pool.x.size * pool.x.dtype.itemsize) and not is_crowded
+
+
 def _strip(pool: Pooling, band: tuple[int, int], chunk: int) -> Scratch | None:
     """Room to convert the input under an item at once. Windows too large for that are converted run by run."""
     if is_native(pool.x, pool.work, pool.geometry.planar):
@@ -77,7 +89,7 @@ def pool_job(
         power=reduction.power,
         averages=reduction.kind != "lp",
         zero_point=reduction.zero_point,
-        prefetches=cost.pays_to_prefetch(pool.x.size * pool.x.dtype.itemsize),
+        prefetches=_prefetches(pool),
         chunk=chunk,
         abreast=abreast,
     )
@@ -93,8 +105,7 @@ def _chunk_of_pixels(pool: Pooling, cycles: float, workers: int) -> int:
 
 
 def window_plan(kernel: Callable[..., None], pool: Pooling, cycles: float, abreast: int = 1) -> KernelPlan:
-    geometry, size = pool.geometry, pool.x.size * pool.x.dtype.itemsize
-    total = cycles + cost.streaming(size, size)  # which is alike for all kernels, but calls for threads
+    geometry, total = pool.geometry, with_streaming(pool, cycles)
 
     def build(builder: Builder) -> None:
         outputs = max(1, _CELLS_PER_ITEM // window_cells(pool))

@@ -14,7 +14,7 @@ from ..._operations.pooling import Pooling
 from ..._runtime.program import Builder, Scratch
 from .. import cost
 from ..algorithm import KernelPlan
-from ..general_pool.plan import cells_under, pool_job, window_cells
+from ..general_pool.plan import cells_under, pool_job, window_cells, with_streaming
 from ..window import is_native, strides_of
 from .halves import HALF_FLOATS, element_of, has_kernels_for_halves
 from .reductions import (
@@ -34,7 +34,7 @@ from .windows import Steps, Windows, pool_windows, reduce_window
 
 _LEAST_POWER, _MOST_POWER = 1 / 16, 16  # beyond these, float64's range could cost digits
 _STRIP_BYTES = 96 << 10
-_PAGE_BYTES, _MOST_STREAMS, _HOPPING_RATE = 4096, 32, 24  # the last in bytes a cycle
+_MOST_STREAMS, _HOPPING_RATE = 32, 24  # the last in bytes a cycle
 
 
 def _integer_work(dtype: np.dtype) -> np.dtype:
@@ -116,7 +116,7 @@ def _hopping_cycles(pool: Pooling) -> float:
     """Each page under a window is a stream of its own, and the hardware prefetches only so many."""
     geometry, cells = pool.geometry, window_cells(pool)
     pixel_bytes = geometry.channels * pool.x.dtype.itemsize
-    has_many_streams = cells * min(pixel_bytes, _PAGE_BYTES) > _MOST_STREAMS * _PAGE_BYTES
+    has_many_streams = cells * min(pixel_bytes, cost.PAGE_BYTES) > _MOST_STREAMS * cost.PAGE_BYTES
     return has_many_streams * geometry.out_pixels * cells * pixel_bytes / _HOPPING_RATE
 
 
@@ -176,7 +176,7 @@ def plan(pool: Pooling) -> KernelPlan:
         cost.operations(vectors * _operations(pool)) + 60 * ceil_div(geometry.channels, chunk)
     )
     cycles += _hopping_cycles(pool) if in_place else _carrying_cycles(pool, band)
-    return KernelPlan(pool_windows, cycles, partial(_build, pool, band, chunk, cycles))
+    return KernelPlan(pool_windows, cycles, partial(_build, pool, band, chunk, with_streaming(pool, cycles)))
 
 
 def _variants(own: Element) -> Iterator[Variant]:
