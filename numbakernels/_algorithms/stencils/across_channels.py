@@ -13,7 +13,7 @@ from ..._microkernels.gather import gather_pixels
 from ..._microkernels.runs import fill_run
 from ..._microkernels.scatter import scatter_pixels
 from ..._microkernels.shapes import Matrix
-from ..._microkernels.stencil import NEIGHBOURS, Outputs, reduce_pixels
+from ..._microkernels.stencil import Outputs, reduce_pixels
 from ..._microkernels.window import Box, Strip, band_at, box_under, destination_at, offset_of
 from ..._operations.geometry import Span, ceil_div, extent, source_index, steps_within
 from .kernel import KnownStencil, Stencil, advanced, count_cells, outputs_to, tile_size
@@ -35,7 +35,7 @@ def reduce_row(
 ) -> None:
     done = 0
     while done < columns:
-        count = min(columns - done, NEIGHBOURS // 2) if job.in_pairs else tile_size(columns - done)
+        count = min(columns - done, job.neighbours_in_pairs) if job.in_pairs else tile_size(columns - done)
         here = advanced(job, outputs, done * outputs.stride, outputs.stride, done, 0)
         reduce_pixels(job, pixels + done * job.width.stride, count, channels, weights, here)
         done += count

@@ -35,15 +35,26 @@ def _pixels_under_a_tile(geometry: Geometry) -> int:
     return min(depth.kernel, depth.size) * min(height.kernel, height.size) * min(columns, width.size)
 
 
+def _sets_of_pixels(geometry: Geometry, element: Element) -> int:
+    return cost.cache_sets(geometry.channels * element.stored.itemsize)
+
+
 def _thrashes(geometry: Geometry, element: Element) -> bool:
     """Pixels a large power of two apart share a cache set, so a line is gone before its next vector is read."""
+    sets, shares_lines = _sets_of_pixels(geometry, element), element.lanes * element.stored.itemsize < LINE_BYTES
+    return shares_lines and sets <= _FEW_SETS and _pixels_under_a_tile(geometry) > _LINES_PER_SET * sets
+
+
+def _gains_by_gathering(geometry: Geometry, element: Element) -> bool:
     _, height, width = geometry.axes
-    sets = cost.cache_sets(geometry.channels * element.stored.itemsize)
-    shares_lines = element.lanes * element.stored.itemsize < LINE_BYTES
     reads_per_copy = height.kernel * width.kernel / (height.stride * width.stride)
-    is_crowded = sets <= _FEW_SETS and _pixels_under_a_tile(geometry) > _LINES_PER_SET * sets
-    repays_the_copy = reads_per_copy >= _READS_PER_SET * sets - 1
-    return shares_lines and is_crowded and repays_the_copy and element.stored == element.work
+    repays_the_copy = reads_per_copy >= max(_READS_PER_SET, _READS_PER_SET * _sets_of_pixels(geometry, element) - 1)
+    return _thrashes(geometry, element) and repays_the_copy and element.stored == element.work
+
+
+def _neighbours_in_pairs(geometry: Geometry, element: Element) -> int:
+    """Under a stride they share few loads, so a tile of crowded pixels does better to span fewer."""
+    return 2 if geometry.width.stride > 1 and _sets_of_pixels(geometry, element) <= _FEW_SETS else NEIGHBOURS // 2
 
 
 def _gains_by_pairs(stencil: Reducing) -> bool:
@@ -66,12 +77,14 @@ def plan_across_channels(stencil: Reducing) -> StencilPlan:
     masked_lanes = min((n for n in masked_widths(element) if geometry.channels <= min(n, lanes - 1)), default=0)
     fills_lanes = geometry.channels >= lanes or (masked_lanes and not stencil.in_blocks)
     in_place = stencil.is_native and not geometry.planar and stencil.multiplier == 1 and fills_lanes
-    in_place = in_place and not _thrashes(geometry, element)
+    in_place = in_place and not _gains_by_gathering(geometry, element)
     in_pairs = bool(in_place) and _gains_by_pairs(stencil)
     vectors = ceil_div(geometry.out_channels, lanes)
     # A chunk's weights, and the pixels under one register tile, stay in the nearest cache.
     busy_vectors = depth.kernel * height.kernel * (2 * width.kernel + 8 * width.stride)
     most = 4 * cost.L1_BYTES // (busy_vectors * LINE_BYTES)
+    if in_pairs:  # a narrow window gains more from runs of a whole page, which the hardware prefetches
+        most = cost.PAGE_BYTES // (lanes * element.stored.itemsize)
     chunk = lanes * even_share(vectors, most if in_place else 1 if geometry.planar else min(most, _GATHERED_VECTORS))
     if in_place:  # a last vector that reached back into another item's channels would undo their activation
         chunk = without_short_rest(geometry.channels, round_up(chunk, 2 * lanes) if in_pairs else chunk, lanes)
@@ -91,7 +104,7 @@ def plan_across_channels(stencil: Reducing) -> StencilPlan:
     bands = geometry.bands(*band)
 
     per_vector = geometry.taps * (1.1 if known else 1.8) * max(1, 4 / columns) + 4  # few neighbours wait on each other
-    if in_place and _pixels_under_a_tile(geometry) * LINE_BYTES > cost.L1_BYTES:
+    if in_place and (_pixels_under_a_tile(geometry) * LINE_BYTES > cost.L1_BYTES or _thrashes(geometry, element)):
         per_vector *= 2  # each vector then comes from the next cache
     cycles = cost.operations(geometry.out_pixels * vectors * per_vector) + bands * entries * 3
     cycles += geometry.out_pixels / columns * ceil_div(vectors * lanes, chunk) * 60
@@ -114,6 +127,7 @@ def plan_across_channels(stencil: Reducing) -> StencilPlan:
         job = AcrossChannels(
             **vars(stencil.job(window, weights, strip)),
             chunk=chunk,
+            neighbours_in_pairs=_neighbours_in_pairs(geometry, element),
             lines=depth.kernel * height.kernel,
             offsets=lattice(
                 (depth.kernel, extent(height, rows) * table_columns), (height.kernel, height.dilation * table_columns)

@@ -52,6 +52,7 @@ def plan_along_rows(stencil: Reducing) -> StencilPlan:
             lines=lines,
             offsets=_line_offsets(stencil, plane, chunk),
             strip_row=row,
+            neighbours_in_pairs=0,
             area=stencil.area,
             source_lead=rows * window.source.row if band[0] < height.out else chunk * window.source.channel,
             result_lead=NEIGHBOURS * (window.result.row if band[0] > 1 else lanes),

@@ -29,6 +29,7 @@ class Stencil(Reducer):
     lines: int  # in a window
     offsets: Table
     strip_row: int
+    neighbours_in_pairs: int  # in a tile that takes pairs of vectors
     area: int  # input cells per output, or 0 to prefetch nothing
     source_lead: int  # how far ahead to prefetch
     result_lead: int
@@ -39,7 +40,7 @@ class KnownStencil(Stencil):
     known_taps: Constant  # in a line, or 0
     known_stride: Constant
     masked_lanes: Constant  # of the vectors for channels in place that are too few to fill one, or 0
-    in_pairs: Constant  # of vectors of channels, for half as many neighbours
+    in_pairs: Constant  # of vectors of channels
     is_short: Constant  # or else a sum goes in blocks, and its taps are not known
 
 
