@@ -47,6 +47,8 @@ def _transform_cycles(conv: Convolution, tile: Pair, panels: Panels, block: int)
         gathered = tile[0] * tile[1] * (1 + bool(conv.group_in % element.lanes))  # borders, or every tile
         gathering = cost.operations(inputs * gathered / 2 * cost.COPY) + 4 * gathered
         scattering = cost.operations(outputs * tile[0] * tile[1] * cost.COPY)
+        gathering += cost.masked_stores(geometry.depth.kernel * rows * tile[1] * bool(conv.group_in % element.lanes))
+        scattering += cost.masked_stores(tile[0] * tile[1] * bool(conv.group_out % element.lanes))
     return inputs * per_vector + gathering + 150, 0.7 * outputs * per_vector + scattering + 150 * panels.number
 
 
