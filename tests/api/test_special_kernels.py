@@ -338,16 +338,18 @@ def test_workers_share_the_channels_of_a_lone_window(channels):
     check_lone_window(np.random.default_rng(channels), channels)
 
 
-@pytest.mark.parametrize("taps", [3, 7])
-def test_windows_on_pixels_that_share_a_cache_set(taps):
+@pytest.mark.parametrize(("channels", "taps", "stride"), [(1024, 3, 1), (1024, 7, 1), (1280, 3, 2), (256, 2, 2)])
+def test_windows_on_pixels_that_share_a_cache_set(channels, taps, stride):
     rng = np.random.default_rng(taps)
-    x, weight = sample(rng, (1, 1024, 8, 11), "f4"), sample(rng, (1024, 1, taps, taps), "f4")
-    window = {"stride": (1, 1), "padding": ((taps // 2,) * 2,) * 2, "dilation": (1, 1)}
-    epilogue = {"bias": sample(rng, 1024, "f4"), "residual": sample(rng, x.shape, "f4"), "activation": "relu"}
-    check_conv(x, weight, window | epilogue | {"groups": 1024}, True, "depthwise")
-    windows = reference.sliding_windows(x.shape[2:], (taps, taps), **window)
-    for name in "max", "avg":
-        check_pool(rng, name, x, window | {"kernel_size": taps}, windows, True, wrap=np.asarray)
+    x, weight = sample(rng, (1, channels, 8, 13), "f4"), sample(rng, (channels, 1, taps, taps), "f4")
+    window = {"stride": (stride, stride), "padding": ((taps // 2,) * 2,) * 2, "dilation": (1, 1)}
+    windows, settings = reference.sliding_windows(x.shape[2:], (taps, taps), **window), window | {"groups": channels}
+    residual = sample(rng, reference.conv(x, weight, **settings).shape, "f4")
+    epilogue = {"bias": sample(rng, channels, "f4"), "residual": residual, "activation": "relu"}
+    with preferring(rng, "across_channels"):
+        check_conv(x, weight, settings | epilogue, True, "depthwise", np.asarray)
+        for name in "max", "avg":
+            check_pool(rng, name, x, window | {"kernel_size": taps}, windows, True, wrap=np.asarray)
 
 
 @pytest.mark.parametrize(("taps", "vectors"), [(15, 6), (21, 2), (31, 1)])

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -42,3 +44,8 @@ def test_winograd_mends_nan_within_its_launch_and_leaves_the_other_tiles_alone(l
     assert_close(y, reference.conv(spoilt, WEIGHT))
     y[0, :, :6, :6] = clean[0, :, :6, :6]
     assert y.tobytes() == clean.tobytes()
+
+
+@pytest.mark.parametrize(("cycles", "workers"), [([], 1), ([60_000], 1), ([60_000, 60_000], 3), ([10**7], 8)])
+def test_threads_must_pay_for_the_launch_as_a_whole(cycles, workers):
+    assert executor.useful_workers([SimpleNamespace(cycles=each, items=8) for each in cycles]) == workers
