@@ -135,8 +135,8 @@ def _windows_over(job: JobReader, sums: list[Value], row: int) -> Iterator[tuple
 
 
 def _add_products(code: Code, job: JobReader, sums: list[Value], rows: Rows, masks: dict, weights: Value) -> None:
-    """A few columns at a time, so that their weights stay in registers."""
-    count = job.taps if job.taps <= 3 else job.stride
+    """A few columns at a time, so that their weights stay in registers. AVX2 has too few for a whole 3x3 window."""
+    count = job.taps if job.taps <= 3 and vector_path().isa != "avx2" else job.stride
     for first in range(0, job.taps, count):
         columns = range(first, min(first + count, job.taps))
         factors = [[code.splat_of(code.at(weights, i * job.taps + j)) for j in columns] for i in range(job.taps)]
