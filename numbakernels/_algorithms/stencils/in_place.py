@@ -239,15 +239,16 @@ def _reduce_phase(
 ) -> None:
     under, width = box_under(job, band, 0), lanes(job) if job.stride == 1 else block_lanes(job)
     source = image + (under.plane * job.source.plane + under.top * job.source.row + job.source_lead)
-    i = 0
+    i, earlier_rows = 0, phase * band.rows // _phases(job)
     while phase + i * _phases(job) < band.rows:
         for j in range(0, band.columns, width):
             if job.result_lead:
-                ahead = (i * job.source.row + j * job.tile_rows * job.stride) * job.height.stride
+                done = earlier_rows + i
+                ahead = (done * job.source.row + j * job.tile_rows * job.stride) * job.height.stride
                 _prefetch(
                     job,
                     source + ahead,
-                    destination.data + (i * destination.stride + j * job.tile_rows + job.result_lead),
+                    destination.data + (done * destination.stride + j * job.tile_rows + job.result_lead),
                 )
             column = block_start(j, band.columns, width)
             left = under.left + column * job.stride

@@ -65,7 +65,9 @@ def plan_in_place(stencil: Reducing) -> list[StencilPlan]:
         chunk = stencil.group_channels * even_share(groups, int(share))
         phase_rows = extent(height._replace(dilation=1), round_up(ceil_div(band[0], phases), tile_rows))
         window, table_rows = stencil.window(band), phases * phase_rows
-        lead = 2 * tile_rows if stencil.area and phases == 1 else 0
+        # Each phase spans the band, so under a dilation it is the next band that can be asked for in order.
+        rows_ahead = 2 * tile_rows if phases == 1 else band[0]
+        lead = rows_ahead if stencil.area else 0
         job = InPlace(
             **vars(stencil.job(window, weights, Scratch(fill_length(width, element.lanes)))),
             chunk=chunk,
