@@ -96,7 +96,7 @@ def share_of_item(cycles: float, workers: int) -> float:
 
 def product(rows: int, vectors: int, k: int) -> float:
     """One call of `multiply`. A thin tile waits on its loads and on its few chains of sums."""
-    tiles = ceil_div(rows, vector_path().tile_rows)
+    tiles = ceil_div(rows, vector_path().rows_of_tile(vectors))
     height = rows / tiles
     step = max(height * vectors, 1.1 * (height + vectors) + 0.5, 5)
     return operations(tiles * (k * step + 2 * height * vectors)) + 30 * tiles

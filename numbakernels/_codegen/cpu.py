@@ -28,6 +28,10 @@ class VectorPath(NamedTuple):
     masks_are_free: bool = False  # a masked store costs no more than a whole one
     byte_dot: str = ""  # the instruction that adds four products of bytes to each lane, if the CPU has one
 
+    def rows_of_tile(self, vectors: int) -> int:
+        """A tile that is wider than usual keeps as many sums in fewer rows."""
+        return self.tile_rows * self.tile_vectors // max(vectors, self.tile_vectors)
+
     @property
     def is_x86(self) -> bool:
         return self.isa in _X86_FEATURES or (self.isa == "generic" and detect().triple.startswith("x86_64"))

@@ -3,7 +3,9 @@
 import functools
 from typing import NamedTuple
 
-from .._codegen.code import Code, Value
+from numba import types
+
+from .._codegen.code import I64, Code, Value
 from .._codegen.cpu import LINE_BYTES, vector_path
 from .._codegen.dot import dot
 from .._codegen.jit import kernel, switched
@@ -23,6 +25,15 @@ PREFETCHES_PER_STEP = 2
 BLOCKS_PER_CARRY = 32  # of K
 
 
+def _height(job: JobReader) -> int:
+    return vector_path().rows_of_tile(job.known_vectors)
+
+
+@primitive(types.int64)
+def _tile_height(_: Code, job: JobReader) -> Value:
+    return I64(_height(job))
+
+
 def _factor(code: Code, job: JobReader, place: Value) -> Value:
     if job.known_terms:  # a word may start at any byte
         return code.splat(code.builder.load(place, align=1))
@@ -32,7 +43,7 @@ def _factor(code: Code, job: JobReader, place: Value) -> Value:
 def _accumulate(
     code: Code, job: JobReader, sums: Sums, left: Indexed, panel: Matrix, prefetches: TilePrefetches, rows: int
 ) -> None:
-    builder, vectors = code.builder, len(sums) // vector_path().tile_rows
+    builder, vectors = code.builder, len(sums) // _height(job)
     advanced = code.bytes_on if job.known_terms else code.at
     add_products = functools.partial(dot, code, job.known_terms) if job.known_terms else code.fma
     lines = [advanced(left.data, code.read(left.starts, i)) for i in range(rows)]
@@ -111,7 +122,7 @@ def multiply_tile(
     Each shape has a loop of its own, but all heights share what follows it, which is most of the code. There a row
     that the tile lacks takes the place of its last one. Rows are written from the bottom up, so the real one stays.
     """
-    height, builder = vector_path().tile_rows, code.builder
+    height, builder = _height(job), code.builder
     # Following the list costs a narrow tile a tenth of its time, so the usual heights have a loop with it and without.
     # Lower tiles are rare, and ignore it.
     follows_list = builder.and_(code.holds(prefetches.listed, "!=", 0), code.holds(left.rows, ">=", height - 1))
@@ -239,7 +250,7 @@ def multiply_vectors(
 
     Between them they prefetch the next block. The tiles share the rows evenly, so none is thin.
     """
-    vectors, tiles = last_vector + 1, ceil_div(left.rows, tile_rows())
+    vectors, tiles = last_vector + 1, ceil_div(left.rows, _tile_height(job))
     height, taller = divmod(left.rows, tiles)
     share = min(ceil_div(panel.stride, tiles), PREFETCHES_PER_STEP * line_elements(job))
     for number in range(ceil_div(left.k, job.k_block)):

@@ -1,4 +1,3 @@
-import math
 import re
 
 import pytest
@@ -61,11 +60,13 @@ def test_the_inner_loop_for_small_integers(core, isa, terms, instruction, count)
 
 
 def test_the_compiled_product_is_that_loop():
-    unit, machine = multiplier_variants(Element.of("f4"))[-1].unit(), machine_code.this_machine()
-    with compiler_lock:
-        loop = inner_loop(machine.emit_assembly(machine_code.optimised(unit.modules(), unit.symbol, machine)))
-    assert len(products_in(loop)) == math.prod(nk.info()["register_tile"]) or nk.info()["isa"] == "generic"
-    assert not stack_accesses(loop)
+    rows, vectors = nk.info()["register_tile"]
+    for variant in multiplier_variants(Element.of("f4"))[vectors - 1 :]:
+        unit, machine = variant.unit(), machine_code.this_machine()
+        with compiler_lock:
+            loop = inner_loop(machine.emit_assembly(machine_code.optimised(unit.modules(), unit.symbol, machine)))
+        assert len(products_in(loop)) == rows * vectors or nk.info()["isa"] == "generic"
+        assert not stack_accesses(loop)
 
 
 @pytest.mark.parametrize(

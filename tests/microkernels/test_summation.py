@@ -67,10 +67,11 @@ def test_uniform_filter():
 def check_banked_sums(rng, channels_last):
     """Random data in each kernel that banks, with infinity, which leaves no rounding error to keep."""
     for algorithm, inputs, kernel in ("depthwise", 1, (3, 97)), ("direct", 1900, (3, 3)), ("im2col", 1900, (3, 3)):
-        groups = 9 if algorithm == "depthwise" else 1
+        outputs = 21 if algorithm == "direct" else 9  # the former take the widest tile of AVX2
+        groups = outputs if algorithm == "depthwise" else 1
         x = sample(rng, (2, groups * inputs, kernel[0] + 2, kernel[1] + 4), "f4")
         x[0, 0, 0, 0] = np.inf
-        check_conv(x, sample(rng, (9, inputs, *kernel), "f4"), {"groups": groups}, channels_last, algorithm)
+        check_conv(x, sample(rng, (outputs, inputs, *kernel), "f4"), {"groups": groups}, channels_last, algorithm)
     x, layout = sample(rng, (1, 3, 190, 190), "f4"), layout_of(2, channels_last)
     for given in (x, x.astype(">f4")):
         given = arrange(given, channels_last)

@@ -42,10 +42,16 @@ def as_one_row(conv: Convolution) -> Convolution:
     return conv._replace(geometry=geometry, x=x, y=y, residual=residual)
 
 
+def _widest_tile(element: Element) -> int:
+    """Under AVX2, three vectors in one lower tile beat two and a thin one. Integers lack a register for it."""
+    path = vector_path()
+    return 3 if path.isa == "avx2" and element.work.kind == "f" else path.tile_vectors
+
+
 def panels_of(conv: Convolution) -> Panels:
-    """Whole vectors, and no wider than the register tile."""
+    """Whole vectors, and no wider than a register tile."""
     needed = ceil_div(conv.group_out, conv.element.lanes)
-    vectors = even_share(needed, vector_path().tile_vectors)
+    vectors = needed if needed == _widest_tile(conv.element) else even_share(needed, vector_path().tile_vectors)
     return Panels(conv.groups, conv.group_out, ceil_div(needed, vectors), vectors * conv.element.lanes)
 
 
@@ -59,7 +65,7 @@ def convolution_job(conv: Convolution, band: tuple[int, int]) -> Window:
 
 
 def multiplier_variants(element: Element, depth_group: int = 1, terms: int = 0) -> list[Variant]:
-    widths = range(1, vector_path().tile_vectors + 1)
+    widths = range(1, (_widest_tile(element) if depth_group == 1 else vector_path().tile_vectors) + 1)
     return [
         Variant.of(multiply_vectors, element, known_vectors=n, known_depth=depth_group, known_terms=terms)
         for n in widths
@@ -121,7 +127,7 @@ def product_job(
     Such sums are planar already, so they need no scatter.
     """
     k_block = even_share(offsets.size, k_block)
-    carries = Scratch(max(starts.size, band[0] * band[1]) * vector_path().tile_vectors * conv.element.lanes)
+    carries = Scratch(max(starts.size, band[0] * band[1]) * _widest_tile(conv.element) * conv.element.lanes)
     return Product(
         **vars(convolution_job(conv, band)),
         weights=weights,
