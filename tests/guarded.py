@@ -58,9 +58,9 @@ def run_task(task, data_of, at_end):
     slots, owned, element = [], [], task.job.element
     for annotation, value in slots_of(task.job):
         if isinstance(value, Scratch):
-            value = fenced(
-                np.full(value.elements * pointee(annotation, element).itemsize, 0xFF, np.uint8), at_end, True
-            )
+            # One of the two runs zeroes as the executor does, or NaN would make Winograd mend its whole gradient.
+            size, byte = value.elements * pointee(annotation, element).itemsize, 0 if value.zeroed and at_end else 0xFF
+            value = fenced(np.full(size, byte, np.uint8), at_end, True)
         elif isinstance(value, Watch):
             value = fenced(np.zeros(WATCH_SLOTS, np.int64), at_end, False)
         elif isinstance(value, np.ndarray):

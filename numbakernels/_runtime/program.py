@@ -20,7 +20,8 @@ class Scratch(NamedTuple):
     It is a size, not a place: two pointers with the same value get a region each.
 
     It holds whatever an earlier task left. Where spare lanes compute on cells that the kernel never writes, it must be
-    `zeroed`: a stale address reads as a subnormal number, which takes an Intel CPU a hundred cycles to multiply.
+    `zeroed`: a stale address reads as a subnormal number, which takes an Intel CPU a hundred cycles to multiply, and a
+    stale NaN would make Winograd redo its sums plainly.
     """
 
     elements: int
