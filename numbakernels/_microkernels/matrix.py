@@ -25,13 +25,13 @@ PREFETCHES_PER_STEP = 2
 BLOCKS_PER_CARRY = 32  # of K
 
 
-def _height(job: JobReader) -> int:
+def _most_rows(job: JobReader) -> int:
     return vector_path().rows_of_tile(job.known_vectors)
 
 
 @primitive(types.int64)
-def _tile_height(_: Code, job: JobReader) -> Value:
-    return I64(_height(job))
+def _most_rows_in_kernel(_: Code, job: JobReader) -> Value:
+    return I64(_most_rows(job))
 
 
 def _factor(code: Code, job: JobReader, place: Value) -> Value:
@@ -43,7 +43,7 @@ def _factor(code: Code, job: JobReader, place: Value) -> Value:
 def _accumulate(
     code: Code, job: JobReader, sums: Sums, left: Indexed, panel: Matrix, prefetches: TilePrefetches, rows: int
 ) -> None:
-    builder, vectors = code.builder, len(sums) // _height(job)
+    builder, vectors = code.builder, len(sums) // _most_rows(job)
     advanced = code.bytes_on if job.known_terms else code.at
     add_products = functools.partial(dot, code, job.known_terms) if job.known_terms else code.fma
     lines = [advanced(left.data, code.read(left.starts, i)) for i in range(rows)]
@@ -122,7 +122,7 @@ def multiply_tile(
     Each shape has a loop of its own, but all heights share what follows it, which is most of the code. There a row
     that the tile lacks takes the place of its last one. Rows are written from the bottom up, so the real one stays.
     """
-    height, builder = _height(job), code.builder
+    height, builder = _most_rows(job), code.builder
     # Following the list costs a narrow tile a tenth of its time, so the usual heights have a loop with it and without.
     # Lower tiles are rare, and ignore it.
     follows_list = builder.and_(code.holds(prefetches.listed, "!=", 0), code.holds(left.rows, ">=", height - 1))
@@ -201,6 +201,7 @@ def panel_channels(panels: Panels, group: int, panel: int) -> Span:
 
 @kernel
 def product_steps(rows: int, k: int) -> int:
+    """At least: a tile of fewer rows takes more, so its prefetches come a little early."""
     return ceil_div(rows, tile_rows()) * k
 
 
@@ -250,7 +251,7 @@ def multiply_vectors(
 
     Between them they prefetch the next block. The tiles share the rows evenly, so none is thin.
     """
-    vectors, tiles = last_vector + 1, ceil_div(left.rows, _tile_height(job))
+    vectors, tiles = last_vector + 1, ceil_div(left.rows, _most_rows_in_kernel(job))
     height, taller = divmod(left.rows, tiles)
     share = min(ceil_div(panel.stride, tiles), PREFETCHES_PER_STEP * line_elements(job))
     for number in range(ceil_div(left.k, job.k_block)):

@@ -43,13 +43,13 @@ def as_one_row(conv: Convolution) -> Convolution:
 
 
 def _widest_tile(element: Element) -> int:
-    """Under AVX2, three vectors in one lower tile beat two and a thin one. Integers lack a register for it."""
+    """Under AVX2, a tile of 4 x 3 beats one of 6 x 2 and one of 6 x 1. Integers lack a register for it."""
     path = vector_path()
     return 3 if path.isa == "avx2" and element.work.kind == "f" else path.tile_vectors
 
 
 def panels_of(conv: Convolution) -> Panels:
-    """Whole vectors, and no wider than a register tile."""
+    """Whole vectors, and no wider than a register tile. Over several panels the widest tile gains nothing."""
     needed = ceil_div(conv.group_out, conv.element.lanes)
     vectors = needed if needed == _widest_tile(conv.element) else even_share(needed, vector_path().tile_vectors)
     return Panels(conv.groups, conv.group_out, ceil_div(needed, vectors), vectors * conv.element.lanes)
@@ -65,7 +65,8 @@ def convolution_job(conv: Convolution, band: tuple[int, int]) -> Window:
 
 
 def multiplier_variants(element: Element, depth_group: int = 1, terms: int = 0) -> list[Variant]:
-    widths = range(1, (_widest_tile(element) if depth_group == 1 else vector_path().tile_vectors) + 1)
+    widest = _widest_tile(element) if depth_group == 1 else vector_path().tile_vectors  # `narrow` has its own panels
+    widths = range(1, widest + 1)
     return [
         Variant.of(multiply_vectors, element, known_vectors=n, known_depth=depth_group, known_terms=terms)
         for n in widths

@@ -80,11 +80,11 @@ def plan_across_channels(stencil: Reducing) -> StencilPlan:
     in_place = in_place and not _gains_by_gathering(geometry, element)
     in_pairs = bool(in_place) and _gains_by_pairs(stencil)
     vectors = ceil_div(geometry.out_channels, lanes)
-    # A chunk's weights, and the pixels under one register tile, stay in the nearest cache.
-    busy_vectors = depth.kernel * height.kernel * (2 * width.kernel + 8 * width.stride)
-    most = 4 * cost.L1_BYTES // (busy_vectors * LINE_BYTES)
     if in_pairs:  # a narrow window gains more from runs of a whole page, which the hardware prefetches
         most = cost.PAGE_BYTES // (lanes * element.stored.itemsize)
+    else:  # a chunk's weights, and the pixels under one register tile, stay in the nearest cache
+        busy_vectors = depth.kernel * height.kernel * (2 * width.kernel + 8 * width.stride)
+        most = 4 * cost.L1_BYTES // (busy_vectors * LINE_BYTES)
     chunk = lanes * even_share(vectors, most if in_place else 1 if geometry.planar else min(most, _GATHERED_VECTORS))
     if in_place:  # a last vector that reached back into another item's channels would undo their activation
         chunk = without_short_rest(geometry.channels, round_up(chunk, 2 * lanes) if in_pairs else chunk, lanes)

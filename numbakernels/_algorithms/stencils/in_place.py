@@ -239,7 +239,8 @@ def _reduce_phase(
 ) -> None:
     under, width = box_under(job, band, 0), lanes(job) if job.stride == 1 else block_lanes(job)
     source = image + (under.plane * job.source.plane + under.top * job.source.row + job.source_lead)
-    i, earlier_rows = 0, phase * band.rows // _phases(job)
+    earlier_rows = phase * band.rows // _phases(job)  # the phases share the prefetching, each a part in order
+    i = 0
     while phase + i * _phases(job) < band.rows:
         for j in range(0, band.columns, width):
             if job.result_lead:

@@ -65,7 +65,7 @@ def plan_in_place(stencil: Reducing) -> list[StencilPlan]:
         chunk = stencil.group_channels * even_share(groups, int(share))
         phase_rows = extent(height._replace(dilation=1), round_up(ceil_div(band[0], phases), tile_rows))
         window, table_rows = stencil.window(band), phases * phase_rows
-        # Each phase spans the band, so under a dilation it is the next band that can be asked for in order.
+        # Each phase spans the band, so a dilated layer asks for the next band, which may be the next plane.
         rows_ahead = 2 * tile_rows if phases == 1 else band[0]
         lead = rows_ahead if stencil.area else 0
         job = InPlace(
