@@ -66,8 +66,12 @@ def test_uniform_filter():
 
 def check_banked_sums(rng, channels_last):
     """Random data in each kernel that banks, with infinity, which leaves no rounding error to keep."""
-    for algorithm, inputs, kernel in ("depthwise", 1, (3, 97)), ("direct", 1900, (3, 3)), ("im2col", 1900, (3, 3)):
-        outputs = 21 if algorithm == "direct" else 9  # the former take the widest tile of AVX2
+    for algorithm, inputs, outputs, kernel in (
+        ("depthwise", 1, 9, (3, 97)),
+        ("direct", 1900, 9, (3, 3)),
+        ("direct", 1900, 21, (3, 3)),  # the widest tile of AVX2
+        ("im2col", 1900, 9, (3, 3)),
+    ):
         groups = outputs if algorithm == "depthwise" else 1
         x = sample(rng, (2, groups * inputs, kernel[0] + 2, kernel[1] + 4), "f4")
         x[0, 0, 0, 0] = np.inf
