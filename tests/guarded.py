@@ -19,7 +19,7 @@ from numbakernels._runtime.view import Buffer, View
 from numbakernels._runtime.watch import WATCH_SLOTS
 
 from . import reference
-from .api.test_conv import ALGORITHMS, check_tiny_images, check_transposed
+from .api.test_conv import ALGORITHMS, check_tiny_images
 from .api.test_gradients import check_every_gradient, use_short_blocks
 from .api.test_interpolation import check_interpolation
 from .api.test_patches import check_adjoint, check_im2col
@@ -31,6 +31,7 @@ from .api.test_quantized import (
     check_quantized_layer,
 )
 from .api.test_special_kernels import check_special_kernels, preferring
+from .api.test_transposed import check_transposed
 from .compat.kernels import check_every_kernel
 from .conftest import draw_candidates, draw_tiles, poison
 from .microkernels.test_conversion import check_mixed_convolution, check_other_operations

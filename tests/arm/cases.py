@@ -9,7 +9,7 @@ import numbakernels as nk
 
 from .. import reference
 from ..api.test_activation import check_accuracy
-from ..api.test_conv import check_tiny_images, check_transposed
+from ..api.test_conv import check_tiny_images
 from ..api.test_gradients import check_every_gradient, check_pools, weight_gradient
 from ..api.test_interpolation import check_interpolation
 from ..api.test_patches import check_adjoint, check_im2col
@@ -22,6 +22,7 @@ from ..api.test_quantized import (
     check_quantized_layer,
 )
 from ..api.test_special_kernels import check_special_kernels, preferring
+from ..api.test_transposed import check_transposed
 from ..compat.kernels import check_every_kernel
 from ..microkernels.test_conversion import check_every_half
 from ..microkernels.test_summation import check_banked_sums
