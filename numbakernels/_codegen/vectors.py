@@ -140,6 +140,29 @@ def total(code: Code, value: Value) -> Value:
     return code.total(value)
 
 
+@primitive(lambda vector: numba.from_dtype(vector.element.work))
+def largest_lane(code: Code, value: Value) -> Value:
+    """NaN wins."""
+    return code.extreme_lane(value, ">")
+
+
+@primitive(vector_for)
+def magnitude(code: Code, value: Value) -> Value:
+    return code.call_lanewise("fabs", value)
+
+
+@primitive(vector_for)
+def larger(code: Code, a: Value, b: Value) -> Value:
+    """Where either is NaN it gives `b`, as x86's own instruction does."""
+    return code.builder.select(code.compare(a, ">", b), a, b)
+
+
+@primitive(vector_for)
+def smaller(code: Code, a: Value, b: Value) -> Value:
+    """Where either is NaN it gives `b`."""
+    return code.builder.select(code.compare(a, "<", b), a, b)
+
+
 @primitive(vector_for)
 def zero(code: Code, _: Value) -> Value:
     return code.vector(None)

@@ -22,6 +22,21 @@ def _transposed(code: Code, rows: list[Value]) -> list[Value]:
     return rows
 
 
+def lane_totals(code: Code, vectors: list[Value]) -> Value:
+    """One vector that holds the sum of each of `block_lanes` vectors. It is a transpose that adds as it goes."""
+    width, remaining = code.lanes, dict(enumerate(vectors))
+    sides = [1 << power for power in range(width.bit_length() - 1)]
+    for side in sides[1:] + sides[:1]:  # single lanes are the dearest to exchange, so they come when few are left
+        kept = [lane + width if lane & side else lane for lane in range(width)]
+        orders = kept, [lane ^ side for lane in kept]
+        remaining = {
+            i: code.add(*(code.shuffle(remaining[i], remaining[i | side], order) for order in orders))
+            for i in remaining
+            if not i & side
+        }
+    return remaining[0]
+
+
 def _emit_transpose(
     code: Code, source: Matrix, rows: Value, columns: Value, write: Callable[[list, list, Value], None]
 ) -> None:

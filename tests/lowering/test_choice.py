@@ -181,7 +181,7 @@ def test_explain_names_the_kernel_that_runs(channels_last, monkeypatch):
         (nk.im2col, x[:, ::2, ::2, ::2], 3),
     ]:
         function(*args, layout=layout)
-        last = {"winograd_late": "winograd", "collect_pieces": "winograd"}.get(ran[-1], ran[-1])  # its other schedules
+        last = "winograd" if ran[-1] == "mend_tiles" else ran[-1]  # all its schedules end with that
         assert nk.explain(function, *args, layout=layout).kernel == last
         kernels.add(last)
     assert len(kernels) >= 7

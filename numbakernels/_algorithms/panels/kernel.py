@@ -9,9 +9,10 @@ from ..._codegen.calls import call_address
 from ..._codegen.jit import kernel
 from ..._codegen.job import Job
 from ..._codegen.types import Leaf, Pointer, Table
-from ..._codegen.vectors import address_of
+from ..._codegen.vectors import address_of, line_elements
 from ..._microkernels.conversion import Block
-from ..._microkernels.matrix import Panels, panel_channels
+from ..._microkernels.matrix import Panels, Product, panel_channels
+from ..._microkernels.prefetch import MAX_PREFETCHES
 from ..._microkernels.runs import fill_run, transpose
 from ..._microkernels.shapes import Matrix
 from ..._operations.geometry import Span, ceil_div
@@ -54,6 +55,18 @@ def pack_rows(job: Job, weights: Weights, channels: Span, rows: Span, panel: Mat
         call_address(
             weights.converter, job, address, block, Matrix(panel.data + i * panel.stride, weights.taps * panel.stride)
         )
+
+
+@kernel
+def list_weight_lines(job: Product, weights: Weights, channels: Span, rows: Span) -> int:
+    """Lists what `pack_rows` would read, as far as those rows exist, for the product to prefetch. Returns the count."""
+    count, length = 0, 0 if weights.converter else min(rows.count, weights.k - rows.first)
+    for channel in range(channels.first, channels.first + channels.count):
+        row = weights.data + (channel * weights.k + rows.first)
+        for i in range(0, min(length, (MAX_PREFETCHES - count) * line_elements(job)), line_elements(job)):
+            job.prefetches[count] = address_of(row + i)
+            count += 1
+    return count
 
 
 @kernel

@@ -105,7 +105,7 @@ def _build(conv: Convolution, options: Options, tile: Pair, builder: Builder) ->
         conv, builder.temporary, builder.from_weights(name, _weight_shape(conv), conv.work, spread)
     )
     patches.GENERAL.plans(unfolding, options)[0].build(builder)
-    winograd.plan_of(dense, tile, winograd.Unpadded(conv, places)).build(builder)
+    winograd.plan_of(dense, tile, conv).build(builder)
 
 
 def plans(conv: Convolution, options: Options) -> list[KernelPlan]:
@@ -113,7 +113,7 @@ def plans(conv: Convolution, options: Options) -> list[KernelPlan]:
     size = dense.x.size * conv.work.itemsize
     copying = _TASK_CYCLES + patches.GENERAL.plans(unfolding, options)[0].cycles + cost.streaming(4 * size, 2 * size)
     copying += cost.fresh_pages(size) + (0 if conv.prepacked else cost.numpy_copy(dense.weight.size))
-    offers = {tile: winograd.plan_of(dense, tile) for tile in tiles_for(dense, options)}
+    offers = {tile: winograd.plan_of(dense, tile, conv) for tile in tiles_for(dense, options)}
     return [
         plan._replace(cycles=plan.cycles + copying, build=partial(_build, conv, options, tile))
         for tile, plan in offers.items()

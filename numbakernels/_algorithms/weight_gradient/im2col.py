@@ -1,6 +1,7 @@
 """The plain sum: a block's patches are copied out, tap by tap, and multiplied by the gradient at their pixels."""
 
 from ..._codegen.jit import kernel
+from ..._codegen.types import Table
 from ..._codegen.vectors import present
 from ..._microkernels.gather import gather_pixels, gather_planes
 from ..._microkernels.matrix import multiply, nowhere, panel_channels
@@ -20,15 +21,16 @@ class PatchProduct(GradientProduct):
     pitch: int  # between channels if planar, and else between pixels
     gathered_panels: int  # of the gradient, at a time
     gradient_pitch: int
-    flag_count: int  # in `smeared`. With that table, this task only mends what Winograd got wrong.
+    failed: Table  # if it is there, the task runs only when Winograd's result has failed its test in some group
+    flag_count: int
 
 
 @kernel
 def _is_needed(job: PatchProduct) -> bool:
     raised = 0
     for i in range(job.flag_count):
-        raised += job.smeared[i]
-    return raised > 0 or not present(job.smeared)
+        raised += job.failed[i]
+    return raised > 0 or not present(job.failed)
 
 
 @kernel

@@ -74,7 +74,7 @@ def _best_cut(work: Work, workers: int) -> Cut:
     return work.best_cut(largest, largest.taps, workers)
 
 
-def _add_task(builder: Builder, work: Work, parts: View, smeared: View | None) -> None:
+def _add_task(builder: Builder, work: Work, parts: View, failed: View | None) -> None:
     layer, cut, band = work.layer, _best_cut(work, builder.workers), _band(work.layer)
     pixels, line = work.order.block * band[0] * band[1], LINE_BYTES // layer.work.itemsize
     if layer.geometry.planar:
@@ -92,21 +92,22 @@ def _add_task(builder: Builder, work: Work, parts: View, smeared: View | None) -
     )
     gradient_pitch = skewed(gathered * work.panels.width, line) if gathered > 1 else work.panels.width
     sizes = left, pixels * gradient_pitch, cut.channels * cut.taps * cut.panels * work.panels.width
-    product = gradient_product(work, cut, band, parts, tables, sizes, smeared)
+    product = gradient_product(work, cut, band, parts, tables, sizes)
     job = PatchProduct(
         **vars(product),
         tap_step=tap_step,
         pitch=pitch,
         gathered_panels=gathered,
         gradient_pitch=gradient_pitch,
-        flag_count=smeared.size if smeared else 0,
+        failed=failed,
+        flag_count=failed.size if failed else 0,
     )
     builder.task(im2col_gradient, job, work.items(cut), work.cycles(cut))
 
 
-def add_mending(builder: Builder, layer: Convolution, parts: View, smeared: View) -> None:
+def add_mending(builder: Builder, layer: Convolution, parts: View, failed: View) -> None:
     """A task that writes all parts anew, if any flag is raised."""
-    _add_task(builder, _work(_arranged(layer), parts.size // layer.weight_count), parts, smeared)
+    _add_task(builder, _work(_arranged(layer), parts.size // layer.weight_count), parts, failed)
 
 
 def _build(work: Work, y: View, builder: Builder) -> None:

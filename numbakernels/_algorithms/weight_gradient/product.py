@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from ..._codegen.jit import kernel
-from ..._codegen.types import Pointer, Table
+from ..._codegen.types import Pointer
 from ..._microkernels.matrix import Product
 from ..._microkernels.runs import transpose
 from ..._microkernels.shapes import Matrix
@@ -24,7 +24,6 @@ class GradientProduct(Product):
     item_panels: int
     left: Pointer
     sums: Pointer
-    smeared: Table  # for each of Winograd's items, whether one of its results is not finite
 
 
 class Share(NamedTuple):

@@ -87,7 +87,6 @@ def gradient_product(
     parts: View,
     tables: tuple[np.ndarray, np.ndarray],
     sizes: tuple[int, int, int],
-    smeared: View | None,
 ) -> GradientProduct:
     """`tables` are the left operand's starts and offsets, and `sizes` those of the two operands and of the sums."""
     layer, (left, right, sums) = work.layer, sizes
@@ -104,5 +103,4 @@ def gradient_product(
         item_panels=cut.panels,
         left=Scratch(left),
         sums=Scratch(sums),
-        smeared=smeared,
     )

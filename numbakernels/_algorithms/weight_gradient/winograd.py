@@ -3,16 +3,18 @@
 The sum over the tiles is taken inside the brackets, as a matrix product for each point.
 """
 
-from ..._codegen.jit import kernel
+from ..._codegen.jit import kernel, routine
 from ..._codegen.types import Leaf, Pointer
 from ..._microkernels.matrix import multiply, nowhere, panel_channels
 from ..._microkernels.shapes import Grid, Indexed, Matrix, PrefetchList
+from ..._microkernels.window import Window
 from ..._operations.geometry import Span, ceil_div, piece_of
 from ..._runtime.watch import is_interrupted
-from ..winograd.spreading import Spreading, spread
-from ..winograd.transforms import transform_sums
+from ..winograd.spreading import Spreading, box_under_tiles, pixels_of, run_at, tiles_in, transform_run
+from .guard import note_filters
 from .parts import share_of
 from .product import GradientProduct, Share, carry_sums, input_channels, locate_share, write_weights
+from .transforms import transform_sums
 
 STAGED_ROWS = 16  # that are transformed back before they are written
 
@@ -25,29 +27,48 @@ class Points(GradientProduct):
 
     inputs: Spreading  # into `left`, where the planes follow each other
     gradients: Spreading  # into `weights`, for one panel
-    points: int
+    points: int  # with the one for the exposures, which comes last
     plane_step: int
     sum_step: int  # between points
     staged: Pointer
     transform_sums: Leaf
+    filters: Pointer  # for `Exposures`
+
+
+@routine
+def spread(job: Window, layout: Spreading, tiles: Span, plane: int, channels: Span, points: Pointer) -> None:
+    """The input under one plane of the kernel. `points` is the place of the first tile and channel."""
+    done = 0
+    while done < tiles.count:
+        run = run_at(job, tiles.first + done, min(layout.run, tiles.count - done))
+        box = box_under_tiles(job, run, plane)
+        for first in range(0, channels.count, layout.chunk):
+            count = min(layout.chunk, channels.count - first)
+            pixels = pixels_of(job, layout, box, Span(channels.first + first, count))
+            transform_run(job, layout, pixels, Span(done, tiles_in(job, run)), Span(first, count), points)
+        done += tiles_in(job, run)
 
 
 @kernel
-def _write_panel(job: Points, share: Share, outputs: Span, rows: int, sums: Pointer) -> int:
-    """Returns 1 if a weight is not finite."""
-    width, taps, smeared = job.panels.width, job.height.kernel * job.width.kernel, 0
+def _write_panel(job: Points, share: Share, outputs: Span, rows: int, sums: Pointer) -> None:
+    width, taps, pitch = job.panels.width, job.height.kernel * job.width.kernel, job.panels.number * job.panels.width
+    top = (
+        (share.part * job.panels.groups + share.group) * job.group_channels + share.channels.first
+    ) * job.depth.kernel
+    filters = job.filters + (2 * top * pitch + outputs.first - share.group * job.panels.channels)
     for index in range(ceil_div(rows, STAGED_ROWS)):
         first, count = piece_of(rows, index, STAGED_ROWS)
         for i in range(count):
             points = Grid(sums + (first + i) * width, job.inputs.point_columns * job.sum_step, job.sum_step)
             kernels = Grid(job.staged + i * taps * width, job.width.kernel * width, width)
-            smeared |= transform_sums(job, points, kernels, outputs.count)
+            transform_sums(job, points, kernels, outputs.count)
+            squares = points.data + (job.points - 1) * job.sum_step
+            note_filters(squares, kernels.data, taps, width, outputs.count, filters + 2 * (first + i) * pitch, pitch)
         write_weights(job, share, outputs, first * taps, count * taps, job.staged)
-    return smeared
 
 
 def winograd_gradient(job: Points, item: int, previous: int) -> None:
-    share, smeared = locate_share(job, item), 0
+    share = locate_share(job, item)
     rows, blocks = share.channels.count * job.depth.kernel, ceil_div(share.bands.count, job.order.block)
     for block in range(blocks):
         if is_interrupted(job.watch):
@@ -69,5 +90,4 @@ def winograd_gradient(job: Points, item: int, previous: int) -> None:
                 multiply(job, left, right, outputs.count, sums, block, nowhere(job), PrefetchList(0, 0))
                 carry_sums(job, place, rows, outputs.count, block + 1, blocks)
             if block == blocks - 1:
-                smeared |= _write_panel(job, share, outputs, rows, job.sums + first)
-    job.smeared[item] = smeared
+                _write_panel(job, share, outputs, rows, job.sums + first)

@@ -8,8 +8,9 @@ import numpy as np
 
 from ..._codegen.cpu import LINE_BYTES
 from ..._codegen.jit import Variant
+from ..._codegen.types import Element
 from ..._operations.convolution import Convolution
-from ..._operations.dtypes import INT64
+from ..._operations.dtypes import INT64, work_type
 from ..._operations.geometry import ceil_div, round_up, skewed
 from ..._operations.gradients import WeightGradient
 from ..._operations.options import Options
@@ -24,11 +25,12 @@ from ..winograd.blocking import run_of
 from ..winograd.plan import transform_variant
 from ..winograd.rules import Pair, kernel_of, points_of
 from ..winograd.spreading import Spreading
-from ..winograd.transforms import transform_gradients, transform_inputs, transform_sums
+from .guard import Exposures, check_exposures, exposure_limit
 from .im2col_plan import add_mending
 from .parts import Order
 from .parts_plan import count_parts, float_variants, is_planar, summed_parts
 from .product_plan import Cut, Work, efficient_items, gradient_product, in_wide_groups
+from .transforms import transform_gradients, transform_layer_inputs, transform_sums
 from .winograd import STAGED_ROWS, Points, winograd_gradient
 
 _BLOCK_TILES = 64
@@ -49,6 +51,10 @@ def declines(gradient: WeightGradient, options: Options) -> str | None:
     return None if _tiles(layer, options) else "would break the error bound with this kernel in float32"
 
 
+def _points(layer: Convolution, tile: Pair) -> int:
+    return math.prod(points_of(layer, tile)) + 1  # the last sums the exposures
+
+
 def _work(layer: Convolution, tile: Pair) -> Work:
     geometry, element, panels, (rows, columns) = layer.geometry, layer.element, panels_of(layer), points_of(layer, tile)
     tiles, summed = geometry.bands(*tile), rules.summed_channels(layer)
@@ -58,7 +64,7 @@ def _work(layer: Convolution, tile: Pair) -> Work:
     inputs = tiles * layer.groups * geometry.depth.kernel * (ceil_div(layer.group_in, element.lanes) * transform + 100)
     all_panels, vectors = layer.groups * panels.number, panels.width // element.lanes
     outputs = tiles * all_panels * (0.8 * vectors * transform + 100)
-    products = tiles / block * all_panels * rows * columns * (cost.product(summed, vectors, block) + 160)
+    products = tiles / block * all_panels * _points(layer, tile) * (cost.product(summed, vectors, block) + 160)
     writing = parts * all_panels * (summed * vectors * transform + cost.transposes(1, layer.k, panels.width, element))
     return Work(layer, panels, Order(parts, tiles, block), inputs, outputs, 1.2 * products + writing)
 
@@ -66,7 +72,7 @@ def _work(layer: Convolution, tile: Pair) -> Work:
 def _best_cut(work: Work, tile: Pair, workers: int) -> Cut:
     layer, depth = work.layer, work.layer.geometry.depth.kernel
     largest = Cut(round_up(_MOST_ROWS // depth, layer.element.lanes), layer.geometry.taps, 1)
-    return work.best_cut(largest, depth * math.prod(points_of(layer, tile)), workers)
+    return work.best_cut(largest, depth * _points(layer, tile), workers)
 
 
 def _spreading(work: Work, tile: Pair, image: View, slab: int, channels: int, transform: Variant) -> Spreading:
@@ -78,21 +84,38 @@ def _spreading(work: Work, tile: Pair, image: View, slab: int, channels: int, tr
     return Spreading(strip, work.order.block, run, chunk, slab, columns, step, transform)
 
 
+def _exposures_job(builder: Builder, work: Work, members: int) -> Exposures:
+    layer, parts, pitch = work.layer, work.order.parts, work.panels.number * work.panels.width
+    return Exposures(
+        element=layer.element,
+        filters=builder.temporary((parts, layer.groups, rules.summed_channels(layer), 2, pitch), layer.work),
+        parts=parts,
+        groups=layer.groups * members,
+        members=members,
+        rows=rules.summed_channels(layer) // members,
+        columns=layer.group_out // members,
+        pitch=pitch,
+        limit=exposure_limit(layer.work),
+        by_column=Scratch(2 * pitch),
+        failed=builder.temporary((layer.groups * members,), INT64),
+    )
+
+
 def _build(work: Work, tile: Pair, y: View, builder: Builder) -> None:
     layer, cut, block, width = work.layer, _best_cut(work, tile, builder.workers), work.order.block, work.panels.width
-    element, depth, points = layer.element, layer.geometry.depth.kernel, math.prod(points_of(layer, tile))
+    element, depth, points = layer.element, layer.geometry.depth.kernel, _points(layer, tile)
     variant = partial(transform_variant, element=element, kernel=kernel_of(layer), tile=tile)
     slab = round_up(_SLAB, element.lanes)
     plane, channels = round_up(cut.channels, slab), np.arange(cut.channels)
-    inputs = _spreading(work, tile, layer.x, slab, depth * plane, variant(transform_inputs))
+    inputs = _spreading(work, tile, layer.x, slab, depth * plane, variant(transform_layer_inputs))
     gradients = _spreading(work, tile, layer.y, width, width, variant(transform_gradients))
     starts = np.add.outer(channels // slab * slab * block + channels % slab, lattice((depth, plane * block))).ravel()
     sum_step = skewed(starts.size * width, LINE_BYTES // layer.work.itemsize)
     sizes = points * inputs.step, points * gradients.step, cut.panels * points * sum_step
-    smeared = builder.temporary((work.items(cut),), INT64)
+    exposures = _exposures_job(builder, work, layer.weight_count // y.size)
     with summed_parts(builder, layer, y, work.order.parts) as parts:
         job = Points(
-            **vars(gradient_product(work, cut, tile, parts, (starts, lattice((block, slab))), sizes, smeared)),
+            **vars(gradient_product(work, cut, tile, parts, (starts, lattice((block, slab))), sizes)),
             inputs=inputs,
             gradients=gradients,
             points=points,
@@ -100,9 +123,11 @@ def _build(work: Work, tile: Pair, y: View, builder: Builder) -> None:
             sum_step=sum_step,
             staged=Scratch(STAGED_ROWS * math.prod(kernel_of(layer)) * width),
             transform_sums=variant(transform_sums),
+            filters=exposures.filters,
         )
         builder.task(winograd_gradient, job, work.items(cut), work.cycles(cut))
-        add_mending(builder, layer, parts, smeared)
+        builder.task(check_exposures, exposures, exposures.groups, exposures.filters.size / 4)
+        add_mending(builder, layer, parts, exposures.failed)
 
 
 def plans(gradient: WeightGradient, options: Options) -> list[KernelPlan]:
@@ -117,8 +142,8 @@ def plans(gradient: WeightGradient, options: Options) -> list[KernelPlan]:
 
 
 def variants(dtype: np.dtype) -> Iterator[Variant]:
-    for task in float_variants(dtype, winograd_gradient):
-        yield task
-        for kernel, tiles in rules.TILES.items():
-            for leaf in (transform_gradients, transform_sums):
-                yield from (transform_variant(leaf, task.element, kernel, tile) for tile in tiles)
+    yield from float_variants(dtype, winograd_gradient, check_exposures)
+    if dtype.kind == "f":
+        for leaf in (transform_layer_inputs, transform_gradients, transform_sums):
+            for kernel, tiles in rules.TILES.items():
+                yield from (transform_variant(leaf, Element.of(work_type(dtype)), kernel, tile) for tile in tiles)

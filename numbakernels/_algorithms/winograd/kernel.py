@@ -2,6 +2,7 @@
 
 from ..._codegen.jit import kernel, routine
 from ..._codegen.types import Leaf, Pointer
+from ..._codegen.vectors import lanes, largest_lane, load, store, zero
 from ..._microkernels.matrix import later, multiply, nowhere, panel_channels, product_steps, schedule_prefetches
 from ..._microkernels.prefetch import list_input_lines, list_result_lines
 from ..._microkernels.scatter import scatter_pixels
@@ -9,19 +10,31 @@ from ..._microkernels.shapes import Grid, Indexed, Matrix, PrefetchList
 from ..._microkernels.window import Strip, box_under
 from ..._operations.geometry import Span, ceil_div
 from ..panels.kernel import Packing, locate_block, pack_rows
-from .plain_sum import PlainSum, sum_smeared_tiles
-from .spreading import Spreading, run_at, spread
+from .guard import (
+    Guarded,
+    add_magnitudes,
+    have_all_failed,
+    largest_magnitude,
+    load_largest_weights,
+    magnitudes_of,
+    set_allowances,
+)
+from .spreading import Spreading, box_under_tiles, pixels_of, run_at, tiles_in, transform_run
 from .transforms import transform_outputs, transform_weights
 
+TRANSFORM, MEASURE = 1, 2  # what `read_tiles` can do with the input
 
-class Winograd(PlainSum):
+
+class Winograd(Guarded):
     """`weights` is `[group, panel, point, K, width]`, and `sums` is one panel's `[point, tile, channel]`.
 
     Tiles are planar. A kernel's depth goes into K, which runs over the input channels of each of its planes.
     """
 
     inputs: Pointer  # `[point, slab, tile, channel]`, which the product reads from start to end
-    group_channels: int
+    strip: Pointer
+    sums: Pointer
+    sizes: Pointer  # a vector for each tile of a run, whose largest lane is the size of its sums
     block: int  # tiles in an item
     run: int  # tiles that are gathered or scattered together
     chunk: int  # channels that are gathered together
@@ -43,43 +56,65 @@ class WinogradPacking(Packing):
     points: int
     point_columns: int
     untransformed: Pointer
+    panel_largest: Pointer  # for the guard
     transform_weights: Leaf
 
 
-@kernel
-def spread_inputs(job: Winograd, tiles: Span, group: int, channels: Span, inputs: Pointer) -> None:
-    """All of a group's channels, or one chunk of them. `inputs` is the place of the first tile in its block."""
+@routine
+def read_tiles(job: Winograd, tiles: Span, group: int, channels: Span, inputs: Pointer, purposes: int) -> None:
+    """Transforms some of a group's channels into `inputs`, which is the place of the first tile in its block.
+
+    Measuring sets the tiles' allowances, and needs all the channels. It is nearly free while they are in the cache.
+    """
     layout = Spreading(
         job.strip, job.block, job.run, job.chunk, job.slab, job.point_columns, job.input_step, job.transform_inputs
     )
-    among_all, lane = Span(group * job.group_channels + channels.first, channels.count), channels.first % job.slab
-    for plane in range(job.depth.kernel):
-        first = plane * ceil_div(job.group_channels, job.slab) * job.slab + channels.first
-        spread(job, layout, tiles, plane, among_all, inputs + ((first - lane) * job.block + lane))
+    if purposes & MEASURE:
+        load_largest_weights(job, group)
+    done, plane_step = 0, ceil_div(job.group_channels, job.slab) * job.slab * job.block
+    while done < tiles.count:
+        run = run_at(job, tiles.first + done, min(job.run, tiles.count - done))
+        for plane in range(job.depth.kernel):
+            box = box_under_tiles(job, run, plane)
+            for first in range(channels.first, channels.first + channels.count, job.chunk):
+                count = min(job.chunk, job.group_channels - first)
+                pixels = pixels_of(job, layout, box, Span(group * job.group_channels + first, count))
+                for member in range(job.members if purposes & MEASURE else 0):
+                    largest, target = (
+                        job.largest + (member * job.largest_step + first),
+                        magnitudes_of(job, member, plane),
+                    )
+                    add_magnitudes(largest, count, pixels, box.rows, box.columns, target, first)
+                if purposes & TRANSFORM:
+                    within = Span(done, tiles_in(job, run))
+                    transform_run(job, layout, pixels, within, Span(first, count), inputs + plane * plane_step)
+        if purposes & MEASURE:
+            set_allowances(job, run.rows, run.columns, job.allowances + (group * job.bands + tiles.first + done))
+        done += tiles_in(job, run)
 
 
 @routine
-def collect(job: Winograd, tiles: Span, channels: Span, products: Pointer) -> None:
+def collect(job: Winograd, tiles: Span, group: int, panel: int, products: Pointer) -> None:
     """Transforms one panel back. `products` is the place of the first tile in its block."""
-    for i in range(tiles.count):
-        job.smeared[i] = 0
-    tile, stop, smeared = tiles.first, tiles.first + tiles.count, 0
-    while tile < stop:
-        run = run_at(job, tile, min(job.run, stop - tile))
-        count = ceil_div(run.columns, job.band_columns)
+    channels, done = panel_channels(job.panels, group, panel), 0
+    sum_sizes = job.sum_sizes + ((group * job.panels.number + panel) * job.bands + tiles.first)
+    while done < tiles.count:
+        run = run_at(job, tiles.first + done, min(job.run, tiles.count - done))
+        count = tiles_in(job, run)
         row = (count * job.band_columns | 1) * job.chunk
+        for i in range(count):
+            store(job.sizes + i * lanes(job), zero(job))
         for first in range(0, channels.count, job.chunk):
             chunk = Span(channels.first + first, min(job.chunk, channels.count - first))
             for i in range(count):
-                points = products + ((tile - tiles.first + i) * job.panels.width + first)
+                points = products + ((done + i) * job.panels.width + first)
                 source = Grid(points, job.point_columns * job.sum_step, job.sum_step)
                 target = Grid(job.strip + i * job.band_columns * job.chunk, row, job.chunk)
-                if transform_outputs(job, source, target, chunk.count):
-                    job.smeared[tile - tiles.first + i] = smeared = 1
+                transform_outputs(job, source, target, chunk.count, job.sizes + i * lanes(job))
             scatter_pixels(job, run, chunk, Strip(job.strip, row, job.chunk))
-        tile += count
-    if smeared:
-        sum_smeared_tiles(job, tiles, channels)
+        for i in range(count):
+            sum_sizes[done + i] = largest_lane(load(job.sizes + i * lanes(job)))
+        done += count
 
 
 @kernel
@@ -96,7 +131,7 @@ def _list_block_lines(job: Winograd, count: int, tiles: Span, channels: Span, in
             count = list_input_lines(job, job.prefetches, count, box_under(job, run, job.depth.kernel - 1), channels)
         else:
             count = list_result_lines(job, job.prefetches, count, run, channels)
-        tile += ceil_div(run.columns, job.band_columns)
+        tile += tiles_in(job, run)
     return count
 
 
@@ -124,7 +159,9 @@ def winograd(job: Winograd, item: int, previous: int) -> None:
     block, group = divmod(unit, groups)
     tiles, channels = block_at(job, block), panel_channels(job.panels, group, panel)
     if previous // job.panels.number != unit:
-        spread_inputs(job, tiles, group, Span(0, job.group_channels), job.inputs)
+        read_tiles(job, tiles, group, Span(0, job.group_channels), job.inputs, TRANSFORM | MEASURE)
+    if have_all_failed(job, tiles, group):
+        return
     count, steps = _list_block_lines(job, 0, tiles, channels, False), product_steps(tiles.count, job.k)
     if panel == job.panels.number - 1:
         following = Span((unit + 1) % groups * job.group_channels, job.group_channels)
@@ -132,7 +169,7 @@ def winograd(job: Winograd, item: int, previous: int) -> None:
     prefetches = schedule_prefetches(job, count, points * steps)
     for point in range(points):
         multiply_point(job, job.inputs, tiles.count, group, panel, point, job.sums, later(prefetches, point * steps))
-    collect(job, tiles, channels, job.sums)
+    collect(job, tiles, group, panel, job.sums)
 
 
 def pack_winograd(job: WinogradPacking, item: int, previous: int) -> None:
@@ -141,6 +178,9 @@ def pack_winograd(job: WinogradPacking, item: int, previous: int) -> None:
     step = job.depth * job.k * width
     rows = Span(block.first * per_input, block.count * per_input)
     pack_rows(job, job.source, channels, rows, Matrix(job.untransformed, width))
+    for i in range(block.count):
+        largest = largest_magnitude(job.untransformed + i * per_input * width, per_input * width)
+        job.panel_largest[index * job.k + block.first + i] = largest
     for i in range(block.count * job.depth):
         channel, plane = divmod(i, job.depth)
         taps = Grid(job.untransformed + i * job.taps * width, job.kernel_width * width, width)

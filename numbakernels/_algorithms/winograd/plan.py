@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -20,26 +20,19 @@ from ..algorithm import KernelPlan
 from ..panels.plan import multiplier_variants, packing_cycles, panels_of, product_job, weights_of
 from ..window import lattice
 from .blocking import Blocking, Schedule, best_blocking, run_and_chunk, slab_of
+from .error import ErrorModel, error_model
+from .guard import Guarded
 from .kernel import Winograd, WinogradPacking, pack_winograd, winograd
-from .late import Late, winograd_late
-from .plain_sum import PlainSum
+from .late import STAGED_CHANNELS, Late, winograd_late
+from .mending import mend_tiles
+from .mending_plan import add_mending
 from .rules import TILES, Pair, declines, k_block, kernel_of, points_of, summed_channels, tiles_for
-from .stages import Stages, collect_pieces, multiply_points, spread_pieces
+from .stages import Stages, collect_pieces, measure_pieces, multiply_points, spread_pieces
 from .transforms import transform_inputs, transform_outputs, transform_weights
 
 __all__ = ["declines", "plans", "variants"]
 
 _PACKED_CHANNELS = 16  # input channels that are packed together
-
-
-class Unpadded(NamedTuple):
-    """The caller's own layer, where Winograd is given filters that were padded with zeros.
-
-    The plain sum leaves those zeros out, since one would make NaN of an infinite input. It takes all channels at once.
-    """
-
-    layer: Convolution
-    places: np.ndarray  # of its weights within a padded filter
 
 
 def transform_variant(leaf: Callable[..., Any], element: Element, kernel: Pair, tile: Pair) -> Variant:
@@ -49,10 +42,7 @@ def transform_variant(leaf: Callable[..., Any], element: Element, kernel: Pair, 
 
 
 def _with_merged_groups(conv: Convolution) -> Convolution:
-    """Narrow groups share a vector. The zeros between them smear NaN, as the tiles do anyway.
-
-    The plain sum takes the caller's groups one by one, and so needs no other width of the product.
-    """
+    """Narrow groups share a vector. The zeros between them smear NaN, and such tiles are mended like any other."""
     return conv.with_merged_groups(conv.element.lanes)
 
 
@@ -62,7 +52,7 @@ def _place_on_diagonal(weight: np.ndarray, merged: np.ndarray) -> None:
         merged[:, i, :, i] = weight[:, i]
 
 
-def _pack(conv: Convolution, tile: Pair, panels: Panels, builder: Builder, packed: View) -> None:
+def _pack(conv: Convolution, tile: Pair, panels: Panels, builder: Builder, packed: View, largest: View) -> None:
     weight, (rows, columns), taps = conv.weight, points_of(conv, tile), conv.geometry.taps
     if (factor := conv.group_in // weight.shape[1]) > 1:
         shape = conv.groups, factor, conv.group_out // factor, conv.k // factor
@@ -82,92 +72,121 @@ def _pack(conv: Convolution, tile: Pair, panels: Panels, builder: Builder, packe
         points=rows * columns,
         point_columns=columns,
         untransformed=Scratch(_PACKED_CHANNELS * taps * panels.width),
+        panel_largest=largest,
         transform_weights=transform_variant(transform_weights, conv.element, kernel_of(conv), tile),
     )
     items = conv.groups * panels.number * ceil_div(job.k, job.k_block)
     builder.task(pack_winograd, job, items, packing_cycles(conv, panels, job.points * summed_channels(conv)))
 
 
-def _plain_sum_job(
-    blocking: Blocking, unpadded: Unpadded | None, product: Product, strip: Scratch, sums: Scratch
-) -> PlainSum:
-    """It borrows the transforms' strip and sums, which are free by then."""
-    conv, tile = blocking.conv, blocking.tile
-    (height, width), groups = kernel_of(conv), conv.geometry.channels // conv.weight.shape[1]
-    chunk = conv.group_in if unpadded else min(_PACKED_CHANNELS, run_and_chunk(conv, tile)[1])
-    rows, columns = points_of(conv, tile)
-    row, depth = columns * chunk, conv.geometry.depth.kernel
-    offsets = lattice((chunk, 1), (depth, rows * row), (height, row), (width, chunk))
-    return PlainSum(
+def _guarded_job(
+    builder: Builder, blocking: Blocking, layer: Convolution, product: Product, panel_largest: View, model: ErrorModel
+) -> Guarded:
+    conv, tile, panels, _, _ = blocking
+    (rows, columns), lanes, members = points_of(conv, tile), conv.element.lanes, layer.groups // conv.groups
+    # A window that starts in a row's last vector reaches up to a tile beyond it.
+    row = round_up(run_and_chunk(conv, tile)[0] * tile[1] + columns, lanes) + round_up(columns, lanes)
+    step = round_up(conv.group_in, lanes)
+    planes, window_rows, window_columns = (max(axis.kernel // axis.stride, 1) for axis in layer.geometry.axes)
+    return Guarded(
         **vars(product),
-        smeared=Scratch(blocking.block),
-        strip=strip._replace(elements=max(strip.elements, depth * rows * row)),
-        sums=sums,
-        oihw=weights_of(unpadded.layer if unpadded else conv),
-        group_in=conv.geometry.channels // groups,
-        group_out=conv.geometry.out_channels // groups,
-        plain_chunk=chunk,
-        plain_panel=Scratch(chunk * conv.geometry.taps * product.panels.width),
-        pixel_starts=lattice((tile[0], row), (tile[1], chunk)),
-        tap_offsets=offsets[unpadded.places] if unpadded else offsets,
+        group_channels=conv.group_in,
+        members=members,
+        panel_largest=panel_largest,
+        largest=Scratch((members + 1) * step),
+        largest_step=step,
+        magnitudes=Scratch(members * conv.geometry.depth.kernel * rows * row, zeroed=True),
+        magnitude_row=row,
+        window_planes=planes,
+        window_rows=window_rows,
+        window_columns=window_columns,
+        row_sums=Scratch(rows * lanes),
+        extremes=Scratch(2 * members * row),
+        per_pixel=model.per_pixel,
+        underflow=model.underflow,
+        allowances=builder.temporary((conv.groups, blocking.tiles), conv.work),
+        sum_sizes=builder.temporary((conv.groups, panels.number, blocking.tiles), conv.work),
     )
 
 
-def _add_stages(builder: Builder, blocking: Blocking, job: Winograd) -> None:
-    conv, _, panels, block, _ = blocking
-    job.inputs = builder.temporary((blocking.units, blocking.points, job.input_step), conv.work)
-    products = builder.temporary((blocking.units, panels.number, blocking.points, job.sum_step), conv.work)
-    chunks, (spreading, multiplying, collecting) = ceil_div(conv.group_in, job.chunk), blocking.step_cycles()
+def _add_pieces(
+    builder: Builder, blocking: Blocking, job: Stages, kernel: Callable[..., None], parts: int, cycles: float
+) -> None:
+    """An item is one of so many parts of the channels, for one piece of a block."""
+    conv, block = blocking.conv, blocking.block
     tiles_in_a_row = ceil_div(job.width.out, job.band_columns)
     # A transpose wants a vector of pixels.
     least_piece = min(ceil_div(conv.element.block, job.band_columns), tiles_in_a_row) if conv.geometry.planar else 1
-
-    def add_transform(kernel: Callable[..., None], parts: int, cycles: float) -> None:
-        """An item is one of so many parts of the channels, for one piece of a block."""
-        share = cost.share_of_item(cycles, builder.workers) * blocking.units * block * parts
-        piece = max(even_share(block, int(share)), least_piece)
-        items = blocking.units * ceil_div(block, piece) * parts
-        builder.task(kernel, Stages(**vars(job), products=products, piece=piece), items, cycles)
-
-    add_transform(spread_pieces, chunks, spreading)
-    points = blocking.units * panels.number * blocking.points
-    builder.task(multiply_points, Stages(**vars(job), products=products, piece=block), points, multiplying)
-    add_transform(collect_pieces, panels.number, collecting)
+    share = cost.share_of_item(cycles, builder.workers) * blocking.units * block * parts
+    piece = max(even_share(block, int(share)), least_piece)
+    items = blocking.units * ceil_div(block, piece) * parts
+    builder.task(kernel, Stages(**vars(job) | {"piece": piece}), items, cycles)
 
 
-def _late_job(job: Winograd, blocking: Blocking) -> Late:
-    step = skewed(job.k_block * blocking.panels.width, job.element.lanes)
-    transform = transform_variant(transform_weights, job.element, kernel_of(blocking.conv), blocking.tile)
-    late = Late(**vars(job), untransformed=weights_of(blocking.conv), weight_step=step, transform_weights=transform)
-    late.weights, late.left_lead = Scratch(blocking.points * step), job.input_step
-    return late
+def _add_stages(builder: Builder, blocking: Blocking, fused: Winograd) -> None:
+    conv, _, panels, block, _ = blocking
+    products = builder.temporary((blocking.units, panels.number, blocking.points, fused.sum_step), conv.work)
+    job, (spreading, multiplying, collecting) = (
+        Stages(**vars(fused), products=products, piece=block),
+        blocking.step_cycles(),
+    )
+    job.inputs = builder.temporary((blocking.units, blocking.points, job.input_step), conv.work)
+    _add_pieces(builder, blocking, job, measure_pieces, 1, spreading / 2)
+    _add_pieces(builder, blocking, job, spread_pieces, ceil_div(conv.group_in, job.chunk), spreading)
+    builder.task(multiply_points, job, blocking.units * panels.number * blocking.points, multiplying)
+    _add_pieces(builder, blocking, job, collect_pieces, panels.number, collecting)
 
 
-def _transformed_weights(builder: Builder, blocking: Blocking) -> View | None:
+def _add_late(builder: Builder, blocking: Blocking, fused: Winograd) -> None:
+    conv, tile, panels, block, _ = blocking
+    step, cycles = skewed(fused.k_block * panels.width, conv.element.lanes), blocking.step_cycles()
+    job = Late(
+        **vars(fused),
+        untransformed=weights_of(conv),
+        staged=Scratch(STAGED_CHANNELS * conv.geometry.taps * panels.width),
+        weight_step=step,
+        transform_weights=transform_variant(transform_weights, conv.element, kernel_of(conv), tile),
+    )
+    job.weights, job.left_lead = Scratch(blocking.points * step), job.input_step
+    builder.task(winograd_late, job, blocking.units * panels.number, sum(cycles))
+    _add_pieces(builder, blocking, Stages(**vars(fused), products=None, piece=block), measure_pieces, 1, cycles[0] / 2)
+
+
+def _transformed_weights(builder: Builder, blocking: Blocking) -> tuple[View | None, View]:
+    """With the largest weights of each panel, which are found on the way."""
     conv, tile, panels, _, schedule = blocking
+    count = conv.groups * panels.number * conv.group_in
     if schedule is Schedule.LATE:
-        return None
-    shape = conv.groups, panels.number, blocking.points, summed_channels(conv), panels.width
-    return builder.from_weights(("winograd", tile, conv.weight), shape, conv.work, partial(_pack, conv, tile, panels))
+        return None, builder.temporary((count,), conv.work)
+    size = blocking.weight_bytes // conv.work.itemsize
+
+    def both(whole: View) -> tuple[View, View]:
+        return whole.sliced(slice(size)), whole.sliced(slice(size, None))
+
+    def pack(maker: Builder, whole: View) -> None:
+        _pack(conv, tile, panels, maker, *both(whole))
+
+    return both(builder.from_weights(("winograd", tile, conv.weight), (size + count,), conv.work, pack))
 
 
-def _build(conv: Convolution, tile: Pair, panels: Panels, unpadded: Unpadded | None, builder: Builder) -> None:
+def _build(conv: Convolution, tile: Pair, panels: Panels, layer: Convolution, builder: Builder) -> None:
     blocking, element = best_blocking(conv, tile, panels, builder.workers), conv.element
     block = blocking.block
     (rows, columns), (run, chunk), slab = points_of(conv, tile), run_and_chunk(conv, tile), slab_of(conv)
-    weights = _transformed_weights(builder, blocking)
+    weights, panel_largest = _transformed_weights(builder, blocking)
     depth, plane = conv.geometry.depth.kernel, round_up(conv.group_in, slab)
     input_step = skewed(block * depth * plane, element.lanes)
     sum_step, channels = skewed(block * panels.width, element.lanes), lattice((depth, plane), (conv.group_in, 1))
     starts, offsets = lattice((block, slab)), channels // slab * slab * block + channels % slab
     left_lead = slab * block if summed_channels(conv) > slab else 0
     product = product_job(conv, tile, panels, weights, starts, offsets, k_block(conv, tile), left_lead)
-    strip = Scratch(rows * (run * tile[1] + columns) * chunk, zeroed=conv.group_in % element.lanes > 0)
-    sums = Scratch(rows * columns * sum_step)
+    model = error_model(kernel_of(conv), tile, conv.work, product.k, product.k_block)
     job = Winograd(
-        **vars(_plain_sum_job(blocking, unpadded, product, strip, sums)),
+        **vars(_guarded_job(builder, blocking, layer, product, panel_largest, model)),
         inputs=Scratch(rows * columns * input_step),
-        group_channels=conv.group_in,
+        strip=Scratch(rows * (run * tile[1] + columns) * chunk, zeroed=conv.group_in % element.lanes > 0),
+        sums=Scratch(rows * columns * sum_step),
+        sizes=Scratch(run * element.lanes),
         block=block,
         run=run,
         chunk=chunk,
@@ -180,29 +199,31 @@ def _build(conv: Convolution, tile: Pair, panels: Panels, unpadded: Unpadded | N
         transform_outputs=transform_variant(transform_outputs, element, kernel_of(conv), tile),
     )
     if blocking.schedule is Schedule.STAGED:
-        return _add_stages(builder, blocking, job)
-    task, job = (winograd_late, _late_job(job, blocking)) if blocking.schedule is Schedule.LATE else (winograd, job)
-    builder.task(task, job, blocking.units * panels.number, sum(blocking.step_cycles()))
+        _add_stages(builder, blocking, job)
+    elif blocking.schedule is Schedule.LATE:
+        _add_late(builder, blocking, job)
+    else:
+        builder.task(winograd, job, blocking.units * panels.number, sum(blocking.step_cycles()))
+    add_mending(builder, layer, tile, job, model.per_sum)
 
 
-def plan_of(conv: Convolution, tile: Pair, unpadded: Unpadded | None = None) -> KernelPlan:
+def plan_of(conv: Convolution, tile: Pair, layer: Convolution) -> KernelPlan:
+    """`conv` is a dense layer of stride 1 that has the same result as the caller's `layer`."""
     panels = panels_of(conv)
     blocking = best_blocking(conv, tile, panels, cost.MODEL_WORKERS)
     cycles = cost.MODEL_WORKERS * blocking.makespan(cost.MODEL_WORKERS)
-    return KernelPlan(winograd, cycles, partial(_build, conv, tile, panels, unpadded), tile[-conv.rank :])
+    return KernelPlan(winograd, cycles, partial(_build, conv, tile, panels, layer), tile[-conv.rank :])
 
 
 def plans(conv: Convolution, options: Options) -> list[KernelPlan]:
-    return [plan_of(_with_merged_groups(conv), tile) for tile in tiles_for(conv, options)]
+    return [plan_of(_with_merged_groups(conv), tile, conv) for tile in tiles_for(conv, options)]
 
 
 def variants(dtype: np.dtype) -> Iterator[Variant]:
     if dtype.kind == "f":
         element = Element.of(work_type(dtype))
-        yield from (
-            Variant.of(task, element)
-            for task in (winograd, spread_pieces, multiply_points, collect_pieces, winograd_late, pack_winograd)
-        )
+        stages = measure_pieces, spread_pieces, multiply_points, collect_pieces
+        yield from (Variant.of(task, element) for task in (pack_winograd, winograd, winograd_late, *stages, mend_tiles))
         yield from multiplier_variants(element)
         for leaf in (transform_inputs, transform_weights, transform_outputs):
             yield from (

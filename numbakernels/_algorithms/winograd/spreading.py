@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from ..._codegen.calls import call_address
-from ..._codegen.jit import kernel, routine
+from ..._codegen.jit import kernel
 from ..._codegen.types import Leaf, Pointer
 from ..._codegen.vectors import lanes
 from ..._microkernels.gather import gather_pixels
@@ -41,26 +41,34 @@ def _readable_in_place(job: Window, box: Box, channels: Span) -> bool:
     return inside and not job.planar and not job.reader.converter and channels.count % lanes(job) == 0
 
 
-@routine
-def spread(job: Window, layout: Spreading, tiles: Span, plane: int, channels: Span, points: Pointer) -> None:
-    """The input under one plane of the kernel. `points` is the place of the first tile and channel."""
-    tile, stop = tiles.first, tiles.first + tiles.count
-    while tile < stop:
-        run = run_at(job, tile, min(layout.run, stop - tile))
-        count = ceil_div(run.columns, job.band_columns)
-        box = box_under(
-            job, Box(run.image, run.plane, run.top, run.left, job.band_rows, count * job.band_columns), plane
-        )
-        for first in range(0, channels.count, layout.chunk):
-            chunk = Span(channels.first + first, min(layout.chunk, channels.count - first))
-            source = Grid(job.x + offset_of(job.source, box, chunk.first), job.source.row, job.source.column)
-            if not _readable_in_place(job, box, chunk):
-                source = Grid(layout.strip, (box.columns | 1) * layout.chunk, layout.chunk)
-                gather_pixels(job, box, 1, 1, chunk, Strip(layout.strip, source.row, source.column))
-            lane = first % layout.slab
-            slab = points + ((first - lane) * layout.block + (tile - tiles.first) * layout.slab + lane)
-            for i in range(count):
-                pixels = Grid(source.data + i * job.band_columns * source.column, source.row, source.column)
-                target = Grid(slab + i * layout.slab, layout.point_columns * layout.step, layout.step)
-                call_address(layout.transform, job, pixels, target, chunk.count)
-        tile += count
+@kernel
+def tiles_in(job: Window, run: Box) -> int:
+    return ceil_div(run.columns, job.band_columns)
+
+
+@kernel
+def box_under_tiles(job: Window, run: Box, plane: int) -> Box:
+    """The input of whole tiles, in one plane of the kernel, also where the result ends within them."""
+    whole = Box(run.image, run.plane, run.top, run.left, job.band_rows, tiles_in(job, run) * job.band_columns)
+    return box_under(job, whole, plane)
+
+
+@kernel
+def pixels_of(job: Window, layout: Spreading, box: Box, chunk: Span) -> Grid:
+    """With channels last: where they lie, or else gathered into the strip."""
+    if _readable_in_place(job, box, chunk):
+        return Grid(job.x + offset_of(job.source, box, chunk.first), job.source.row, job.source.column)
+    pixels = Grid(layout.strip, (box.columns | 1) * layout.chunk, layout.chunk)
+    gather_pixels(job, box, 1, 1, chunk, Strip(pixels.data, pixels.row, pixels.column))
+    return pixels
+
+
+@kernel
+def transform_run(job: Window, layout: Spreading, pixels: Grid, tiles: Span, chunk: Span, points: Pointer) -> None:
+    """`tiles` and `chunk` count from the tile and the channel whose place is `points`."""
+    lane = chunk.first % layout.slab
+    slab = points + ((chunk.first - lane) * layout.block + tiles.first * layout.slab + lane)
+    for i in range(tiles.count):
+        source = Grid(pixels.data + i * job.band_columns * pixels.column, pixels.row, pixels.column)
+        target = Grid(slab + i * layout.slab, layout.point_columns * layout.step, layout.step)
+        call_address(layout.transform, job, source, target, chunk.count)

@@ -1,4 +1,4 @@
-"""The same arithmetic as three tasks, for layers whose blocks are too few for the workers.
+"""The same arithmetic as separate tasks, for layers whose blocks are too few for the workers.
 
 Between the tasks, each unit (one group of one block) has its transformed inputs and its products in shared memory.
 """
@@ -6,17 +6,18 @@ Between the tasks, each unit (one group of one block) has its transformed inputs
 from ..._codegen.jit import kernel
 from ..._codegen.types import Pointer
 from ..._codegen.vectors import address_of, line_elements
-from ..._microkernels.matrix import panel_channels, product_steps, schedule_prefetches
+from ..._microkernels.matrix import product_steps, schedule_prefetches
 from ..._microkernels.prefetch import MAX_PREFETCHES
 from ..._operations.geometry import Span, ceil_div
-from .kernel import Winograd, block_at, collect, multiply_point, spread_inputs
+from .guard import have_all_failed
+from .kernel import MEASURE, TRANSFORM, Winograd, block_at, collect, multiply_point, read_tiles
 
 
 class Stages(Winograd):
-    """`inputs` holds every unit's, and `sums` is for the plain sum alone."""
+    """`inputs` holds every unit's, and `products` takes the place of `sums`."""
 
     products: Pointer  # `[unit, panel, point, tile, channel]`
-    piece: int  # tiles that are transformed in one item
+    piece: int  # tiles that are transformed or measured in one item
 
 
 @kernel
@@ -37,12 +38,18 @@ def _products_of(job: Stages, unit: int, panel: int) -> Pointer:
     return job.products + (unit * job.panels.number + panel) * job.point_rows * job.point_columns * job.sum_step
 
 
+def measure_pieces(job: Stages, item: int, previous: int) -> None:
+    """An item is one piece."""
+    unit, _, tiles = _locate_piece(job, item)
+    read_tiles(job, tiles, unit % job.panels.groups, Span(0, job.group_channels), job.inputs, MEASURE)
+
+
 def spread_pieces(job: Stages, item: int, previous: int) -> None:
     """An item is one chunk of channels of one piece."""
     index, chunk = divmod(item, ceil_div(job.group_channels, job.chunk))
     unit, start, tiles = _locate_piece(job, index)
     channels = Span(chunk * job.chunk, min(job.chunk, job.group_channels - chunk * job.chunk))
-    spread_inputs(job, tiles, unit % job.panels.groups, channels, _inputs_of(job, unit) + start * job.slab)
+    read_tiles(job, tiles, unit % job.panels.groups, channels, _inputs_of(job, unit) + start * job.slab, TRANSFORM)
 
 
 def multiply_points(job: Stages, item: int, previous: int) -> None:
@@ -50,6 +57,8 @@ def multiply_points(job: Stages, item: int, previous: int) -> None:
     rest, point = divmod(item, job.point_rows * job.point_columns)
     unit, panel = divmod(rest, job.panels.number)
     block, group = divmod(unit, job.panels.groups)
+    if have_all_failed(job, block_at(job, block), group):
+        return
     tiles, products = block_at(job, block).count, _products_of(job, unit, panel)
     lines = min(MAX_PREFETCHES, tiles * job.panels.width // line_elements(job))
     for i in range(lines):  # of the next item's products
@@ -62,5 +71,5 @@ def collect_pieces(job: Stages, item: int, previous: int) -> None:
     """An item is one panel of one piece."""
     index, panel = divmod(item, job.panels.number)
     unit, start, tiles = _locate_piece(job, index)
-    channels = panel_channels(job.panels, unit % job.panels.groups, panel)
-    collect(job, tiles, channels, _products_of(job, unit, panel) + start * job.panels.width)
+    if not have_all_failed(job, tiles, unit % job.panels.groups):
+        collect(job, tiles, unit % job.panels.groups, panel, _products_of(job, unit, panel) + start * job.panels.width)

@@ -1,11 +1,8 @@
-"""Winograd's transforms on a tile of vectors, unrolled from the generated matrices.
+"""Winograd's transforms on a tile of vectors, unrolled from the generated matrices."""
 
-The weight gradient takes two of the matrices transposed.
-"""
-
-import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -13,13 +10,13 @@ from ..._codegen.code import Code, Value
 from ..._codegen.jit import leaf
 from ..._codegen.job import Job, JobReader
 from ..._codegen.primitive import primitive
-from ..._codegen.types import Constant
-from ..._codegen.vectors import total, vector_for
+from ..._codegen.types import Constant, Pointer
 from ..._microkernels.shapes import Grid
+from .error import point_weights
 from .matrices import generate
 
 Product = Callable[[Code, np.ndarray, list[Value]], list[Value]]
-_TO_POINTS, _FROM_POINTS = ("input", "weight", "output.T"), ("output", "weight.T")  # names of matrices
+_FROM_POINTS = "output", "weight.T"  # names of matrices
 
 
 class Tile(Job):
@@ -61,68 +58,66 @@ def _from_points(code: Code, matrix: np.ndarray, values: list[Value]) -> list[Va
     return [_combination(code, [row[0], *row[1:-1:2], row[-1]], folded[i % 2]) for i, row in enumerate(matrix)]
 
 
-def _one_axis(
-    code: Code, product: Product, matrix: np.ndarray, count: int, source: Grid, target: Grid, checksum: Value
-) -> None:
+def _one_axis(code: Code, product: Product, matrix: np.ndarray, count: int, source: Grid, target: Grid) -> None:
     """Multiply each of `count` columns by `matrix`."""
     with code.loop(count) as column:
         start, end = (code.at(grid.data, column, grid.column) for grid in (source, target))
         values = [code.load(code.at(start, i, source.row)) for i in range(matrix.shape[1])]
-        results = product(code, matrix, values)
-        for i, result in enumerate(results):
+        for i, result in enumerate(product(code, matrix, values)):
             code.store(code.at(end, i, target.row), result)
-        if checksum is not None:
-            code.update(checksum, code.add, _combination(code, [1] * len(results), results))
 
 
 def _swapped(grid: Grid) -> Grid:
     return Grid(grid.data, grid.column, grid.row)
 
 
-def _transform(code: Code, job: JobReader, which: str, source: Grid, target: Grid, checksum: Value = None) -> None:
+def _transform(code: Code, job: JobReader, which: str, source: Grid, target: Grid) -> None:
     product, matrix_of = _from_points if which in _FROM_POINTS else _to_points, operator.attrgetter(which)
     down = matrix_of(generate(job.tile_height, job.kernel_height))
     across = matrix_of(generate(job.tile_width, job.kernel_width))
     if across.size == 1:
-        _one_axis(code, product, down, 1, source, target, checksum)
+        _one_axis(code, product, down, 1, source, target)
     elif down.size == 1:
-        _one_axis(code, product, across, 1, _swapped(source), _swapped(target), checksum)
+        _one_axis(code, product, across, 1, _swapped(source), _swapped(target))
     else:
         rows, columns = len(down), across.shape[1]
         half = Grid(code.buffer(rows * columns), columns * code.lanes, code.lanes)
-        _one_axis(code, product, down, columns, source, half, None)
-        _one_axis(code, product, across, rows, _swapped(half), _swapped(target), checksum)
+        _one_axis(code, product, down, columns, source, half)
+        _one_axis(code, product, across, rows, _swapped(half), _swapped(target))
 
 
-def _each_vector(
-    code: Code, job: JobReader, which: str, source: Grid, target: Grid, channels: Value, checksum: Value = None
-) -> None:
+@contextmanager
+def each_vector(code: Code, channels: Value, *grids: Grid) -> Iterator[list[Grid]]:
+    """A loop over the channels, with the grids moved to the vector in hand."""
     with code.loop(code.vectors_for(channels)) as vector:
-        values, results = (grid._replace(data=code.at(grid.data, vector, code.lanes)) for grid in (source, target))
-        _transform(code, job, which, values, results, checksum)
+        yield [grid._replace(data=code.at(grid.data, vector, code.lanes)) for grid in grids]
 
 
-def _into_points(which: str) -> Callable[..., None]:
+def transformer(which: str) -> Callable[..., None]:
+    """A primitive that multiplies both axes of a tile by the matrix of this name, such as "output" or "output.T"."""
+
     @primitive()
     def transform(code: Code, job: JobReader, source: Grid, target: Grid, channels: Value) -> None:
-        _each_vector(code, job, which, source, target, channels)
+        with each_vector(code, channels, source, target) as grids:
+            _transform(code, job, which, *grids)
 
     return transform
 
 
-def _out_of_points(which: str) -> Callable[..., Value]:
-    @primitive(vector_for)
-    def transform(code: Code, job: JobReader, source: Grid, target: Grid, channels: Value) -> Value:
-        """Returns the sum of the results, which is finite only if they all are."""
-        checksum = code.variable(code.vector(None))
-        _each_vector(code, job, which, source, target, channels, checksum)
-        return code.builder.load(checksum)
-
-    return transform
+_inputs, _weights, _outputs = map(transformer, ("input", "weight", "output"))
 
 
-_inputs, _weights, _gradients = map(_into_points, _TO_POINTS)
-_outputs, _sums = map(_out_of_points, _FROM_POINTS)
+def column_magnitudes(code: Code, grid: Grid, column: Value, rows: int) -> list[Value]:
+    start = code.at(grid.data, column, grid.column)
+    return [code.call_lanewise("fabs", code.load(code.at(start, i, grid.row))) for i in range(rows)]
+
+
+@primitive()
+def _note_size(code: Code, job: JobReader, sums: Grid, channels: Value, size: Value) -> None:
+    down, across = point_weights(job.tile_height, job.kernel_height), point_weights(job.tile_width, job.kernel_width)
+    with each_vector(code, channels, sums) as (points,):
+        columns = [_combination(code, down, column_magnitudes(code, points, j, len(down))) for j in range(len(across))]
+        code.store(size, code.extreme(code.load(size), ">", _combination(code, across, columns)))
 
 
 @leaf
@@ -136,17 +131,7 @@ def transform_weights(job: Tile, source: Grid, target: Grid, channels: int) -> N
 
 
 @leaf
-def transform_outputs(job: Tile, source: Grid, target: Grid, channels: int) -> int:
-    """Returns 1 if an output is not finite."""
-    return 0 if math.isfinite(total(_outputs(job, source, target, channels))) else 1
-
-
-@leaf
-def transform_gradients(job: Tile, source: Grid, target: Grid, channels: int) -> None:
-    _gradients(job, source, target, channels)
-
-
-@leaf
-def transform_sums(job: Tile, source: Grid, target: Grid, channels: int) -> int:
-    """From the points of a weight gradient to its taps. Returns 1 if one is not finite."""
-    return 0 if math.isfinite(total(_sums(job, source, target, channels))) else 1
+def transform_outputs(job: Tile, source: Grid, target: Grid, channels: int, size: Pointer) -> None:
+    """It raises the vector at `size` to the size of these sums, as `error.py` defines that. NaN wins."""
+    _outputs(job, source, target, channels)
+    _note_size(job, source, channels, size)

@@ -1,0 +1,54 @@
+"""Winograd's transforms for the weight gradient. Each operand gets one more point, for the test in `guard.py`."""
+
+import functools
+
+from ..._codegen.code import Code, Value
+from ..._codegen.jit import leaf
+from ..._codegen.job import JobReader
+from ..._codegen.primitive import primitive
+from ..._codegen.vectors import larger
+from ..._microkernels.shapes import Grid
+from ..winograd.transforms import Tile, column_magnitudes, each_vector, transformer
+from .guard import scaled_square
+
+_inputs, _gradients, _sums = map(transformer, ("input", "output.T", "weight.T"))
+
+
+def _append_largest(
+    code: Code, job: JobReader, shape: tuple[int, int], source: Grid, target: Grid, channels: Value
+) -> None:
+    largest_of = functools.partial(functools.reduce, functools.partial(larger, code))
+    with each_vector(code, channels, source, target) as (pixels, points):
+        largest = largest_of(largest_of(column_magnitudes(code, pixels, j, shape[0])) for j in range(shape[1]))
+        code.store(
+            code.at(points.data, job.tile_height + job.kernel_height - 1, points.row), scaled_square(code, largest)
+        )
+
+
+@primitive()
+def _append_largest_input(code: Code, job: JobReader, source: Grid, target: Grid, channels: Value) -> None:
+    shape = job.tile_height + job.kernel_height - 1, job.tile_width + job.kernel_width - 1
+    _append_largest(code, job, shape, source, target, channels)
+
+
+@primitive()
+def _append_largest_gradient(code: Code, job: JobReader, source: Grid, target: Grid, channels: Value) -> None:
+    _append_largest(code, job, (job.tile_height, job.tile_width), source, target, channels)
+
+
+@leaf
+def transform_layer_inputs(job: Tile, source: Grid, target: Grid, channels: int) -> None:
+    _inputs(job, source, target, channels)
+    _append_largest_input(job, source, target, channels)
+
+
+@leaf
+def transform_gradients(job: Tile, source: Grid, target: Grid, channels: int) -> None:
+    _gradients(job, source, target, channels)
+    _append_largest_gradient(job, source, target, channels)
+
+
+@leaf
+def transform_sums(job: Tile, source: Grid, target: Grid, channels: int) -> None:
+    """From the points to the taps."""
+    _sums(job, source, target, channels)

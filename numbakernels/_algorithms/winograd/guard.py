@@ -1,0 +1,167 @@
+"""Measures what the test in `error.py` needs: the largest weights, the pixels' magnitudes and each tile's allowance."""
+
+from llvmlite import ir
+
+from ..._codegen.code import Code, Value
+from ..._codegen.jit import kernel
+from ..._codegen.primitive import primitive
+from ..._codegen.types import Pointer, Scalar
+from ..._codegen.vectors import lanes, larger, largest_lane, load, magnitude, smaller, store, total, zero
+from ..._microkernels.matrix import Product
+from ..._microkernels.runs import copy_run, fill_run
+from ..._microkernels.shapes import Grid, Matrix
+from ..._microkernels.transpose import lane_totals
+from ..._operations.geometry import Span, ceil_div, extent
+
+
+class Guarded(Product):
+    """A band is one tile. Where narrow groups were merged, each of the caller's groups is a member of the job's."""
+
+    group_channels: int
+    members: int
+    panel_largest: Pointer  # `[group, panel, channel]`: an input channel's largest weight within a panel
+    largest: Pointer  # `[member, channel]`: the same over all panels, and 0 for the channels of other members
+    largest_step: int
+    magnitudes: Pointer  # `[member, plane, row, column]`, of the pixels under one run of tiles
+    magnitude_row: int
+    # The taps that are sure to be the caller's. A strided layer's filters are padded with zeros beyond them.
+    window_planes: int
+    window_rows: int
+    window_columns: int
+    row_sums: Pointer  # a vector for each row of a tile
+    extremes: Pointer  # `[member, 2, column]`: the largest pixel and the smallest window in each column of a run
+    per_pixel: Scalar
+    underflow: Scalar
+    allowances: Pointer  # `[group, tile]`
+    sum_sizes: Pointer  # `[group, panel, tile]`
+
+
+@kernel
+def largest_magnitude(values: Pointer, count: int) -> Scalar:
+    """Of whole vectors. It may overlook NaN."""
+    best = zero(values)
+    for i in range(0, count, lanes(values)):
+        best = larger(magnitude(load(values + i)), best)
+    return largest_lane(best)
+
+
+@kernel
+def load_largest_weights(job: Guarded, group: int) -> None:
+    """The row after the last member's gets those of all members, and then their sum."""
+    count, step, width = job.group_channels, job.largest_step, job.group_channels // job.members
+    panels, merged, sums = (
+        job.panel_largest + group * job.panels.number * count,
+        job.largest + job.members * step,
+        zero(job),
+    )
+    for i in range(0, count, lanes(job)):
+        best = zero(job)
+        for panel in range(job.panels.number):
+            best = larger(load(panels + (panel * count + i), count - i), best)
+        store(merged + i, best)
+        sums = sums + best
+    fill_run(job.largest, 0, job.members * step)
+    for member in range(job.members):
+        copy_run(job.largest + member * (step + width), merged + member * width, 1, width)
+    merged[0] = total(sums)
+
+
+@primitive()
+def add_magnitudes(
+    code: Code,
+    largest: Value,
+    channels: Value,
+    pixels: Grid,
+    rows: Value,
+    columns: Value,
+    target: Matrix,
+    resume: Value,
+) -> None:
+    """For some channels of a box of pixels, a vector of columns at a time. Spare columns repeat the last one."""
+    code, builder = code.blocks(), code.builder
+    bits = code.vector_of(ir.IntType(8 * code.element.work.itemsize))
+    all_but_sign, last = bits([(1 << bits.element.width - 1) - 1] * code.lanes), code.plus(columns, -1)
+    with code.loop(code.vectors_for(columns)) as block:
+        first = code.times(block, code.lanes)
+        offsets = [code.times(code.least(code.plus(first, i), last), pixels.column) for i in range(code.lanes)]
+        with code.loop(rows) as row:
+            sums = [code.variable(code.vector(None)) for _ in offsets]
+            with code.loop(code.vectors_for(channels)) as vector:
+                weights = code.load(code.at(largest, vector, code.lanes))
+                start = code.at(code.at(pixels.data, row, pixels.row), vector, code.lanes)
+                # One mask drops the signs, and the whole of a spare lane, which may hold a stale NaN.
+                mask = builder.select(code.compare(weights, "!=", code.vector(None)), all_but_sign, bits(None))
+                for pixel, offset in zip(sums, offsets, strict=True):
+                    size = builder.and_(builder.bitcast(code.load(code.at(start, offset)), bits), mask)
+                    builder.store(code.fma(builder.bitcast(size, code.vector), weights, builder.load(pixel)), pixel)
+            place = code.at(code.at(target.data, row, target.stride), first)
+            earlier = builder.select(code.holds(resume, "!=", 0), code.load(place), code.vector(None))
+            code.store(place, code.add(earlier, lane_totals(code, [builder.load(pixel) for pixel in sums])))
+
+
+@kernel
+def magnitudes_of(job: Guarded, member: int, plane: int) -> Matrix:
+    row = (member * job.depth.kernel + plane) * extent(job.height, job.band_rows)
+    return Matrix(job.magnitudes + row * job.magnitude_row, job.magnitude_row)
+
+
+@kernel
+def _find_extremes(job: Guarded, member: int, outputs: int, column: int) -> None:
+    """For a vector of a run's columns, and so many rows of outputs."""
+    brightest = zero(job)
+    for row in range(extent(job.height, job.band_rows)):
+        pixels, across = zero(job), zero(job)
+        for plane in range(job.depth.kernel):
+            line = magnitudes_of(job, member, plane).data + (row * job.magnitude_row + column)
+            pixels = pixels + load(line)
+            for tap in range(job.window_columns if plane < job.window_planes else 0):
+                across = across + load(line + tap)
+        brightest = larger(pixels, brightest)
+        store(job.row_sums + row * lanes(job), across)
+    dimmest = zero(job)
+    for row in range(outputs):
+        window = zero(job)
+        for tap in range(job.window_rows):
+            window = window + load(job.row_sums + (row + tap) * lanes(job))
+        dimmest = smaller(window, dimmest) if row else window
+    store(job.extremes + (2 * member * job.magnitude_row + column), brightest)
+    store(job.extremes + ((2 * member + 1) * job.magnitude_row + column), dimmest)
+
+
+@kernel
+def _allowance(job: Guarded, member: int, outputs: Span, underflow: Scalar) -> Scalar:
+    """Of the tile with these columns of a run. A tile of zeros is exact."""
+    pixels = job.extremes + (2 * member * job.magnitude_row + outputs.first)
+    windows = pixels + job.magnitude_row
+    brightest, dimmest = pixels[0], windows[0]
+    for i in range(1, extent(job.width, job.band_columns)):
+        brightest = pixels[i] if pixels[i] > brightest else brightest
+    for i in range(1, outputs.count):
+        dimmest = windows[i] if windows[i] < dimmest else dimmest
+    return dimmest - job.per_pixel * brightest - underflow if brightest > 0 else dimmest
+
+
+@kernel
+def set_allowances(job: Guarded, rows: int, columns: int, allowances: Pointer) -> None:
+    """From the magnitudes of a run of tiles that has so many rows and columns of outputs."""
+    count = ceil_div(columns, job.band_columns)
+    underflow = job.underflow + job.underflow * job.largest[job.members * job.largest_step]
+    for member in range(job.members):
+        for column in range(0, extent(job.width, count * job.band_columns), lanes(job)):
+            _find_extremes(job, member, rows, column)
+    for i in range(count):
+        outputs = Span(i * job.band_columns, min(job.band_columns, columns - i * job.band_columns))
+        least = job.underflow
+        for member in range(job.members):
+            own = _allowance(job, member, outputs, underflow)
+            least = own if member == 0 or own < least or own != own else least
+        allowances[i] = least
+
+
+@kernel
+def have_all_failed(job: Guarded, tiles: Span, group: int) -> bool:
+    """Then their products are not worth taking."""
+    allowances, failed = job.allowances + (group * job.bands + tiles.first), 0
+    while failed < tiles.count and not allowances[failed] >= 0:
+        failed += 1
+    return failed >= tiles.count

@@ -1,0 +1,48 @@
+"""The job of the task that sums failed tiles again."""
+
+import math
+
+from ..._codegen.cpu import LINE_BYTES
+from ..._operations.convolution import Convolution
+from ..._operations.geometry import ceil_div, even_share, extent, skewed
+from ..._runtime.program import Builder, Scratch
+from .. import cost
+from ..panels.plan import panels_of, product_job, weights_of
+from ..window import lattice
+from .guard import Guarded
+from .mending import Mending, mend_tiles
+from .rules import Pair
+
+_ITEM_PIXELS = 256  # enough to pay for packing the weights, which each item does for itself
+_CYCLES_PER_TEST = 4
+
+
+def add_mending(builder: Builder, layer: Convolution, tile: Pair, guarded: Guarded, per_sum: float) -> None:
+    """Its cost is that of ordinary data, where it only reads the guard's results."""
+    (depth, height, width), panels, tiles = layer.geometry.axes, panels_of(layer), layer.geometry.bands(*tile)
+    rows, columns, lanes = extent(height, tile[0]), extent(width, tile[1]), layer.element.lanes
+    pitch = skewed(layer.group_in, LINE_BYTES // layer.work.itemsize) if layer.group_in > lanes else layer.group_in
+    affordable = cost.SCRATCH_LIMIT_BYTES // 2 // (depth.kernel * rows * columns * pitch * layer.work.itemsize)
+    block = even_share(max(tiles, 1), max(1, min(affordable, ceil_div(_ITEM_PIXELS, math.prod(tile)))))
+    row = (block * columns | 1) * pitch
+    offsets = lattice((layer.group_in, 1), (depth.kernel, rows * row), (height.kernel, row), (width.kernel, pitch))
+    product = product_job(layer, tile, panels, None, offsets[:0], offsets)
+    product.weights, product.starts = Scratch(product.k_block * panels.width), Scratch(block * math.prod(tile))
+    product.carries = None
+    job = Mending(
+        **vars(product),
+        allowances=guarded.allowances,
+        sum_sizes=guarded.sum_sizes,
+        members=guarded.members,
+        winograd_panels=guarded.panels.number,
+        per_sum=per_sum,
+        block=block,
+        runs=Scratch(1 + 2 * block),
+        strip=Scratch(depth.kernel * rows * row),
+        strip_row=row,
+        strip_pitch=pitch,
+        sums=Scratch(block * math.prod(tile) * panels.width),
+        oihw=weights_of(layer),
+    )
+    items = ceil_div(tiles, block) * layer.groups * panels.number
+    builder.task(mend_tiles, job, items, _CYCLES_PER_TEST * tiles * layer.groups * panels.number)

@@ -1,0 +1,173 @@
+"""What lies outside a window stays outside, on every path through Winograd."""
+
+import numpy as np
+import pytest
+
+import numbakernels as nk
+
+from .. import reference
+from ..great_range import RANGES, assert_errors_are_local, great_range, scale_of_conv
+from ..support import (
+    BOUNDS,
+    arrange,
+    assert_close,
+    layout_of,
+    numbers,
+    pick,
+    random_conv,
+    restore,
+    sample,
+    seeded,
+)
+
+ONES = np.ones((32, 32, 3, 3), np.float32)
+
+
+def check_layer(rng, x, weight, settings, channels_last, algorithm):
+    x, weight = great_range(rng, x, weight)
+    rank = x.ndim - 2
+    settings = settings | {"activation": pick(rng, None, "relu")}
+    if rng.random() < 0.7:  # they would hide the errors of small windows
+        settings |= {"bias": None, "residual": None}
+    given = settings | {"layout": layout_of(rank, channels_last), "algorithm": algorithm}
+    residual = given.pop("residual", None)
+    residual = None if residual is None else arrange(residual, channels_last)
+    if rng.random() < 0.5:
+        y = nk.ConvPlan(weight, **given)(arrange(x, channels_last), residual=residual)
+    else:
+        y = getattr(nk, f"conv{rank}d")(arrange(x, channels_last), weight, **given, residual=residual)
+    expected, scale = reference.conv(x, weight, **settings), scale_of_conv(x, weight, settings)
+    assert_errors_are_local(restore(y, channels_last), expected, scale, (x.shape, weight.shape))
+
+
+def check_great_range(rng, algorithm, dtype, rank, channels_last, kernel=None):
+    check_layer(rng, *random_conv(rng, algorithm, dtype, rank, kernel), channels_last, algorithm)
+
+
+@pytest.mark.parametrize(("dtype", "rank"), [("f4", 1), ("f4", 2), ("f4", 3), ("f8", 2)])
+@pytest.mark.parametrize("algorithm", ["winograd", "polyphase"])
+def test_random_layers(algorithm, dtype, rank, channels_last, any_candidate):
+    for rng in seeded(25, algorithm, dtype, rank, channels_last):
+        check_great_range(rng, algorithm, dtype, rank, channels_last, (3, 3) if dtype == "f8" else None)
+
+
+def test_deep_layers(channels_last, any_candidate):
+    for rng in seeded(30, channels_last):
+        channels = pick(rng, 64, 200, 512)
+        x, weight = sample(rng, (1, channels, 20, 20), "f4"), sample(rng, (16, channels, 3, 3), "f4")
+        check_layer(rng, x, weight, {"padding": "same"}, channels_last, "winograd")
+
+
+def test_narrow_groups_that_share_a_vector_do_not_share_their_errors(channels_last, any_candidate):
+    for rng in seeded(12, channels_last):
+        x, weight = sample(rng, (1, 16, 19, 19), "f4"), sample(rng, (16, 2, 3, 3), "f4")
+        x[:, ::4] *= 1e9
+        check_layer(rng, x, weight, {"groups": 8}, channels_last, "winograd")
+
+
+@pytest.mark.parametrize("kernel", [(7, 7), (5, 6), (3, 5, 5)], ids=str)
+def test_an_outlier_under_the_zeros_that_pad_a_strided_kernel(kernel, channels_last, any_candidate):
+    """Rows and planes of outliers fill every padded window, but not every window of the caller's."""
+    rank = len(kernel)
+    for rng in seeded(6, kernel, channels_last):
+        x, weight = sample(rng, (1, 3, *(4, 30, 30)[-rank:]), "f4"), sample(rng, (8, 3, *kernel), "f4")
+        x[:, :, kernel[0] :: kernel[0] + 1] *= 1e9
+        settings, layout = {"stride": (2,) * rank}, layout_of(rank, channels_last)
+        y = getattr(nk, f"conv{rank}d")(
+            arrange(x, channels_last), weight, **settings, layout=layout, algorithm="polyphase"
+        )
+        expected, scale = reference.conv(x, weight, **settings), scale_of_conv(x, weight, settings)
+        assert_errors_are_local(restore(y, channels_last), expected, scale)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_transposed_layers_and_input_gradients(dtype, channels_last, any_candidate):
+    for rng in seeded(16, dtype, channels_last):
+        stride, padding, layout = pick(rng, 1, 1, 2), int(rng.integers(3)), layout_of(2, channels_last)
+        x, weight = (
+            sample(rng, (1, 19, *numbers(rng, 2, 9, 25)), dtype),
+            sample(rng, (19, 20, *[3 * stride] * 2), dtype),
+        )
+        x, weight = great_range(rng, x, weight, input_axis=0)
+        largest = abs(weight).max((1, 2, 3), keepdims=True) + 0 * weight
+        arguments = None, (stride,) * 2, ((padding,) * 2,) * 2, (0, 0), 1, (1, 1)
+        expected, scale = (reference.conv_transpose(*pair, *arguments) for pair in ((x, weight), (abs(x), largest)))
+        settings = {"stride": stride, "padding": padding, "layout": layout, "algorithm": "winograd"}
+        x, size = arrange(x, channels_last), arrange(expected, channels_last).shape
+        for y in nk.conv_transpose2d(x, weight, **settings), nk.grad.conv2d_input(size, weight, x, **settings):
+            assert_errors_are_local(restore(y, channels_last), expected, scale)
+
+
+def check_values_that_meet_only_zeros(rng, dtype, channels_last, kernel=(3, 3)):
+    """One operand is zero in places, and the other is huge wherever it meets nothing else."""
+    rank, groups, inputs, outputs = len(kernel), *pick(rng, (1, 19, 21), (1, 40, 3), (4, 2, 2))
+    x = sample(rng, (2, groups * inputs, *(4, 17, 23)[-rank:]), dtype)
+    weight = np.ones((groups * outputs, inputs, *kernel))
+    settings = {"stride": (1,) * rank, "padding": "same", "dilation": (1,) * rank, "groups": groups}
+    gradient = sample(rng, (2, len(weight), *x.shape[2:]), dtype)
+    if rng.random() < 0.3:  # the two images' huge products cancel exactly
+        gradient[1] = -gradient[0]
+    huge, is_masked = pick(rng, 1e3, 1e5, 1e9, 1e20), np.zeros((1, groups, 1, *x.shape[2:]), bool)
+    is_masked[0, 0, 0][tuple(slice(start, start + 9) for start in numbers(rng, rank, 0, 3 if rank < 3 else 2))] = True
+    if rng.random() < 0.5:
+        gradient *= ~is_masked.repeat(outputs, 2).reshape(gradient[:1].shape)
+        spoilt, meets = x, reference.conv_gradients(x, weight, abs(gradient), **settings)[0]
+    else:
+        x *= ~is_masked.repeat(inputs, 2).reshape(x[:1].shape)
+        spoilt, meets = gradient, reference.conv(abs(x), weight, **settings)
+    expected = reference.conv_gradients(x, weight, gradient, **settings)[1]
+    is_chosen = pick(rng, True, np.arange(spoilt.shape[1]).reshape(-1, *(1,) * rank) == 1)
+    assert (meets == 0).any()
+    spoilt[(meets == 0) & is_chosen] = huge
+    x, gradient, layout = arrange(x, channels_last), arrange(gradient, channels_last), layout_of(rank, channels_last)
+    function = getattr(nk.grad, f"conv{rank}d_weight")
+    actual = function(x, weight.shape, gradient, **settings, layout=layout, algorithm="winograd")
+    assert_close(actual, expected, bound=5 * BOUNDS[actual.dtype.type])
+
+
+@pytest.mark.parametrize(
+    ("dtype", "kernel"), [("f4", (3,)), ("f4", (3, 3)), ("f4", (3, 3, 3)), ("f8", (3, 3))], ids=str
+)
+def test_a_weight_gradient_ignores_values_that_meet_only_zeros(dtype, kernel, channels_last, any_candidate):
+    for rng in seeded(20, dtype, kernel, channels_last):
+        check_values_that_meet_only_zeros(rng, dtype, channels_last, kernel)
+
+
+@pytest.mark.parametrize("outlier", [1e6, 1e9, 1e20])
+def test_an_outlier_stays_in_its_windows(outlier):
+    x = np.ones((1, 32, 32, 32), np.float32)
+    x[0, 0, 1, 1] = outlier
+    expected = np.full((1, 32, 30, 30), 288.0)
+    expected[..., :2, :2] += outlier - 1
+    for layer in lambda x: nk.conv2d(x, ONES), nk.ConvPlan(ONES), nk.compile(lambda x: nk.conv2d(x, ONES)):
+        np.testing.assert_allclose(layer(x), expected, rtol=1e-4)
+
+
+def test_a_window_of_zeros_gives_exactly_the_bias():
+    x, bias = np.zeros((1, 32, 56, 56), np.float32), np.arange(32, dtype=np.float32) * 1e-9
+    x[..., 20:30, 20:30] = 1
+    y = nk.conv2d(x, ONES, bias, padding=1, algorithm="winograd")
+    assert (y[..., 19:31, 19:31] > 31).all()
+    y[..., 19:31, 19:31] = bias[:, None, None]
+    assert (y == bias[:, None, None]).all()
+
+
+@pytest.mark.parametrize("unit", [1e-30, 1, 1e25])
+def test_ordinary_data_of_any_unit_are_not_summed_again(unit):
+    """The plain sum of small whole numbers is exact, and Winograd's with tiles of 4x4 is not."""
+    rng, unit = np.random.default_rng(0), 2.0 ** round(np.log2(unit))
+    x, weight = (rng.integers(low, 9, shape) for low, shape in [(0, (1, 32, 26, 26)), (-8, ONES.shape)])
+    with nk.options(winograd_tile=4):
+        y = nk.conv2d(np.float32(x * unit), np.float32(weight), padding=1, algorithm="winograd")
+    is_inexact = (y != unit * reference.conv(x, weight, padding="same")).any(1)
+    assert is_inexact.all()
+
+
+def test_the_bits_of_mended_tiles_do_not_depend_on_the_threads():
+    for rng in seeded(6):
+        x, weight = sample(rng, (1, 70, 20, 27), "f4"), sample(rng, (40, 70, 3, 3), "f4")
+        x, results = pick(rng, *RANGES)(rng, x).astype("f4"), set()
+        for threads in 1, 2, 7:
+            with nk.options(threads=threads):
+                results.add(nk.conv2d(x, weight, padding=1, algorithm="winograd").tobytes())
+        assert len(results) == 1
