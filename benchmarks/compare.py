@@ -26,7 +26,7 @@ from .timing import Row
 SUITES = {
     name: getattr(module, name)
     for module, names in (
-        (suites, "layers other_layers ncnn plain_calls float64 pools im2col activations"),
+        (suites, "layers other_layers mended_layers ncnn plain_calls float64 pools im2col activations"),
         (suites, "dispatch tiny startup growth threads ctrl_c in_nopython"),
         (network_suites, "networks loading"),
         (quantized_suites, "quantized_layers quantized_networks"),

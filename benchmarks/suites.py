@@ -24,7 +24,7 @@ from numbakernels import nopython
 from numbakernels.compat import ndimage
 
 from . import peaks, peers
-from .timing import ROUNDS, Row, against, one_turn, race
+from .timing import ROUNDS, Row, against, one_turn, race, times_of
 from .tracked.workloads import LAYERS, LAYOUTS, OTHER_LAYERS, POOLS, SCRIPTS, Layer, as_nchw, in_layout, normal
 
 DENSE_3X3 = [layer for layer in LAYERS.values() if layer.group == "3x3"]
@@ -68,6 +68,22 @@ def _plans(layer: Layer) -> Iterator[Row]:
 def layers() -> Iterator[Row]:
     for layer in LAYERS.values():
         yield from _plans(layer)
+
+
+def mended_layers() -> Iterator[Row]:
+    """Every Winograd tile is summed again. NaN makes sure of that, and costs what an outlier does."""
+    for layer in LAYERS.values():
+        x, weight = layer.arrays()
+        x[:, :: layer.c // layer.groups] = np.nan
+        for layout in LAYOUTS:
+            given, settings = in_layout(x, layout), layer.settings | {"layout": layout}
+            plans = [nk.ConvPlan(weight, algorithm=name, **settings) for name in ("auto", "direct")]
+            if nk.explain(plans[0], given).tile:
+                plain = [partial(nk.conv2d, weight=weight, algorithm=name, **settings) for name in ("auto", "direct")]
+                for kind, (ours, direct) in {"plans": plans, "plain calls": plain}.items():
+                    work = f"{layer.group} {kind}, {layout}"
+                    times = times_of({"ours": partial(ours, given), "direct": partial(direct, given)})
+                    yield Row(work, layer.name, times["ours"], "direct", times["direct"])
 
 
 def other_layers() -> Iterator[Row]:
