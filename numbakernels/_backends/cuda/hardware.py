@@ -97,9 +97,10 @@ def multiplier(product: Product) -> Callable[..., None]:
     (left_form, *of_left), (right_form, *of_right), (_, *of_result) = map(_matrices, product.views)
     gemm = xp.cuda.cublas.sgemmStridedBatched if dtype == np.float32 else xp.cuda.cublas.dgemmStridedBatched
     zero = _ZERO_AND_ONE[dtype].ctypes.data
+    kept = zero + dtype.itemsize * product.accumulates  # the factor of what the result holds
     sizes, handle = (right_form, left_form, columns, rows, depth, zero + dtype.itemsize), xp.cuda.get_cublas_handle
 
     def multiply(left: int, right: int, result: int) -> None:
-        gemm(handle(), *sizes, right, *of_right, left, *of_left, zero, result, *of_result, count)
+        gemm(handle(), *sizes, right, *of_right, left, *of_left, kept, result, *of_result, count)
 
     return multiply

@@ -58,4 +58,8 @@ def launcher(launch: Launch) -> Callable[..., None]:
 
 
 def multiplier(product: Product) -> Callable[..., None]:
-    return lambda *addresses: xp.matmul(*map(array_at, addresses, product.views))
+    def multiply(*addresses: int) -> None:
+        left, right, result = map(array_at, addresses, product.views)
+        result[...] = left @ right + (result if product.accumulates else 0)
+
+    return multiply

@@ -47,7 +47,8 @@ def _build(conv: Convolution, builder: Builder, batch: Batch) -> None:
             unfold = patches.unfold(layer.geometry, conv.work, bytes(conv.work.itemsize), False, conv.groups)
             builder.step(Launch(unfold, columns.size // geometry.taps, (piece.x, columns)))
         for product in products_of(conv, weight, columns, piece.y):
-            builder.step(product)
+            for block in product.in_blocks():
+                builder.step(block)
         if layer.has_epilogue:
             builder.step(Launch(convolution.finishing(layer), piece.y.size, (piece.y, piece.bias, piece.residual)))
 
