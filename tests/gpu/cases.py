@@ -16,6 +16,7 @@ from numbakernels._backends.cuda.algorithms import batch, windows
 
 from .. import reference
 from ..api.test_patches import as_columns
+from ..great_range import assert_errors_are_local, great_range, scale_of_conv
 from ..support import (
     WINOGRAD_TILES,
     arrange,
@@ -180,6 +181,38 @@ def test_long_sums_keep_the_error_bound(gpu):
     mean = gpu.get(nk.avg_pool2d(gpu.put(x), (1, taps)))
     total = gpu.get(nk.conv2d(gpu.put(x), gpu.put(weight), algorithm="depthwise"))
     np.testing.assert_allclose([mean.item(), total.item() / taps], 1.1, 1e-6)
+
+
+def check_errors_are_local(gpu, x, weight, channels_last, algorithm, **settings):
+    y = on_gpu(
+        gpu, nk.conv2d, arrange(x, channels_last), weight, channels_last=channels_last, algorithm=algorithm, **settings
+    )
+    expected, scale = reference.conv(x, weight, **settings), scale_of_conv(x, weight, settings)
+    assert_errors_are_local(restore(y, channels_last), expected, scale)
+
+
+GREAT_RANGE_LAYERS = [("f4", 5, (3, 3), 4), ("f8", 2, (1, 3), 2)] if SIMULATED else [
+    ("f4", 3, (3, 3), 2), ("f4", 70, (3, 3), 4), ("f4", 1024, (3, 3), 4), ("f4", 32, (3, 3), 6), ("f4", 64, (4, 4), 5),
+    ("f4", 128, (5, 5), 4), ("f4", 19, (7, 7), 2), ("f4", 300, (1, 5), 6), ("f4", 9, (7, 1), 4), ("f8", 70, (3, 3), 6),
+]  # fmt: skip
+
+
+@pytest.mark.parametrize(("dtype", "channels", "kernel", "tile"), GREAT_RANGE_LAYERS, ids=str)
+def test_winograds_errors_stay_in_their_windows(dtype, channels, kernel, tile, channels_last, gpu):
+    for rng in seeded(6 if SIMULATED else 20, dtype, channels, channels_last, gpu.name):
+        x, weight = (
+            sample(rng, (2, channels, SIDE // 2 + 3, SIDE // 2 + 5), dtype),
+            sample(rng, (6, channels, *kernel), dtype),
+        )
+        with nk.options(winograd_tile=tile):
+            check_errors_are_local(gpu, *great_range(rng, x, weight), channels_last, "winograd", padding="same")
+
+
+@pytest.mark.parametrize("algorithm", ["auto", "im2col", "direct"])
+def test_a_large_term_does_not_swallow_the_rest_of_a_deep_sum(algorithm, channels_last, gpu):
+    x = np.ones((1, 400, 3, 3) if SIMULATED else (8, 1024, 12, 12), "f4")
+    x[:, 0, 0, 0] = 2**24
+    check_errors_are_local(gpu, x, np.ones((2 if SIMULATED else 128, x.shape[1], 3, 3), "f4"), channels_last, algorithm)
 
 
 def test_windows_outside_the_input(gpu):

@@ -1,5 +1,6 @@
 """Convolution without a matrix product, for depthwise layers, narrow groups and few input channels."""
 
+from collections.abc import Callable
 from functools import partial
 
 from ...._algorithms.panels.plan import as_weights
@@ -8,6 +9,7 @@ from ...._operations.convolution import Convolution
 from ...._operations.geometry import ceil_div, even_share, extent
 from ...._operations.options import Options
 from ...._runtime.program import Builder
+from ...._runtime.view import View
 from ..kernels import convolution
 from ..kernels.layer import Layer
 from ..steps import Launch
@@ -19,24 +21,42 @@ _PRODUCTS_PER_BYTE, _PRODUCTS_PER_LOAD = 10, 4  # at the peak rate, from which t
 
 
 def _register_tile(conv: Convolution) -> tuple[int, int] | None:
-    """Its output channels and its rows. A long sum needs the plain kernel's compensation."""
+    """Its output channels and its rows. A huge window or a very long sum needs the plain kernel's compensation."""
     height = conv.geometry.height
     heights = [rows for rows in range(1, _MOST_ROWS + 1) if extent(height, rows) <= _MOST_CELLS]
-    if not heights or conv.k > 2 * block_terms(conv.work):
+    most = 2 * block_terms(conv.work)
+    if not heights or conv.geometry.taps > most or conv.k > most * most // 2:
         return None
     widths = range(1, _MOST_OUTPUT_BYTES // conv.work.itemsize + 1)
     return max(n for n in widths if conv.group_out % n == 0), even_share(height.out, heights[-1])
 
 
-def _build(conv: Convolution, tile: tuple[int, int] | None, builder: Builder, batch: Batch) -> None:
-    layer, geometry, (outputs, rows) = Layer.of(conv), conv.geometry, tile or (1, 1)
-    kernel = convolution.tiled(layer, *tile) if tile else convolution.plain(layer)
+def launcher(
+    builder: Builder, conv: Convolution, mends: tuple[int, int] | None = None
+) -> Callable[[Batch, View | None], Launch]:
+    """For a piece of the batch. Given the size of Winograd's tiles, it `mends` those that have no allowance."""
+    layer, geometry, tile = Layer.of(conv), conv.geometry, _register_tile(conv)
+    kernel, (outputs, rows) = (
+        convolution.tiled(layer, *tile, mends) if tile else convolution.plain(layer),
+        tile or (1, 1),
+    )
     # With channels last, neighbouring threads want the weights of neighbouring outputs.
     order = (1, 2, 3, 0) if tile and not geometry.planar else (0, 1, 2, 3)
     weight = as_weights(builder, conv.weight.transposed(order), conv.work)
     threads = geometry.out_channels // outputs * ceil_div(geometry.height.out, rows) * geometry.width.out
+
+    def launch(piece: Batch, allowances: View | None) -> Launch:
+        return Launch(
+            kernel, threads * piece.images, (piece.x, weight, piece.y, piece.bias, piece.residual, allowances)
+        )
+
+    return launch
+
+
+def _build(conv: Convolution, builder: Builder, batch: Batch) -> None:
+    launch = launcher(builder, conv)
     for piece in batch.pieces():
-        builder.step(Launch(kernel, threads * piece.images, (piece.x, weight, piece.y, piece.bias, piece.residual)))
+        builder.step(launch(piece, None))
 
 
 def plans(conv: Convolution, options: Options) -> list[DevicePlan]:
@@ -45,4 +65,4 @@ def plans(conv: Convolution, options: Options) -> list[DevicePlan]:
     loads = (min(extent(height, rows), rows * height.kernel) / height.kernel + outputs) / (outputs * rows)
     arithmetic = conv.y.size * conv.k * (1 + _PRODUCTS_PER_LOAD * loads) / _PRODUCTS_PER_BYTE
     cost = max(arithmetic, (conv.x.size + conv.y.size) * conv.work.itemsize) + LAUNCH_BYTES
-    return [DevicePlan(convolution.tiled if tile else convolution.plain, cost, partial(_build, conv, tile))]
+    return [DevicePlan(convolution.tiled if tile else convolution.plain, cost, partial(_build, conv))]

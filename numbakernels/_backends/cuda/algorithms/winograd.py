@@ -1,22 +1,32 @@
-"""Winograd convolution: a kernel for each transform, and cuBLAS's product for each point between them."""
+"""Winograd convolution: a kernel for each transform, and cuBLAS's product for each point between them.
+
+The direct kernel follows, and sums the tiles that failed the test of their error again.
+"""
 
 import math
 from functools import partial
 
 from ...._algorithms.panels.plan import as_weights
 from ...._algorithms.winograd import rules
+from ...._algorithms.winograd.error import error_model
 from ...._algorithms.winograd.rules import Pair
 from ...._operations.convolution import Convolution
+from ...._operations.geometry import ceil_div
 from ...._operations.options import Options
 from ...._runtime.program import Builder
 from ...._runtime.view import View
 from ..kernels import winograd as transforms
 from ..kernels.layer import Layer
 from ..steps import Launch, Product
+from . import direct
 from .batch import LAUNCH_BYTES, PRODUCTS_PER_BYTE, Batch, DevicePlan, start_of
 
 # By kernel, for its tile of 64 points. The worst error is then about 1.5e-5, and grows with the root of the depth.
 _MOST_CHANNELS = {(3, 3): 32, (4, 4): 64, (5, 5): 128, (7, 7): 128}
+_CHANNELS_PER_THREAD = (
+    4  # of the input transform. With fewer, windows of zeros would be too common in a thread's share.
+)
+_ROWS_PER_THREAD = 8
 
 
 def _points(conv: Convolution, tile: Pair) -> int:
@@ -56,12 +66,28 @@ def _transformed_weights(builder: Builder, conv: Convolution, tile: Pair, weight
     return builder.from_weights(("winograd", tile, weight), shape, conv.work, transform)
 
 
+def _largest_weights(builder: Builder, conv: Convolution, weight: View) -> View:
+    """Of each input channel, in two steps so that no thread's loop is long."""
+    taps, parts = conv.geometry.taps, ceil_div(conv.group_out, _ROWS_PER_THREAD)
+
+    def find(maker: Builder, largest: View) -> None:
+        by_part = maker.temporary((parts, conv.group_in), conv.work)
+        first = transforms.maxima(conv.group_out, conv.k, _ROWS_PER_THREAD, taps, conv.work)
+        maker.step(Launch(first, by_part.size, (weight, by_part)))
+        maker.step(Launch(transforms.maxima(*by_part.shape, parts, 1, conv.work), largest.size, (by_part, largest)))
+
+    return builder.from_weights(("largest", weight), (conv.group_in,), conv.work, find)
+
+
 def _build(conv: Convolution, tile: Pair, builder: Builder, batch: Batch) -> None:
     layer, points, sides = Layer.of(conv), _points(conv, tile), (conv.group_in, conv.group_out)
     weight, per_image = as_weights(builder, conv.weight, conv.work), layer.geometry.bands(*tile)
-    packed = _transformed_weights(builder, conv, tile, weight)
+    packed, largest = _transformed_weights(builder, conv, tile, weight), _largest_weights(builder, conv, weight)
+    model = error_model(rules.kernel_of(conv), tile, conv.work, conv.group_in, conv.group_in)
+    shares, mending = ceil_div(conv.group_in, _CHANNELS_PER_THREAD), direct.launcher(builder, conv, tile)
     pieces = list(batch.pieces(points * per_image * sum(sides)))
     scratch = [builder.temporary((points * pieces[0].images * per_image * side,), conv.work) for side in sides]
+    allowances = builder.temporary((shares * pieces[0].images * per_image,), conv.work)
     for piece in pieces:
         tiles = piece.images * per_image
         if conv.geometry.planar:
@@ -70,12 +96,13 @@ def _build(conv: Convolution, tile: Pair, builder: Builder, batch: Batch) -> Non
         else:
             inputs, sums = (start_of(each, points, tiles, side) for each, side in zip(scratch, sides, strict=True))
             product = Product(inputs, packed, sums)
-        builder.step(
-            Launch(transforms.inputs(layer.geometry, tile, conv.work), inputs.size // points, (piece.x, inputs))
-        )
+        spreading = transforms.inputs(layer.geometry, tile, shares, model, conv.work)
+        builder.step(Launch(spreading, shares * tiles, (piece.x, largest, inputs, allowances)))
+        builder.step(Launch(transforms.totals(shares, conv.work), tiles, (allowances,)))
         builder.step(product)
-        views = sums, piece.x, weight, piece.y, piece.bias, piece.residual
-        builder.step(Launch(transforms.outputs(layer, tile), sums.size // points, views))
+        views = sums, allowances, piece.y, piece.bias, piece.residual
+        builder.step(Launch(transforms.outputs(layer, tile, model), sums.size // points, views))
+        builder.step(mending(piece, allowances))
 
 
 def plans(conv: Convolution, options: Options) -> list[DevicePlan]:
@@ -85,7 +112,7 @@ def plans(conv: Convolution, options: Options) -> list[DevicePlan]:
     return [
         DevicePlan(
             transforms.outputs,
-            conv.geometry.bands(*tile) * _points(conv, tile) * per_point + images + 3 * LAUNCH_BYTES,
+            conv.geometry.bands(*tile) * _points(conv, tile) * per_point + images + 5 * LAUNCH_BYTES,
             partial(_build, conv, tile),
             tile,
         )

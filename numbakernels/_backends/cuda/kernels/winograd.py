@@ -1,9 +1,9 @@
-"""Winograd's transforms, a thread for each channel of each tile.
+"""Winograd's transforms, which also take the test of each tile's error that the CPU's `winograd/error.py` describes.
 
-Between them lies `[point, channel, tile]` for planar arrays, and `[point, tile, channel]` otherwise.
+Between them lies `[point, channel, tile]` for planar arrays, and `[point, tile, channel]` otherwise. A tile that fails
+the test is left with an allowance that is negative or NaN.
 """
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -11,12 +11,13 @@ import numba
 import numpy as np
 from numba import cuda
 
+from ...._algorithms.winograd.error import ErrorModel, point_weights
 from ...._algorithms.winograd.matrices import generate
 from ...._algorithms.winograd.rules import Pair
 from ...._operations.geometry import Geometry, ceil_div
 from ..steps import Kernel
 from .epilogue import writer
-from .indexing import device_function, kept, locator, plain_sum, reader, split
+from .indexing import device_function, kept, locator, reader, split
 from .layer import Layer
 
 
@@ -59,15 +60,16 @@ def _transform(which: str, kernel: Pair, tile: Pair, dtype: np.dtype) -> tuple[C
     return device_function(transform), pitch, size
 
 
-def _tile_locator(geometry: Geometry, tile: Pair, channels: int) -> Callable[..., tuple[int, int, int, int]]:
-    """From a thread to its image, channel and first output."""
+def _tile_locator(geometry: Geometry, tile: Pair, channels: int) -> Callable[..., tuple[int, ...]]:
+    """From a thread to its tile, and to its image, channel and first output."""
     (height, width), planar = tile, geometry.planar
     locate = locator(False, 1, ceil_div(geometry.height.out, height), ceil_div(geometry.width.out, width))
 
-    def locate_tile(thread: int, threads: int) -> tuple[int, int, int, int]:
+    def locate_tile(thread: int, threads: int) -> tuple[int, ...]:
         high, low = split(thread, split(threads, channels)[0] if planar else channels)
-        image, _, row, column = locate(low if planar else high)
-        return image, high if planar else low, row * height, column * width
+        number, channel = (low, high) if planar else (high, low)
+        image, _, row, column = locate(number)
+        return number, image, channel, row * height, column * width
 
     return device_function(locate_tile)
 
@@ -97,50 +99,122 @@ def weights(shape: tuple[int, ...], tile: Pair, dtype: np.dtype) -> Kernel:
 
 
 @kept
-def inputs(geometry: Geometry, tile: Pair, dtype: np.dtype) -> Kernel:
-    transform, pitch, size = _transform("input", _kernel_of(geometry), tile, dtype)
-    locate, read = _tile_locator(geometry, tile, geometry.channels), reader(geometry, dtype.type(0))
-    scalar, rows = numba.from_dtype(dtype), size // pitch
+def maxima(rows: int, columns: int, share: int, run: int, dtype: np.dtype) -> Kernel:
+    """Of a matrix's magnitudes. A thread takes a `share` of the rows, in a `run` of adjacent columns."""
+    zero = dtype.type(0)
 
-    def kernel(threads: int, x: Any, points: Any) -> None:
-        thread, cells = cuda.grid(1), cuda.local.array(size, scalar)
+    def kernel(threads: int, matrix: Any, largest: Any) -> None:
+        thread, best = cuda.grid(1), zero
         if thread < threads:
-            image, channel, top, left = locate(thread, threads)
+            part, index = split(thread, columns // run)
+            for row in range(part * share, min((part + 1) * share, rows)):
+                for column in range(run):
+                    best = max(best, abs(matrix[row * columns + index * run + column]))
+            largest[thread] = best
+
+    return Kernel(kernel, dtype)
+
+
+def _allowance(geometry: Geometry, tile: Pair, model: ErrorModel, dtype: np.dtype) -> Callable[..., Any]:
+    """From the magnitudes of a tile's pixels, the sum of the largest weights in them, and the tile's first output."""
+    (rows, columns), (kernel_rows, kernel_columns) = tile, _kernel_of(geometry)
+    height, width, pitch = geometry.height.out, geometry.width.out, columns + kernel_columns - 1
+    zero, infinity, per_pixel, underflow = map(dtype.type, (0, np.inf, model.per_pixel, model.underflow))
+
+    def allowance(magnitudes: Any, weights: Any, top: int, left: int) -> Any:
+        brightest, dimmest = zero, infinity
+        for pixel in range((rows + kernel_rows - 1) * pitch):
+            brightest = max(brightest, magnitudes[pixel])
+        for row in range(rows):
+            for column in range(columns):
+                window = zero
+                for i in range(kernel_rows):
+                    for j in range(kernel_columns):
+                        window += magnitudes[(row + i) * pitch + column + j]
+                dimmest = min(dimmest, window) if top + row < height and left + column < width else dimmest
+        return dimmest - per_pixel * brightest - (underflow + underflow * weights) if brightest > zero else zero
+
+    return device_function(allowance)
+
+
+@kept
+def inputs(geometry: Geometry, tile: Pair, shares: int, model: ErrorModel, dtype: np.dtype) -> Kernel:
+    """A thread takes one of so many `shares` of a tile's channels.
+
+    Its allowance is of those alone. The sum over the shares is no more than the allowance of all channels together.
+    """
+    transform, pitch, size = _transform("input", _kernel_of(geometry), tile, dtype)
+    zero, channels, planar = dtype.type(0), geometry.channels, geometry.planar
+    locate, read = _tile_locator(geometry, tile, shares), reader(geometry, zero)
+    scalar, rows, allowance = numba.from_dtype(dtype), size // pitch, _allowance(geometry, tile, model, dtype)
+
+    def kernel(threads: int, x: Any, largest: Any, points: Any, allowances: Any) -> None:
+        thread, cells, magnitudes = cuda.grid(1), cuda.local.array(size, scalar), cuda.local.array(size, scalar)
+        if thread >= threads:
+            return
+        number, image, share, top, left = locate(thread, threads)
+        tiles, weights = split(threads, shares)[0], zero
+        for pixel in range(size):
+            magnitudes[pixel] = zero
+        for channel in range(share, channels, shares):
+            weight, place = largest[channel], channel * tiles + number if planar else number * channels + channel
+            weights += weight
             for i in range(rows):
                 for j in range(pitch):
                     cells[i * pitch + j] = read(x, image, channel, top + i, left + j)
+                    magnitudes[i * pitch + j] += abs(cells[i * pitch + j]) * weight
             transform(cells)
             for point in range(size):
-                points[point * threads + thread] = cells[point]
+                points[point * tiles * channels + place] = cells[point]
+        allowances[share * tiles + number] = allowance(magnitudes, weights, top, left)
 
     return Kernel(kernel, dtype)
 
 
 @kept
-def outputs(layer: Layer, tile: Pair) -> Kernel:
-    """A tile in which NaN or infinity has smeared is redone by the plain sum."""
+def totals(shares: int, dtype: np.dtype) -> Kernel:
+    """Adds up a matrix's rows, into its first."""
+
+    def kernel(threads: int, matrix: Any) -> None:
+        thread = cuda.grid(1)
+        if thread < threads:
+            total = matrix[thread]
+            for share in range(1, shares):
+                total += matrix[share * threads + thread]
+            matrix[thread] = total
+
+    return Kernel(kernel, dtype)
+
+
+@kept
+def outputs(layer: Layer, tile: Pair, model: ErrorModel) -> Kernel:
+    """A thread takes one channel of a tile. Whichever of them fail, all mark the tile alike."""
     geometry, dtype = layer.geometry, layer.work
     transform, pitch, size = _transform("output", _kernel_of(geometry), tile, dtype)
     locate, scalar = _tile_locator(geometry, tile, geometry.out_channels), numba.from_dtype(dtype)
-    total_at, write = plain_sum(layer), writer(layer)
-    (rows, columns), height, width = tile, geometry.height.out, geometry.width.out
+    (rows, columns), height, width, write = tile, geometry.height.out, geometry.width.out, writer(layer)
+    down, across = (
+        _dot(list(map(dtype.type, point_weights(*pair))), 1) for pair in zip(tile, _kernel_of(geometry), strict=True)
+    )
+    zero, failed, per_sum = map(dtype.type, (0, -1, model.per_sum))
 
-    def kernel(threads: int, points: Any, x: Any, weight: Any, y: Any, bias: Any, residual: Any) -> None:
-        thread, cells = cuda.grid(1), cuda.local.array(size, scalar)
-        if thread < threads:
-            image, channel, top, left = locate(thread, threads)
-            for point in range(size):
-                cells[point] = points[point * threads + thread]
-            transform(cells)
-            smeared = False
-            for i in range(rows):
-                for j in range(columns):
-                    if top + i < height and left + j < width:
-                        smeared |= not math.isfinite(cells[i * pitch + j])
-                        write(y, bias, residual, image, channel, top + i, left + j, cells[i * pitch + j])
-            for row in range(top, min(top + rows, height) if smeared else top):
-                for column in range(left, min(left + columns, width)):
-                    total = total_at(x, weight, image, channel, row, column)
-                    write(y, bias, residual, image, channel, row, column, total)
+    def kernel(threads: int, points: Any, allowances: Any, y: Any, bias: Any, residual: Any) -> None:
+        thread, cells, magnitudes = cuda.grid(1), cuda.local.array(size, scalar), cuda.local.array(size, scalar)
+        if thread >= threads:
+            return
+        number, image, channel, top, left = locate(thread, threads)
+        allowance = allowances[number]
+        for point in range(size):
+            cells[point] = points[point * threads + thread]
+            magnitudes[point] = abs(cells[point])
+        for i in range(size // pitch):
+            magnitudes[i] = across(magnitudes, i * pitch)
+        if not allowance - per_sum * down(magnitudes, 0) >= zero:
+            allowances[number] = failed
+        transform(cells)
+        for i in range(rows):
+            for j in range(columns):
+                if top + i < height and left + j < width:
+                    write(y, bias, residual, image, channel, top + i, left + j, cells[i * pitch + j])
 
     return Kernel(kernel, dtype)
