@@ -13,6 +13,7 @@ from .._codegen.numba_internals import started_thread_count
 from . import helpers, launch, prange_driver
 from .helpers import MAX_THREADS
 from .lazy import lazy
+from .quota import cpu_quota
 
 Driver = Callable[..., Any]  # of (heeds signals, workers, launch, block, *arrays)
 _PF_FORKNOEXEC = 0x40
@@ -36,10 +37,12 @@ class _Process:
 
     @lazy
     def thread_limit(self) -> int:
-        """OMP_NUM_THREADS lists a count for each level of nesting."""
+        """A count that the user gave overrides the quota. OMP_NUM_THREADS lists one for each level of nesting."""
+        if "NUMBA_NUM_THREADS" in os.environ:
+            return MAX_THREADS
         count = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
-        is_heeded = count.isdecimal() and int(count) > 0 and "NUMBA_NUM_THREADS" not in os.environ
-        return min(int(count), MAX_THREADS) if is_heeded else MAX_THREADS
+        given = int(count) if count.isdecimal() else 0
+        return min(given or cpu_quota() or MAX_THREADS, MAX_THREADS)
 
 
 _process = _Process(_may_be_forked())
