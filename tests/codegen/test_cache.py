@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 
 import numbakernels as nk
+from numbakernels._codegen import cache as disk
+from numbakernels._codegen import progress
 
 from ..support import ROOT, run_python
 
@@ -74,11 +76,9 @@ def test_an_edit_to_a_callee_takes_effect(filled, tmp_path):
 
 
 def test_every_compiled_source_is_in_the_digest(monkeypatch):
-    from numbakernels._codegen import cache
-
     read, original = [], Path.read_bytes
     monkeypatch.setattr(Path, "read_bytes", lambda path: read.append(path) or original(path))
-    cache._source_digest()
+    disk._source_digest()
     compiling = {
         path
         for path in Path(nk.__file__).parent.rglob("*.py")
@@ -92,3 +92,78 @@ def test_each_vector_path_has_its_own_directory():
     assert (run_python(source, NUMBAKERNELS_ISA="generic").stdout.strip() == nk.info()["cache_dir"]) == (
         nk.info()["isa"] == "generic"
     )
+
+
+def test_each_version_has_its_own_directory(monkeypatch):
+    assert disk.directory.__wrapped__() == (own := disk.directory())
+    monkeypatch.setattr(nk, "__version__", "99")
+    assert disk.directory.__wrapped__() != own
+
+
+@pytest.fixture
+def folder(monkeypatch, tmp_path):
+    """The directory of a cache that is yet to be made."""
+    if not hasattr(os, "geteuid"):
+        pytest.skip("needs owners and modes")
+    monkeypatch.setattr(disk, "directory", lambda: tmp_path / "root" / "own")
+    return disk.directory()
+
+
+@pytest.mark.parametrize("umask", [0, 0o002, 0o022, 0o077], ids=oct)
+def test_entries_pass_under_any_umask(umask, folder):
+    previous = os.umask(umask)
+    try:
+        disk.write("entry", b"code")
+    finally:
+        os.umask(previous)
+    assert disk.read("entry") == b"code"
+    assert [path.stat().st_mode & 0o777 for path in (folder, folder / "entry")] == [0o755 & ~umask, 0o644 & ~umask]
+
+
+@pytest.mark.parametrize("mode", [0o664, 0o646], ids=oct)
+def test_an_entry_that_others_can_write_is_replaced(mode, folder):
+    disk.write("entry", b"old")
+    (folder / "entry").chmod(mode)
+    assert disk.read("entry") is None
+    disk.write("entry", b"new")
+    assert disk.read("entry") == b"new"
+
+
+@pytest.mark.parametrize("mode", [0o775, 0o1777], ids=oct)
+def test_a_directory_that_others_can_write_is_not_used(mode, folder, monkeypatch):
+    said = []
+    monkeypatch.setattr(progress, "say", said.append)
+    disk._say_why_nothing_is_kept.cache_clear()
+    disk.write("entry", b"code")
+    folder.chmod(mode)
+    for name in "second", "third":
+        disk.write(name, b"code")
+    assert (disk.read("entry"), os.listdir(folder), len(said)) == (None, ["entry"], 1)
+    assert "another user can write" in said[0]
+
+
+@pytest.mark.parametrize(
+    ("of_folder", "of_entry", "is_read"), [(7, 7, True), (0, 0, True), (7, 8, False), (8, 7, False), (0, 8, False)]
+)
+def test_only_the_users_and_roots_entries_are_read(of_folder, of_entry, is_read, folder, monkeypatch):
+    """The user is number 7, and the cache is read-only, as in an image."""
+    disk.write("entry", b"code")
+    fstat = os.fstat
+
+    def with_owners(descriptor):
+        mode, inode, device, links, _, *rest = fstat(descriptor)
+        owner = of_folder if inode == folder.stat().st_ino else of_entry
+        return os.stat_result((mode & ~0o222, inode, device, links, owner, *rest))
+
+    monkeypatch.setattr(os, "fstat", with_owners)
+    monkeypatch.setattr(os, "geteuid", lambda: 7)
+    assert disk.read("entry") == (b"code" if is_read else None)
+
+
+def test_an_entry_does_not_pass_in_another_place(folder, monkeypatch):
+    disk.write("entry", b"code")
+    shutil.copy(folder / "entry", folder / "other")
+    assert disk.read("other") is None
+    moved = folder.rename(folder.with_name("another version"))
+    monkeypatch.setattr(disk, "directory", lambda: moved)
+    assert disk.read("entry") is None
