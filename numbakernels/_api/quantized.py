@@ -152,7 +152,8 @@ class ConvPlan(Plan):
         source, target = checked_affine("input", input), None if output is None else checked_affine("output", output)
         zero_points = _integers("weight_zero_point", weight_zero_point, stored.dtype)
         moved = centred(stored, _per_channel("weight_zero_point", zero_points, len(stored)))
-        scales = _per_channel("weight_scale", checked_scales("weight_scale", weight_scale), len(stored))
+        given_scales = checked_scales("weight_scale", own_copy("weight_scale", weight_scale))
+        scales = _per_channel("weight_scale", given_scales, len(stored))
         self._checked = QuantizedArguments(forward._replace(prepacked=True), source, target)
         folded, scaling = bias_and_scaling(moved, biases, scales * FLOAT32.type(source.scale), source)
         self._operands: dict[str, Any] = {"weight": moved, "bias": folded, "residual": None, "scaling": scaling}

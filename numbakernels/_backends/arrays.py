@@ -1,7 +1,8 @@
 """From whatever a caller passes as an array to a NumPy array, and from that to a View."""
 
+import itertools
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ from .._runtime.view import Buffer, View
 
 PYTHON_NUMBERS = frozenset([int, float, complex])
 _OPTIONAL = frozenset(["bias", "residual", "weights"])
+_SCALARS = int, float, complex, np.generic
+_MOST_AXES = 64
 
 
 class Traced:
@@ -46,20 +49,53 @@ def as_array(name: str, value: Any) -> np.ndarray:
 def _convert(name: str, value: Any) -> np.ndarray:
     if type(value) is int:
         arguments.integer(name, value, -(2**63), 2**63 - 1)
-    if is_lazy(value):  # under query planning, NumPy cannot read it
-        value = value.compute()
+    value = _computed(value)
     if is_on_device(value):
         raise TypeError(
             f"{name} is on a GPU, but this call runs on the host, and nothing is copied silently. "
             "Move it, or use a GPU operation."
         )
-    if isinstance(value, np.ndarray) and np.ma.is_masked(value):
-        raise ValueError(f"{name} has masked entries, which would be read as data. Use .astype(float).filled(np.nan).")
     try:
-        return np.asarray(value)
+        array = with_mask(value)
     except (ValueError, TypeError, RuntimeError) as error:
         kind = ValueError if isinstance(error, ValueError) else TypeError
         raise kind(f"{name} must be an array of numbers, got {arguments.show(value)}: {error}") from None
+    refuse_masked(name, array)
+    return np.asarray(array)
+
+
+def _computed(value: Any) -> Any:
+    """NumPy drops the masks of a Dask array, and under query planning cannot read one. xarray keeps it as `data`."""
+    array = getattr(value, "data", value) if hasattr(value, "__dask_graph__") else value
+    return array.compute() if is_lazy(array) else value
+
+
+def with_mask(value: Any) -> np.ndarray:
+    """As `np.asanyarray`, but it also keeps the masks of the arrays in a list, and those of a Dask array's blocks."""
+    if not isinstance(value, list | tuple):
+        return np.asanyarray(_computed(value))
+    if not _holds_arrays(value):
+        return np.asarray(value)
+    parts = [with_mask(part) for part in value]
+    return np.ma.stack(parts) if any(map(np.ma.is_masked, parts)) else np.asarray(parts)
+
+
+def _holds_arrays(items: Sequence[Any]) -> bool:
+    """At any depth that an array can have. A whole level is looked at together, since the rows may be many."""
+    for _ in range(_MOST_AXES):
+        kinds = set(map(type, items))
+        if not kinds or not kinds <= {list, tuple}:
+            return not all(issubclass(kind, _SCALARS) for kind in kinds)
+        items = list(itertools.chain.from_iterable(items))
+    return False
+
+
+def refuse_masked(name: str, value: Any) -> None:
+    if type(value) is not ndarray and isinstance(value, ndarray) and np.ma.is_masked(value):
+        raise ValueError(
+            f"{name} has masked entries, which would be read as data. "
+            'Use .astype(float).filled(np.nan); the pools then skip them under nan_policy="omit".'
+        )
 
 
 def as_arrays(operands: Mapping[str, Any], convert: Callable[[str, Any], Any] = as_array) -> list[Any]:

@@ -209,7 +209,7 @@ def _convolve_block(
     if residual is not None:  # a first block that is all padding computes windows to spare
         shape = _describe(check(*arguments), operands, None).result.shape
         spare = [(0, 0 if size == 1 else wanted - size) for wanted, size in zip(shape, residual.shape, strict=True)]
-        operands["residual"] = np.pad(residual, spare)
+        operands["residual"] = np.pad(as_array("residual", residual), spare)
     return host.run(check, arguments, operands, None, layer.constants)
 
 

@@ -159,6 +159,8 @@ def _checked_out(out: Any) -> np.ndarray:
         raise TypeError(f"out must be a NumPy array, got {type(out).__name__}.")
     if not out.flags.writeable:
         raise ValueError("out must be writable, got a read-only array.")
+    if type(out) is not np.ndarray and np.ma.is_masked(out):
+        raise ValueError("out has masked entries, which would hide the result. Use out.data.")
     return np.asarray(out)
 
 

@@ -55,6 +55,8 @@ def _tensor_operand(tensor: Any) -> Operand:
 
 def _interface_operand(name: str, value: Any) -> Operand:
     interface = _interface(name, value)
+    if interface.get("mask") is not None:
+        raise ValueError(f"{name} has a mask, and its masked entries would be read as data. Fill them, as with NaN.")
     address, is_read_only = interface["data"]
     stream, strides = interface.get("stream"), interface.get("strides") or ()
     gpu = device.gpu_of(address) if address else None
