@@ -14,6 +14,7 @@ from numpy import ndarray
 
 from .._api.docstrings import Function
 from .._backends import cache, host
+from .._backends.arrays import refuse_masked, with_mask
 from .._operations.options import current
 from .._runtime.decision import Decision
 from .._runtime.warning import warn_caller
@@ -21,6 +22,8 @@ from ._recipe import MOST_KEPT_BYTES, Recipe
 
 _ATOMS = frozenset([int, float, complex, bool, str, type(None), type])
 _MOST_ENTRIES = 32
+_ARRAYS = frozenset(["input", "weights", "footprint", "structure", "mask", "in1", "in2", "volume", "a", "v"])
+_HEEDS_A_MASK = "image"  # of `block_reduce`
 
 
 class _UnusualError(Exception):
@@ -51,6 +54,15 @@ def _size(key: Hashable) -> int:
     return sum(map(_size, key)) if type(key) is tuple else len(key) if type(key) is bytes else 8
 
 
+def _unmasked(name: str, value: Any) -> Any:
+    """An array may bring masks in a list or in Dask's blocks, so it is converted here, and only once."""
+    if name in _ARRAYS and value is not None:
+        value = with_mask(value)
+    if name != _HEEDS_A_MASK:
+        refuse_masked(name, value)
+    return value
+
+
 class _Prepared:
     """A recipe with its Program, and without the image and the output."""
 
@@ -74,6 +86,10 @@ def drop_in(body: Function) -> Function:
     names = list(inspect.signature(body).parameters)
     output_place = names.index("output") if "output" in names else len(names)
 
+    def recipe_of(args: tuple, keywords: dict[str, Any]) -> Any:
+        named = {name: _unmasked(name, value) for name, value in keywords.items()}
+        return body(*map(_unmasked, names, args), *args[len(names) :], **named)
+
     def key_of(args: tuple, keywords: dict[str, Any]) -> tuple[Hashable, ndarray | None]:
         """Also the array to fill, if there is one."""
         x, values, out = args[0], [*args, *keywords.values()], None
@@ -94,7 +110,7 @@ def drop_in(body: Function) -> Function:
             key, out = key_of(args, keywords)
             if (known := cache.programs.get(key)) is not None:
                 return known.run(args[0], out)
-        recipe = body(*args, **keywords)
+        recipe = recipe_of(args, keywords)
         if not isinstance(recipe, Recipe):
             return recipe()
         prepared = _Prepared(recipe, key)
@@ -103,7 +119,7 @@ def drop_in(body: Function) -> Function:
         return prepared.run(recipe.arrays[0], recipe.out)
 
     def explain(*args: Any, **keywords: Any) -> Decision:
-        recipe = body(*args, **keywords)
+        recipe = recipe_of(args, keywords)
         if not isinstance(recipe, Recipe):
             return Decision("numpy", costs={("numpy", None): 0})
         return host.decision_of(recipe.pipeline(), len(recipe.arrays))

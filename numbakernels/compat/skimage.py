@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from .._api.docstrings import documented
+from .._backends.arrays import with_mask
 from .._operations.arguments import layout_name
 from .._operations.dtypes import FLOAT32, FLOAT64, largest_magnitude, magnitude, native
 from .._operations.pooling import PoolArguments
@@ -109,10 +110,38 @@ def _on_kernels(x: np.ndarray, block: Block, func: Any) -> Recipe | None:
     return recipe
 
 
-def _in_numpy(x: np.ndarray, block: Block, func: Callable[..., Any], keywords: dict[str, Any]) -> np.ndarray:
+def _blocks(x: np.ndarray, block: Block) -> np.ndarray:
+    """The first half of its axes choose a block, and the second half a cell of that."""
     split = x.reshape([part for size, side in zip(x.shape, block, strict=True) for part in (size // side, side)])
-    blocks = split.transpose(*range(0, split.ndim, 2), *range(1, split.ndim, 2))
-    return func(blocks, axis=tuple(range(x.ndim, split.ndim)), **keywords)
+    return split.transpose(*range(0, split.ndim, 2), *range(1, split.ndim, 2))
+
+
+def _in_numpy(x: np.ndarray, block: Block, func: Callable[..., Any], keywords: dict[str, Any]) -> np.ndarray:
+    return func(_blocks(x, block), axis=tuple(range(x.ndim, 2 * x.ndim)), **keywords)
+
+
+def _of_valid_cells(
+    x: Any, block: Block, func: Callable[..., Any], cval: Any, keywords: dict[str, Any], edge: str
+) -> np.ndarray:
+    """Many functions overlook a mask, as `np.median` does. So `func` is given the valid cells alone.
+
+    Blocks with equally many of those are reduced together. A block with none is masked, whatever pads it.
+    """
+    if not np.ma.is_masked(x):
+        return np.ma.asarray(block_reduce(x.data, block, func, cval, keywords, edge=edge))
+    pads = [(0, -size % side) for size, side in zip(x.shape, block, strict=True)]
+    blocks, valid = _blocks(np.pad(x.data, pads, constant_values=cval), block), _blocks(np.pad(~x.mask, pads), block)
+    axes = tuple(range(x.ndim, 2 * x.ndim))
+    is_empty = ~valid.any(axes)
+    if edge == "pad":
+        valid = _blocks(np.pad(~x.mask, pads, constant_values=True), block)
+    counts = np.where(is_empty, 0, valid.sum(axes))
+    y = np.ma.masked_all(counts.shape, _in_numpy(np.ones(block, x.dtype), block, func, keywords).dtype)
+    for count in np.unique(counts[~is_empty]):
+        chosen = counts == count
+        cells = blocks[chosen][valid[chosen]].reshape(-1, *(1,) * (2 * x.ndim - 2), count)
+        y[chosen] = func(cells, axis=axes, **keywords).ravel()
+    return y
 
 
 def _with_partial_blocks(
@@ -147,12 +176,14 @@ def _reduction(
     if edge not in ("pad", "trim", "partial"):
         raise ValueError(f'edge must be "pad", "trim" or "partial", got {edge!r}.')
     block = tuple(map(operator.index, sides))
+    if edge == "trim" and any(map(operator.mod, x.shape, block)):
+        x = x[tuple(slice(size - size % side) for size, side in zip(x.shape, block, strict=True))]
+    if isinstance(x, np.ma.MaskedArray):
+        return partial(_of_valid_cells, x, block, func, cval, keywords, edge)
     missing = [-size % side for size, side in zip(x.shape, block, strict=True)]
     if any(missing) and edge == "partial" and x.size:
         return partial(_with_partial_blocks, x, block, func, keywords)
-    if any(missing) and edge == "trim":
-        x = x[tuple(slice(size - size % side) for size, side in zip(x.shape, block, strict=True))]
-    elif any(missing):
+    if any(missing):
         x = np.pad(x, [(0, count) for count in missing], constant_values=cval)
     return (not keywords and _on_kernels(x, block, func)) or partial(_in_numpy, x, block, func, keywords)
 
@@ -173,11 +204,13 @@ def block_reduce(
     Returns
     -------
     ndarray
-        With a cell for each block.
+        With a cell for each block. For a masked image it is a masked array, made of the valid cells alone.
 
     Examples
     --------
     >>> nk.compat.skimage.block_reduce(np.array([1, 2, 3]), 2, np.mean, edge="partial")
     array([1.5, 3. ])
     """
-    return _reduction(np.asarray(image), block_size, func, cval, func_kwargs or {}, edge)
+    x = with_mask(image)
+    x = np.ma.asarray(x) if isinstance(x, np.ma.MaskedArray) or np.ma.is_masked(x) else np.asarray(x)
+    return _reduction(x, block_size, func, cval, func_kwargs or {}, edge)
