@@ -9,9 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from .._api.inspection import explain
+from ._departures import departure_test
+
 _MODULES = "ndimage", "signal"
 _replaced: dict[tuple[ModuleType, str], Callable[..., Any]] = {}  # SciPy's functions, while ours stand in for them
 _ARRAY_PROTOCOLS = "__array_namespace__", "__array_function__", "__dlpack__"
+_REFUSALS = ValueError, TypeError, RuntimeError
 
 
 def _needs_scipy(value: Any) -> bool:
@@ -26,13 +30,37 @@ def _needs_scipy(value: Any) -> bool:
     return not isinstance(value, type) and any(hasattr(value, name) for name in _ARRAY_PROTOCOLS)
 
 
+def _without_mask(value: Any) -> Any:
+    """SciPy reads what lies under a mask."""
+    return value.data if isinstance(value, np.ma.MaskedArray) else value
+
+
+def _accepts(ours: Callable[..., Any], args: tuple, keywords: dict[str, Any]) -> bool:
+    try:
+        explain(ours, *args, **keywords)
+    except _REFUSALS:
+        return False
+    return True
+
+
 def _stand_in(module: ModuleType, ours: Callable[..., Any], theirs: Callable[..., Any]) -> Callable[..., Any]:
-    """Whoever imported it during a patch keeps it, so it asks in each call whether there still is one."""
+    """Whoever imported it during a patch keeps it, so it asks in each call whether there still is one.
+
+    A call that we refuse has written nothing. It goes to SciPy, which has a result for it or an error of its own.
+    """
+    departs = departure_test(ours)
 
     @functools.wraps(theirs)
     def call(*args: Any, **keywords: Any) -> Any:
-        is_ours = _replaced and not any(map(_needs_scipy, (*args, *keywords.values())))
-        return (ours if is_ours else theirs)(*args, **keywords)
+        if _replaced and not any(map(_needs_scipy, (*args, *keywords.values()))):
+            plain, named = tuple(map(_without_mask, args)), {key: _without_mask(each) for key, each in keywords.items()}
+            try:
+                if not departs(plain, named):
+                    return ours(*plain, **named)
+            except _REFUSALS:
+                if _accepts(ours, plain, named):  # then the error is another's, such as a signal handler's
+                    raise
+        return theirs(*args, **keywords)
 
     call.__module__ = module.__name__  # where pickle finds it
     return call
@@ -41,6 +69,7 @@ def _stand_in(module: ModuleType, ours: Callable[..., Any], theirs: Callable[...
 def patch() -> AbstractContextManager[object]:
     """Make `scipy.ndimage` and `scipy.signal` run our drop-ins, for every caller and thread, from now on.
 
+    They give SciPy's results, also for masked arrays and for NaN under a minimum, maximum or rank.
     A name that was imported earlier, as by `from scipy.ndimage import convolve`, stays SciPy's.
 
     Returns

@@ -10,11 +10,13 @@ import pytest
 import scipy.ndimage
 import scipy.signal
 import skimage.data
+import skimage.feature
 import skimage.filters
 import skimage.morphology
 
 import numbakernels as nk
 from numbakernels._backends import host
+from numbakernels.compat import ndimage
 
 from ..support import ROUNDS, run_python
 
@@ -69,6 +71,105 @@ def test_other_arrays_go_to_scipy(runs):
         assert runs() == 0
         scipy.ndimage.maximum_filter([1.0, 2], np.int64(3), output=np.float64)
         assert runs() == 1
+
+
+def assert_unchanged(module, name, *args, **keywords):
+    with np.errstate(all="ignore"):
+        expected = getattr(module, name)(*args, **keywords)
+        with nk.compat.patch():
+            actual = getattr(module, name)(*args, **keywords)
+    assert type(actual) is type(expected)
+    np.testing.assert_array_equal(actual, expected, name, strict=True)
+
+
+def image_with(value, dtype="f8"):
+    x = np.random.default_rng(0).integers(0, 99, (12, 13)).astype(dtype)
+    x[::5, ::4] = value
+    return x
+
+
+def window_of(name):
+    """The drop-in's arguments that follow the image, if it has a window of some size or weights."""
+    parameters = inspect.signature(getattr(ndimage, name)).parameters
+    known = {"size": 3, "rank": 2, "percentile": 30, "sigma": 1, "weights": [1, 0, 2] if "1d" in name else np.eye(3)}
+    return {key: value for key, value in known.items() if key in parameters}
+
+
+ORDER_FILTERS = [name for name in ndimage.__all__ if "size" in window_of(name) and "uniform" not in name]
+IMAGES = {
+    "nan": image_with(np.nan),
+    "nan in float32": image_with(np.nan, "f4").T,
+    "nan in a list": image_with(np.nan).tolist(),
+    "masked nan": np.ma.masked_invalid(image_with(np.nan)),
+    "masked": np.ma.masked_less(image_with(-9999), 0),
+    "infinity": image_with(np.inf),
+    "fill": image_with(1e20),
+}
+
+
+@pytest.mark.parametrize("name", [name for name in ndimage.__all__ if "uniform" not in name])
+def test_results_are_scipys_on_data_with_gaps(name):
+    for image in IMAGES.values():
+        assert_unchanged(scipy.ndimage, name, image, **window_of(name))
+    assert_unchanged(scipy.ndimage, name, input=IMAGES["nan"], **window_of(name))
+
+
+@pytest.mark.parametrize("name", ORDER_FILTERS)
+def test_other_ways_to_order_otherwise(name, runs):
+    for x in image_with(2**60 + 1, "i8"), image_with(-(2**60) - 1, "i8"), image_with(2**63 + 1, "u8"):
+        assert_unchanged(scipy.ndimage, name, x, **window_of(name))
+    assert_unchanged(scipy.ndimage, name, image_with(0), mode="constant", cval=np.nan, **window_of(name))
+    if "structure" in inspect.signature(getattr(ndimage, name)).parameters:
+        for height in np.nan, -np.inf:
+            assert_unchanged(scipy.ndimage, name, image_with(np.inf), None, None, [[0, height, 1]])
+    assert runs() == 0
+
+
+@pytest.mark.parametrize("name", ["medfilt", "medfilt2d"])
+def test_signals_medians_are_scipys(name):
+    for image in IMAGES.values():
+        assert_unchanged(scipy.signal, name, image, 3)
+
+
+@pytest.mark.parametrize("place", [0, 5000, -1])
+def test_one_nan_is_found_in_a_large_image(place):
+    x = np.zeros((1449, 1451), "f4", "F")
+    x.flat[place] = np.nan
+    assert_unchanged(scipy.ndimage, "maximum_filter1d", x, 3, axis=0)
+
+
+def test_only_those_calls_are_left_to_scipy(runs):
+    with nk.compat.patch():
+        for name in "masked", "infinity", "fill":
+            scipy.ndimage.maximum_filter(IMAGES[name], 3)
+        scipy.ndimage.gaussian_filter(IMAGES["nan"], 1)
+        assert np.isnan(scipy.ndimage.uniform_filter([1, np.nan, 1, 1, 1], 3)).sum() == 3
+    assert runs() == 5
+
+
+def test_a_peak_beside_nan_is_found():
+    image = np.zeros((9, 9))
+    image[4, 4], image[3, 5] = 1, np.nan
+    with nk.compat.patch():
+        assert skimage.feature.peak_local_max(image, threshold_abs=0.5).tolist() == [[4, 4]]
+
+
+def test_what_we_refuse_gets_scipys_result_or_error():
+    assert_unchanged(scipy.signal, "correlate", np.ones((0, 2)), np.ones((3, 2)), "same", "direct")
+    with pytest.raises(ValueError) as theirs:
+        scipy.ndimage.maximum_filter1d([1.0, 2], 3, origin=5)
+    with pytest.raises(ValueError) as patched, nk.compat.patch():
+        scipy.ndimage.maximum_filter1d([1.0, 2], 3, origin=5)
+    assert str(patched.value) == str(theirs.value)
+
+
+def test_an_error_during_a_call_is_not_taken_for_a_refusal(monkeypatch):
+    def interrupted(*args):
+        raise RuntimeError("out of time")
+
+    monkeypatch.setattr(host.HostProgram, "run", interrupted)
+    with pytest.raises(RuntimeError, match="out of time"), nk.compat.patch():
+        scipy.ndimage.maximum_filter([1.0, 2], 3)
 
 
 @pytest.mark.parametrize(
