@@ -17,10 +17,26 @@ from .algorithm import KernelPlan
 
 # Counted twice over, since the transforms run on one thread, and their rival on at least two.
 _CALL_CYCLES, _CYCLES_PER_BYTE_AND_LEVEL = 300_000, 1.8
+# SciPy takes an FFT for more products than this: so many for each `n log n` of the full result, and so many besides.
+_LINE_PRODUCTS, _OTHER_PRODUCTS = (46, 5e6), (0.4, 1e4)
+# Values stand far above the rest if nothing lies between these shares of the largest.
+_GAP = 2.0**-12, 2.0**-8
+
+
+def _scipy_would_take_one(operation: Correlation) -> bool:
+    """These bounds err towards sums. Along a line SciPy counts only the products of the overlap."""
+    x, kernel, y = operation.x, operation.kernel, operation.y
+    full = math.prod(a + b - 1 for a, b in zip(x.shape, kernel.shape, strict=True))
+    outputs, (rate, least) = (min(x.size, y.size), _LINE_PRODUCTS) if x.ndim == 1 else (y.size, _OTHER_PRODUCTS)
+    return outputs * kernel.size > rate * full * math.log(full) + least
 
 
 def declines(operation: Correlation, options: Options) -> str | None:
-    return None if operation.mode == CONSTANT and not operation.fill else "needs zeros beyond the edges"
+    if operation.mode != CONSTANT or operation.fill:
+        return "needs zeros beyond the edges"
+    if operation.algorithm == "auto" and operation.y.dtype.kind in "fc" and not _scipy_would_take_one(operation):
+        return "would spread rounding errors beyond their windows, where SciPy may sum directly"
+    return None
 
 
 def _fast_length(least: int) -> int:
@@ -46,20 +62,56 @@ def _precision(y: np.dtype) -> np.dtype:
     return work_type(y) if y.kind in "fc" else np.dtype(float)
 
 
-def multiply_spectra(before: tuple[int, ...], x: np.ndarray, kernel: np.ndarray, y: np.ndarray) -> None:
-    fft, lengths = _transforms(), _lengths(x.shape, kernel.shape)
-    forward, back = (fft.fftn, fft.ifftn) if y.dtype.kind == "c" else (fft.rfftn, fft.irfftn)
-    pair = [each.astype(np.promote_types(y.dtype, _precision(y.dtype)), copy=False) for each in (x, np.flip(kernel))]
+def _by_spectra(before: tuple[int, ...], x: np.ndarray, kernel: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """The two arrays have one dtype, which is that of the transforms."""
+    fft, lengths, pair = _transforms(), _lengths(x.shape, kernel.shape), (x, np.flip(kernel))
+    forward, back = (fft.fftn, fft.ifftn) if x.dtype.kind == "c" else (fft.rfftn, fft.irfftn)
     sizes, axes = list(lengths.values()), list(lengths)
     full = (
         back(np.multiply(*(forward(each, sizes, axes) for each in pair)), sizes, axes) if axes else np.multiply(*pair)
     )
     starts = np.subtract(kernel.shape, before) - 1
-    values = full[tuple(map(slice, starts, starts + y.shape))]
-    if not np.isfinite(values.flat[0]):
+    return full[tuple(map(slice, starts, starts + shape))]
+
+
+def _outliers(x: np.ndarray) -> np.ndarray | None:
+    """Where it is not finite, or else where it stands far above all its other values, as a fill value does."""
+    sizes = np.abs(x)
+    if not np.isfinite(largest := sizes.max()):
+        return ~np.isfinite(sizes)
+    is_above_the_rest, is_large = (sizes > share * largest for share in _GAP)
+    count = np.count_nonzero(is_large)
+    return is_large if np.count_nonzero(is_above_the_rest) == count < np.count_nonzero(sizes > 0) else None
+
+
+def _with_outliers_apart(
+    before: tuple[int, ...], x: np.ndarray, kernel: np.ndarray, shape: tuple[int, ...]
+) -> np.ndarray:
+    """A transform spreads NaN, and the rounding errors of its largest values, over all outputs.
+
+    So an output whose window holds no outlier is taken from a transform without them.
+    """
+    values, unsettled = _by_spectra(before, x, kernel, shape), np.ones(shape, bool)
+    while (outliers := _outliers(x)) is not None:
+        unsettled &= _by_spectra(before, outliers.astype(float), np.ones(kernel.shape), shape) < 0.5
+        if not unsettled.any():
+            break
+        x = np.where(outliers, 0, x)
+        np.copyto(values, _by_spectra(before, x, kernel, shape), where=unsettled)
+    return values
+
+
+def multiply_spectra(
+    before: tuple[int, ...], is_forced: bool, x: np.ndarray, kernel: np.ndarray, y: np.ndarray
+) -> None:
+    """A forced FFT is SciPy's plain one. Integers are exact either way."""
+    x, kernel = (each.astype(np.promote_types(y.dtype, _precision(y.dtype)), copy=False) for each in (x, kernel))
+    is_whole = y.dtype.kind in "biu"
+    values = (_by_spectra if is_forced or is_whole else _with_outliers_apart)(before, x, kernel, y.shape)
+    if is_forced and not np.isfinite(values.flat[0]):
         message = "Use of fft convolution on input with NAN or inf spoils the whole result. Use method='direct'."
         warn_caller(message, RuntimeWarning)
-    y[...] = np.rint(values).astype(np.int64) if y.dtype.kind in "biu" else values
+    y[...] = np.rint(values).astype(np.int64) if is_whole else values
 
 
 def plans(operation: Correlation, options: Options) -> list[KernelPlan]:
@@ -69,7 +121,7 @@ def plans(operation: Correlation, options: Options) -> list[KernelPlan]:
         lengths.get(axis, max(sizes)) for axis, sizes in enumerate(zip(x.shape, kernel.shape, strict=True))
     )
     size, levels = cells * _precision(y.dtype).itemsize * len(y.parts()), math.log2(math.prod(lengths.values())) + 2
-    step = partial(multiply_spectra, operation.before)
+    step = partial(multiply_spectra, operation.before, operation.algorithm == "fft")
     cycles = _CALL_CYCLES + _CYCLES_PER_BYTE_AND_LEVEL * size * levels
     return [KernelPlan(multiply_spectra, cycles, lambda builder: builder.numpy(step, x, kernel, y))]
 

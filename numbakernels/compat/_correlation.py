@@ -62,14 +62,15 @@ def correlation(
     shape = tuple(size + sum(pad) - taps + 1 for size, pad, taps in zip(x.shape, pads, kernel.shape, strict=True))
     recipe = Recipe(x, Result(shape, dtype))
     is_whole = dtype.kind in "biu"
-    if method == "auto" and is_whole and not _survives_an_fft(recipe, x, kernel):
+    has_finite_taps = np.isfinite(kernel).all()
+    if method == "auto" and not (_survives_an_fft(recipe, x, kernel) if is_whole else has_finite_taps):
         method = "direct"
-    spoils_edges = x.ndim == 1 and method != "fft" and not np.isfinite(kernel).all()
+    spoils_edges = x.ndim == 1 and method != "fft" and not has_finite_taps
     work = INT64 if is_whole else np.promote_types(recipe.y.dtype, np.float32)
     taps = kernel.astype(work if kernel.dtype.kind == "c" else real_part(work), order="C", copy=False)
     before, constant = tuple(pad[0] for pad in pads), np.asarray(fill).astype(work).item()
     weights = recipe.capture(taps)
-    recipe.add(Correlation(weights, before, mode, constant, "direct" if spoils_edges else method, recipe.x, recipe.y))
+    recipe.add(Correlation(weights, before, mode, constant, method, recipe.x, recipe.y))
     if spoils_edges:
         recipe.numpy(partial(_redo_edges, before[0]), recipe.x, weights, recipe.y)
     return recipe

@@ -73,6 +73,55 @@ def test_nan_in_an_fft_warns_and_zero_taps_pass_it_on():
         assert np.isnan(convolve([1, np.nan, 1, 1], [1.0, 0])).tolist() == [False, True, True, False, False]
 
 
+def test_floats_take_no_fft_where_scipy_takes_none():
+    taken = 0
+    for rng in seeded(200, "methods"):
+        ndim, mode = pick(rng, 1, 1, 2, 4), pick(rng, "full", "same", "valid")
+        shapes = [np.exp(rng.uniform(0, {1: 12, 2: 5, 4: 2}[ndim], ndim)).astype(int) for _ in range(2)]
+        shapes = (np.maximum(*shapes), np.minimum(*shapes)) if mode == "valid" else shapes
+        x, kernel = (np.ones(shape, "c16") for shape in shapes)
+        if "fft" not in nk.explain(signal.convolve, x, kernel, mode).rejected:
+            assert scipy.signal.choose_conv_method(x, kernel, mode) == "fft", (shapes, mode)
+            taken += 1
+    assert taken > 30
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf, 1e20])
+def test_an_outlier_in_a_line_lands_where_the_plain_sum_puts_it(value):
+    x, ones = np.ones(2000), np.ones(2000)
+    x[5] = value
+    for pair in (x, ones), (ones, x):
+        np.testing.assert_allclose(signal.convolve(*pair), np.convolve(*pair), rtol=1e-12)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("dtype", ["f4", "f8", "c16"])
+@pytest.mark.parametrize("values", [[np.nan], [-np.inf], [1e20], [-9999], [np.nan, 1e30, 1e9]], ids=str)
+def test_an_fft_keeps_outliers_in_their_windows(values, dtype):
+    x, kernel = np.ones((400, 400), dtype), np.ones((120, 120), dtype)
+    expected = np.full((281, 281), 120.0**2)
+    for i, value in enumerate(values):
+        x[130 * i : 130 * i + 5, :50] = value
+        expected[max(130 * i - 119, 0) : 130 * i + 5, :50] += value
+    assert nk.explain(signal.convolve, x, kernel, "valid").algorithm == "fft"
+    y, is_finite = signal.convolve(x, kernel, "valid"), np.isfinite(expected)
+    np.testing.assert_array_equal(np.isfinite(y), is_finite)
+    np.testing.assert_allclose(y[:, 50:], expected[:, 50:], rtol=1e-5 if dtype == "f4" else 1e-12)
+    assert (np.abs(y[is_finite & (np.abs(expected) > 1e8)]) > 1e8).all()
+
+
+def test_a_kernel_that_is_not_finite_takes_no_fft():
+    x, kernel = np.ones((400, 400)), np.ones((120, 120))
+    kernel[0, 0] = np.inf
+    assert nk.explain(signal.convolve, x, kernel).algorithm == "direct"
+
+
+def test_nan_in_an_image_smaller_than_its_kernel():
+    x, kernel = np.ones((20, 2)), np.ones((3, 30))
+    x[0, 0] = np.nan
+    assert np.isnan(signal.convolve(x, kernel, "same")).tolist() == [[True] * 2] * 2 + [[False] * 2] * 18
+
+
 @pytest.mark.parametrize("name", numpy.__all__)
 def test_numpys(name):
     for rng in seeded(150, name):

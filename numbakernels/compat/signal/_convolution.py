@@ -45,6 +45,10 @@ def _convolution(first: np.ndarray, second: np.ndarray, mode: str, method: str) 
         raise ValueError(f"in1 and in2 cannot be empty, got shapes {first.shape} and {second.shape}")
     if not swaps:
         return correlation(first, np.flip(second), pads_for(mode, second.shape), method)
+    if mode == "same" and first.ndim > 1 and first.dtype.kind in "fc" and not np.isfinite(first).all():
+        # As a kernel, its NaN would meet the padding and reach every output.
+        # A recipe for a view is not kept, so the next image, which may be finite, is swapped as usual.
+        return correlation(first.view(), np.flip(second), pads_for(mode, second.shape), method)
     pads = pads_for(mode, first.shape)
     if mode == "same":  # the middle of the full result, with the shape of what is now the kernel
         cuts = [((size - 1) // 2, size // 2) for size in second.shape]
