@@ -6,10 +6,11 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from .._operations.dtypes import INT64, largest_magnitude, magnitude, native
 from .._operations.filters import Correlation
-from .._operations.geometry import CONSTANT
+from .._operations.geometry import CIRCULAR, CONSTANT
 from .._runtime.program import Result
 from .._runtime.view import real_part
 from ._recipe import Recipe
@@ -54,12 +55,28 @@ def _redo_edges(before: int, x: np.ndarray, kernel: np.ndarray, y: np.ndarray) -
         y[i] = (cells * kernel[max(before - i, 0) :][: len(cells)]).sum()
 
 
+def _in_long_double(x: np.ndarray, kernel: np.ndarray, pads: Pads, mode: int, fill: Any, y: np.ndarray) -> np.ndarray:
+    """No kernel computes in it, so NumPy does. Negative pads crop."""
+    cells = x[tuple(slice(max(-start, 0), end if end < 0 else None) for start, end in pads)].astype(y.dtype)
+    edges: Any = (
+        {"constant_values": fill} if mode == CONSTANT else {"mode": "wrap" if mode == CIRCULAR else "symmetric"}
+    )
+    windows = sliding_window_view(np.pad(cells, np.maximum(pads, 0), **edges), kernel.shape)
+    axes = list(range(2 * x.ndim))
+    np.einsum(windows, axes, kernel.astype(y.dtype), axes[x.ndim :], axes[: x.ndim], out=y)
+    if x.ndim == 1 and not np.isfinite(kernel).all():
+        _redo_edges(pads[0][0], x, kernel, y)
+    return y
+
+
 def correlation(
     x: np.ndarray, kernel: np.ndarray, pads: Pads, method: str = "direct", mode: int = CONSTANT, fill: Any = 0
 ) -> Any:
     """Both arrays have cells. Integers are summed in 64 bits, and then wrap round."""
     dtype = common_dtype(x, kernel)
     shape = tuple(size + sum(pad) - taps + 1 for size, pad, taps in zip(x.shape, pads, kernel.shape, strict=True))
+    if "g" in (x.dtype.char.lower(), kernel.dtype.char.lower()):
+        return lambda: _in_long_double(x, kernel, pads, mode, fill, np.empty(shape, dtype))
     recipe = Recipe(x, Result(shape, dtype))
     is_whole = dtype.kind in "biu"
     has_finite_taps = np.isfinite(kernel).all()

@@ -13,11 +13,6 @@ from .._runtime.view import Buffer, View, real_part
 MOST_KEPT_BYTES = 64 << 10  # of an argument that later calls are compared with
 
 
-def _in_double_at_most(dtype: np.dtype) -> np.dtype:
-    """No kernel reads or writes long doubles."""
-    return {"g": np.dtype(float), "G": np.dtype(complex)}.get(dtype.char, dtype)
-
-
 class Recipe:
     """Steps that read the view `x`, and leave the result in the view `y`.
 
@@ -34,11 +29,11 @@ class Recipe:
         self._result, self.x = result, self._input(x)
         self.writes_out = out is not None and not np.may_share_memory(out, x)
         self._target = View.of(Buffer("output", 0), out) if self.writes_out else result.fresh()
-        written = _in_double_at_most(native(real_part(result.dtype) if is_real else result.dtype))
+        written = native(real_part(result.dtype) if is_real else result.dtype)
         self.y = self._target if written == result.dtype else self.temporary(written)
 
     def _input(self, array: np.ndarray) -> View:
-        self.arrays.append(array.astype(_in_double_at_most(array.dtype), copy=False))
+        self.arrays.append(array)
         return View.of(Buffer("input", len(self.arrays) - 1), self.arrays[-1])
 
     def capture(self, array: np.ndarray) -> View:

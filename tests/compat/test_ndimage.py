@@ -323,3 +323,11 @@ def test_arrays_of_one_cell_or_none(name, shape):
 
 def test_a_size_may_be_unsigned():
     assert ndimage.grey_dilation([1, 5, 2, 3, 0], np.uint8(2)).tolist() == [5, 5, 3, 3, 0]
+
+
+def test_long_double_is_refused_as_in_scipy():
+    for module in ndimage, scipy.ndimage:
+        for x, output in (np.ones(3, "g"), None), (np.ones(3), np.longdouble):
+            with pytest.raises(RuntimeError, match=r"array type.* not supported"):
+                module.maximum_filter(x, 3, output=output)
+    assert ndimage.binary_dilation([0, 1, 0], mask=np.longdouble([1, 1, 0])).tolist() == [True, True, False]

@@ -122,6 +122,20 @@ def test_nan_in_an_image_smaller_than_its_kernel():
     assert np.isnan(signal.convolve(x, kernel, "same")).tolist() == [[True] * 2] * 2 + [[False] * 2] * 18
 
 
+@pytest.mark.parametrize("dtype", ["g", "G"])
+def test_long_doubles_keep_their_digits(dtype):
+    for rng in seeded(40, dtype):
+        name, mode = pick(rng, "convolve", "correlate", *PLANES), pick(rng, "full", "same", "valid")
+        shapes = [numbers(rng, 2, 1, 6) for _ in range(2)]
+        shapes = (np.maximum(*shapes), np.minimum(*shapes)) if mode == "valid" else shapes
+        x, kernel = (rng.integers(1, 9, shape).astype(dtype) / 7 for shape in shapes)
+        more = (pick(rng, "fill", "wrap", "symm"), 2) if name in PLANES else ("direct",)
+        expected, actual = (getattr(module, name)(x, kernel, mode, *more) for module in (scipy.signal, signal))
+        np.testing.assert_allclose(actual, expected, rtol=20 * np.finfo(dtype).eps, strict=True)
+    line, taps = np.ones(3, dtype).real, [np.inf, 1]
+    np.testing.assert_array_equal(numpy.convolve(line, taps), np.convolve(line, taps), strict=True)
+
+
 @pytest.mark.parametrize("name", numpy.__all__)
 def test_numpys(name):
     for rng in seeded(150, name):

@@ -100,6 +100,8 @@ def recipe_for(x: np.ndarray, output: Any, has_complex_weights: bool = False) ->
     dtype = out.dtype if out is not None else native(x.dtype) if output is None else np.dtype(output)
     if x.dtype.kind not in "biufc" or dtype.kind not in "biufc":
         raise RuntimeError("output must have numeric dtype" if isinstance(output, str) else "array type not supported")
+    if x.dtype.char in "gG" or dtype.char in "gG":
+        raise RuntimeError("array type not supported: long double would be rounded to float64. Use .astype(float).")
     if out is not None and out.shape != x.shape:
         raise RuntimeError("output shape not correct")
     if out is not None and not out.flags.writeable:
