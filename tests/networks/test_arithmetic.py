@@ -27,14 +27,36 @@ def check_functions(dtype):
         arrays = (a, b)[: function.nin]
         with np.errstate(all="ignore"):
             expected = function(*arrays)
-        tolerance = limits.eps * (limits.maxexp if function is np.power else 8)
-        actual = natively(function, *arrays)
+        actual, tolerance = natively(function, *arrays), 8 * limits.eps
         np.testing.assert_allclose(actual, expected, tolerance, limits.tiny, strict=True, err_msg=function.__name__)
+    check_exact_powers(dtype)
+
+
+def check_exact_powers(dtype):
+    """Whole powers of whole numbers, the roots that undo them, and every power of two."""
+    limits = np.finfo(dtype)
+    whole = [(base, n, base**n) for base in range(-300, 300) for n in range(54) if abs(base**n) < 2 / limits.eps]
+    roots = [(base**4, n / 4, result) for base, n, result in whole if 0 < base < 64]
+    twos = [(2, n, 2.0**n) for n in range(limits.minexp - limits.nmant, limits.maxexp)]
+    bases, exponents, expected = np.array(whole + roots + twos, dtype).T
+    np.testing.assert_array_equal(natively(np.power, bases, exponents), expected, strict=True)
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 def test_functions_at_their_edges(dtype):
     check_functions(dtype)
+
+
+def test_powers_keep_their_digits():
+    rng = np.random.default_rng(0)
+    bases, exponents = rng.uniform(0, 10, 5000).astype("f4"), rng.uniform(-12, 12, 5000).astype("f4")
+    expected = (bases.astype(float) ** exponents.astype(float)).astype("f4")
+    np.testing.assert_array_max_ulp(natively(np.power, bases, exponents), expected, 1)
+
+
+def test_a_whole_exponent_keeps_its_parity():
+    base, exponent = np.float16([-1, -1]), np.array([2049, 2**40 + 2])
+    np.testing.assert_array_equal(natively(np.power, base, exponent), np.array([-1.0, 1.0]), strict=True)
 
 
 def check_operands(rng, dtypes):
