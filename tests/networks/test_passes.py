@@ -74,6 +74,24 @@ def test_an_infinite_scale_does_not_meet_the_padding():
     assert (nk.compile(function)(np.ones((1, 1, 4, 4), "f4")) == np.inf).all()
 
 
+@pytest.mark.parametrize(
+    "layer",
+    [
+        lambda x, weight: nk.conv2d(x, weight),
+        lambda x, weight: nk.conv2d(x, weight.transpose(2, 3, 1, 0), weight_layout="HWIO"),
+        lambda x, weight: nk.conv_transpose2d(x, weight.swapaxes(0, 1)),
+    ],
+)
+def test_a_scale_does_not_wipe_out_small_weights(layer):
+    weight, x = np.float32([1, 1e-25]).reshape(2, 1, 1, 1), np.full((1, 1, 1, 1), 1e25, "f4")
+    np.testing.assert_allclose(nk.compile(lambda x: layer(x, weight) * 1e-25)(x).ravel(), [1, 1e-25], 1e-6)
+
+
+def test_a_scale_does_not_overflow_a_bias_that_cancels():
+    weight, bias = np.ones((1, 1, 1, 1), "f4"), np.float32([-3e38])
+    assert nk.compile(lambda x: nk.conv2d(x, weight, bias) * 4)(np.full((1, 1, 1, 1), 3e38, "f4")).item() == 0
+
+
 def test_buffers_are_reused():
     def deep(x):
         for _ in range(1500):  # deeper than Python's stack

@@ -39,15 +39,33 @@ def _scaled(layer: Layer, scale: np.ndarray) -> np.ndarray:
     return weight * (factors if settings.weight_layout == "HWIO" else factors.reshape(-1, 1, *taps))
 
 
+def _largest_weights(layer: Layer) -> np.ndarray:
+    """The largest magnitude for each channel of the result."""
+    weight, settings = layer.inputs[1].value, settings_of(layer)
+    if isinstance(layer.arguments, TransposedArguments):
+        weight = weight.reshape(settings.groups, len(weight) // settings.groups, *weight.shape[1:])
+        kept: tuple[int, ...] = 0, 2
+    else:
+        kept = (weight.ndim - 1,) if settings.weight_layout == "HWIO" else (0,)
+    return np.abs(weight).max(tuple(set(range(weight.ndim)) - set(kept)), initial=0).ravel()
+
+
+def _stays_in_range(layer: Layer, scale: np.ndarray) -> bool:
+    """Weights that overflow would meet the padding's zeros, and those that underflow would lose large inputs."""
+    before, tiny = _largest_weights(layer), np.finfo(layer.dtype).tiny
+    after = np.abs(before * scale.astype(layer.dtype))
+    return bool(np.isfinite(after).all() and not np.any((after < tiny) & (before >= tiny) & (scale != 0)))
+
+
 @np.errstate(all="ignore")
 def _folded(layer: Layer, scale: np.ndarray, shift: Any, name: str) -> Layer | None:
-    """None if it would bring in numbers that are not finite, which then meet the padding's zeros."""
+    """None if the weights or the bias would leave the range of their dtype."""
     x, weight, bias, _ = layer.inputs
     bias = Constant.of(((0 if bias is None else bias.value) * scale + shift).astype(layer.dtype))
     if (scale != 1).any():
-        weight = Constant.of(_scaled(layer, scale))
-        if not np.isfinite(weight.value).all():
+        if not _stays_in_range(layer, scale) or not np.isfinite(bias.value).all():
             return None
+        weight = Constant.of(_scaled(layer, scale))
     return layer.changed(inputs=(x, weight, bias, None), names=(*layer.names, name))
 
 
