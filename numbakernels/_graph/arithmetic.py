@@ -78,10 +78,14 @@ def _elementwise(ufunc: np.ufunc, trace: Callable[..., Value]) -> Callable[..., 
 
 
 def astype(x: Value, dtype: Any, /, *, copy: bool = True) -> Any:
-    if np.dtype(dtype) == x.dtype:
-        return x.new(x.node) if copy else x
-    if has_kernels(np.dtype(dtype), x):
-        return _applied("copy", np.dtype(dtype), x)
+    target = np.dtype(dtype)
+    if target == x.dtype and not copy:
+        return x
+    if target == x.dtype != np.float16:  # halves may hold more digits within a chain, until a cast rounds them
+        return x.new(x.node)
+    rounds_twice = (x.dtype.type, target.type) == (np.float64, np.float16)  # our kernels go by way of float32
+    if has_kernels(target, x) and not rounds_twice:
+        return _applied("copy", target, x)
     return numpy_steps.call("astype", np.ndarray.astype, x, dtype)
 
 

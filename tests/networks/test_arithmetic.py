@@ -35,7 +35,7 @@ def check_functions(dtype):
 def check_exact_powers(dtype):
     """Whole powers of whole numbers, the roots that undo them, and every power of two."""
     limits = np.finfo(dtype)
-    whole = [(base, n, base**n) for base in range(-300, 300) for n in range(54) if abs(base**n) < 2 / limits.eps]
+    whole = [(base, n, base**n) for base in range(-300, 300) for n in range(54) if abs(base**n) < 2 << limits.nmant]
     roots = [(base**4, n / 4, result) for base, n, result in whole if 0 < base < 64]
     twos = [(2, n, 2.0**n) for n in range(limits.minexp - limits.nmant, limits.maxexp)]
     bases, exponents, expected = np.array(whole + roots + twos, dtype).T
@@ -108,6 +108,21 @@ def test_reductions_over_any_axes_of_any_view(name):
 
         for result, expected in zip(natively(function, x), function(x.astype(float)), strict=True):
             assert_close(result, np.asarray(expected), scale=1)
+
+
+@pytest.mark.parametrize(
+    ("function", "x", "expected"),
+    [
+        (lambda x: x.astype("f2") - np.float16(2048), np.float32([2049, 2050.9]), [0, 2]),
+        (lambda x: (x + 0).astype("f2").astype("f4") - 2048, np.float32([2049, 1e5]), [0, np.inf]),
+        (lambda x: x.astype("f2") - np.float16(2048), np.int32([2049, 2051]), [0, 4]),
+        (lambda x: (x + 1).astype("f2") - 2048, np.float16([2048, 2050]), [0, 4]),
+        (lambda x: x.astype("f2"), np.float64([2049 + 1e-9, 2051 - 1e-9]), [2050, 2050]),
+        (lambda x: x.astype("f4") - 2**24, np.float64([2**24 + 1, 2**24 + 3]), [0, 4]),
+    ],
+)
+def test_a_cast_rounds(function, x, expected):
+    assert nk.compile(function)(x).tolist() == expected
 
 
 def test_a_sum_of_halves_is_rounded_once():

@@ -22,10 +22,16 @@ def _float_type(node: Map) -> np.dtype:
     return node.dtype if node.dtype.kind == "f" else chain_type(node.dtype)
 
 
+def _must_be_stored(node: Map) -> bool:
+    """A chain computes in float32 at least, so a cast to float16 rounds only as it is written to memory."""
+    return node.dtype == np.float16 and node.chain[-1].function == "copy"
+
+
 def _can_join(node: Map, group: list[Map]) -> bool:
     """One that is broadcast would be computed many times over."""
     is_alike = (node.shape, _float_type(node)) == (group[0].shape, _float_type(group[0]))
-    return is_alike and len(group) < _MOST_NODES and len(_operands([*group, node])) <= MOST_OPERANDS
+    has_room = len(group) < _MOST_NODES and len(_operands([*group, node])) <= MOST_OPERANDS
+    return is_alike and has_room and not _must_be_stored(node)
 
 
 def _groups(graph: Graph) -> dict[Node, list[Map]]:
