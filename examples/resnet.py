@@ -103,7 +103,10 @@ def main() -> None:
     args = parser.parse_args()
     image = read_photo(args.photo or default_photo())
     names = json.loads(Path(download(CLASS_NAMES, "config.json")).read_text(encoding="utf-8"))["id2label"]
-    model = compiled_resnet(load_file(download(MODELS[args.model], "model.safetensors")))
+    weights = load_file(download(MODELS[args.model], "model.safetensors"))
+    for weight in weights.values():
+        weight.flags.writeable = False  # or every call would check it for changes
+    model = compiled_resnet(weights)
     logits = model(image)
     odds = np.exp(logits - logits.max())
     for label in np.argsort(-logits)[:5]:

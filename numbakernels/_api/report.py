@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from .._graph.linking import arena_of
-from .._graph.schedule import Schedule
 from .._graph.steps import Step
+from .._graph.trace import Trace, Uncompiled
 from .._runtime.decision import html_table, text_table, tile_name
 from .._runtime.program import NumpyStep, Task
 from .plotting import subplots
@@ -30,13 +30,17 @@ class StepReport(NamedTuple):
 class NetworkReport:
     """`rows` holds a StepReport for each step, in their order. Those of `compare` have their times.
 
-    `buffer_bytes` is the memory for the arrays between the steps, without weights and scratch.
+    `buffer_bytes` is the memory for the arrays between the steps, without weights and scratch. `checked_bytes` is the
+    size of the captured arrays that each call checks for changes. If the function runs as it is, as one step in
+    NumPy, `uncompiled` says why.
     """
 
     __module__ = "numbakernels"
 
     rows: tuple[StepReport, ...]
     buffer_bytes: int
+    checked_bytes: int = 0
+    uncompiled: str | None = None
 
     @property
     def _is_timed(self) -> bool:
@@ -50,8 +54,13 @@ class NetworkReport:
         return [row[: 4 + self._is_timed] for row in (("step", "operations", "kernel", "result", "ms"), *body)]
 
     def _summary(self) -> str:
+        if self.uncompiled:
+            return f"The function runs uncompiled, since {self.uncompiled}."
         in_numpy = sum(row.in_numpy for row in self.rows)
-        return f"{len(self.rows)} steps, {in_numpy} of them in NumPy. Buffers take {self.buffer_bytes / 1e6:.1f} MB."
+        return (
+            f"{len(self.rows)} steps, {in_numpy} of them in NumPy. Buffers take {self.buffer_bytes / 1e6:.1f} MB. "
+            f"A call checks {self.checked_bytes:,} bytes of captured arrays."
+        )
 
     def __repr__(self) -> str:
         return f"{text_table(self._table())}\n{self._summary()}"
@@ -61,6 +70,8 @@ class NetworkReport:
 
     def plot(self) -> Any:
         """A matplotlib figure of the time of each step."""
+        if self.uncompiled:
+            raise ValueError(f"NetworkReport.plot has no steps to show. {self._summary()}")
         if not self._is_timed:
             raise ValueError("NetworkReport.plot needs times. Use compare rather than explain.")
         figure, axes = subplots("NetworkReport", figsize=(8, 1.1 + 0.2 * len(self.rows)))
@@ -81,6 +92,9 @@ def _row(step: Step, seconds: float | None) -> StepReport:
     return StepReport(step.names, kernel, step.outputs[0].shape, NumpyStep in kinds, seconds)
 
 
-def report_of(schedule: Schedule, seconds: Sequence[float] | None = None) -> NetworkReport:
+def report_of(trace: Trace | Uncompiled, seconds: Sequence[float] | None = None) -> NetworkReport:
+    if isinstance(trace, Uncompiled):
+        return NetworkReport((StepReport(("function",), "NumPy", (), True, None),), 0, uncompiled=trace.reason)
+    schedule = trace.schedule
     rows = map(_row, schedule.steps, seconds or [None] * len(schedule.steps))  # type: ignore[list-item]
-    return NetworkReport(tuple(rows), arena_of(schedule)[1])
+    return NetworkReport(tuple(rows), arena_of(schedule)[1], trace.captures.checked_bytes)

@@ -82,29 +82,29 @@ def astype(x: Value, dtype: Any, /, *, copy: bool = True) -> Any:
     if target == x.dtype and not copy:
         return x
     if target == x.dtype != np.float16:  # halves may hold more digits within a chain, until a cast rounds them
-        return x.new(x.node)
+        return x.new_alike(x.node)
     rounds_twice = (x.dtype.type, target.type) == (np.float64, np.float16)  # our kernels go by way of float32
     if has_kernels(target, x) and not rounds_twice:
-        return _applied("copy", target, x)
-    return numpy_steps.call("astype", np.ndarray.astype, x, dtype)
+        return x.new_alike(_applied("copy", target, x).node)
+    return x.new_alike(numpy_steps.call("astype", np.ndarray.astype, x, dtype).node)
 
 
 def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
     low, high = min if a_min is None else a_min, max if a_max is None else a_max
     if not hasattr(a, "dtype") or a.dtype.kind != "f":
         return NotImplemented
-    raised = np.copy(a) if low is None else np.maximum(a, low)
+    raised = np.positive(a) if low is None else np.maximum(a, low)
     return raised if high is None else np.minimum(raised, high)
 
 
 def _reducing(kind: str) -> Callable[..., Any]:
     def trace(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-        if not has_kernels(a.dtype) or not 0 < a.size <= _LONGEST_REDUCTION:
+        if not has_kernels(a.dtype) or not a.ndim or not 0 < a.size <= _LONGEST_REDUCTION:
             return NotImplemented
         axes = normalize_axis_tuple(range(a.ndim) if axis is None else axis, a.ndim)
         shape = tuple(1 if each in axes else size for each, size in enumerate(a.shape))
         y = a.new(a.node if shape == a.shape else Reduce(shape, a.dtype, (a.node,), kind=kind, axes=axes))
-        return y if keepdims else np.squeeze(y, axes)
+        return y if keepdims else y.new(np.squeeze(y, axes).node)
 
     return trace
 
@@ -147,7 +147,7 @@ def _matmul(left: Any, right: Any) -> Any:
     else:
         batch = np.broadcast_shapes(rows.shape[:-2], columns.shape[:-2])
         y = np.moveaxis(new(_batched_product(rows, columns)).reshape(rows.shape[-2], *batch, -1), 0, -2)
-    return np.squeeze(y, (-2,) * (a.ndim == 1) + (-1,) * (b.ndim == 1))
+    return new(np.squeeze(y, (-2,) * (a.ndim == 1) + (-1,) * (b.ndim == 1)).node)
 
 
 def _dot(a: Any, b: Any) -> Any:

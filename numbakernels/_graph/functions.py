@@ -7,13 +7,31 @@ from typing import Any
 
 import numpy as np
 
-from . import arithmetic, numpy_steps, trees, views
-from .layers import check_traced
+from . import arithmetic, numpy_steps, trees, views, writes
+from .session import untraceable
 from .values import Value, first_traced, node_of
 
 _NATIVE = views.FUNCTIONS | arithmetic.FUNCTIONS
 _READ_NO_VALUES = {np.shape, np.ndim, np.size, np.result_type, np.iscomplexobj, np.isrealobj}
 _FILLED_LIKE = {np.zeros_like: np.zeros_like, np.empty_like: np.zeros_like, np.ones_like: np.ones_like}
+_UNTRACEABLE = {
+    **dict.fromkeys([np.may_share_memory, np.shares_memory], "looks at memory"),
+    **dict.fromkeys([np.save, np.savetxt, np.savez, np.savez_compressed], "writes a file"),
+    **dict.fromkeys(
+        [
+            np.linalg.eig,
+            np.linalg.eigvals,
+            np.linalg.lstsq,
+            np.poly,
+            np.polydiv,
+            np.polymul,
+            np.real_if_close,
+            np.roots,
+        ],
+        "lets the data decide its result's dtype or shape",
+    ),
+    **{getattr(np.emath, name): "lets the data decide its result's dtype" for name in np.emath.__all__},
+}
 _signature = functools.cache(inspect.signature)
 
 
@@ -31,22 +49,38 @@ def _accepts(trace: Callable[..., Any], args: tuple, keywords: Mapping[str, Any]
 
 
 def traced_call(function: Callable[..., Any], args: tuple, keywords: Mapping[str, Any]) -> Any:
+    if function in _UNTRACEABLE:
+        raise untraceable(f"{function.__name__} {_UNTRACEABLE[function]}")
+    if not any(isinstance(leaf, Value) for leaf in trees.leaves((args, keywords))):
+        raise untraceable(f"{function.__name__} is given a traced array as `like`, or in an unknown container")
+    numpy_steps.check_subclasses("an operand", trees.leaves((args, keywords)))
     if function in _READ_NO_VALUES:
         return function(*trees.mapped(_stand_in, args), **trees.mapped(_stand_in, keywords))
     if function in _FILLED_LIKE:  # it is traced, so that it can be written to
         filled = _FILLED_LIKE[function](*trees.mapped(_stand_in, args), **trees.mapped(_stand_in, keywords))
-        y = first_traced([*args, *keywords.values()]).new(node_of(filled))
-        y.is_array = True
-        return y
+        return first_traced([*args, *keywords.values()]).new_array(node_of(filled))
+    if function in writes.WRITE_TO_FIRST:
+        return writes.write_to_first(function.__name__, function, *args, **keywords)
     trace = _NATIVE.get(function)
     result = trace(*args, **keywords) if trace and _accepts(trace, args, keywords) else NotImplemented
     return numpy_steps.call(function.__name__, function, *args, **keywords) if result is NotImplemented else result
 
 
-def written_to(out: Any, result: Any) -> Any:
-    check_traced(out)
-    if not np.can_cast(result.dtype, out.dtype, "same_kind"):
-        raise TypeError(f"a result of dtype {result.dtype} cannot be written in place to an array of {out.dtype}.")
-    fitted = result if result.shape == out.shape else views.broadcast_to(result, out.shape)
-    out.overwrite(arithmetic.astype(fitted, out.dtype, copy=False))
-    return out
+def _result_for(out: Value, function: Callable[..., Any], args: tuple, keywords: Mapping[str, Any]) -> Value | None:
+    """None where `out` is more than a place for the result. Its dtype is that of a reduction's sums, for one."""
+    if "where" in keywords or not any(isinstance(leaf, Value) for leaf in trees.leaves(args)):
+        return None
+    result = traced_call(function, args, keywords)
+    casting = "same_kind" if isinstance(function, np.ufunc) and not keywords else "no"
+    fits = result.shape == out.shape and np.can_cast(result.dtype, out.dtype, casting)  # type: ignore[arg-type]
+    return arithmetic.astype(result, out.dtype, copy=False) if fits else None
+
+
+def traced_call_into(outs: tuple, function: Callable[..., Any], args: tuple, keywords: Mapping[str, Any]) -> Any:
+    for out in outs:
+        writes.check_write(function, out, (args, keywords))
+    if len(outs) == 1 and (result := _result_for(outs[0], function, args, keywords)) is not None:
+        outs[0].overwrite(result)
+    else:
+        writes.write_to_outs(function, outs, args, keywords)
+    return outs if len(outs) > 1 else outs[0]

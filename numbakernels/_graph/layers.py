@@ -25,7 +25,7 @@ from .._operations.unpooling import UnpoolArguments
 from .._runtime.program import Result
 from .._runtime.view import Buffer, View
 from .nodes import Later, Layer, Map, Node
-from .values import Value, first_traced, node_of
+from .values import Value, check_target, first_traced, node_of
 
 _NAMES = {
     ConvolutionArguments: "conv",
@@ -93,22 +93,14 @@ def run(check: Callable[..., Any], arguments: tuple, operands: Mapping[str, Any]
     inputs = tuple(None if is_absent(name, value) else node_of(value, name) for name, value in operands.items())
     node = layer(checked, inputs, _name(checked))
     chain = _as_chain(checked.activation) if isinstance(checked, ElementwiseArguments) else ()
-    y = x.new(Map(node.shape, node.dtype, inputs, chain=chain) if chain and node.dtype.kind == "f" else node)
+    y = x.new_array(Map(node.shape, node.dtype, inputs, chain=chain) if chain and node.dtype.kind == "f" else node)
     if out is not None:
         y = _written(y, out)
-    return (y, x.new(Later(node.shape, INT64, (node,), number=1))) if has_indices(node) else y
-
-
-def check_traced(out: Any) -> None:
-    if not isinstance(out, Value):
-        raise TypeError(
-            "a traced result cannot be written into an array that is not traced. "
-            "Write total = total + y for total += y, and leave out `out`."
-        )
+    return (y, x.new_array(Later(node.shape, INT64, (node,), number=1))) if has_indices(node) else y
 
 
 def _written(y: Value, out: Any) -> Value:
-    check_traced(out)
+    check_target(out)
     check_out(Result(y.shape, y.dtype), out)
     out.overwrite(y)
     return out

@@ -4,6 +4,7 @@ import dataclasses
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -107,6 +108,10 @@ class Alias(Node):
     def of(self, source: View) -> View:
         raise NotImplementedError
 
+    def written(self, source: Node, value: Node) -> Node:
+        """What the source holds once the value has been written to this view of it."""
+        raise NotImplementedError
+
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Transpose(Alias):
@@ -115,6 +120,15 @@ class Transpose(Alias):
     def of(self, source: View) -> View:
         return source.transposed(self.order)
 
+    def written(self, source: Node, value: Node) -> Node:
+        return Transpose(source.shape, source.dtype, (value,), order=tuple(map(self.order.index, range(self.ndim))))
+
+
+def _with_part(slices: tuple[slice, ...], whole: np.ndarray, part: np.ndarray) -> list[np.ndarray]:
+    copy = whole.copy()
+    copy[slices] = part
+    return [copy]
+
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Slice(Alias):
@@ -122,6 +136,10 @@ class Slice(Alias):
 
     def of(self, source: View) -> View:
         return source.sliced(*self.slices)
+
+    def written(self, source: Node, value: Node) -> Node:
+        assign = partial(_with_part, self.slices)
+        return NumpyCall(source.shape, source.dtype, (source, value), name="assignment", function=assign, later=())
 
 
 class Broadcast(Alias):
@@ -134,6 +152,9 @@ class Reshape(Alias):
 
     def of(self, source: View) -> View:
         return source.reshaped(self.shape)
+
+    def written(self, source: Node, value: Node) -> Node:
+        return Reshape(source.shape, source.dtype, (value,))
 
 
 def sliced(x: Node, slices: tuple[slice, ...]) -> Node:

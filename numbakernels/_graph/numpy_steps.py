@@ -8,9 +8,10 @@ import numpy as np
 
 from .._operations.image import check_size
 from .._runtime.program import Result
-from . import trees
+from . import session, trees
 from .nodes import Later, Node, NumpyCall
-from .values import Value, frozen
+from .session import noted, untraceable
+from .values import Value, frozen, plain_array
 
 _SHAPE_FOLLOWS_DATA = {
     "argwhere", "bincount", "compress", "extract", "flatnonzero", "intersect1d", "nonzero", "setdiff1d", "setxor1d",
@@ -36,59 +37,76 @@ class _Call(NamedTuple):
 
 
 def _kept(leaf: Any) -> Any:
-    return _Slot if isinstance(leaf, Value) else frozen(leaf) if isinstance(leaf, np.ndarray) else leaf
+    if isinstance(leaf, Value):
+        return _Slot
+    return frozen(leaf) if isinstance(leaf, np.ndarray) else leaf
+
+
+def check_subclasses(name: str, leaves: list[Any]) -> None:
+    for leaf in leaves:
+        if type(leaf) is not np.ndarray and issubclass(type(leaf), np.ndarray):
+            plain_array(name, leaf)
 
 
 def _made_up(value: Value) -> np.ndarray:
-    """Zeros are valid indices, and random matrices have inverses."""
+    """Zeros are valid indices, and scattered values make matrices that have inverses."""
     check_size(Result(value.shape, value.dtype))
     if value.dtype.kind not in "fc":
-        array = np.zeros(value.shape, value.dtype)
-    else:
-        array = np.asarray(np.random.default_rng(0).uniform(0.5, 1, value.shape), value.dtype)
-    array.flags.writeable = False
-    return array
+        return np.zeros(value.shape, value.dtype)
+    return np.asarray(np.random.default_rng(0).uniform(0.5, 1, value.shape), value.dtype)
+
+
+def _tried(step: _Call, samples: list[np.ndarray]) -> tuple[Any, list[np.ndarray]]:
+    for sample in samples:
+        sample.flags.writeable = False
+    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+        return step.nested(*samples), samples
+
+
+def _rehearsed(name: str, step: _Call, traced: list[Value]) -> tuple[Any, list[np.ndarray]]:
+    """Its results, and the arrays that gave them. The call's real values are computed only if made-up ones fail."""
+    samples = list(map(_made_up, traced))
+    try:
+        return _tried(step, samples)
+    except Exception as error:
+        if "read-only" in str(error):
+            raise untraceable(f"{name} writes to its argument") from None
+        if (tracing := session.current.get()) is None:
+            raise
+    return _tried(step, tracing.evaluate([value.node for value in traced]))
 
 
 def refuse_data_dependence(name: str) -> TypeError:
-    return TypeError(f"the shape that {name} gives depends on the data, so it cannot be traced. Use np.where(m, a, b).")
+    message = f"the shape that {name} gives depends on the data, so it cannot be traced. Use np.where(m, a, b)."
+    return noted(TypeError(message))
 
 
-def call(name: str, function: Callable[..., Any], *args: Any, **keywords: Any) -> Any:
+def call(name: str, function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
     if name in _SHAPE_FOLLOWS_DATA or (function is np.where and len(args) == 1):
         raise refuse_data_dependence(f"np.{name}")
-    traced = [leaf for leaf in trees.leaves((args, keywords)) if isinstance(leaf, Value)]
-    step, samples = _Call(function, trees.mapped(_kept, (args, keywords))), list(map(_made_up, traced))
-    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-        try:
-            nested = step.nested(*samples)
-        except Exception as error:
-            error.add_note(
-                f"While tracing, {name} is called on made-up, read-only arrays to learn its results' shapes."
-            )
-            raise
-    results = [np.asarray(leaf) for leaf in trees.leaves(nested)]
-    if not results or any(result.dtype.kind not in "fiubc" for result in results):
-        raise TypeError(f"{name} cannot be traced, since it does not return arrays of numbers.")
-    (shape, dtype), *later = [(result.shape, result.dtype) for result in results]
-    first = NumpyCall(
-        shape, dtype, tuple(value.node for value in traced), name=name, function=step.flat, later=tuple(later)
-    )
+    check_subclasses("an operand", given := trees.leaves((args, keywords)))
+    traced = [leaf for leaf in given if isinstance(leaf, Value)]
+    inputs, step = tuple(value.node for value in traced), _Call(function, trees.mapped(_kept, (args, keywords)))
+    nested, samples = _rehearsed(name, step, traced)
+    check_subclasses(f"the result of {name}", results := trees.leaves(nested))
+    arrays = list(map(np.asarray, results))
+    if not arrays or any(array.dtype.kind not in "fiubc" for array in arrays):
+        raise noted(TypeError(f"{name} cannot be traced, since it does not return arrays of numbers."))
+    (shape, dtype), *later = [(array.shape, array.dtype) for array in arrays]
+    first = NumpyCall(shape, dtype, inputs, name=name, function=step.flat, later=tuple(later))
     nodes = [first, *(Later(*each, (first,), number=number) for number, each in enumerate(later, 1))]
+    constants = [leaf for leaf in trees.leaves(step.arguments) if isinstance(leaf, np.ndarray)]
+    known = [(value, sample) for value, sample in zip(traced, samples, strict=True) if not value.is_scalar]
 
-    def as_value(node: Node, result: np.ndarray) -> Value:
-        bases = [value for value, sample in zip(traced, samples, strict=True) if np.may_share_memory(result, sample)]
-        return bases[0].view(node) if bases else traced[0].new(node)
+    def as_value(node: Node, result: Any) -> Value:
+        if not isinstance(result, np.ndarray):
+            return traced[0].new(node)
+        base = next((value for value, array in known if np.may_share_memory(result, array)), None)
+        y = traced[0].new_array(node) if base is None else base.possible_view(node)
+        is_part_of_a_constant = any(np.may_share_memory(result, constant) for constant in constants)
+        y.is_writeable &= not is_part_of_a_constant and (result.flags.writeable or base is not None)
+        known.append((y, result))
+        return y
 
     values = map(as_value, nodes, results)
     return trees.mapped(lambda _: next(values), nested)
-
-
-def _with_items(array: np.ndarray, key: Any, value: Any) -> np.ndarray:
-    copy = array.copy()
-    copy[key] = value
-    return copy
-
-
-def assigned(array: Value, key: Any, value: Any) -> Value:
-    return call("assignment", _with_items, array, key, value)

@@ -1,28 +1,54 @@
 """What a function is given in place of an array. Whatever is done to it adds nodes to the graph."""
 
+import dis
 import functools
 import math
+import operator
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NoReturn
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from . import arithmetic, functions, layers, numpy_steps, views
+from . import arithmetic, functions, layers, numpy_steps, views, writes
+from .session import noted, untraceable
 from .values import Value
 
 # These methods of an array do what NumPy's function of the same name does.
 _AS_FUNCTIONS = {
-    "all", "any", "argmax", "argmin", "argsort", "clip", "conj", "cumprod", "cumsum", "diagonal", "dot", "max", "mean",
-    "min", "prod", "ravel", "repeat", "round", "squeeze", "std", "sum", "swapaxes", "take", "trace", "var",
+    "all", "any", "argmax", "argmin", "argpartition", "argsort", "clip", "cumprod", "cumsum", "diagonal", "dot", "max",
+    "mean", "min", "nonzero", "prod", "ravel", "repeat", "round", "searchsorted", "squeeze", "std", "sum", "swapaxes",
+    "take", "trace", "var",
 }  # fmt: skip
+_SUBSCRIPTS = {"BINARY_SUBSCR", "BINARY_OP", "STORE_SUBSCR", "STORE_SLICE"}  # Python 3.14 has BINARY_OP for the first
+_NO_VALUES = (
+    "a traced array has a shape and a dtype but no values yet, so Python cannot branch on it or convert it. "
+    "Use np.where for a branch, write np.dot(w, y) for w.dot(y), and leave out np.asarray and np.ascontiguousarray."
+)
 
 
 def _refuse_reading(*_: Any, **__: Any) -> NoReturn:
-    raise TypeError(
-        "a traced array has a shape and a dtype but no values yet, so Python cannot branch on it or convert it. "
-        "Use np.where for a branch, and leave out np.asarray and np.ascontiguousarray."
-    )
+    """NumPy has no hook for `table[y]`, `np.take(table, y)` or `buffer[:] = y`. It only asks for the values."""
+    caller = sys._getframe(1)
+    instruction, module = dis.opname[caller.f_code.co_code[caller.f_lasti]], caller.f_globals.get("__name__", "")
+    if module.startswith("numpy.ma."):
+        raise ValueError("a traced array meets np.ma, but a network cannot keep masked entries. Use .filled(np.nan).")
+    if instruction in _SUBSCRIPTS or module == "numpy._core.fromnumeric":
+        raise untraceable("it looks traced values up in an array that is not traced, or writes them to one")
+    raise noted(TypeError(_NO_VALUES))
+
+
+def _refuse_index(_: Any) -> NoReturn:
+    """It is not noted, since NumPy asks this of whatever might be an integer, and then goes on."""
+    raise TypeError(_NO_VALUES)
+
+
+def _about_memory(name: str) -> property:
+    def refuse(*_: Any) -> NoReturn:
+        raise untraceable(f"it uses an array's .{name}")
+
+    return property(refuse, refuse)
 
 
 def _as_one(arguments: tuple) -> Any:
@@ -32,13 +58,19 @@ def _as_one(arguments: tuple) -> Any:
 
 def _rebinding_scalars(in_place: Callable[..., Any]) -> Callable[..., Any]:
     """A whole reduction gives a scalar, for which `total += y` makes a new one."""
-    return lambda self, other: in_place(self, other) if self.shape or self.is_array else NotImplemented
+    return lambda self, other: NotImplemented if self.is_scalar else in_place(self, other)
 
 
 class Tracer(Value, NDArrayOperatorsMixin):
-    __array__ = __bool__ = __int__ = __float__ = __complex__ = __index__ = item = tolist = _refuse_reading
+    __array__ = __bool__ = __int__ = __float__ = __complex__ = __round__ = item = tolist = _refuse_reading
+    __index__ = _refuse_index
     backend = layers
     _indexed: tuple = (None, None)  # the array and the key that gave it
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """A function that asks `isinstance(x, np.ndarray)` must take the branch that it takes for an array."""
+        return self.dtype.type if self.is_scalar else np.ndarray
 
     @property
     def ndim(self) -> int:
@@ -81,9 +113,13 @@ class Tracer(Value, NDArrayOperatorsMixin):
         return self.shape[0]
 
     def __iter__(self) -> Iterator[Any]:
+        if not self.shape:  # NumPy iterates over an axis or a shape that is no integer
+            _refuse_index(self)
         return (self[i] for i in range(len(self)))
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
+        if name in writes.METHODS and not self.is_scalar:
+            return functools.partial(writes.write_to_first, name, writes.METHODS[name], self)
         if name not in _AS_FUNCTIONS:
             raise AttributeError(f"a traced array has no attribute {name!r}")
         return functools.partial(getattr(np, name), self)
@@ -97,16 +133,25 @@ class Tracer(Value, NDArrayOperatorsMixin):
     def flatten(self, order: Any = "C") -> Any:
         return np.copy(np.ravel(self, order))
 
+    def conjugate(self) -> Any:
+        return np.conjugate(self) if self.dtype.kind == "c" else self
+
+    conj = conjugate
+
     def copy(self, order: Any = "C") -> Any:
-        return np.copy(self)
+        return self.new_alike(self.node)
 
     def __deepcopy__(self, _: Any = None) -> Any:
         return self.copy()
 
     __copy__ = __deepcopy__
 
-    def astype(self, dtype: Any, order: Any = "K", *, copy: bool = True) -> Any:
-        return arithmetic.astype(self, dtype, copy=copy)
+    def astype(self, dtype: Any, order: Any = "K", casting: Any = "unsafe", subok: Any = True, copy: Any = True) -> Any:
+        np.empty(0, self.dtype).astype(dtype, order, casting)  # NumPy checks the arguments
+        if casting == "same_value":
+            return numpy_steps.call("astype", np.ndarray.astype, self, dtype, casting=casting)
+        y = arithmetic.astype(self, dtype, copy=copy)
+        return self.possible_view(y.node) if y is self and order != "K" else y
 
     def __pow__(self, exponent: Any) -> Any:
         """An array squares by another ufunc, which has other dtypes for bool."""
@@ -118,23 +163,28 @@ class Tracer(Value, NDArrayOperatorsMixin):
         return items
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        if isinstance(value, Tracer) and value._indexed[0] is self and value._indexed[1] is key:  # y[key] += 1
-            self.overlook_write_to(value)
-        self.overwrite(numpy_steps.assigned(self, key, value))
+        is_own_view = isinstance(value, Tracer) and value._indexed[0] is self and value._indexed[1] is key
+        if not (is_own_view and value.shares_memory(self)):  # or it is the end of `y[key] += 1`, which is done
+            writes.write_to_first("assignment", operator.setitem, self, key, value)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
-        out = keywords.pop("out", None)
-        result = functions.traced_call(ufunc if method == "__call__" else getattr(ufunc, method), inputs, keywords)
-        if out is None:
-            return result
-        if len(out) > 1 or "where" in keywords:
-            raise TypeError(f"np.{ufunc.__name__} cannot be traced with this `out`. Use its result.")
-        return functions.written_to(out[0], result)
+        if method == "at":
+            return writes.write_to_first(f"{ufunc.__name__}.at", ufunc.at, *inputs)
+        function = ufunc if method == "__call__" else getattr(ufunc, method)
+        if (outs := keywords.pop("out", None)) is None:
+            return functions.traced_call(function, inputs, keywords)
+        return functions.traced_call_into(outs, function, inputs, keywords)
 
     def __array_function__(self, function: Callable[..., Any], _: Any, args: tuple, keywords: Mapping) -> Any:
-        result = functions.traced_call(function, args, {name: keywords[name] for name in keywords if name != "out"})
-        return result if keywords.get("out") is None else functions.written_to(keywords["out"], result)
+        out, args, keywords = writes.split_out(function, args, keywords)
+        if out is None:
+            return functions.traced_call(function, args, keywords)
+        return functions.traced_call_into((out,), function, args, keywords)
 
 
 for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor", "lshift", "rshift"):
     setattr(Tracer, f"__i{_name}__", _rebinding_scalars(getattr(Tracer, f"__i{_name}__")))
+# What is left of an array's attributes, such as its strides, flags and flat, tells of memory that is not there yet.
+for _name in set(dir(np.ndarray)) - {*dir(Tracer), *_AS_FUNCTIONS, *writes.METHODS}:
+    if not _name.startswith("_"):
+        setattr(Tracer, _name, _about_memory(_name))

@@ -1,22 +1,49 @@
-"""The part of a traced array that ties it to the graph."""
+"""The part of a traced array that ties it to the graph, and to the other arrays that share its memory."""
 
+import functools
+import sys
 from typing import Any, Self
 
 import numpy as np
 
 from .._backends.arrays import PYTHON_NUMBERS, Traced, as_array
-from .nodes import Constant, Node
+from .nodes import Alias, Constant, Node
+from .session import untraceable
+
+
+class _Memory:
+    """Nodes never change, so a write gives the memory a new node.
+
+    Whether NumPy shares or copies may depend on strides, which a graph does not know. A memory that may overlap
+    another is therefore of no use once that one has been written to.
+    """
+
+    def __init__(self, node: Node, may_overlap: "_Memory | None" = None) -> None:
+        self._node = node
+        self.writes: list[Node] = [] if may_overlap is None else may_overlap.writes  # to any that may overlap
+        self._writes_seen = len(self.writes)
+
+    def read(self) -> Node:
+        if self._writes_seen != len(self.writes):
+            raise untraceable("it writes to an array, and then uses another that may share its memory")
+        return self._node
+
+    def write(self, node: Node) -> None:
+        self.writes.append(node)
+        self._node, self._writes_seen = node, len(self.writes)
+
+
+def _applied(source: Node, alias: Alias) -> Node:
+    return alias if alias.inputs[0] is source else alias.changed(inputs=(source,))
 
 
 class Value(Traced):
-    """Nodes never change, so writing in place gives it a new node. That leaves any views of it out of date."""
+    """It is all of a memory, or the view of one that a path of aliases leads to."""
 
-    is_array = False  # matters if it has no axes: most such values are NumPy's scalars, which cannot be written to
-
-    def __init__(self, node: Node, base: "Value | None" = None) -> None:
-        self._node = node
-        self._writes: list[Node] = [] if base is None else base._writes  # to memory that it shares
-        self._writes_seen = len(self._writes)
+    def __init__(self, node: Node, is_scalar: bool = False) -> None:
+        self._memory, self._path = _Memory(node), tuple[Alias, ...]()
+        self._whole = self._node = node  # the memory's node and its own, as they were last read
+        self.is_scalar, self.is_writeable = is_scalar, not is_scalar
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -28,37 +55,90 @@ class Value(Traced):
 
     @property
     def node(self) -> Node:
-        if self._writes_seen != len(self._writes):
-            raise TypeError(
-                "a traced array is used after a view that shares its memory was written in place. "
-                "Write y = y + 1 for y += 1, and join parts by np.concatenate."
-            )
+        if (whole := self._memory.read()) is not self._whole:
+            self._whole, self._node = whole, functools.reduce(_applied, self._path, whole)
         return self._node
 
     def new(self, node: Node) -> Self:
+        """What NumPy computes is a scalar if it has no axes."""
+        return type(self)(node, is_scalar=not node.shape)
+
+    def new_array(self, node: Node) -> Self:
         return type(self)(node)
 
-    def view(self, node: Node) -> Self:
-        return type(self)(node, self)
+    def new_alike(self, node: Node) -> Self:
+        return type(self)(node, self.is_scalar)
 
-    def overlook_write_to(self, view: "Value") -> None:
-        """If that is the only one that it has missed."""
-        if self._writes[self._writes_seen :] == [view._node]:
-            self._writes_seen += 1
+    def sure_view(self, alias: Any) -> Self:
+        """The alias reads this value's node, or is that node."""
+        if self.is_scalar:
+            return self.new(alias)
+        y = self.new_array(alias)
+        y._path = self._path if alias is self.node else (*self._path, alias)
+        y._memory, y._whole, y.is_writeable = self._memory, self._whole, self.is_writeable
+        return y
+
+    def possible_view(self, node: Node) -> Self:
+        if self.is_scalar:
+            return self.new(node)
+        y = self.new_array(node)
+        y._memory, y.is_writeable = _Memory(node, self._memory), self.is_writeable
+        return y
+
+    def shares_memory(self, other: "Value") -> bool:
+        return self._memory is other._memory
+
+    def may_share_memory(self, other: "Value") -> bool:
+        return self._memory.writes is other._memory.writes
 
     def overwrite(self, value: "Value") -> None:
-        self._node = value.node
-        self._writes.append(self._node)
-        self._writes_seen = len(self._writes)
+        """The value has the same shape and dtype."""
+        if not self.is_writeable:
+            raise untraceable("it writes to an array that may be read-only")
+        sources = [self._memory.read()]
+        for alias in self._path[:-1]:
+            sources.append(_applied(sources[-1], alias))
+        whole = node = value.node
+        for alias, source in reversed(list(zip(self._path, sources, strict=False))):
+            whole = alias.written(source, whole)
+        self._memory.write(whole)
+        self._whole, self._node = whole, node
 
 
-def _may_change(array: Any) -> bool:
-    return isinstance(array, np.ndarray) and (array.flags.writeable or _may_change(array.base))
+def check_target(target: Any) -> None:
+    if not isinstance(target, Value):
+        raise untraceable("it writes traced values to an array that is not traced")
+
+
+def may_change(array: np.ndarray) -> bool:
+    """A read-only view changes with a writeable base, if anything but the view holds that."""
+    holder: Any = array
+    is_shared = True
+    while not (is_shared and isinstance(holder, np.ndarray) and holder.flags.writeable):
+        if getattr(holder, "base", None) is None:
+            return False
+        # One reference is the holder's, and one is the argument of getrefcount.
+        is_shared = (is_shared and holder is not array) or sys.getrefcount(holder.base) > 2
+        holder = holder.base
+    return True
 
 
 def frozen(array: np.ndarray) -> np.ndarray:
     """The function may go on to write to an array that it has used."""
-    return array.copy("K") if _may_change(array) else array
+    if not may_change(array):
+        return array
+    copy = array.copy("K")
+    copy.flags.writeable = False
+    return copy
+
+
+def plain_array(name: str, value: Any) -> np.ndarray:
+    """Masked entries are refused. Some other kinds of array give the operators meanings of their own."""
+    array = as_array(name, value)
+    has_own_ufuncs = isinstance(value, np.ndarray) and type(value).__array_ufunc__ is not np.ndarray.__array_ufunc__
+    if has_own_ufuncs or isinstance(value, np.matrix):
+        raise untraceable(f"{name} is a {type(value).__name__}, which has an arithmetic of its own")
+    return array
 
 
 def node_of(value: Any, name: str = "an operand") -> Node:

@@ -1,5 +1,6 @@
 """NumPy's functions that move elements and compute nothing. NumPy itself checks their arguments, on stand-ins."""
 
+import itertools
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -12,6 +13,7 @@ from .._operations.image import check_size
 from .._runtime.program import Result
 from . import numpy_steps, trees
 from .nodes import Broadcast, Pad, Reshape, Transpose, concatenated, sliced
+from .session import untraceable
 from .values import Value, first_traced, node_of
 
 _PAD_MODES = {"constant": CONSTANT, "reflect": REFLECT, "edge": REPLICATE, "wrap": CIRCULAR, "symmetric": SYMMETRIC}
@@ -23,14 +25,24 @@ def _hollow(shape: tuple[int, ...]) -> np.ndarray:
 
 
 def _reshaped(x: Value, shape: tuple[int, ...]) -> Value:
-    return x.view(x.node if shape == x.shape else Reshape(shape, x.dtype, (x.node,)))
+    """NumPy can split axes whatever their strides are. To merge them it may have to copy."""
+    node = x.node if shape == x.shape else Reshape(shape, x.dtype, (x.node,))
+    old, new = ({1, *itertools.accumulate(each, operator.mul)} for each in (x.shape, shape))
+    return x.sure_view(node) if old <= new else x.possible_view(node)
 
 
 def _reshaping(function: Callable[..., Any]) -> Callable[..., Any]:
     def trace(x: Value, *args: Any, **keywords: Any) -> Any:
-        if any(isinstance(each, str) and each != "C" for each in (*args, *keywords.values())):  # an order
-            return NotImplemented
-        return _reshaped(x, function(_hollow(x.shape), *args, **keywords).shape)
+        given = (*args, *keywords.values())
+        orders = {each.upper() for each in given if isinstance(each, str)}
+        if orders & {"A", "K"} or keywords.get("copy") is False:
+            raise untraceable(f"what {function.__name__} gives depends on the order in memory")
+        y = _reshaped(x, function(_hollow(x.shape), *args, **keywords).shape)
+        if "F" in orders:
+            y = np.transpose(_reshaped(np.transpose(x), y.shape[::-1]))  # type: ignore[assignment,call-overload]
+        if keywords.get("copy"):
+            return y.new_array(y.node)
+        return x.possible_view(y.node) if function is np.ravel else y  # ravel copies whatever is not dense
 
     return trace
 
@@ -38,17 +50,20 @@ def _reshaping(function: Callable[..., Any]) -> Callable[..., Any]:
 def _transposing(function: Callable[..., Any]) -> Callable[..., Any]:
     def trace(x: Value, *args: Any, **keywords: Any) -> Any:
         order = function(_hollow(tuple(range(len(x.shape)))), *args, **keywords).shape
-        return x.view(Transpose(tuple(x.shape[axis] for axis in order), x.dtype, (x.node,), order=order))
+        return x.sure_view(Transpose(tuple(x.shape[axis] for axis in order), x.dtype, (x.node,), order=order))
 
     return trace
 
 
-def broadcast_to(array: Value, shape: Any) -> Any:
-    return array.view(Broadcast(np.broadcast_to(_hollow(array.shape), shape).shape, array.dtype, (array.node,)))
+def _broadcast_to(array: Value, shape: Any) -> Any:
+    node = Broadcast(np.broadcast_to(_hollow(array.shape), shape).shape, array.dtype, (array.node,))
+    y = array.new_array(node) if array.is_scalar else array.sure_view(node)
+    y.is_writeable = False
+    return y
 
 
 def _is_basic(entry: Any) -> bool:
-    is_position = isinstance(entry, int | np.integer) and not isinstance(entry, bool)
+    is_position = isinstance(entry, int | np.integer) and not isinstance(entry, bool | Value)
     return is_position or entry is None or entry is ... or isinstance(entry, slice)
 
 
@@ -66,10 +81,8 @@ def getitem(x: Value, key: Any) -> Any:
         else:
             slices.append(entry if isinstance(entry, slice) else slice(entry, int(entry) + 1 or None))
     node = sliced(x.node, tuple(slices))
-    is_view = bool(shape) or ... in entries  # else it is one element, and a copy
-    y = _reshaped(x.view(node) if is_view else x.new(node), shape)
-    y.is_array = is_view
-    return y
+    y = _reshaped(x.new_array(node) if x.is_scalar else x.sure_view(node), shape)
+    return y if shape or ... in entries else y.new(y.node)  # one element comes as a scalar
 
 
 def _flip(m: Value, axis: Any = None) -> Any:
@@ -79,6 +92,8 @@ def _flip(m: Value, axis: Any = None) -> Any:
 
 def _splitting(function: Callable[..., Any]) -> Callable[..., Any]:
     def trace(ary: Value, indices_or_sections: Any, axis: int = 0) -> Any:
+        if any(isinstance(leaf, Value) for leaf in trees.leaves(indices_or_sections)):
+            raise numpy_steps.refuse_data_dependence(f"np.{function.__name__}")
         lead = (slice(None),) * normalize_axis_index(axis, len(ary.shape))
         parts = function(np.arange(ary.shape[axis]), indices_or_sections)
         return [getitem(ary, (*lead, slice(part[0], part[-1] + 1) if part.size else slice(0))) for part in parts]
@@ -99,7 +114,7 @@ def _concatenate(arrays: Any, /, axis: int | None = 0) -> Any:
 
 
 def _copy(a: Value, order: str = "K") -> Value:
-    return a.new(a.node)
+    return a.new_array(a.node)
 
 
 def _stack(arrays: Any, axis: int = 0) -> Any:
@@ -118,14 +133,14 @@ def _pad(array: Value, pad_width: Any, mode: Any = "constant", *, constant_value
     if given.min(initial=0) < 0 or np.ndim(constant_values) or not fits:
         return NotImplemented
     fill = np.array(constant_values).astype(array.dtype)
-    return array.new(Pad(shape, array.dtype, (array.node,), widths=widths, mode=_PAD_MODES[mode], fill=fill))
+    return array.new_array(Pad(shape, array.dtype, (array.node,), widths=widths, mode=_PAD_MODES[mode], fill=fill))
 
 
 FUNCTIONS: dict[Any, Callable[..., Any]] = {
     **{each: _reshaping(each) for each in (np.reshape, np.ravel, np.squeeze, np.expand_dims)},
     **{each: _transposing(each) for each in (np.transpose, np.moveaxis, np.swapaxes, np.matrix_transpose)},
     **{each: _splitting(each) for each in (np.split, np.array_split)},
-    np.broadcast_to: broadcast_to,
+    np.broadcast_to: _broadcast_to,
     np.flip: _flip,
     np.concatenate: _concatenate,
     np.stack: _stack,

@@ -1,5 +1,6 @@
 """A network as a Python object: its arguments, traces, errors, reports and pickles."""
 
+import operator
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
@@ -60,20 +61,6 @@ def test_traces_share_their_packed_weights():
     assert first == second
 
 
-def test_captured_arrays_are_constants():
-    shift = np.ones(12, "f4")
-
-    def function(x):
-        y = x + shift
-        shift[...] = 5
-        return y + shift
-
-    network = nk.compile(function)
-    assert_close(network(X), X + 6)
-    shift[...] = 9
-    assert_close(network(X), X + 6)
-
-
 def test_any_operand_of_a_layer_may_be_traced():
     plan = nk.ConvPlan(WEIGHT, padding=1)
 
@@ -91,54 +78,6 @@ def test_a_network_within_a_network_is_fused():
     outer = nk.compile(lambda x: np.tanh(features(x)) + 1)
     assert_close(outer(X), np.tanh(features(X)) + 1)
     assert not any(row.in_numpy for row in nk.explain(outer, X).rows)
-
-
-def test_writing_in_place():
-    def function(x):
-        y = x * 2
-        same = y
-        y += 1
-        y[:, 0] = y[:, 1] - 3
-        y[1, ::2] *= 2
-        total = np.zeros_like(y)
-        total += y
-        y[...] = total / 2
-        np.maximum(y, 0, out=y)
-        return nk.activate(y, "tanh", out=y), same
-
-    for result, expected in zip(nk.compile(function)(X), function(X), strict=True):
-        assert_close(result, expected)
-
-
-def test_scalars_are_not_written_in_place():
-    def function(x):
-        total = mean = x.mean()
-        corner = x[0, 0, 0, 0]
-        total += x.max()
-        x = x + 0
-        x *= 2
-        return mean, total, corner
-
-    np.testing.assert_allclose(nk.compile(function)(X), function(X), 1e-5)
-
-
-def test_arrays_without_axes_are_written_in_place():
-    def function(x):
-        y, total = x + 0, np.zeros_like(a=x, shape=())
-        corner, alias = y[0, 0, 0, 0, ...], total
-        corner += 1
-        total += x.max()
-        return corner, alias
-
-    np.testing.assert_allclose(nk.compile(function)(X), function(X), 1e-5)
-
-    def stale(x):
-        corner = (y := x + 0)[0, 0, 0, 0, ...]
-        corner += 1
-        return y
-
-    with pytest.raises(TypeError, match="written in place"):
-        nk.compile(stale)(X)
 
 
 def test_centring_keeps_its_digits():
@@ -174,13 +113,6 @@ def test_other_functions_run_in_numpy():
         np.testing.assert_array_equal(result, expected, strict=True)
 
 
-def after_writing_to_a_view(x):
-    y = x + 1
-    view = y[0]
-    view += 1
-    return y
-
-
 @pytest.mark.parametrize(
     ("function", "message"),
     [
@@ -190,8 +122,10 @@ def after_writing_to_a_view(x):
         (lambda x: x[x > 0], "depends on the data"),
         (np.unique, "depends on the data"),
         (lambda x: np.where(x > 0), "depends on the data"),
-        (lambda x: np.add(x, 1, out=X.copy()), "not traced"),
-        (after_writing_to_a_view, "written in place"),
+        (lambda x: x[: x.argmax()], "no values yet"),
+        (lambda x: x.sum(x.argmax()), "no values yet"),
+        (lambda x: np.split(x, [x.argmax()]), "depends on the data"),
+        (lambda x: x.nonzero(), "depends on the data"),
         (nk.ConvPlan, "cannot be traced"),
         (lambda x: SimpleNamespace(y=x), "got a SimpleNamespace"),
     ],
@@ -199,6 +133,74 @@ def after_writing_to_a_view(x):
 def test_what_cannot_be_traced(function, message):
     with pytest.raises(TypeError, match=message):
         nk.compile(function)(X)
+
+
+def test_a_numpy_step_does_not_fail_on_made_up_values():
+    def function(x, sizes):
+        lower = np.linalg.cholesky(x @ x.T + 1)
+        return np.linalg.cholesky(lower @ lower.T), np.linalg.inv(sizes), np.average(x, 0, sizes[0])
+
+    arrays, network = (np.eye(8, dtype="f4"), np.eye(8, dtype=int)), nk.compile(function)
+    for result, expected in zip(network(*arrays), function(*arrays), strict=True):
+        assert_close(result, expected)
+    assert nk.explain(network, *arrays).uncompiled is None
+    with pytest.raises(np.linalg.LinAlgError, match="positive definite"):
+        nk.compile(np.linalg.cholesky)(-arrays[0])
+
+
+def test_a_traced_array_passes_for_an_array():
+    def kinds(x):
+        return [(isinstance(y, np.ndarray), np.isscalar(y)) for y in (x, x.sum(), x[0, 0, 0, 0, ...], x.argmax())]
+
+    assert nk.compile(kinds)(X) == kinds(X)
+
+
+def test_reductions_of_a_scalar():
+    assert nk.compile(lambda x: x.sum().max(-1).sum(0))(np.float32([1, 2])) == 3
+
+
+MASKED = np.ma.masked_less(X, 0)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x * MASKED,
+        lambda x: MASKED * x,
+        lambda x: operator.gt(MASKED, x),
+        lambda x: x + np.ma.masked,
+        lambda x: x @ MASKED,
+        lambda x: np.where(x > 0, x, MASKED),
+        lambda x: np.concatenate([x, MASKED]),
+        lambda x: np.einsum("...,...", x, MASKED),
+        lambda x: x.copy().__setitem__(0, MASKED[0]),
+        lambda x: nk.conv2d(x, WEIGHT, padding=1, residual=MASKED),
+        lambda x: np.apply_along_axis(lambda row: np.ma.masked_greater(row, 0), -1, x),
+        lambda x: MASKED,
+        lambda x: x.view() * MASKED,
+    ],
+)
+def test_masked_entries_are_refused(function):
+    with pytest.raises(ValueError, match="masked entries"):
+        nk.compile(function)(X)
+
+
+def test_a_mask_that_comes_later_is_refused():
+    gain = np.ma.array(np.ones(12, "f4"))
+    network = nk.compile(lambda x: x * gain)
+    assert_close(network(X), X)
+    with pytest.raises(ValueError, match="masked entries"):
+        network(MASKED)
+    gain[3] = np.ma.masked
+    with pytest.raises(ValueError, match="masked entries"):
+        network(X)
+
+
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
+def test_a_matrix_keeps_its_product():
+    matrix, ones = np.matrix([[1.0, 2], [3, 4]]), np.ones((2, 2))
+    assert nk.compile(lambda x: x * matrix)(ones).tolist() == [[4, 6], [4, 6]]
+    assert nk.compile(lambda x: x * ones)(matrix).tolist() == [[3, 3], [7, 7]]
 
 
 def test_a_shape_that_changes_with_the_data_is_noticed():

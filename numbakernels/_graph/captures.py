@@ -1,0 +1,159 @@
+"""A record of the values that a function captures, which tells whether they have changed, and can put them back."""
+
+import contextlib
+import itertools
+import operator
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from .observation import Observations, observing
+from .randomness import refusing_draws
+from .reach import ABSENT, Binding, Code, Reach, as_numpy, parts_of
+from .session import Untraceable
+from .values import may_change
+
+_layout = operator.attrgetter("shape", "strides", "dtype", "flags.writeable")
+_is_writeable = operator.attrgetter("flags.writeable")
+
+
+def _in_memory_order(array: np.ndarray) -> np.ndarray:
+    """A view without what the array repeats."""
+    if array.flags.c_contiguous:
+        return array
+    array = array[tuple(slice(None if stride else 1) for stride in array.strides)]
+    return array.transpose(sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis])))
+
+
+class _Contents:
+    """They are compared as bytes, which is quick, and tells NaN from a change and -0.0 from 0.0."""
+
+    def __init__(self, source: Any) -> None:
+        self.source, array = source, as_numpy(source)
+        self._layout, self.bytes = _layout(array), bytearray(_in_memory_order(array).tobytes())
+
+    def is_current(self) -> bool:
+        array = as_numpy(self.source)
+        return _layout(array) == self._layout and self.bytes == np.ascontiguousarray(_in_memory_order(array))
+
+    def restore(self) -> None:
+        array = _in_memory_order(whole := as_numpy(self.source))
+        if _layout(whole) == self._layout and array.flags.writeable and not array.dtype.hasobject:
+            array[...] = np.frombuffer(self.bytes, array.dtype).reshape(array.shape)
+
+
+def _rebind(binding: Binding) -> None:
+    _, _, name, value, owner = binding
+    if isinstance(owner, dict):
+        owner.pop(name, None) if value is ABSENT else owner.update({name: value})
+        return
+    name = "cell_contents" if hasattr(type(owner), "cell_contents") else name
+    with contextlib.suppress(AttributeError):  # it is read-only
+        delattr(owner, name) if value is ABSENT else setattr(owner, name, value)
+
+
+def _refill(container: Any, parts: list[list]) -> None:
+    if isinstance(container, np.ndarray):
+        container.flat[:] = np.fromiter(parts[0], object)
+    elif hasattr(container, "clear"):
+        container.clear()
+        if isinstance(container, dict):
+            container.update(dict(zip(*parts, strict=True)))
+        else:
+            (container.update if isinstance(container, set) else container.extend)(parts[0])
+
+
+def _are_same(these: Any, those: Any) -> bool:
+    return all(map(operator.is_, these, those))
+
+
+class Captures:
+    """Every call checks it, so the checks are laid out as lists that Python goes through without running a line."""
+
+    def __init__(self, function: Callable[..., Any], installed_code: Code) -> None:
+        """`installed_code` is what earlier traces have run. Later ones add to it."""
+        self._function, self._installed_code, self._code_read = function, installed_code, len(installed_code)
+        self._reach = reach = Reach(function, installed_code.copy())
+        by_reader: dict[Callable[..., Any], list[Binding]] = {}
+        for binding in reach.bindings.values():
+            by_reader.setdefault(binding.read, []).append(binding)
+        self._bindings: list[Any] = [(read, *list(zip(*group, strict=True))[1:4]) for read, group in by_reader.items()]
+        self._copies = [[list(part) for part in parts_of(container)] for container in reach.containers]
+        self._parts = [part for container in reach.containers for part in parts_of(container)]
+        self._lengths, self._items = list(map(len, self._parts)), list(itertools.chain(*self._parts))
+        is_constant = [isinstance(array, np.ndarray) and not may_change(array) for array in reach.arrays]
+        self._constants = list(itertools.compress(reach.arrays, is_constant))
+        self._contents = [_Contents(array) for array, skips in zip(reach.arrays, is_constant, strict=True) if not skips]
+
+    @property
+    def checked_bytes(self) -> int:
+        return sum(len(contents.bytes) for contents in self._contents)
+
+    @property
+    def misses_code(self) -> bool:
+        return len(self._installed_code) > self._code_read
+
+    def are_current(self) -> bool:
+        return not self.misses_code and self._have_same_values()
+
+    def _have_same_values(self) -> bool:
+        for read, namespaces, names, values in self._bindings:
+            if not all(map(operator.is_, map(read, namespaces, names, itertools.repeat(ABSENT)), values)):
+                return False
+        if self._parts and not self._have_same_items():
+            return False
+        return not any(map(_is_writeable, self._constants)) and all(map(_Contents.is_current, self._contents))
+
+    def _have_same_items(self) -> bool:
+        items = itertools.chain.from_iterable(self._parts)
+        return list(map(len, self._parts)) == self._lengths and _are_same(items, self._items)
+
+    def may_overlap(self, array: np.ndarray) -> bool:
+        return any(np.may_share_memory(array, as_numpy(contents.source)) for contents in self._contents)
+
+    def restore(self) -> None:
+        """It touches only what has changed."""
+        for binding in self._reach.bindings.values():
+            is_same = binding.read(binding.namespace, binding.name, ABSENT) is binding.value
+            if not is_same and binding.owner is not sys.modules:  # an import cannot be undone
+                _rebind(binding)
+        for container, copies in zip(self._reach.containers, self._copies, strict=True):
+            parts = parts_of(container)
+            if len(parts[0]) != len(copies[0]) or not all(map(_are_same, parts, copies)):
+                _refill(container, copies)
+        for contents in self._contents:
+            if not contents.is_current():
+                contents.restore()
+
+    @contextlib.contextmanager
+    def _observed(self) -> Iterator[None]:
+        observations = Observations([], {})
+        with refusing_draws(self._reach, observations), observing(observations):
+            yield
+        self._installed_code.update(observations.installed_code)
+
+    @contextlib.contextmanager
+    def lent(self) -> Iterator[None]:
+        """To a trace. What that did is undone if the function is to run again, or has left a traced array behind."""
+        if self._reach.has_iterator:
+            raise Untraceable("it captures an iterator, whose state cannot be checked")
+        logs = [(log, len(log)) for log in self._reach.logs]
+
+        def holds_tracer() -> bool:
+            entries = [entry for log, length in logs for entry in log[length:]]
+            has_changed = bool(entries) or not self.are_current()
+            return has_changed and Reach((self._function, entries), self._installed_code.copy()).has_tracer
+
+        try:
+            with self._observed() if self._reach.has_code else contextlib.nullcontext():
+                yield
+            if holds_tracer():
+                raise Untraceable("it stores a traced array in what it captures")
+        except BaseException as error:
+            if isinstance(error, Untraceable) or holds_tracer():
+                self.restore()
+                for log, length in logs:
+                    del log[length:]
+            raise
