@@ -55,6 +55,10 @@ def layer_cases(layer: Layer) -> Iterator[Case]:
     if layer.group == "3x3":
         unfold = partial(functional.unfold, x, 3, padding=1)
         yield "im2col", layer.name, partial(nk.im2col, x, 3, padding=1), {"unfold": unfold}
+        hot = x.clone()
+        hot[:, 0, ::4, ::4] = 1e9  # a pixel in every Winograd tile, so that all are summed again
+        ours, direct = (nk.ConvPlan(weight, algorithm=name, **layer.settings) for name in ("auto", "direct"))
+        yield "all redone", layer.name, partial(ours, hot), {"direct": partial(direct, hot)}
 
 
 def cases() -> Iterator[Case]:

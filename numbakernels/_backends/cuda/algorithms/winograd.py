@@ -23,9 +23,8 @@ from .batch import LAUNCH_BYTES, PRODUCTS_PER_BYTE, Batch, DevicePlan, start_of
 
 # By kernel, for its tile of 64 points. The worst error is then about 1.5e-5, and grows with the root of the depth.
 _MOST_CHANNELS = {(3, 3): 32, (4, 4): 64, (5, 5): 128, (7, 7): 128}
-_CHANNELS_PER_THREAD = (
-    4  # of the input transform. With fewer, windows of zeros would be too common in a thread's share.
-)
+# Of the input transform. With fewer, windows of zeros would be too common in a thread's share of the channels.
+_CHANNELS_PER_THREAD = 4
 _ROWS_PER_THREAD = 8
 
 
