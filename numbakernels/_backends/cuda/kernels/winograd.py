@@ -20,6 +20,8 @@ from .epilogue import writer
 from .indexing import device_function, kept, locator, reader, split
 from .layer import Layer
 
+_LOADS_AT_ONCE = 32  # A loop of this length is unrolled, so that its loads wait for memory together.
+
 
 def _dot(factors: list[Any], step: int) -> Callable[..., Any]:
     """A chain of device functions, one for each factor that is not 0, so that nothing is left to unroll."""
@@ -174,13 +176,15 @@ def inputs(geometry: Geometry, tile: Pair, shares: int, model: ErrorModel, dtype
 @kept
 def totals(shares: int, dtype: np.dtype) -> Kernel:
     """Adds up a matrix's rows, into its first."""
+    zero = dtype.type(0)
 
     def kernel(threads: int, matrix: Any) -> None:
         thread = cuda.grid(1)
         if thread < threads:
-            total = matrix[thread]
-            for share in range(1, shares):
-                total += matrix[share * threads + thread]
+            total = zero
+            for first in range(0, shares, _LOADS_AT_ONCE):
+                for step in range(_LOADS_AT_ONCE):
+                    total += matrix[(first + step) * threads + thread] if first + step < shares else zero
             matrix[thread] = total
 
     return Kernel(kernel, dtype)
