@@ -20,7 +20,7 @@ from numbakernels._runtime.watch import WATCH_SLOTS
 
 from . import reference
 from .api.test_conv import ALGORITHMS, check_tiny_images
-from .api.test_gradients import check_every_gradient, use_short_blocks
+from .api.test_gradients import check_a_shared_maximum, check_every_gradient, use_short_blocks
 from .api.test_interpolation import check_interpolation
 from .api.test_patches import check_adjoint, check_im2col
 from .api.test_pool import check_pool
@@ -199,6 +199,8 @@ def main(at_end):
             check_conversions(rng, "u1")
         for rng in seeded(8, at_end, "gradients"):
             check_every_gradient(rng, pick(rng, 1, 2, 2, 3), rng.random() < 0.5)
+        for last in False, True:
+            check_a_shared_maximum(last)
         exercise_parts_of_a_gradient()
         use_short_blocks(monkeypatch)
         for rng in seeded(2, at_end, "banked gradients"):

@@ -113,6 +113,23 @@ def check_pools(rng, dtype, rank, last, wrap=np.asarray):
     check("adaptive_avg_pool", values, gradient, reference.average_gradient(x.shape, gradient, windows))
 
 
+def check_a_shared_maximum(last, size=(70, 70), dilation=1):
+    shape = tuple(dilation * (side - 1) + 1 for side in size)
+    indices = np.broadcast_to(np.arange(np.prod(shape)).reshape(shape), (2, 3, *shape)).copy()
+    indices[1, 1, ::dilation, ::dilation] = 5
+    gradient = np.full(indices.shape, 0.1, "f4")
+    given = [arrange(each, last) for each in (indices, gradient)]
+    actual = restore(nk.grad.max_pool2d_input(given[1].shape, *given, layout=layout_of(2, last)), last)
+    expected = np.where(indices == 5, 0, gradient).astype("f8")
+    expected.reshape(2, 3, -1)[..., 5] = (indices == 5).sum((2, 3)) * float(np.float32(0.1))
+    np.testing.assert_allclose(actual, expected, rtol=2e-7)
+
+
+@pytest.mark.parametrize(("size", "dilation"), [((1, 30000), 1), ((30000, 1), 1), ((170, 170), 1), ((1, 5000), 64)])
+def test_thousands_of_windows_that_share_a_maximum(size, dilation, channels_last):
+    check_a_shared_maximum(channels_last, size, dilation)
+
+
 def use_short_blocks(monkeypatch):
     """Then small images have parts of many blocks, and their sums are banked."""
     monkeypatch.setattr(winograd_plan, "_BLOCK_TILES", 2)

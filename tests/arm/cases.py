@@ -10,7 +10,7 @@ import numbakernels as nk
 from .. import reference
 from ..api.test_activation import check_accuracy
 from ..api.test_conv import check_tiny_images
-from ..api.test_gradients import check_every_gradient, check_pools, weight_gradient
+from ..api.test_gradients import check_a_shared_maximum, check_every_gradient, check_pools, weight_gradient
 from ..api.test_interpolation import check_interpolation
 from ..api.test_patches import check_adjoint, check_im2col
 from ..api.test_pool import check_pool
@@ -175,6 +175,7 @@ def test_weight_gradients(algorithm, channels_last):
 def test_pool_gradients(channels_last):
     for rng in seeded(2, channels_last):
         check_pools(rng, "f4", 1, channels_last)
+    check_a_shared_maximum(channels_last)
 
 
 def test_other_dtypes_and_shapes_of_gradients(channels_last):

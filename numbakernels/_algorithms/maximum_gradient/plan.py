@@ -13,7 +13,7 @@ from ..._operations.dtypes import INT64, work_type
 from ..._operations.geometry import ceil_div, round_up
 from ..._operations.options import Options
 from ..._operations.pool_gradients import MaximumGradient
-from ..._runtime.program import Builder, Watch, assign
+from ..._runtime.program import Builder, Scratch, Watch, assign
 from .. import cost
 from ..algorithm import KernelPlan
 from .kernel import Routing, route_maxima
@@ -45,6 +45,8 @@ def _build(gradient: MaximumGradient, cycles: float, builder: Builder) -> None:
         x=builder.dense(x, work),
         indices=builder.dense(indices, INT64),
         y=sums,
+        carries=Scratch(cells),
+        crowded=Scratch(chunk),
         strays=strays,
         watch=Watch(),
         images=images,
