@@ -21,6 +21,7 @@ from numbakernels._runtime.watch import WATCH_SLOTS
 from . import reference
 from .api.test_conv import ALGORITHMS, check_tiny_images
 from .api.test_gradients import check_a_shared_maximum, check_every_gradient, use_short_blocks
+from .api.test_great_range import check_great_range, check_values_that_meet_only_zeros
 from .api.test_interpolation import check_interpolation
 from .api.test_patches import check_adjoint, check_im2col
 from .api.test_pool import check_pool
@@ -181,6 +182,10 @@ def main(at_end):
             check_other_operations(rng, dtype, rng.random() < 0.5)
         for rng in seeded(4, at_end, "long"):
             check_banked_sums(rng, rng.random() < 0.5)
+        for rng in seeded(30, at_end, "great range"):
+            check_great_range(rng, pick(rng, "winograd", "polyphase"), "f4", pick(rng, 1, 2, 3), rng.random() < 0.5)
+        for rng in seeded(4, at_end, "exposed"):
+            check_values_that_meet_only_zeros(rng, "f4", rng.random() < 0.5)
         for rng in seeded(20, at_end, "transposed"):
             check_transposed(rng, "f4", rng.random() < 0.5)
         for rng in seeded(40, at_end, "tiny"):

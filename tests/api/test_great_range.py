@@ -80,22 +80,26 @@ def test_an_outlier_under_the_zeros_that_pad_a_strided_kernel(kernel, channels_l
         assert_errors_are_local(restore(y, channels_last), expected, scale)
 
 
+def check_transposed_layer(rng, dtype, channels_last):
+    stride, padding, layout = pick(rng, 1, 1, 2), int(rng.integers(3)), layout_of(2, channels_last)
+    x, weight = (
+        sample(rng, (1, 19, *numbers(rng, 2, 9, 25)), dtype),
+        sample(rng, (19, 20, *[3 * stride] * 2), dtype),
+    )
+    x, weight = great_range(rng, x, weight, input_axis=0)
+    largest = abs(weight).max((1, 2, 3), keepdims=True) + 0 * weight
+    arguments = None, (stride,) * 2, ((padding,) * 2,) * 2, (0, 0), 1, (1, 1)
+    expected, scale = (reference.conv_transpose(*pair, *arguments) for pair in ((x, weight), (abs(x), largest)))
+    settings = {"stride": stride, "padding": padding, "layout": layout, "algorithm": "winograd"}
+    x, size = arrange(x, channels_last), arrange(expected, channels_last).shape
+    for y in nk.conv_transpose2d(x, weight, **settings), nk.grad.conv2d_input(size, weight, x, **settings):
+        assert_errors_are_local(restore(y, channels_last), expected, scale)
+
+
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 def test_transposed_layers_and_input_gradients(dtype, channels_last, any_candidate):
     for rng in seeded(16, dtype, channels_last):
-        stride, padding, layout = pick(rng, 1, 1, 2), int(rng.integers(3)), layout_of(2, channels_last)
-        x, weight = (
-            sample(rng, (1, 19, *numbers(rng, 2, 9, 25)), dtype),
-            sample(rng, (19, 20, *[3 * stride] * 2), dtype),
-        )
-        x, weight = great_range(rng, x, weight, input_axis=0)
-        largest = abs(weight).max((1, 2, 3), keepdims=True) + 0 * weight
-        arguments = None, (stride,) * 2, ((padding,) * 2,) * 2, (0, 0), 1, (1, 1)
-        expected, scale = (reference.conv_transpose(*pair, *arguments) for pair in ((x, weight), (abs(x), largest)))
-        settings = {"stride": stride, "padding": padding, "layout": layout, "algorithm": "winograd"}
-        x, size = arrange(x, channels_last), arrange(expected, channels_last).shape
-        for y in nk.conv_transpose2d(x, weight, **settings), nk.grad.conv2d_input(size, weight, x, **settings):
-            assert_errors_are_local(restore(y, channels_last), expected, scale)
+        check_transposed_layer(rng, dtype, channels_last)
 
 
 def check_values_that_meet_only_zeros(rng, dtype, channels_last, kernel=(3, 3)):
@@ -141,6 +145,14 @@ def test_an_outlier_stays_in_its_windows(outlier):
     expected[..., :2, :2] += outlier - 1
     for layer in lambda x: nk.conv2d(x, ONES), nk.ConvPlan(ONES), nk.compile(lambda x: nk.conv2d(x, ONES)):
         np.testing.assert_allclose(layer(x), expected, rtol=1e-4)
+
+
+@pytest.mark.parametrize("algorithm", ["direct", "im2col"])
+def test_a_deep_sum_keeps_the_ones_that_follow_an_outlier(algorithm, channels_last, any_candidate):
+    x, weight = np.ones((1, 4096, 5, 5), np.float32), np.ones((8, 4096, 3, 3), np.float32)
+    x[:, 0, 0, 0] = 2**24  # adding 1 to it changes nothing
+    y = nk.conv2d(arrange(x, channels_last), weight, layout=layout_of(2, channels_last), algorithm=algorithm)
+    np.testing.assert_allclose(restore(y, channels_last), reference.conv(x, weight), rtol=1e-4)
 
 
 def test_a_window_of_zeros_gives_exactly_the_bias():

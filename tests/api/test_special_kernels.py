@@ -120,7 +120,7 @@ def check_winograd_schedules(rng, dtype, channels_last, kernel=None):
         inputs = int(rng.integers(65, 200))
         x = sample(rng, (len(x), settings["groups"] * inputs, *x.shape[2:]), dtype)
         weight = sample(rng, (len(weight), inputs, *weight.shape[2:]), dtype)
-    x.flat[rng.integers(x.size)] = pick(rng, 1, np.nan)
+    x.flat[rng.integers(x.size, size=2)] = pick(rng, 1, np.nan), pick(rng, 1, 100, 1e4)
     settings["activation"] = pick(rng, None, "relu", "hardswish")
     makespan, seed, offered = Blocking.makespan, rng.integers(1 << 32), set()
 

@@ -11,6 +11,7 @@ from .. import reference
 from ..api.test_activation import check_accuracy
 from ..api.test_conv import check_tiny_images
 from ..api.test_gradients import check_a_shared_maximum, check_every_gradient, check_pools, weight_gradient
+from ..api.test_great_range import check_great_range, check_transposed_layer, check_values_that_meet_only_zeros
 from ..api.test_interpolation import check_interpolation
 from ..api.test_patches import check_adjoint, check_im2col
 from ..api.test_pool import check_pool
@@ -51,6 +52,22 @@ def check_layers(algorithm, dtype, channels_last, kernels):
 def test_winograd(kernel, tile, channels_last):
     with nk.options(winograd_tile=tile):
         check_layers("winograd", "f4", channels_last, [kernel])
+
+
+def test_great_range(channels_last):
+    for rng in seeded(8, channels_last):
+        check_great_range(rng, "winograd", "f4", 2, channels_last, (3, 3))
+        check_great_range(rng, "winograd", "f4", 3, channels_last, (3, 3, 3))
+        check_values_that_meet_only_zeros(rng, "f4", channels_last)
+
+
+def test_other_dtypes_and_shapes_of_great_range(channels_last):
+    for rng in seeded(6, channels_last):
+        check_great_range(rng, "winograd", "f8", 2, channels_last, (3, 3))
+        check_great_range(rng, "winograd", "f4", 1, channels_last, (3,))
+        check_great_range(rng, "polyphase", "f4", 2, channels_last)
+        check_transposed_layer(rng, "f4", channels_last)
+        check_values_that_meet_only_zeros(rng, "f8", channels_last)
 
 
 def test_a_dilated_volume(channels_last):
