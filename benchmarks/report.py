@@ -21,6 +21,7 @@ SECTIONS = {
     "filters": ("convolve2d", "ndimage", "block_reduce", "numpy.convolve", "awkward filters", "filters on"),
     "imaging": ("Gaussian", "Sobel", "box", "median", "grey erosion", "binary opening", "scikit-image"),
     "shapes": ("3x3x3", "dilated 3x3", "transposed", "awkward layers", "awkward pools", "nopython"),
+    "mended": ("all tiles redone",),
     "tiny": ("tiny", "3x3 with"),
     "startup": ("import and",),
     "networks": ("network", "loading"),

@@ -81,9 +81,9 @@ def mended_layers() -> Iterator[Row]:
             if nk.explain(plans[0], given).tile:
                 plain = [partial(nk.conv2d, weight=weight, algorithm=name, **settings) for name in ("auto", "direct")]
                 for kind, (ours, direct) in {"plans": plans, "plain calls": plain}.items():
-                    work = f"{layer.group} {kind}, {layout}"
+                    work = f"all tiles redone, {layer.group} {kind}"
                     times = times_of({"ours": partial(ours, given), "direct": partial(direct, given)})
-                    yield Row(work, layer.name, times["ours"], "direct", times["direct"])
+                    yield Row(work, f"{layer.name}, {layout}", times["ours"], "direct", times["direct"])
 
 
 def other_layers() -> Iterator[Row]:

@@ -21,7 +21,7 @@ class Scratch(NamedTuple):
 
     It holds whatever an earlier task left. Where spare lanes compute on cells that the kernel never writes, it must be
     `zeroed`: a stale address reads as a subnormal number, which takes an Intel CPU a hundred cycles to multiply, and a
-    stale NaN would make Winograd redo its sums plainly.
+    stale NaN would make Winograd sum its tiles again.
     """
 
     elements: int

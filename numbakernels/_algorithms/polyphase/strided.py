@@ -25,7 +25,7 @@ from ..patches.kernel import unfold
 from ..winograd import plan as winograd
 from ..winograd.rules import Pair, tiles_for
 
-_MOST_CHANNELS = 1024  # with their phases. The plain sum gathers them all at once.
+_MOST_CHANNELS = 1024  # with their phases. Mending gathers all of a tile's channels at once.
 _TASK_CYCLES = 50_000  # the other workers wait for the copy, and then fetch it from each other's caches
 Allocate = Callable[[tuple[int, ...], np.dtype], View]
 _unplaced = partial(View.dense, Buffer("temporary", -1))

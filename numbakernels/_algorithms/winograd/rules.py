@@ -73,7 +73,7 @@ def layer_fault(conv: Convolution, options: Options) -> str | None:
         return f"has the tiles {TILES[kernel_of(conv)]} for this kernel, got winograd_tile={options.winograd_tile}"
     if fault := _padding_fault(conv, options.winograd_padding):
         return fault
-    # Its error follows the largest value in a tile, which suits a filter of one plane badly.
+    # With no other channels to even its values out, a single plane would often have its tiles summed again.
     return "is not used on single planes unless it is forced" if conv.group_in == 1 and not forced else None
 
 
