@@ -170,7 +170,7 @@ class Network:
             return uncompiled
         if captures.are_current():
             self._traces[key] = trace
-        elif only_looks or not trace.can_write_to(arrays):
+        elif only_looks or not trace.can_write_to(arrays) or any(map(captures.may_overlap, arrays)):
             captures.restore()
             if captures.misses_code:
                 return self._traced(key, given, arrays, only_looks)

@@ -14,16 +14,17 @@ from .observation import Observations
 from .reach import Reach
 from .session import Untraceable
 
-_DRAWING_NAME = re.compile(r"rand|rvs|sample")
+_MAY_DRAW_FROM_NUMPY = re.compile(r"rand|rvs|sample|scipy")  # in the name of an attribute or a module
 
 
 def _state_readers(reach: Reach) -> list[Callable[[], Any]]:
     """Other threads may draw from the global generators meanwhile, so those count only if it can be this function."""
     readers: list[Callable[[], Any]] = [lambda: reach.generators]
-    if threading.active_count() == 1 or any(map(_DRAWING_NAME.search, reach.names)):
+    is_alone, names = threading.active_count() == 1, reach.names | reach.modules
+    if is_alone or any(map(_MAY_DRAW_FROM_NUMPY.search, names)):
         readers.append(lambda: np.random.get_state(legacy=False))
-        if torch := sys.modules.get("torch"):
-            readers.append(lambda: torch.get_rng_state().numpy())
+    if (torch := sys.modules.get("torch")) and (is_alone or any(name.startswith("torch") for name in names)):
+        readers.append(lambda: torch.get_rng_state().numpy())
     return readers
 
 

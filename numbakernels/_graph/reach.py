@@ -9,16 +9,20 @@ import array
 import collections
 import contextlib
 import contextvars
+import ctypes
 import dis
 import functools
+import gc
 import importlib.util
 import io
 import logging
+import os
+import pickle
 import random
 import sys
 import types
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, MappingView
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,7 +40,9 @@ _WRAPPERS = (
     types.MethodType, types.BuiltinMethodType, types.MethodWrapperType,
 )  # fmt: skip
 _WRAPPED = "func", "args", "keywords", "fget", "fset", "__func__", "__self__"
-_EXPORTS_ARRAY = "__array_interface__", "__dlpack__", "iloc"  # the last is pandas'
+_NAMED_CALLABLES = type, types.FunctionType, types.BuiltinFunctionType
+_CACHED_FUNCTION = type(functools.cache(abs))
+_BUFFERS = bytearray, memoryview, array.array, ctypes._SimpleCData, ctypes.Array, ctypes.Structure
 _NAMES_ANY_ATTRIBUTE = {
     "__dict__", "__getattribute__", "asdict", "astuple", "attrgetter", "delattr", "dir", "eval", "getattr", "hasattr",
     "methodcaller", "setattr", "vars",
@@ -120,21 +126,29 @@ def _context_value(variable: contextvars.ContextVar, name: str, absent: Any) -> 
     return variable.get(absent)
 
 
+def _is_table(value: Any) -> bool:
+    return hasattr(type(value), "iloc")  # a DataFrame or a Series
+
+
 def as_numpy(value: Any) -> np.ndarray:
-    """PyTorch lends the memory of a parameter only once that is detached."""
-    return np.asarray(value.detach() if hasattr(value, "detach") else value)
+    """An array that changes when the value does."""
+    if _is_table(value):  # its labels count too, and no one array holds columns of several dtypes
+        return np.frombuffer(pickle.dumps(value), np.uint8)
+    return np.asarray(value.detach() if hasattr(value, "detach") else value)  # PyTorch lends only what is detached
 
 
 def _exports_array(value: Any) -> bool:
-    is_buffer = isinstance(value, bytearray | memoryview | array.array)
-    if not (is_buffer or any(hasattr(type(value), name) for name in _EXPORTS_ARRAY)) or is_on_device(value):
+    has_protocol = hasattr(type(value), "__array_interface__") or hasattr(type(value), "__dlpack__")
+    if not (has_protocol or isinstance(value, _BUFFERS) or _is_table(value)) or is_on_device(value):
         return False
-    with contextlib.suppress(TypeError, ValueError, RuntimeError):  # NumPy lacks its dtype or its layout
+    with contextlib.suppress(Exception):  # NumPy lacks its dtype or its layout, or pickle refuses its cells
         return as_numpy(value) is not None
     return False
 
 
 class Reach:
+    """All that a function can reach, sorted by how a change to it is noticed."""
+
     def __init__(self, function: Any, installed_code: Code) -> None:
         self.bindings: dict[tuple[int, str], Binding] = {}
         self.containers: list[Any] = []
@@ -142,7 +156,9 @@ class Reach:
         self.generators: list[Any] = []  # of random numbers
         self.logs: list[Any] = []  # lists that it only appends to
         self.has_code = self.has_iterator = self.has_tracer = False
-        self.names, self._assigned = set[str](), set[str]()
+        self.names: set[str] = set()  # of the attributes that its code may read
+        self.modules: set[str] = set()  # that it holds, imports, or takes a function or a class from
+        self._assigned: set[str] = set()
         self._seen: dict[int, Any] = {}
         self._owners: dict[int, Any] = {}  # of attributes
         self._pending: list[Any] = [function]
@@ -167,8 +183,14 @@ class Reach:
 
     def _visit(self, value: Any) -> None:
         kind = type(value)
+        if issubclass(kind, types.ModuleType):
+            self.modules.add(value.__name__)
+        elif callable(value):
+            self.modules.add(str(value.__module__ if issubclass(kind, _NAMED_CALLABLES) else kind.__module__))
         if issubclass(kind, Traced):
             self.has_tracer = True
+        elif issubclass(kind, np.void):  # a record is a view of its array
+            self._pending.append(value.base)
         elif value is ABSENT or (issubclass(kind, _NOT_FOLLOWED) and _is_library(kind.__module__)):
             return
         elif issubclass(kind, _GENERATORS):
@@ -186,6 +208,12 @@ class Reach:
             self._bind(_context_value, value, "value", value)
         elif kind is weakref.ref:
             self._pending.append(value())
+        elif kind is _CACHED_FUNCTION:
+            self._visit_cached_function(value)
+        elif kind is np.ufunc:  # one from np.frompyfunc calls a function
+            self._pending += filter(callable, gc.get_referents(value))
+        elif issubclass(kind, MappingView) and kind.__module__ == "builtins":
+            self._pending.append(value.mapping)
         elif _is_library(kind.__module__) and "__wrapped__" in getattr(value, "__dict__", ()):
             self._pending.append(value.__wrapped__)
         elif _package(kind.__module__) != "numbakernels" and not isinstance(value, random.Random):
@@ -215,6 +243,12 @@ class Reach:
         if hasattr(value, "__dict__") or hasattr(type(value), "__slots__"):
             self._owners[id(value)] = value
 
+    def _visit_cached_function(self, function: Any) -> None:
+        """Only the garbage collector is told its results. Its cache is seen through a proxy, and so never restored."""
+        if not _is_library(getattr(function, "__module__", None)):
+            held = gc.get_referents(function)
+            self._pending += [types.MappingProxyType(each) if type(each) is dict else each for each in held]
+
     def _visit_container(self, container: Any) -> None:
         self.containers.append(container)
         self._pending += [item for part in parts_of(container) for item in part]
@@ -231,6 +265,9 @@ class Reach:
         if names.globals & {"globals", "eval"}:
             self._pending.append(sys.modules.get(namespace.get("__name__", "")))
             self.names.add("eval")
+        if not {"environ", "getenv"}.isdisjoint(names.attributes | names.globals):
+            self._pending.append(os.environ)
+        self.modules |= names.imports
         for name in names.globals:
             self._visit_variable(dict.get, namespace, name, name in names.variables)
         for name in names.imports:

@@ -3,6 +3,7 @@
 import collections
 import contextvars
 import cProfile
+import ctypes
 import dataclasses
 import functools
 import itertools
@@ -12,6 +13,7 @@ import random
 import sys
 import threading
 import types
+from concurrent.futures import ThreadPoolExecutor
 
 import cloudpickle
 import numpy as np
@@ -103,6 +105,16 @@ def in_a_context_variable():
     return lambda x: x * variable.get(), variable.set
 
 
+def in_a_view_of_a_dictionary():
+    values = (owner := {"gain": None}).values()
+    return lambda x: x * next(iter(values)), functools.partial(owner.__setitem__, "gain")
+
+
+def in_a_cached_result(cache):
+    settings = cache(lambda: {})
+    return lambda x: x * settings()["gain"], lambda new: settings().update(gain=new)
+
+
 def by_an_import(x):
     from settings_of_a_test import gain
 
@@ -134,6 +146,9 @@ PLACES = {
     "class": lambda: in_an_attribute(Layer, Layer().by_class, "shared"),
     "computed name": lambda: in_an_attribute(layer := Layer(), lambda x: x * getattr(layer, f"w{x.ndim}"), "w1"),
     "context variable": in_a_context_variable,
+    "view of a dictionary": in_a_view_of_a_dictionary,
+    "cached result": lambda: in_a_cached_result(functools.cache),
+    "recently cached result": lambda: in_a_cached_result(functools.lru_cache(2)),
 }
 
 
@@ -150,6 +165,32 @@ def test_a_captured_value_is_followed(place, monkeypatch):
         change()
         assert network(X).tolist() == network(X).tolist() == expected
     assert nk.explain(network, X).checked_bytes >= array.nbytes
+
+
+def test_values_that_other_libraries_hold_are_followed(monkeypatch):
+    records, number, factors = np.ones(2, [("gain", "f4")]), ctypes.c_float(1), [1]
+    record, scaled = records[1], np.frompyfunc(lambda value: value * factors[0], 1, 1)
+    monkeypatch.setenv("GAIN", "1")
+    for function, change in [
+        (lambda x: x * record["gain"], lambda: records["gain"].fill(2)),
+        (lambda x: x * number.value, lambda: setattr(number, "value", 2)),
+        (lambda x: x * scaled(1), lambda: factors.insert(0, 2)),
+        (lambda x: x * int(os.environ["GAIN"]), lambda: monkeypatch.setenv("GAIN", "2")),
+    ]:
+        network = nk.compile(function)
+        assert network(X)[0] == 1 and is_compiled(network)
+        change()
+        assert network(X)[0] == 2
+
+
+def test_a_data_frame_is_followed_with_its_labels():
+    frame = pytest.importorskip("pandas").DataFrame({"gain": [2.0], "other": [4.0], "name": ["first"]})
+    network = nk.compile(lambda x: x * float(frame["gain"][0]))
+    assert network(X)[0] == 2 and is_compiled(network)
+    frame.loc[0, "gain"] = 3
+    assert network(X)[0] == 3
+    frame.columns = ["other", "gain", "name"]
+    assert network(X)[0] == 4
 
 
 INSTALLED = """
@@ -312,6 +353,12 @@ def test_a_function_that_changes_what_it_captures(name):
         np.testing.assert_equal(vars(ours), vars(theirs))
 
 
+def test_an_argument_that_the_function_overwrites_by_another_name():
+    buffer = X.copy()
+    assert nk.compile(lambda x: (x * 2, buffer.fill(0)))(buffer)[0].tolist() == [2, 4, 6]
+    assert not buffer.any()
+
+
 def test_arrays_are_appended_to_a_list():
     seen = []
     network = nk.compile(lambda x: seen.append(x * 2))
@@ -375,6 +422,23 @@ def test_random_draws_are_refused(draw):
     for function in (lambda x: x + draw(), lambda x: (x + draw()).view()):
         with pytest.raises(TypeError, match=r"draws random numbers.*pass them in as an argument"):
             nk.compile(function)(X)
+
+
+def draw_by_an_import():
+    from numpy.random import normal
+
+    return normal()
+
+
+def test_draws_are_refused_beside_other_threads():
+    """A notebook always has some."""
+    torch, renamed = pytest.importorskip("torch"), np.random
+    dropout, ones = torch.nn.Dropout(), torch.ones(3)
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(int)
+        for draw in (lambda: renamed.normal(), draw_by_an_import, lambda: dropout(ones).numpy()):
+            with pytest.raises(TypeError, match="draws random numbers"):
+                nk.compile(lambda x, draw=draw: x + draw())(X)
 
 
 def test_what_only_looks_random():
