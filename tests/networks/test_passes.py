@@ -92,6 +92,14 @@ def test_a_scale_does_not_overflow_a_bias_that_cancels():
     assert nk.compile(lambda x: nk.conv2d(x, weight, bias) * 4)(np.full((1, 1, 1, 1), 3e38, "f4")).item() == 0
 
 
+@pytest.mark.parametrize("size", [3, 7])
+def test_a_box_filter_gives_a_flat_image_back(size):
+    levels, box = np.arange(256, dtype="u1"), np.ones((1, 1, size, size), "f4")
+    images = np.broadcast_to(levels.reshape(-1, 1, 1, 1), (256, 1, size, size)).astype("f4")
+    blur = nk.compile(lambda x: (nk.conv2d(x, box) / box.size).astype("u1"))
+    np.testing.assert_array_equal(blur(images).ravel(), levels)
+
+
 def test_buffers_are_reused():
     def deep(x):
         for _ in range(1500):  # deeper than Python's stack

@@ -57,13 +57,21 @@ def _stays_in_range(layer: Layer, scale: np.ndarray) -> bool:
     return bool(np.isfinite(after).all() and not np.any((after < tiny) & (before >= tiny) & (scale != 0)))
 
 
+def _would_spoil_exact_sums(weight: np.ndarray, scale: np.ndarray) -> bool:
+    """Nine pixels of 255 under a kernel of ones, divided by 9, must give 255. Weights of 1/9 may give just less."""
+    is_whole = not (weight.flat[:8] % 1).any() and not (weight % 1).any()  # trained weights fail the first test
+    return is_whole and not np.isin(np.frexp(scale)[0], (-0.5, 0, 0.5)).all()  # a power of two is exact
+
+
 @np.errstate(all="ignore")
 def _folded(layer: Layer, scale: np.ndarray, shift: Any, name: str) -> Layer | None:
-    """None if the weights or the bias would leave the range of their dtype."""
+    """None if the weights or the bias would leave the range of their dtype, or if exact sums would be rounded."""
     x, weight, bias, _ = layer.inputs
     bias = Constant.of(((0 if bias is None else bias.value) * scale + shift).astype(layer.dtype))
     if (scale != 1).any():
         if not _stays_in_range(layer, scale) or not np.isfinite(bias.value).all():
+            return None
+        if _would_spoil_exact_sums(weight.value, scale):
             return None
         weight = Constant.of(_scaled(layer, scale))
     return layer.changed(inputs=(x, weight, bias, None), names=(*layer.names, name))
