@@ -139,6 +139,8 @@ class Captures:
         """To a trace. What that did is undone if the function is to run again, or has left a traced array behind."""
         if self._reach.has_iterator:
             raise Untraceable("it captures an iterator, whose state cannot be checked")
+        if self._reach.tests_exact_type:  # a traced array passes `isinstance`, but `type` sees through it
+            raise Untraceable("it compares a type with np.ndarray, rather than use isinstance")
         logs = [(log, len(log)) for log in self._reach.logs]
 
         def holds_tracer() -> bool:

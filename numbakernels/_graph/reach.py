@@ -69,14 +69,17 @@ class _Names(NamedTuple):
     attributes: set[str]  # with its strings, which may name some
     assigned: set[str]  # attributes
     imports: set[str]
+    compared: set[str]  # what stands in a comparison, as `ndarray` does in `type(x) is np.ndarray`
 
 
 @functools.lru_cache(4096)
 def _names_in(code: types.CodeType) -> _Names:
-    names = _Names(set(), set(), set(), set(), set())
+    names = _Names(*(set() for _ in _Names._fields))
     instructions = [each for each in dis.get_instructions(code) if each.opname != "EXTENDED_ARG"]
     for position, instruction in enumerate(instructions):
         kind, name = instruction.opname, instruction.argval
+        if kind in ("IS_OP", "COMPARE_OP", "CONTAINS_OP") and "type" in code.co_names:
+            names.compared.update(str(each.argval) for each in instructions[max(position - 3, 0) : position])
         if kind.endswith(("_GLOBAL", "_NAME", "_GLOBALS")) and kind != "IMPORT_NAME":
             names.globals.add(name)
         if kind.startswith("LOAD") and kind.endswith(("_GLOBAL", "_NAME", "_GLOBALS", "DEREF")):
@@ -155,7 +158,7 @@ class Reach:
         self.arrays: list[Any] = []
         self.generators: list[Any] = []  # of random numbers
         self.logs: list[Any] = []  # lists that it only appends to
-        self.has_code = self.has_iterator = self.has_tracer = False
+        self.has_code = self.has_iterator = self.has_tracer = self.tests_exact_type = False
         self.names: set[str] = set()  # of the attributes that its code may read
         self.modules: set[str] = set()  # that it holds, imports, or takes a function or a class from
         self._assigned: set[str] = set()
@@ -268,6 +271,7 @@ class Reach:
         if not {"environ", "getenv"}.isdisjoint(names.attributes | names.globals):
             self._pending.append(os.environ)
         self.modules |= names.imports
+        self.tests_exact_type |= "ndarray" in names.compared
         for name in names.globals:
             self._visit_variable(dict.get, namespace, name, name in names.variables)
         for name in names.imports:

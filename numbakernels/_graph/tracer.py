@@ -6,6 +6,7 @@ import math
 import operator
 import sys
 from collections.abc import Callable, Iterator, Mapping
+from types import FrameType
 from typing import Any, NoReturn
 
 import numpy as np
@@ -28,10 +29,14 @@ _NO_VALUES = (
 )
 
 
+def _instruction_of(frame: FrameType) -> str:
+    return dis.opname[frame.f_code.co_code[frame.f_lasti]]
+
+
 def _refuse_reading(*_: Any, **__: Any) -> NoReturn:
     """NumPy has no hook for `table[y]`, `np.take(table, y)` or `buffer[:] = y`. It only asks for the values."""
     caller = sys._getframe(1)
-    instruction, module = dis.opname[caller.f_code.co_code[caller.f_lasti]], caller.f_globals.get("__name__", "")
+    instruction, module = _instruction_of(caller), caller.f_globals.get("__name__", "")
     if module.startswith("numpy.ma."):
         raise ValueError("a traced array meets np.ma, but a network cannot keep masked entries. Use .filled(np.nan).")
     if instruction in _SUBSCRIPTS or module == "numpy._core.fromnumeric":
@@ -44,11 +49,11 @@ def _refuse_index(_: Any) -> NoReturn:
     raise TypeError(_NO_VALUES)
 
 
-def _about_memory(name: str) -> property:
+def _refusing(verb: str, name: str) -> Callable[..., NoReturn]:
     def refuse(*_: Any) -> NoReturn:
-        raise untraceable(f"it uses an array's .{name}")
+        raise untraceable(f"it {verb} an array's .{name}")
 
-    return property(refuse, refuse)
+    return refuse
 
 
 def _as_one(arguments: tuple) -> Any:
@@ -107,6 +112,9 @@ class Tracer(Value, NDArrayOperatorsMixin):
     def __repr__(self) -> str:
         return f"<traced {self.dtype} {self.shape}>"
 
+    def __format__(self, specification: str) -> str:
+        return _refuse_reading() if specification else repr(self)
+
     def __len__(self) -> int:
         if not self.shape:
             raise TypeError("len() of unsized object")
@@ -163,6 +171,9 @@ class Tracer(Value, NDArrayOperatorsMixin):
         return items
 
     def __setitem__(self, key: Any, value: Any) -> None:
+        caller = sys._getframe(1)
+        if "shuffle" in caller.f_code.co_names and _instruction_of(caller) not in _SUBSCRIPTS:
+            raise untraceable("it shuffles an array")  # NumPy takes it for a list, and would swap views of its rows
         is_own_view = isinstance(value, Tracer) and value._indexed[0] is self and value._indexed[1] is key
         if not (is_own_view and value.shares_memory(self)):  # or it is the end of `y[key] += 1`, which is done
             writes.write_to_first("assignment", operator.setitem, self, key, value)
@@ -187,4 +198,6 @@ for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "
 # What is left of an array's attributes, such as its strides, flags and flat, tells of memory that is not there yet.
 for _name in set(dir(np.ndarray)) - {*dir(Tracer), *_AS_FUNCTIONS, *writes.METHODS}:
     if not _name.startswith("_"):
-        setattr(Tracer, _name, _about_memory(_name))
+        setattr(Tracer, _name, property(_refusing("uses", _name), _refusing("sets", _name)))
+for _name in ("shape", "dtype", "real", "imag"):
+    setattr(Tracer, _name, getattr(Tracer, _name).setter(_refusing("sets", _name)))

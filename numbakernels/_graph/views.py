@@ -32,17 +32,17 @@ def _reshaped(x: Value, shape: tuple[int, ...]) -> Value:
 
 
 def _reshaping(function: Callable[..., Any]) -> Callable[..., Any]:
-    def trace(x: Value, *args: Any, **keywords: Any) -> Any:
+    def trace(a: Value, *args: Any, **keywords: Any) -> Any:
         given = (*args, *keywords.values())
         orders = {each.upper() for each in given if isinstance(each, str)}
         if orders & {"A", "K"} or keywords.get("copy") is False:
             raise untraceable(f"what {function.__name__} gives depends on the order in memory")
-        y = _reshaped(x, function(_hollow(x.shape), *args, **keywords).shape)
+        y = _reshaped(a, function(_hollow(a.shape), *args, **keywords).shape)
         if "F" in orders:
-            y = np.transpose(_reshaped(np.transpose(x), y.shape[::-1]))  # type: ignore[assignment,call-overload]
+            y = np.transpose(_reshaped(np.transpose(a), y.shape[::-1]))  # type: ignore[assignment,call-overload]
         if keywords.get("copy"):
             return y.new_array(y.node)
-        return x.possible_view(y.node) if function is np.ravel else y  # ravel copies whatever is not dense
+        return a.possible_view(y.node) if function is np.ravel else y  # ravel copies whatever is not dense
 
     return trace
 

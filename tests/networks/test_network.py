@@ -93,11 +93,6 @@ def test_other_byte_orders():
         np.testing.assert_array_equal(result, expected, strict=True)
 
 
-def test_a_shape_cannot_be_assigned():
-    with pytest.raises(AttributeError, match="shape"):
-        nk.compile(lambda x: setattr(x, "shape", (-1,)))(X)
-
-
 def test_other_functions_run_in_numpy():
     def function(x):
         return *np.linalg.qr(x[0, 0]), np.einsum("nchw->wn", x), x.argmax(1), np.add.accumulate(x, 1), np.zeros_like(x)
@@ -119,6 +114,7 @@ def test_other_functions_run_in_numpy():
         (lambda x: x if x.sum() > 0 else -x, "no values yet"),
         (np.asarray, "no values yet"),
         (lambda x: float(x.max()), "no values yet"),
+        (lambda x: f"{x.max():.2f}", "no values yet"),
         (lambda x: x[x > 0], "depends on the data"),
         (np.unique, "depends on the data"),
         (lambda x: np.where(x > 0), "depends on the data"),

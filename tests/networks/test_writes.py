@@ -219,6 +219,12 @@ def catches_the_refusal(x):
         (lambda x: [np.take(np.arange(20, 40), x.astype(int))], "not traced"),
         (lambda x: [nk.conv1d(x, np.ones((16, 3, 1), "f4")).ravel("K")], "order in memory"),
         (lambda x: [(x.T + 1).flatten("K"), x.T.reshape(-1, order="A")], "order in memory"),
+        (lambda x: [np.ravel(a=x.T * 2, order="K")], "order in memory"),
+        (lambda x: [setattr(y := x + 1, "shape", -1) or y], "sets an array's .shape"),
+        (lambda x: [setattr(y := x * 1j, "real", 2) or y], "sets an array's .real"),
+        (lambda x: [np.random.default_rng(3).shuffle(x[0]) or x], "shuffles"),
+        (lambda x: [x * 2 if type(x) is np.ndarray else x], "isinstance"),
+        (lambda x: [x * 2 if type(x) in (np.ndarray, list) else x], "isinstance"),
         (lambda x: [x + 1 if x.T.flags.f_contiguous else x], ".flags"),
         (lambda x: [setattr(x, "flat", 3) or x], ".flat"),
         (lambda x: [np.nan_to_num(x / 0 * 0, copy=False), np.median(x, overwrite_input=True)], "writes to its arg"),
@@ -228,6 +234,7 @@ def catches_the_refusal(x):
         (catches_the_refusal, "catches the error"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:you are shuffling")
 @np.errstate(all="ignore")
 def test_what_no_graph_records_runs_uncompiled(function, reason):
     assert reason in check(function)
