@@ -76,6 +76,22 @@ def _rehearsed(name: str, step: _Call, traced: list[Value]) -> tuple[Any, list[n
     return _tried(step, tracing.evaluate([value.node for value in traced]))
 
 
+def _shapes_follow_integers(step: _Call, samples: list[np.ndarray], results: list[Any]) -> bool:
+    """As those of `np.repeat(x, counts)` do. The function might go on to compute with the shape that zeros gave."""
+    is_numpys = str(getattr(step.function, "__module__", "")).startswith("numpy")
+    if not is_numpys or isinstance(step.function, np.ufunc) or all(each.dtype.kind in "fc" for each in samples):
+        return False
+    others = [
+        each if each.dtype.kind in "fc" else (np.arange(each.size) % 2 == 0).astype(each.dtype).reshape(each.shape)
+        for each in samples
+    ]
+    try:
+        other_results = trees.leaves(_tried(step, others)[0])
+    except Exception:  # every run checks the shapes too
+        return False
+    return list(map(np.shape, other_results)) != list(map(np.shape, results))
+
+
 def refuse_data_dependence(name: str) -> TypeError:
     message = f"the shape that {name} gives depends on the data, so it cannot be traced. Use np.where(m, a, b)."
     return noted(TypeError(message))
@@ -89,6 +105,8 @@ def call(name: str, function: Callable[..., Any], /, *args: Any, **keywords: Any
     inputs, step = tuple(value.node for value in traced), _Call(function, trees.mapped(_kept, (args, keywords)))
     nested, samples = _rehearsed(name, step, traced)
     check_subclasses(f"the result of {name}", results := trees.leaves(nested))
+    if _shapes_follow_integers(step, samples, results):
+        raise refuse_data_dependence(f"np.{name}")
     arrays = list(map(np.asarray, results))
     if not arrays or any(array.dtype.kind not in "fiubc" for array in arrays):
         raise noted(TypeError(f"{name} cannot be traced, since it does not return arrays of numbers."))

@@ -200,8 +200,14 @@ def test_a_matrix_keeps_its_product():
 
 
 def test_a_shape_that_changes_with_the_data_is_noticed():
-    with pytest.raises(TypeError, match="that repeat gives depends on the data"):
-        nk.compile(lambda x, counts: np.repeat(x, counts))(np.ones(2), np.array([1, 2]))
+    with pytest.raises(TypeError, match="that histogram gives depends on the data"):
+        nk.compile(lambda x: np.histogram(x, "auto"))(X**5)
+
+
+@pytest.mark.parametrize("function", [np.repeat, np.tile, np.delete])
+def test_a_made_up_shape_never_reaches_a_result(function):
+    with pytest.raises(TypeError, match=f"{function.__name__} gives depends on the data"):
+        nk.compile(lambda x, counts: x * function(x, counts).size)(np.ones(3), np.array([1, 2, 0]))
 
 
 def test_a_mistake_is_reported_as_in_a_plain_call():
