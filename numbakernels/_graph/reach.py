@@ -241,7 +241,7 @@ class Reach:
             self._pending += value
         elif isinstance(value, list | dict | set | collections.deque | types.MappingProxyType):
             self._visit_container(value)
-        elif isinstance(value, Iterator) and _is_library(type(value).__module__):
+        elif issubclass(type(value), Iterator) and _is_library(type(value).__module__):
             self.has_iterator = True
         if hasattr(value, "__dict__") or hasattr(type(value), "__slots__"):
             self._owners[id(value)] = value

@@ -183,6 +183,13 @@ def test_values_that_other_libraries_hold_are_followed(monkeypatch):
         assert network(X)[0] == 2
 
 
+def test_weights_in_an_open_archive(tmp_path):
+    np.savez(tmp_path / "weights.npz", gain=X)
+    with np.load(tmp_path / "weights.npz") as weights:
+        network = nk.compile(lambda x: x * weights["gain"])
+        assert network(X).tolist() == [1, 4, 9] and is_compiled(network)
+
+
 def test_a_data_frame_is_followed_with_its_labels():
     frame = pytest.importorskip("pandas").DataFrame({"gain": [2.0], "other": [4.0], "name": ["first"]})
     network = nk.compile(lambda x: x * float(frame["gain"][0]))
