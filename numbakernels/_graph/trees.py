@@ -5,11 +5,13 @@ from typing import Any
 
 import numpy as np
 
-_PLAIN_TYPES = frozenset([type(None), bool, int, float, complex, str, slice, type])
+_PLAIN_TYPES = frozenset([type(None), bool, int, float, complex, str, slice])
 
 
 def is_plain(leaf: Any) -> bool:
     """Whether it is passed as it is, rather than traced. Its `repr` tells it from any other."""
+    if type(leaf) is type:  # these name dtypes, whereas a class of settings could change between calls
+        return leaf.__module__ in ("builtins", "numpy")
     return type(leaf) in _PLAIN_TYPES or isinstance(leaf, np.dtype)
 
 

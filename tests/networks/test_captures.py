@@ -190,6 +190,14 @@ def test_weights_in_an_open_archive(tmp_path):
         assert network(X).tolist() == [1, 4, 9] and is_compiled(network)
 
 
+def test_a_class_is_an_argument_only_as_a_dtype():
+    """A trace would keep the attributes of any other."""
+    for dtype in (float, np.int8):
+        assert nk.compile(lambda x, dtype: x.astype(dtype))(X, dtype).dtype == dtype
+    with pytest.raises(TypeError, match="an input must hold numbers"):
+        nk.compile(lambda x, settings: x * settings.gain)(X, type("Settings", (), {"gain": 2}))
+
+
 def test_a_data_frame_is_followed_with_its_labels():
     frame = pytest.importorskip("pandas").DataFrame({"gain": [2.0], "other": [4.0], "name": ["first"]})
     network = nk.compile(lambda x: x * float(frame["gain"][0]))
