@@ -121,7 +121,7 @@ class Network:
         arrays: list[np.ndarray] = []
 
         def described(leaf: Any) -> Any:
-            if _is_plain(leaf):
+            if type(leaf) is not np.ndarray and _is_plain(leaf):
                 return leaf
             arrays.append(array := as_array("an input", leaf))
             layout = ..., array.dtype.kind, array.itemsize, array.shape

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 _PLAIN_TYPES = frozenset([type(None), bool, int, float, complex, str, slice])
+_NESTINGS = tuple, list, dict
 
 
 def is_plain(leaf: Any) -> bool:
@@ -17,14 +18,17 @@ def is_plain(leaf: Any) -> bool:
 
 def mapped(function: Callable[[Any], Any], tree: Any) -> Any:
     """The same nesting, with `function` applied to each leaf."""
+    if not isinstance(tree, _NESTINGS):
+        return function(tree)
     if isinstance(tree, dict):
-        return {key: mapped(function, value) for key, value in tree.items()}
-    if isinstance(tree, tuple | list):
-        return getattr(tree, "_make", type(tree))([mapped(function, item) for item in tree])
-    return function(tree)
+        return {key: mapped(function, value) for key, value in tree.items()} if tree else {}
+    return getattr(tree, "_make", type(tree))([mapped(function, item) for item in tree])
 
 
 def leaves(tree: Any) -> list[Any]:
+    if not isinstance(tree, _NESTINGS):
+        return [tree]
     found: list[Any] = []
-    mapped(found.append, tree)
+    for item in tree.values() if isinstance(tree, dict) else tree:
+        found += leaves(item)
     return found
