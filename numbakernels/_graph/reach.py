@@ -10,7 +10,6 @@ import collections
 import contextlib
 import contextvars
 import ctypes
-import dis
 import functools
 import gc
 import importlib.util
@@ -28,6 +27,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._backends.arrays import Traced, is_on_device
+from .bytecode import Names, names_in
 
 ABSENT = object()
 Code = dict[tuple[str, types.CodeType], dict[str, Any]]  # the globals of each piece of code, by its file and itself
@@ -59,43 +59,6 @@ class Binding(NamedTuple):
     name: str
     value: Any
     owner: Any
-
-
-class _Names(NamedTuple):
-    """Those in a function's code, and in the functions that it defines."""
-
-    globals: set[str]
-    variables: set[str]  # the globals and cells that it reads for anything but appending to them
-    attributes: set[str]  # with its strings, which may name some
-    assigned: set[str]  # attributes
-    imports: set[str]
-    compared: set[str]  # what stands in a comparison, as `ndarray` does in `type(x) is np.ndarray`
-
-
-@functools.lru_cache(4096)
-def _names_in(code: types.CodeType) -> _Names:
-    names = _Names(*(set() for _ in _Names._fields))
-    instructions = [each for each in dis.get_instructions(code) if each.opname != "EXTENDED_ARG"]
-    for position, instruction in enumerate(instructions):
-        kind, name = instruction.opname, instruction.argval
-        if kind in ("IS_OP", "COMPARE_OP", "CONTAINS_OP") and "type" in code.co_names:
-            names.compared.update(str(each.argval) for each in instructions[max(position - 3, 0) : position])
-        if kind.endswith(("_GLOBAL", "_NAME", "_GLOBALS")) and kind != "IMPORT_NAME":
-            names.globals.add(name)
-        if kind.startswith("LOAD") and kind.endswith(("_GLOBAL", "_NAME", "_GLOBALS", "DEREF")):
-            following = instructions[position + 1]
-            if (following.opname, following.argval) not in (("LOAD_METHOD", "append"), ("LOAD_ATTR", "append")):
-                names.variables.add(name)
-        elif kind in ("STORE_ATTR", "DELETE_ATTR"):
-            names.assigned.add(name)
-        elif kind == "IMPORT_NAME":
-            names.imports.add("." * instructions[position - 2].argval + name)
-        elif kind.endswith(("_ATTR", "_METHOD", "IMPORT_FROM", "_CONST")):
-            names.attributes.update(each for each in (name if type(name) is tuple else [name]) if type(each) is str)
-    for nested in [each for each in code.co_consts if isinstance(each, types.CodeType)]:
-        for own, more in zip(names, _names_in(nested), strict=True):
-            own.update(more)
-    return names
 
 
 def _package(module: Any) -> str:
@@ -260,8 +223,8 @@ class Reach:
         value = self._bind(read, holder, name, holder, follows=False)
         (self.logs if type(value) is list and not is_read else self._pending).append(value)
 
-    def _visit_code(self, code: types.CodeType, namespace: dict[str, Any]) -> _Names:
-        names = _names_in(code)
+    def _visit_code(self, code: types.CodeType, namespace: dict[str, Any]) -> Names:
+        names = names_in(code)
         self.names |= names.attributes | (names.globals & _NAMES_ANY_ATTRIBUTE)
         if code.co_name not in _CONSTRUCTORS:  # those assign to a new object
             self._assigned |= names.assigned
