@@ -1,5 +1,6 @@
 """Winograd convolution: its blocks of tiles, their costs, and its job."""
 
+import copy
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -120,7 +121,9 @@ def _add_pieces(
     share = cost.share_of_item(cycles, builder.workers) * blocking.units * block * parts
     piece = max(even_share(block, int(share)), least_piece)
     items = blocking.units * ceil_div(block, piece) * parts
-    builder.task(kernel, Stages(**vars(job) | {"piece": piece}), items, cycles)
+    own = copy.copy(job)
+    own.piece = piece
+    builder.task(kernel, own, items, cycles)
 
 
 def _add_stages(builder: Builder, blocking: Blocking, fused: Winograd) -> None:

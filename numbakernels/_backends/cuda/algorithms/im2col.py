@@ -24,7 +24,8 @@ def _products_of_planes(conv: Convolution, weight: View, columns: View, y: View)
     ]
     views = [view.transposed((1, 0, 2, 3)) for view in views] if conv.groups <= images else views
     for i in range(min(images, conv.groups)):
-        yield Product(*(view.sliced(slice(i, i + 1), *[slice(None)] * 3).reshaped(view.shape[1:]) for view in views))
+        left, right, y = (view.sliced(slice(i, i + 1), *[slice(None)] * 3).reshaped(view.shape[1:]) for view in views)
+        yield Product(left, right, y)
 
 
 def _products_of_pixels(conv: Convolution, weight: View, columns: View, y: View) -> Iterator[Product]:
