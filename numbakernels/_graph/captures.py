@@ -129,9 +129,12 @@ class Captures:
 
     @contextlib.contextmanager
     def _observed(self) -> Iterator[None]:
-        observations = Observations([], {})
+        observations = Observations([], [], {})
         with refusing_draws(self._reach, observations), observing(observations):
             yield
+        # A function that has stored what it read is traced again, and may then not read it.
+        if observations.readings and self._have_same_values():
+            raise Untraceable(f"it {observations.readings[0]}")
         self._installed_code.update(observations.installed_code)
 
     @contextlib.contextmanager

@@ -4,6 +4,7 @@ import contextlib
 import os
 import random
 import sys
+import time
 import traceback
 from collections.abc import Iterator
 from types import FrameType
@@ -11,11 +12,22 @@ from typing import Any, NamedTuple
 
 from .reach import Code, is_installed
 
-_OWN_BUSINESS = "importlib", "numbakernels._codegen", "tempfile", "uuid"  # what runs under these decides no result
+# What runs under these modules decides no result.
+_OWN_BUSINESS = (
+    "importlib",
+    "linecache",
+    "logging",
+    "numbakernels._codegen",
+    "numbakernels._runtime",
+    "tempfile",
+    "uuid",
+)
+_SOURCES = {open: "opens a file", time.time: "reads the clock", time.time_ns: "reads the clock"}
 
 
 class Observations(NamedTuple):
     draws: list[Any]  # calls of Python's generators, and of the system's, which seeds any new generator of NumPy's
+    readings: list[str]  # of what may change between calls, though no captured value does
     installed_code: Code
 
 
@@ -35,6 +47,8 @@ def observing(observations: Observations) -> Iterator[None]:
             is_draw = called is os.urandom or isinstance(called.__self__, random.Random)
             if is_draw and _is_the_functions(frame, outer_frames):
                 observations.draws.append(called)
+            elif called in _SOURCES and _is_the_functions(frame, outer_frames):
+                observations.readings.append(_SOURCES[called])
         elif event == "call" and id(code := frame.f_code) not in seen:
             seen[id(code)] = code
             if is_installed(code, frame.f_globals) and _is_the_functions(frame, outer_frames):

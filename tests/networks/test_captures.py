@@ -232,6 +232,23 @@ def test_an_installed_package_is_followed_as_far_as_it_runs():
     assert (report.uncompiled, report.checked_bytes) == (None, 0)
 
 
+def test_a_file_that_is_read_in_every_call_is_not_stale(tmp_path):
+    path = str(tmp_path / "gain.npy")
+    network = nk.compile(lambda x: x * np.load(path))
+    for value in 2, 3, 4:
+        np.save(path, value)
+        assert network(X)[0] == value
+    assert nk.explain(network, X).uncompiled == "it opens a file"
+
+
+def test_a_file_that_is_read_once_leaves_the_function_compiled(tmp_path):
+    np.save(path := str(tmp_path / "gain.npy"), 2)
+    load = functools.cache(lambda: np.load(path))
+    network = nk.compile(lambda x: x * load())
+    assert [network(X)[0] for _ in range(3)] == [2, 2, 2]
+    assert is_compiled(network)
+
+
 def test_a_method_or_an_attribute_that_is_added():
     class Scaled(Layer):
         gain = 2
