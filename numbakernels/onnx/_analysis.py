@@ -1,11 +1,13 @@
-"""What can be told before tracing: which inputs give shapes, which nodes see data, and which cannot run."""
+"""What can be told before tracing: which inputs give shapes, and which nodes cannot run."""
 
 from .._operations.arguments import UnsupportedError
-from ._reading import STANDARD_DOMAINS, Model, Operator
+from ._operators import OPERATORS, selection
+from ._reading import Model, Operator
 
 _CONTROL_FLOW = {"If", "Loop", "Scan"}
-_SHAPE_FOLLOWS_DATA = {"NonZero", "Unique", "Compress", "NonMaxSuppression"}
-_INPUTS_READ = {"Shape": 0, "Size": 0, "CastLike": 1}  # of the others, these operators need the shape or dtype alone
+_SHAPE_FOLLOWS_DATA = selection.OPERATORS.keys()
+# Of their other inputs, these operators need the shape or dtype alone.
+_INPUTS_READ = {"Shape": 0, "Size": 0, "EyeLike": 0, "CastLike": 1}
 # Those of an operator's inputs that give a shape, axes or scales.
 _ALL, _AFTER_DATA = slice(None), slice(1, None)
 _SHAPING_INPUTS = {
@@ -14,7 +16,9 @@ _SHAPING_INPUTS = {
     **dict.fromkeys(["Expand", "Tile", "TopK", "Col2Im", "CenterCropPad", "AffineGrid", "DFT", "Dropout"], _AFTER_DATA),
     "MelWeightMatrix": _ALL,
     "Pad": slice(1, None, 2),
+    "STFT": slice(1, None, 2),
     "OneHot": slice(1, 2),
+    "Unpack": _AFTER_DATA,
     "MaxUnpool": slice(2, None),
 }
 
@@ -49,19 +53,21 @@ def _is_quantized(operator: Operator) -> bool:
 
 def check_support(model: Model, depends: dict[str, frozenset[str]]) -> None:
     """An input that gives shapes is a list of numbers. Any other is data."""
+    required = {tensor.name for tensor in model.inputs}
     data = {tensor.name for tensor in model.inputs if len(tensor.shape or ()) > 1}
 
     def fault(operator: Operator) -> str | None:
         if operator.proto.domain == "com.microsoft" and _is_quantized(operator):
             return "is ONNX Runtime's own (quantise with quant_format=QuantFormat.QDQ, without contrib operators)"
-        if operator.proto.domain not in STANDARD_DOMAINS:
+        if operator.proto.domain:
             return "is of a custom domain"
         if operator.kind in _CONTROL_FLOW:
             return "is control flow"
         if "Sequence" in operator.kind.replace("ReverseSequence", "") or operator.kind.startswith("Optional"):
             return "is not an operator on tensors"
-        shaped_by = _shaped_by(operator, depends)
-        follows_data = shaped_by if operator.kind in _SHAPE_FOLLOWS_DATA else shaped_by & data
+        if operator.kind not in OPERATORS:
+            return "is not supported"
+        follows_data = _shaped_by(operator, depends) & (required if operator.kind in _SHAPE_FOLLOWS_DATA else data)
         return "has a shape that depends on the data" if follows_data else None
 
     if faults := [f"{operator} {why}" for operator in model.operators if (why := fault(operator))]:

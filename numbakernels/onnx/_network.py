@@ -14,7 +14,6 @@ from .._backends.arrays import Traced, as_array
 from .._operations.dtypes import native
 from ._analysis import check_support, dependencies, inputs_by_value
 from ._interpreter import Interpreter
-from ._operators import OPERATORS
 from ._reading import Tensor, read
 
 _PICKLE_VERSION = 1
@@ -43,21 +42,22 @@ class LoadedNetwork(Network):
         self._model = model = read(source)
         check_support(model, depends := dependencies(model))
         self._by_value = inputs_by_value(model, depends)
-        interpreter = Interpreter(model)
-        sees_data = (each for each in model.operators if depends.get(each.outputs[0], set()) - self._by_value)
-        interpreter.warn_of(operator.kind for operator in sees_data if operator.kind not in OPERATORS)
-        super().__init__(interpreter)
+        self._declared = {tensor.name: tensor for tensor in model.inputs}
+        super().__init__(Interpreter(model))
         self.__name__ = model.proto.graph.name or "model"
 
     def _bind_inputs(self, args: tuple, keywords: dict[str, Any]) -> tuple[tuple, dict[str, Any]]:
         names = [tensor.name for tensor in self._model.inputs]
         given = dict(zip(names, args, strict=False)) | keywords
-        if len(args) + len(keywords) != len(names) or given.keys() != set(names):
+        if len(args) + len(keywords) != len(given) or given.keys() != set(names):
             by_position = [f"{len(args)} by position"] * bool(args)
             got = ", ".join([*by_position, *(f'"{name}"' for name in keywords)]) or "none"
             raise TypeError(f"the model takes the inputs {names}, got {got}.")
-        inputs = {tensor.name: _checked_input(tensor, given[tensor.name]) for tensor in self._model.inputs}
-        return (), inputs | {name: ByValue(np.array(inputs[name])) for name in sorted(self._by_value)}
+        inputs = {name: _checked_input(self._declared[name], given[name]) for name in sorted(given)}
+        by_value = {name: ByValue(np.array(value)) for name, value in inputs.items() if name in self._by_value}
+        if len(by_value) == len(inputs):  # a random draw must depend on some traced array, or it would fold
+            inputs[""] = np.zeros(1, np.float32)
+        return (), inputs | by_value
 
     def __reduce__(self) -> tuple:
         return _from_pickle, (_PICKLE_VERSION, self._token, self._model.proto.SerializeToString())

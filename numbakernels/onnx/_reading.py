@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
-from onnx import checker, external_data_helper, helper, inliner, numpy_helper
+from onnx import checker, external_data_helper, helper, inliner
 
 from .._operations.arguments import UnsupportedError, show
+from ._types import dtype_of, elements_of, is_of_ml_dtypes
 
 STANDARD_DOMAINS = "", "ai.onnx"
 OLDEST_OPSET = 9
@@ -31,15 +32,19 @@ class Operator(NamedTuple):
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
     proto: onnx.NodeProto
+    opset: int
+
+    @property
+    def schema(self) -> onnx.defs.OpSchema:
+        return onnx.defs.get_schema(self.kind, self.opset)
 
     def __str__(self) -> str:
-        domain = "" if self.proto.domain in STANDARD_DOMAINS else f"{self.proto.domain}."
+        domain = f"{self.proto.domain}." if self.proto.domain else ""
         return f'{domain}{self.kind} "{self.proto.name or next(iter(self.outputs), "")}"'
 
 
 class Model(NamedTuple):
     proto: onnx.ModelProto
-    opset: int
     inputs: list[Tensor]
     outputs: list[Tensor]
     initializers: dict[str, np.ndarray]
@@ -77,10 +82,12 @@ def array_of(tensor: onnx.TensorProto) -> np.ndarray:
     if external_data_helper.uses_external_data(tensor):
         raise ValueError(f'the tensor "{tensor.name}" lies in external data. Load the model by its path.')
     with _faults_of(f'the tensor "{tensor.name}" does not hold the {list(tensor.dims)} elements that it declares'):
-        array = numpy_helper.to_array(tensor)
+        array = elements_of(tensor)
         if array.shape != tuple(tensor.dims):
             raise ValueError("a size is negative")
-    array.flags.writeable = False  # so that tracing need not copy it
+    for each in (array, array.base):  # so that tracing need not copy it
+        if isinstance(each, np.ndarray):
+            each.flags.writeable = False
     return array
 
 
@@ -88,9 +95,15 @@ def attributes_of(operator: Operator) -> dict[str, Any]:
     def plain(value: Any) -> Any:
         if isinstance(value, onnx.TensorProto):
             return array_of(value)
+        if isinstance(value, list):
+            return list(map(plain, value))
         return value.decode() if isinstance(value, bytes) else value
 
     return {each.name: plain(helper.get_attribute_value(each)) for each in operator.proto.attribute}
+
+
+def _is_of_numpy(dtype: np.dtype) -> bool:
+    return dtype.kind in "fiubc" and not is_of_ml_dtypes(dtype)
 
 
 def _tensor(info: onnx.ValueInfoProto) -> Tensor:
@@ -98,20 +111,31 @@ def _tensor(info: onnx.ValueInfoProto) -> Tensor:
         raise UnsupportedError(f'"{info.name}" is a {info.type.WhichOneof("value")}, and only tensors are supported.')
     declared = info.type.tensor_type
     with _faults_of(f'"{info.name}" has an unknown element type'):
-        dtype = np.dtype(helper.tensor_dtype_to_np_dtype(declared.elem_type)) if declared.elem_type else None
-    if dtype is not None and (dtype.kind not in "fiubc" or dtype.isbuiltin != 1):
+        dtype = dtype_of(declared.elem_type) if declared.elem_type else None
+    if dtype is not None and not _is_of_numpy(dtype):
         raise UnsupportedError(f'"{info.name}" holds {dtype}, and only the numbers of NumPy are supported.')
     sizes = [axis.dim_value if axis.dim_value > 0 else axis.dim_param or None for axis in declared.shape.dim]
     return Tensor(info.name, dtype, tuple(sizes) if declared.HasField("shape") else None)
 
 
-def _check_operators(proto: onnx.ModelProto, opset: int, operators: list[Operator], known: set[str]) -> None:
+def _operator(node: onnx.NodeProto, opset: int) -> Operator:
+    if node.domain in STANDARD_DOMAINS:
+        node.domain = ""  # onnx finds its schemas under this spelling alone
+        if opset < OLDEST_OPSET:
+            raise UnsupportedError(
+                f"the model has opset {opset}, and the oldest supported is {OLDEST_OPSET}. Use onnx.version_converter."
+            )
+    return Operator(node.op_type, tuple(node.input), tuple(node.output), node, opset)
+
+
+def _check_operators(proto: onnx.ModelProto, operators: list[Operator], known: set[str]) -> None:
     """ONNX's check of a whole model would copy all its weights."""
     context = checker.C.CheckerContext()
-    context.ir_version, context.opset_imports = proto.ir_version, dict.fromkeys(STANDARD_DOMAINS, opset)
+    context.ir_version = proto.ir_version
     for operator in operators:
         has_graph = any(each.type == onnx.AttributeProto.GRAPH for each in operator.proto.attribute)
-        if operator.proto.domain in STANDARD_DOMAINS and operator.kind != "Constant" and not has_graph:
+        if not operator.proto.domain and operator.kind != "Constant" and not has_graph:
+            context.opset_imports = {"": operator.opset}
             with _faults_of(f"the node {operator} is invalid"):
                 checker.check_node(operator.proto, context)
         if missing := set(operator.inputs) - known:
@@ -123,18 +147,14 @@ def _check_operators(proto: onnx.ModelProto, opset: int, operators: list[Operato
 
 def read(source: Any) -> Model:
     proto = _parsed(source)
-    graph, opsets = proto.graph, [each.version for each in proto.opset_import if each.domain in STANDARD_DOMAINS]
+    graph = proto.graph
     if not proto.opset_import:
         raise ValueError("the model names no opset. It may be truncated.")
-    if (opset := max(opsets, default=OLDEST_OPSET)) < OLDEST_OPSET:
-        raise UnsupportedError(
-            f"the model has opset {opset}, and the oldest supported is {OLDEST_OPSET}. Use onnx.version_converter."
-        )
     if graph.sparse_initializer:
         raise UnsupportedError("the model has sparse initializers, and only dense ones are supported.")
+    opset = max((each.version for each in proto.opset_import if each.domain in STANDARD_DOMAINS), default=OLDEST_OPSET)
+    operators = [_operator(node, opset) for node in graph.node]
     initializers = {tensor.name: array_of(tensor) for tensor in graph.initializer}
-    operators = [Operator(node.op_type, tuple(node.input), tuple(node.output), node) for node in graph.node]
-    _check_operators(proto, opset, operators, {"", *initializers, *(info.name for info in graph.input)})
+    _check_operators(proto, operators, {"", *initializers, *(info.name for info in graph.input)})
     inputs = [_tensor(info) for info in graph.input if info.name not in initializers]
-    outputs = list(map(_tensor, graph.output))
-    return Model(proto, opset, inputs, outputs, initializers, operators)
+    return Model(proto, inputs, list(map(_tensor, graph.output)), initializers, operators)

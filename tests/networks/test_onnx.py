@@ -7,9 +7,9 @@ import sys
 import numpy as np
 import onnx
 import onnx.parser
-import onnx.reference
 import pytest
 from onnx import numpy_helper
+from onnxruntime import InferenceSession as PeerSession
 
 import numbakernels as nk
 from numbakernels.compat import onnxruntime
@@ -75,28 +75,18 @@ def test_an_input_that_gives_a_shape_is_traced_by_its_value():
 )
 def test_any_spelling_of_an_activation_is_fused(activation):
     numbers = {name: np.array(value, "f4") for name, value in {"zero": 0, "half": 0.5, "one": 1, "six": 6}.items()}
-    proto = model_of(f"c = Conv(image, w) {activation}", w=WEIGHT, **numbers)
+    proto = model_of(f"c = Conv(image, w) {activation}", outputs="float[N, 16, 6, 6] y", w=WEIGHT, **numbers)
     model = nk.onnx.load(proto)
     assert [row.operations[0] for row in nk.explain(model, X).rows] == ["conv", "copy"]
-    assert_close(model(X), onnx.reference.ReferenceEvaluator(proto).run(None, {"image": X})[0])
+    assert_close(model(X), PeerSession(proto.SerializeToString()).run(None, {"image": X})[0])
 
 
-def test_another_operator_runs_through_the_reference_with_one_warning():
-    with pytest.warns(UserWarning, match="Softsign") as caught:
-        model = nk.onnx.load(model_of("a = Softsign(image) b = Relu(a) y = Softsign(b)"))
-        y = model(X), model(X[:1])
-    assert len(caught) == 1
-    assert_close(y[0], X.clip(0) / (1 + 2 * X.clip(0)))
-    assert [row.label for row in nk.explain(model, X).rows if row.in_numpy] == ["Softsign"] * 2
+def test_an_operator_without_a_kernel_is_one_numpy_step():
+    model = nk.onnx.load(model_of("a = Sin(image) b = Relu(a) y = CumSum(b, axis)", axis=np.array(1)))
+    assert_close(model(X), np.sin(X).clip(0).cumsum(1))
+    assert [row.label for row in nk.explain(model, X).rows if row.in_numpy] == ["sin", "accumulate"]
 
 
-@pytest.mark.filterwarnings("ignore:RandomUniform")
-def test_random_numbers_do_not_fold():
-    model = nk.onnx.load(model_of("noise = RandomUniform<shape = [8]>() y = Add(image, noise)"))
-    assert not np.array_equal(model(X), model(X))
-
-
-@pytest.mark.filterwarnings("ignore:.*reference evaluator")
 def test_old_opsets_keep_their_meanings():
     def run(body, opset, **initializers):
         return nk.onnx.load(model_of(body, opset=opset, **initializers))(X)

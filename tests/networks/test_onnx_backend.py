@@ -1,48 +1,22 @@
-"""ONNX's own node tests, from its installed package, for every operator that is native."""
+"""ONNX's own node tests pass."""
 
 import copy
-import importlib
-import pkgutil
 import re
-import warnings
 
 import numpy as np
 import onnx
 import pytest
-from onnx.backend.test.case import node
 
 import numbakernels as nk
-from numbakernels.onnx._operators import OPERATORS
 
-MODULES = {name.lower() for name in OPERATORS} | {"batchnorm", "instancenorm"}
-with warnings.catch_warnings(action="ignore"):
-    for module in pkgutil.iter_modules(node.__path__):
-        if module.name.replace("_", "") in MODULES:
-            importlib.import_module(f"{node.__name__}.{module.name}")
+from ..onnx.backend_cases import CASES
 
-
-def holds_numbers(case):
-    """Of NumPy's own dtypes, which leaves out strings, sequences, bfloat16 and floats or integers of under a byte."""
-    types = [info.type for info in (*case.model.graph.input, *case.model.graph.output)]
-    if any(each.WhichOneof("value") != "tensor_type" for each in types):
-        return False
-    dtypes = [onnx.helper.tensor_dtype_to_np_dtype(each.tensor_type.elem_type) for each in types]
-    return all(dtype.kind in "fiub" and dtype.isbuiltin == 1 for dtype in dtypes)
-
-
-CASES = {case.name: case for case in node._NodeTestCases if holds_numbers(case)}
 DIFFERENT = {
     "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": (
         "it counts ceil-mode overhang; PyTorch and we do not"
     ),
-    **{
-        name: "its graph rounds a sum to float16, where the expected values do not"
-        for name in CASES
-        if re.fullmatch("test_logsoftmax_small_log_probability_float16_axis_.*_expanded(_ver18)?", name)
-    },
+    "test_attention_4d_causal_fp16_expanded": "its expected values are rounded to float16 after each node",
 }
-
-
 QUANTIZED = [name for name in CASES if re.match("test_(qlinear|convinteger|(de)?quantizelinear)", name)]
 
 
@@ -50,13 +24,11 @@ def as_array(value):
     return onnx.numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else np.asarray(value)
 
 
-def test_every_native_operator_has_cases():
-    assert {operator.op_type for case in CASES.values() for operator in case.model.graph.node} >= OPERATORS.keys()
-
-
-@pytest.mark.filterwarnings("ignore:.*reference evaluator")
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.long] * ("_expanded" in name)) for name in CASES]
+)
 def test_node(name, request):
+    """An expanded case spells its operator out in simpler ones."""
     if name in DIFFERENT:
         request.applymarker(pytest.mark.xfail(reason=DIFFERENT[name], strict=True))
     case = CASES[name]
@@ -67,7 +39,6 @@ def test_node(name, request):
             np.testing.assert_allclose(result, as_array(expected), case.rtol, max(case.atol, 1e-6), strict=True)
 
 
-@pytest.mark.filterwarnings("ignore:.*reference evaluator")
 @pytest.mark.parametrize("name", QUANTIZED)
 def test_quantized_node_with_constant_weights_and_scales(name):
     """Only then does it take the 8-bit kernels."""

@@ -1,4 +1,4 @@
-"""Convolutions and pools. Ours have up to three spatial axes."""
+"""Convolutions and pools. Our kernels take up to three spatial axes."""
 
 import functools
 import math
@@ -10,18 +10,21 @@ import numpy as np
 from ..._api import conv, transposed
 from ..._api.patches import col2im
 from ..._api.pool import adaptive, average, maximum, norms, unpool
-from ..._operations.arguments import layout_name
+from ..._operations.arguments import UnsupportedError, layout_name
+from .._steps import numpy_step
+from .common import checked_shape, chosen, integers
 
-_AUTO_PADS = {"SAME_UPPER": "same", "SAME_LOWER": "same_lower", "VALID": "valid"}
+_MOST_AXES = 3
+_AUTO_PADS = {"NOTSET": None, "SAME_UPPER": "same", "SAME_LOWER": "same_lower", "VALID": "valid"}
 
 
 def _layer(module: Any, name: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """The operator is given our function of the input's rank, and our arguments for its windows."""
 
     def decorate(operator: Callable[..., Any]) -> Callable[..., Any]:
-        def run(x: Any, *inputs: Any, outputs: int, **attributes: Any) -> Any:
+        def run(x: Any, *inputs: Any, outputs: int = 1, **attributes: Any) -> Any:
             if (function := getattr(module, f"{name}{x.ndim - 2}d", None)) is None:
-                return NotImplemented
+                raise ValueError("the input needs a batch, channels and a spatial axis.")
             windows = windows_of(x.ndim - 2, **attributes)
             return operator(functools.partial(function, x), x, windows, attributes | {"outputs": outputs}, *inputs)
 
@@ -33,7 +36,8 @@ def _layer(module: Any, name: str) -> Callable[[Callable[..., Any]], Callable[..
 def windows_of(
     rank: int, auto_pad: str = "NOTSET", pads: Sequence[int] = (), strides: Any = 1, dilations: Any = 1, **_: Any
 ) -> dict[str, Any]:
-    padding = _AUTO_PADS.get(auto_pad) or list(zip(pads[:rank], pads[rank:], strict=True)) or 0
+    automatic = chosen("auto_pad", auto_pad or "NOTSET", _AUTO_PADS)
+    padding = automatic or list(zip(pads[:rank], pads[rank:], strict=True)) or 0
     return {"stride": strides, "padding": padding, "dilation": dilations}
 
 
@@ -53,6 +57,47 @@ def _conv_transpose(layer: Any, x: Any, windows: dict, attributes: dict, weight:
         before = crops // 2 if windows["padding"] == "same" else crops - crops // 2
         windows = windows | {"padding": np.transpose([before, crops - before])}
     return layer(weight, bias, groups=attributes.get("group", 1), output_padding=extra, **windows)
+
+
+def _for_axes(attributes: dict[str, Any], rank: int, axes: slice) -> dict[str, Any]:
+    """The attributes of the windows along some of the spatial axes."""
+    lists = {name: value for name, value in attributes.items() if isinstance(value, list)}
+    return attributes | {name: list(integers(np.reshape(value, (-1, rank))[:, axes])) for name, value in lists.items()}
+
+
+def _tap_by_tap(layer: Callable[..., Any], output_axis: int) -> Callable[..., Any]:
+    """With too many axes, the first joins the batch, and each of its taps is a layer. `output_axis` is the weight's."""
+
+    def run(x: Any, weight: Any, bias: Any = None, **attributes: Any) -> Any:
+        if tuple(attributes.get("kernel_shape", weight.shape[2:])) != weight.shape[2:]:
+            raise ValueError(f"kernel_shape is {attributes['kernel_shape']}, but the weight is {weight.shape}.")
+        if (rank := x.ndim - 2) <= _MOST_AXES:
+            return layer(x, weight, bias, **attributes)
+        # A 1-D layer on the cells' numbers tells which cell each tap reads. Zero stands for none.
+        numbers, each_tap = np.arange(1.0, x.shape[2] + 1), np.expand_dims(np.eye(weight.shape[2]), 1 - output_axis)
+        reads = layer(numbers[None, None], each_tap, **_for_axes(attributes, rank, slice(1)) | {"group": 1})[0]
+        padded, terms = np.pad(x, [(0, 0), (0, 0), (1, 0), *[(0, 0)] * (rank - 1)]), []
+        for tap, cells in enumerate(reads.round().astype(int)):
+            batch = padded[:, :, cells].swapaxes(1, 2).reshape(len(x) * len(cells), x.shape[1], *x.shape[3:])
+            others = _for_axes(attributes, rank, slice(1, None))
+            terms.append(run(batch, weight[:, :, tap], None if tap else bias, **others))
+        y = functools.reduce(np.add, terms)
+        return y.reshape(len(x), reads.shape[1], *y.shape[1:]).swapaxes(1, 2)
+
+    return run
+
+
+def _causal_conv(
+    x: Any, weight: Any, bias: Any = None, history: Any = None, dilation: int = 1, activation: str = "none"
+) -> tuple[Any, Any]:
+    """A depthwise layer on one chunk of a stream. It also gives the history that the next chunk needs."""
+    name = chosen("activation", activation, {"none": None, "silu": "silu", "swish": "silu"})
+    shape = checked_shape([*x.shape[:2], (weight.shape[2] - 1) * dilation], x.dtype)
+    if history is not None and history.shape != shape:
+        raise ValueError(f"past_state must have shape {shape}, got {history.shape}.")
+    stream = np.concatenate([np.zeros(shape, x.dtype) if history is None else history, x], 2)
+    y = conv.conv1d(stream, weight, bias, dilation=dilation, groups=x.shape[1], activation=name) if x.size else x
+    return y, stream[:, :, x.shape[2] :]
 
 
 def _pooling(windows: dict, attributes: dict) -> dict[str, Any]:
@@ -84,33 +129,80 @@ def _lp_pool(pool: Any, _: Any, windows: dict, attributes: dict) -> Any:
     return pool(attributes.get("p", 2), **_pooling(windows, attributes))
 
 
-@_layer(norms, "lp_pool")
-def _global_lp_pool(pool: Any, x: Any, _: dict, attributes: dict) -> Any:
-    return pool(attributes.get("p", 2), x.shape[2:])
+def _separable(pool: Callable[..., Any]) -> Callable[..., Any]:
+    """With too many axes, it pools the later ones and then the first."""
+
+    def run(x: Any, *, outputs: int, **attributes: Any) -> Any:
+        if (rank := x.ndim - 2) <= _MOST_AXES:
+            return pool(x, outputs=outputs, **attributes)
+        if outputs > 1:
+            raise UnsupportedError(f"indices are supported for up to {_MOST_AXES} spatial axes.")
+        planes = x.reshape(math.prod(x.shape[:2]), *x.shape[2:])
+        planes = run(planes, outputs=1, **_for_axes(attributes, rank, slice(1, None)))
+        lines = pool(
+            np.moveaxis(planes, 1, -1).reshape(-1, 1, x.shape[2]), outputs=1, **_for_axes(attributes, rank, slice(1))
+        )
+        return np.moveaxis(lines.reshape(*x.shape[:2], *planes.shape[2:], -1), -1, 2)
+
+    return run
 
 
-@_layer(unpool, "max_unpool")
-def _max_unpool(layer: Any, _: Any, windows: dict, attributes: dict, indices: Any, output_shape: Any = None) -> Any:
-    sizes = attributes["kernel_shape"], windows["stride"], windows["padding"], output_shape
-    plane = layer(np.zeros_like(indices), *sizes).shape[2:]
-    return layer(indices % math.prod(plane), *sizes)
+def _global(module: Any, name: str, pool: Callable[..., Any]) -> Callable[..., Any]:
+    """With too many axes or none, they count as one."""
+
+    def run(x: Any, **attributes: Any) -> Any:
+        cells = x if 0 < x.ndim - 2 <= _MOST_AXES else x.reshape(*x.shape[:2], math.prod(x.shape[2:]))
+        y = pool(getattr(module, f"{name}{cells.ndim - 2}d"), cells, **attributes)
+        return y if cells is x else y.reshape(*x.shape[:2], *[1] * (x.ndim - 2))
+
+    return run
+
+
+def _max_unpool(
+    x: Any, indices: Any, output_shape: Any = None, *, kernel_shape: Any, strides: Any = 1, pads: Any = None
+) -> Any:
+    """Indices count through the whole result, so that is one plane."""
+    if indices.shape != x.shape:
+        raise ValueError("the indices must have the shape of the values.")
+    sizes = (np.array(x.shape[2:]) - 1) * strides + kernel_shape - (np.reshape(pads, (2, -1)).sum(0) if pads else 0)
+    shape = (*x.shape[:2], *integers(sizes)) if output_shape is None else integers(output_shape)
+    if not x.size:
+        return np.zeros(shape, x.dtype)
+    return unpool.max_unpool1d(x.ravel(), indices.ravel(), 1, output_size=math.prod(shape)).reshape(shape)
+
+
+@numpy_step
+def _add_blocks(
+    x: np.ndarray, *, sizes: Any, block: Any, strides: Any = 1, dilations: Any = 1, pads: Any = None
+) -> Any:
+    """Col2Im for any number of axes."""
+    before, after = np.reshape(pads or [0] * 2 * len(sizes), (2, -1))
+    counts = (sizes + before + after - (block - 1) * dilations - 1) // strides + 1
+    blocks = x.reshape(len(x), x.shape[1] // math.prod(block), *block, *counts)
+    y: Any = np.zeros(checked_shape([*blocks.shape[:2], *(sizes + before + after)], x.dtype), x.dtype)
+    steps = np.broadcast_to(strides, len(sizes))
+    for tap in np.ndindex(*block):
+        starts = np.multiply(tap, dilations)
+        y[..., *map(slice, starts, starts + counts * steps, steps)] += blocks[:, :, *tap]
+    return y[..., *map(slice, before, before + sizes)]
 
 
 def _col2im(x: Any, image_shape: Any, block_shape: Any, **attributes: Any) -> Any:
-    if (rank := len(image_shape)) > 3:
-        return NotImplemented
+    if (rank := len(image_shape)) > _MOST_AXES:
+        return _add_blocks(x, sizes=image_shape, block=block_shape, **attributes)
     return col2im(x, image_shape, block_shape, **windows_of(rank, **attributes), layout=layout_name(rank, True))
 
 
 OPERATORS: dict[str, Callable[..., Any]] = {
-    "Conv": _conv,
-    "ConvTranspose": _conv_transpose,
-    "MaxPool": _max_pool,
-    "AveragePool": _average_pool,
-    "LpPool": _lp_pool,
-    "GlobalAveragePool": _layer(adaptive, "adaptive_avg_pool")(lambda pool, *_: pool(1)),
-    "GlobalMaxPool": _layer(adaptive, "adaptive_max_pool")(lambda pool, *_: pool(1)),
-    "GlobalLpPool": _global_lp_pool,
+    "Conv": _tap_by_tap(_conv, 0),
+    "ConvTranspose": _tap_by_tap(_conv_transpose, 1),
+    "CausalConvWithState": _causal_conv,
+    "MaxPool": _separable(_max_pool),
+    "AveragePool": _separable(_average_pool),
+    "LpPool": _separable(_lp_pool),
+    "GlobalAveragePool": _global(adaptive, "adaptive_avg_pool", lambda pool, x: pool(x, 1)),
+    "GlobalMaxPool": _global(adaptive, "adaptive_max_pool", lambda pool, x: pool(x, 1)),
+    "GlobalLpPool": _global(norms, "lp_pool", lambda pool, x, p=2: pool(x, p, x.shape[2:])),
     "MaxUnpool": _max_unpool,
     "Col2Im": _col2im,
 }

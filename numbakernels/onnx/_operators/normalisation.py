@@ -1,26 +1,45 @@
 """Normalisations and softmax, from reductions and arithmetic."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from .._steps import are_known
+from .._types import cast, dtype_of
+from .common import along, like
+
+_NEAR_ZERO = 16  # deviations. A mean within these costs at most four bits when it is taken from the bias.
 
 
 def _by_channel(values: Any, x: Any) -> Any:
-    return values.reshape(-1, *[1] * (x.ndim - 2))
+    return like(x, values).reshape(-1, *[1] * (x.ndim - 2))
 
 
-def _widened(x: Any) -> Any:
-    return x.astype(np.promote_types(x.dtype, np.float32), copy=False)
+def _from_axis(axis: int, x: Any) -> tuple[int, ...]:
+    return tuple(range(normalize_axis_index(axis, x.ndim), x.ndim))
 
 
-def _standardised(x: Any, axes: range, epsilon: float) -> tuple[Any, Any, Any]:
-    """In float32 at least. Also the mean, and the reciprocal of the deviation."""
-    wide = _widened(x)
-    mean = wide.mean(tuple(axes), keepdims=True)
-    factor = 1 / np.sqrt(np.square(wide - mean).mean(tuple(axes), keepdims=True) + epsilon)
-    return (wide - mean) * factor, mean, factor
+def _moments(x: Any, axes: Iterable[int]) -> tuple[Any, Any, Any]:
+    """The centred values, their mean and their variance. Centring first keeps the variance right far from zero."""
+    mean = x.mean(tuple(axes), keepdims=True)
+    return (centred := x - mean), mean, np.square(centred).mean(tuple(axes), keepdims=True)
+
+
+def _standardised(x: Any, axes: Iterable[int], epsilon: float) -> tuple[Any, Any, Any]:
+    """Also the mean, and the reciprocal of the deviation."""
+    centred, mean, variance = _moments(x, axes)
+    return centred * (factor := 1 / np.sqrt(variance + epsilon)), mean, factor
+
+
+def _by_statistics(x: Any, scale: Any, bias: Any, mean: Any, variance: Any, epsilon: float) -> Any:
+    deviation = np.sqrt(variance.astype(float) + epsilon)
+    factor = scale / deviation
+    if are_known(mean, deviation) and (np.abs(mean) <= _NEAR_ZERO * deviation).all():
+        return x * _by_channel(factor, x) + _by_channel(bias - mean * factor, x)
+    return (x - _by_channel(mean, x)) * _by_channel(factor, x) + _by_channel(bias, x)
 
 
 def _batch_norm(
@@ -32,34 +51,76 @@ def _batch_norm(
     *,
     outputs: int,
     epsilon: float = 1e-5,
-    momentum: float = 0,
+    momentum: float = 0.9,
     training_mode: int = 0,
 ) -> Any:
-    if training_mode or outputs > 1:
-        return NotImplemented
-    factor = scale / np.sqrt(variance.astype(float) + epsilon)
-    return x * _by_channel(factor.astype(x.dtype), x) + _by_channel((bias - mean * factor).astype(x.dtype), x)
+    """Before opset 14, more outputs mean training. The last two are then the batch's, as ONNX Runtime gives them."""
+    if not training_mode and outputs == 1:
+        return _by_statistics(x, scale, bias, mean, variance, epsilon)
+    own_mean, own_variance = (each.ravel() for each in _moments(x, (0, *range(2, x.ndim)))[1:])
+    return (
+        _by_statistics(x, scale, bias, own_mean, own_variance, epsilon),
+        like(mean, mean * momentum + own_mean * (1 - momentum)),
+        like(variance, variance * momentum + own_variance * (1 - momentum)),
+        own_mean,
+        1 / np.sqrt(own_variance + epsilon),
+    )
 
 
 def _instance_norm(x: Any, scale: Any, bias: Any, epsilon: float = 1e-5) -> Any:
-    y = _standardised(x, range(2, x.ndim), epsilon)[0]
-    return (y * _by_channel(scale, x) + _by_channel(bias, x)).astype(x.dtype, copy=False)
+    return _standardised(x, range(2, x.ndim), epsilon)[0] * _by_channel(scale, x) + _by_channel(bias, x)
+
+
+def _group_norm(x: Any, scale: Any, bias: Any, *, num_groups: int, epsilon: float = 1e-5, stash_type: int = 1) -> Any:
+    """Before opset 21, the scale and the bias are for whole groups."""
+    groups = x.reshape(len(x), num_groups, x.shape[1] // num_groups, math.prod(x.shape[2:]))
+    scale, bias = (each.reshape(num_groups, -1, 1) for each in (scale, bias))
+    return (_standardised(groups, (2, 3), epsilon)[0] * scale + bias).reshape(x.shape)
 
 
 def _layer_norm(
     x: Any, scale: Any, bias: Any = None, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1
 ) -> Any:
-    y, *statistics = _standardised(x, range(axis % x.ndim, x.ndim), epsilon)
-    y = y * scale if bias is None else y * scale + bias
-    return y.astype(x.dtype, copy=False), *(each.astype(np.float32, copy=False) for each in statistics)
+    y, *statistics = _standardised(x, _from_axis(axis, x), epsilon)
+    return y * scale if bias is None else y * scale + bias, *(cast(each, dtype_of(stash_type)) for each in statistics)
 
 
-def _softmax(shifted: Any, axis: int) -> Any:
-    return (odds := np.exp(shifted)) / odds.sum(axis, keepdims=True)
+def _rms_norm(x: Any, scale: Any, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1) -> Any:
+    return like(scale, x / np.sqrt(np.square(x).mean(_from_axis(axis, x), keepdims=True) + epsilon)) * scale
 
 
-def _log_softmax(shifted: Any, axis: int) -> Any:
-    return shifted - np.log(np.exp(shifted).sum(axis, keepdims=True))
+def _mean_variance_norm(x: Any, axes: Any = (0, 2, 3), epsilon: float = 1e-9) -> Any:
+    centred, _, variance = _moments(x, axes or range(x.ndim))
+    return centred / (np.sqrt(variance) + epsilon)
+
+
+def _lp_norm(x: Any, axis: int = -1, p: int = 2) -> Any:
+    """A line whose norm is zero gives zeros, as in ONNX Runtime."""
+    if p not in (1, 2):
+        raise ValueError(f"p must be 1 or 2, got {p}.")
+    norm = np.abs(x).sum(axis, keepdims=True) if p == 1 else np.sqrt(np.square(x).sum(axis, keepdims=True))
+    return x / np.where(norm == 0, np.inf, norm)
+
+
+def _local_response_norm(x: Any, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1) -> Any:
+    if size < 1:
+        raise ValueError(f"size must be positive, got {size}.")
+    before, after = (min(reach, x.shape[1]) for reach in ((size - 1) // 2, size // 2))
+    squares = np.pad(np.square(x), [(0, 0), (before, after), *[(0, 0)] * (x.ndim - 2)])
+    total = sum(squares[:, first : first + x.shape[1]] for first in range(before + after + 1))
+    return x / (bias + alpha / size * total) ** beta
+
+
+def _softmax(x: Any, axis: int) -> Any:
+    return (odds := np.exp(x - x.max(axis, keepdims=True))) / odds.sum(axis, keepdims=True)
+
+
+def _log_softmax(x: Any, axis: int) -> Any:
+    return (shifted := x - x.max(axis, keepdims=True)) - np.log(np.exp(shifted).sum(axis, keepdims=True))
+
+
+def _hardmax(x: Any, axis: int) -> Any:
+    return like(x, np.argmax(x, axis, keepdims=True) == along(axis, x.ndim, np.arange(x.shape[axis])))
 
 
 def _along_axis(function: Callable[[Any, int], Any]) -> Callable[..., Any]:
@@ -68,10 +129,10 @@ def _along_axis(function: Callable[[Any, int], Any]) -> Callable[..., Any]:
     def run(x: Any, *, opset: int, axis: int | None = None) -> Any:
         if not x.size:
             return x
-        lines, axis = _widened(x), (-1 if opset >= 13 else 1) if axis is None else axis
+        lines, axis = x, (-1 if opset >= 13 else 1) if axis is None else axis
         if opset < 13:
-            lines, axis = lines.reshape(*x.shape[:axis], math.prod(x.shape[axis:])), -1
-        return function(lines - lines.max(axis, keepdims=True), axis).reshape(x.shape).astype(x.dtype, copy=False)
+            lines, axis = x.reshape(*x.shape[:axis], math.prod(x.shape[axis:])), -1
+        return function(lines, axis).reshape(x.shape)
 
     return run
 
@@ -79,7 +140,13 @@ def _along_axis(function: Callable[[Any, int], Any]) -> Callable[..., Any]:
 OPERATORS: dict[str, Callable[..., Any]] = {
     "BatchNormalization": _batch_norm,
     "InstanceNormalization": _instance_norm,
+    "GroupNormalization": _group_norm,
     "LayerNormalization": _layer_norm,
+    "RMSNormalization": _rms_norm,
+    "MeanVarianceNormalization": _mean_variance_norm,
+    "LpNormalization": _lp_norm,
+    "LRN": _local_response_norm,
     "Softmax": _along_axis(_softmax),
     "LogSoftmax": _along_axis(_log_softmax),
+    "Hardmax": _along_axis(_hardmax),
 }

@@ -6,23 +6,23 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
+import ml_dtypes
 import numpy as np
-from onnx import helper
 
 from ..._api.quantized import ConvPlan, dequantize, quantize
-from ..._backends.arrays import Traced
-from ..._operations.dtypes import FLOAT32, INT32, value_range
+from ..._operations.dtypes import FLOAT32, INT32
 from ..._operations.quantization import BYTE_TYPES, Affine
+from .._steps import are_known, numpy_step
+from .._types import cast, dtype_of, is_narrow, widened, work_type
 from . import arithmetic, layers, shapes
+from .common import along
 
-
-def _are_known(*values: Any) -> bool:
-    return not any(isinstance(value, Traced) for value in values)
+_UINT8 = np.dtype(np.uint8)
 
 
 def _affine(scale: Any, zero_point: Any, dtype: np.dtype) -> Affine | None:
     """If these are constants that our kernels take."""
-    if not _are_known(scale, zero_point) or dtype not in BYTE_TYPES or scale.dtype != FLOAT32:
+    if not are_known(scale, zero_point) or dtype not in BYTE_TYPES or scale.dtype != FLOAT32:
         return None
     is_valid = scale.size == zero_point.size == 1 and 0 < scale.item() < np.inf
     return Affine(scale.item(), zero_point.item(), dtype) if is_valid else None
@@ -37,12 +37,16 @@ class Quantized:
     zero_point: Any
 
     @property
+    def dtype(self) -> np.dtype:
+        return self.scale.dtype
+
+    @property
     def affine(self) -> Affine | None:
         return _affine(self.scale, self.zero_point, self.integers.dtype)
 
     @functools.cached_property
     def real(self) -> Any:
-        if self.affine and not _are_known(self.integers):
+        if self.affine and not are_known(self.integers):
             return dequantize(self.integers, self.affine)
         wide = np.result_type(self.integers.dtype, FLOAT32)
         return (np.subtract(self.integers.astype(wide), self.zero_point) * self.scale).astype(self.scale.dtype)
@@ -61,37 +65,69 @@ def _along(axis: int, x: Any, values: Any) -> Any:
         return values.reshape(())
     if values.shape != (x.shape[axis],):
         raise ValueError(f"a scale or zero point needs one number, or {x.shape[axis]}, got shape {values.shape}.")
-    return values.reshape([-1 if each == axis % x.ndim else 1 for each in range(x.ndim)])
+    return along(axis, x.ndim, values)
 
 
-def _is_integer(dtype: np.dtype) -> bool:
-    return dtype.kind in "iu" and dtype.isbuiltin == 1
+def _spread(axis: int, block_size: int, x: Any, values: Any) -> Any:
+    """Also one for each block of indices of that axis."""
+    if not block_size or values.size == 1:
+        return _along(axis, x, values)
+    if values.shape[axis] != -(-x.shape[axis] // block_size):
+        raise ValueError(f"a scale or zero point of shape {values.shape} does not fit blocks of {block_size}.")
+    return np.take(values, np.arange(x.shape[axis]) // block_size, axis)
 
 
-def _dequantize(x: Any, scale: Any, zero_point: Any = None, axis: int = 1, block_size: int = 0) -> Any:
-    if block_size or not _is_integer(x.dtype) or scale.dtype.kind != "f":
-        return NotImplemented
+def _quantized(x: Any, scale: Any, zero_point: Any = None, axis: int = 1, block_size: int = 0) -> Quantized:
     zero_point = np.zeros((), x.dtype) if zero_point is None else zero_point
-    return Quantized(x, _along(axis, x, scale), _along(axis, x, zero_point))
+    return Quantized(x, *(_spread(axis, block_size, x, each) for each in (scale, zero_point)))
+
+
+def _dequantize(
+    x: Any, scale: Any, zero_point: Any = None, *, types: list[np.dtype], axis: int = 1, block_size: int = 0,
+    output_dtype: int = 0,
+) -> Any:  # fmt: skip
+    value = _quantized(x, scale, zero_point, axis, block_size)
+    dtype = dtype_of(output_dtype) if output_dtype else types[1]
+    return value if dtype == scale.dtype and not block_size else cast(value.real, dtype)
+
+
+def _to_steps(quotient: Any, zero_point: Any, dtype: np.dtype, saturate: int = 1) -> Any:
+    if work_type(dtype).kind == "f":
+        return cast(quotient + zero_point, dtype, saturate)
+    limits = ml_dtypes.iinfo(dtype)
+    steps = np.rint(quotient).astype(FLOAT32) + zero_point
+    return cast(np.minimum(np.fmax(steps, limits.min), limits.max), dtype)  # NaN takes the lowest, as in our kernel
+
+
+def _requantized(
+    x: Any, scale: Any, zero_point: Any, dtype: np.dtype, axis: int = 1, block_size: int = 0, saturate: int = 1
+) -> Any:
+    if x.dtype == FLOAT32 and (affine := _affine(scale, zero_point, dtype)):
+        return quantize(x, affine)
+    scale, zero_point = (_spread(axis, block_size, x, each) for each in (scale, zero_point))
+    return _to_steps(x / scale, zero_point, dtype, saturate)
 
 
 def _quantize(
-    x: Any,
-    scale: Any,
-    zero_point: Any = None,
-    axis: int = 1,
-    saturate: int = 1,
-    block_size: int = 0,
-    output_dtype: int = 2,
-) -> Any:
-    """The default `output_dtype` is uint8."""
-    zero_point = np.zeros((), helper.tensor_dtype_to_np_dtype(output_dtype or 2)) if zero_point is None else zero_point
-    if block_size or not _is_integer(dtype := zero_point.dtype):
-        return NotImplemented
-    if x.dtype == FLOAT32 and (affine := _affine(scale, zero_point, dtype)):
-        return quantize(x, affine)
-    steps = np.rint(x / _along(axis, x, scale)).astype(FLOAT32) + _along(axis, x, zero_point)
-    return np.clip(steps, *value_range(dtype)).astype(dtype)
+    x: Any, scale: Any, zero_point: Any = None, *, types: list[np.dtype], axis: int = 1, saturate: int = 1,
+    block_size: int = 0, output_dtype: int = 0, precision: int = 0,
+) -> Any:  # fmt: skip
+    dtype = types[2] if zero_point is not None else dtype_of(output_dtype) if output_dtype else _UINT8
+    zero_point = np.zeros((), work_type(dtype)) if zero_point is None else zero_point
+    if precision and is_narrow(dtype_of(precision)):
+        x, scale = (widened(cast(each, dtype_of(precision))) for each in (x, scale))
+        quotient = widened(cast(x / _spread(axis, block_size, x, scale), dtype_of(precision)))
+        return _to_steps(quotient, _spread(axis, block_size, x, zero_point), dtype, saturate)
+    return _requantized(x, scale, zero_point, dtype, axis, block_size, saturate)
+
+
+@numpy_step
+def _dynamic_quantize(x: np.ndarray) -> tuple[Any, ...]:
+    """The range includes zero. If that is all of it, the scale is 1, as in ONNX Runtime."""
+    low, high = x.min(initial=0), x.max(initial=0)
+    scale = (high - low) / 255 if high != low else FLOAT32.type(1)
+    zero_point = _to_steps(-low / scale, 0, _UINT8)
+    return _to_steps(x / scale, zero_point, _UINT8), scale, zero_point
 
 
 def _varies_beyond_the_outputs(values: np.ndarray) -> bool:
@@ -103,7 +139,7 @@ def _plan(x: Any, weight: Any, bias: Any, **settings: Any) -> ConvPlan | None:
     if not isinstance(x, Quantized) or not isinstance(weight, Quantized) or not (source := x.affine):
         return None
     integers, scales, zero_points, bias = weight.integers, weight.scale, weight.zero_point, _exactly(bias)
-    if not _are_known(integers, scales, zero_points, bias) or integers.dtype not in BYTE_TYPES:
+    if not are_known(integers, scales, zero_points, bias) or integers.dtype not in BYTE_TYPES:
         return None
     if _varies_beyond_the_outputs(scales) or _varies_beyond_the_outputs(zero_points):
         return None
@@ -127,7 +163,9 @@ def _exactly(bias: Any) -> Any:
 
 
 def _conv(x: Any, weight: Any, bias: Any = None, **attributes: Any) -> Any:
-    rank = getattr(x, "integers", x).ndim - 2
+    rank, taps = getattr(x, "integers", x).ndim - 2, getattr(weight, "integers", weight).shape[2:]
+    if tuple(attributes.get("kernel_shape", taps)) != taps:  # the float layer will name the fault
+        return NotImplemented
     plan = _plan(x, weight, bias, groups=attributes.get("group", 1), **layers.windows_of(rank, **attributes))
     return plan(x.integers) if plan and plan.weight.ndim == rank + 2 else NotImplemented
 
@@ -168,38 +206,62 @@ def _linear_conv(
     x: Any, x_scale: Any, x_zero: Any, w: Any, w_scale: Any, w_zero: Any, y_scale: Any, y_zero: Any,
     bias: Any = None, **attributes: Any,
 ) -> Any:  # fmt: skip
-    x, w = _dequantize(x, x_scale, x_zero), _dequantize(w, w_scale, w_zero, axis=0)
-    bias = None if bias is None else _dequantize(bias, x_scale.ravel() * w_scale.ravel(), axis=0)
+    x, w = _quantized(x, x_scale, x_zero), _quantized(w, w_scale, w_zero, axis=0)
+    bias = None if bias is None else _quantized(bias, x_scale.ravel() * w_scale.ravel(), axis=0)
     if (y := _conv(x, w, bias, **attributes)) is NotImplemented:
-        y = layers.OPERATORS["Conv"](*map(as_real, (x, w, bias)), outputs=1, **attributes)
-    return y if y is NotImplemented else _quantize(y, y_scale, y_zero)
+        y = layers.OPERATORS["Conv"](*map(as_real, (x, w, bias)), **attributes)
+    return _requantized(y, y_scale, y_zero, y_zero.dtype)
 
 
-def _linear_matmul(a: Any, a_scale: Any, a_zero: Any, b: Any, b_scale: Any, b_zero: Any, scale: Any, zero: Any) -> Any:
-    if a_scale.ndim > 1 or b_scale.ndim > 1 or not all(_is_integer(each.dtype) for each in (a, b, zero)):
-        return NotImplemented
-    a = _dequantize(a, a_scale.astype(FLOAT32), a_zero, axis=-2)
-    b = _dequantize(b, b_scale.astype(FLOAT32), b_zero, axis=-1)
-    if (y := _matmul(a, b)) is NotImplemented:
-        y = arithmetic.OPERATORS["MatMul"](as_real(a), as_real(b))
-    return _quantize(y, scale.astype(FLOAT32), zero, axis=-2)
+def _by_line(axis: int, x: Any, values: Any) -> Any:
+    """For the rows or columns of matrices. With more than one axis, the values broadcast as they are."""
+    return values if values.ndim > 1 else _along(axis, x, values)
+
+
+def _linear_matmul(
+    a: Any,
+    a_scale: Any,
+    a_zero: Any,
+    b: Any,
+    b_scale: Any,
+    b_zero: Any,
+    scale: Any,
+    zero: Any,
+    *,
+    types: list[np.dtype],
+) -> Any:
+    left = Quantized(a, _by_line(-2, a, a_scale), _by_line(-2, a, a_zero))
+    right = Quantized(b, _by_line(-1, b, b_scale), _by_line(-1, b, b_zero))
+    if (y := _matmul(left, right)) is NotImplemented:
+        y = arithmetic.OPERATORS["MatMul"](left.real, right.real)
+    if scale.ndim > 1:
+        return _to_steps(y / scale, zero, types[-1])
+    return _requantized(y, scale, zero, types[-1], axis=-2)
+
+
+@numpy_step
+def _integer_matmul(a: np.ndarray, b: np.ndarray, a_zero: Any = None, b_zero: Any = None) -> np.ndarray:
+    """The sums are exact in float64, for which NumPy has a fast product."""
+    left, right = (
+        x.astype(float) - (0 if zero is None else _by_line(axis, x, zero))
+        for x, zero, axis in [(a, a_zero, -2), (b, b_zero, -1)]
+    )
+    return (left @ right).astype(np.int64).astype(INT32)
 
 
 def _integer_conv(x: Any, weight: Any, x_zero: Any = None, weight_zero: Any = None, **attributes: Any) -> Any:
     """The product of the two differences, multiplied out, so that each convolution is one of 8 bits."""
 
     def conv(image: Any, filters: Any) -> Any:
-        return layers.OPERATORS["Conv"](image, filters, outputs=1, **attributes)
+        return layers.OPERATORS["Conv"](image, filters, **attributes)
 
     def is_zero(point: Any) -> bool:
-        return point is None or (_are_known(point) and not point.any())
+        return point is None or (are_known(point) and not point.any())
 
     def by_centred_weight(image: Any) -> Any:
         y = conv(image, weight).astype(INT32, copy=False)
         return y if is_zero(weight_zero) else y - _along(1, y, weight_zero) * conv(image, np.ones(weight.shape, "i1"))
 
-    if x.ndim > 5:
-        return NotImplemented
     y = by_centred_weight(x)
     y = y if is_zero(x_zero) else y - x_zero * by_centred_weight(np.ones((1, *x.shape[1:]), x.dtype))
     return y.astype(INT32, copy=False)
@@ -208,6 +270,8 @@ def _integer_conv(x: Any, weight: Any, x_zero: Any = None, weight_zero: Any = No
 OPERATORS: dict[str, Callable[..., Any]] = {
     "QuantizeLinear": _quantize,
     "DequantizeLinear": _dequantize,
+    "DynamicQuantizeLinear": _dynamic_quantize,
+    "MatMulInteger": _integer_matmul,
     "QLinearConv": _linear_conv,
     "QLinearMatMul": _linear_matmul,
     "ConvInteger": _integer_conv,

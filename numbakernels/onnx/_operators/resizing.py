@@ -1,4 +1,4 @@
-"""Resize and Upsample, by `interpolate`'s kernel with ONNX's own rules for where the outputs lie."""
+"""Resize and Upsample. Nearest and linear ones take `interpolate`'s kernel, with ONNX's rules for where outputs lie."""
 
 import math
 from collections.abc import Callable
@@ -7,7 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._backends import backend_for
+from ..._operations.arguments import one_of
+from ..._operations.dtypes import value_range
 from ..._operations.interpolation import InterpolationArguments
+from .._steps import numpy_step
+from .common import along, checked_shape, chosen, like
+from .interpolants import LINEAR, Interpolant, cubic, weighted
 
 # Of the outputs' numbers, the scale, the input's size and the output's.
 _TRANSFORMS: dict[str, Callable[[np.ndarray, float, int, int], np.ndarray]] = {
@@ -18,32 +23,46 @@ _TRANSFORMS: dict[str, Callable[[np.ndarray, float, int, int], np.ndarray]] = {
     "align_corners": lambda i, scale, size, count: i * (size - 1) / max(count - 1, 1),
     "asymmetric": lambda i, scale, size, count: i / scale,
 }
+_CROP = "tf_crop_and_resize"
+_TIE = 1e-6  # ONNX Runtime takes a position this near a half for one
 _ROUNDINGS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-    "round_prefer_floor": lambda positions: np.ceil(positions - 0.5),
-    "round_prefer_ceil": lambda positions: np.floor(positions + 0.5),
+    "round_prefer_floor": lambda positions: np.ceil(positions - 0.5 - _TIE),
+    "round_prefer_ceil": lambda positions: np.floor(positions + 0.5 + _TIE),
     "floor": np.floor,
     "ceil": np.ceil,
 }
-_OLD_ROUNDING = "before opset 11"
 
 
 class _Sampling(NamedTuple):
+    """Where the outputs lie along one axis."""
+
     outputs: int
     scale: float
     transform: str
     rounding: str | None
+    crop: tuple[float, ...] = (0, 1)
 
     def count(self, size: int) -> int:  # type: ignore[override]
         return self.outputs
 
+    @property
+    def moves(self) -> bool:
+        return self.scale != 1 or self.crop != (0, 1)
+
+    def unrounded(self, size: int) -> np.ndarray:
+        """What decides a tie or an edge is computed in float32, as in ONNX Runtime."""
+        numbers = np.arange(self.outputs, dtype=np.float32 if self.rounding or self.transform == _CROP else float)
+        if not self.moves:
+            return numbers.astype(float)
+        if self.transform != _CROP:
+            return _TRANSFORMS[self.transform](numbers, self.scale, size, self.outputs).astype(float)
+        start, end = np.array(self.crop, np.float32)
+        if self.outputs == 1:
+            return np.full(1, (start + end) / 2 * (size - 1), float)
+        return (start * (size - 1) + numbers * (end - start) * (size - 1) / (self.outputs - 1)).astype(float)
+
     def positions(self, size: int) -> np.ndarray:
-        """Ties fall as in ONNX Runtime, which works in float32."""
-        numbers = np.arange(self.outputs, dtype=np.float32 if self.rounding else float)
-        if self.scale == 1:
-            return numbers
-        positions = _TRANSFORMS[self.transform](numbers, self.scale, size, self.outputs)
-        if self.rounding == _OLD_ROUNDING:
-            return np.ceil(positions) if self.scale < 1 else np.floor(positions)
+        positions = self.unrounded(size)
         return _ROUNDINGS[self.rounding](positions) if self.rounding else positions
 
 
@@ -51,39 +70,63 @@ def _arguments(samplings: list[tuple], channels_first: bool, linear: bool) -> In
     return InterpolationArguments(tuple(_Sampling(*each) for each in samplings), channels_first, linear)
 
 
-def _resampled(x: Any, counts: list[int], scales: list[float], transform: str, rounding: str | None) -> Any:
+def _by_kernel(x: Any, samplings: list[_Sampling]) -> Any:
     """Axes from 2 on are spatial. If an earlier one changes it is too, and an unchanged last one is the channels."""
-    if tuple(counts) == x.shape:
-        return x
-    changed = [axis for axis, scale in enumerate(scales) if scale != 1]
+    changed = [axis for axis, sampling in enumerate(samplings) if sampling.moves]
     first, channels_first = min(changed[0], 2), changed[0] >= 2 or changed[-1] == x.ndim - 1
-    stop = x.ndim if channels_first else x.ndim - 1
-    if stop - first > 3:
+    spatial = [tuple(each) for each in samplings[first : None if channels_first else -1]]
+    if len(spatial) > 3:
         return NotImplemented
-    samplings = [(counts[axis], scales[axis], transform, rounding) for axis in range(first, stop)]
-    return backend_for(x).run(_arguments, (samplings, channels_first, rounding is None), {"x": x}, None)
+    return backend_for(x).run(_arguments, (spatial, channels_first, samplings[0].rounding is None), {"x": x}, None)
+
+
+def _along_axis(x: Any, axis: int, sampling: _Sampling, kind: Interpolant, antialias: int, exclude_outside: int) -> Any:
+    size, stretch = x.shape[axis], max(1 / sampling.scale, 1) if antialias else 1
+    cells, weights = kind.taps(sampling.positions(size), stretch)
+    if exclude_outside:
+        weights = weights * ((cells >= 0) & (cells < size))
+    taps = zip(cells, weights / weights.sum(0), strict=True)
+    return sum(weighted(x.take(places, axis, mode="clip"), along(axis, x.ndim, shares)) for places, shares in taps)
+
+
+@numpy_step
+def _resample(
+    x: np.ndarray, *, samplings: list[_Sampling], kind: Interpolant | None, antialias: int, exclude_outside: int,
+    extrapolation_value: float,
+) -> np.ndarray:  # fmt: skip
+    """Any form, one axis after another. Integers are truncated where ONNX Runtime does so, and otherwise rounded."""
+    y = x.astype(float) if kind and x.dtype.kind != "f" else x
+    is_outside = np.zeros((), bool)
+    for axis, (size, sampling) in enumerate(zip(x.shape, samplings, strict=True)):
+        if sampling.moves and kind:
+            y = _along_axis(y, axis, sampling, kind, antialias, exclude_outside)
+        elif sampling.moves:
+            y = y.take(sampling.positions(size).astype(np.int64), axis, mode="clip")
+        if sampling.transform == _CROP:
+            positions = along(axis, x.ndim, sampling.unrounded(size))
+            is_outside = is_outside | (positions < 0) | (positions > size - 1)
+    if y.dtype != x.dtype:  # the first rounding keeps a flat area from falling a whole step
+        y = np.clip(np.trunc(y.round(6)) if kind is LINEAR and not antialias else np.rint(y), *value_range(x.dtype))
+    return np.where(is_outside, like(x, np.array(extrapolation_value)), like(x, y))
 
 
 def _from_scales(shape: list[int], scales: Any) -> tuple[list[int], list[float]]:
-    factors = np.asarray(scales, np.float32)
+    factors = np.asarray(() if scales is None else scales, np.float32)
     if len(factors) != len(shape) or not (np.isfinite(factors) & (factors > 0)).all():
         raise ValueError(f"scales must be {len(shape)} positive numbers, got {factors}.")
     return [math.floor(each) for each in np.array(shape, np.float32) * factors], factors.tolist()
 
 
 def _from_sizes(shape: list[int], sizes: Any, policy: str) -> tuple[list[int], list[float]]:
-    scales = [int(count) / size for count, size in zip(sizes, shape, strict=True)]
-    if policy == "stretch":
-        return list(map(int, sizes)), scales
-    scale = (min if policy == "not_larger" else max)(scales)
-    return [math.floor(scale * size + 0.5) for size in shape], [scale] * len(shape)
-
-
-def _upsample(x: Any, scales: Any, mode: str = "nearest") -> Any:
-    if mode != "nearest" and x.dtype.kind != "f":
-        return NotImplemented
-    counts, factors = _from_scales(x.shape, scales)
-    return _resampled(x, counts, factors, "asymmetric", _OLD_ROUNDING if mode == "nearest" else None)
+    if len(sizes) != len(shape) or any(
+        count < 0 or (count and not size) for count, size in zip(sizes, shape, strict=True)
+    ):
+        raise ValueError(f"axes of the sizes {shape} cannot be resized to {sizes}.")
+    scales = [int(count) / size if size else 1 for count, size in zip(sizes, shape, strict=True)]
+    if pick := chosen("keep_aspect_ratio_policy", policy, {"stretch": None, "not_larger": min, "not_smaller": max}):
+        scale = np.float32(pick(scales))
+        return [math.floor(scale * size + 0.5) for size in shape], [float(scale)] * len(shape)
+    return list(map(int, sizes)), scales
 
 
 def _resize(
@@ -99,22 +142,37 @@ def _resize(
     keep_aspect_ratio_policy: str = "stretch",
     axes: Any = None,
     antialias: int = 0,
-    cubic_coeff_a: float = 0,
+    cubic_coeff_a: float = -0.75,
     exclude_outside: int = 0,
     extrapolation_value: float = 0,
 ) -> Any:
+    kind = chosen("mode", mode, {"nearest": None, "linear": LINEAR, "cubic": cubic(cubic_coeff_a)})
+    transform = one_of("coordinate_transformation_mode", coordinate_transformation_mode, (*_TRANSFORMS, _CROP))
+    rounding = one_of("nearest_mode", nearest_mode, tuple(_ROUNDINGS))
     if opset < 11:  # the scales came second
-        return _upsample(x, roi, mode)
-    has_kernel = mode == "nearest" or (mode == "linear" and x.dtype.kind == "f" and not antialias)
-    if not has_kernel or coordinate_transformation_mode not in _TRANSFORMS or nearest_mode not in _ROUNDINGS:
-        return NotImplemented
-    counts, factors, axes = list(x.shape), [1.0] * x.ndim, range(x.ndim) if axes is None else axes
-    shape = [x.shape[axis] for axis in axes]
-    has_sizes = sizes is not None and sizes.size
+        scales, transform = roi, "asymmetric"
+    axes = axes or range(x.ndim)
+    shape, has_sizes = [x.shape[axis] for axis in axes], sizes is not None and sizes.size
     given = _from_sizes(shape, sizes, keep_aspect_ratio_policy) if has_sizes else _from_scales(shape, scales)
-    for axis, count, factor in zip(axes, *given, strict=True):
-        counts[axis], factors[axis] = count, factor
-    return _resampled(x, counts, factors, coordinate_transformation_mode, nearest_mode if mode == "nearest" else None)
+    has_crops = transform == _CROP and roi is not None and roi.size
+    crops = roi.reshape(2, -1).T.tolist() if has_crops else [(0, 1)] * len(axes)
+    samplings = [_Sampling(size, 1, transform, None if kind else rounding) for size in x.shape]
+    for axis, count, scale, crop in zip(axes, *given, crops, strict=True):
+        if opset < 11:
+            rounding = "ceil" if scale < 1 else "floor"
+        if antialias and count == x.shape[axis]:  # ONNX Runtime and PyTorch then leave the axis as it is
+            scale = 1
+        samplings[axis] = _Sampling(count, scale, transform, None if kind else rounding, tuple(crop))
+    counts = checked_shape((each.outputs for each in samplings), x.dtype)
+    if 0 in counts:
+        return np.empty(counts, x.dtype)
+    if counts == x.shape and not has_crops:
+        return x
+    has_kernel = not has_crops and (kind is None or (kind is LINEAR and x.dtype.kind == "f" and not antialias))
+    if has_kernel and (y := _by_kernel(x, samplings)) is not NotImplemented:
+        return y
+    filtering = {"antialias": antialias, "exclude_outside": exclude_outside, "extrapolation_value": extrapolation_value}
+    return _resample(x, samplings=samplings, kind=kind, **filtering)
 
 
-OPERATORS: dict[str, Callable[..., Any]] = {"Resize": _resize, "Upsample": _upsample}
+OPERATORS: dict[str, Callable[..., Any]] = {"Resize": _resize, "Upsample": _resize}

@@ -1,0 +1,156 @@
+"""Attention and rotary embeddings. Four axes are (batch, heads, sequence, features), unless stated otherwise."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .._steps import numpy_step
+from .._types import cast
+from .common import chosen, like
+
+_TAKES_DECAY_AND_BETA = {
+    "linear": (False, False),
+    "gated": (True, False),
+    "delta": (False, True),
+    "gated_delta": (True, True),
+}
+
+
+def _with_heads(x: np.ndarray, heads: int) -> np.ndarray:
+    return x if x.ndim == 4 else x.reshape(*x.shape[:2], heads, x.shape[2] // heads).swapaxes(1, 2)
+
+
+def _of_rank(ndim: int, y: np.ndarray) -> np.ndarray:
+    batch, heads, length, features = y.shape
+    return y if ndim == 4 else y.swapaxes(1, 2).reshape(batch, length, heads * features)
+
+
+def _masked(scores: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """Keys beyond the end of the mask are hidden."""
+    bias = like(scores, np.where(mask, 0, -np.inf) if mask.dtype == bool else mask)
+    widths = [(0, 0)] * (mask.ndim - 1) + [(0, scores.shape[-1] - mask.shape[-1])]
+    return scores + np.pad(bias, widths, constant_values=-np.inf)
+
+
+def _shares(scores: np.ndarray) -> np.ndarray:
+    """A softmax that gives zeros to a query which sees no key."""
+    peak = scores.max(-1, keepdims=True, initial=-np.inf)
+    odds = np.exp(scores - np.where(peak == -np.inf, 0, peak))
+    return odds / np.maximum(odds.sum(-1, keepdims=True), 1)
+
+
+@numpy_step
+def _attention(
+    query: np.ndarray,
+    key: np.ndarray,
+    value: np.ndarray,
+    mask: Any = None,
+    past_key: Any = None,
+    past_value: Any = None,
+    key_counts: Any = None,
+    *,
+    outputs: int,
+    q_num_heads: int = 0,
+    kv_num_heads: int = 0,
+    scale: float | None = None,
+    softcap: float = 0,
+    is_causal: int = 0,
+    left_window_size: int = -1,
+    right_window_size: int = -1,
+    qk_matmul_output_mode: int = 0,
+    softmax_precision: int = 1,
+) -> tuple[np.ndarray, ...]:
+    q, k, v = _with_heads(query, q_num_heads), _with_heads(key, kv_num_heads), _with_heads(value, kv_num_heads)
+    if past_key is not None:
+        k, v = np.concatenate([past_key, k], 2), np.concatenate([past_value, v], 2)
+    keys, values = (each.repeat(q.shape[1] // k.shape[1], 1) for each in (k, v))
+    products = (q * (q.shape[3] ** -0.5 if scale is None else scale)) @ keys.mT
+    capped = softcap * np.tanh(products / softcap) if softcap > 0 else products
+
+    places = np.arange(k.shape[2])
+    ends = k.shape[2] if key_counts is None else key_counts.reshape(-1, 1, 1, 1)
+    first_query = past_key.shape[2] if past_key is not None else 0 if key_counts is None else ends - q.shape[2]
+    ahead = places - (first_query + np.arange(q.shape[2])[:, None])
+    most_behind, most_ahead = (np.inf if size < 0 else size for size in (left_window_size, right_window_size))
+    is_seen = (places < ends) & (-most_behind <= ahead) & (ahead <= (0 if is_causal else most_ahead))
+    scores = np.where(is_seen, capped if mask is None else _masked(capped, mask), -np.inf)
+
+    shares = _shares(scores)
+    y = _of_rank(query.ndim, like(query, shares @ values))
+    return (y, k, v, (products, capped, scores, shares)[qk_matmul_output_mode])[:outputs]
+
+
+@numpy_step
+def _recurrence(
+    q: np.ndarray, k: np.ndarray, v: np.ndarray, state: np.ndarray, decay: Any, beta: Any, *, keeps_states: bool
+) -> tuple[np.ndarray, ...]:
+    """The axes are (batch, sequence, heads, features). Each head's state is a matrix that maps keys to values."""
+    y = np.empty((*q.shape[:3], v.shape[3]), q.dtype)
+    states = np.empty((len(q), q.shape[1] if keeps_states else 0, *state.shape[1:]), state.dtype)
+    for time in range(q.shape[1]):
+        key, update = k[:, time, :, None], v[:, time, :, None]
+        if decay is not None:
+            state = state * np.exp(decay[:, time, :, :, None])
+        if beta is not None:
+            update = beta[:, time, :, None, None] * (update - key @ state)
+        state = state + key.mT * update
+        queries = q[:, time].reshape(*state.shape[:2], q.shape[2] // state.shape[1], q.shape[3])
+        y[:, time] = (queries @ state).reshape(y[:, time].shape)
+        if keeps_states:
+            states[:, time] = state
+    return y, state, states
+
+
+def _linear_attention(
+    query: Any,
+    key: Any,
+    value: Any,
+    state: Any = None,
+    decay: Any = None,
+    beta: Any = None,
+    *,
+    outputs: int,
+    types: list[np.dtype],
+    q_num_heads: int,
+    kv_num_heads: int,
+    v_num_heads: int = 0,
+    update_rule: str = "gated_delta",
+    scale: float = 0,
+    chunk_size: int = 0,
+) -> tuple[Any, ...]:
+    def split(x: Any, heads: int) -> Any:
+        return x.reshape(*x.shape[:2], heads, x.shape[2] // heads)
+
+    if chosen("update_rule", update_rule, _TAKES_DECAY_AND_BETA) != (decay is not None, beta is not None):
+        raise ValueError(f'decay and beta do not fit update_rule="{update_rule}".')
+    heads = v_num_heads or kv_num_heads
+    q, k, v = split(query, q_num_heads), split(key, kv_num_heads), split(value, heads)
+    if v_num_heads:
+        q, k = (np.repeat(each, heads // kv_num_heads, 2) for each in (q, k))
+    first = np.zeros((len(q), heads, k.shape[3], v.shape[3]), v.dtype) if state is None else state
+    decay = None if decay is None else split(decay, heads)
+    y, *states = _recurrence(q * (scale or q.shape[3] ** -0.5), k, v, first, decay, beta, keeps_states=outputs > 2)
+    state_type = types[0] if state is None else types[3]
+    return y.reshape(*y.shape[:2], y.shape[2] * y.shape[3]), *(cast(each, state_type) for each in states)
+
+
+@numpy_step
+def _rotary_embedding(
+    x: np.ndarray, cos: np.ndarray, sin: np.ndarray, positions: Any = None,
+    interleaved: int = 0, num_heads: int = 0, rotary_embedding_dim: int = 0,
+) -> np.ndarray:  # fmt: skip
+    y = _with_heads(x, num_heads).copy()
+    half = (rotary_embedding_dim or y.shape[3]) // 2
+    cos, sin = ((each if positions is None else each[positions])[:, None, :, :half] for each in (cos, sin))
+    turned = y[..., : 2 * half]
+    real, imaginary = (turned[..., ::2], turned[..., 1::2]) if interleaved else np.split(turned, 2, -1)
+    real[:], imaginary[:] = cos * real - sin * imaginary, sin * real + cos * imaginary
+    return _of_rank(x.ndim, y)
+
+
+OPERATORS: dict[str, Callable[..., Any]] = {
+    "Attention": _attention,
+    "LinearAttention": _linear_attention,
+    "RotaryEmbedding": _rotary_embedding,
+}

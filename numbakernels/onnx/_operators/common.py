@@ -1,0 +1,36 @@
+"""What several kinds of operators need."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ..._operations.arguments import one_of
+from ..._operations.image import check_size
+from ..._runtime.program import Result
+
+_Row = TypeVar("_Row")
+
+
+def like(x: Any, y: Any) -> Any:
+    """ONNX never promotes."""
+    return y.astype(x.dtype, copy=False)
+
+
+def integers(values: Any) -> tuple[int, ...]:
+    return tuple(np.ravel(values).tolist())
+
+
+def chosen(attribute: str, value: str, table: Mapping[str, _Row]) -> _Row:
+    return table[one_of(attribute, value, tuple(table))]
+
+
+def checked_shape(sizes: Iterable[Any], dtype: Any) -> tuple[int, ...]:
+    """For sizes that the model gives as numbers, which may be absurd."""
+    check_size(Result(shape := tuple(map(int, sizes)), np.dtype(dtype)))
+    return shape
+
+
+def along(axis: int, ndim: int, values: Any) -> Any:
+    """Puts a vector on that axis, so that it broadcasts."""
+    return values.reshape([values.size if each == axis % ndim else 1 for each in range(ndim)])

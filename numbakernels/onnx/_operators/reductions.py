@@ -1,0 +1,102 @@
+"""Reductions, running totals and searches along an axis."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..._operations.dtypes import value_range
+from .._steps import numpy_step
+from .common import integers, like
+
+
+def _reduction(function: Callable[..., Any]) -> Callable[..., Any]:
+    def reduce(x: Any, axes: Any = None, keepdims: int = 1, noop_with_empty_axes: int = 0) -> Any:
+        given = () if axes is None else integers(axes)
+        return like(x, function(x, given or (() if noop_with_empty_axes else None), keepdims=bool(keepdims)))
+
+    return reduce
+
+
+def _extreme(function: Callable[..., Any], end: int) -> Callable[..., Any]:
+    """Of no elements it is that end of the dtype's range."""
+
+    def reduce(x: Any, axes: Any, keepdims: bool) -> Any:
+        if x.size:
+            return function(x, axes, keepdims=keepdims)
+        ends = (False, True) if x.dtype == bool else value_range(x.dtype)
+        return function(np.empty(x.shape, x.dtype), axes, keepdims=keepdims, initial=ends[end])
+
+    return reduce
+
+
+def _mean(x: Any, axes: Any, keepdims: bool) -> Any:
+    """Of no elements it is zero, as in ONNX Runtime."""
+    return (np.mean if x.size else np.sum)(x, axes, keepdims=keepdims)
+
+
+def _as_float(x: Any) -> Any:
+    return x if x.dtype.kind == "f" else x.astype(float)
+
+
+@numpy_step
+def _log_sum_exp(x: np.ndarray, axes: Any, keepdims: bool) -> np.ndarray:
+    peak = np.nan_to_num(np.max(x := _as_float(x), axes, keepdims=True, initial=-np.inf), posinf=0, neginf=0)
+    total = np.log(np.sum(np.exp(x - peak), axes, keepdims=keepdims))
+    return total + peak.reshape(total.shape)
+
+
+def _place_of(function: Callable[..., Any]) -> Callable[..., Any]:
+    def search(x: Any, axis: int = 0, keepdims: int = 1, select_last_index: int = 0) -> Any:
+        places = function(np.flip(x, axis) if select_last_index else x, axis, keepdims=bool(keepdims))
+        return x.shape[axis] - 1 - places if select_last_index else places
+
+    return search
+
+
+@numpy_step
+def _top_k(x: np.ndarray, k: Any, axis: int = -1, largest: int = 1, sorted: int = 1) -> tuple[np.ndarray, np.ndarray]:
+    """Of equal elements, the earlier comes first."""
+    if not 0 <= (count := np.asarray(k).item()) <= x.shape[axis]:
+        raise ValueError(f"k must be from 0 to {x.shape[axis]}, got {count}.")
+    order = np.argsort(np.flip(x, axis) if largest else x, axis, "stable")
+    places = np.take(x.shape[axis] - 1 - np.flip(order, axis) if largest else order, np.arange(count), axis)
+    return np.take_along_axis(x, places, axis), places
+
+
+@numpy_step
+def _accumulate(x: np.ndarray, axis: np.ndarray, *, ufunc: np.ufunc, exclusive: int, reverse: int) -> np.ndarray:
+    lines = np.moveaxis(x, axis.item(), 0)[:: -1 if reverse else 1]
+    totals = ufunc.accumulate(lines, dtype=x.dtype)
+    if exclusive:
+        totals = np.concatenate([np.full_like(totals[:1], ufunc.identity), totals[:-1]])
+    return np.moveaxis(totals[:: -1 if reverse else 1], 0, axis.item())
+
+
+def _running(ufunc: np.ufunc) -> Callable[..., Any]:
+    return lambda x, axis, exclusive=0, reverse=0: _accumulate(
+        x, axis, ufunc=ufunc, exclusive=exclusive, reverse=reverse
+    )
+
+
+_REDUCTIONS: dict[str, Callable[..., Any]] = {
+    "ReduceSum": np.sum,
+    "ReduceProd": np.prod,
+    "ReduceMean": _mean,
+    "ReduceMax": _extreme(np.max, 0),
+    "ReduceMin": _extreme(np.min, 1),
+    "ReduceL1": lambda x, axes, keepdims: np.sum(np.abs(x), axes, keepdims=keepdims),
+    "ReduceL2": lambda x, axes, keepdims: np.sqrt(np.sum(np.square(_as_float(x)), axes, keepdims=keepdims)),
+    "ReduceSumSquare": lambda x, axes, keepdims: np.sum(np.square(x), axes, keepdims=keepdims),
+    "ReduceLogSum": lambda x, axes, keepdims: np.log(np.sum(x, axes, keepdims=keepdims)),
+    "ReduceLogSumExp": _log_sum_exp,
+}
+OPERATORS: dict[str, Callable[..., Any]] = {
+    **{name: _reduction(function) for name, function in _REDUCTIONS.items()},
+    "ArgMax": _place_of(np.argmax),
+    "ArgMin": _place_of(np.argmin),
+    "TopK": _top_k,
+    "CumSum": _running(np.add),
+    "CumProd": _running(np.multiply),
+    "LogCumSumExp": lambda x, axis=0: np.logaddexp.accumulate(x, axis),
+}
