@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
-from onnx import checker, external_data_helper, helper, inliner
+from onnx import checker, external_data_helper, helper
 
 from .._operations.arguments import UnsupportedError, show
+from ._functions import STANDARD_DOMAINS, inlined
 from ._types import dtype_of, elements_of, is_of_ml_dtypes
 
-STANDARD_DOMAINS = "", "ai.onnx"
 OLDEST_OPSET = 9
 
 
@@ -75,7 +75,7 @@ def _parsed(source: Any) -> onnx.ModelProto:
         raise TypeError(f"model must be a path, bytes or a ModelProto, got {show(source)}.")
     if not proto.graph.output:
         raise ValueError("the model has no graph with outputs. It may be empty or truncated.")
-    return inliner.inline_local_functions(proto) if proto.functions else proto
+    return proto
 
 
 def array_of(tensor: onnx.TensorProto) -> np.ndarray:
@@ -152,8 +152,7 @@ def read(source: Any) -> Model:
         raise ValueError("the model names no opset. It may be truncated.")
     if graph.sparse_initializer:
         raise UnsupportedError("the model has sparse initializers, and only dense ones are supported.")
-    opset = max((each.version for each in proto.opset_import if each.domain in STANDARD_DOMAINS), default=OLDEST_OPSET)
-    operators = [_operator(node, opset) for node in graph.node]
+    operators = [_operator(*each) for each in inlined(proto)]
     initializers = {tensor.name: array_of(tensor) for tensor in graph.initializer}
     _check_operators(proto, operators, {"", *initializers, *(info.name for info in graph.input)})
     inputs = [_tensor(info) for info in graph.input if info.name not in initializers]
