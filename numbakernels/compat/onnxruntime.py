@@ -129,6 +129,10 @@ class InferenceSession:
     def get_inputs(self) -> list[NodeArg]:
         return list(map(_node_arg, self._network._model.inputs))
 
+    def get_overridable_initializers(self) -> list[NodeArg]:
+        """The inputs that have defaults, which `run` may be fed too."""
+        return list(map(_node_arg, self._network._model.optional_inputs))
+
     def get_outputs(self) -> list[NodeArg]:
         return list(map(_node_arg, self._network._model.outputs))
 

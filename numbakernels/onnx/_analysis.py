@@ -30,7 +30,7 @@ def shaping_inputs(operator: Operator) -> tuple[str, ...]:
 
 def dependencies(model: Model) -> dict[str, frozenset[str]]:
     """For each value, the model's inputs on whose values it depends."""
-    depends = {tensor.name: frozenset([tensor.name]) for tensor in model.inputs}
+    depends = {tensor.name: frozenset([tensor.name]) for tensor in (*model.inputs, *model.optional_inputs)}
     for operator in model.operators:
         read = operator.inputs[: _INPUTS_READ.get(operator.kind)]
         inputs = frozenset[str]().union(*(depends.get(name, ()) for name in read))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import reprlib
 from typing import Any
 
 import numpy as np
@@ -42,17 +43,19 @@ class LoadedNetwork(Network):
         self._model = model = read(source)
         check_support(model, depends := dependencies(model))
         self._by_value = inputs_by_value(model, depends)
-        self._declared = {tensor.name: tensor for tensor in model.inputs}
+        self._declared = {tensor.name: tensor for tensor in (*model.inputs, *model.optional_inputs)}
         super().__init__(Interpreter(model))
         self.__name__ = model.proto.graph.name or "model"
 
     def _bind_inputs(self, args: tuple, keywords: dict[str, Any]) -> tuple[tuple, dict[str, Any]]:
         names = [tensor.name for tensor in self._model.inputs]
         given = dict(zip(names, args, strict=False)) | keywords
-        if len(args) + len(keywords) != len(given) or given.keys() != set(names):
+        if len(args) + len(keywords) != len(given) or not set(names) <= given.keys() <= self._declared.keys():
+            optional = [tensor.name for tensor in self._model.optional_inputs]
             by_position = [f"{len(args)} by position"] * bool(args)
             got = ", ".join([*by_position, *(f'"{name}"' for name in keywords)]) or "none"
-            raise TypeError(f"the model takes the inputs {names}, got {got}.")
+            by_name = f" and by name {reprlib.repr(optional)}" if optional else ""
+            raise TypeError(f"the model takes the inputs {names}{by_name}, got {got}.")
         inputs = {name: _checked_input(self._declared[name], given[name]) for name in sorted(given)}
         by_value = {name: ByValue(np.array(value)) for name, value in inputs.items() if name in self._by_value}
         if len(by_value) == len(inputs):  # a random draw must depend on some traced array, or it would fold
@@ -89,6 +92,7 @@ def load(model: str | os.PathLike[str] | bytes | onnx.ModelProto) -> Network:
     -------
     Network
         It takes the model's inputs by position or by name, and gives its output, or a tuple of several.
+        An input that has a default may be given by name.
 
     Examples
     --------

@@ -46,6 +46,7 @@ class Operator(NamedTuple):
 class Model(NamedTuple):
     proto: onnx.ModelProto
     inputs: list[Tensor]
+    optional_inputs: list[Tensor]  # their defaults are among the initializers
     outputs: list[Tensor]
     initializers: dict[str, np.ndarray]
     operators: list[Operator]  # each after its inputs
@@ -156,4 +157,6 @@ def read(source: Any) -> Model:
     initializers = {tensor.name: array_of(tensor) for tensor in graph.initializer}
     _check_operators(proto, operators, {"", *initializers, *(info.name for info in graph.input)})
     inputs = [_tensor(info) for info in graph.input if info.name not in initializers]
-    return Model(proto, inputs, list(map(_tensor, graph.output)), initializers, operators)
+    feedable = {name for name, default in initializers.items() if _is_of_numpy(default.dtype)}
+    optional_inputs = [_tensor(info) for info in graph.input if info.name in feedable]
+    return Model(proto, inputs, optional_inputs, list(map(_tensor, graph.output)), initializers, operators)

@@ -1,9 +1,14 @@
-"""Functions."""
+"""Functions, and inputs that have defaults."""
+
+import pickle
 
 import numpy as np
 import pytest
 
-from .support import loaded
+import numbakernels as nk
+from numbakernels.compat import onnxruntime
+
+from .support import loaded, parsed
 
 LEAKY = """
     <domain: "l", opset_import: ["": 19]> Inner <a: float = 0.5> (x) => (y) { y = LeakyRelu<alpha: float = @a>(x) }
@@ -50,3 +55,33 @@ def test_a_model_that_names_no_standard_opset_has_the_newest():
 
 def test_the_standard_domain_may_be_spelled_out():
     assert loaded("g (float[1] x) => (float[1] y) { y = ai.onnx.Relu(x) }", '"ai.onnx": 19')([-1.0]).item() == 0
+
+
+DEFAULTS = """g (float[2] x, float[2] gain = {2, 2}, int64[2] shape = {1, 2}) => (float y)
+    { a = Mul(x, gain) y = Reshape(a, shape) }"""
+
+
+def test_an_input_that_has_a_default_may_be_fed():
+    x, model = np.float32([1, 2]), pickle.loads(pickle.dumps(loaded(DEFAULTS)))
+    assert model(x, gain=[5, 5]).tolist() == [[5, 10]]
+    assert model(x, gain=[3, 4], shape=[2, 1]).tolist() == [[3], [8]]
+    assert model(x).tolist() == [[2, 4]]
+    assert nk.compile(lambda gain: model(x, gain=gain))(x).tolist() == [[1, 4]] and x.flags.writeable
+    with pytest.raises(TypeError, match='"gain" must have dtype float32'):
+        model(x, gain=np.ones(2))
+    with pytest.raises(TypeError, match=r"takes the inputs \['x'\] and by name \['gain', 'shape'\], got \"gain\""):
+        model(gain=x)
+
+
+def test_a_session_feeds_an_input_that_has_a_default():
+    session = onnxruntime.InferenceSession(parsed(DEFAULTS).SerializeToString())
+    assert [each.name for each in session.get_inputs()] == ["x"]
+    assert session.get_overridable_initializers() == [("gain", "tensor(float)", [2]), ("shape", "tensor(int64)", [2])]
+    assert session.run(None, {"x": np.float32([1, 2]), "gain": np.float32([5, 5])})[0].tolist() == [[5, 10]]
+
+
+def test_a_default_may_decide_a_shape_by_its_values():
+    model = loaded("""g (float[3] x, bool[3] keep = {1, 0, 1}) => (float y)
+        { places = NonZero(keep) y = Gather(x, places) }""")
+    assert model([1, 2, 3]).tolist() == [[1, 3]]
+    assert model([1, 2, 3], keep=[False, True, False]).tolist() == [[2]]
