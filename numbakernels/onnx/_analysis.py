@@ -1,4 +1,4 @@
-"""What can be told before tracing: which inputs give shapes, and which nodes cannot run."""
+"""What can be told before tracing: which inputs give shapes, when values are spent, and which nodes cannot run."""
 
 from .._operations.arguments import UnsupportedError
 from ._operators import OPERATORS, selection
@@ -45,6 +45,16 @@ def _shaped_by(operator: Operator, depends: dict[str, frozenset[str]]) -> set[st
 
 def inputs_by_value(model: Model, depends: dict[str, frozenset[str]]) -> set[str]:
     return set().union(*(_shaped_by(operator, depends) for operator in model.operators))
+
+
+def last_uses(model: Model) -> list[list[str]]:
+    """For each node, the values that nothing after it needs."""
+    needed, spent = {"", *(tensor.name for tensor in model.outputs)}, []
+    for operator in reversed(model.operators):
+        names = {*operator.inputs, *operator.outputs}
+        spent.append(list(names - needed))
+        needed |= names
+    return spent[::-1]
 
 
 def _is_quantized(operator: Operator) -> bool:

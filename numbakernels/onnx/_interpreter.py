@@ -9,6 +9,7 @@ import numpy as np
 from .._api.network import ByValue
 from .._backends.arrays import Traced
 from .._operations.arguments import UnsupportedError
+from ._analysis import last_uses
 from ._operators import OPERATORS
 from ._operators.quantization import ON_INTEGERS, Quantized, as_real
 from ._reading import Model, Operator, attributes_of
@@ -38,7 +39,10 @@ def _kept(value: Any) -> Any:
         return Widened(widened(value), value.dtype) if is_narrow(value.dtype) else value
     array = np.asarray(value)
     if isinstance(base := array.base, np.ndarray):
-        base.flags.writeable = False
+        if array.nbytes < base.nbytes:  # a small slice must not keep a large array alive
+            array = array.copy()
+        else:
+            base.flags.writeable = False
     array.flags.writeable = False  # or each reader would copy it
     return array
 
@@ -83,7 +87,7 @@ def _run(operator: Operator, attributes: dict[str, Any], given: list[Any], any_t
 
 class Interpreter:
     def __init__(self, model: Model) -> None:
-        self._model = model
+        self._model, self._last_uses = model, last_uses(model)
         self._attributes = [attributes_of(operator) for operator in model.operators]
 
     @np.errstate(all="ignore")
@@ -92,9 +96,11 @@ class Interpreter:
         any_traced = next((value for value in given.values() if isinstance(value, Traced)), None)
         values: dict[str, Any] = dict(self._model.initializers)
         values |= {name: _kept(x if isinstance(x, Traced) else np.array(x)) for name, x in given.items()}
-        for operator, attributes in zip(self._model.operators, self._attributes, strict=True):
+        for operator, attributes, spent in zip(self._model.operators, self._attributes, self._last_uses, strict=True):
             operands = [values[name] if name else None for name in operator.inputs]
             values.update(zip(operator.outputs, _run(operator, attributes, operands, any_traced), strict=False))
+            for name in spent:
+                values.pop(name, None)
         results = tuple(narrowed(as_real(values[output.name])) for output in self._model.outputs)
         for (name, dtype, _), result in zip(self._model.outputs, results, strict=True):
             if dtype is not None and result.dtype != dtype:

@@ -1,6 +1,7 @@
-"""Functions, and inputs that have defaults."""
+"""Functions, inputs that have defaults, and the memory that folding takes."""
 
 import pickle
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -85,3 +86,33 @@ def test_a_default_may_decide_a_shape_by_its_values():
         { places = NonZero(keep) y = Gather(x, places) }""")
     assert model([1, 2, 3]).tolist() == [[1, 3]]
     assert model([1, 2, 3], keep=[False, True, False]).tolist() == [[2]]
+
+
+STEPS = range(40)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "".join(f"t{i + 1} = Neg(t{i}) " for i in STEPS) + "r = ReduceMax(t40)",
+        "".join(f"unused{i} = Neg(t0) " for i in STEPS) + "r = ReduceMax(t0)",
+        "".join(f"n{i} = Neg(t0) s{i} = Slice(n{i}, zero, one) " for i in STEPS)
+        + f"r = Sum({', '.join(f's{i}' for i in STEPS)})",
+        "n = Neg(t0) m = Reshape(n, size) "
+        + "".join(f"s{i} = Gather(m, place) " for i in STEPS)
+        + f"r = Sum({', '.join(f's{i}' for i in STEPS)})",
+    ],
+    ids=["a chain", "values that nothing reads", "small slices", "many readers"],
+)
+def test_folding_holds_few_arrays_at_once(body):
+    model = loaded(f"""g (int64[1] place) => (float[1] r) <int64[1] size = {{1000000}}, int64[1] zero = {{0}},
+        int64[1] one = {{1}}> {{ t0 = ConstantOfShape(size) {body} }}""")
+    model([0])  # so that the compiler's own memory does not count
+    model._traces.clear()
+    tracemalloc.start()
+    try:
+        assert model([0]).item() == 0
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 8 * 4e6  # each array has 4 MB
