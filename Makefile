@@ -39,11 +39,13 @@ test-arm: $(VENV)/.test
 test-arm-slice: $(VENV)/.test
 	$(BIN)/python -m tests.arm.run --slice neon sve256
 
-# A slice of the tests on the oldest Numba that the package accepts.
+# A slice of the tests, and the comparison with ONNX Runtime, on the oldest Numba and onnx that the package accepts.
 test-oldest:
 	test -x $(OLDEST)/python || $(PYTHON) -m venv $(VENV)-oldest
-	$(OLDEST)/python -m pip install --quiet --editable . "numba==0.61.0" pytest pytest-xdist
+	$(OLDEST)/python -m pip install --quiet --editable ".[onnx]" "numba==0.61.0" "onnx==1.17.0" \
+		"onnxruntime>=1.32" pytest pytest-xdist
 	OPENBLAS_NUM_THREADS=1 $(OLDEST)/python -m pytest -n auto --maxprocesses 4 --dist worksteal $(OLDEST_TESTS)
+	OPENBLAS_NUM_THREADS=1 $(OLDEST)/python -m pytest -n auto --maxprocesses 4 --dist worksteal -m "not slow" tests/onnx
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -35,7 +35,7 @@ jobs:
       - uses: actions/checkout@v7
       - run: make lint
 
-  oldest-numba:
+  oldest:
     runs-on: ubuntu-latest
     steps:
       - uses: actions/checkout@v7
