@@ -1,11 +1,11 @@
 """Measures what the test in `error.py` needs: the largest weights, the pixels' magnitudes and each tile's allowance."""
 
-from llvmlite import ir
+import numpy as np
 
 from ..._codegen.code import Code, Value
 from ..._codegen.jit import kernel
 from ..._codegen.primitive import primitive
-from ..._codegen.types import Pointer, Scalar
+from ..._codegen.types import Pointer, Scalar, llvm_scalar
 from ..._codegen.vectors import lanes, larger, largest_lane, load, magnitude, smaller, store, total, zero
 from ..._microkernels.matrix import Product
 from ..._microkernels.runs import copy_run, fill_run
@@ -79,7 +79,7 @@ def add_magnitudes(
 ) -> None:
     """For some channels of a box of pixels, a vector of columns at a time. Spare columns repeat the last one."""
     code, builder = code.blocks(), code.builder
-    bits = code.vector_of(ir.IntType(8 * code.element.work.itemsize))
+    bits = code.vector_of(llvm_scalar(np.dtype(f"u{code.element.work.itemsize}")))
     all_but_sign, last = bits([(1 << bits.element.width - 1) - 1] * code.lanes), code.plus(columns, -1)
     with code.loop(code.vectors_for(columns)) as block:
         first = code.times(block, code.lanes)
