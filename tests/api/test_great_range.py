@@ -137,6 +137,20 @@ def test_a_weight_gradient_ignores_values_that_meet_only_zeros(dtype, kernel, ch
         check_values_that_meet_only_zeros(rng, dtype, channels_last, kernel)
 
 
+@pytest.mark.parametrize("place", [np.s_[0, 0, 0, 0], np.s_[:, 3, :, -1], np.s_[1, :, -1]], ids=str)
+@pytest.mark.parametrize("operand", [0, 1])
+def test_a_weight_gradient_keeps_a_value_at_the_border_from_taps_that_miss_it(operand, place, channels_last):
+    x, gradient = operands = [np.ones((2, 24, 20, 20), np.float32) for _ in range(2)]
+    operands[operand][place] = 1e9
+    operands[operand][0, 5, 9, 9] = 1e9  # every tap sees this one
+    settings = {"stride": (1, 1), "padding": "same", "dilation": (1, 1), "groups": 1}
+    expected = reference.conv_gradients(x, np.ones((24, 24, 3, 3)), gradient, **settings)[1]
+    x, gradient = (arrange(each, channels_last) for each in operands)
+    layout = layout_of(2, channels_last)
+    actual = nk.grad.conv2d_weight(x, expected.shape, gradient, **settings, layout=layout, algorithm="winograd")
+    np.testing.assert_allclose(actual, expected, rtol=1e-4)
+
+
 @pytest.mark.parametrize("outlier", [1e6, 1e9, 1e20])
 def test_an_outlier_stays_in_its_windows(outlier):
     x = np.ones((1, 32, 32, 32), np.float32)

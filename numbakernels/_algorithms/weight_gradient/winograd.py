@@ -11,7 +11,7 @@ from ..._microkernels.window import Window
 from ..._operations.geometry import Span, ceil_div, piece_of
 from ..._runtime.watch import is_interrupted
 from ..winograd.spreading import Spreading, box_under_tiles, pixels_of, run_at, tiles_in, transform_run
-from .guard import note_filters
+from .guard import MEASURES, note_filters
 from .parts import share_of
 from .product import GradientProduct, Share, carry_sums, input_channels, locate_share, write_weights
 from .transforms import transform_sums
@@ -55,7 +55,7 @@ def _write_panel(job: Points, share: Share, outputs: Span, rows: int, sums: Poin
     top = (
         (share.part * job.panels.groups + share.group) * job.group_channels + share.channels.first
     ) * job.depth.kernel
-    filters = job.filters + (2 * top * pitch + outputs.first - share.group * job.panels.channels)
+    filters = job.filters + (MEASURES * top * pitch + outputs.first - share.group * job.panels.channels)
     for index in range(ceil_div(rows, STAGED_ROWS)):
         first, count = piece_of(rows, index, STAGED_ROWS)
         for i in range(count):
@@ -63,7 +63,8 @@ def _write_panel(job: Points, share: Share, outputs: Span, rows: int, sums: Poin
             kernels = Grid(job.staged + i * taps * width, job.width.kernel * width, width)
             transform_sums(job, points, kernels, outputs.count)
             squares = points.data + (job.points - 1) * job.sum_step
-            note_filters(squares, kernels.data, taps, width, outputs.count, filters + 2 * (first + i) * pitch, pitch)
+            noted = filters + MEASURES * (first + i) * pitch
+            note_filters(squares, kernels.data, taps, width, outputs.count, noted, pitch)
         write_weights(job, share, outputs, first * taps, count * taps, job.staged)
 
 

@@ -25,7 +25,7 @@ from ..winograd.blocking import run_of
 from ..winograd.plan import transform_variant
 from ..winograd.rules import Pair, kernel_of, points_of
 from ..winograd.spreading import Spreading
-from .guard import Exposures, check_exposures, exposure_limit
+from .guard import MEASURES, Exposures, check_exposures, exposure_limit
 from .im2col_plan import add_mending
 from .parts import Order
 from .parts_plan import count_parts, float_variants, is_planar, summed_parts
@@ -88,7 +88,7 @@ def _exposures_job(builder: Builder, work: Work, members: int) -> Exposures:
     layer, parts, pitch = work.layer, work.order.parts, work.panels.number * work.panels.width
     return Exposures(
         element=layer.element,
-        filters=builder.temporary((parts, layer.groups, rules.summed_channels(layer), 2, pitch), layer.work),
+        filters=builder.temporary((parts, layer.groups, rules.summed_channels(layer), MEASURES, pitch), layer.work),
         parts=parts,
         groups=layer.groups * members,
         members=members,
@@ -96,7 +96,8 @@ def _exposures_job(builder: Builder, work: Work, members: int) -> Exposures:
         columns=layer.group_out // members,
         pitch=pitch,
         limit=exposure_limit(layer.work),
-        by_column=Scratch(2 * pitch),
+        by_row=Scratch(MEASURES * rules.summed_channels(layer)),
+        by_column=Scratch(MEASURES * pitch),
         failed=builder.temporary((layer.groups * members,), INT64),
     )
 
