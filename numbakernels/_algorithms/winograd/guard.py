@@ -22,6 +22,8 @@ class Guarded(Product):
     panel_largest: Pointer  # `[group, panel, channel]`: an input channel's largest weight within a panel
     largest: Pointer  # `[member, channel]`: the same over all panels, and 0 for the channels of other members
     largest_step: int
+    all_largest: Pointer  # the same for all members together
+    weight_sum: Pointer  # one number: the sum of those
     magnitudes: Pointer  # `[member, plane, row, column]`, of the pixels under one run of tiles
     magnitude_row: int
     # The taps that are sure to be the caller's. A strided layer's filters are padded with zeros beyond them.
@@ -47,13 +49,8 @@ def largest_magnitude(values: Pointer, count: int) -> Scalar:
 
 @kernel
 def load_largest_weights(job: Guarded, group: int) -> None:
-    """The row after the last member's gets those of all members, and then their sum."""
     count, step, width = job.group_channels, job.largest_step, job.group_channels // job.members
-    panels, merged, sums = (
-        job.panel_largest + group * job.panels.number * count,
-        job.largest + job.members * step,
-        zero(job),
-    )
+    panels, merged, sums = job.panel_largest + group * job.panels.number * count, job.all_largest, zero(job)
     for i in range(0, count, lanes(job)):
         best = zero(job)
         for panel in range(job.panels.number):
@@ -63,7 +60,7 @@ def load_largest_weights(job: Guarded, group: int) -> None:
     fill_run(job.largest, 0, job.members * step)
     for member in range(job.members):
         copy_run(job.largest + member * (step + width), merged + member * width, 1, width)
-    merged[0] = total(sums)
+    job.weight_sum[0] = total(sums)
 
 
 @primitive()
@@ -75,9 +72,12 @@ def add_magnitudes(
     rows: Value,
     columns: Value,
     target: Matrix,
-    resume: Value,
+    first_channel: Value,
 ) -> None:
-    """For some channels of a box of pixels, a vector of columns at a time. Spare columns repeat the last one."""
+    """For some channels of a box of pixels, a vector of columns at a time. Spare columns repeat the last one.
+
+    The sums are added to those of the channels before `first_channel`.
+    """
     code, builder = code.blocks(), code.builder
     bits = code.vector_of(llvm_scalar(np.dtype(f"u{code.element.work.itemsize}")))
     all_but_sign, last = bits([(1 << bits.element.width - 1) - 1] * code.lanes), code.plus(columns, -1)
@@ -95,7 +95,7 @@ def add_magnitudes(
                     size = builder.and_(builder.bitcast(code.load(code.at(start, offset)), bits), mask)
                     builder.store(code.fma(builder.bitcast(size, code.vector), weights, builder.load(pixel)), pixel)
             place = code.at(code.at(target.data, row, target.stride), first)
-            earlier = builder.select(code.holds(resume, "!=", 0), code.load(place), code.vector(None))
+            earlier = builder.select(code.holds(first_channel, "!=", 0), code.load(place), code.vector(None))
             code.store(place, code.add(earlier, lane_totals(code, [builder.load(pixel) for pixel in sums])))
 
 
@@ -145,16 +145,16 @@ def _allowance(job: Guarded, member: int, outputs: Span, underflow: Scalar) -> S
 def set_allowances(job: Guarded, rows: int, columns: int, allowances: Pointer) -> None:
     """From the magnitudes of a run of tiles that has so many rows and columns of outputs."""
     count = ceil_div(columns, job.band_columns)
-    underflow = job.underflow + job.underflow * job.largest[job.members * job.largest_step]
+    underflow = job.underflow + job.underflow * job.weight_sum[0]
     for member in range(job.members):
         for column in range(0, extent(job.width, count * job.band_columns), lanes(job)):
             _find_extremes(job, member, rows, column)
     for i in range(count):
         outputs = Span(i * job.band_columns, min(job.band_columns, columns - i * job.band_columns))
-        least = job.underflow
-        for member in range(job.members):
+        least = _allowance(job, 0, outputs, underflow)
+        for member in range(1, job.members):
             own = _allowance(job, member, outputs, underflow)
-            least = own if member == 0 or own < least or own != own else least
+            least = own if own < least or own != own else least
         allowances[i] = least
 
 
