@@ -19,8 +19,6 @@ from .algorithm import KernelPlan
 _CALL_CYCLES, _CYCLES_PER_BYTE_AND_LEVEL = 300_000, 1.8
 # SciPy takes an FFT for more products than this: so many for each `n log n` of the full result, and so many besides.
 _LINE_PRODUCTS, _OTHER_PRODUCTS = (46, 5e6), (0.4, 1e4)
-# Values stand far above the rest if nothing lies between these shares of the largest.
-_GAP = 2.0**-12, 2.0**-8
 
 
 def _scipy_would_take_one(operation: Correlation) -> bool:
@@ -58,8 +56,8 @@ def _transforms() -> Any:
     return scipy.fft
 
 
-def _precision(y: np.dtype) -> np.dtype:
-    return work_type(y) if y.kind in "fc" else np.dtype(float)
+def _precision(kernel: np.dtype) -> np.dtype:
+    return work_type(kernel) if kernel.kind in "fc" else np.dtype(float)
 
 
 def _by_spectra(before: tuple[int, ...], x: np.ndarray, kernel: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
@@ -74,44 +72,14 @@ def _by_spectra(before: tuple[int, ...], x: np.ndarray, kernel: np.ndarray, shap
     return full[tuple(map(slice, starts, starts + shape))]
 
 
-def _outliers(x: np.ndarray) -> np.ndarray | None:
-    """Where it is not finite, or else where it stands far above all its other values, as a fill value does."""
-    sizes = np.abs(x)
-    if not np.isfinite(largest := sizes.max()):
-        return ~np.isfinite(sizes)
-    is_above_the_rest, is_large = (sizes > share * largest for share in _GAP)
-    count = np.count_nonzero(is_large)
-    return is_large if np.count_nonzero(is_above_the_rest) == count < np.count_nonzero(sizes > 0) else None
-
-
-def _with_outliers_apart(
-    before: tuple[int, ...], x: np.ndarray, kernel: np.ndarray, shape: tuple[int, ...]
-) -> np.ndarray:
-    """A transform spreads NaN, and the rounding errors of its largest values, over all outputs.
-
-    So an output whose window holds no outlier is taken from a transform without them.
-    """
-    values, unsettled = _by_spectra(before, x, kernel, shape), np.ones(shape, bool)
-    while (outliers := _outliers(x)) is not None:
-        unsettled &= _by_spectra(before, outliers.astype(float), np.ones(kernel.shape), shape) < 0.5
-        if not unsettled.any():
-            break
-        x = np.where(outliers, 0, x)
-        np.copyto(values, _by_spectra(before, x, kernel, shape), where=unsettled)
-    return values
-
-
-def multiply_spectra(
-    before: tuple[int, ...], is_forced: bool, x: np.ndarray, kernel: np.ndarray, y: np.ndarray
-) -> None:
-    """A forced FFT is SciPy's plain one. Integers are exact either way."""
-    x, kernel = (each.astype(np.promote_types(y.dtype, _precision(y.dtype)), copy=False) for each in (x, kernel))
-    is_whole = y.dtype.kind in "biu"
-    values = (_by_spectra if is_forced or is_whole else _with_outliers_apart)(before, x, kernel, y.shape)
-    if is_forced and not np.isfinite(values.flat[0]):
+def multiply_spectra(before: tuple[int, ...], x: np.ndarray, kernel: np.ndarray, y: np.ndarray) -> None:
+    """The transforms have the precision of the kernel."""
+    x, kernel = (each.astype(np.promote_types(y.dtype, _precision(kernel.dtype)), copy=False) for each in (x, kernel))
+    values = _by_spectra(before, x, kernel, y.shape)
+    if not np.isfinite(values.flat[0]):
         message = "Use of fft convolution on input with NAN or inf spoils the whole result. Use method='direct'."
         warn_caller(message, RuntimeWarning)
-    y[...] = np.rint(values).astype(np.int64) if is_whole else values
+    y[...] = np.rint(values).astype(np.int64) if y.dtype.kind in "biu" else values
 
 
 def plans(operation: Correlation, options: Options) -> list[KernelPlan]:
@@ -120,8 +88,11 @@ def plans(operation: Correlation, options: Options) -> list[KernelPlan]:
     cells = math.prod(
         lengths.get(axis, max(sizes)) for axis, sizes in enumerate(zip(x.shape, kernel.shape, strict=True))
     )
-    size, levels = cells * _precision(y.dtype).itemsize * len(y.parts()), math.log2(math.prod(lengths.values())) + 2
-    step = partial(multiply_spectra, operation.before, operation.algorithm == "fft")
+    size, levels = (
+        cells * _precision(kernel.dtype).itemsize * len(y.parts()),
+        math.log2(math.prod(lengths.values())) + 2,
+    )
+    step = partial(multiply_spectra, operation.before)
     cycles = _CALL_CYCLES + _CYCLES_PER_BYTE_AND_LEVEL * size * levels
     return [KernelPlan(multiply_spectra, cycles, lambda builder: builder.numpy(step, x, kernel, y))]
 

@@ -1,6 +1,7 @@
 """Correlation with a result of any extent, as `signal` and `numpy` both need it."""
 
 import itertools
+import math
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -8,8 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from .._backends import host
 from .._operations.dtypes import INT64, largest_magnitude, magnitude, native
-from .._operations.filters import Correlation
+from .._operations.filters import Correlation, Pipeline
 from .._operations.geometry import CIRCULAR, CONSTANT
 from .._runtime.program import Result
 from .._runtime.view import real_part
@@ -17,6 +19,9 @@ from ._recipe import Recipe
 
 Pads = Sequence[tuple[int, int]]
 _EXACT_IN_AN_FFT = 2**46  # a few of float64's digits go to its rounding errors
+# A transform's rounding follows the largest value. These are the most that it may exceed the small ones by.
+_RANGE_OF_SINGLES, _RANGE_OF_DOUBLES = 2.0**10, 2.0**30
+_SAMPLES = 4096
 
 
 def common_dtype(x: np.ndarray, kernel: np.ndarray) -> np.dtype:
@@ -45,6 +50,21 @@ def _survives_an_fft(recipe: Recipe, x: np.ndarray, kernel: np.ndarray) -> bool:
         return False
     recipe.is_reusable = False
     return growth * largest_magnitude(x) < _EXACT_IN_AN_FFT
+
+
+def _takes_an_fft(operation: Correlation) -> bool:
+    pipeline = Pipeline((operation,), (), Result(operation.y.shape, operation.y.dtype))
+    return host.decision_of(pipeline, 2).algorithm == "fft"
+
+
+def _range_of(x: np.ndarray) -> float:
+    """Its largest magnitude, over one that 99% of its non-zero values reach. It is NaN if the image holds one."""
+    sizes = np.abs(x).ravel("K")
+    largest, nonzero = float(sizes.max()), sizes[sizes > 0]
+    if not 0 < largest < math.inf:
+        return largest
+    small = np.quantile(nonzero[:: 1 + 2 * (nonzero.size // (2 * _SAMPLES))], 0.01, method="lower")
+    return largest / min(float(small), 2.0**40)  # the sums of huge values would overflow
 
 
 def _redo_edges(before: int, x: np.ndarray, kernel: np.ndarray, y: np.ndarray) -> None:
@@ -78,16 +98,24 @@ def correlation(
     if "g" in (x.dtype.char.lower(), kernel.dtype.char.lower()):
         return lambda: _in_long_double(x, kernel, pads, mode, fill, np.empty(shape, dtype))
     recipe = Recipe(x, Result(shape, dtype))
-    is_whole = dtype.kind in "biu"
-    has_finite_taps = np.isfinite(kernel).all()
+    is_whole, has_finite_taps = dtype.kind in "biu", np.isfinite(kernel).all()
     if method == "auto" and not (_survives_an_fft(recipe, x, kernel) if is_whole else has_finite_taps):
         method = "direct"
-    spoils_edges = x.ndim == 1 and method != "fft" and not has_finite_taps
     work = INT64 if is_whole else np.promote_types(recipe.y.dtype, np.float32)
-    taps = kernel.astype(work if kernel.dtype.kind == "c" else real_part(work), order="C", copy=False)
     before, constant = tuple(pad[0] for pad in pads), np.asarray(fill).astype(work).item()
-    weights = recipe.capture(taps)
-    recipe.add(Correlation(weights, before, mode, constant, method, recipe.x, recipe.y))
-    if spoils_edges:
-        recipe.numpy(partial(_redo_edges, before[0]), recipe.x, weights, recipe.y)
+
+    def operation_in(work: np.dtype, method: str) -> Correlation:
+        taps = kernel.astype(work if kernel.dtype.kind == "c" else real_part(work), order="C", copy=False)
+        return Correlation(recipe.capture(taps), before, mode, constant, method, recipe.x, recipe.y)
+
+    operation = operation_in(work, method)
+    if method == "auto" and not is_whole and _takes_an_fft(operation):
+        recipe.is_reusable = False
+        if not (spread := _range_of(x)) <= _RANGE_OF_DOUBLES:
+            operation = operation._replace(algorithm="direct")
+        elif spread > _RANGE_OF_SINGLES:
+            operation = operation_in(np.promote_types(work, np.float64), method)
+    recipe.add(operation)
+    if x.ndim == 1 and method != "fft" and not has_finite_taps:
+        recipe.numpy(partial(_redo_edges, before[0]), recipe.x, operation.kernel, recipe.y)
     return recipe

@@ -96,18 +96,17 @@ def test_an_outlier_in_a_line_lands_where_the_plain_sum_puts_it(value):
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("dtype", ["f4", "f8", "c16"])
-@pytest.mark.parametrize("values", [[np.nan], [-np.inf], [1e20], [-9999], [np.nan, 1e30, 1e9]], ids=str)
-def test_an_fft_keeps_outliers_in_their_windows(values, dtype):
+@pytest.mark.parametrize("values", [[np.nan], [np.inf], [1e20, 1e17], [-9999], [1e6, 300], [9.96921e30]], ids=str)
+@pytest.mark.parametrize("columns", [5, 250])
+def test_outliers_stay_in_their_windows_where_other_images_take_an_fft(columns, values, dtype):
     x, kernel = np.ones((400, 400), dtype), np.ones((120, 120), dtype)
-    expected = np.full((281, 281), 120.0**2)
-    for i, value in enumerate(values):
-        x[130 * i : 130 * i + 5, :50] = value
-        expected[max(130 * i - 119, 0) : 130 * i + 5, :50] += value
     assert nk.explain(signal.convolve, x, kernel, "valid").algorithm == "fft"
-    y, is_finite = signal.convolve(x, kernel, "valid"), np.isfinite(expected)
-    np.testing.assert_array_equal(np.isfinite(y), is_finite)
-    np.testing.assert_allclose(y[:, 50:], expected[:, 50:], rtol=1e-5 if dtype == "f4" else 1e-12)
-    assert (np.abs(y[is_finite & (np.abs(expected) > 1e8)]) > 1e8).all()
+    signal.convolve(x, kernel, "valid")
+    for i, value in enumerate(values):
+        x[:, i * columns // len(values) : columns] = value
+    row = np.convolve(x[0].real.astype(float), np.full(120, 120), "valid")
+    y = signal.convolve(x, kernel, "valid")
+    np.testing.assert_allclose(y.real, np.broadcast_to(row, y.shape), rtol=1e-5 if dtype == "f4" else 1e-9)
 
 
 def test_a_kernel_that_is_not_finite_takes_no_fft():
