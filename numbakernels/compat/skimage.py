@@ -137,9 +137,12 @@ def _of_valid_cells(
         valid = _blocks(np.pad(~x.mask, pads, constant_values=True), block)
     counts = np.where(is_empty, 0, valid.sum(axes))
     y = np.ma.masked_all(counts.shape, _in_numpy(np.ones(block, x.dtype), block, func, keywords).dtype)
+    if y.dtype == x.dtype:
+        y.fill_value = x.fill_value
     for count in np.unique(counts[~is_empty]):
         chosen = counts == count
-        cells = blocks[chosen][valid[chosen]].reshape(-1, *(1,) * (2 * x.ndim - 2), count)
+        sides = block if count == math.prod(block) else (*(1,) * (x.ndim - 1), count)  # a whole one keeps its shape
+        cells = blocks[chosen][valid[chosen]].reshape(-1, *(1,) * (x.ndim - 1), *sides)
         y[chosen] = func(cells, axis=axes, **keywords).ravel()
     return y
 

@@ -64,3 +64,9 @@ def test_block_reduce_known_values():
     assert block_reduce(x, 2, np.ma.median).tolist() == [[3, None]]
     whole = block_reduce(np.ma.array([1.0, 3]), 2, np.mean)
     assert (type(whole), whole.tolist()) == (np.ma.MaskedArray, [2])
+
+
+def test_blocks_without_masked_cells_keep_their_shape_and_the_fill_value_stays():
+    x = np.ma.masked_values([[0.0, 1, 2, 3], [4, 5, 6, -9]], -9)
+    y = nk.compat.skimage.block_reduce(x, 2, lambda blocks, axis: blocks[..., 0, -1])
+    assert (y[0, 0], y.fill_value) == (1, -9)
