@@ -9,6 +9,7 @@ Whoever can write an entry can run code in this process. So only this user's and
 import contextlib
 import functools
 import hashlib
+import logging
 import marshal
 import os
 import re
@@ -26,7 +27,7 @@ from typing import Any
 import llvmlite
 import numba
 
-from . import interrupts, progress
+from . import interrupts
 from .cpu import PATHS, vector_path
 from .numba_internals import target_identity, user_cache_dir
 
@@ -130,7 +131,9 @@ def read(name: str) -> Any:
 
 @functools.cache
 def _say_why_nothing_is_kept() -> None:
-    progress.say(f"cannot keep kernels in {directory()}: another user can write there. Set NUMBAKERNELS_CACHE_DIR.")
+    """A server's log should show it too, since every start will compile again."""
+    message = "cannot keep kernels in %s: another user can write there. Set NUMBAKERNELS_CACHE_DIR."
+    logging.getLogger(_PACKAGE).warning(message, directory())
 
 
 def write(name: str, entry: Any) -> None:

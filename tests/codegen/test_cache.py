@@ -8,7 +8,6 @@ import pytest
 
 import numbakernels as nk
 from numbakernels._codegen import cache as disk
-from numbakernels._codegen import progress
 
 from ..support import ROOT, run_python
 
@@ -130,16 +129,14 @@ def test_an_entry_that_others_can_write_is_replaced(mode, folder):
 
 
 @pytest.mark.parametrize("mode", [0o775, 0o1777], ids=oct)
-def test_a_directory_that_others_can_write_is_not_used(mode, folder, monkeypatch):
-    said = []
-    monkeypatch.setattr(progress, "say", said.append)
+def test_a_directory_that_others_can_write_is_not_used(mode, folder, caplog):
     disk._say_why_nothing_is_kept.cache_clear()
     disk.write("entry", b"code")
     folder.chmod(mode)
     for name in "second", "third":
         disk.write(name, b"code")
-    assert (disk.read("entry"), os.listdir(folder), len(said)) == (None, ["entry"], 1)
-    assert "another user can write" in said[0]
+    assert (disk.read("entry"), os.listdir(folder), len(caplog.messages)) == (None, ["entry"], 1)
+    assert "another user can write" in caplog.text
 
 
 @pytest.mark.parametrize(
