@@ -2,6 +2,7 @@
 
 import itertools
 import sys
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -72,7 +73,7 @@ def _computed(value: Any) -> Any:
 
 def with_mask(value: Any) -> np.ndarray:
     """As `np.asanyarray`, but it also keeps the masks of the arrays in a list, and those of a Dask array's blocks."""
-    if not isinstance(value, list | tuple):
+    if not isinstance(value, list | tuple | deque):
         return np.asanyarray(_computed(value))
     if not _holds_arrays(value):
         return np.asarray(value)

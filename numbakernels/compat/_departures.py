@@ -48,7 +48,11 @@ def _is_ordered_otherwise(image: Any) -> bool:
 def _of_an_order_filter(given: dict[str, Any]) -> bool:
     """A huge height can make a huge integer, and an infinite one NaN."""
     cval, structure = given.get("cval", 0), given.get("structure")
-    if cval != cval or (structure is not None and not (np.abs(structure) <= _EXACT_IN_A_DOUBLE).all()):
+    if (
+        cval != cval
+        or _EXACT_IN_A_DOUBLE < abs(cval) < 2**64
+        or (structure is not None and not (np.abs(structure) <= _EXACT_IN_A_DOUBLE).all())
+    ):
         return True
     return _is_ordered_otherwise(given.get("input", given.get("volume")))
 
