@@ -83,7 +83,7 @@ def options(
     winograd_padding : {"any", "same_or_valid", "at_most_1"}
         The padding that Winograd accepts. At first "any".
     threads : int or None
-        How many threads a call may use. At first None, which means Numba's count.
+        How many threads a call may use. At first None, which means Numba's count within the CPU quota.
     tune : bool
         Whether a call's first run times the rival algorithms, and keeps the fastest. At first False.
 
