@@ -80,6 +80,13 @@ def test_an_outlier_under_the_zeros_that_pad_a_strided_kernel(kernel, channels_l
         assert_errors_are_local(restore(y, channels_last), expected, scale)
 
 
+@pytest.mark.parametrize(("kernel", "stride"), [((3, 1), (1, 2)), ((6, 1), (2, 3)), ((1, 3), (2, 1))], ids=str)
+def test_a_stride_that_skips_pixels(kernel, stride, channels_last, any_candidate):
+    for rng in seeded(10, kernel, channels_last):
+        x, weight = sample(rng, (1, 16, 40, 61), "f4"), sample(rng, (16, 16, *kernel), "f4")
+        check_layer(rng, x, weight, {"stride": stride}, channels_last, "polyphase")
+
+
 def check_transposed_layer(rng, dtype, channels_last):
     stride, padding, layout = pick(rng, 1, 1, 2), int(rng.integers(3)), layout_of(2, channels_last)
     x, weight = (

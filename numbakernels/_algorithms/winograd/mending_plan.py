@@ -20,7 +20,8 @@ _CYCLES_PER_TEST = 4
 def add_mending(builder: Builder, layer: Convolution, tile: Pair, guarded: Guarded, per_sum: float) -> None:
     """Its cost is that of ordinary data, where it only reads the guard's results."""
     (depth, height, width), panels, tiles = layer.geometry.axes, panels_of(layer), layer.geometry.bands(*tile)
-    rows, columns, lanes = extent(height, tile[0]), extent(width, tile[1]), layer.element.lanes
+    rows, lanes = extent(height, tile[0]), layer.element.lanes
+    columns = max(extent(width, tile[1]), tile[1] * width.stride)  # a run also holds the columns that a stride skips
     pitch = skewed(layer.group_in, LINE_BYTES // layer.work.itemsize) if layer.group_in > lanes else layer.group_in
     affordable = cost.SCRATCH_LIMIT_BYTES // 2 // (depth.kernel * rows * columns * pitch * layer.work.itemsize)
     block = even_share(max(tiles, 1), max(1, min(affordable, ceil_div(_ITEM_PIXELS, math.prod(tile)))))
