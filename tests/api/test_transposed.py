@@ -77,11 +77,11 @@ def test_a_transposed_weight_that_is_not_finite_reaches_its_own_outputs_only(dty
 
 
 def test_a_repeated_transposed_call_looks_at_its_weight_again():
-    x, weight = np.ones(500, "f4"), np.ones(3, "f4")
+    x, weight = np.ones((16, 500), "f4"), np.ones((16, 16, 3), "f4")
     assert nk.explain(nk.conv_transpose1d, x, weight).algorithm != "col2im"
-    assert nk.conv_transpose1d(x, weight)[-1] == 1
-    weight[0] = np.inf
-    assert nk.conv_transpose1d(x, weight)[-1] == 1
+    assert_close(nk.conv_transpose1d(x, weight)[:, -1], np.full(16, 16.0))
+    weight[..., 0] = np.inf
+    assert_close(nk.conv_transpose1d(x, weight)[:, -1], np.full(16, 16.0))
 
 
 @pytest.mark.parametrize("algorithm", ["auto", "col2im", "direct", "winograd"])
