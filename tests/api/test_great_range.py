@@ -58,6 +58,13 @@ def test_deep_layers(channels_last, any_candidate):
         check_layer(rng, x, weight, {"padding": "same"}, channels_last, "winograd")
 
 
+def test_a_layer_of_several_rounds(channels_last):
+    for rng in seeded(4, channels_last):
+        x, weight = sample(rng, (2, 6, 410, 333), "f4"), sample(rng, (18, 3, 3, 3), "f4")
+        with nk.options(threads=1):
+            check_layer(rng, x, weight, {"padding": "same", "groups": 2}, channels_last, "winograd")
+
+
 def test_narrow_groups_that_share_a_vector_do_not_share_their_errors(channels_last, any_candidate):
     for rng in seeded(12, channels_last):
         x, weight = sample(rng, (1, 16, 19, 19), "f4"), sample(rng, (16, 2, 3, 3), "f4")

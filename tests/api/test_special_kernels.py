@@ -114,7 +114,7 @@ def check_narrow(rng, dtype, channels_last, wrap=np.asarray):
 
 
 def check_winograd_schedules(rng, dtype, channels_last, kernel=None):
-    """Each one that applies, with any block, gives the same bits. It returns those that applied."""
+    """Each one that applies gives the same bits, with any blocks and rounds. It returns those that applied."""
     x, weight, settings = random_conv(rng, "winograd", dtype, 2 if kernel else pick(rng, 1, 2, 2, 3), kernel)
     if x.ndim < 5 and rng.random() < 0.3:  # several blocks of K
         inputs = int(rng.integers(65, 200))
@@ -131,7 +131,12 @@ def check_winograd_schedules(rng, dtype, channels_last, kernel=None):
             return makespan(blocking, workers) if workers < 3 else rng.random() - (blocking.schedule is schedule)
 
         wrap = functools.partial(disguise, np.random.default_rng(seed))  # alike each time, for strides sway the tile
-        with preferring(rng, None), mock.patch.object(Blocking, "makespan", favouring), nk.options(threads=5):
+        with (
+            preferring(rng, None),
+            mock.patch.object(Blocking, "makespan", favouring),
+            mock.patch("numbakernels._algorithms.winograd.blocking._ROUND_TILES", pick(rng, 1, 4096)),
+            nk.options(threads=5),
+        ):
             return check_conv(x, weight, settings, channels_last, "winograd", wrap)
 
     first, *others = map(result_by, Schedule)

@@ -7,12 +7,13 @@ from typing import NamedTuple
 from ..._codegen.cpu import vector_path
 from ..._microkernels.matrix import BLOCKS_PER_CARRY, Panels
 from ..._operations.convolution import Convolution
-from ..._operations.geometry import ceil_div, round_up
+from ..._operations.geometry import Span, ceil_div, even_share, piece_of, round_up
 from .. import cost
 from ..panels.plan import packing_cycles
 from .rules import SLAB, Pair, k_block, points_of, summed_channels
 
 _ITEM_CYCLES = 400
+_ROUND_TILES = 4096  # for each worker, which makes the wait at a round's end negligible
 _STAGE_CYCLES = 3000  # for the workers to meet between two tasks
 
 
@@ -66,12 +67,9 @@ class Blocking(NamedTuple):
     conv: Convolution
     tile: Pair
     panels: Panels
+    tiles: int
     block: int
     schedule: Schedule = Schedule.FUSED
-
-    @property
-    def tiles(self) -> int:
-        return self.conv.geometry.bands(*self.tile)
 
     @property
     def points(self) -> int:
@@ -90,6 +88,12 @@ class Blocking(NamedTuple):
     def staged_bytes(self) -> int:
         channels = summed_channels(self.conv) + self.panels.number * self.panels.width
         return self.units * self.points * self.block * channels * self.conv.work.itemsize
+
+    def rounds(self, workers: int) -> list[Span]:
+        """Of nearly equal numbers of whole blocks. The first is the longest."""
+        blocks = ceil_div(self.tiles, self.block)
+        most = self.block * even_share(max(blocks, 1), workers * ceil_div(_ROUND_TILES, self.block))
+        return [piece_of(self.tiles, number, most) for number in range(max(ceil_div(self.tiles, most), 1))]
 
     def _weight_cycles(self) -> float:
         """Of transforming them once."""
@@ -140,7 +144,7 @@ def _schedules(conv: Convolution, tile: Pair, workers: int) -> list[Schedule]:
 
 
 def best_blocking(conv: Convolution, tile: Pair, panels: Panels, workers: int) -> Blocking:
-    whole, step = Blocking(conv, tile, panels, 1), vector_path().tile_rows
+    whole, step = Blocking(conv, tile, panels, conv.geometry.bands(*tile), 1), vector_path().tile_rows
     tiles, per_tile = max(whole.tiles, 1), whole.points * (summed_channels(conv) + panels.width) * conv.work.itemsize
     affordable = max(1, cost.SCRATCH_LIMIT_BYTES // 2 // per_tile)
     counts = {ceil_div(tiles, step * n) for n in (2, 3, 4, 5, 9, 11)}

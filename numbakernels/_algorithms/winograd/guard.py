@@ -1,5 +1,7 @@
 """Measures what the test in `error.py` needs: the largest weights, the pixels' magnitudes and each tile's allowance."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ..._codegen.code import Code, Value
@@ -11,7 +13,16 @@ from ..._microkernels.matrix import Product
 from ..._microkernels.runs import copy_run, fill_run
 from ..._microkernels.shapes import Grid, Matrix
 from ..._microkernels.transpose import lane_totals
-from ..._operations.geometry import Span, ceil_div, extent
+from ..._operations.geometry import Span, ceil_div, extent, piece_of
+
+
+class Record(NamedTuple):
+    """What the guard has measured in one round of tiles. A large layer takes several, so this stays small."""
+
+    first_tile: int
+    tiles: int
+    allowances: Pointer  # `[group, tile]`
+    sum_sizes: Pointer  # `[group, panel, tile]`
 
 
 class Guarded(Product):
@@ -34,8 +45,25 @@ class Guarded(Product):
     extremes: Pointer  # `[member, 2, column]`: the largest pixel and the smallest window in each column of a run
     per_pixel: Scalar
     underflow: Scalar
-    allowances: Pointer  # `[group, tile]`
-    sum_sizes: Pointer  # `[group, panel, tile]`
+    record: Record
+
+
+@kernel
+def allowance_at(record: Record, group: int, tile: int) -> Pointer:
+    return record.allowances + (group * record.tiles + tile - record.first_tile)
+
+
+@kernel
+def sum_size_at(record: Record, panel: int, tile: int) -> Pointer:
+    """`panel` counts through all the groups."""
+    return record.sum_sizes + (panel * record.tiles + tile - record.first_tile)
+
+
+@kernel
+def block_of(record: Record, number: int, most: int) -> Span:
+    """When the round is cut into blocks of `most` tiles, and a rest."""
+    block = piece_of(record.tiles, number, most)
+    return Span(record.first_tile + block.first, block.count)
 
 
 @kernel
@@ -161,7 +189,7 @@ def set_allowances(job: Guarded, rows: int, columns: int, allowances: Pointer) -
 @kernel
 def have_all_failed(job: Guarded, tiles: Span, group: int) -> bool:
     """Then their products are not worth taking."""
-    allowances, failed = job.allowances + (group * job.bands + tiles.first), 0
+    allowances, failed = allowance_at(job.record, group, tiles.first), 0
     while failed < tiles.count and not allowances[failed] >= 0:
         failed += 1
     return failed >= tiles.count

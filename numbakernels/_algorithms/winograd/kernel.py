@@ -13,11 +13,14 @@ from ..panels.kernel import Packing, locate_block, pack_rows
 from .guard import (
     Guarded,
     add_magnitudes,
+    allowance_at,
+    block_of,
     have_all_failed,
     largest_magnitude,
     load_largest_weights,
     magnitudes_of,
     set_allowances,
+    sum_size_at,
 )
 from .spreading import Spreading, box_under_tiles, pixels_of, run_at, tiles_in, transform_run
 from .transforms import transform_outputs, transform_weights
@@ -89,7 +92,7 @@ def read_tiles(job: Winograd, tiles: Span, group: int, channels: Span, inputs: P
                     within = Span(done, tiles_in(job, run))
                     transform_run(job, layout, pixels, within, Span(first, count), inputs + plane * plane_step)
         if purposes & MEASURE:
-            set_allowances(job, run.rows, run.columns, job.allowances + (group * job.bands + tiles.first + done))
+            set_allowances(job, run.rows, run.columns, allowance_at(job.record, group, tiles.first + done))
         done += tiles_in(job, run)
 
 
@@ -97,7 +100,7 @@ def read_tiles(job: Winograd, tiles: Span, group: int, channels: Span, inputs: P
 def collect(job: Winograd, tiles: Span, group: int, panel: int, products: Pointer) -> None:
     """Transforms one panel back. `products` is the place of the first tile in its block."""
     channels, done = panel_channels(job.panels, group, panel), 0
-    sum_sizes = job.sum_sizes + ((group * job.panels.number + panel) * job.bands + tiles.first)
+    sum_sizes = sum_size_at(job.record, group * job.panels.number + panel, tiles.first)
     while done < tiles.count:
         run = run_at(job, tiles.first + done, min(job.run, tiles.count - done))
         count = tiles_in(job, run)
@@ -119,7 +122,7 @@ def collect(job: Winograd, tiles: Span, group: int, panel: int, products: Pointe
 
 @kernel
 def block_at(job: Winograd, block: int) -> Span:
-    return Span(block * job.block, min(job.block, job.bands - block * job.block))
+    return block_of(job.record, block, job.block)
 
 
 @kernel

@@ -12,14 +12,14 @@ from ..._microkernels.shapes import Indexed, Matrix
 from ..._microkernels.window import Box, Strip, box_under
 from ..._operations.geometry import Span, ceil_div, extent, piece_of
 from ..panels.kernel import Weights, list_weight_lines, pack_rows
+from .guard import Record, allowance_at, block_of, sum_size_at
 from .spreading import run_at
 
 
 class Mending(Product):
     """A band is one tile. `weights` is scratch for one block of K, and `starts` for the pixels to sum again."""
 
-    allowances: Pointer  # these two are Winograd's, in its own groups and panels
-    sum_sizes: Pointer
+    record: Record  # in Winograd's own groups and panels
     members: int  # groups in each of Winograd's
     winograd_panels: int
     per_sum: Scalar
@@ -35,10 +35,10 @@ class Mending(Product):
 @kernel
 def _has_failed(job: Mending, group: int, tile: int) -> bool:
     """The sums of a tile with no allowance may never have been taken."""
-    allowance = job.allowances[group * job.bands + tile]
+    allowance = allowance_at(job.record, group, tile)[0]
     passes = allowance >= 0
     for panel in range(group * job.winograd_panels, (group + 1) * job.winograd_panels if passes else 0):
-        passes = passes and allowance - job.per_sum * job.sum_sizes[panel * job.bands + tile] >= 0
+        passes = passes and allowance - job.per_sum * sum_size_at(job.record, panel, tile)[0] >= 0
     return not passes
 
 
@@ -102,7 +102,7 @@ def mend_tiles(job: Mending, item: int, previous: int) -> None:
     unit, panel = divmod(item, job.panels.number)
     block, group = divmod(unit, job.panels.groups)
     if previous // job.panels.number != unit:
-        _list_runs(job, piece_of(job.bands, block, job.block), group)
+        _list_runs(job, block_of(job.record, block, job.block), group)
         _gather_runs(job, group)
     if job.runs[0]:
         _sum_runs(job, panel_channels(job.panels, group, panel))

@@ -19,7 +19,7 @@ _CYCLES_PER_TEST = 4
 
 def add_mending(builder: Builder, layer: Convolution, tile: Pair, guarded: Guarded, per_sum: float) -> None:
     """Its cost is that of ordinary data, where it only reads the guard's results."""
-    (depth, height, width), panels, tiles = layer.geometry.axes, panels_of(layer), layer.geometry.bands(*tile)
+    (depth, height, width), panels, tiles = layer.geometry.axes, panels_of(layer), guarded.record.tiles
     rows, lanes = extent(height, tile[0]), layer.element.lanes
     columns = max(extent(width, tile[1]), tile[1] * width.stride)  # a run also holds the columns that a stride skips
     pitch = skewed(layer.group_in, LINE_BYTES // layer.work.itemsize) if layer.group_in > lanes else layer.group_in
@@ -32,8 +32,7 @@ def add_mending(builder: Builder, layer: Convolution, tile: Pair, guarded: Guard
     product.carries = None
     job = Mending(
         **vars(product),
-        allowances=guarded.allowances,
-        sum_sizes=guarded.sum_sizes,
+        record=guarded.record,
         members=guarded.members,
         winograd_panels=guarded.panels.number,
         per_sum=per_sum,

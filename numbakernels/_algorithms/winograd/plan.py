@@ -22,7 +22,7 @@ from ..panels.plan import multiplier_variants, packing_cycles, panels_of, produc
 from ..window import lattice
 from .blocking import Blocking, Schedule, best_blocking, run_and_chunk, slab_of
 from .error import ErrorModel, error_model
-from .guard import Guarded
+from .guard import Guarded, Record
 from .kernel import Winograd, WinogradPacking, pack_winograd, winograd
 from .late import STAGED_CHANNELS, Late, winograd_late
 from .mending import mend_tiles
@@ -81,9 +81,9 @@ def _pack(conv: Convolution, tile: Pair, panels: Panels, builder: Builder, packe
 
 
 def _guarded_job(
-    builder: Builder, blocking: Blocking, layer: Convolution, product: Product, panel_largest: View, model: ErrorModel
+    blocking: Blocking, layer: Convolution, product: Product, panel_largest: View, model: ErrorModel, record: Record
 ) -> Guarded:
-    conv, tile, panels, _, _ = blocking
+    conv, tile = blocking.conv, blocking.tile
     (rows, columns), lanes, members = points_of(conv, tile), conv.element.lanes, layer.groups // conv.groups
     # A window that starts in a row's last vector reaches up to a tile beyond it.
     row = round_up(run_and_chunk(conv, tile)[0] * tile[1] + columns, lanes) + round_up(columns, lanes)
@@ -107,8 +107,7 @@ def _guarded_job(
         extremes=Scratch(2 * members * row),
         per_pixel=model.per_pixel,
         underflow=model.underflow,
-        allowances=builder.temporary((conv.groups, blocking.tiles), conv.work),
-        sum_sizes=builder.temporary((conv.groups, panels.number, blocking.tiles), conv.work),
+        record=record,
     )
 
 
@@ -128,8 +127,12 @@ def _add_pieces(
     builder.task(kernel, own, items, cycles)
 
 
+def _add_fused(builder: Builder, blocking: Blocking, job: Winograd) -> None:
+    builder.task(winograd, job, blocking.units * blocking.panels.number, sum(blocking.step_cycles()))
+
+
 def _add_stages(builder: Builder, blocking: Blocking, fused: Winograd) -> None:
-    conv, _, panels, block, _ = blocking
+    conv, _, panels, _, block, _ = blocking
     products = builder.temporary((blocking.units, panels.number, blocking.points, fused.sum_step), conv.work)
     job, (spreading, multiplying, collecting) = (
         Stages(**vars(fused), products=products, piece=block),
@@ -143,7 +146,7 @@ def _add_stages(builder: Builder, blocking: Blocking, fused: Winograd) -> None:
 
 
 def _add_late(builder: Builder, blocking: Blocking, fused: Winograd) -> None:
-    conv, tile, panels, block, _ = blocking
+    conv, tile, panels, _, block, _ = blocking
     step, cycles = skewed(fused.k_block * panels.width, conv.element.lanes), blocking.step_cycles()
     job = Late(
         **vars(fused),
@@ -157,9 +160,12 @@ def _add_late(builder: Builder, blocking: Blocking, fused: Winograd) -> None:
     _add_pieces(builder, blocking, Stages(**vars(fused), products=None, piece=block), measure_pieces, 1, cycles[0] / 2)
 
 
+_SCHEDULES = {Schedule.FUSED: _add_fused, Schedule.STAGED: _add_stages, Schedule.LATE: _add_late}
+
+
 def _transformed_weights(builder: Builder, blocking: Blocking) -> tuple[View | None, View]:
     """With the largest weights of each panel, which are found on the way."""
-    conv, tile, panels, _, schedule = blocking
+    conv, tile, panels, _, _, schedule = blocking
     count = conv.groups * panels.number * conv.group_in
     if schedule is Schedule.LATE:
         return None, builder.temporary((count,), conv.work)
@@ -186,8 +192,14 @@ def _build(conv: Convolution, tile: Pair, panels: Panels, layer: Convolution, bu
     left_lead = slab * block if summed_channels(conv) > slab else 0
     product = product_job(conv, tile, panels, weights, starts, offsets, k_block(conv, tile), left_lead)
     model = error_model(kernel_of(conv), tile, conv.work, product.k, product.k_block)
+    rounds = blocking.rounds(builder.workers)
+    record = Record(
+        *rounds[0],
+        builder.temporary((conv.groups, rounds[0].count), conv.work),
+        builder.temporary((conv.groups, panels.number, rounds[0].count), conv.work),
+    )
     job = Winograd(
-        **vars(_guarded_job(builder, blocking, layer, product, panel_largest, model)),
+        **vars(_guarded_job(blocking, layer, product, panel_largest, model, record)),
         inputs=Scratch(rows * columns * input_step),
         strip=Scratch(rows * (run * tile[1] + columns) * chunk, zeroed=conv.group_in % element.lanes > 0),
         sums=Scratch(rows * columns * sum_step),
@@ -203,13 +215,11 @@ def _build(conv: Convolution, tile: Pair, panels: Panels, layer: Convolution, bu
         transform_inputs=transform_variant(transform_inputs, element, kernel_of(conv), tile),
         transform_outputs=transform_variant(transform_outputs, element, kernel_of(conv), tile),
     )
-    if blocking.schedule is Schedule.STAGED:
-        _add_stages(builder, blocking, job)
-    elif blocking.schedule is Schedule.LATE:
-        _add_late(builder, blocking, job)
-    else:
-        builder.task(winograd, job, blocking.units * panels.number, sum(blocking.step_cycles()))
-    add_mending(builder, layer, tile, job, model.per_sum)
+    for tiles in rounds:
+        job = copy.copy(job)
+        job.record = record._replace(first_tile=tiles.first, tiles=tiles.count)
+        _SCHEDULES[blocking.schedule](builder, blocking._replace(tiles=tiles.count), job)
+        add_mending(builder, layer, tile, job, model.per_sum)
 
 
 def plan_of(conv: Convolution, tile: Pair, layer: Convolution) -> KernelPlan:
