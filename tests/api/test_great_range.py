@@ -65,7 +65,7 @@ def test_a_layer_of_several_rounds(channels_last):
             check_layer(rng, x, weight, {"padding": "same", "groups": 2}, channels_last, "winograd")
 
 
-def test_narrow_groups_that_share_a_vector_do_not_share_their_errors(channels_last, any_candidate):
+def test_groups_do_not_share_their_errors(channels_last, any_candidate):
     for rng in seeded(12, channels_last):
         x, weight = sample(rng, (1, 16, 19, 19), "f4"), sample(rng, (16, 2, 3, 3), "f4")
         x[:, ::4] *= 1e9

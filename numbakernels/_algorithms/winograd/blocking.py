@@ -137,8 +137,8 @@ def _schedules(conv: Convolution, tile: Pair, workers: int) -> list[Schedule]:
     if workers > 2:
         schedules.append(Schedule.STAGED)
     # A late product takes one block of K at a time from the caller's weights, and has no carry.
-    k_is_as_given = conv.geometry.depth.kernel == 1 and conv.group_in == conv.weight.shape[1]
-    if not conv.prepacked and k_is_as_given and conv.group_in <= BLOCKS_PER_CARRY * k_block(conv, tile):
+    is_shallow = conv.geometry.depth.kernel == 1 and conv.group_in <= BLOCKS_PER_CARRY * k_block(conv, tile)
+    if is_shallow and not conv.prepacked:
         schedules.append(Schedule.LATE)
     return schedules
 

@@ -10,7 +10,6 @@ from ..._codegen.primitive import primitive
 from ..._codegen.types import Pointer, Scalar, llvm_scalar
 from ..._codegen.vectors import lanes, larger, largest_lane, load, magnitude, smaller, store, total, zero
 from ..._microkernels.matrix import Product
-from ..._microkernels.runs import copy_run, fill_run
 from ..._microkernels.shapes import Grid, Matrix
 from ..._microkernels.transpose import lane_totals
 from ..._operations.geometry import Span, ceil_div, extent, piece_of
@@ -26,23 +25,20 @@ class Record(NamedTuple):
 
 
 class Guarded(Product):
-    """A band is one tile. Where narrow groups were merged, each of the caller's groups is a member of the job's."""
+    """A band is one tile."""
 
     group_channels: int
-    members: int
     panel_largest: Pointer  # `[group, panel, channel]`: an input channel's largest weight within a panel
-    largest: Pointer  # `[member, channel]`: the same over all panels, and 0 for the channels of other members
-    largest_step: int
-    all_largest: Pointer  # the same for all members together
+    largest: Pointer  # the same over all the panels of one group
     weight_sum: Pointer  # one number: the sum of those
-    magnitudes: Pointer  # `[member, plane, row, column]`, of the pixels under one run of tiles
+    magnitudes: Pointer  # `[plane, row, column]`, of the pixels under one run of tiles
     magnitude_row: int
     # The taps that are sure to be the caller's. A strided layer's filters are padded with zeros beyond them.
     window_planes: int
     window_rows: int
     window_columns: int
     row_sums: Pointer  # a vector for each row of a tile
-    extremes: Pointer  # `[member, 2, column]`: the largest pixel and the smallest window in each column of a run
+    extremes: Pointer  # `[2, column]`: the largest pixel and the smallest window in each column of a run
     per_pixel: Scalar
     underflow: Scalar
     record: Record
@@ -77,17 +73,14 @@ def largest_magnitude(values: Pointer, count: int) -> Scalar:
 
 @kernel
 def load_largest_weights(job: Guarded, group: int) -> None:
-    count, step, width = job.group_channels, job.largest_step, job.group_channels // job.members
-    panels, merged, sums = job.panel_largest + group * job.panels.number * count, job.all_largest, zero(job)
+    count = job.group_channels
+    panels, sums = job.panel_largest + group * job.panels.number * count, zero(job)
     for i in range(0, count, lanes(job)):
         best = zero(job)
         for panel in range(job.panels.number):
             best = larger(load(panels + (panel * count + i), count - i), best)
-        store(merged + i, best)
+        store(job.largest + i, best)
         sums = sums + best
-    fill_run(job.largest, 0, job.members * step)
-    for member in range(job.members):
-        copy_run(job.largest + member * (step + width), merged + member * width, 1, width)
     job.weight_sum[0] = total(sums)
 
 
@@ -128,19 +121,19 @@ def add_magnitudes(
 
 
 @kernel
-def magnitudes_of(job: Guarded, member: int, plane: int) -> Matrix:
-    row = (member * job.depth.kernel + plane) * extent(job.height, job.band_rows)
+def magnitudes_of(job: Guarded, plane: int) -> Matrix:
+    row = plane * extent(job.height, job.band_rows)
     return Matrix(job.magnitudes + row * job.magnitude_row, job.magnitude_row)
 
 
 @kernel
-def _find_extremes(job: Guarded, member: int, outputs: int, column: int) -> None:
+def _find_extremes(job: Guarded, outputs: int, column: int) -> None:
     """For a vector of a run's columns, and so many rows of outputs."""
     brightest = zero(job)
     for row in range(extent(job.height, job.band_rows)):
         pixels, across = zero(job), zero(job)
         for plane in range(job.depth.kernel):
-            line = magnitudes_of(job, member, plane).data + (row * job.magnitude_row + column)
+            line = magnitudes_of(job, plane).data + (row * job.magnitude_row + column)
             pixels = pixels + load(line)
             for tap in range(job.window_columns if plane < job.window_planes else 0):
                 across = across + load(line + tap)
@@ -152,14 +145,14 @@ def _find_extremes(job: Guarded, member: int, outputs: int, column: int) -> None
         for tap in range(job.window_rows):
             window = window + load(job.row_sums + (row + tap) * lanes(job))
         dimmest = smaller(window, dimmest) if row else window
-    store(job.extremes + (2 * member * job.magnitude_row + column), brightest)
-    store(job.extremes + ((2 * member + 1) * job.magnitude_row + column), dimmest)
+    store(job.extremes + column, brightest)
+    store(job.extremes + (job.magnitude_row + column), dimmest)
 
 
 @kernel
-def _allowance(job: Guarded, member: int, outputs: Span, underflow: Scalar) -> Scalar:
+def _allowance(job: Guarded, outputs: Span, underflow: Scalar) -> Scalar:
     """Of the tile with these columns of a run. A tile of zeros is exact."""
-    pixels = job.extremes + (2 * member * job.magnitude_row + outputs.first)
+    pixels = job.extremes + outputs.first
     windows = pixels + job.magnitude_row
     brightest, dimmest = pixels[0], windows[0]
     for i in range(1, extent(job.width, job.band_columns)):
@@ -174,16 +167,11 @@ def set_allowances(job: Guarded, rows: int, columns: int, allowances: Pointer) -
     """From the magnitudes of a run of tiles that has so many rows and columns of outputs."""
     count = ceil_div(columns, job.band_columns)
     underflow = job.underflow + job.underflow * job.weight_sum[0]
-    for member in range(job.members):
-        for column in range(0, extent(job.width, count * job.band_columns), lanes(job)):
-            _find_extremes(job, member, rows, column)
+    for column in range(0, extent(job.width, count * job.band_columns), lanes(job)):
+        _find_extremes(job, rows, column)
     for i in range(count):
         outputs = Span(i * job.band_columns, min(job.band_columns, columns - i * job.band_columns))
-        least = _allowance(job, 0, outputs, underflow)
-        for member in range(1, job.members):
-            own = _allowance(job, member, outputs, underflow)
-            least = own if own < least or own != own else least
-        allowances[i] = least
+        allowances[i] = _allowance(job, outputs, underflow)
 
 
 @kernel

@@ -82,12 +82,9 @@ def read_tiles(job: Winograd, tiles: Span, group: int, channels: Span, inputs: P
             for first in range(channels.first, channels.first + channels.count, job.chunk):
                 count = min(job.chunk, job.group_channels - first)
                 pixels = pixels_of(job, layout, box, Span(group * job.group_channels + first, count))
-                for member in range(job.members if purposes & MEASURE else 0):
-                    largest, target = (
-                        job.largest + (member * job.largest_step + first),
-                        magnitudes_of(job, member, plane),
-                    )
-                    add_magnitudes(largest, count, pixels, box.rows, box.columns, target, first)
+                if purposes & MEASURE:
+                    target = magnitudes_of(job, plane)
+                    add_magnitudes(job.largest + first, count, pixels, box.rows, box.columns, target, first)
                 if purposes & TRANSFORM:
                     within = Span(done, tiles_in(job, run))
                     transform_run(job, layout, pixels, within, Span(first, count), inputs + plane * plane_step)

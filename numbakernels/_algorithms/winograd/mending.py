@@ -1,6 +1,6 @@
 """The task that follows Winograd's: it sums the tiles that fail the test in `error.py` again, as `direct` would.
 
-It works on the caller's own layer, so it knows nothing of merged groups or of filters that were padded with zeros.
+It works on the caller's own layer, so it knows nothing of filters that were padded with zeros.
 """
 
 from ..._codegen.jit import kernel
@@ -19,8 +19,7 @@ from .spreading import run_at
 class Mending(Product):
     """A band is one tile. `weights` is scratch for one block of K, and `starts` for the pixels to sum again."""
 
-    record: Record  # in Winograd's own groups and panels
-    members: int  # groups in each of Winograd's
+    record: Record
     winograd_panels: int
     per_sum: Scalar
     block: int  # tiles in an item
@@ -46,7 +45,7 @@ def _has_failed(job: Mending, group: int, tile: int) -> bool:
 def _list_runs(job: Mending, tiles: Span, group: int) -> None:
     count, following, per_row = 0, -1, ceil_div(job.width.out, job.band_columns)
     for tile in range(tiles.first, tiles.first + tiles.count):
-        if _has_failed(job, group // job.members, tile):
+        if _has_failed(job, group, tile):
             if tile != following or tile % per_row == 0:
                 count += 1
                 job.runs[2 * count - 1] = tile

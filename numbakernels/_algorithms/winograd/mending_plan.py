@@ -33,7 +33,6 @@ def add_mending(builder: Builder, layer: Convolution, tile: Pair, guarded: Guard
     job = Mending(
         **vars(product),
         record=guarded.record,
-        members=guarded.members,
         winograd_panels=guarded.panels.number,
         per_sum=per_sum,
         block=block,

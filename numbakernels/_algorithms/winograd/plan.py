@@ -42,24 +42,8 @@ def transform_variant(leaf: Callable[..., Any], element: Element, kernel: Pair, 
     )
 
 
-def _with_merged_groups(conv: Convolution) -> Convolution:
-    """Narrow groups share a vector. The zeros between them smear NaN, and such tiles are mended like any other."""
-    return conv.with_merged_groups(conv.element.lanes)
-
-
-def _place_on_diagonal(weight: np.ndarray, merged: np.ndarray) -> None:
-    merged[...] = 0
-    for i in range(merged.shape[1]):
-        merged[:, i, :, i] = weight[:, i]
-
-
 def _pack(conv: Convolution, tile: Pair, panels: Panels, builder: Builder, packed: View, largest: View) -> None:
-    weight, (rows, columns), taps = conv.weight, points_of(conv, tile), conv.geometry.taps
-    if (factor := conv.group_in // weight.shape[1]) > 1:
-        shape = conv.groups, factor, conv.group_out // factor, conv.k // factor
-        merged = builder.temporary((*shape[:3], factor, shape[3]), conv.work)
-        builder.numpy(_place_on_diagonal, builder.dense(weight, conv.work).reshaped(shape), merged)
-        conv = conv._replace(weight=merged.reshaped((weight.shape[0], conv.group_in, *weight.shape[2:])))
+    (rows, columns), taps = points_of(conv, tile), conv.geometry.taps
     job = WinogradPacking(
         element=conv.element,
         source=weights_of(conv),
@@ -84,27 +68,23 @@ def _guarded_job(
     blocking: Blocking, layer: Convolution, product: Product, panel_largest: View, model: ErrorModel, record: Record
 ) -> Guarded:
     conv, tile = blocking.conv, blocking.tile
-    (rows, columns), lanes, members = points_of(conv, tile), conv.element.lanes, layer.groups // conv.groups
+    (rows, columns), lanes = points_of(conv, tile), conv.element.lanes
     # A window that starts in a row's last vector reaches up to a tile beyond it.
     row = round_up(run_and_chunk(conv, tile)[0] * tile[1] + columns, lanes) + round_up(columns, lanes)
-    step = round_up(conv.group_in, lanes)
     planes, window_rows, window_columns = (max(axis.kernel // axis.stride, 1) for axis in layer.geometry.axes)
     return Guarded(
         **vars(product),
         group_channels=conv.group_in,
-        members=members,
         panel_largest=panel_largest,
-        largest=Scratch(members * step),
-        largest_step=step,
-        all_largest=Scratch(step),
+        largest=Scratch(round_up(conv.group_in, lanes)),
         weight_sum=Scratch(1),
-        magnitudes=Scratch(members * conv.geometry.depth.kernel * rows * row, zeroed=True),
+        magnitudes=Scratch(conv.geometry.depth.kernel * rows * row, zeroed=True),
         magnitude_row=row,
         window_planes=planes,
         window_rows=window_rows,
         window_columns=window_columns,
         row_sums=Scratch(rows * lanes),
-        extremes=Scratch(2 * members * row),
+        extremes=Scratch(2 * row),
         per_pixel=model.per_pixel,
         underflow=model.underflow,
         record=record,
@@ -231,7 +211,7 @@ def plan_of(conv: Convolution, tile: Pair, layer: Convolution) -> KernelPlan:
 
 
 def plans(conv: Convolution, options: Options) -> list[KernelPlan]:
-    return [plan_of(_with_merged_groups(conv), tile, conv) for tile in tiles_for(conv, options)]
+    return [plan_of(conv, tile, conv) for tile in tiles_for(conv, options)]
 
 
 def variants(dtype: np.dtype) -> Iterator[Variant]:
