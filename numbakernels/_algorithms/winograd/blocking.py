@@ -50,7 +50,11 @@ def _transform_cycles(conv: Convolution, tile: Pair, panels: Panels, block: int)
         scattering = cost.operations(outputs * tile[0] * tile[1] * cost.COPY)
         gathering += cost.masked_stores(geometry.depth.kernel * rows * tile[1] * bool(conv.group_in % element.lanes))
         scattering += cost.masked_stores(tile[0] * tile[1] * bool(conv.group_out % element.lanes))
-    return inputs * per_vector + gathering + 150, 0.7 * outputs * per_vector + scattering + 150 * panels.number
+    guarding = cost.operations(rows * columns * (inputs + 4 * geometry.depth.kernel)) + 150
+    return (
+        inputs * per_vector + gathering + guarding + 150,
+        0.7 * outputs * per_vector + scattering + 150 * panels.number,
+    )
 
 
 class Schedule(enum.Enum):
