@@ -65,9 +65,13 @@ def block_of(record: Record, number: int, most: int) -> Span:
 @kernel
 def largest_magnitude(values: Pointer, count: int) -> Scalar:
     """Of whole vectors. It may overlook NaN."""
-    best = zero(values)
-    for i in range(0, count, lanes(values)):
-        best = larger(magnitude(load(values + i)), best)
+    best, step, last = zero(values), lanes(values), count - lanes(values)
+    for i in range(0, count, 4 * step):  # four at a time, since each comparison waits for the one before
+        near = larger(magnitude(load(values + i)), magnitude(load(values + min(i + step, last))))
+        far = larger(
+            magnitude(load(values + min(i + 2 * step, last))), magnitude(load(values + min(i + 3 * step, last)))
+        )
+        best = larger(larger(near, far), best)
     return largest_lane(best)
 
 
