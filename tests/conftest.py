@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from numbakernels._algorithms.tiling import Tiling
+from numbakernels._algorithms.filter.tiling import Tiling
 from numbakernels._backends import cache
 from numbakernels._lowering import choice
 from numbakernels._runtime import memory

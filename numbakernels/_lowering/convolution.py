@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from .._algorithms.panels.plan import as_weights
+from .._algorithms.gemm.packing.plan import as_weights
 from .._operations.convolution import Convolution
 from .._operations.transposed import TransposedConvolution
 from .._runtime.program import Builder

@@ -4,35 +4,36 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from .._algorithms import depthwise, fft
 from .._algorithms.algorithm import Algorithm
-from .._algorithms.average_gradient import plan as average_gradient
-from .._algorithms.correlation import plan as correlation
-from .._algorithms.direct import plan as direct
-from .._algorithms.elementwise import plan as elementwise
-from .._algorithms.fold import plan as fold
-from .._algorithms.frontier import plan as frontier
-from .._algorithms.general_pool import plan as general_pool
-from .._algorithms.histogram import plan as histogram
-from .._algorithms.im2col import plan as im2col
-from .._algorithms.interpolation import plan as interpolation
-from .._algorithms.maximum_gradient import plan as maximum_gradient
-from .._algorithms.network import plan as network
-from .._algorithms.ordinals import plan as ordinals
-from .._algorithms.passes import plan as passes
-from .._algorithms.patches import plan as patches
-from .._algorithms.polyphase import plan as polyphase
-from .._algorithms.running import plan as running
+from .._algorithms.filter import fft
+from .._algorithms.filter.binary_morphology import plan as frontier
+from .._algorithms.filter.correlation import plan as correlation
+from .._algorithms.filter.histogram import plan as histogram
+from .._algorithms.filter.rank_set import plan as ordinals
+from .._algorithms.filter.running_mean import plan as running
+from .._algorithms.filter.separable import plan as passes
+from .._algorithms.filter.sorting_network import plan as network
+from .._algorithms.gemm.direct import plan as direct
+from .._algorithms.gemm.im2col import plan as im2col
+from .._algorithms.pool.average_grad import plan as average_gradient
+from .._algorithms.pool.general import plan as general_pool
+from .._algorithms.pool.maximum_grad import plan as maximum_gradient
+from .._algorithms.pool.unpool import plan as unpool
+from .._algorithms.pool.vector import plan as vector_pool
+from .._algorithms.stencil import depthwise
+from .._algorithms.tensor.col2im import plan as fold
+from .._algorithms.tensor.elementwise import plan as elementwise
+from .._algorithms.tensor.im2col import plan as patches
+from .._algorithms.tensor.interpolation import plan as interpolation
 from .._algorithms.transposed import col2im
 from .._algorithms.transposed.phases import ByPhases
 from .._algorithms.transposed.reordering import Reordering
 from .._algorithms.trimming import Trimming
-from .._algorithms.unpool import plan as unpool
-from .._algorithms.vector_pool import plan as vector_pool
-from .._algorithms.weight_gradient import im2col_plan, winograd_plan
-from .._algorithms.weight_gradient.stencil_plan import Stencils
+from .._algorithms.weight_grad import im2col_plan, winograd_plan
+from .._algorithms.weight_grad.stencil_plan import Stencils
 from .._algorithms.window import conversion_variants
 from .._algorithms.winograd import plan as winograd
+from .._algorithms.winograd.polyphase import plan as polyphase
 from .._codegen.jit import Variant
 from .._operations import arguments
 from .._operations.convolution import Convolution

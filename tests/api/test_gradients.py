@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import numbakernels as nk
-from numbakernels._algorithms.weight_gradient import im2col_plan, stencil_plan, winograd_plan
+from numbakernels._algorithms.weight_grad import im2col_plan, stencil_plan, winograd_plan
 from numbakernels._backends import cache, host
 from numbakernels._backends.arrays import as_arrays, views_of
 from numbakernels._operations.options import Options

@@ -9,7 +9,7 @@ import pytest
 
 import numbakernels as nk
 from numbakernels._algorithms import trimming
-from numbakernels._algorithms.elementwise import plan as elementwise
+from numbakernels._algorithms.tensor.elementwise import plan as elementwise
 from numbakernels._algorithms.transposed import reordering
 from numbakernels._algorithms.winograd.blocking import Blocking, Schedule
 from numbakernels._backends import cache

@@ -4,7 +4,7 @@ import pytest
 
 import numbakernels as nk
 from benchmarks.assembly import ARM, CORES, X86, inner_loop, product_assembly, products_in
-from numbakernels._algorithms.panels.plan import multiplier_variants
+from numbakernels._algorithms.gemm.packing.plan import multiplier_variants
 from numbakernels._codegen import machine_code
 from numbakernels._codegen.cpu import Host, detect
 from numbakernels._codegen.numba_internals import compiler_lock

@@ -4,8 +4,8 @@ from unittest import mock
 
 import numpy as np
 
-from numbakernels._algorithms.frontier import plan as frontier
-from numbakernels._algorithms.tiling import Tiling
+from numbakernels._algorithms.filter.binary_morphology import plan as frontier
+from numbakernels._algorithms.filter.tiling import Tiling
 from numbakernels.compat import ndimage, numpy, signal
 
 from ..support import assert_close, disguise, numbers, pick, sample

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import scipy.ndimage
 
-from numbakernels._algorithms.frontier import plan as frontier
+from numbakernels._algorithms.filter.binary_morphology import plan as frontier
 from numbakernels.compat import ndimage
 
 from ..support import ROUNDS, assert_close, disguise, numbers, pick, sample, seeded

@@ -20,11 +20,11 @@ from ..._runtime.program import Builder
 from ..._runtime.view import View
 from .. import cost
 from ..algorithm import KernelPlan
-from ..direct import plan as direct
-from ..elementwise import plan as elementwise
-from ..fold import plan as fold
-from ..im2col import plan as im2col
-from ..panels.plan import sum_elements
+from ..gemm.direct import plan as direct
+from ..gemm.im2col import plan as im2col
+from ..gemm.packing.plan import sum_elements
+from ..tensor.col2im import plan as fold
+from ..tensor.elementwise import plan as elementwise
 from .weights import as_oihw
 
 _ENOUGH_PIXELS = 128

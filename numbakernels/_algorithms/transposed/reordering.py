@@ -13,7 +13,7 @@ from ..._runtime.program import Builder
 from ..._runtime.view import Buffer, View
 from .. import cost
 from ..algorithm import Algorithm, KernelPlan
-from ..elementwise import plan as elementwise
+from ..tensor.elementwise import plan as elementwise
 
 Allocate = Callable[[tuple[int, ...], np.dtype], View]
 

@@ -5,7 +5,7 @@ import math
 from ..._operations.convolution import Convolution
 from ..._runtime.program import Builder
 from ..._runtime.view import View
-from ..panels.plan import as_weights
+from ..gemm.packing.plan import as_weights
 
 
 def as_oihw(builder: Builder | None, conv: Convolution, weight: View, outer_axes: int) -> View:

@@ -9,7 +9,7 @@ from ..._microkernels.matrix import BLOCKS_PER_CARRY, Panels
 from ..._operations.convolution import Convolution
 from ..._operations.geometry import Span, ceil_div, even_share, piece_of, round_up
 from .. import cost
-from ..panels.plan import packing_cycles
+from ..gemm.packing.plan import packing_cycles
 from .rules import SLAB, Pair, k_block, points_of, summed_channels
 
 _ITEM_CYCLES = 400

@@ -9,7 +9,7 @@ from ..._microkernels.scatter import scatter_pixels
 from ..._microkernels.shapes import Grid, Indexed, Matrix, PrefetchList
 from ..._microkernels.window import Strip, box_under
 from ..._operations.geometry import Span, ceil_div
-from ..panels.kernel import Packing, locate_block, pack_rows
+from ..gemm.packing.kernel import Packing, locate_block, pack_rows
 from .guard import (
     Guarded,
     add_magnitudes,

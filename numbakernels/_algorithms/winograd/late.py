@@ -10,7 +10,7 @@ from ..._codegen.types import Leaf, Pointer
 from ..._microkernels.matrix import later, multiply, nowhere, panel_channels, product_steps, schedule_prefetches
 from ..._microkernels.shapes import Grid, Indexed, Matrix
 from ..._operations.geometry import Span
-from ..panels.kernel import Weights, list_weight_lines, pack_rows
+from ..gemm.packing.kernel import Weights, list_weight_lines, pack_rows
 from .guard import largest_magnitude
 from .kernel import TRANSFORM, Winograd, block_at, collect, read_tiles
 from .transforms import transform_weights

@@ -7,7 +7,7 @@ from ..._operations.convolution import Convolution
 from ..._operations.geometry import ceil_div, even_share, extent, skewed
 from ..._runtime.program import Builder, Scratch
 from .. import cost
-from ..panels.plan import panels_of, product_job, weights_of
+from ..gemm.packing.plan import panels_of, product_job, weights_of
 from ..window import lattice
 from .guard import Guarded
 from .mending import Mending, mend_tiles

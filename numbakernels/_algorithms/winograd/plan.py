@@ -18,7 +18,7 @@ from ..._runtime.program import Builder, Scratch
 from ..._runtime.view import View
 from .. import cost
 from ..algorithm import KernelPlan
-from ..panels.plan import multiplier_variants, packing_cycles, panels_of, product_job, weights_of
+from ..gemm.packing.plan import multiplier_variants, packing_cycles, panels_of, product_job, weights_of
 from ..window import lattice
 from .blocking import Blocking, Schedule, best_blocking, run_and_chunk, slab_of
 from .error import ErrorModel, error_model

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..._algorithms.panels.plan import as_weights
+from ..._algorithms.gemm.packing.plan import as_weights
 from ..._lowering.choice import choose
 from ..._operations import options
 from ..._operations.arguments import UnsupportedError

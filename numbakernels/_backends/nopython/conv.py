@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numba import TypingError, types
 
-from ..._algorithms.im2col.kernel import Im2col, im2col_pixels, im2col_planes
-from ..._algorithms.panels.kernel import Packing, Weights, pack_panels
+from ..._algorithms.gemm.im2col.kernel import Im2col, im2col_pixels, im2col_planes
+from ..._algorithms.gemm.packing.kernel import Packing, Weights, pack_panels
 from ..._codegen.calls import table_at
 from ..._codegen.cpu import vector_path
 from ..._codegen.jit import kernel

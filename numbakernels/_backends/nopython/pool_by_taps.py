@@ -1,6 +1,6 @@
 """Vector pooling that needs no planning: each tap's copy of a band is folded into the result in turn."""
 
-from ..._algorithms.general_pool.regions import Pool, cells_of, divisor_of
+from ..._algorithms.pool.general.regions import Pool, cells_of, divisor_of
 from ..._codegen.jit import kernel
 from ..._codegen.types import Constant, Pointer
 from ..._codegen.vectors import lanes, load, store

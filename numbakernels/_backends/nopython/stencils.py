@@ -5,9 +5,9 @@ from collections.abc import Callable
 import numpy as np
 
 from ..._algorithms.cost import WAY_BYTES
-from ..._algorithms.stencils.across_channels import AcrossChannels, across_channels
-from ..._algorithms.stencils.along_rows import AlongRows, along_rows, halo, phases
-from ..._algorithms.stencils.in_place import WIDEST_ROW, InPlace, fill_length, planes_in_place, square_windows
+from ..._algorithms.stencil.across_channels import AcrossChannels, across_channels
+from ..._algorithms.stencil.along_rows import AlongRows, along_rows, halo, phases
+from ..._algorithms.stencil.in_place import WIDEST_ROW, InPlace, fill_length, planes_in_place, square_windows
 from ..._codegen.jit import kernel
 from ..._codegen.job import JobType
 from ..._codegen.standalone import data_of, job_maker, keep_alive

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numba import TypingError, types
 
-from ..._algorithms.general_pool.kernel import pool_exact_means, pool_extremes, pool_power_sums
-from ..._algorithms.patches.kernel import Patches, unfold
+from ..._algorithms.pool.general.kernel import pool_exact_means, pool_extremes, pool_power_sums
+from ..._algorithms.tensor.im2col.kernel import Patches, unfold
 from ..._codegen.jit import kernel
 from ..._codegen.job import JobType
 from ..._codegen.standalone import JOB_SLOTS, data_of, job_maker, keep_alive

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from ...._algorithms import depthwise
+from ...._algorithms.stencil import depthwise
 from ...._operations.convolution import Convolution
 from ...._operations.options import Options
 from ...._operations.patches import Folding, Unfolding

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from ...._algorithms.panels.plan import as_weights
+from ...._algorithms.gemm.packing.plan import as_weights
 from ...._microkernels.summation import block_terms
 from ...._operations.convolution import Convolution
 from ...._operations.geometry import ceil_div, even_share, extent

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
-from ...._algorithms.panels.plan import as_weights
+from ...._algorithms.gemm.packing.plan import as_weights
 from ...._operations.convolution import Convolution
 from ...._operations.options import Options
 from ...._runtime.program import Builder

@@ -6,7 +6,7 @@ The direct kernel follows, and sums the tiles that failed the test of their erro
 import math
 from functools import partial
 
-from ...._algorithms.panels.plan import as_weights
+from ...._algorithms.gemm.packing.plan import as_weights
 from ...._algorithms.winograd import rules
 from ...._algorithms.winograd.error import error_model
 from ...._algorithms.winograd.rules import Pair

@@ -1,0 +1,148 @@
+"""NumPy packs the image and the mask into the kernel's flags. A dilation is the erosion of the complement."""
+
+import math
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from ...._codegen.jit import Variant
+from ...._codegen.types import Element
+from ...._operations.filters import MAXIMUM, BinaryMorphology, Footprint, Pass
+from ...._operations.geometry import ceil_div, round_up
+from ...._operations.options import Options
+from ...._runtime.program import Builder, Scratch, Watch
+from ...._runtime.view import View, dense_strides
+from ... import cost
+from ...algorithm import KernelPlan
+from .kernel import MAY_CHANGE, VALUE, Frontier, block_cells, erode_repeatedly
+
+_FLAGS = np.dtype(np.uint8)
+_MOST_SWELLING, _NEGLIGIBLE_BYTES = 1.25, 256 << 10
+
+
+def declines(operation: BinaryMorphology, options: Options) -> str | None:
+    return None
+
+
+def _pack(
+    border: bool, inverts: bool, padded: np.ndarray, cells: np.ndarray, x: np.ndarray, y: np.ndarray, *mask: np.ndarray
+) -> None:
+    """`y` serves as scratch once `x` is read. NumPy would copy `cells` whole to change them in place."""
+    padded.fill(border ^ inverts)
+    np.not_equal(x, inverts, out=cells.view(bool))
+    np.not_equal(mask[0] if mask else True, 0, out=y)
+    flags = y.view(_FLAGS)
+    flags *= MAY_CHANGE
+    flags += cells
+    cells[...] = flags
+
+
+def _unpack(inverts: bool, padded: np.ndarray, cells: np.ndarray, y: np.ndarray) -> None:
+    padded &= VALUE
+    np.not_equal(cells, inverts, out=y)
+
+
+class _Slabs(NamedTuple):
+    """How a pass lays the image out. Its first axes run across the slabs, and the others are padded."""
+
+    shape: tuple[int, ...]
+    footprint: Footprint
+    across: list[int]
+    within: list[int]
+
+    @property
+    def number(self) -> int:
+        return math.prod(self.shape[axis] for axis in self.across)
+
+    @property
+    def padded_shape(self) -> list[int]:
+        return [self.shape[axis] + self.footprint.shape[axis] - 1 for axis in self.within]
+
+    @property
+    def size(self) -> int:
+        return round_up(math.prod(self.padded_shape), _block_cells())
+
+    @property
+    def buffer_size(self) -> int:
+        """The last block's windows reach beyond the last slab."""
+        sides, strides = [self.footprint.shape[axis] for axis in self.within], dense_strides(self.padded_shape, 1)
+        return self.number * self.size + sum((side - 1) * stride for side, stride in zip(sides, strides, strict=True))
+
+    @property
+    def nbytes(self) -> int:
+        return self.buffer_size + 8 * self.number * (self.footprint.area + 2)
+
+    def cells(self, buffer: View) -> View:
+        """The image's own, with the axes across the slabs first."""
+        outer, inner = ([self.shape[axis] for axis in axes] for axes in (self.across, self.within))
+        strides = dense_strides(self.padded_shape, 1)
+        offset = sum(self.footprint.before[axis] * stride for axis, stride in zip(self.within, strides, strict=True))
+        return View(buffer.buffer, _FLAGS, (*outer, *inner), (*dense_strides(outer, self.size), *strides), offset)
+
+
+def _block_cells() -> int:
+    return block_cells(Element.of(_FLAGS).lanes)
+
+
+def _slabs(shape: tuple[int, ...], footprint: Footprint) -> _Slabs:
+    """As few axes go across the slabs as leave the copy small. They are those that padding would swell most."""
+    axes = sorted(range(len(shape)), key=lambda axis: (1 - footprint.shape[axis]) / shape[axis])
+    layouts = [_Slabs(shape, footprint, axes[:count], sorted(axes[count:])) for count in range(len(axes) + 1)]
+    small_enough = _MOST_SWELLING * math.prod(shape) + _NEGLIGIBLE_BYTES
+    return min(layouts, key=lambda layout: max(layout.nbytes, small_enough))
+
+
+def _windows(slabs: _Slabs, shifts: np.ndarray, offsets: np.ndarray, border: bool) -> np.ndarray:
+    """A row for each slab, in which the offsets that stay inside come first."""
+    is_inside = np.ones((1, len(offsets)), bool)
+    for axis in slabs.across:
+        places = np.arange(slabs.shape[axis])[:, None] + shifts[:, axis]
+        is_inside = is_inside[:, None] & (places >= 0) & (places < slabs.shape[axis])
+        is_inside = is_inside.reshape(math.prod(is_inside.shape[:2]), len(offsets))
+    return np.column_stack([VALUE * (border | is_inside.all(1)), is_inside.sum(1), offsets[np.argsort(~is_inside)]])
+
+
+def _add_pass(
+    builder: Builder, operation: BinaryMorphology, one: Pass, slabs: _Slabs, padded: View, cycles: float
+) -> None:
+    order, cells, block = slabs.across + slabs.within, slabs.cells(padded), _block_cells()
+    shifts, inverts = one.footprint.positions() - one.footprint.before, one.reduction == MAXIMUM
+    offsets, blocks = shifts[:, order] @ np.array(cells.strides), slabs.number * slabs.size // block
+    readers, queue = np.union1d(-offsets // block, -(offsets // block)), Scratch(ceil_div(blocks, 2))
+    job = Frontier(
+        element=Element.of(_FLAGS),
+        cells=cells,
+        blocks=blocks,
+        slab_blocks=slabs.size // block,
+        windows=_windows(slabs, shifts, offsets, operation.fill ^ inverts),
+        area=len(offsets),
+        readers=readers,
+        reader_count=len(readers),
+        repeats=operation.repeats,
+        first_queue=queue,
+        second_queue=queue,
+        watch=Watch(),
+    )
+    x, y, *mask = (view.transposed(order) for view in (operation.x, operation.y, operation.mask) if view)
+    builder.numpy(partial(_pack, operation.fill, inverts), padded, cells, x, y, *mask)
+    builder.task(erode_repeatedly, job, 1, cycles)
+    builder.numpy(partial(_unpack, inverts), padded, cells, y)
+
+
+def plans(operation: BinaryMorphology, options: Options) -> list[KernelPlan]:
+    first, lanes = operation.passes[0], Element.of(_FLAGS).lanes
+    cycles = cost.operations(operation.y.size / lanes * (2 * first.footprint.area + 20))  # of the first round
+
+    def build(builder: Builder) -> None:
+        layouts = [_slabs(operation.y.shape, one.footprint) for one in operation.passes]
+        padded = builder.temporary((max(slabs.buffer_size for slabs in layouts),), _FLAGS)
+        for number, (one, slabs) in enumerate(zip(operation.passes, layouts, strict=True)):
+            _add_pass(builder, operation._replace(x=operation.y) if number else operation, one, slabs, padded, cycles)
+
+    return [KernelPlan(erode_repeatedly, cycles, build)]
+
+
+def variants(dtype: np.dtype) -> Iterator[Variant]:
+    yield Variant.of(erode_repeatedly, Element.of(_FLAGS))

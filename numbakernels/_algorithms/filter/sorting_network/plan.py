@@ -1,0 +1,85 @@
+"""Lanes run along a tile's rows, and the windows that share a network lie across them."""
+
+import math
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from ...._codegen.jit import Variant
+from ...._codegen.types import Element
+from ...._operations.dtypes import work_type
+from ...._operations.filters import RankFilter
+from ...._operations.geometry import ceil_div, round_up
+from ...._operations.options import Options
+from ...._runtime.program import Builder, Scratch
+from ... import cost
+from ...algorithm import KernelPlan
+from ..tiling import Tiling, tile_variants
+from .comparators import selection_network
+from .kernel import SLOT_VECTORS, Selection, select_by_network
+
+_MOST_CELLS = 1024  # a larger network takes a second to build
+
+
+def declines(operation: RankFilter, options: Options) -> str | None:
+    area = operation.footprint.area
+    return f"needs a window of at most {_MOST_CELLS} cells, got {area}" if area > _MOST_CELLS else None
+
+
+class _Rows:
+    """How the network goes over a tile."""
+
+    def __init__(self, operation: RankFilter, tiling: Tiling) -> None:
+        self.span, self.width = tiling.span(tiling.sides), SLOT_VECTORS * tiling.element.lanes
+        across = max(range(len(tiling.axes) - 1), key=lambda i: (tiling.axes[i].halo, i))
+        axis, self.step, self.length = tiling.axes[across], tiling.steps[across], tiling.span(tiling.sides, across + 1)
+        self.axis, self.windows = max(axis.number, 0), min(max(4, 1 << (axis.halo // 2).bit_length()), axis.out)
+        if not axis.halo or self.length < self.width // 2:  # nothing to share, or too few lanes to share it in
+            self.windows, self.step, self.length = 1, self.width, self.width
+        area = operation.footprint.area
+        new_cells = area / self.windows + area / (axis.halo + 1) * (self.windows > 1) * 1.5
+        self.comparators = 0.2 * new_cells * math.log2(area) ** 2  # for each window, about
+
+    @property
+    def reach(self) -> int:
+        """Whole slots and whole groups of windows go beyond the results."""
+        return round_up(self.span, self.windows * self.step) - self.step + round_up(self.length, self.width)
+
+
+def _cycles(operation: RankFilter, tiling: Tiling) -> float:
+    rows = _Rows(operation, tiling)
+    slots = round_up(ceil_div(rows.span, rows.step), rows.windows) * ceil_div(rows.length, rows.width)
+    per_comparator = 6 if operation.footprint.area < 100 else 8  # beyond the nearest cache
+    arithmetic = cost.operations(slots * SLOT_VECTORS * rows.comparators * per_comparator)
+    return tiling.cycles(arithmetic, 1, 2 * operation.work.itemsize)
+
+
+def _build(operation: RankFilter, tiling: Tiling, cycles: float, builder: Builder) -> None:
+    rows = _Rows(operation, tiling)
+    network = selection_network(operation.footprint, operation.rank, rows.axis, rows.windows)
+    job = Selection(
+        **vars(tiling.job(operation.fill, tiling.size + rows.reach - rows.span)),
+        results=Scratch(rows.reach),
+        slots=Scratch(network.slots * rows.width),
+        cells=tiling.offsets(network.cells),
+        cell_count=len(network.cells),
+        comparators=network.comparators * rows.width,
+        comparator_count=len(network.comparators),
+        result_slots=network.results * rows.width,
+        windows=rows.windows,
+        step=rows.step,
+        length=rows.length,
+        span=rows.span,
+    )
+    builder.task(select_by_network, job, tiling.items, cycles)
+
+
+def plans(operation: RankFilter, options: Options) -> list[KernelPlan]:
+    whole = Tiling.whole(operation.x, operation.y, [operation.footprint], operation.work)
+    tiling, cycles = whole.cheapest(partial(_cycles, operation))
+    return [KernelPlan(select_by_network, cycles, partial(_build, operation, tiling, cycles), tuple(tiling.sides))]
+
+
+def variants(dtype: np.dtype) -> Iterator[Variant]:
+    return tile_variants(select_by_network, Element.of(work_type(dtype)), dtype)

@@ -1,0 +1,66 @@
+"""A plan of `direct`, for a few images whose one window is the whole of them."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ...._codegen.jit import Variant
+from ...._operations.convolution import Convolution
+from ...._operations.geometry import Axis, Geometry, ceil_div, even_share, round_up
+from ...._runtime.program import Builder, Scratch
+from ...._runtime.view import View
+from ... import cost
+from ...algorithm import KernelPlan
+from ..packing.plan import as_weights, convolution_job, copying_cycles, sum_elements
+from .kernel import ROWS, Dots, dot_products
+
+_MOST_IMAGES = 8
+_LONGEST_SUM = 1 << 20  # the sum of its blocks then needs no carry
+_WEIGHTS_PER_ITEM = 1 << 16
+
+
+def _as_row(view: View, images: int) -> View:
+    """An image is a pixel, and all its cells are that pixel's channels."""
+    return view.reshaped((images, view.size // images, 1, 1)).transposed((1, 2, 3, 0))
+
+
+def _fits(conv: Convolution) -> bool:
+    geometry, views = conv.geometry, [view for view in (conv.x, conv.y, conv.residual) if view]
+    is_whole = all(
+        (axis.out, axis.before, axis.kernel) == (1, 0, axis.size) and (axis.dilation == 1 or axis.kernel == 1)
+        for axis in geometry.axes
+    )
+    if not is_whole or conv.groups > 1 or not 0 < geometry.images <= _MOST_IMAGES or conv.k > _LONGEST_SUM:
+        return False
+    return all(view.can_reshape((geometry.images, view.size // geometry.images)) for view in views)
+
+
+def plans(conv: Convolution) -> list[KernelPlan]:
+    if not _fits(conv):
+        return []
+    images, outputs, size = conv.geometry.images, conv.geometry.out_channels, conv.weight_count * conv.work.itemsize
+    arithmetic = cost.operations(images * outputs * (2.3 * ceil_div(conv.k, conv.element.lanes) + 10))
+    cycles = cost.overlapped(arithmetic, cost.streaming(size, size)) + copying_cycles(conv)
+
+    def build(builder: Builder) -> None:
+        row = conv._replace(
+            geometry=Geometry(1, conv.k, outputs, False, Axis(), Axis(), Axis(images, images)),
+            x=_as_row(conv.x, images),
+            y=_as_row(conv.y, images),
+            residual=conv.residual and _as_row(conv.residual, images),
+        )
+        chunk = round_up(even_share(outputs, _WEIGHTS_PER_ITEM // conv.k), ROWS)
+        job = Dots(
+            **vars(convolution_job(row, (1, images))),
+            weights=as_weights(builder, conv.weight, conv.work),
+            chunk=chunk,
+            pixels=Scratch(images * conv.k),
+            sums=Scratch(images * chunk),
+        )
+        builder.task(dot_products, job, ceil_div(outputs, chunk), cycles)
+
+    return [KernelPlan(dot_products, cycles, build)]
+
+
+def variants(dtype: np.dtype) -> Iterator[Variant]:
+    return (Variant.of(dot_products, element) for element in sum_elements(dtype))

@@ -1,0 +1,86 @@
+"""Packs weights into the panels that the matrix product reads.
+
+A panel holds some output channels side by side, padded with zeros, and its K runs in the order of OIHW.
+"""
+
+from typing import NamedTuple
+
+from ...._codegen.calls import call_address
+from ...._codegen.jit import kernel
+from ...._codegen.job import Job
+from ...._codegen.types import Leaf, Pointer, Table
+from ...._codegen.vectors import address_of, line_elements
+from ...._microkernels.conversion import Block
+from ...._microkernels.matrix import Panels, Product, panel_channels
+from ...._microkernels.prefetch import MAX_PREFETCHES
+from ...._microkernels.runs import fill_run, transpose
+from ...._microkernels.shapes import Matrix
+from ...._operations.geometry import Span, ceil_div
+
+
+class Weights(NamedTuple):
+    """OIHW. Unless they are dense and of the job's type, they have a converter, and strides in bytes."""
+
+    data: Pointer
+    k: int
+    converter: Leaf
+    output_stride: int
+    input_stride: int
+    taps: int
+    tap_offsets: Table
+
+
+class Packing(Job):
+    source: Weights
+    y: Pointer
+    panels: Panels
+    k: int
+    k_block: int
+
+
+@kernel
+def pack_rows(job: Job, weights: Weights, channels: Span, rows: Span, panel: Matrix) -> None:
+    if channels.count < panel.stride:
+        fill_run(panel.data, 0, rows.count * panel.stride)
+    if not weights.converter:
+        source = Matrix(weights.data + (channels.first * weights.k + rows.first), weights.k)
+        transpose(job, source, channels.count, rows.count, panel)
+        return
+    corner = address_of(weights.data) + channels.first * weights.output_stride
+    for i in range(min(weights.taps, rows.count)):  # a tap, for all its input channels
+        channel, tap = divmod(rows.first + i, weights.taps)
+        inputs = ceil_div(rows.count - i, weights.taps)
+        block = Block(0, 0, inputs, channels.count, weights.input_stride, weights.output_stride)
+        address = corner + channel * weights.input_stride + weights.tap_offsets[tap]
+        call_address(
+            weights.converter, job, address, block, Matrix(panel.data + i * panel.stride, weights.taps * panel.stride)
+        )
+
+
+@kernel
+def list_weight_lines(job: Product, weights: Weights, channels: Span, rows: Span) -> int:
+    """Lists what `pack_rows` would read, as far as those rows exist, for the product to prefetch. Returns the count."""
+    count, length = 0, 0 if weights.converter else min(rows.count, weights.k - rows.first)
+    for channel in range(channels.first, channels.first + channels.count):
+        row = weights.data + (channel * weights.k + rows.first)
+        for i in range(0, min(length, (MAX_PREFETCHES - count) * line_elements(job)), line_elements(job)):
+            job.prefetches[count] = address_of(row + i)
+            count += 1
+    return count
+
+
+@kernel
+def locate_block(job: Packing, item: int) -> tuple[int, Span, Span]:
+    """An item is one block of K of one panel: the panel's number in all the groups, its channels, and the block."""
+    index, block = divmod(item, ceil_div(job.k, job.k_block))
+    channels, first = (
+        panel_channels(job.panels, index // job.panels.number, index % job.panels.number),
+        block * job.k_block,
+    )
+    return index, channels, Span(first, min(job.k_block, job.k - first))
+
+
+def pack_panels(job: Packing, item: int, previous: int) -> None:
+    index, channels, block = locate_block(job, item)
+    width = job.panels.width
+    pack_rows(job, job.source, channels, block, Matrix(job.y + (index * job.k + block.first) * width, width))

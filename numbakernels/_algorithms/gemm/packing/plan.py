@@ -1,0 +1,249 @@
+"""What the convolution algorithms share: packed weights, and the matrix product's job and costs."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from ...._codegen.cpu import LINE_BYTES, vector_path
+from ...._codegen.jit import Variant
+from ...._codegen.types import Element
+from ...._microkernels.matrix import BLOCKS_PER_CARRY, Multipliers, Panels, Product, multiply_vectors
+from ...._microkernels.prefetch import MAX_K_BLOCK, PREFETCH_LIST_SIZE
+from ...._microkernels.window import Window
+from ...._operations.convolution import Convolution
+from ...._operations.dtypes import INT32, INT64, work_type
+from ...._operations.geometry import Strides, ceil_div, even_share, extent, round_up
+from ...._runtime.program import Builder, Scratch, assign
+from ...._runtime.view import View
+from ... import cost
+from ...window import converter_for, is_native, lattice, merged, strides_of, window_job
+from ..requantization import add_requantization
+from .kernel import Packing, Weights, pack_panels
+
+Band = tuple[int, int]
+_WORTH_CUTTING = 1.03
+_FEW_SETS, _LINES_PER_SET = 16, 6
+_DRAGGED_BYTES_PER_CYCLE = 24  # into the nearest cache, by strided reads
+
+
+def sum_elements(dtype: np.dtype) -> list[Element]:
+    """What a convolution of arrays of this dtype can sum in."""
+    work = work_type(dtype)
+    return list(map(Element.of, [work] if work.kind == "f" else [INT32, INT64] if work.itemsize == 1 else [INT64]))
+
+
+def as_one_row(conv: Convolution) -> Convolution:
+    """A pointwise layer has no use for rows and planes. Images of one pixel have their channels last too."""
+    geometry = conv.geometry
+    if geometry.pixels == geometry.out_pixels == geometry.images and geometry.channels > 1:
+        geometry = geometry._replace(planar=False)
+    geometry, x, y, residual = merged(geometry, conv.x, conv.y, conv.residual)
+    return conv._replace(geometry=geometry, x=x, y=y, residual=residual)
+
+
+def _widest_tile(element: Element) -> int:
+    """Under AVX2, a tile of 4 x 3 beats one of 6 x 2 and one of 6 x 1. Integers lack a register for it."""
+    path = vector_path()
+    return 3 if path.isa == "avx2" and element.work.kind == "f" else path.tile_vectors
+
+
+def panels_of(conv: Convolution) -> Panels:
+    """Whole vectors, and no wider than a register tile. Over several panels the widest tile gains nothing."""
+    needed = ceil_div(conv.group_out, conv.element.lanes)
+    vectors = needed if needed == _widest_tile(conv.element) else even_share(needed, vector_path().tile_vectors)
+    return Panels(conv.groups, conv.group_out, ceil_div(needed, vectors), vectors * conv.element.lanes)
+
+
+def convolution_job(conv: Convolution, band: tuple[int, int]) -> Window:
+    job = window_job(
+        conv.element, conv.geometry, band, conv.x, conv.y, conv.fill, conv.bias, conv.residual, conv.activation
+    )
+    if conv.requantization:
+        add_requantization(job, conv, conv.requantization)
+    return job
+
+
+def multiplier_variants(element: Element, depth_group: int = 1, terms: int = 0) -> list[Variant]:
+    widest = _widest_tile(element) if depth_group == 1 else vector_path().tile_vectors  # `narrow` has its own panels
+    widths = range(1, widest + 1)
+    return [
+        Variant.of(multiply_vectors, element, known_vectors=n, known_depth=depth_group, known_terms=terms)
+        for n in widths
+    ]
+
+
+def part_sizes(total: int, most: int) -> set[int]:
+    """When `total` is cut into parts of `most`, and a rest."""
+    return {min(total, most), total % most} - {0}
+
+
+def _multipliers(variants: list[Variant], columns: set[int]) -> Multipliers:
+    needed = {(count - 1) // variants[0].element.lanes for count in columns}
+    return Multipliers._make(variants[i] if i in needed else None for i in range(len(Multipliers._fields)))
+
+
+def can_read_in_place(conv: Convolution) -> bool:
+    return conv.geometry.stays_inside and is_native(conv.x, conv.work, conv.geometry.planar)
+
+
+def crowds_the_cache(conv: Convolution) -> bool:
+    """If it is read in place. The product takes a channel of each pixel under a tile in turn, and they share sets."""
+    (depth, height, width), rows, planar = conv.geometry.axes, vector_path().tile_rows, conv.geometry.planar
+    pixels = depth.kernel * height.kernel * min(rows * width.kernel, extent(width, rows))
+    sets = cost.cache_sets(strides_of(conv.x, planar).column * conv.work.itemsize)
+    return not planar and sets <= _FEW_SETS and pixels > _LINES_PER_SET * sets
+
+
+def patch_tables(
+    conv: Convolution, band: Band, strides: Strides, in_place: bool, depth_group: int = 1
+) -> tuple[np.ndarray, np.ndarray]:
+    """Where each pixel's patch starts, and where each step of K lies in it. A strip skips the unread planes."""
+    depth, height, width = conv.geometry.axes
+    starts = lattice((band[0], height.stride * strides.row), (band[1], width.stride * strides.column))
+    offsets = lattice(
+        (conv.group_in // depth_group, depth_group * strides.channel),
+        (depth.kernel, (depth.dilation if in_place else 1) * strides.plane),
+        (height.kernel, height.dilation * strides.row),
+        (width.kernel, width.dilation * strides.column),
+    )
+    return starts, offsets
+
+
+def product_job(
+    conv: Convolution,
+    band: tuple[int, int],
+    panels: Panels,
+    weights: View | None,
+    starts: np.ndarray,
+    offsets: np.ndarray,
+    k_block: int = MAX_K_BLOCK,
+    left_lead: int = 0,
+    pixel_runs: set[int] | None = None,
+    depth_group: int = 1,
+    terms: int = 0,
+) -> Product:
+    """The product's columns are a panel's channels. Given `pixel_runs`, they are runs of pixels of those lengths.
+
+    Such sums are planar already, so they need no scatter.
+    """
+    k_block = even_share(offsets.size, k_block)
+    carries = Scratch(max(starts.size, band[0] * band[1]) * _widest_tile(conv.element) * conv.element.lanes)
+    return Product(
+        **vars(convolution_job(conv, band)),
+        weights=weights,
+        panels=panels,
+        k=offsets.size,
+        k_block=k_block,
+        carries=carries if offsets.size > BLOCKS_PER_CARRY * k_block else None,
+        starts=starts,
+        offsets=offsets,
+        left_lead=left_lead,
+        prefetches=Scratch(PREFETCH_LIST_SIZE),
+        bands=conv.geometry.bands(*band),
+        scatters=conv.geometry.planar and not pixel_runs,
+        multiply_vectors=_multipliers(
+            multiplier_variants(conv.element, depth_group, terms),
+            pixel_runs or part_sizes(panels.channels, panels.width),
+        ),
+    )
+
+
+def weights_of(conv: Convolution) -> Weights:
+    weight = conv.weight
+    k = weight.size // weight.shape[0]
+    if weight.is_dense(conv.work):
+        return Weights(weight, k, None, 0, 0, 0, None)
+    offsets = lattice(*zip(weight.shape[2:], weight.strides[2:], strict=True))
+    converter = converter_for(conv.element, weight.dtype, writes=False)
+    return Weights(weight, k, converter, weight.strides[0], weight.strides[1], len(offsets), offsets)
+
+
+def as_weights(builder: Builder, view: View, dtype: np.dtype) -> View:
+    """A dense form of the weight or the bias."""
+    if view.is_dense(dtype):
+        return view
+    return builder.from_weights(view, view.shape, dtype, lambda maker, target: maker.numpy(assign, target, view))
+
+
+def copying_cycles(conv: Convolution) -> float:
+    """For a kernel that takes dense weights as they are."""
+    return 0 if conv.prepacked or conv.weight.is_dense(conv.work) else cost.numpy_copy(conv.weight.size)
+
+
+def packed_weights(builder: Builder, conv: Convolution, panels: Panels) -> View:
+    def pack(builder: Builder, packed: View) -> None:
+        block = even_share(conv.k, MAX_K_BLOCK // 2)
+        job = Packing(element=conv.element, source=weights_of(conv), y=packed, panels=panels, k=conv.k, k_block=block)
+        items = panels.groups * panels.number * ceil_div(conv.k, block)
+        builder.task(pack_panels, job, items, packing_cycles(conv, panels, conv.k))
+
+    return builder.from_weights(
+        ("panels", conv.weight), (panels.groups, panels.number, conv.k, panels.width), conv.work, pack
+    )
+
+
+def packing_cycles(conv: Convolution, panels: Panels, k: int) -> float:
+    """To pack panels of so many rows."""
+    size = panels.groups * panels.number * panels.width * k * conv.work.itemsize
+    source = conv.weight_count * conv.work.itemsize
+    transposing = cost.transposes(panels.groups * panels.number, panels.width, conv.k, conv.element)
+    if not conv.weight.is_dense(conv.work):
+        is_adjacent = conv.weight.strides[0] == conv.weight.dtype.itemsize
+        gap = min(LINE_BYTES, *map(abs, conv.weight.strides[:2]))  # what each weight drags into the nearest cache
+        transposing = (
+            cost.runs(conv.weight_count / panels.width, panels.width, conv.element)
+            if is_adjacent
+            else (1.5 + gap / _DRAGGED_BYTES_PER_CYCLE) * conv.weight_count
+        )
+    return transposing + cost.streaming(source + 2 * size, source + size) + 10_000
+
+
+def band_pixels(bytes_per_pixel: int, dilation: int = 1) -> int:
+    """Enough to reuse each weight many times, few enough that the band stays in the L2 cache."""
+    return min(max(vector_path().l2_bytes // 4 // bytes_per_pixel, 56), 224 * dilation)
+
+
+def best_band(
+    conv: Convolution,
+    largest: Band,
+    multiple: int,
+    panels: int,
+    cycles: Callable[[Band], tuple[float, float]],
+    workers: int,
+    gathers: int = 1,
+) -> Band:
+    """For so many workers, with so many `panels` and `gathers` for each band.
+
+    `cycles` are those of all gathers, and of the rest.
+    """
+    geometry = conv.geometry
+    planes, plane = max(1, geometry.images * geometry.depth.out), geometry.height.out * geometry.width.out
+    fewest = max(1, geometry.bands(*largest))
+    counts = cost.counts_that_divide([fewest, fewest + workers // panels, 2 * fewest], panels, workers)
+    sizes = {ceil_div(plane, ceil_div(count, planes)) for count in counts if count > fewest}
+    rounded = {each for size in sizes for each in (size, round_up(size, min(size, geometry.width.out)))}
+    bands = [geometry.run_band(size, multiple) for size in sorted(rounded, reverse=True) if size < math.prod(largest)]
+
+    def makespan(band: Band) -> float:
+        units = cost.Units(
+            gathers * geometry.bands(*band), panels // gathers, gathers * geometry.out_pixels / math.prod(band)
+        )
+        return units.makespan(*cycles(band), workers) * (1 if band == largest else _WORTH_CUTTING)
+
+    return min([largest, *(band for band in bands if math.prod(band) < math.prod(largest))], key=makespan)
+
+
+def band_cycles(conv: Convolution, panels: Panels, band: tuple[int, int]) -> float:
+    """Multiplying every band by packed panels, and writing the result."""
+    geometry, element, pixels = conv.geometry, conv.element, band[0] * band[1]
+    calls = geometry.out_pixels / pixels * conv.groups * panels.number
+    size = conv.groups * panels.number * panels.width * conv.k * conv.work.itemsize
+    arithmetic = calls * (cost.product(pixels, panels.width // element.lanes, conv.k) + 150)
+    cycles = cost.overlapped(arithmetic, cost.streaming(geometry.bands(*band) * size, size))
+    cycles += cost.BAND_CYCLES * geometry.bands(*band)
+    if geometry.planar:
+        cycles += cost.transposes(calls, pixels, panels.width, element)
+    elif conv.group_out % element.lanes:
+        cycles += cost.runs(calls * pixels, panels.width, element)
+    return cycles + (0 if conv.prepacked else packing_cycles(conv, panels, conv.k))

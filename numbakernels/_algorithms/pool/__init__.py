@@ -1,0 +1,1 @@
+"""Pooling, unpooling and the gradients of pools."""

@@ -1,0 +1,135 @@
+"""Pooling one window at a time. It accepts every pool."""
+
+import math
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from ...._codegen.jit import Variant
+from ...._codegen.types import Element
+from ...._operations.dtypes import FLOAT64, work_type
+from ...._operations.geometry import ceil_div, even_share, extent, round_up
+from ...._operations.options import Options
+from ...._operations.pooling import Pooling
+from ...._runtime.program import Builder, Scratch
+from ... import cost
+from ...algorithm import KernelPlan
+from ...window import is_native, strides_of, window_job
+from .kernel import pool_exact_means, pool_extremes, pool_power_sums
+from .regions import Pool
+
+_CELLS_PER_ITEM = 1 << 15
+_MAX_CHUNK = 1024
+_LEAST_CYCLES = 20_000  # for a worker to take a part of a pixel
+_MAX_CELLS_PER_ITEM = 1 << 22  # whole pixels are quicker to read, so their items are cut only beyond this
+
+
+def declines(pool: Pooling, options: Options) -> str | None:
+    return None
+
+
+def window_cells(pool: Pooling) -> int:
+    """About how many input cells a window holds."""
+    axes = pool.geometry.axes
+    return math.prod(ceil_div(axis.size, axis.out) if pool.adaptive else min(axis.kernel, axis.size) for axis in axes)
+
+
+def cells_under(pool: Pooling, band: tuple[int, int]) -> list[int]:
+    """The most on each axis."""
+    return [
+        min(axis.size, ceil_div(count * axis.size, axis.out) + 1 if pool.adaptive else extent(axis, count))
+        for axis, count in zip(pool.geometry.axes, (1, *band), strict=True)
+    ]
+
+
+def with_streaming(pool: Pooling, cycles: float) -> float:
+    """This is alike for all the kernels, so it does not rank them, but it calls for threads."""
+    size = pool.x.size * pool.x.dtype.itemsize
+    return cycles + cost.streaming(size, size)
+
+
+def _prefetches(pool: Pooling) -> bool:
+    """Where all the pixels share a cache set, the prefetched ones would push out those in use."""
+    is_crowded = not pool.geometry.planar and cost.cache_sets(pool.geometry.channels * pool.x.dtype.itemsize) == 1
+    return cost.pays_to_prefetch(pool.x.size * pool.x.dtype.itemsize) and not is_crowded
+
+
+def _strip(pool: Pooling, band: tuple[int, int], chunk: int) -> Scratch | None:
+    """Room to convert the input under an item at once. Windows too large for that are converted run by run."""
+    if is_native(pool.x, pool.work, pool.geometry.planar):
+        return None
+    elements = chunk * math.prod(cells_under(pool, band))
+    return Scratch(elements) if elements <= 4 * _CELLS_PER_ITEM else None
+
+
+def pool_job(
+    pool: Pooling,
+    element: Element,
+    band: tuple[int, int],
+    chunk: int,
+    strip: Scratch | None,
+    results: Scratch,
+    abreast: int = 1,
+) -> Pool:
+    geometry, reduction = pool.geometry, pool.reduction
+    sums = Scratch(round_up(min(abreast * chunk, _MAX_CHUNK), element.lanes) * FLOAT64.itemsize // pool.work.itemsize)
+    return Pool(
+        **vars(window_job(element, geometry, band, pool.x, pool.y, pool.padding_value)),
+        count_padding=reduction.count_padding,
+        divisor=reduction.divisor,
+        indices=pool.indices,
+        index_strides=strides_of(pool.indices or pool.y, geometry.planar),
+        strip=strip,
+        results=results,
+        partial=sums,
+        carries=sums,
+        adaptive=pool.adaptive,
+        omit_nan=reduction.omit_nan,
+        largest=reduction.kind == "max",
+        power=reduction.power,
+        averages=reduction.kind != "lp",
+        zero_point=reduction.zero_point,
+        prefetches=_prefetches(pool),
+        chunk=chunk,
+        abreast=abreast,
+    )
+
+
+def _chunk_of_pixels(pool: Pooling, cycles: float, workers: int) -> int:
+    geometry = pool.geometry
+    affordable = ceil_div(_MAX_CELLS_PER_ITEM, window_cells(pool))
+    share = geometry.out_pixels * geometry.channels / min(workers, max(1, cycles // _LEAST_CYCLES))
+    return min(
+        geometry.channels, _MAX_CHUNK, round_up(min(affordable, max(1, int(share))), Element.of(pool.work).lanes)
+    )
+
+
+def window_plan(kernel: Callable[..., None], pool: Pooling, cycles: float, abreast: int = 1) -> KernelPlan:
+    geometry, total = pool.geometry, with_streaming(pool, cycles)
+
+    def build(builder: Builder) -> None:
+        outputs = max(1, _CELLS_PER_ITEM // window_cells(pool))
+        if geometry.planar:
+            band = geometry.run_band(outputs)
+            chunk = even_share(geometry.channels, outputs // (band[0] * band[1]))
+        else:
+            chunk = geometry.channels if abreast > 1 else _chunk_of_pixels(pool, total, builder.workers)
+            band = geometry.run_band(max(1, outputs // chunk))
+        job = pool_job(pool, Element.of(pool.work), band, chunk, _strip(pool, band, chunk), Scratch(chunk), abreast)
+        builder.task(kernel, job, geometry.bands(*band) * ceil_div(geometry.channels, chunk), total)
+
+    return KernelPlan(kernel, cycles, build)
+
+
+def plans(pool: Pooling, options: Options) -> list[KernelPlan]:
+    sums = pool_power_sums if pool.work.kind == "f" else pool_exact_means
+    cycles = pool.geometry.out_pixels * pool.geometry.channels * (30 + 5 * window_cells(pool))
+    return [window_plan(pool_extremes if pool.reduction.is_extreme else sums, pool, cycles)]
+
+
+def variants(dtype: np.dtype) -> Iterator[Variant]:
+    element = Element.of(work_type(dtype))
+    yield Variant.of(pool_extremes, element)
+    yield Variant.of(pool_power_sums, element if dtype.kind == "f" else Element.of(FLOAT64))
+    if dtype.kind != "f":
+        yield Variant.of(pool_exact_means, element)

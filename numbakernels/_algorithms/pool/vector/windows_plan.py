@@ -1,0 +1,197 @@
+"""The plan of `pool_windows`, which takes what the stencils do not: indices, norms, omitted NaN, uneven windows."""
+
+import math
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from ...._codegen.jit import Variant
+from ...._codegen.types import Element
+from ...._operations.dtypes import FLOAT32, FLOAT64, INT64, work_type
+from ...._operations.geometry import ceil_div, even_share, round_up, without_short_rest
+from ...._operations.pooling import Pooling
+from ...._runtime.program import Builder, Scratch
+from ... import cost
+from ...algorithm import KernelPlan
+from ...window import is_native, strides_of
+from ..general.plan import cells_under, pool_job, window_cells, with_streaming
+from .halves import HALF_FLOATS, element_of, has_kernels_for_halves
+from .reductions import (
+    FLOAT_MEAN,
+    INTEGER_MEAN,
+    LARGEST,
+    MOST_CELLS,
+    MOST_FLOAT32_CELLS,
+    MOST_VECTORS,
+    NORM,
+    SHORT_MEAN,
+    SMALLEST,
+    WHOLE_POWERS,
+    is_plain_sum,
+)
+from .windows import Steps, Windows, pool_windows, reduce_window
+
+_LEAST_POWER, _MOST_POWER = 1 / 16, 16  # beyond these, float64's range could cost digits
+_STRIP_BYTES = 96 << 10
+_MOST_STREAMS, _HOPPING_RATE = 32, 24  # the last in bytes a cycle
+
+
+def _integer_work(dtype: np.dtype) -> np.dtype:
+    return dtype if dtype.itemsize == 8 else INT64
+
+
+def _is_short_sum(pool: Pooling) -> bool:
+    is_short = math.prod(cells_under(pool, (1, 1))) <= MOST_FLOAT32_CELLS
+    return is_short and pool.work == FLOAT32 and not pool.reduction.omit_nan
+
+
+def _reduction(pool: Pooling) -> int:
+    if pool.reduction.kind == "avg" and _is_short_sum(pool):
+        return SHORT_MEAN
+    kinds = {"max": LARGEST, "min": SMALLEST, "avg": FLOAT_MEAN if pool.work.kind == "f" else INTEGER_MEAN}
+    return kinds.get(pool.reduction.kind, NORM)
+
+
+def fault(pool: Pooling) -> str | None:
+    power, cells = pool.reduction.power, math.prod(cells_under(pool, (1, 1)))
+    if max(cells, pool.geometry.taps) > MOST_CELLS:
+        return f"takes windows that span at most {MOST_CELLS} cells here, got {max(cells, pool.geometry.taps)}"
+    if (
+        pool.reduction.indices
+        and cells_under(pool, (1, 1))[0] * pool.geometry.height.size * pool.geometry.width.size > 2**31
+    ):
+        return "gives indices for at most 2**31 cells in the planes under a window"
+    if _reduction(pool) == INTEGER_MEAN and pool.reduction.divisor:
+        return "cannot saturate an integer average under divisor_override"
+    if 0 < power < _LEAST_POWER or _MOST_POWER < power < math.inf:
+        return f"needs a norm_type from {_LEAST_POWER} to {_MOST_POWER} or an infinite one, got {power}"
+    return None
+
+
+def _whole_power(power: float) -> int:
+    return int(power) if power in WHOLE_POWERS else 0
+
+
+def _leaf(element: Element, reduction: int, indices: bool = False, omits: bool = False, power: float = 0) -> Variant:
+    return Variant.of(
+        reduce_window, element, reduction=reduction, gives_indices=indices, omits=omits, whole_power=_whole_power(power)
+    )
+
+
+def _band(pool: Pooling, chunk: int) -> tuple[int, int]:
+    """Whole rows if they fit."""
+    rows, columns = pool.geometry.height.out, pool.geometry.width.out
+    while (
+        math.prod(cells_under(pool, (rows, columns))) * chunk * pool.work.itemsize > _STRIP_BYTES and rows * columns > 1
+    ):
+        rows, columns = (ceil_div(rows, 2), columns) if rows > 2 or columns == 1 else (rows, ceil_div(columns, 2))
+    return rows, columns
+
+
+def _is_in_place(pool: Pooling) -> bool:
+    geometry, indices = pool.geometry, pool.indices
+    return (
+        not geometry.planar
+        and geometry.channels >= Element.of(pool.work).lanes
+        and all(is_native(view, element_of(pool).stored, planar=False) for view in (pool.x, pool.y))
+        and (indices is None or is_native(indices, INT64, planar=False))
+    )
+
+
+def _operations(pool: Pooling) -> float:
+    """For one vector of one window."""
+    kind, widening = _reduction(pool), max(1, FLOAT64.itemsize // pool.work.itemsize)
+    if kind in (LARGEST, SMALLEST):
+        return 4 * window_cells(pool) + 8
+    if kind == SHORT_MEAN:
+        return 1.2 * window_cells(pool) + 8
+    if is_plain_sum(kind, pool.work, pool.reduction.omit_nan, _whole_power(pool.reduction.power)):
+        return widening * (2 * window_cells(pool) + 20)
+    per_cell, per_window = {FLOAT_MEAN: (7, 30), NORM: (14, 90), INTEGER_MEAN: (6, 80)}[kind]
+    return widening * (per_cell * window_cells(pool) + per_window)
+
+
+def _hopping_cycles(pool: Pooling) -> float:
+    """Each page under a window is a stream of its own, and the hardware prefetches only so many."""
+    geometry, cells = pool.geometry, window_cells(pool)
+    pixel_bytes = geometry.channels * pool.x.dtype.itemsize
+    has_many_streams = cells * min(pixel_bytes, cost.PAGE_BYTES) > _MOST_STREAMS * cost.PAGE_BYTES
+    return has_many_streams * geometry.out_pixels * cells * pixel_bytes / _HOPPING_RATE
+
+
+def _carrying_cycles(pool: Pooling, band: tuple[int, int]) -> float:
+    """To the strip and back."""
+    geometry, element = pool.geometry, Element.of(pool.work)
+    planes, rows, columns = cells_under(pool, band)
+    strips = geometry.bands(*band) * ceil_div(geometry.channels, element.lanes)
+    indices = 2 * geometry.out_pixels * geometry.channels * pool.reduction.indices
+    if not geometry.planar:
+        return indices + cost.runs(strips * (planes * rows * columns + math.prod(band)), 1, element) / 2
+    gathering = cost.transposes(strips * planes * rows, element.lanes, columns, element)
+    return indices + gathering + cost.transposes(strips, element.lanes, math.prod(band), element)
+
+
+def _cut_in_place(pool: Pooling, share: float) -> tuple[tuple[int, int], int]:
+    """The band and the chunk. Pixels are split only if they are too few for the workers."""
+    geometry, pixels, step = pool.geometry, share * pool.geometry.out_pixels, MOST_VECTORS * Element.of(pool.work).lanes
+    chunk = min(geometry.channels, round_up(math.ceil(pixels * geometry.channels), step))
+    return geometry.run_band(max(1, int(pixels))), without_short_rest(geometry.channels, chunk, step)
+
+
+def _build(pool: Pooling, band: tuple[int, int], chunk: int, cycles: float, builder: Builder) -> None:
+    geometry, reduction, in_place = pool.geometry, pool.reduction, _is_in_place(pool)
+    element, (planes, rows, columns) = element_of(pool), cells_under(pool, band)
+    gaps, (_, height, width) = [axis.dilation if axis.kernel > 1 else 1 for axis in geometry.axes], geometry.axes
+    strides = Steps(rows * columns * chunk, columns * chunk, chunk)
+    strip, results = (
+        Scratch(planes * strides.plane, zeroed=geometry.channels % chunk > 0),
+        Scratch(math.prod(band) * chunk),
+    )
+    if in_place:
+        source, strip, results = strides_of(pool.x, planar=False), Scratch(0), Scratch(0)
+        strides = Steps(gaps[0] * source.plane, source.row, source.column)
+        band, chunk = _cut_in_place(pool, cost.share_of_item(cycles, builder.workers))
+    job = Windows(
+        **vars(pool_job(pool, element, band, chunk, strip, results)),
+        in_place=in_place,
+        strip_strides=strides,
+        steps=Steps(strides.plane, gaps[1] * strides.row, gaps[2] * strides.column),
+        index_steps=Steps(gaps[0] * height.size * width.size, gaps[1] * width.size, gaps[2]),
+        band_cells=Scratch(3 * band[1]),
+        found=Scratch(0 if in_place else chunk),
+        reduce_window=_leaf(element, _reduction(pool), reduction.indices, reduction.omit_nan, reduction.power),
+    )
+    builder.task(pool_windows, job, geometry.bands(*band) * ceil_div(geometry.channels, chunk), cycles)
+
+
+def plan(pool: Pooling) -> KernelPlan:
+    if _reduction(pool) == INTEGER_MEAN:
+        pool = pool._replace(work=_integer_work(pool.work))
+    geometry, lanes, in_place = pool.geometry, Element.of(pool.work).lanes, _is_in_place(pool)
+    vectors = ceil_div(geometry.channels, lanes)
+    chunk = geometry.channels if in_place else lanes * even_share(vectors, 1 if geometry.planar else MOST_VECTORS)
+    band = _band(pool, chunk)
+    cycles = geometry.out_pixels * (
+        cost.operations(vectors * _operations(pool)) + 60 * ceil_div(geometry.channels, chunk)
+    )
+    cycles += _hopping_cycles(pool) if in_place else _carrying_cycles(pool, band)
+    return KernelPlan(pool_windows, cycles, partial(_build, pool, band, chunk, with_streaming(pool, cycles)))
+
+
+def _variants(own: Element) -> Iterator[Variant]:
+    is_float = own.work.kind == "f"
+    sums, norms = (own, own) if is_float else (Element.of(_integer_work(own.work)), Element.of(FLOAT64))
+    yield from (Variant.of(pool_windows, element) for element in (own, sums, norms))
+    for omits in (False, True)[: 1 + is_float]:
+        yield from (_leaf(own, each, indices, omits) for each in (LARGEST, SMALLEST) for indices in (False, True))
+        yield _leaf(sums, FLOAT_MEAN if is_float else INTEGER_MEAN, omits=omits)
+        yield from (_leaf(norms, NORM, omits=omits, power=power) for power in (0, *WHOLE_POWERS))
+    if own.work == FLOAT32:
+        yield _leaf(own, SHORT_MEAN)
+
+
+def variants(dtype: np.dtype) -> Iterator[Variant]:
+    yield from _variants(Element.of(work_type(dtype)))
+    if has_kernels_for_halves(dtype):
+        yield from _variants(HALF_FLOATS)

@@ -1,0 +1,1 @@
+"""Operations that move or map elements rather than reduce windows."""

@@ -1,0 +1,94 @@
+"""col2im has one way to run."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ...._codegen.jit import Variant
+from ...._codegen.types import Element
+from ...._microkernels.summation import block_terms
+from ...._operations.dtypes import work_type
+from ...._operations.geometry import ceil_div, even_share
+from ...._operations.options import Options
+from ...._operations.patches import Folding
+from ...._runtime.program import Builder, Scratch
+from ... import cost
+from ...algorithm import KernelPlan
+from ...gemm.packing.plan import sum_elements
+from ...window import access_to, is_native, strides_of, window_job
+from ..im2col.plan import first_tap
+from .kernel import Fold, fold
+
+_RUN_ELEMENTS, _MOST_CHANNELS = 4096, 256
+_LONG_KERNEL = 16
+
+
+def declines(folding: Folding, options: Options) -> str | None:
+    return None
+
+
+def _takes_channels(folding: Folding) -> bool:
+    """Into the lanes."""
+    x = folding.x
+    return x.shape[-4] > 1 and (
+        not folding.geometry.planar or abs(x.strides[-4]) < abs(x.strides[-1]) or x.shape[-1] == 1
+    )
+
+
+def _with_taps_in_lanes(folding: Folding) -> Folding:
+    """Along one axis, windows and taps can change roles. That pays for a long kernel under a stride."""
+    geometry, width, lead = folding.geometry, folding.geometry.width, range(folding.x.ndim - 5)
+    if _takes_channels(folding) or geometry.taps > width.kernel or width.stride == 1 or width.kernel < _LONG_KERNEL:
+        return folding
+    swapped = width._replace(out=width.kernel, kernel=width.out, stride=width.dilation, dilation=width.stride)
+    return folding._replace(
+        geometry=geometry._replace(width=swapped), x=folding.x.transposed((*lead, -1, -4, -3, -2, -5))
+    )
+
+
+def _cycles(folding: Folding, element: Element, chunk: int, is_converted: bool) -> float:
+    geometry, products = folding.geometry, folding.x.size
+    runs = products / chunk / geometry.width.out
+    if chunk > 1:
+        adding = cost.runs(products / chunk, chunk, element)
+    else:
+        adding = cost.strided_runs(runs, geometry.width.out, 1 if geometry.width.stride == 1 else 3, element)
+    writing = cost.runs(geometry.pixels * geometry.channels / chunk, chunk, element, cost.TRANSPOSE) * (chunk > 1)
+    size = products * element.work.itemsize
+    return adding + writing + 100 * runs + 1.5 * products * is_converted + cost.streaming(size, size)
+
+
+def plans(folding: Folding, options: Options) -> list[KernelPlan]:
+    folding = _with_taps_in_lanes(folding)
+    geometry, element = folding.geometry, Element.of(work_type(folding.y.dtype))
+    patches, tap_stride = first_tap(folding.x)
+    chunk = even_share(geometry.channels, _MOST_CHANNELS) if _takes_channels(folding) else 1
+    natively = is_native(patches, element.stored, planar=chunk == 1)
+    cycles = _cycles(folding, element, chunk, not natively)
+
+    def build(builder: Builder) -> None:
+        columns = even_share(geometry.width.size, _RUN_ELEMENTS // chunk)
+        epilogue = folding.bias, folding.residual, folding.activation
+        window, run = (
+            window_job(element, geometry, (1, columns), patches, folding.y, 0, *epilogue),
+            Scratch(columns * chunk),
+        )
+        window.source, window.reader = strides_of(patches, chunk == 1), access_to(patches, element, natively)
+        window.gather_converted = None  # this kernel has its own way to read
+        job = Fold(
+            **vars(window),
+            tap_stride=tap_stride,
+            chunk=chunk,
+            patches=run,
+            sums=run,
+            carries=run,
+            block_terms=block_terms(element.work),
+        )
+        runs = geometry.pixels // geometry.width.size * ceil_div(geometry.width.size, columns)
+        builder.task(fold, job, runs * ceil_div(geometry.channels, chunk), cycles)
+
+    return [KernelPlan(fold, cycles, build)]
+
+
+def variants(dtype: np.dtype) -> Iterator[Variant]:
+    return (Variant.of(fold, element) for element in sum_elements(dtype))

@@ -1,0 +1,150 @@
+"""The weight gradient by Winograd's transforms: its tiles, their costs, and its job."""
+
+import math
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from ..._codegen.cpu import LINE_BYTES
+from ..._codegen.jit import Variant
+from ..._codegen.types import Element
+from ..._operations.convolution import Convolution
+from ..._operations.dtypes import INT64, work_type
+from ..._operations.geometry import ceil_div, round_up, skewed
+from ..._operations.gradients import WeightGradient
+from ..._operations.options import Options
+from ..._runtime.program import Builder, Scratch
+from ..._runtime.view import View
+from .. import cost
+from ..algorithm import KernelPlan
+from ..gemm.packing.plan import panels_of
+from ..window import lattice
+from ..winograd import rules
+from ..winograd.blocking import run_of
+from ..winograd.plan import transform_variant
+from ..winograd.rules import Pair, kernel_of, points_of
+from ..winograd.spreading import Spreading
+from .guard import MEASURES, Exposures, check_exposures, exposure_limit
+from .im2col_plan import add_mending
+from .parts import Order
+from .parts_plan import count_parts, float_variants, is_planar, summed_parts
+from .product_plan import Cut, Work, efficient_items, gradient_product, in_wide_groups
+from .transforms import transform_gradients, transform_layer_inputs, transform_sums
+from .winograd import STAGED_ROWS, Points, winograd_gradient
+
+_BLOCK_TILES = 64
+_PART_TILES = 256  # at least, to pay for transforming the part's sums back
+_MOST_ROWS = 128
+_SLAB = 16
+
+
+def _tiles(layer: Convolution, options: Options) -> list[Pair]:
+    """The error of a large tile would be near the bound before the sum over the tiles adds its own."""
+    return rules.tiles_for(layer, options, lambda conv, tile: not rules.amplifies(conv, tile))
+
+
+def declines(gradient: WeightGradient, options: Options) -> str | None:
+    layer = gradient.layer
+    if fault := rules.layer_fault(layer, options):
+        return fault
+    return None if _tiles(layer, options) else "would break the error bound with this kernel in float32"
+
+
+def _points(layer: Convolution, tile: Pair) -> int:
+    return math.prod(points_of(layer, tile)) + 1  # the last sums the exposures
+
+
+def _work(layer: Convolution, tile: Pair) -> Work:
+    geometry, element, panels, (rows, columns) = layer.geometry, layer.element, panels_of(layer), points_of(layer, tile)
+    tiles, summed = geometry.bands(*tile), rules.summed_channels(layer)
+    parts = count_parts(tiles, _PART_TILES, efficient_items(layer))
+    block = min(_BLOCK_TILES, ceil_div(tiles, parts) or 1)
+    transform = cost.operations(rows * columns * (7 + (rows > 1) * rows / 4 + (columns > 1) * columns / 4))
+    inputs = tiles * layer.groups * geometry.depth.kernel * (ceil_div(layer.group_in, element.lanes) * transform + 100)
+    all_panels, vectors = layer.groups * panels.number, panels.width // element.lanes
+    outputs = tiles * all_panels * (0.8 * vectors * transform + 100)
+    products = tiles / block * all_panels * _points(layer, tile) * (cost.product(summed, vectors, block) + 160)
+    writing = parts * all_panels * (summed * vectors * transform + cost.transposes(1, layer.k, panels.width, element))
+    return Work(layer, panels, Order(parts, tiles, block), inputs, outputs, 1.2 * products + writing)
+
+
+def _best_cut(work: Work, tile: Pair, workers: int) -> Cut:
+    layer, depth = work.layer, work.layer.geometry.depth.kernel
+    largest = Cut(round_up(_MOST_ROWS // depth, layer.element.lanes), layer.geometry.taps, 1)
+    return work.best_cut(largest, depth * _points(layer, tile), workers)
+
+
+def _spreading(work: Work, tile: Pair, image: View, slab: int, channels: int, transform: Variant) -> Spreading:
+    """For so many channels in all."""
+    layer, lanes, (rows, columns) = work.layer, work.layer.element.lanes, points_of(work.layer, tile)
+    chunk = lanes if is_planar(image) else slab
+    run, step = run_of(layer, tile, chunk), skewed(work.order.block * channels, LINE_BYTES // layer.work.itemsize)
+    strip = Scratch(rows * (run * tile[1] + columns) * chunk, zeroed=True)
+    return Spreading(strip, work.order.block, run, chunk, slab, columns, step, transform)
+
+
+def _exposures_job(builder: Builder, work: Work, members: int) -> Exposures:
+    layer, parts, pitch = work.layer, work.order.parts, work.panels.number * work.panels.width
+    return Exposures(
+        element=layer.element,
+        filters=builder.temporary((parts, layer.groups, rules.summed_channels(layer), MEASURES, pitch), layer.work),
+        parts=parts,
+        groups=layer.groups * members,
+        members=members,
+        rows=rules.summed_channels(layer) // members,
+        columns=layer.group_out // members,
+        pitch=pitch,
+        limit=exposure_limit(layer.work),
+        by_row=Scratch(MEASURES * rules.summed_channels(layer)),
+        by_column=Scratch(MEASURES * pitch),
+        failed=builder.temporary((layer.groups * members,), INT64),
+    )
+
+
+def _build(work: Work, tile: Pair, y: View, builder: Builder) -> None:
+    layer, cut, block, width = work.layer, _best_cut(work, tile, builder.workers), work.order.block, work.panels.width
+    element, depth, points = layer.element, layer.geometry.depth.kernel, _points(layer, tile)
+    variant = partial(transform_variant, element=element, kernel=kernel_of(layer), tile=tile)
+    slab = round_up(_SLAB, element.lanes)
+    plane, channels = round_up(cut.channels, slab), np.arange(cut.channels)
+    inputs = _spreading(work, tile, layer.x, slab, depth * plane, variant(transform_layer_inputs))
+    gradients = _spreading(work, tile, layer.y, width, width, variant(transform_gradients))
+    starts = np.add.outer(channels // slab * slab * block + channels % slab, lattice((depth, plane * block))).ravel()
+    sum_step = skewed(starts.size * width, LINE_BYTES // layer.work.itemsize)
+    sizes = points * inputs.step, points * gradients.step, cut.panels * points * sum_step
+    exposures = _exposures_job(builder, work, layer.weight_count // y.size)
+    with summed_parts(builder, layer, y, work.order.parts) as parts:
+        job = Points(
+            **vars(gradient_product(work, cut, tile, parts, (starts, lattice((block, slab))), sizes)),
+            inputs=inputs,
+            gradients=gradients,
+            points=points,
+            plane_step=plane * block,
+            sum_step=sum_step,
+            staged=Scratch(STAGED_ROWS * math.prod(kernel_of(layer)) * width),
+            transform_sums=variant(transform_sums),
+            filters=exposures.filters,
+        )
+        builder.task(winograd_gradient, job, work.items(cut), work.cycles(cut))
+        builder.task(check_exposures, exposures, exposures.groups, exposures.filters.size / 4)
+        add_mending(builder, layer, parts, exposures.failed)
+
+
+def plans(gradient: WeightGradient, options: Options) -> list[KernelPlan]:
+    layer, offered = in_wide_groups(gradient.layer), []
+    for tile in _tiles(layer, options):
+        work = _work(layer, tile)
+        cycles = work.cycles(_best_cut(work, tile, cost.MODEL_WORKERS))
+        offered.append(
+            KernelPlan(winograd_gradient, cycles, partial(_build, work, tile, gradient.y), tile[-layer.rank :])
+        )
+    return offered
+
+
+def variants(dtype: np.dtype) -> Iterator[Variant]:
+    yield from float_variants(dtype, winograd_gradient, check_exposures)
+    if dtype.kind == "f":
+        for leaf in (transform_layer_inputs, transform_gradients, transform_sums):
+            for kernel, tiles in rules.TILES.items():
+                yield from (transform_variant(leaf, Element.of(work_type(dtype)), kernel, tile) for tile in tiles)

@@ -1,0 +1,128 @@
+"""A dilated layer is a dense one over a mosaic of its phases. Neighbouring phases share their zero padding."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
+
+from ...._codegen.jit import Variant
+from ...._codegen.types import Element
+from ...._operations.activation import Activation
+from ...._operations.convolution import Convolution
+from ...._operations.dtypes import work_type
+from ...._operations.geometry import CONSTANT, Axis, Geometry, ceil_div, even_share, extent
+from ...._operations.options import Options
+from ...._runtime.program import Builder, Scratch
+from ...._runtime.view import Buffer, View
+from ... import cost
+from ...algorithm import KernelPlan
+from ...gemm.packing.plan import convolution_job
+from .. import plan as winograd
+from ..rules import tiles_for
+from .kernel import Mosaic, Phases, from_mosaic, to_mosaic
+
+_MOST_CHANNELS = 64  # in an item
+
+
+def _phase_count(axis: Axis) -> int:
+    return axis.dilation if axis.kernel > 1 else 1
+
+
+def _gap(axis: Axis, mode: int) -> int:
+    """The outputs between two phases, which are thrown away."""
+    shared = min(axis.before, axis.after) // axis.dilation if mode == CONSTANT else 0
+    return axis.kernel - 1 - min(max(shared, 0), axis.kernel - 1)
+
+
+def _dense_axis(axis: Axis, mode: int) -> Axis:
+    out = axis.out + (_phase_count(axis) - 1) * _gap(axis, mode)
+    return Axis(out + axis.kernel - 1, out, axis.kernel)
+
+
+def _dense_layer(conv: Convolution, allocate: Callable[[tuple[int, ...], np.dtype], View]) -> Convolution:
+    """It keeps the activation, which limits Winograd's tiles."""
+    geometry, axes = conv.geometry, tuple(_dense_axis(axis, conv.geometry.mode) for axis in conv.geometry.axes)
+    x = allocate((geometry.images, *(axis.size for axis in axes), geometry.channels), conv.work)
+    y = allocate((geometry.images, *(axis.out for axis in axes), geometry.out_channels), conv.work)
+    return conv._replace(
+        geometry=Geometry.of(geometry.images, geometry.channels, geometry.out_channels, False, axes),
+        algorithm="winograd" if conv.algorithm == "polyphase" else "auto",
+        x=x.transposed((0, 4, 1, 2, 3)),
+        y=y.transposed((0, 4, 1, 2, 3)),
+        bias=None,
+        residual=None,
+    )
+
+
+_unplaced = partial(View.dense, Buffer("temporary", -1))
+
+
+def declines(conv: Convolution, options: Options) -> str | None:
+    axes = conv.geometry.axes[-conv.rank :]
+    dilations = tuple(axis.dilation for axis in axes)
+    if max(map(_phase_count, axes)) == 1:
+        return "needs a dilation or a stride"
+    if any(_phase_count(axis) > axis.out for axis in axes):
+        return f"needs at least as many outputs as the dilation {dilations}, got {tuple(axis.out for axis in axes)}"
+    return winograd.declines(_dense_layer(conv, _unplaced), options)
+
+
+def _copy_cycles(conv: Convolution, mosaic: View) -> float:
+    size, channels = mosaic.size * conv.work.itemsize, mosaic.shape[1]
+    pixels, per_vector = mosaic.size / channels, cost.COPY + (cost.TRANSPOSE if conv.geometry.planar else cost.COPY)
+    return (
+        cost.runs(pixels, channels, conv.element, per_vector)
+        + 30 * pixels
+        + cost.streaming(2 * size, 2 * size)
+        + cost.fresh_pages(size)
+    )
+
+
+def _add_copy(builder: Builder, conv: Convolution, kernel: Callable[..., None], axes: list[Axis], mosaic: View) -> None:
+    geometry, channels, lanes = conv.geometry, mosaic.shape[1], conv.element.lanes
+    pixels = geometry._replace(channels=channels, out_channels=channels, depth=axes[0], height=axes[1], width=axes[2])
+    chunk = lanes * even_share(ceil_div(channels, lanes), _MOST_CHANNELS // lanes)
+    band, item = pixels.run_band(cost.L1_BYTES // 2 // (chunk * conv.work.itemsize), lanes), conv.work.itemsize
+    planes, rows, columns = (
+        Phases(count, axis.out // count + _gap(axis, geometry.mode), axis.out % count, stride // item)
+        for axis, count, stride in zip(geometry.axes, map(_phase_count, geometry.axes), mosaic.strides[2:], strict=True)
+    )
+    job = Mosaic(
+        **vars(convolution_job(conv._replace(geometry=pixels), band)),
+        mosaic=mosaic,
+        image_stride=mosaic.strides[0] // item,
+        planes=planes,
+        rows=rows,
+        columns=columns,
+        chunk=chunk,
+        strip=Scratch(band[0] * band[1] * chunk, zeroed=channels % lanes > 0),
+    )
+    builder.task(kernel, job, pixels.bands(*band) * ceil_div(channels, chunk), _copy_cycles(conv, mosaic))
+
+
+def _winograd_plans(dense: Convolution, options: Options) -> list[KernelPlan]:
+    """The epilogue comes later."""
+    allowed = {tile[-dense.rank :] for tile in tiles_for(dense, options)}
+    plain = dense._replace(activation=Activation().for_result(dense.work))
+    return [plan for plan in winograd.plans(plain, options) if plan.tile in allowed]
+
+
+def _build(conv: Convolution, options: Options, number: int, builder: Builder) -> None:
+    dense, axes = _dense_layer(conv, builder.temporary), conv.geometry.axes
+    padded = [Axis(axis.size, extent(axis, axis.out), before=axis.before, after=axis.after) for axis in axes]
+    _add_copy(builder, conv, to_mosaic, padded, dense.x)
+    _winograd_plans(dense, options)[number].build(builder)
+    _add_copy(builder, conv, from_mosaic, [Axis(axis.out, axis.out) for axis in axes], dense.y)
+
+
+def plans(conv: Convolution, options: Options) -> list[KernelPlan]:
+    dense = _dense_layer(conv, _unplaced)
+    copying = _copy_cycles(conv, dense.x) + _copy_cycles(conv, dense.y)
+    return [
+        plan._replace(cycles=plan.cycles + copying, build=partial(_build, conv, options, number))
+        for number, plan in enumerate(_winograd_plans(dense, options))
+    ]
+
+
+def variants(dtype: np.dtype) -> Iterator[Variant]:
+    yield from (Variant.of(task, Element.of(work_type(dtype))) for task in (to_mosaic, from_mosaic))

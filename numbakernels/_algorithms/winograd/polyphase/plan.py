@@ -1,0 +1,32 @@
+"""Splits a dilated or a strided layer into its phases, over which the kernel is dense and Winograd applies."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ...._codegen.jit import Variant
+from ...._operations.convolution import Convolution
+from ...._operations.options import Options
+from ...algorithm import KernelPlan
+from . import dilated, strided
+
+
+def _splitting(conv: Convolution) -> Any:
+    return strided if any(axis.stride > 1 for axis in conv.geometry.axes) else dilated
+
+
+def declines(conv: Convolution, options: Options) -> str | None:
+    if options.winograd_padding != "any":
+        return f'is switched off by the option winograd_padding="{options.winograd_padding}"'
+    return _splitting(conv).declines(conv, options)
+
+
+def plans(conv: Convolution, options: Options) -> list[KernelPlan]:
+    return _splitting(conv).plans(conv, options)
+
+
+def variants(dtype: np.dtype) -> Iterator[Variant]:
+    if dtype.kind == "f":
+        yield from dilated.variants(dtype)
+        yield from strided.variants(dtype)

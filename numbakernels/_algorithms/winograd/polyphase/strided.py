@@ -1,0 +1,124 @@
+"""A strided layer is a dense one over an image whose channels hold the phases, as after "space to depth".
+
+Its kernel is the caller's, padded with zeros to a multiple of the stride.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
+
+from ...._codegen.jit import Variant
+from ...._codegen.types import Element
+from ...._operations.convolution import Convolution
+from ...._operations.dtypes import work_type
+from ...._operations.geometry import Axis, Geometry, ceil_div
+from ...._operations.options import Options
+from ...._operations.patches import Unfolding, by_taps
+from ...._runtime.program import Builder, Result
+from ...._runtime.view import Buffer, View
+from ... import cost
+from ...algorithm import KernelPlan
+from ...tensor.im2col import plan as patches
+from ...tensor.im2col.kernel import unfold
+from .. import plan as winograd
+from ..rules import Pair, tiles_for
+
+_MOST_CHANNELS = 1024  # with their phases. Mending gathers all of a tile's channels at once.
+_TASK_CYCLES = 50_000  # the other workers wait for the copy, and then fetch it from each other's caches
+Allocate = Callable[[tuple[int, ...], np.dtype], View]
+_unplaced = partial(View.dense, Buffer("temporary", -1))
+
+
+def _dense_axis(axis: Axis) -> Axis:
+    taps = ceil_div(axis.kernel, axis.stride)
+    return Axis(axis.out + taps - 1, axis.out, taps)
+
+
+def _channels(conv: Convolution) -> int:
+    return conv.geometry.channels * math.prod(axis.stride for axis in conv.geometry.axes)
+
+
+def _weight_shape(conv: Convolution) -> tuple[int, ...]:
+    taps = (_dense_axis(axis).kernel for axis in conv.geometry.axes[-conv.rank :])
+    return conv.geometry.out_channels, _channels(conv), *taps
+
+
+def _split(conv: Convolution, allocate: Allocate, weight: View) -> tuple[Unfolding, Convolution]:
+    """The phases are the patches of a window as large as the stride."""
+    own, channels = conv.geometry, _channels(conv)
+    axes = tuple(map(_dense_axis, own.axes))
+    batch, sizes = conv.x.shape[:-4], [axis.size for axis in axes]
+    if own.planar:
+        columns = allocate((*batch, channels, math.prod(sizes)), conv.work)
+    else:
+        columns = allocate((*batch, math.prod(sizes), channels), conv.work).transposed((*range(len(batch)), -1, -2))
+    depth, height, width = (axis._replace(out=n, kernel=axis.stride) for axis, n in zip(own.axes, sizes, strict=True))
+    windows = own._replace(out_channels=own.channels, depth=depth, height=height, width=width)
+    fill, result = conv.work.type(conv.fill).tobytes(), Result(columns.shape, conv.work)
+    dense = conv._replace(
+        geometry=Geometry.of(own.images, channels, own.out_channels, own.planar, axes),
+        algorithm="winograd" if conv.algorithm == "polyphase" else "auto",
+        x=columns.reshaped((*batch, channels, *sizes)),
+        weight=weight,
+    )
+    return Unfolding(windows, fill, conv.x, by_taps(columns, windows), None, result), dense
+
+
+def _places(conv: Convolution) -> np.ndarray:
+    """Where each of a filter's weights lies in the dense filter."""
+    geometry = conv.geometry
+    channel, *taps = np.indices((geometry.channels, *(axis.kernel for axis in geometry.axes))).reshape(4, -1)
+    strides = [axis.stride for axis in geometry.axes]
+    dense_taps, phases = np.divmod(taps, np.c_[strides])
+    phase = np.ravel_multi_index(tuple(phases), strides)
+    channel = channel * math.prod(strides) + phase if geometry.planar else phase * geometry.channels + channel
+    sizes = _channels(conv), *(_dense_axis(axis).kernel for axis in geometry.axes)
+    return np.ravel_multi_index((channel, *dense_taps), sizes)
+
+
+def _spread_weights(places: np.ndarray, dense: np.ndarray, weight: np.ndarray) -> None:
+    dense[...] = 0
+    dense.reshape(len(dense), -1)[:, places] = weight.reshape(len(weight), -1)
+
+
+def declines(conv: Convolution, options: Options) -> str | None:
+    dilations = tuple(axis.dilation for axis in conv.geometry.axes[-conv.rank :])
+    if max(dilations) > 1:
+        return f"needs dilation 1 under a stride, got {dilations}"
+    if conv.groups > 1 or (conv.group_in == 1 and conv.algorithm != "polyphase"):
+        return f"needs one group of several channels under a stride, got {conv.groups} of {conv.group_in}"
+    if _channels(conv) > _MOST_CHANNELS:
+        return f"needs at most {_MOST_CHANNELS} input channels in all the phases of the stride, got {_channels(conv)}"
+    return winograd.declines(_split(conv, _unplaced, _unplaced(_weight_shape(conv), conv.work))[1], options)
+
+
+def _build(conv: Convolution, options: Options, tile: Pair, builder: Builder) -> None:
+    places = _places(conv)
+
+    def spread(maker: Builder, target: View) -> None:
+        maker.numpy(partial(_spread_weights, places), target, conv.weight)
+
+    name = "phases", conv.geometry.planar, conv.weight
+    unfolding, dense = _split(
+        conv, builder.temporary, builder.from_weights(name, _weight_shape(conv), conv.work, spread)
+    )
+    patches.GENERAL.plans(unfolding, options)[0].build(builder)
+    winograd.plan_of(dense, tile, conv).build(builder)
+
+
+def plans(conv: Convolution, options: Options) -> list[KernelPlan]:
+    unfolding, dense = _split(conv, _unplaced, _unplaced(_weight_shape(conv), conv.work))
+    size = dense.x.size * conv.work.itemsize
+    copying = _TASK_CYCLES + patches.GENERAL.plans(unfolding, options)[0].cycles + cost.streaming(4 * size, 2 * size)
+    copying += cost.fresh_pages(size) + (0 if conv.prepacked else cost.numpy_copy(dense.weight.size))
+    offers = {tile: winograd.plan_of(dense, tile, conv) for tile in tiles_for(dense, options)}
+    return [
+        plan._replace(cycles=plan.cycles + copying, build=partial(_build, conv, options, tile))
+        for tile, plan in offers.items()
+    ]
+
+
+def variants(dtype: np.dtype) -> Iterator[Variant]:
+    yield Variant.of(unfold, Element.of(work_type(dtype)))
