@@ -20,6 +20,7 @@ from . import (
     quantized_suites,
     shape_suites,
     suites,
+    varying_suites,
 )
 from .timing import Row
 
@@ -32,6 +33,7 @@ SUITES = {
         (quantized_suites, "quantized_layers quantized_networks"),
         (gradient_suites, "gradients pool_gradients"),
         (cores, "many_cores"),
+        (varying_suites, "varying_layers varying_crops varying_objects"),
         (filter_suites, "filters blocks fft"),
         (shape_suites, "volumes dilated transposed awkward_layers awkward_pools"),
         (imaging_suites, "imaging pipeline long_lines awkward tiny_filters"),

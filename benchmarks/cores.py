@@ -3,7 +3,9 @@
 It leaves out the memory bandwidth that real cores share, the call's Python, and the launch.
 """
 
+import copy
 import ctypes
+import dataclasses
 import functools
 import heapq
 import time
@@ -14,11 +16,13 @@ from unittest import mock
 import numpy as np
 
 import numbakernels as nk
-from numbakernels._backends.host import HostProgram
-from numbakernels._codegen.job import pointee, slots_of
+from numbakernels._codegen.job import Job, pointee, slots_of
 from numbakernels._runtime import memory
-from numbakernels._runtime.executor import kernel_address, plain_slot, useful_workers
+from numbakernels._runtime.executor import Executable
+from numbakernels._runtime.layout import kernel_address, plain_slot, useful_workers
 from numbakernels._runtime.program import Program, Scratch, Task, Watch
+from numbakernels._runtime.sizes import Size
+from numbakernels._runtime.tables import Lattice, offsets
 from numbakernels._runtime.view import Buffer, View
 from numbakernels._runtime.watch import WATCH_SLOTS
 
@@ -29,6 +33,26 @@ WORKERS = 8, 16, 64
 LEAST_SECONDS = 3e-4  # on one worker
 _ROUNDS = 15
 _Kernel = ctypes.PYFUNCTYPE(None, *[ctypes.c_int64] * 3)
+
+
+def bound_program(executable: Executable) -> Program:
+    """Its Program, with the shape's own number for each recorded size."""
+
+    def bound(value: Any) -> Any:
+        if isinstance(value, Job):
+            job = copy.copy(value)
+            vars(job).update({name: bound(field) for name, field in vars(value).items()})
+            return job
+        if isinstance(value, Lattice):
+            return offsets(*bound(value.axes))
+        if isinstance(value, np.ndarray) and value.dtype == object:
+            return np.array(bound(tuple(value)), np.int64)
+        if isinstance(value, tuple):
+            return getattr(value, "_make", tuple)(map(bound, value))
+        return executable.image.item(value.register) if type(value) is Size else value
+
+    program = executable.layout.program
+    return dataclasses.replace(program, steps=bound(program.steps), temporaries=bound(program.temporaries))
 
 
 def _zeros(size: int) -> np.ndarray:
@@ -83,9 +107,9 @@ def _prepared(call: Callable[[], Any], workers: int) -> _Run:
     """The program that the call runs on so many workers, which must have no NumPy step."""
     with nk.options(threads=workers):
         call()  # compiles and packs
-        with mock.patch.object(HostProgram, "run", autospec=True, side_effect=HostProgram.run) as run:
+        with mock.patch.object(Executable, "run", autospec=True, side_effect=Executable.run) as run:
             call()
-    program, arrays = run.call_args.args[0].program, run.call_args.args[1]
+    program, arrays = bound_program(run.call_args.args[0]), run.call_args.args[1]
     counts = {"input": program.inputs, "constant": len(program.constants), "output": len(program.outputs)}
     buffers = dict(zip((Buffer(role, i) for role in counts for i in range(counts[role])), arrays, strict=True))
     buffers |= {Buffer("temporary", i): _zeros(size) for i, size in enumerate(program.temporaries)}

@@ -53,7 +53,7 @@ def _best_rate(kernel: Callable[..., None], items: int, x: np.ndarray, amount: i
         _Probe(element=Element.of(x.dtype), x=View.of(Buffer("input", 0), x), scratch=Scratch(1024)),
     )
     builder.task(kernel, job, items, 1e9)
-    executable = Executable(builder.program())
+    executable = Executable.of(builder.program())
     return amount / min(timeit.repeat(lambda: executable.run([x], None), number=1, repeat=100))
 
 

@@ -2,9 +2,11 @@ import numpy as np
 import pytest
 
 from numbakernels._algorithms.filter.tiling import Tiling
-from numbakernels._backends import cache
+from numbakernels._backends import cache, host
 from numbakernels._lowering import choice
-from numbakernels._runtime import memory
+from numbakernels._runtime import memory, sizes
+
+WIDE_CLASSES = 1, 1  # Then the tests' small shapes are recorded sizes too, and lie far from their representatives.
 
 
 def poison(monkeypatch):
@@ -30,11 +32,45 @@ def _poisoned(monkeypatch):
     poison(monkeypatch)
 
 
+@pytest.fixture(autouse=True)
+def _patched_however_small(monkeypatch):
+    monkeypatch.setattr("numbakernels.compat._patch._MOST_STEPS_FOR_SCIPY", -1)
+
+
+def forget_programs(monkeypatch):
+    for name in "programs", "calls":
+        monkeypatch.setattr(cache, name, cache.Cache(getattr(cache, name)._share))
+
+
+def use_classes(monkeypatch, exact_up_to, bits):
+    monkeypatch.setattr(sizes, "EXACT_UP_TO", exact_up_to)
+    monkeypatch.setattr(sizes, "CLASS_BITS", bits)
+    sizes.size_class.cache_clear()
+    forget_programs(monkeypatch)
+
+
+@pytest.fixture(autouse=True)
+def _usual_classes():
+    sizes.size_class.cache_clear()
+
+
+@pytest.fixture
+def wide_classes(monkeypatch):
+    use_classes(monkeypatch, *WIDE_CLASSES)
+
+
 def draw_candidates(monkeypatch):
-    """Each call takes a seeded pick of the kernels that accept it, not the cheapest."""
-    rng = np.random.default_rng(0)
+    """Each call takes a seeded pick of the kernels that accept it, not the cheapest. Half have wide size classes."""
+    rng, bind = np.random.default_rng(0), host.bind
+    widths = (sizes.EXACT_UP_TO, sizes.CLASS_BITS), WIDE_CLASSES
+
+    def bind_in_any_class(*arguments):
+        use_classes(monkeypatch, *widths[rng.integers(2)])
+        return bind(*arguments)
+
+    monkeypatch.setattr(host, "bind", bind_in_any_class)
     monkeypatch.setattr(choice, "_take", lambda eligible, place: eligible[rng.integers(len(eligible))])
-    monkeypatch.setattr(cache, "programs", cache.Cache())
+    forget_programs(monkeypatch)
     monkeypatch.setattr(cache, "LIMIT_BYTES", 0)
 
 

@@ -12,8 +12,10 @@ import numpy as np
 import pytest
 
 import numbakernels as nk
+from benchmarks.cores import bound_program
 from numbakernels._codegen.job import pointee, slots_of
-from numbakernels._runtime.executor import Executable, array_at, kernel_address, plain_slot
+from numbakernels._runtime.executor import Executable, array_at
+from numbakernels._runtime.layout import kernel_address, plain_slot
 from numbakernels._runtime.program import Scratch, Task, Watch
 from numbakernels._runtime.view import Buffer, View
 from numbakernels._runtime.watch import WATCH_SLOTS
@@ -39,6 +41,7 @@ from .microkernels.test_conversion import check_mixed_convolution, check_other_o
 from .microkernels.test_summation import check_banked_sums
 from .networks.graphs import check_random_graph
 from .support import assert_close, check_conv, numbers, pick, random_conv, random_pool, sample, seeded
+from .varying import CALLS, check_shuffled_shapes
 
 libc = ctypes.CDLL(None)
 libc.mprotect.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
@@ -88,7 +91,7 @@ def fence_every_program(monkeypatch, at_end, seen):
     """Inputs and constants are read-only pages."""
 
     def run(executable, arrays, _):
-        program = executable._program
+        program = bound_program(executable)
         roles = [("input", program.inputs), ("constant", len(program.constants)), ("output", len(program.outputs))]
         buffers = [Buffer(role, number) for role, count in roles for number in range(count)]
         originals = {
@@ -105,13 +108,16 @@ def fence_every_program(monkeypatch, at_end, seen):
         def data_of(buffer):
             return copies[buffer].ctypes.data + originals[buffer][1]
 
+        def array_of(view):
+            return array_at(data_of(view.buffer) + view.offset, view, None)
+
         for step in program.steps:
             if isinstance(step, Task):
                 seen.add(step.kernel.__name__)
                 run_task(step, data_of, at_end)
             else:
                 with np.errstate(all="ignore"):
-                    step.function(*(array_at(data_of(view.buffer) + view.offset, view, None) for view in step.views))
+                    step.function(*map(array_of, step.views))
         for buffer in buffers[-len(program.outputs) :]:
             originals[buffer][0][:] = copies[buffer]
 
@@ -169,8 +175,10 @@ def main(at_end):
     seen = set()
     with pytest.MonkeyPatch.context() as monkeypatch:
         poison(monkeypatch)
-        draw_candidates(monkeypatch)
         fence_every_program(monkeypatch, at_end, seen)
+        for rng, name in zip(seeded(len(CALLS), at_end, "shapes"), itertools.cycle(CALLS)):
+            check_shuffled_shapes(rng, name, 5)
+        draw_candidates(monkeypatch)
         for rng in seeded(80, at_end):
             exercise(rng, rng.random() < 0.5)
         for rng in seeded(3, at_end):

@@ -12,9 +12,10 @@ import numpy as np
 
 import numbakernels as nk
 from numbakernels import nopython
+from numbakernels.compat import ndimage
 
 from .networks import NETWORKS
-from .workloads import LAYERS, LAYOUTS, POOLS, SCRIPTS, in_layout, normal
+from .workloads import CROP_FILTERS, LAYERS, LAYOUTS, POOLS, SCRIPTS, in_layout, normal, shuffled_sides
 
 
 class Convolution:
@@ -113,6 +114,26 @@ class OtherShapes:
 
     def time_plain_call(self, _: str) -> None:
         self.call()
+
+
+class VaryingShapes:
+    """More shapes than the cache keeps bound, so that each call binds its size class's Program again."""
+
+    param_names = ("work",)
+    params = (["3x3 plan", *CROP_FILTERS],)
+
+    def setup(self, work: str) -> None:
+        if work in CROP_FILTERS:
+            name, dtype, arguments = CROP_FILTERS[work]
+            self.call, picture = lambda x: getattr(ndimage, name)(x, *arguments), normal(90, 90).astype(dtype)
+        else:
+            self.call, picture = nk.ConvPlan(normal(32, 32, 3, 3), padding=1), normal(32, 90, 90)
+        self.crops = [picture[..., :rows, :columns] for rows, columns in shuffled_sides()[:2000]]
+        self.time_crops(work)
+
+    def time_crops(self, _: str) -> None:
+        for crop in self.crops:
+            self.call(crop)
 
 
 class Nopython:

@@ -113,3 +113,18 @@ def _read(name: str, kind: Any) -> dict[str, Any]:
 LAYERS: dict[str, Layer] = _read("layers.csv", Layer)
 OTHER_LAYERS: dict[str, Layer] = _read("other_layers.csv", Layer)
 POOLS: dict[str, Pool] = _read("pools.csv", Pool)
+
+
+# For images whose sizes vary: a function of `ndimage`, the images' dtype, and its other arguments.
+CROP_FILTERS = {
+    "Gaussian": ("gaussian_filter", "float32", (1.5,)),
+    "median": ("median_filter", "float32", (3,)),
+    "maximum": ("maximum_filter", "float32", (3,)),
+    "Sobel": ("sobel", "float32", ()),
+    "binary erosion": ("binary_erosion", "bool", ()),
+}
+
+
+def shuffled_sides() -> list[list[int]]:
+    """Every pair of sides from 20 to 90."""
+    return np.random.default_rng(0).permutation(np.mgrid[20:91, 20:91].reshape(2, -1).T).tolist()

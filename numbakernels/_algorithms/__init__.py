@@ -1,4 +1,5 @@
-"""A folder for each algorithm. Its `plan.py` sizes and costs the work in Python, and its `kernel.py` does it.
+"""The kernels, by kind. Each has a `kernel.py`, which Numba compiles, and a `plan.py`, which `offer.py` describes.
 
-A kernel gathers a cache-sized strip into its scratch, computes there with no border cases, and scatters the result.
+A kernel copies a cache-sized block of the input, with its padding, into scratch memory. We call that copy a *strip*. It
+computes there with no border cases, and then writes the results out.
 """

@@ -17,17 +17,10 @@ from .._operations.activation import Activation
 from .._operations.dtypes import value_range, work_type
 from .._operations.geometry import Geometry, Strides
 from .._runtime.program import Scratch, Watch
+from .._runtime.tables import table
 from .._runtime.view import View
 
 _CHANNELS, _DEPTH, _HEIGHT, _WIDTH = range(-4, 0)
-
-
-def lattice(*axes: tuple[int, int]) -> np.ndarray:
-    """Every sum of `index * step`, for axes of (count, step), the last running fastest."""
-    offsets = np.zeros(1, np.int64)
-    for count, step in axes:
-        offsets = np.add.outer(offsets, np.arange(count, dtype=np.int64) * (step if count > 1 else 0)).ravel()
-    return offsets
 
 
 def unit_of(view: View) -> int:
@@ -77,8 +70,8 @@ def access_to(view: View | None, element: Element, natively: bool, writes: bool 
     if view is None or natively:
         return Access(None, element.stored.itemsize, None)
     unit, batch = unit_of(view), view.runs(0, _CHANNELS)[::-1]
-    table = np.array([len(batch), *(number for size, stride in batch for number in (size, stride // unit))], np.int64)
-    return Access(converter_for(element, view.dtype, writes), unit, table if len(batch) > 1 else None)
+    axes = table([[len(batch)], *((size, stride // unit) for size, stride in batch)])
+    return Access(converter_for(element, view.dtype, writes), unit, axes if len(batch) > 1 else None)
 
 
 def conversion_variants(element: Element, dtype: np.dtype) -> Iterator[Variant]:

@@ -108,7 +108,7 @@ class Plan:
             alias = None
             if residual is out is None:  # then the layout of `x` settles the program
                 alias = self._identity, x.shape, x.strides, x.dtype, x.flags.aligned, current.get()
-                if (known := cache.programs.get(alias)) is not None:
+                if (known := cache.calls.get(alias)) is not None:
                     return known.run([x, *self._inputs], None, self._constants)
             check, given, operands, out = self._bind(x, residual=residual, out=out)
             return backend_for(x, residual).run(check, given, operands, out, self._constants, alias)

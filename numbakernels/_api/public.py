@@ -78,7 +78,7 @@ def _running(bind: Function, leading: int, operand_count: int, alias_of: Callabl
             alias = None
             if leading and _ARRAY_KEYWORDS.isdisjoint(keywords):
                 alias = alias_of(bind, arrays := args[:leading], args[leading:], keywords)
-                if (known := cache.programs.get(alias)) is not None:
+                if (known := cache.calls.get(alias)) is not None:
                     return known.run([*arrays, *absent[len(arrays) :]], None, None)
             check, arguments, operands, out = bind(*args, **keywords)
             return backend_for(*operands.values()).run(check, arguments, operands, out, None, alias)

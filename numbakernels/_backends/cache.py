@@ -1,4 +1,4 @@
-"""The one cache, from a call's description to what runs it. It is bounded in bytes."""
+"""The caches from a call's description to what runs it. They are bounded in bytes."""
 
 import marshal
 import re
@@ -25,7 +25,8 @@ class Cache:
     A race can lose an entry, which is then made again.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, share_of_limit: float) -> None:
+        self._share = share_of_limit
         self._recent: dict[Any, Any] = {}
         self._older: dict[Any, Any] = {}
         self._recent_bytes = 0
@@ -38,13 +39,14 @@ class Cache:
 
     def put(self, key: Any, entry: Any) -> None:
         size = entry.nbytes + _KEY_BYTES
-        if self._recent_bytes + size > LIMIT_BYTES // 2:
+        if self._recent_bytes + size > self._share * LIMIT_BYTES / 2:
             self._older, self._recent, self._recent_bytes = self._recent, {}, 0
         self._recent[key] = entry
         self._recent_bytes += size
 
 
-programs = Cache()
+programs = Cache(7 / 8)  # what was planned: on the host for a size class, and elsewhere for a shape
+calls = Cache(1 / 8)  # Programs that are bound to a shape. A flood of shapes must not push the planned ones out.
 
 
 def spelled_out(arguments: tuple) -> bytes | None:

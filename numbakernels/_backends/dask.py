@@ -285,4 +285,5 @@ def explain(
         stand_ins["residual"] = np.zeros((), operation.result.dtype)
     x, *others = views_of(stand_ins, as_arrays(stand_ins), None)
     block = View.dense(x.buffer, [sizes[0] for sizes in blocks.input.chunks], x.dtype)
-    return host.decision_for(_for_block(checked, [pieces[0] for pieces in blocks.pieces])[1], [block, *others])
+    first = _for_block(checked, [pieces[0] for pieces in blocks.pieces])[1]
+    return host.decision_for(first, list(stand_ins), [block, *others])

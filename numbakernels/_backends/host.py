@@ -1,14 +1,15 @@
 """Runs calls on NumPy arrays: arguments, Operation, Program, executor.
 
-Between the layers of a network the kernels evict the interpreter from the caches, so every Python step costs
-ten times what it does in a tight loop. A Program is therefore filed under the unchecked arguments as well as under
-its Operation, and a call that repeats an earlier one is one look-up and one launch.
+A call is planned once for its size class, and that Program is then bound to each shape. Between the layers of a network
+the kernels evict the interpreter from the caches, so every Python step costs ten times what it does in a tight loop.
+The bound Program is therefore filed under the unchecked arguments, and a repeated call is one look-up and one launch.
 """
 
 import copy
+import dataclasses
 import time
 from collections.abc import Callable, Hashable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,15 +22,20 @@ from .._operations.options import Options
 from .._runtime import memory
 from .._runtime.decision import Decision
 from .._runtime.executor import Executable
+from .._runtime.layout import Layout
 from .._runtime.lazy import lazy
 from .._runtime.program import Program, Result
+from .._runtime.sizes import Recording
 from .._runtime.view import View
 from . import cache
 from .arrays import PYTHON_NUMBERS, as_array, as_arrays, views_of
+from .recording import recorded, size_class_of
 
 Check = Callable[..., Any]  # from a call's arguments to a record of them that can `describe` its Operation
 Constants = dict[Hashable, np.ndarray] | None  # what a plan keeps between calls
 _TUNING_ROUNDS = 5
+_MOST_RECORDINGS = 32  # in a size class, whose shapes need not all pass the same guards
+_BOUND_BYTES = 1500  # of a bound Program's Python objects
 
 
 def run(
@@ -57,25 +63,53 @@ def run(
         if _overlaps(check, arrays, target):
             return _run_then_copy(check, arguments, operands, out, constants)
         parts += target.shape, target.strides, target.dtype, target.flags.aligned
-    if (program := cache.programs.get(key := tuple(parts))) is None:
-        operation = check(*arguments).describe(*views_of(operands, arrays, target))
-        program = program_for(operation, arrays, target, constants)
+    if (bound := cache.calls.get(key := tuple(parts))) is None:
+        bound = bind(check(*arguments), operands, arrays, target, constants)
         if spelling is not None:
-            cache.programs.put(key, program)
+            cache.calls.put(key, bound)
     if alias is not None:
-        cache.programs.put(alias, program)
-    result = program.run(arrays, target, constants)
+        cache.calls.put(alias, bound)
+    result = bound.run(arrays, target, constants)
     return result if out is None else _with_out(result, out)
 
 
-def program_for(operation: Any, arrays: list[Any], out: np.ndarray | None, constants: Constants) -> "HostProgram":
-    """Tuning runs the rivals on these arrays."""
+class _SizeClass(NamedTuple):
+    programs: tuple["HostProgram", ...] = ()  # the latest first
+
+    @property
+    def nbytes(self) -> int:
+        return sum(program.nbytes for program in self.programs)
+
+
+def bind(
+    checked: Any, operands: Mapping[str, Any], arrays: list[Any], out: np.ndarray | None, constants: Constants
+) -> "BoundProgram":
+    """The Program of the call's size class, bound to its shapes. Tuning instead times rivals on these arrays."""
     current = options.current.get()
-    program = lowered(operation, len(arrays), current)
+    if current.tune:
+        operation = checked.describe(*views_of(operands, arrays, out))
+        return _tuned(operation, arrays, lambda rival: rival.run(arrays.copy(), out, constants)).bound
+    parts, numbers = size_class_of(checked, operands, [*arrays, out])
+    known = cache.programs.get(key := (current, *parts)) or _SizeClass()
+    for program in known.programs:
+        if (image := program.layout.tape.replay(numbers)) is not None:
+            return BoundProgram(program, image, _BOUND_BYTES + image.nbytes)
+    program = _recorded_program(checked, list(operands), views_of(operands, arrays, out))
+    _expect_compiling(program, arrays)
+    bound = program.bound  # laying it out ends the recording, which threads cannot share
+    cache.programs.put(key, _SizeClass((program, *known.programs[: _MOST_RECORDINGS - 1])))
+    return bound
+
+
+def _recorded_program(checked: Any, names: list[str], views: list[View | None]) -> "HostProgram":
+    """`views` are those of the operands and of `out`."""
+    recording, current = Recording(), options.current.get()
+    checked, views = recorded(recording, checked, names, views)
+    return HostProgram(lower(checked.describe(*views), len(names), current), current.threads, recording)
+
+
+def _expect_compiling(program: "HostProgram", arrays: list[Any]) -> None:
     progress.expect(f"the {program.decision.kernel} kernel for {arrays[0].dtype.type.__name__}")
-    if current.tune and not program.is_tuned:
-        return _tuned(operation, len(arrays), current, lambda rival: rival.run(arrays.copy(), out, constants))
-    return program
 
 
 def _with_out(result: Any, out: np.ndarray) -> Any:
@@ -94,16 +128,18 @@ def _run_then_copy(
 
 def explain(check: Check, arguments: tuple, operands: Mapping[str, Any], out: Any, constants: Constants) -> Decision:
     checked, arrays = check(*arguments), as_arrays(operands)
-    return decision_for(checked, views_of(operands, arrays, None if out is None else _checked_out(out)))
+    return decision_for(checked, list(operands), views_of(operands, arrays, None if out is None else _checked_out(out)))
 
 
-def decision_for(checked: Any, views: list[View | None]) -> Decision:
-    """`views` are those of the operands and of `out`."""
-    return decision_of(checked.describe(*views), len(views) - 1)
-
-
-def decision_of(operation: Any, inputs: int) -> Decision:
-    return copy.deepcopy(lowered(operation, inputs, options.current.get()).decision)
+def decision_for(checked: Any, names: list[str], views: list[View | None]) -> Decision:
+    """`views` are those of the operands and of `out`. The costs are the size class's, and the refusals this shape's."""
+    current = options.current.get()
+    exact = lowered(checked.describe(*views), len(names), current).decision
+    if current.tune:
+        return copy.deepcopy(exact)
+    decision = _recorded_program(checked, names, views).decision
+    costs = {offer: cycles for offer, cycles in decision.costs.items() if offer[0] not in exact.rejected}
+    return dataclasses.replace(decision, costs=costs, rejected=decision.rejected | exact.rejected)
 
 
 def own_copy(name: str, value: Any) -> np.ndarray:
@@ -111,13 +147,15 @@ def own_copy(name: str, value: Any) -> np.ndarray:
 
 
 class HostProgram:
-    """A Program that takes arrays. It is compiled when it first runs."""
+    """A Program for the host. Its kernels are compiled when it is first laid out."""
 
-    def __init__(self, program: Program, threads: int | None) -> None:
-        self.program, self.nbytes, self.is_tuned, self._threads = program, program.nbytes, False, threads
+    def __init__(self, program: Program, threads: int | None, recording: Recording | None = None) -> None:
+        self.program, self.threads, self.is_tuned, self._recording = program, threads, False, recording
         self._makers = [(repr(key), maker) for key, maker in program.constants]  # a string keeps its hash
-        self._new_result = _allocator(program.outputs[0])
-        self._new_indices = _allocator(program.outputs[1]) if len(program.outputs) > 1 else None
+
+    @lazy
+    def nbytes(self) -> int:
+        return self.program.nbytes + (self._recording.nbytes + self.layout.tape.nbytes if self._recording else 0)
 
     @property
     def decision(self) -> Decision:
@@ -126,13 +164,43 @@ class HostProgram:
         return self.program.decision
 
     @lazy
-    def _execute(self) -> Callable[..., None]:
-        return Executable(self.program).run
+    def layout(self) -> Layout:
+        return Layout(self.program, self._recording)
+
+    @property
+    def bound(self) -> "BoundProgram":
+        """To the shapes that it was planned on. That may outlast this one in the cache, so it counts its bytes."""
+        return BoundProgram(self, self.layout.tape.image, self.nbytes)
+
+    def add_constants(self, arrays: list[Any], constants: dict[Hashable, np.ndarray]) -> None:
+        for key, maker in self._makers:
+            if (constant := constants.get(key)) is None:
+                constant = memory.aligned(maker.outputs[0].shape, maker.outputs[0].dtype)
+                Executable.of(maker).run([*arrays, constant], self.threads)  # it may read the constants before it
+                constants[key] = constant
+            arrays.append(constant)
+
+
+class BoundProgram:
+    """A HostProgram with the image of one shape, ready to take arrays."""
+
+    def __init__(self, program: HostProgram, image: np.ndarray, nbytes: int) -> None:
+        executable, outputs = Executable(program.layout, image), program.program.outputs
+        self._program, self._execute, self._threads, self.nbytes = program, executable.run, program.threads, nbytes
+        self._new_result, self._new_indices = (
+            memory.allocator(executable.shape, outputs[0].dtype, executable.strides),
+            None,
+        )
+        if len(outputs) > 1:
+            strides = tuple(
+                stride // outputs[0].dtype.itemsize * outputs[1].dtype.itemsize for stride in executable.strides
+            )
+            self._new_indices = memory.allocator(executable.shape, outputs[1].dtype, strides)
 
     def run(self, arrays: list[Any], out: np.ndarray | None, constants: Constants) -> Any:
         """`arrays` are the inputs. The constants and the outputs are appended to that list."""
         if constants is not None:
-            self.add_constants(arrays, constants)
+            self._program.add_constants(arrays, constants)
         arrays.append(y := self._new_result() if out is None else out)
         if self._new_indices is None:
             self._execute(arrays, self._threads)
@@ -140,18 +208,6 @@ class HostProgram:
         arrays.append(self._new_indices())
         self._execute(arrays, self._threads)
         return y, arrays[-1]
-
-    def add_constants(self, arrays: list[Any], constants: dict[Hashable, np.ndarray]) -> None:
-        for key, maker in self._makers:
-            if (constant := constants.get(key)) is None:
-                constant = memory.aligned(maker.outputs[0].shape, maker.outputs[0].dtype)
-                Executable(maker).run([*arrays, constant], self._threads)  # it may read the constants before it
-                constants[key] = constant
-            arrays.append(constant)
-
-
-def _allocator(result: Result) -> Callable[[], np.ndarray]:
-    return memory.allocator(result.shape, result.dtype, result.fresh().strides)
 
 
 def _checked_out(out: Any) -> np.ndarray:
@@ -173,23 +229,28 @@ def _overlaps(check: Check, arrays: list[Any], out: np.ndarray) -> bool:
 
 
 def lowered(operation: Any, inputs: int, current: Options) -> HostProgram:
+    """For one exact shape, as networks and tuning need it."""
     key = type(operation), operation, current
-    if (bound := cache.programs.get(key)) is None:
-        bound = HostProgram(lower(operation, inputs, current), current.threads)
-        cache.programs.put(key, bound)
-    return bound
+    if (program := cache.programs.get(key)) is None:
+        program = HostProgram(lower(operation, inputs, current), current.threads)
+        cache.programs.put(key, program)
+    return program
 
 
-def _tuned(operation: Any, inputs: int, current: Options, call: Callable[[HostProgram], object]) -> HostProgram:
+def _tuned(operation: Any, arrays: list[Any], call: Callable[[BoundProgram], object]) -> HostProgram:
     """Time the rivals in turns, so that a noisy moment does not fall on one alone."""
-    places = range(lowered(operation, inputs, current).program.rivals)
-    rivals = [HostProgram(lower(operation, inputs, current, place), current.threads) for place in places]
+    current = options.current.get()
+    if (first := lowered(operation, len(arrays), current)).is_tuned:
+        return first
+    _expect_compiling(first, arrays)
+    places = range(first.program.rivals)
+    rivals = [HostProgram(lower(operation, len(arrays), current, place), current.threads) for place in places]
     times: dict[HostProgram, list[float]] = {rival: [] for rival in rivals}
     for _ in range(_TUNING_ROUNDS if len(rivals) > 1 else 0):
         for rival in rivals:
-            call(rival)  # compiles, packs and warms the caches
+            call(bound := rival.bound)  # compiles, packs and warms the caches
             start = time.perf_counter()
-            call(rival)
+            call(bound)
             times[rival].append(time.perf_counter() - start)
     fastest = min(rivals, key=lambda rival: min(times[rival], default=0))
     fastest.is_tuned = True

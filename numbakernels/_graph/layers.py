@@ -16,6 +16,7 @@ from .._operations.gradients import InputGradientArguments, WeightGradientArgume
 from .._operations.image import check_out, check_size
 from .._operations.interpolation import InterpolationArguments
 from .._operations.patches import FoldArguments, UnfoldArguments
+from .._operations.pipeline import PipelineArguments
 from .._operations.pool_gradients import AverageGradientArguments, MaximumGradientArguments
 from .._operations.pooling import Adaptive, PoolArguments
 from .._operations.quantization import DequantizeArguments, QuantizeArguments
@@ -59,7 +60,7 @@ def layer(arguments: Any, inputs: tuple[Node | None, ...], name: str) -> Layer:
 def _name(arguments: Any) -> str:
     if isinstance(arguments, PoolArguments):
         return f"{'adaptive_' * isinstance(arguments.windows, Adaptive)}{arguments.reduction.kind}_pool"
-    return _NAMES[type(arguments)]
+    return arguments.name if isinstance(arguments, PipelineArguments) else _NAMES[type(arguments)]
 
 
 def image_axes(node: Layer) -> tuple[int, range] | None:
@@ -95,11 +96,11 @@ def run(check: Callable[..., Any], arguments: tuple, operands: Mapping[str, Any]
     chain = _as_chain(checked.activation) if isinstance(checked, ElementwiseArguments) else ()
     y = x.new_array(Map(node.shape, node.dtype, inputs, chain=chain) if chain and node.dtype.kind == "f" else node)
     if out is not None:
-        y = _written(y, out)
+        y = written(y, out)
     return (y, x.new_array(Later(node.shape, INT64, (node,), number=1))) if has_indices(node) else y
 
 
-def _written(y: Value, out: Any) -> Value:
+def written(y: Value, out: Any) -> Value:
     check_target(out)
     check_out(Result(y.shape, y.dtype), out)
     out.overwrite(y)

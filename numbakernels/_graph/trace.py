@@ -84,7 +84,7 @@ class Runner:
     @lazy
     def _linked(self) -> tuple[Executable, list[np.ndarray]]:
         linker = self._linker()
-        return Executable(linker.whole()), linker.constants
+        return Executable.of(linker.whole()), linker.constants
 
     def outputs_for(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
         (executable, constants), outputs = self._linked, [allocate() for allocate in self._allocators]
@@ -97,7 +97,7 @@ class Runner:
         programs, arena = linker.each_step(), memory.aligned((linker.arena_bytes,), np.dtype(np.uint8))
         given = [*map(_dense, arrays), *linker.constants]
         outputs = [*(allocate() for allocate in self._allocators), arena]
-        calls = [(Executable(program), [*given[: program.inputs], *outputs]) for program in programs]
+        calls = [(Executable.of(program), [*given[: program.inputs], *outputs]) for program in programs]
         seconds = np.zeros((rounds + 1, len(calls)))
         for times in seconds:
             for number, (executable, operands) in enumerate(calls):

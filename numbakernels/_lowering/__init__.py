@@ -1,60 +1,68 @@
-"""From an Operation to a Program: rewrite it into what the algorithms take, and pick the cheapest of them."""
+"""From an Operation to a Program: choose a row of the registry for its size class, and let that add its steps."""
 
-from collections.abc import Callable
 from typing import Any
 
-from .._operations.convolution import Convolution
 from .._operations.dtypes import INT64
-from .._operations.elementwise import Elementwise
-from .._operations.filters import Pipeline
-from .._operations.gradients import WeightGradient
 from .._operations.image import check_size
-from .._operations.interpolation import Interpolation
 from .._operations.options import Options
-from .._operations.patches import Folding, Unfolding
-from .._operations.pool_gradients import AverageGradient, MaximumGradient
 from .._operations.pooling import Pooling
-from .._operations.transposed import TransposedConvolution
-from .._operations.unpooling import Unpooling
 from .._runtime.decision import Decision
-from .._runtime.program import NumpyStep, Program
-from . import convolution, gradients, patches, pooling
-from .choice import Lowering
+from .._runtime.program import Builder, Program
+from .._runtime.sizes import pinned, representative
+from .._runtime.threads import default_threads
+from .choice import Candidate, Surveyor, passes_on
+from .registry import REGISTRY, check_request
+from .rows import Rewrite
 
 
-def _lower_pipeline(lowering: Lowering, pipeline: Pipeline) -> None:
-    for view in pipeline.temporaries:
-        lowering.temporary(view.shape, view.dtype)
-    for step in pipeline.steps:
-        if isinstance(step, NumpyStep):
-            lowering.numpy(step.function, *step.views)
-        else:
-            _LOWERINGS.get(type(step), Lowering.add)(lowering, step)
-    lowering.decision = lowering.decision or Decision("numpy", costs={("numpy", None): 0})
+class _Lowering:
+    """Its decision and its rivals are those of the first operation that has a choice."""
 
+    def __init__(self, builder: Builder, options: Options, place: int) -> None:
+        self._builder, self._options, self._place = builder, options, place
+        self._surveyor = Surveyor(REGISTRY, options)
+        self.decision: Decision | None = None
+        self.rivals = 1
 
-_LOWERINGS: dict[type, Callable[[Lowering, Any], None]] = {
-    Convolution: convolution.lower_convolution,
-    TransposedConvolution: convolution.lower_transposed,
-    WeightGradient: gradients.lower_weight_gradient,
-    AverageGradient: Lowering.add,
-    MaximumGradient: Lowering.add,
-    Pooling: pooling.lower_pool,
-    Unpooling: pooling.lower_unpool,
-    Unfolding: patches.lower_unfold,
-    Folding: patches.lower_fold,
-    Elementwise: Lowering.add,
-    Interpolation: Lowering.add,
-    Pipeline: _lower_pipeline,
-}
+    def add(self, operation: Any) -> None:
+        for row in REGISTRY:
+            is_required = isinstance(row, Rewrite) and not row.algorithms and row.operation is type(operation)
+            if is_required and not row.declines(operation, self._options):
+                for part in row.parts(self._builder, operation):  # type: ignore[union-attr]
+                    self.add(part)
+                return
+        check_request(type(operation), getattr(operation, "algorithm", "auto"))
+        self._add_chosen(operation, None, None)
+
+    def _choose(self, operation: Any, within: Rewrite | None, like: Candidate | None) -> Candidate:
+        """What suits the representative may not accept this very shape. Then the shape gets a choice of its own."""
+        place, survey = 0 if within else self._place, self._surveyor.survey(representative(operation), within)
+        chosen = survey.pick(place, like) if survey.eligible() else None
+        if chosen is None or chosen.row.declines(operation, self._options):
+            survey = self._surveyor.survey(pinned(operation), within)
+            chosen = survey.pick(place, like)
+        if self.decision is None:
+            self.decision, self.rivals = survey.decision(chosen), len(survey.rivals())
+        return chosen
+
+    def _add_chosen(self, operation: Any, within: Rewrite | None, like: Candidate | None) -> None:
+        row, _, offer = chosen = self._choose(operation, within, like)
+        if not operation.y.size:
+            return
+        if not isinstance(row, Rewrite):
+            return row.plan.bind(self._builder, operation, offer)
+        for part in row.parts(self._builder, operation):
+            self._add_chosen(part, row, chosen if passes_on(row, part) else None)
 
 
 def lower(operation: Any, inputs: int, options: Options, place: int = 0) -> Program:
-    """With the plan in this `place` by cost. Nothing is compiled."""
+    """With the rival in this `place` by cost. Nothing is compiled."""
     result = operation.result
     check_size(result)
-    lowering = Lowering(inputs, getattr(operation, "prepacked", False), options, place)
-    _LOWERINGS[type(operation)](lowering, operation)
+    builder = Builder(inputs, options.threads or default_threads(), getattr(operation, "prepacked", False))
+    lowering = _Lowering(builder, options, place)
+    lowering.add(operation)
     has_indices = isinstance(operation, Pooling) and operation.reduction.indices
     outputs = (result, result._replace(dtype=INT64)) if has_indices else (result,)
-    return lowering.program(*outputs, decision=lowering.decision, rivals=lowering.rivals)
+    decision = lowering.decision or Decision("numpy", costs={("numpy", None): 0})
+    return builder.program(*outputs, decision=decision, rivals=lowering.rivals)

@@ -1,67 +1,128 @@
-"""Asks every algorithm about an operation, and picks the cheapest plan of those that accept it."""
+"""Asks the rows of a registry about an operation, and ranks what they offer by its cost."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from .._algorithms.algorithm import KernelPlan
+from .._algorithms.offer import Offer
 from .._operations.arguments import UnsupportedError
 from .._operations.options import Options
 from .._runtime.decision import Decision, Tile
 from .._runtime.program import Builder
-from .._runtime.threads import default_threads
-from .registry import REGISTRY, check_request
+from .._runtime.view import View
+from .rows import Kernel, Rewrite
 
-_TUNING_REACH = 4  # a plan estimated at more than so many times the best is not worth timing
-
-
-class Choice(NamedTuple):
-    plan: Any
-    decision: Decision
-    rivals: int  # how many plans are worth timing
+_TUNING_REACH = 4  # an offer estimated at more than so many times the best is not worth timing
+Row = Kernel | Rewrite
 
 
-def choose(algorithms: Mapping[str, Any], operation: Any, options: Options, place: int = 0) -> Choice:
-    """The plan in this `place` by cost, 0 being the cheapest."""
-    request, rejected, offered = getattr(operation, "algorithm", "auto"), {}, []
-    check_request(type(operation), request)
-    for name, algorithm in algorithms.items():
-        if reason := algorithm.declines(operation, options):
-            rejected[name] = reason
-        else:
-            offered += [(name, plan) for plan in algorithm.plans(operation, options)]
-    if request in rejected:
-        raise UnsupportedError(f'algorithm="{request}" {rejected[request]}. Use algorithm="auto".')
-    offered.sort(key=lambda pair: pair[1].cycles)
-    costs: dict[tuple[str, Tile], float] = {}
-    for name, plan in offered:
-        costs.setdefault((name, plan.tile), plan.cycles)
-    eligible = [pair for pair in offered if request in ("auto", pair[0])]
-    rivals = sum(plan.cycles <= _TUNING_REACH * eligible[0][1].cycles for _, plan in eligible)
-    name, plan = _take(eligible, place if place < rivals else 0)
-    return Choice(plan, Decision(name, plan.tile, rejected, costs, plan.kernel.__name__), rivals)
+class Candidate(NamedTuple):
+    row: Row
+    algorithm: str
+    offer: Offer
 
 
-def _take(eligible: list[tuple[str, KernelPlan]], place: int) -> tuple[str, KernelPlan]:
-    """The tests replace this, to run every plan."""
+class Survey(NamedTuple):
+    """What the rows made of one operation."""
+
+    request: str  # the algorithm that the caller forces, or "auto"
+    candidates: list[Candidate]  # the cheapest first
+    rejected: dict[str, str]
+
+    def eligible(self, like: Candidate | None = None) -> list[Candidate]:
+        """A part of a rewrite is run `like` the whole: by the same algorithm, and with the same tile if it can."""
+        own = [
+            each for each in self.candidates if (like.algorithm if like else self.request) in ("auto", each.algorithm)
+        ]
+        return [each for each in own if like and each.offer.tile == like.offer.tile] or own
+
+    def rivals(self) -> list[Candidate]:
+        """The eligible ones that are worth timing."""
+        eligible = self.eligible()
+        return [each for each in eligible if each.offer.cycles <= _TUNING_REACH * eligible[0].offer.cycles]
+
+    def pick(self, place: int = 0, like: Candidate | None = None) -> Candidate:
+        """The rival in this `place` by cost, 0 being the cheapest."""
+        if not self.eligible():
+            raise UnsupportedError(f'algorithm="{self.request}" {self.rejected[self.request]}. Use algorithm="auto".')
+        return _take(self.eligible(like) or self.eligible(), place if place < len(self.rivals()) else 0)
+
+    def decision(self, chosen: Candidate) -> Decision:
+        costs: dict[tuple[str, Tile], float] = {}
+        for _, algorithm, offer in self.candidates:
+            costs.setdefault((algorithm, offer.tile), offer.cycles)
+        return Decision(chosen.algorithm, chosen.offer.tile, self.rejected, costs, chosen.offer.kernel.__name__)
+
+
+def _take(eligible: list[Candidate], place: int) -> Candidate:
+    """The tests replace this, to run every candidate."""
     return eligible[place]
 
 
-class Lowering(Builder):
-    """A builder that can add whole operations. Its decision and its rivals are those of the first."""
+def passes_on(rewrite: Rewrite, part: Any) -> bool:
+    """Whether the part runs by the algorithm that the rewrite is offered under. A copy has no choice of algorithm."""
+    return len(rewrite.algorithms) > 1 and hasattr(part, "algorithm")
 
-    def __init__(self, inputs: int, keeps_constants: bool, options: Options, place: int) -> None:
-        super().__init__(inputs, options.threads or default_threads(), keeps_constants)
-        self._options, self._place = options, place
-        self.decision: Decision | None = None
-        self.rivals = 1
 
-    def decide(self, operation: Any) -> KernelPlan:
-        plan, decision, rivals = choose(REGISTRY[type(operation)], operation, self._options, self._place)
-        if self.decision is None:
-            self.decision, self.rivals = decision, rivals
-        return plan
+def _without_offsets(structure: Any) -> Any:
+    """No cost depends on them, and without them most phases of a stride are alike."""
+    if isinstance(structure, View):
+        return structure._replace(offset=0)
+    return structure._make(map(_without_offsets, structure)) if hasattr(structure, "_make") else structure
 
-    def add(self, operation: Any) -> None:
-        plan = self.decide(operation)
-        if operation.y.size:
-            plan.build(self)
+
+class Surveyor:
+    """It takes operations in plain integers. A rewrite's parts go only to later rewrites, so none recurs."""
+
+    def __init__(self, registry: Sequence[Row], options: Options) -> None:
+        self._registry, self._options = registry, options
+        self._surveys: dict[Any, Survey] = {}
+
+    def survey(self, operation: Any, within: Rewrite | None = None) -> Survey:
+        key = type(operation), _without_offsets(operation), within
+        if key not in self._surveys:
+            candidates: list[Candidate] = []
+            reasons: dict[str, str] = {}
+            for row in self._rows_for(operation, within):
+                for algorithm, answer in self._answers(row, operation):
+                    if isinstance(answer, str):
+                        reasons.setdefault(algorithm, answer)
+                    else:
+                        candidates.append(Candidate(row, algorithm, answer))
+            candidates.sort(key=lambda each: each.offer.cycles)
+            offered = {each.algorithm for each in candidates}
+            rejected = {algorithm: reason for algorithm, reason in reasons.items() if algorithm not in offered}
+            self._surveys[key] = Survey(getattr(operation, "algorithm", "auto"), candidates, rejected)
+        return self._surveys[key]
+
+    def _rows_for(self, operation: Any, within: Rewrite | None) -> Iterator[Row]:
+        first_rewrite = self._registry.index(within) + 1 if within else 0
+        for number, row in enumerate(self._registry):
+            is_open = isinstance(row, Kernel) or number >= first_rewrite
+            if is_open and row.operation is type(operation) and row.algorithms:
+                yield row
+
+    def _answers(self, row: Row, operation: Any) -> list[tuple[str, Offer | str]]:
+        """Offers, and reasons for declining, each with its algorithm."""
+        if reason := row.declines(operation, self._options):
+            return [(algorithm, reason) for algorithm in row.algorithms]
+        if isinstance(row, Kernel):
+            return [(row.algorithm, offer) for offer in row.plan.choose(operation, self._options)]
+        parts = list(row.parts(Builder(0, 1), operation))
+        surveys = [(self.survey(part, row), passes_on(row, part)) for part in parts]
+        cycles = row.cycles(operation, parts)
+        return [(name, answer) for name in row.algorithms for answer in _sums(row, name, surveys, cycles)]
+
+
+def _sums(rewrite: Rewrite, algorithm: str, surveys: list[tuple[Survey, bool]], cycles: float) -> Iterator[Offer | str]:
+    """A rewrite's offers under one algorithm. Each survey comes with whether its part runs by that algorithm."""
+    for survey, is_bound in surveys:
+        if reason := survey.rejected.get(algorithm if is_bound else survey.request):
+            yield reason
+            return
+    first = next((survey.candidates for survey, is_bound in surveys if is_bound), [])
+    for tile in dict.fromkeys(each.offer.tile for each in first if each.algorithm == algorithm) or [None]:
+        like = Candidate(rewrite, algorithm, Offer(rewrite.parts, 0, None, tile))
+        parts = [survey.eligible(like if is_bound else None)[0].offer for survey, is_bound in surveys]
+        main = [offer for offer, (_, is_bound) in zip(parts, surveys, strict=True) if is_bound] or parts[-1:]
+        kernel = max(main, key=lambda offer: offer.cycles).kernel
+        yield Offer(kernel, cycles + sum(offer.cycles for offer in parts), None, tile)

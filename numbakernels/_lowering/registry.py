@@ -1,35 +1,40 @@
-"""Every algorithm on the host, by the operation that it runs and the name that users know it by."""
+"""Every kernel and rewrite on the host, with the operation that it takes and the algorithm that users know it by.
 
-from collections.abc import Mapping
+Where all the rows of an algorithm decline, the first one's reason is shown.
+"""
+
+import functools
 
 import numpy as np
 
-from .._algorithms.algorithm import Algorithm
 from .._algorithms.filter import fft
-from .._algorithms.filter.binary_morphology import plan as frontier
-from .._algorithms.filter.correlation import plan as correlation
+from .._algorithms.filter.binary_morphology import plan as binary_morphology
+from .._algorithms.filter.correlation import plan as line_correlation
 from .._algorithms.filter.histogram import plan as histogram
-from .._algorithms.filter.rank_set import plan as ordinals
-from .._algorithms.filter.running_mean import plan as running
-from .._algorithms.filter.separable import plan as passes
-from .._algorithms.filter.sorting_network import plan as network
+from .._algorithms.filter.rank_set import plan as rank_set
+from .._algorithms.filter.running_mean import plan as running_mean
+from .._algorithms.filter.separable import plan as separable
+from .._algorithms.filter.sorting_network import plan as sorting_network
 from .._algorithms.gemm.direct import plan as direct
+from .._algorithms.gemm.gemv import plan as gemv
 from .._algorithms.gemm.im2col import plan as im2col
-from .._algorithms.pool.average_grad import plan as average_gradient
+from .._algorithms.gemm.int8 import plan as int8
+from .._algorithms.gemm.narrow import plan as narrow
+from .._algorithms.gemm.tiny_images import plan as tiny_images
+from .._algorithms.pool.average_grad import plan as average_grad
 from .._algorithms.pool.general import plan as general_pool
-from .._algorithms.pool.maximum_grad import plan as maximum_gradient
+from .._algorithms.pool.maximum_grad import plan as maximum_grad
 from .._algorithms.pool.unpool import plan as unpool
-from .._algorithms.pool.vector import plan as vector_pool
-from .._algorithms.stencil import depthwise
+from .._algorithms.pool.vector import regions_plan, windows_plan
+from .._algorithms.pool.vector.stencil_plan import PoolStencil
+from .._algorithms.stencil import across_channels_plan, along_rows_plan, in_place_plan
+from .._algorithms.stencil.depthwise import AcrossChannels, OnPlanes
 from .._algorithms.tensor.col2im import plan as fold
 from .._algorithms.tensor.elementwise import plan as elementwise
-from .._algorithms.tensor.im2col import plan as patches
+from .._algorithms.tensor.im2col import plan as unfold
 from .._algorithms.tensor.interpolation import plan as interpolation
-from .._algorithms.transposed import col2im
-from .._algorithms.transposed.phases import ByPhases
-from .._algorithms.transposed.reordering import Reordering
-from .._algorithms.trimming import Trimming
-from .._algorithms.weight_grad import im2col_plan, winograd_plan
+from .._algorithms.weight_grad import im2col_plan as im2col_gradient
+from .._algorithms.weight_grad import winograd_plan as winograd_gradient
 from .._algorithms.weight_grad.stencil_plan import Stencils
 from .._algorithms.window import conversion_variants
 from .._algorithms.winograd import plan as winograd
@@ -44,54 +49,77 @@ from .._operations.interpolation import Interpolation
 from .._operations.patches import Folding, Unfolding
 from .._operations.pool_gradients import AverageGradient, MaximumGradient
 from .._operations.pooling import Pooling
-from .._operations.transposed import TransposedConvolution
 from .._operations.unpooling import Unpooling
+from .rewrites import complex_numbers, correlation, operands, transposed, trimming
+from .rows import Kernel, Rewrite
 
-_CONVOLUTIONS: Mapping[str, Algorithm] = {
-    "winograd": winograd,
-    "polyphase": polyphase,
-    "direct": Trimming(direct),
-    "depthwise": Trimming(depthwise),
-    "im2col": Trimming(im2col),
-}
-_BY_PHASES = {name: Reordering(ByPhases(each)) for name, each in _CONVOLUTIONS.items()}
-REGISTRY: Mapping[type, Mapping[str, Algorithm]] = {
-    Convolution: _CONVOLUTIONS,
-    TransposedConvolution: {**_BY_PHASES, "col2im": col2im},
-    WeightGradient: {
-        "winograd": winograd_plan,
-        "direct": Stencils(by_pixels=True),
-        "depthwise": Stencils(by_pixels=False),
-        "im2col": im2col_plan,
-    },
-    AverageGradient: {"vector": average_gradient},
-    MaximumGradient: {"general": maximum_gradient},
-    Pooling: {"vector": vector_pool, "general": general_pool},
-    Unpooling: {"general": unpool},
-    Unfolding: {
-        "whole": patches.WHOLE,
-        "pointwise": patches.POINTWISE,
-        "3x3": patches.THREE_BY_THREE,
-        "general": patches.GENERAL,
-    },
-    Folding: {"general": fold},
-    Elementwise: {"vector": elementwise},
-    Interpolation: {"vector": interpolation},
-    Filter: {"passes": passes},
-    RunningMean: {"running": running},
-    RankFilter: {"network": network, "histogram": histogram, "ordinals": ordinals},
-    BinaryMorphology: {"frontier": frontier},
-    Correlation: {"direct": correlation, "fft": fft},
-}
+KERNELS = [
+    Kernel(Convolution, "winograd", winograd),
+    Kernel(Convolution, "polyphase", polyphase),
+    Kernel(Convolution, "direct", direct),
+    Kernel(Convolution, "direct", OnPlanes(along_rows_plan, is_depthwise=False)),
+    Kernel(Convolution, "direct", OnPlanes(in_place_plan, is_depthwise=False)),
+    Kernel(Convolution, "direct", int8),
+    Kernel(Convolution, "direct", narrow),
+    Kernel(Convolution, "direct", gemv),
+    Kernel(Convolution, "direct", tiny_images),
+    Kernel(Convolution, "depthwise", AcrossChannels()),
+    Kernel(Convolution, "depthwise", OnPlanes(along_rows_plan, is_depthwise=True)),
+    Kernel(Convolution, "depthwise", OnPlanes(in_place_plan, is_depthwise=True)),
+    Kernel(Convolution, "im2col", im2col),
+    Kernel(WeightGradient, "winograd", winograd_gradient),
+    Kernel(WeightGradient, "direct", Stencils(by_pixels=True)),
+    Kernel(WeightGradient, "depthwise", Stencils(by_pixels=False)),
+    Kernel(WeightGradient, "im2col", im2col_gradient),
+    Kernel(Pooling, "vector", windows_plan),
+    Kernel(Pooling, "vector", PoolStencil(across_channels_plan)),
+    Kernel(Pooling, "vector", PoolStencil(along_rows_plan)),
+    Kernel(Pooling, "vector", PoolStencil(in_place_plan)),
+    Kernel(Pooling, "vector", PoolStencil(along_rows_plan, joins_signals=True)),
+    Kernel(Pooling, "vector", PoolStencil(in_place_plan, joins_signals=True)),
+    Kernel(Pooling, "vector", regions_plan),
+    Kernel(Pooling, "general", general_pool),
+    Kernel(Unpooling, "general", unpool),
+    Kernel(AverageGradient, "vector", average_grad),
+    Kernel(MaximumGradient, "general", maximum_grad),
+    Kernel(Unfolding, "whole", unfold.WHOLE),
+    Kernel(Unfolding, "pointwise", unfold.POINTWISE),
+    Kernel(Unfolding, "3x3", unfold.THREE_BY_THREE),
+    Kernel(Unfolding, "general", unfold.GENERAL),
+    Kernel(Folding, "general", fold),
+    Kernel(Elementwise, "vector", elementwise),
+    Kernel(Interpolation, "vector", interpolation),
+    Kernel(Filter, "passes", separable),
+    Kernel(RunningMean, "running", running_mean),
+    Kernel(RankFilter, "network", sorting_network),
+    Kernel(RankFilter, "histogram", histogram),
+    Kernel(RankFilter, "ordinals", rank_set),
+    Kernel(BinaryMorphology, "frontier", binary_morphology),
+    Kernel(Correlation, "direct", line_correlation),
+    Kernel(Correlation, "fft", fft),
+]
+# The parts of one rewrite can be rewritten by those after it.
+REWRITES = [
+    *complex_numbers.REWRITES,
+    *operands.REWRITES,
+    *correlation.REWRITES,
+    *transposed.REWRITES,
+    *trimming.REWRITES,
+]
+REGISTRY: list[Kernel | Rewrite] = [*KERNELS, *REWRITES]
+
+
+@functools.cache
+def algorithms_of(kind: type) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(name for row in REGISTRY if row.operation is kind for name in row.algorithms))
 
 
 def check_request(kind: type, algorithm: str) -> None:
-    arguments.one_of("algorithm", algorithm, ("auto", *REGISTRY[kind]))
+    arguments.one_of("algorithm", algorithm, ("auto", *algorithms_of(kind)))
 
 
 def variants(dtype: np.dtype) -> list[Variant]:
     """All that calls can compile whose arrays have this real dtype."""
-    algorithms = [algorithm for table in REGISTRY.values() for algorithm in table.values()]
-    own = [variant for algorithm in algorithms for variant in algorithm.variants(dtype)]
+    own = [variant for row in KERNELS for variant in row.plan.variants(dtype)]
     shared = [each for variant in own for each in conversion_variants(variant.element, dtype)]
     return list(dict.fromkeys(own + shared))

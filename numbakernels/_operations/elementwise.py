@@ -32,6 +32,10 @@ class Elementwise(NamedTuple):
         geometry = Geometry.of(math.prod(batch), 1, 1, True, (Axis(height, height), Axis(width, width)))
         return cls(geometry, activation, x, y, result, tuple(others))
 
+    @classmethod
+    def copy(cls, source: View, target: View) -> "Elementwise":
+        return cls.of(Activation().for_result(target.dtype), [source], target, Result(target.shape, target.dtype))
+
 
 class ElementwiseArguments(NamedTuple):
     activation: Activation

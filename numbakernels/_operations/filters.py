@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._runtime.program import Result
 from .._runtime.view import View
 
 # What a pass makes of a window. NaN wins a maximum and a minimum, and loses to every number in `LOWEST`.
@@ -71,7 +70,7 @@ class Pass(NamedTuple):
 
     reduction: int
     footprint: Footprint
-    weights: bytes | View | None = None  # of the work type
+    weights: Any = None  # a View of the work type, which the next pass's follows in memory
     partner_sign: int = 0
 
 
@@ -127,11 +126,3 @@ class Correlation(NamedTuple):
     algorithm: str
     x: View
     y: View
-
-
-class Pipeline(NamedTuple):
-    """A drop-in's whole call. Its steps are Operations or NumPy steps, and its temporaries come first by number."""
-
-    steps: tuple[Any, ...]
-    temporaries: tuple[View, ...]
-    result: Result

@@ -6,10 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from .._codegen.jit import kernel
+from .._runtime.sizes import pinned, representative, smaller, varies
 from .arguments import Padding
 
 # What lies beyond the edge: a fill value, or copies of the data.
 CONSTANT, REFLECT, REPLICATE, CIRCULAR, SYMMETRIC = range(5)
+_FEW_PARTS = 32
 
 
 class Axis(NamedTuple):
@@ -112,6 +114,7 @@ def has_empty_window(axis: Axis) -> bool:
         return True
     if axis.dilation <= axis.size:
         return False
+    axis = pinned(axis)
     # A window that starts in the padding may step over the data. The remainders repeat, and at
     # most `size` different ones land inside, so that many windows and one more settle it.
     windows = min(axis.out, ceil_div(axis.before, axis.stride), axis.size + 1)
@@ -198,6 +201,10 @@ class Geometry(NamedTuple):
     def bands(self, rows: int, columns: int) -> int:
         return self.images * self.depth.out * ceil_div(self.height.out, rows) * ceil_div(self.width.out, columns)
 
+    def fitted_band(self, band: tuple[int, int], multiple: int = 1) -> tuple[int, int]:
+        """From the band that was chosen for the representative shape."""
+        return fitted(self.height.out, band[0]), fitted(self.width.out, band[1], multiple)
+
     def run_band(self, pixels: int, multiple: int = 1) -> tuple[int, int]:
         """About so many pixels that are adjacent in the result: whole rows, or a part of one."""
         if self.width.out <= pixels:
@@ -223,4 +230,17 @@ def without_short_rest(total: int, share: int, least: int) -> int:
 
 def skewed(count: int, lanes: int) -> int:
     """An odd number of vectors, so that rows of this pitch spread over the cache's sets."""
-    return (ceil_div(count, lanes) | 1) * lanes
+    return odd(ceil_div(count, lanes)) * lanes
+
+
+def odd(count: int) -> int:
+    """It or the next number."""
+    return count // 2 * 2 + 1
+
+
+def fitted(total: int, share: int, multiple: int = 1) -> int:
+    """A share of the representative of `total`, made as much smaller as keeps its few parts even for `total` itself."""
+    parts = ceil_div(representative(total), share)
+    if not varies(total) or parts > _FEW_PARTS:
+        return share
+    return total if parts == 1 else smaller(share, round_up(ceil_div(total, parts), multiple))

@@ -41,7 +41,7 @@ class Image(NamedTuple):
             return cls((), 1, shape, True, bare=True)
         batch, tail = shape[: -rank - 1], shape[-rank - 1 :]
         channels, spatial = (tail[0], tail[1:]) if channels_first else (tail[-1], tail[:-1])
-        return cls(batch, channels, spatial, channels_first)
+        return cls(batch, int(channels), spatial, channels_first)  # a Program is for one count of channels
 
     @classmethod
     def of(cls, x: View, rank: int, channels_first: bool, may_be_bare: bool, name: str = "x") -> "Image":

@@ -61,7 +61,8 @@ def by_taps(columns: View, geometry: Geometry) -> View:
     return columns.reshaped((*batch, geometry.channels, geometry.taps, *outs)).transposed((*lead, -4, -5, -3, -2, -1))
 
 
-def _fill(value: Any, dtype: np.dtype) -> bytes:
+def _checked_pad_value(value: Any) -> tuple[np.dtype, bytes]:
+    """As bytes, so that a key tells 0.0 from -0.0 and finds NaN again."""
     try:
         given = np.asarray(value)
     except ValueError:
@@ -70,22 +71,27 @@ def _fill(value: Any, dtype: np.dtype) -> bytes:
         raise TypeError(f"pad_value must be a number, got {arguments.show(value)}.")
     if given.ndim:
         raise ValueError(f"pad_value must be a scalar, got shape {given.shape}.")
+    return given.dtype, given.tobytes()
+
+
+def _fill(pad_value: tuple[np.dtype, bytes], dtype: np.dtype) -> bytes:
+    given = np.ndarray((), *pad_value)
     with np.errstate(all="ignore"):
         cast = (given if dtype.kind == "c" else given.real).astype(dtype)
     if (dtype.kind != "c" and given.imag) or (dtype.kind in "biu" and cast.item() != given.item()):
-        raise ValueError(f"pad_value must be a value of dtype {dtype}, got {arguments.show(value)}.")
+        raise ValueError(f"pad_value must be a value of dtype {dtype}, got {arguments.show(given.item())}.")
     return cast.tobytes()
 
 
 class UnfoldArguments(NamedTuple):
     windows: Sliding
     channels_first: bool
-    pad_value: Any
+    pad_value: tuple[np.dtype, bytes]
     bias_column: bool
 
     @classmethod
     def checked(cls, pad_value: Any, bias_column: Any, *windows: Any) -> "UnfoldArguments":
-        return cls(*_sliding(*windows), pad_value, arguments.flag("bias_column", bias_column))
+        return cls(*_sliding(*windows), _checked_pad_value(pad_value), arguments.flag("bias_column", bias_column))
 
     def describe(self, x: View, out: View | None) -> Unfolding:
         rank = len(self.windows.kernel)

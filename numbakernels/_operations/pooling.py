@@ -69,6 +69,10 @@ class Reduction(NamedTuple):
     def is_extreme(self) -> bool:
         return self.kind in ("max", "min")
 
+    @property
+    def is_plain(self) -> bool:
+        return self.kind in ("max", "min", "avg") and not self.indices and not self.omit_nan
+
 
 class Pooling(NamedTuple):
     """`x`, `y` and `indices` are (*batch, C, D, H, W). A complex pool's geometry has two channels for each."""

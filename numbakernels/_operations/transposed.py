@@ -15,7 +15,7 @@ from .image import Image
 class Phase(NamedTuple):
     """The outputs along one axis that are a plain convolution with these taps."""
 
-    outputs: range
+    first: int  # the others follow it, a stride apart
     taps: range
     axis: Axis
 
@@ -42,7 +42,7 @@ def phases_of(adjoint: Axis) -> list[Phase]:
             gap = period * dilation // stride if len(taps) > 1 else 1
             axis = Axis(size, ceil_div(length - start, stride), len(taps), 1, gap, shift)
             after = axis.out - shift + (len(taps) - 1) * gap - size
-            phases.append(Phase(range(start, length, stride), taps[::-1], axis._replace(after=after)))
+            phases.append(Phase(start, taps[::-1], axis._replace(after=after)))
     return phases
 
 

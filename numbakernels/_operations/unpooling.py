@@ -33,15 +33,18 @@ def check_indices(indices: View, name: str, shape: tuple[int, ...]) -> None:
 class UnpoolArguments(NamedTuple):
     windows: Sliding
     channels_first: bool
-    output_size: Any
+    output_size: tuple[int, ...] | None
 
     @classmethod
     def checked(
         cls, rank: int, kernel_size: Any, stride: Any, padding: Any, output_size: Any, layout: Any
     ) -> "UnpoolArguments":
-        return cls(
-            Sliding.checked(rank, kernel_size, stride, padding, 1), arguments.layout(layout, rank)[1], output_size
-        )
+        windows = Sliding.checked(rank, kernel_size, stride, padding, 1)
+        if output_size is not None:
+            is_whole_shape = arguments.is_sequence(output_size) and len(output_size) > rank
+            count, least = (len(output_size), 0) if is_whole_shape else (rank, 1)
+            output_size = arguments.per_axis("output_size", output_size, count, least, MAX_RESULT_BYTES)
+        return cls(windows, arguments.layout(layout, rank)[1], output_size)
 
     def describe(self, x: View, indices: View, out: View | None) -> Unpooling:
         check_precisions(x=x)
@@ -69,13 +72,12 @@ def _default_size(windows: Sliding, sizes: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(lengths)
 
 
-def _given_size(output_size: Any, image: Image, shape: tuple[int, ...]) -> tuple[int, ...]:
+def _given_size(output_size: tuple[int, ...], image: Image, shape: tuple[int, ...]) -> tuple[int, ...]:
     """The spatial sizes alone, or a whole shape."""
     rank = len(image.spatial)
-    if not arguments.is_sequence(output_size) or len(output_size) != len(shape) or image.bare:
+    if len(output_size) != len(shape) or image.bare:
         return arguments.per_axis("output_size", output_size, rank, high=MAX_RESULT_BYTES)
-    whole = arguments.per_axis("output_size", output_size, len(shape), 0, MAX_RESULT_BYTES)
-    wanted = Image.of_shape(whole, rank, image.channels_first, may_be_bare=False)
+    wanted = Image.of_shape(output_size, rank, image.channels_first, may_be_bare=False)
     if (wanted.batch, wanted.channels) != (image.batch, image.channels):
-        raise ValueError(f"output_size must keep the batch and channels of x, of shape {shape}, got {whole}.")
+        raise ValueError(f"output_size must keep the batch and channels of x, of shape {shape}, got {output_size}.")
     return wanted.spatial

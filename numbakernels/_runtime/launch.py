@@ -22,9 +22,9 @@ _HEEDS_SIGNALS, _WORKERS, _LAUNCH, _BLOCK = range(4)
 # The block holds the state, the temporaries, each worker's scratch, and the counters. The state starts with a watch.
 _WORKER_COUNT, _NEXT_WORKER = WATCH_SLOTS, WATCH_SLOTS + 1
 STATE_BYTES = 128
-# What a job's slot can point into, besides the arrays that follow the block.
-OWN_SCRATCH, BLOCK = -1, 0
-_WORK, _TASKS, _SCRATCH_START, _SCRATCH_BYTES, _LAUNCH_HEADER = range(5)
+# What a job's slot can point into, besides the arrays that follow the block. The launch's table precedes that.
+OWN_SCRATCH, TABLE, BLOCK = -2, -1, 0
+_WORK, _TASKS, _SCRATCH_START, SCRATCH_BYTES, _LAUNCH_HEADER = range(5)
 _KERNEL, _ITEMS, _SLOTS, _POINTERS, _RECORD_HEADER = range(5)
 _COUNTER_SLOTS = 16  # each counter has cache lines of its own
 _SPINS_BEFORE_YIELDING = 20_000
@@ -36,14 +36,9 @@ def work_address() -> int:
     return Unit(_work, numba.none(numba.int64, numba.int64)).address()
 
 
-def launch_table(records: list[list[int]], scratch_start: int, scratch_bytes: int) -> list[int]:
-    return [
-        work_address(),
-        len(records),
-        scratch_start,
-        scratch_bytes,
-        *(number for record in records for number in record),
-    ]
+def launch_table(records: list[list[int]], scratch_start: int) -> list[int]:
+    """The caller fills in the slot `SCRATCH_BYTES` once it knows all the Program's launches."""
+    return [work_address(), len(records), scratch_start, 0, *(number for record in records for number in record)]
 
 
 def task_record(address: int, items: int, slots: list[int], pointers: list[tuple[int, int, int]]) -> list[int]:
@@ -56,7 +51,7 @@ def counter_bytes(tasks: int, workers: int) -> int:
 
 
 @kernel
-def _data(array: int) -> int:
+def data_of(array: int) -> int:
     return table_at(array + ARRAY_DATA_OFFSET)[0]
 
 
@@ -68,26 +63,26 @@ def _copy_job(record: Table, arrays: Table, scratch: int) -> None:
     pointers = slots + record[_SLOTS]
     for i in range(record[_POINTERS]):
         slot, array = pointers[3 * i], pointers[3 * i + 1]
-        job[slot] += scratch if array == OWN_SCRATCH else _data(arrays[array])
+        job[slot] += scratch if array == OWN_SCRATCH else data_of(arrays[array])
         if pointers[3 * i + 2]:
             set_bytes(job[slot], 0, pointers[3 * i + 2])
 
 
 @kernel
 def state_of(arguments: int) -> Table:
-    return table_at(_data(table_at(arguments)[_BLOCK]))
+    return table_at(data_of(table_at(arguments)[_BLOCK]))
 
 
 @kernel
 def _launch_of(arguments: int) -> Table:
-    return table_at(_data(table_at(arguments)[_LAUNCH]))
+    return table_at(data_of(table_at(arguments)[_LAUNCH]))
 
 
 @kernel
 def _scratch_of(arguments: int, worker: int) -> int:
     """The counters lie where one more worker's would."""
     launch = _launch_of(arguments)
-    return _data(table_at(arguments)[_BLOCK]) + launch[_SCRATCH_START] + worker * launch[_SCRATCH_BYTES]
+    return data_of(table_at(arguments)[_BLOCK]) + launch[_SCRATCH_START] + worker * launch[SCRATCH_BYTES]
 
 
 @kernel

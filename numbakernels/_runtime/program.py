@@ -35,7 +35,7 @@ class Watch:
 class Task(NamedTuple):
     """A step that calls `kernel(job, item, previous item)` for each item. `cycles` is the estimated work.
 
-    A pointer of the job holds a View, Scratch, Watch, a constant table or None. A leaf holds a Variant or None.
+    A pointer of the job holds a View, Scratch, Watch, a table or None. A leaf holds a Variant or None.
     """
 
     kernel: Callable[..., None]
@@ -101,7 +101,7 @@ class Builder:
         self._inputs, self.workers, self._keeps_constants = inputs, workers, keeps_constants
         self._steps: list[Any] = []
         self._temporaries: list[int] = []
-        self._spares: dict[Hashable, View] = {}
+        self._spares: list[View] = []
         self._constants: list[tuple[Hashable, Program]] = []
 
     def step(self, step: Any) -> None:
@@ -119,9 +119,11 @@ class Builder:
 
     def spare(self, shape: tuple[int, ...], dtype: np.dtype) -> View:
         """A temporary that the next operation to ask for one like it gets too."""
-        if (shape, dtype) not in self._spares:
-            self._spares[shape, dtype] = self.temporary(shape, dtype)
-        return self._spares[shape, dtype]
+        for view in self._spares:
+            if (view.shape, view.dtype) == (shape, dtype):
+                return view
+        self._spares.append(self.temporary(shape, dtype))
+        return self._spares[-1]
 
     def dense(self, view: View, dtype: np.dtype) -> View:
         """The view itself, or a copy."""

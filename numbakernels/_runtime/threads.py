@@ -10,7 +10,7 @@ from typing import Any
 import numba
 
 from .._codegen.numba_internals import started_thread_count
-from . import helpers, launch, prange_driver
+from . import helpers, launch, prange_driver, tape
 from .helpers import MAX_THREADS
 from .lazy import lazy
 from .quota import cpu_quota
@@ -72,6 +72,7 @@ def default_threads() -> int:
 
 
 def compile_drivers() -> None:
+    tape.replayer()
     launch.work_address()
     helpers.driver()
     helpers.serve_address()

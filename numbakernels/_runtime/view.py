@@ -22,6 +22,12 @@ def real_part(dtype: np.dtype) -> np.dtype:
     return np.empty(0, dtype).real.dtype
 
 
+def _bounds(part: slice, size: int) -> tuple[int, int, int]:
+    """As `part.indices`, which would pin a recorded size."""
+    start, stop, step = part.start or 0, size if part.stop is None else part.stop, part.step or 1
+    return (start, stop, step) if step > 0 and 0 <= start <= stop <= size else part.indices(size)
+
+
 class View(NamedTuple):
     """`strides` and `offset` count bytes, as in NumPy."""
 
@@ -87,7 +93,7 @@ class View(NamedTuple):
         """The slices apply to the last axes."""
         shape, strides, offset = list(self.shape), list(self.strides), self.offset
         for axis, part in enumerate(parts, self.ndim - len(parts)):
-            start, stop, step = part.indices(shape[axis])
+            start, stop, step = _bounds(part, shape[axis])
             offset += start * strides[axis]
             shape[axis], strides[axis] = max(0, -((start - stop) // step)), step * strides[axis]
         return self._replace(shape=tuple(shape), strides=tuple(strides), offset=offset)

@@ -1,20 +1,22 @@
 """Runs the recipe that a drop-in's body returns.
 
-Checking the arguments costs several times what SciPy needs for a small image. So the recipe's Program is filed under
-them as they were given, and a call that repeats an earlier one is one look-up and one launch.
+Checking the arguments costs several times what SciPy needs for a small image. So a recipe is filed under them as they
+were given, and serves images of other shapes too. A call that also repeats a shape is one look-up and one launch.
 """
 
 import functools
 import inspect
-from collections.abc import Hashable
-from typing import Any, cast
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy import ndarray
 
 from .._api.docstrings import Function
 from .._backends import cache, host
-from .._backends.arrays import refuse_masked, with_mask
+from .._backends.arrays import Traced, refuse_masked, views_of, with_mask
+from .._graph import layers, numpy_steps
+from .._graph.values import check_target
 from .._operations.options import current
 from .._runtime.decision import Decision
 from .._runtime.warning import warn_caller
@@ -46,12 +48,8 @@ def _spelled(value: Any) -> tuple:
     raise _UnusualError
 
 
-def _layout(out: ndarray, x: ndarray) -> Hashable:
-    return out.shape, out.strides, out.dtype, out.flags.writeable, np.may_share_memory(out, x)
-
-
 def _size(key: Hashable) -> int:
-    return sum(map(_size, key)) if type(key) is tuple else len(key) if type(key) is bytes else 8
+    return sum(map(_size, key)) if isinstance(key, tuple) else len(key) if type(key) is bytes else 8
 
 
 def _unmasked(name: str, value: Any) -> Any:
@@ -64,65 +62,127 @@ def _unmasked(name: str, value: Any) -> Any:
 
 
 class _Prepared:
-    """A recipe with its Program, and without the image and the output."""
+    """What is kept of a recipe: neither its image nor its output."""
 
-    def __init__(self, recipe: Recipe, key: Hashable) -> None:
-        self._captured, self._warnings, self._writes_out = recipe.arrays[1:], recipe.warnings, recipe.writes_out
-        out = recipe.out if recipe.writes_out else None
-        self._program = host.program_for(recipe.pipeline(), recipe.arrays, out, None)
-        self.nbytes = self._program.nbytes + sum(array.nbytes for array in self._captured) + _size(key)
+    def __init__(self, name: str, recipe: Recipe, key: Hashable) -> None:
+        self.arguments, self.captured = recipe.arguments(name), [*recipe.captured.values()]
+        self.warnings, self.writes_out = recipe.warnings, recipe.writes_out
+        self.nbytes = sum(array.nbytes for array in self.captured) + _size(key) + _size(self.arguments)
+
+    def operands(self, x: Any) -> dict[str, Any]:
+        return dict(zip(self.arguments.operands, (x, *self.captured), strict=True))
+
+    def bind(self, x: ndarray, out: ndarray | None) -> "_Bound":
+        program = host.bind(
+            self.arguments, self.operands(x), [x, *self.captured], out if self.writes_out else None, None
+        )
+        return _Bound(self, program, self.nbytes + program.nbytes)
+
+    def warn(self) -> None:
+        for message in self.warnings:
+            warn_caller(message)
+
+
+class _Bound(NamedTuple):
+    """A recipe with its Program for one shape."""
+
+    prepared: _Prepared
+    program: host.BoundProgram
+    nbytes: int
 
     def run(self, x: ndarray, out: ndarray | None) -> ndarray:
-        for message in self._warnings:
-            warn_caller(message)
-        if out is None or self._writes_out:
-            return self._program.run([x, *self._captured], out, None)
-        out[...] = self._program.run([x, *self._captured], None, None)
+        prepared, program, _ = self
+        if prepared.warnings:
+            prepared.warn()
+        if out is None or prepared.writes_out:
+            return program.run([x, *prepared.captured], out, None)
+        out[...] = program.run([x, *prepared.captured], None, None)
         return out
 
 
-def drop_in(body: Function) -> Function:
-    """`body` returns a Recipe whose `x` is its first argument, or else a function that makes the result in Python."""
-    names = list(inspect.signature(body).parameters)
-    output_place = names.index("output") if "output" in names else len(names)
+class _DropIn:
+    """`body` returns a Recipe whose image is its first argument, or else a function that makes the result in Python."""
 
-    def recipe_of(args: tuple, keywords: dict[str, Any]) -> Any:
+    def __init__(self, body: Callable[..., Any]) -> None:
+        self._body, self._names = body, list(inspect.signature(body).parameters)
+        self._output_place = self._names.index("output") if "output" in self._names else len(self._names)
+
+    def _recipe(self, args: Sequence[Any], keywords: dict[str, Any]) -> Any:
         named = {name: _unmasked(name, value) for name, value in keywords.items()}
-        return body(*map(_unmasked, names, args), *args[len(names) :], **named)
+        return self._body(*map(_unmasked, self._names, args), *args[len(self._names) :], **named)
 
-    def key_of(args: tuple, keywords: dict[str, Any]) -> tuple[Hashable, ndarray | None]:
-        """Also the array to fill, if there is one."""
+    def _keys(self, args: tuple, keywords: dict[str, Any]) -> tuple[Hashable, Hashable, ndarray | None]:
+        """The key of the recipe, that of its bound Program, and the array to fill if there is one."""
         x, values, out = args[0], [*args, *keywords.values()], None
-        key = [body, current.get(), x.shape, x.strides, x.dtype, x.flags.aligned, *keywords]
-        place = len(args) + [*keywords].index("output") if "output" in keywords else output_place
+        key, layout = [self, current.get(), x.ndim, x.dtype, *keywords], [x.shape, x.strides, x.flags.aligned]
+        place = len(args) + [*keywords].index("output") if "output" in keywords else self._output_place
         if (place < len(args) or "output" in keywords) and type(values[place]) is ndarray:
             out = values.pop(place)
-            key += place, _layout(out, x)
+            key += place, out.shape == x.shape, out.dtype, out.flags.writeable, np.may_share_memory(out, x)
+            layout += out.strides, out.flags.aligned
         try:
-            return (*key, *map(_spelled, values[1:])), out
+            spelling = *key, *map(_spelled, values[1:])
         except _UnusualError:
-            return None, out
+            return None, None, out
+        return spelling, (spelling, *layout), out
+
+    def run(self, args: tuple, keywords: dict[str, Any]) -> Any:
+        recipe_key = call_key = None
+        if args and type(x := args[0]) is ndarray:
+            recipe_key, call_key, out = self._keys(args, keywords)
+            if (bound := cache.calls.get(call_key)) is not None:
+                return bound.run(x, out)
+            if (prepared := cache.programs.get(recipe_key)) is not None:
+                cache.calls.put(call_key, bound := prepared.bind(x, out))
+                return bound.run(x, out)
+        if any(isinstance(value, Traced) for value in (*args, *keywords.values())):
+            return self._trace(args, keywords)
+        recipe = self._recipe(args, keywords)
+        if not isinstance(recipe, Recipe):
+            return recipe()
+        bound = _Prepared(self._body.__name__, recipe, recipe_key).bind(recipe.image, recipe.out)
+        if call_key is not None and recipe.serves_again(args[0]):
+            cache.calls.put(call_key, bound)
+            if recipe.suits_any_shape:
+                cache.programs.put(recipe_key, bound.prepared)
+        return bound.run(recipe.image, recipe.out)
+
+    def _trace(self, args: tuple, keywords: dict[str, Any]) -> Any:
+        """A recipe becomes a layer of the network. If it depends on traced values, the call is a NumPy step."""
+        named = dict(zip(self._names, args, strict=False), **keywords)
+        if len(named) < len(args) + len(keywords):
+            return self._body(*args, **keywords)  # Python says what is wrong with them
+        if isinstance(out := named.get("output"), Traced | ndarray):
+            check_target(out)
+            named["output"] = np.dtype(cast(Any, out).dtype)
+        name, x = self._body.__name__, named.pop(self._names[0])
+        recipe = None
+        if not any(isinstance(value, Traced) for value in named.values()):
+            recipe = self._recipe([image := np.broadcast_to(np.zeros((), x.dtype), x.shape)], named)
+        if isinstance(recipe, Recipe) and recipe.serves_again(image):
+            prepared = _Prepared(name, recipe, None)
+            prepared.warn()
+            y = layers.run(lambda: prepared.arguments, (), prepared.operands(x), None)
+        else:
+            y = numpy_steps.call(name, lambda x, **others: self.run((x,), others), x, **named)
+        return layers.written(y, out) if isinstance(out, Traced) else y
+
+    def explain(self, *args: Any, **keywords: Any) -> Decision:
+        recipe = self._recipe(args, keywords)
+        if not isinstance(recipe, Recipe):
+            return Decision("numpy", costs={("numpy", None): 0})
+        prepared = _Prepared(self._body.__name__, recipe, None)
+        operands = prepared.operands(recipe.image)
+        views = views_of(operands, [*operands.values()], recipe.out if recipe.writes_out else None)
+        return host.decision_for(prepared.arguments, list(operands), views)
+
+
+def drop_in(body: Function) -> Function:
+    runner = _DropIn(body)
 
     @functools.wraps(body)
     def run(*args: Any, **keywords: Any) -> Any:
-        key = None
-        if args and type(args[0]) is ndarray:
-            key, out = key_of(args, keywords)
-            if (known := cache.programs.get(key)) is not None:
-                return known.run(args[0], out)
-        recipe = recipe_of(args, keywords)
-        if not isinstance(recipe, Recipe):
-            return recipe()
-        prepared = _Prepared(recipe, key)
-        if key is not None and recipe.serves_again(args[0]):
-            cache.programs.put(key, prepared)
-        return prepared.run(recipe.arrays[0], recipe.out)
+        return runner.run(args, keywords)
 
-    def explain(*args: Any, **keywords: Any) -> Decision:
-        recipe = recipe_of(args, keywords)
-        if not isinstance(recipe, Recipe):
-            return Decision("numpy", costs={("numpy", None): 0})
-        return host.decision_of(recipe.pipeline(), len(recipe.arrays))
-
-    run.__dict__["_explain"] = explain
+    run.__dict__["_explain"] = runner.explain
     return cast(Function, run)

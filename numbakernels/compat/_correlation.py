@@ -3,18 +3,20 @@
 import itertools
 import math
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from .._backends import host
+from .._operations import options
 from .._operations.dtypes import INT64, largest_magnitude, magnitude, native
-from .._operations.filters import Correlation, Pipeline
+from .._operations.filters import Correlation
 from .._operations.geometry import CIRCULAR, CONSTANT
+from .._operations.pipeline import OUTPUT, Extent, Pipeline
 from .._runtime.program import Result
-from .._runtime.view import real_part
+from .._runtime.sizes import size_class
+from .._runtime.view import View, real_part
 from ._recipe import Recipe
 
 Pads = Sequence[tuple[int, int]]
@@ -52,9 +54,13 @@ def _survives_an_fft(recipe: Recipe, x: np.ndarray, kernel: np.ndarray) -> bool:
     return growth * largest_magnitude(x) < _EXACT_IN_AN_FFT
 
 
-def _takes_an_fft(operation: Correlation) -> bool:
-    pipeline = Pipeline((operation,), (), Result(operation.y.shape, operation.y.dtype))
-    return host.decision_of(pipeline, 2).algorithm == "fft"
+def _is_faster_by_fft(recipe: Recipe, operation: Correlation, extents: Sequence[Extent]) -> bool:
+    """For the representative of the image's size class."""
+    sizes = [size_class(size) for size in recipe.image.shape]
+    shape = tuple(size + extent.margin for size, extent in zip(sizes, extents, strict=True))
+    x, y = View.dense(recipe.x.buffer, sizes, recipe.x.dtype), View.dense(OUTPUT, shape, recipe.y.dtype)
+    pipeline = Pipeline((operation._replace(x=x, y=y),), (), Result(shape, y.dtype))
+    return host.lowered(pipeline, 2, options.current.get()).decision.algorithm == "fft"
 
 
 def _range_of(x: np.ndarray) -> float:
@@ -94,10 +100,11 @@ def correlation(
 ) -> Any:
     """Both arrays have cells. Integers are summed in 64 bits, and then wrap round."""
     dtype = common_dtype(x, kernel)
-    shape = tuple(size + sum(pad) - taps + 1 for size, pad, taps in zip(x.shape, pads, kernel.shape, strict=True))
+    extents = [Extent(sum(pad) - taps + 1) for pad, taps in zip(pads, kernel.shape, strict=True)]
     if "g" in (x.dtype.char.lower(), kernel.dtype.char.lower()):
+        shape = [size + extent.margin for size, extent in zip(x.shape, extents, strict=True)]
         return lambda: _in_long_double(x, kernel, pads, mode, fill, np.empty(shape, dtype))
-    recipe = Recipe(x, Result(shape, dtype))
+    recipe = Recipe(x, dtype, extents)
     is_whole, has_finite_taps = dtype.kind in "biu", np.isfinite(kernel).all()
     if method == "auto" and not (_survives_an_fft(recipe, x, kernel) if is_whole else has_finite_taps):
         method = "direct"
@@ -106,16 +113,18 @@ def correlation(
 
     def operation_in(work: np.dtype, method: str) -> Correlation:
         taps = kernel.astype(work if kernel.dtype.kind == "c" else real_part(work), order="C", copy=False)
-        return Correlation(recipe.capture(taps), before, mode, constant, method, recipe.x, recipe.y)
+        return Correlation(recipe.weights(taps), before, mode, constant, method, recipe.x, recipe.y)
 
     operation = operation_in(work, method)
-    if method == "auto" and not is_whole and _takes_an_fft(operation):
-        recipe.is_reusable = False
-        if not (spread := _range_of(x)) <= _RANGE_OF_DOUBLES:
+    if method == "auto" and not is_whole:
+        spread = math.inf  # the image is read only if an FFT would pay
+        if _is_faster_by_fft(recipe, operation, extents):
+            spread, recipe.is_reusable = _range_of(x), False
+        if not spread <= _RANGE_OF_DOUBLES:
             operation = operation._replace(algorithm="direct")
         elif spread > _RANGE_OF_SINGLES:
             operation = operation_in(np.promote_types(work, np.float64), method)
     recipe.add(operation)
     if x.ndim == 1 and method != "fft" and not has_finite_taps:
-        recipe.numpy(partial(_redo_edges, before[0]), recipe.x, operation.kernel, recipe.y)
+        recipe.numpy(_redo_edges, before[0], recipe.x, operation.kernel, recipe.y)
     return recipe

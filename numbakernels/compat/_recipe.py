@@ -1,61 +1,102 @@
-"""The body of a drop-in checks its arguments, and writes down the steps of the call. They become one Program."""
+"""The body of a drop-in checks its arguments, and writes down the steps of the call in a Recipe."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from .._operations.dtypes import native
-from .._operations.filters import Pipeline
-from .._runtime.program import NumpyStep, Result, assign
+from .._operations.filters import Filter, Pass
+from .._operations.pipeline import OUTPUT, Extent, PipelineArguments, Step, stand_in
+from .._runtime.program import NumpyStep, assign
 from .._runtime.view import Buffer, View, real_part
 
 MOST_KEPT_BYTES = 64 << 10  # of an argument that later calls are compared with
 
 
-class Recipe:
-    """Steps that read the view `x`, and leave the result in the view `y`.
+def _numpy_step(function: Callable[..., object], *arguments: Any) -> NumpyStep:
+    views = tuple(each for each in arguments if isinstance(each, View))
+    return NumpyStep(partial(function, *arguments[: -len(views)]), views)
 
-    `y` stands in for a result that kernels cannot write. So it is real if `is_real`, though the result need not be.
+
+class Recipe:
+    """Steps that read `x`, and leave the result in `y`. Both are stand-ins, which have no shape yet.
+
+    `y` is a temporary if kernels cannot write the result. So it is real if `is_real`, though the result need not be.
+    The result has the image's shape, unless `extents` says otherwise.
     """
 
-    def __init__(self, x: np.ndarray, result: Result, out: np.ndarray | None = None, is_real: bool = False) -> None:
-        self.arrays: list[np.ndarray] = []
+    def __init__(
+        self,
+        image: np.ndarray,
+        dtype: np.dtype,
+        extents: Sequence[Extent] | None = None,
+        out: np.ndarray | None = None,
+        is_real: bool = False,
+    ) -> None:
+        self.image, self.out = image, out
+        self.captured: dict[str, np.ndarray] = {}
         self.warnings: list[str] = []
-        self.out = out
         self.is_reusable = True  # unless it depends on what no key holds, such as the image's values
-        self._steps: list[Any] = []
-        self._temporaries: list[View] = []
-        self._result, self.x = result, self._input(x)
-        self.writes_out = out is not None and not np.may_share_memory(out, x)
-        self._target = View.of(Buffer("output", 0), out) if self.writes_out else result.fresh()
-        written = native(real_part(result.dtype) if is_real else result.dtype)
-        self.y = self._target if written == result.dtype else self.temporary(written)
+        self.suits_any_shape = extents is None  # unless the body has looked at the image's shape
+        self.writes_out = out is not None and not np.may_share_memory(out, image)
+        self._dtype, self._extents = dtype, tuple(extents or [Extent()] * image.ndim)
+        self._steps: list[Step] = []
+        self._temporaries: list[np.dtype] = []
+        self.x, self._target = (
+            stand_in(Buffer("input", 0), image.ndim, image.dtype),
+            stand_in(OUTPUT, image.ndim, dtype),
+        )
+        written = native(real_part(dtype) if is_real else dtype)
+        self.y = self._target if written == dtype else self.temporary(written)
 
-    def _input(self, array: np.ndarray) -> View:
-        self.arrays.append(array)
-        return View.of(Buffer("input", len(self.arrays) - 1), self.arrays[-1])
-
-    def capture(self, array: np.ndarray) -> View:
-        """A further argument. It is copied if later calls may use it, or if the result is to overwrite it."""
+    def _capture(self, kind: str, array: np.ndarray) -> Buffer:
+        """It is copied if later calls may use it, or if the result is to overwrite it."""
         is_at_risk = self.out is not None and np.may_share_memory(self.out, array)
         self.is_reusable &= not is_at_risk
-        return self._input(array.copy() if array.nbytes <= MOST_KEPT_BYTES or is_at_risk else array)
+        number = 1 + len(self.captured)
+        self.captured[f"{kind}{number}"] = array.copy() if array.nbytes <= MOST_KEPT_BYTES or is_at_risk else array
+        return Buffer("input", number)
+
+    def weights(self, array: np.ndarray) -> View:
+        array = np.require(array, requirements=["C", "A"])
+        return View.dense(self._capture("weight", array), array.shape, array.dtype)
+
+    def mask(self, array: np.ndarray) -> View:
+        """It has the image's shape."""
+        self.suits_any_shape = False
+        return stand_in(self._capture("mask", array), array.ndim, array.dtype)
 
     def temporary(self, dtype: np.dtype) -> View:
-        self._temporaries.append(View.dense(Buffer("temporary", len(self._temporaries)), self._result.shape, dtype))
-        return self._temporaries[-1]
+        self._temporaries.append(dtype)
+        return stand_in(Buffer("temporary", len(self._temporaries) - 1), self.image.ndim, dtype)
 
     def add(self, operation: Any) -> None:
-        self._steps.append(operation)
+        self.add_made_by(type(operation), *operation)
 
-    def numpy(self, function: Callable[..., object], *views: View) -> None:
-        self._steps.append(NumpyStep(function, views))
+    def add_made_by(self, make: Callable[..., Any], *arguments: Any) -> None:
+        """For an Operation that can be made only when the shapes are known."""
+        self._steps.append(Step(make, arguments))
+
+    def add_filter(self, passes: Sequence[Pass], work: np.dtype, fill: float, x: View, y: View) -> None:
+        """These passes have arrays for weights. They become one operand, in which each follows the one before."""
+        if passes[0].weights is not None:
+            joined = self.weights(np.concatenate([one.weights for one in passes], dtype=work, casting="unsafe"))
+            ends = np.cumsum([len(one.weights) for one in passes]).tolist()
+            parts = [joined.sliced(slice(start, stop)) for start, stop in zip([0, *ends], ends, strict=False)]
+            passes = [one._replace(weights=part) for one, part in zip(passes, parts, strict=True)]
+        self.add(Filter(tuple(passes), work, fill, x, y))
+
+    def numpy(self, function: Callable[..., object], *arguments: Any) -> None:
+        """The Views come last among the arguments, and reach the function as arrays."""
+        self.add_made_by(_numpy_step, function, *arguments)
 
     def serves_again(self, image: np.ndarray) -> bool:
         """For another image like this one, with equal arguments."""
-        return self.arrays[0] is image and self.is_reusable
+        return self.image is image and self.is_reusable
 
-    def pipeline(self) -> Pipeline:
-        last = [] if self.y == self._target else [NumpyStep(assign, (self._target, self.y))]
-        return Pipeline((*self._steps, *last) if self.y.size else (), tuple(self._temporaries), self._result)
+    def arguments(self, name: str) -> PipelineArguments:
+        last = [] if self.y == self._target else [Step(_numpy_step, (assign, self._target, self.y))]
+        operands, steps = ("x", *self.captured), (*self._steps, *last)
+        return PipelineArguments(name, operands, steps, tuple(self._temporaries), self._extents, self._dtype)

@@ -15,8 +15,9 @@ from .._api.docstrings import documented
 from .._backends.arrays import with_mask
 from .._operations.arguments import layout_name
 from .._operations.dtypes import FLOAT32, FLOAT64, largest_magnitude, magnitude, native
+from .._operations.pipeline import Extent
 from .._operations.pooling import PoolArguments
-from .._runtime.program import Result, assign
+from .._runtime.program import assign
 from .._runtime.view import View
 from .._runtime.warning import warn_caller
 from ._calls import drop_in
@@ -60,19 +61,23 @@ def _pool(x: View, block: Block, kind: str, y: View, nan_policy: str = "propagat
     return arguments.describe(*_with_channels_last(x, y, first, stop))
 
 
-def _of_integers(x: np.ndarray, block: Block, kind: str, shape: tuple[int, ...]) -> Recipe | None:
+def _recipe_for(x: np.ndarray, block: Block, dtype: np.dtype) -> Recipe:
+    return Recipe(x, dtype, [Extent(divisor=side) for side in block])
+
+
+def _of_integers(x: np.ndarray, block: Block, kind: str) -> Recipe | None:
     """Sums and means, by the narrowest float that holds the sums, if one does."""
-    recipe, cells = Recipe(x, Result(shape, FLOAT64 if kind == "mean" else np.sum(x.flat[:1]).dtype)), math.prod(block)
+    recipe, cells = _recipe_for(x, block, FLOAT64 if kind == "mean" else np.sum(x.flat[:1]).dtype), math.prod(block)
     largest = magnitude(x.dtype)
     if largest * cells > 1 << 53:
         largest, recipe.is_reusable = largest_magnitude(x), False
     if largest * cells > 1 << 53:
         return None
     sums = recipe.temporary(FLOAT32 if largest * cells <= 1 << 24 else FLOAT64)
-    recipe.add(_pool(recipe.x, block, "sum", sums))
+    recipe.add_made_by(_pool, recipe.x, block, "sum", sums)
     recipe.numpy(assign, recipe.y, sums)
     if kind == "mean":
-        recipe.numpy(partial(_divide, cells), recipe.y)
+        recipe.numpy(_divide, cells, recipe.y)
     return recipe
 
 
@@ -81,16 +86,16 @@ def _divide(divisor: int, y: np.ndarray) -> None:
 
 
 @drop_in
-def _omitting_nan(x: np.ndarray, block: Block, kind: str, shape: tuple[int, ...]) -> Any:
-    recipe = Recipe(np.where(np.isnan(x), 0, x) if kind == "sum" else x, Result(shape, native(x.dtype)))
-    recipe.add(_pool(recipe.x, block, kind, recipe.y, "propagate" if kind == "sum" else "omit"))
+def _omitting_nan(x: np.ndarray, block: Block, kind: str) -> Any:
+    recipe = _recipe_for(np.where(np.isnan(x), 0, x) if kind == "sum" else x, block, native(x.dtype))
+    recipe.add_made_by(_pool, recipe.x, block, kind, recipe.y, "propagate" if kind == "sum" else "omit")
     return recipe
 
 
 def _redo_if_nan(block: Block, kind: str, x: np.ndarray, y: np.ndarray) -> None:
     """Omitting NaN is slower, and most images have none."""
     if np.isnan(y.min()):
-        y[...] = _omitting_nan(x, block, kind, y.shape)
+        y[...] = _omitting_nan(x, block, kind)
         if kind != "sum" and np.isnan(y.min()):
             message = "Mean of empty slice" if kind == "mean" else "All-NaN slice encountered"
             warn_caller(message, RuntimeWarning)
@@ -98,15 +103,15 @@ def _redo_if_nan(block: Block, kind: str, x: np.ndarray, y: np.ndarray) -> None:
 
 def _on_kernels(x: np.ndarray, block: Block, func: Any) -> Recipe | None:
     kind = next((kind for known, kind in (_KINDS | _NAN_KINDS).items() if func is known), None)
-    spanned, shape = np.flatnonzero(np.array(block) > 1), tuple(map(operator.floordiv, x.shape, block))
+    spanned = np.flatnonzero(np.array(block) > 1)
     if not kind or not x.size or x.dtype.char not in "?bBhHiIlLqQefd" or not spanned.size or np.ptp(spanned) > 2:
         return None
     if x.dtype.kind != "f" and kind in ("sum", "mean"):
-        return _of_integers(x, block, kind, shape)
-    recipe = Recipe(x, Result(shape, native(x.dtype)))
-    recipe.add(_pool(recipe.x, block, kind, recipe.y))
+        return _of_integers(x, block, kind)
+    recipe = _recipe_for(x, block, native(x.dtype))
+    recipe.add_made_by(_pool, recipe.x, block, kind, recipe.y)
     if func in _NAN_KINDS and x.dtype.kind == "f":
-        recipe.numpy(partial(_redo_if_nan, block, kind), recipe.x, recipe.y)
+        recipe.numpy(_redo_if_nan, block, kind, recipe.x, recipe.y)
     return recipe
 
 

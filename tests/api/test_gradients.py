@@ -9,12 +9,13 @@ import pytest
 
 import numbakernels as nk
 from numbakernels._algorithms.weight_grad import im2col_plan, stencil_plan, winograd_plan
-from numbakernels._backends import cache, host
+from numbakernels._backends import host
 from numbakernels._backends.arrays import as_arrays, views_of
 from numbakernels._operations.options import Options
 from numbakernels._runtime.executor import Executable
 
 from .. import reference
+from ..conftest import forget_programs
 from ..support import (
     BOUNDS,
     arrange,
@@ -137,7 +138,7 @@ def use_short_blocks(monkeypatch):
     monkeypatch.setattr(stencil_plan, "_BAND_TERMS", 2)
     monkeypatch.setattr(stencil_plan, "_BAND_VECTORS", 2)
     monkeypatch.setattr(stencil_plan, "_PART_BANDS", 40)
-    monkeypatch.setattr(cache, "programs", cache.Cache())
+    forget_programs(monkeypatch)
 
 
 def check_values_that_are_not_finite(rng, algorithm, last):
@@ -222,7 +223,7 @@ def test_scratch_does_not_grow_with_the_batch(algorithm):
         )
         check, arguments, operands, _ = call
         operation = check(*arguments).describe(*views_of(operands, as_arrays(operands), None))
-        return Executable(host.lowered(operation, 2, Options(threads=2)).program)._block_bytes(2)
+        return Executable.of(host.lowered(operation, 2, Options(threads=2)).program).block_bytes(2)
 
     assert scratch_bytes(10**6) == scratch_bytes(1000) < 8 << 20
 

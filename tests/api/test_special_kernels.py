@@ -8,14 +8,12 @@ import numpy as np
 import pytest
 
 import numbakernels as nk
-from numbakernels._algorithms import trimming
-from numbakernels._algorithms.tensor.elementwise import plan as elementwise
-from numbakernels._algorithms.transposed import reordering
 from numbakernels._algorithms.winograd.blocking import Blocking, Schedule
-from numbakernels._backends import cache
 from numbakernels._lowering import choice
+from numbakernels._lowering.rewrites import transposed, trimming
 
 from .. import reference
+from ..conftest import forget_programs
 from ..support import (
     arrange,
     assert_close,
@@ -34,16 +32,18 @@ from .test_pool import check_pool, sprinkle
 
 
 @contextlib.contextmanager
-def preferring(rng, kernel):
-    """Calls take one of this kernel's plans if there is any. It gives a list of those that were taken."""
+def preferring(rng, wanted):
+    """Calls take an offer of this rewrite or kernel if there is any. It gives a list of those that were taken."""
     taken = []
 
     def take(eligible, place):
-        own = [pair for pair in eligible if pair[1].kernel.__name__ == kernel]
+        own = [each for each in eligible if each.row is wanted or each.offer.kernel.__name__ == wanted]
         taken.extend(own[:1])
         return pick(rng, *own) if own else eligible[0]
 
-    with mock.patch.object(choice, "_take", take), mock.patch.object(cache, "programs", cache.Cache()):
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        monkeypatch.setattr(choice, "_take", take)
+        forget_programs(monkeypatch)
         yield taken
 
 
@@ -208,23 +208,13 @@ def check_reordering(rng, dtype):
         functools.partial(getattr(nk, f"conv_transpose{rank}d"), x, *args, activation=activation),
         functools.partial(nk.ConvTransposePlan(*args, activation=activation), x),
     )
-    with (
-        preferring(rng, None),
-        mock.patch.object(reordering, "_copy_cycles", return_value=-1e12),
-        mock.patch.object(elementwise, "copy", wraps=elementwise.copy) as copy,
-    ):
+    with preferring(rng, transposed.REORDERED) as taken:
         assert_close(call().reshape(expected.shape), expected, 9, context=args[2:])
-    return copy.call_count == 2
+    return bool(taken)
 
 
 def check_zones(rng, algorithm, channels_last):
     """Under a large dilation. It returns the most zones that were on offer."""
-    counts, by_zones = [0], trimming.Trimming._by_zones
-
-    def for_free(self, conv, options, zones):
-        counts.append(len(zones))
-        return [plan._replace(cycles=-len(zones)) for plan in by_zones(self, conv, options, zones)]
-
     rank, groups = pick(rng, 1, 2, 2, 3), 9 if algorithm == "depthwise" else 1
     x = sample(rng, (2, 9, *numbers(rng, rank, 5, 12)), "f4")
     weight, dilation = sample(rng, (9, 9 // groups, *[3] * rank), "f4"), numbers(rng, rank, 3, 9)
@@ -233,12 +223,12 @@ def check_zones(rng, algorithm, channels_last):
     settings = with_epilogue(rng, x, weight, settings)
     weight.flat[rng.integers(weight.size)] = pick(rng, 1, np.nan)
     with (
-        preferring(rng, None),
-        mock.patch.object(trimming.Trimming, "_by_zones", for_free),
+        preferring(rng, trimming.BY_ZONES),
+        mock.patch.object(trimming, "_biases", wraps=trimming._biases) as biases,
         mock.patch.object(trimming, "_LEAST_PRODUCTS", 1),
     ):
         check_conv(x, weight, settings, channels_last, algorithm)
-    return max(counts)
+    return max((len(call.args[2]) for call in biases.call_args_list), default=0)
 
 
 def check_crowded_patches(rng, algorithm, outputs):

@@ -10,13 +10,15 @@ import pytest
 import numbakernels as nk
 from numbakernels._backends import cache, host
 
+from ..conftest import forget_programs
+
 X = np.arange(2 * 6 * 8, dtype=np.float32).reshape(2, 6, 8)
 WEIGHT = np.ones((2, 2, 3, 3), np.float32)
 
 
 @pytest.fixture(autouse=True)
 def _empty_cache(monkeypatch):
-    monkeypatch.setattr(cache, "programs", cache.Cache())
+    forget_programs(monkeypatch)
 
 
 @pytest.mark.parametrize(

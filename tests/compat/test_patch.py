@@ -16,7 +16,7 @@ import skimage.morphology
 
 import numbakernels as nk
 from numbakernels._backends import host
-from numbakernels.compat import ndimage
+from numbakernels.compat import _patch, ndimage
 
 from ..support import ROUNDS, run_python
 
@@ -24,8 +24,8 @@ from ..support import ROUNDS, run_python
 @pytest.fixture
 def runs(monkeypatch):
     """A count of our Programs' runs, which each look resets."""
-    seen, run = [], host.HostProgram.run
-    monkeypatch.setattr(host.HostProgram, "run", lambda *args: seen.append(0) or run(*args))
+    seen, run = [], host.BoundProgram.run
+    monkeypatch.setattr(host.BoundProgram, "run", lambda *args: seen.append(0) or run(*args))
 
     def count():
         total = len(seen)
@@ -163,11 +163,19 @@ def test_what_we_refuse_gets_scipys_result_or_error():
     assert str(patched.value) == str(theirs.value)
 
 
+def test_small_images_are_left_to_scipy(runs, monkeypatch):
+    monkeypatch.setattr(_patch, "_MOST_STEPS_FOR_SCIPY", 900)
+    with nk.compat.patch():
+        assert (scipy.ndimage.maximum_filter(np.ones((10, 10)), 3).sum(), runs()) == (100, 0)
+        assert (scipy.ndimage.maximum_filter(np.ones((10, 11)), 3).sum(), runs()) == (110, 1)
+        assert (scipy.ndimage.convolve(np.ones((10, 10)), np.ones((4, 4))).sum(), runs()) == (1600, 1)
+
+
 def test_an_error_during_a_call_is_not_taken_for_a_refusal(monkeypatch):
     def interrupted(*args):
         raise RuntimeError("out of time")
 
-    monkeypatch.setattr(host.HostProgram, "run", interrupted)
+    monkeypatch.setattr(host.BoundProgram, "run", interrupted)
     with pytest.raises(RuntimeError, match="out of time"), nk.compat.patch():
         scipy.ndimage.maximum_filter([1.0, 2], 3)
 
@@ -189,6 +197,7 @@ def test_scipys_own_tests_pass(modules, selection):
         from numbakernels._backends import cache
         from scipy._lib._array_api import xp_capabilities_table as table
         nk.compat.patch()
+        nk.compat._patch._MOST_STEPS_FOR_SCIPY = -1
         for function in (*vars(scipy.ndimage).values(), *vars(scipy.signal).values()):
             if getattr(function, "__wrapped__", None) in table:
                 table[function] = table[function.__wrapped__]

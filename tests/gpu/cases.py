@@ -10,12 +10,12 @@ import numpy as np
 import pytest
 
 import numbakernels as nk
-from numbakernels._backends import cache
 from numbakernels._backends.cuda import executor
 from numbakernels._backends.cuda.algorithms import batch, windows
 
 from .. import reference
 from ..api.test_patches import as_columns
+from ..conftest import forget_programs
 from ..great_range import assert_errors_are_local, great_range, scale_of_conv
 from ..support import (
     WINOGRAD_TILES,
@@ -87,7 +87,7 @@ def on_gpu(gpu, function, x, *args, channels_last=False, **settings):
 @floats
 @pytest.mark.parametrize("algorithm", ["winograd", "im2col", "direct", "depthwise"])
 def test_convolutions(algorithm, dtype, channels_last, gpu, monkeypatch):
-    monkeypatch.setattr(cache, "programs", cache.Cache())
+    forget_programs(monkeypatch)
     for rng in seeded(CASES, algorithm, dtype, channels_last, gpu.name):
         monkeypatch.setattr(batch, "SCRATCH_BYTES", pick(rng, 1, 2**30))  # one image at a time, or all
         fixed = (
@@ -280,7 +280,7 @@ def test_a_thread_never_replaces_the_constants_of_another(gpu, monkeypatch):
 
 
 def test_teams_stay_within_the_threads_of_a_launch(gpu, monkeypatch):
-    monkeypatch.setattr(cache, "programs", cache.Cache())
+    forget_programs(monkeypatch)
     for module in batch, windows:
         monkeypatch.setattr(module, "MAX_ELEMENTS", 200)
     x = sample(np.random.default_rng(0), (1, 1, 12, 12), "f4")

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 import numbakernels as nk
-from numbakernels._backends import cache
 from numbakernels._lowering import choice
 from numbakernels._runtime.executor import Executable
 
+from ..conftest import forget_programs
 from ..support import arrange, check_conv, layout_of, run_python, sample
 
 X, WEIGHT = np.ones((1, 64, 56, 56), np.float32), np.ones((64, 64, 3, 3), np.float32)
@@ -124,7 +124,7 @@ def test_tuning_keeps_the_fastest(monkeypatch):
     rng, clock, runs, run = np.random.default_rng(0), [0.0], [], Executable.run
 
     def timed_run(executable, *arguments):
-        runs.append(executable._program.decision.algorithm)
+        runs.append(executable.layout.program.decision.algorithm)
         clock[0] += 1 if runs[-1] == "im2col" else 2
         return run(executable, *arguments)
 
@@ -145,11 +145,11 @@ def test_tuning_times_plans_that_share_a_name(monkeypatch):
     timed, run = set(), Executable.run
 
     def recording_run(executable, *arguments):
-        timed.add(executable._program)
+        timed.add(executable.layout.program)
         return run(executable, *arguments)
 
     monkeypatch.setattr(Executable, "run", recording_run)
-    monkeypatch.setattr(cache, "programs", cache.Cache())
+    forget_programs(monkeypatch)
     monkeypatch.setattr(choice, "_TUNING_REACH", np.inf)
     x, weight = X[..., :9, :9], WEIGHT[..., :2, :2]
     with nk.options(tune=True):
@@ -163,11 +163,11 @@ def test_explain_names_the_kernel_that_runs(channels_last, monkeypatch):
     ran, run = [], Executable.run
 
     def recording_run(executable, *arguments):
-        ran.extend(step.kernel.__name__ for step in executable._program.steps if hasattr(step, "kernel"))
+        ran.extend(step.kernel.__name__ for step in executable.layout.program.steps if hasattr(step, "kernel"))
         run(executable, *arguments)
 
     monkeypatch.setattr(Executable, "run", recording_run)
-    monkeypatch.setattr(cache, "programs", cache.Cache())
+    forget_programs(monkeypatch)
     x, layout, kernels = arrange(X[:, :, :20], channels_last), layout_of(2, channels_last), set()
     for function, *args in [
         (nk.conv2d, x, WEIGHT),

@@ -11,7 +11,7 @@ import pytest
 
 import numbakernels as nk
 from numbakernels._api.network import MOST_TRACES
-from numbakernels._runtime import executor
+from numbakernels._runtime import layout
 
 from ..support import assert_close, disguise, run_python, sample, seeded
 
@@ -218,7 +218,7 @@ def test_a_mistake_is_reported_as_in_a_plain_call():
 
 
 def test_threads_share_a_network(monkeypatch):
-    monkeypatch.setattr(executor, "_CYCLES_PER_WORKER", 1)
+    monkeypatch.setattr(layout, "_CYCLES_PER_WORKER", 1)
     network, inputs = nk.compile(features.__wrapped__), [X[:, :, : 6 + i % 5] * i for i in range(60)]
     with ThreadPoolExecutor(4) as pool:
         for result, x in zip(pool.map(network, inputs), inputs, strict=True):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import numbakernels as nk
-from numbakernels._runtime import executor
+from numbakernels._runtime import layout
 
 from ..support import seeded
 from .graphs import check_random_graph
@@ -19,7 +19,7 @@ def test_random_graphs_equal_their_functions(dtype):
 
 
 def test_random_graphs_give_the_same_bits_on_1_to_7_threads(monkeypatch):
-    monkeypatch.setattr(executor, "_CYCLES_PER_WORKER", 1)  # or graphs this small would get one thread
+    monkeypatch.setattr(layout, "_CYCLES_PER_WORKER", 1)  # or graphs this small would get one thread
     for rng in seeded(30, "threads"):
         network, inputs, results = check_random_graph(rng, "f4")
         for threads in range(1, 8):

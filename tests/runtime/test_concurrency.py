@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import numbakernels as nk
-from numbakernels._runtime import executor, threads
+from numbakernels._runtime import layout, threads
 
 from ..support import check_conv, pick, random_conv, random_pool, run_python, seeded
 from .scripts import FORK, LAYER, NATIVE_THREADS, USERS_FUNCTION, forks, has_tbb, linux
@@ -80,7 +80,7 @@ def test_kernels_release_the_gil():
 def test_same_bits_on_any_number_of_threads(algorithm, driver, channels_last, monkeypatch):
     if driver == "helpers":
         monkeypatch.setattr(threads._process, "prange_is_safe", False)
-    monkeypatch.setattr(executor, "_CYCLES_PER_WORKER", 1)
+    monkeypatch.setattr(layout, "_CYCLES_PER_WORKER", 1)
     for rng in seeded(10, "bits", algorithm):
         if algorithm == "pool":
             x, settings, _ = random_pool(rng, "f4")

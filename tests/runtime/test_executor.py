@@ -5,7 +5,7 @@ import pytest
 
 import numbakernels as nk
 from numbakernels._codegen.builtin import builtin
-from numbakernels._runtime import executor, helpers, threads
+from numbakernels._runtime import helpers, layout, threads
 
 from .. import reference
 from ..support import assert_close, sample
@@ -25,7 +25,7 @@ def launches(monkeypatch):
         with_no_helpers(*arguments)
 
     with_no_helpers = builtin(helpers.drive_with_helpers, EMPTY_BOARD.ctypes.data)
-    monkeypatch.setattr(executor, "_CYCLES_PER_WORKER", 1)
+    monkeypatch.setattr(layout, "_CYCLES_PER_WORKER", 1)
     monkeypatch.setattr(threads, "team", lambda *_: (5, drive))
     return seen
 
@@ -48,4 +48,4 @@ def test_winograd_mends_nan_within_its_launch_and_leaves_the_other_tiles_alone(l
 
 @pytest.mark.parametrize(("cycles", "workers"), [([], 1), ([60_000], 1), ([60_000, 60_000], 3), ([10**7], 8)])
 def test_threads_must_pay_for_the_launch_as_a_whole(cycles, workers):
-    assert executor.useful_workers([SimpleNamespace(cycles=each, items=8) for each in cycles]) == workers
+    assert layout.useful_workers([SimpleNamespace(cycles=each, items=8) for each in cycles]) == workers

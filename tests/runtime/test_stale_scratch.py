@@ -41,7 +41,7 @@ def culprits(monkeypatch, any_candidate):
         met_a_subnormal()
         run(executable, arrays, 1)
         if met_a_subnormal():
-            found.add(getattr(executable._program.decision, "kernel", "packing"))
+            found.add(getattr(executable.layout.program.decision, "kernel", "packing"))
 
     monkeypatch.setattr(memory, "scratch", lambda size, workers=1: np.ones(size // 8 + 1, np.int64).view(np.uint8))
     monkeypatch.setattr(Executable, "run", watched)

@@ -12,8 +12,10 @@ from ..._operations.dtypes import work_type
 from ..._operations.filters import Correlation
 from ..._operations.geometry import CONSTANT, ceil_div
 from ..._operations.options import Options
+from ..._runtime.program import Builder
+from ..._runtime.sizes import representative
 from ..._runtime.warning import warn_caller
-from ..algorithm import KernelPlan
+from ..offer import Offer
 
 # Counted twice over, since the transforms run on one thread, and their rival on at least two.
 _CALL_CYCLES, _CYCLES_PER_BYTE_AND_LEVEL = 300_000, 1.8
@@ -26,13 +28,13 @@ def _scipy_would_take_one(operation: Correlation) -> bool:
     x, kernel, y = operation.x, operation.kernel, operation.y
     full = math.prod(a + b - 1 for a, b in zip(x.shape, kernel.shape, strict=True))
     outputs, (rate, least) = (min(x.size, y.size), _LINE_PRODUCTS) if x.ndim == 1 else (y.size, _OTHER_PRODUCTS)
-    return outputs * kernel.size > rate * full * math.log(full) + least
+    return outputs * kernel.size > math.ceil(rate * math.log(representative(full))) * full + int(least)
 
 
 def declines(operation: Correlation, options: Options) -> str | None:
     if operation.mode != CONSTANT or operation.fill:
         return "needs zeros beyond the edges"
-    if operation.algorithm == "auto" and operation.y.dtype.kind in "fc" and not _scipy_would_take_one(operation):
+    if operation.algorithm != "fft" and operation.y.dtype.kind in "fc" and not _scipy_would_take_one(operation):
         return "would spread rounding errors beyond their windows, where SciPy may sum directly"
     return None
 
@@ -82,19 +84,19 @@ def multiply_spectra(before: tuple[int, ...], x: np.ndarray, kernel: np.ndarray,
     y[...] = np.rint(values).astype(np.int64) if y.dtype.kind in "biu" else values
 
 
-def plans(operation: Correlation, options: Options) -> list[KernelPlan]:
+def choose(operation: Correlation, options: Options) -> list[Offer]:
     x, kernel, y = operation.x, operation.kernel, operation.y
     lengths = _lengths(x.shape, kernel.shape)
     cells = math.prod(
         lengths.get(axis, max(sizes)) for axis, sizes in enumerate(zip(x.shape, kernel.shape, strict=True))
     )
-    size, levels = (
-        cells * _precision(kernel.dtype).itemsize * len(y.parts()),
-        math.log2(math.prod(lengths.values())) + 2,
-    )
-    step = partial(multiply_spectra, operation.before)
-    cycles = _CALL_CYCLES + _CYCLES_PER_BYTE_AND_LEVEL * size * levels
-    return [KernelPlan(multiply_spectra, cycles, lambda builder: builder.numpy(step, x, kernel, y))]
+    size = cells * _precision(kernel.dtype).itemsize * len(y.parts())
+    levels = math.log2(math.prod(lengths.values())) + 2
+    return [Offer(multiply_spectra, _CALL_CYCLES + _CYCLES_PER_BYTE_AND_LEVEL * size * levels)]
+
+
+def bind(builder: Builder, operation: Correlation, offer: Offer) -> None:
+    builder.numpy(partial(multiply_spectra, operation.before), operation.x, operation.kernel, operation.y)
 
 
 def variants(dtype: np.dtype) -> Iterable[Variant]:

@@ -11,10 +11,13 @@ from ..._codegen.jit import Variant
 from ..._codegen.types import Element
 from ..._microkernels.tiles import TileAxis, Tiles
 from ..._operations.filters import Footprint
-from ..._operations.geometry import CONSTANT, ceil_div, round_up, skewed
+from ..._operations.geometry import CONSTANT, ceil_div, fitted, round_up, skewed
 from ..._runtime.program import Scratch, Watch
+from ..._runtime.sizes import representative
+from ..._runtime.tables import table
 from ..._runtime.view import View
 from .. import cost
+from ..offer import Offer
 from ..window import converter_for
 
 _SHORT_AXIS = 16
@@ -88,8 +91,8 @@ class Tiling:
         self.x, self.y, self.axes, self.channels, self.sides = x, y, axes, channels, sides
         self.element = Element.of(work)
         self.extents = [side + axis.halo for side, axis in zip(sides, axes, strict=True)]
-        row, lanes = self.extents[-1] * channels, self.element.lanes
-        self.is_aligned = row >= 2 * lanes  # shorter rows share vectors
+        row = representative(self.extents[-1]) * channels
+        self.is_aligned = row >= 2 * self.element.lanes  # shorter rows share vectors
         self.pitch = _pitch(row, self.element) if self.is_aligned else row
         self.steps = [self.pitch * math.prod(self.extents[i + 1 : -1]) for i in range(len(axes) - 1)] + [channels]
         self.size = self.steps[0] * self.extents[0]
@@ -101,12 +104,12 @@ class Tiling:
         """One tile, with rows as long as they can be."""
         axes, channels = _array_axes(x, y, footprints), 1
         if len(axes) > 1:
-            inner, longest = axes[-1], max(axis.out for axis in axes)
-            if inner.size < _MOST_CHANNELS and axes[-2].encloses(inner):
-                channels = axes.pop().size
-            elif has_short_rows([axis.out for axis in axes]):
-                long = [axis for axis in axes if axis.out >= min(longest, 8 * _SHORT_AXIS)][-1]
-                axes.append(axes.pop(axes.index(long)))
+            inner, lengths = axes[-1], representative([axis.out for axis in axes])
+            if representative(inner.size) < _MOST_CHANNELS and axes[-2].encloses(inner):
+                channels = int(axes.pop().size)
+            elif has_short_rows(lengths):
+                long = [i for i, length in enumerate(lengths) if length >= min(max(lengths), 8 * _SHORT_AXIS)][-1]
+                axes.append(axes.pop(long))
         axes = [ArrayAxis()] * (2 - len(axes)) + axes
         return cls(x, y, axes, channels, work, [axis.out for axis in axes])
 
@@ -115,13 +118,19 @@ class Tiling:
         """One tile, in which the line crosses the rows."""
         axes = _array_axes(x, y, [line])
         others = [axis for axis in axes if not axis.is_filtered] or [ArrayAxis()]
-        columns = max(reversed(range(len(others))), key=lambda i: min(others[i].out, _SHORT_AXIS))
+        columns = max(reversed(range(len(others))), key=lambda i: min(representative(others[i].out), _SHORT_AXIS))
         last_two = [next(axis for axis in axes if axis.is_filtered), others.pop(columns)]
         return cls(x, y, others + last_two, 1, work, [axis.out for axis in others + last_two])
 
     def cheapest(self, cycles: Callable[["Tiling"], float], keeps_lines_whole: bool = False) -> tuple["Tiling", float]:
-        """The best of ever smaller tiles. With whole lines along the filtered axes, a tile may replace its input."""
-        best, least, tiling = self, cycles(self), self
+        """The best of ever smaller tiles, and its cycles. It is chosen for the representative, and then fitted.
+
+        With whole lines along the filtered axes, a tile may replace its input.
+        """
+        best = tiling = Tiling(
+            *representative((self.x, self.y, self.axes, self.channels, self.element.work, self.sides))
+        )
+        least = cycles(best)
         cuttable = [i for i, axis in enumerate(self.axes) if not (keeps_lines_whole and axis.is_filtered)]
         while (
             tiling.size * self.element.work.itemsize > cost.L1_BYTES // 2 or least > 200 * _ITEM_CYCLES * tiling.items
@@ -131,11 +140,13 @@ class Tiling:
                 break
             cut = min(halves, key=tiling._loss_by_halving)
             sides = [*tiling.sides[:cut], halves[cut], *tiling.sides[cut + 1 :]]
-            tiling = Tiling(self.x, self.y, self.axes, self.channels, self.element.work, sides)
+            tiling = Tiling(best.x, best.y, best.axes, self.channels, self.element.work, sides)
             estimate = cycles(tiling)
             if estimate * tiling._handicap() < least * best._handicap():
                 best, least = tiling, estimate
-        return best, least
+        multiples = [1] * (len(self.axes) - 1) + [self.element.lanes]
+        sides = list(map(fitted, self.sides, best.sides, multiples))
+        return Tiling(self.x, self.y, self.axes, self.channels, self.element.work, sides), least
 
     def _handicap(self) -> float:
         """Strips that add much to the memory of the result must be clearly faster than smaller ones."""
@@ -164,6 +175,9 @@ class Tiling:
         # Few items leave the cores of a larger machine idle, and the last one is waited for.
         return each * (self.items + min(1, each * self.items / (100 * _ITEM_CYCLES))) * (1 + size / (4 << 20))
 
+    def offer(self, kernel: Callable[..., None], cycles: float) -> Offer:
+        return Offer(kernel, cycles, None, tuple(self.sides))
+
     def index_of(self, number: int) -> int:
         """Where a filtered axis of the arrays lies among the tile's."""
         return next(i for i, axis in enumerate(self.axes) if axis.number == number)
@@ -171,7 +185,7 @@ class Tiling:
     def offsets(self, positions: np.ndarray) -> np.ndarray:
         """In the strip, of rows of coordinates along the arrays' axes."""
         steps = {axis.number: step for axis, step in zip(self.axes, self.steps, strict=True)}
-        return positions @ np.array([steps.get(number, 0) for number in range(self.y.ndim)], np.int64)
+        return sum((column * steps.get(number, 0) for number, column in enumerate(positions.T)), positions[:, 0] * 0)
 
     def reach(self, footprint: Footprint) -> int:
         """From the first cell of its box to the last."""
@@ -182,7 +196,7 @@ class Tiling:
         return self.channels + sum((n - 1) * step for n, step in [*zip(extents, self.steps, strict=True)][first_axis:])
 
     def job(self, fill: float, strip_elements: int) -> Tiles:
-        table = [
+        axes = [
             TileAxis(
                 *(axis.size, axis.out, axis.before, axis.mode),
                 *(self.sides[i], self.extents[i], self.steps[i], math.prod(self.counts[i + 1 :])),
@@ -196,8 +210,8 @@ class Tiling:
             y=self.y,
             reader=converter_for(self.element, self.x.dtype, writes=False),
             writer=converter_for(self.element, self.y.dtype, writes=True),
-            axes=np.array(table[::-1], np.int64),
-            axis_count=len(table),
+            axes=table(axes[::-1]),
+            axis_count=len(axes),
             planes=math.prod(self.extents[:-2]),
             channels=self.channels,
             fill=fill,

@@ -1,20 +1,28 @@
 """Sizes and costs of `across_channels`."""
 
+from collections.abc import Iterator
+from typing import NamedTuple
+
 from ..._codegen.cpu import LINE_BYTES
+from ..._codegen.jit import Variant
 from ..._codegen.types import Element
 from ..._microkernels.stencil import NEIGHBOURS, WEIGHTED
-from ..._operations.geometry import Geometry, ceil_div, even_share, extent, round_up, without_short_rest
+from ..._operations.geometry import Axis, Geometry, ceil_div, even_share, extent, round_up, without_short_rest
 from ..._runtime.program import Builder, Scratch
+from ..._runtime.sizes import representative
+from ..._runtime.tables import lattice
 from ..._runtime.view import View
 from .. import cost
-from ..window import lattice
+from ..offer import Offer
 from .across_channels import AcrossChannels, across_channels, reduce_row
 from .reducing import (
     TERMS_PER_ITEM,
     WIDEST_FOR_PAIRS,
     Reducing,
-    StencilPlan,
     has_pairs,
+    inner_loop,
+    inner_loops,
+    known_windows,
     masked_widths,
     rows_that_fit,
 )
@@ -71,81 +79,123 @@ def _phases(stencil: Reducing, columns: int) -> int:
     return width.dilation if shares_loads and columns >= width.dilation * NEIGHBOURS // 2 else 1
 
 
-def plan_across_channels(stencil: Reducing) -> StencilPlan:
+class _Cut(NamedTuple):
+    """How the work is divided, and how its pixels are read."""
+
+    in_place: bool
+    in_pairs: bool
+    masked_lanes: int
+    chunk: int  # channels in an item
+    band: tuple[int, int]
+    phases: int
+
+    def table_sides(self, geometry: Geometry) -> tuple[int, int]:
+        """The rows and columns of pixels under a band."""
+        return extent(geometry.height, self.band[0]), round_up(extent(geometry.width, self.band[1]), self.phases)
+
+    def entries(self, geometry: Geometry) -> int:
+        rows, columns = self.table_sides(geometry)
+        return geometry.depth.kernel * rows * columns
+
+
+def _cut(stencil: Reducing) -> _Cut:
+    """For the representative shape."""
     geometry, element, lanes = stencil.geometry, stencil.element, stencil.element.lanes
     depth, height, width = geometry.axes
     masked_lanes = min((n for n in masked_widths(element) if geometry.channels <= min(n, lanes - 1)), default=0)
-    fills_lanes = geometry.channels >= lanes or (masked_lanes and not stencil.in_blocks)
+    fills_lanes = geometry.channels >= lanes or (masked_lanes > 0 and not stencil.in_blocks)
     in_place = stencil.is_native and not geometry.planar and stencil.multiplier == 1 and fills_lanes
     in_place = in_place and not _gains_by_gathering(geometry, element)
-    in_pairs = bool(in_place) and _gains_by_pairs(stencil)
-    vectors = ceil_div(geometry.out_channels, lanes)
+    in_pairs = in_place and _gains_by_pairs(stencil)
     if in_pairs:  # a narrow window gains more from runs of a whole page, which the hardware prefetches
         most = cost.PAGE_BYTES // (lanes * element.stored.itemsize)
     else:  # a chunk's weights, and the pixels under one register tile, stay in the nearest cache
         busy_vectors = depth.kernel * height.kernel * (2 * width.kernel + 8 * width.stride)
         most = 4 * cost.L1_BYTES // (busy_vectors * LINE_BYTES)
-    chunk = lanes * even_share(vectors, most if in_place else 1 if geometry.planar else min(most, _GATHERED_VECTORS))
+    most = most if in_place else 1 if geometry.planar else min(most, _GATHERED_VECTORS)
+    chunk = lanes * even_share(ceil_div(geometry.out_channels, lanes), most)
     if in_place:  # a last vector that reached back into another item's channels would undo their activation
         chunk = without_short_rest(geometry.channels, round_up(chunk, 2 * lanes) if in_pairs else chunk, lanes)
     pixels = max(NEIGHBOURS, TERMS_PER_ITEM // (stencil.terms * chunk))
     columns = even_share(width.out, min(256 if in_place else 256 * lanes // chunk, pixels))
     phases = _phases(stencil, columns) if in_place else 1
-    table_columns = round_up(extent(width, columns), phases)
-    in_phase = width._replace(dilation=width.dilation // phases)
-    input_rows = (_TABLE_ENTRIES if in_place else _TABLE_ENTRIES // 3) // table_columns
+    input_rows = (_TABLE_ENTRIES if in_place else _TABLE_ENTRIES // 3) // round_up(extent(width, columns), phases)
     band = rows_that_fit(stencil, input_rows, pixels // columns), columns
-    table_rows = extent(height, band[0])
-    entries, known = depth.kernel * table_rows * table_columns, stencil.known(in_phase)
-    pitch = chunk if geometry.planar or stencil.multiplier > 1 or chunk > lanes else min(chunk, geometry.channels)
-    has_spare_lanes = geometry.out_channels % lanes > 0
-    strip = Scratch(geometry.channels) if in_place else Scratch(entries * chunk, zeroed=has_spare_lanes)
-    sums = Scratch(band[0] * columns * chunk)
-    bands = geometry.bands(*band)
+    return _Cut(in_place, in_pairs, masked_lanes * in_place, chunk, band, phases)
 
-    per_vector = geometry.taps * (1.1 if known else 1.8) * max(1, 4 / columns) + 4  # few neighbours wait on each other
-    if in_place and (_pixels_under_a_tile(geometry) * LINE_BYTES > cost.L1_BYTES or _thrashes(geometry, element)):
+
+def _in_phase(geometry: Geometry, cut: _Cut) -> Axis:
+    return geometry.width._replace(dilation=geometry.width.dilation // cut.phases)
+
+
+def _strip(geometry: Geometry, cut: _Cut, lanes: int) -> Scratch:
+    if cut.in_place:
+        return Scratch(geometry.channels)
+    return Scratch(cut.entries(geometry) * cut.chunk, zeroed=geometry.out_channels % lanes > 0)
+
+
+def declines(stencil: Reducing) -> str | None:
+    geometry, element, cut = representative(stencil.geometry), stencil.element, _cut(representative(stencil))
+    elements = _strip(geometry, cut, element.lanes).elements + cut.band[0] * cut.band[1] * cut.chunk
+    return cost.beyond_scratch(8 * cut.entries(geometry) + elements * element.stored.itemsize)
+
+
+def choose(stencil: Reducing) -> Offer:
+    geometry, element, lanes, cut = stencil.geometry, stencil.element, stencil.element.lanes, _cut(stencil)
+    (rows, columns), (table_rows, table_columns) = cut.band, cut.table_sides(geometry)
+    vectors, bands, entries = ceil_div(geometry.out_channels, lanes), geometry.bands(*cut.band), cut.entries(geometry)
+    per_tap = 1.1 if stencil.known(_in_phase(geometry, cut)) else 1.8
+    per_vector = geometry.taps * per_tap * max(1, 4 / columns) + 4  # few neighbours wait on each other
+    if cut.in_place and (_pixels_under_a_tile(geometry) * LINE_BYTES > cost.L1_BYTES or _thrashes(geometry, element)):
         per_vector *= 2  # each vector then comes from the next cache
     cycles = cost.operations(geometry.out_pixels * vectors * per_vector) + bands * entries * 3
-    cycles += geometry.out_pixels / columns * ceil_div(vectors * lanes, chunk) * 60
+    cycles += geometry.out_pixels / columns * ceil_div(vectors * lanes, cut.chunk) * 60
     if geometry.planar:
-        cycles += cost.transposes(bands * vectors * depth.kernel * table_rows, lanes, table_columns, element)
-        cycles += cost.transposes(bands * vectors, lanes, band[0] * columns, element)
-    elif not in_place:
+        cycles += cost.transposes(bands * vectors * geometry.depth.kernel * table_rows, lanes, table_columns, element)
+        cycles += cost.transposes(bands * vectors, lanes, rows * columns, element)
+    elif not cut.in_place:
         cycles += cost.runs((bands * entries + geometry.out_pixels) * vectors, lanes, element) / 2
-    cycles += bands * entries * geometry.out_channels * (stencil.multiplier > 1)
+    return Offer(across_channels, cycles + bands * entries * geometry.out_channels * (stencil.multiplier > 1))
 
-    def build(builder: Builder, weights: View | None) -> None:
-        total, rows, chunks = stencil.with_streaming(cycles), band[0], ceil_div(geometry.out_channels, chunk)
-        if in_place:  # bands share nothing but addresses, so they can be as low as the threads may need
-            share = cost.share_of_item(total, builder.workers) * geometry.bands(1, columns) * chunks
-            rows = even_share(height.out, min(rows, int(share)))
-        window = stencil.window((rows, columns))
-        source_lead, result_lead = extent(height, 1) * window.source.row, window.result.row
-        if height.out == 1:
-            source_lead, result_lead = _LEAD * width.stride * window.source.column, _LEAD * window.result.column
-        job = AcrossChannels(
-            **vars(stencil.job(window, weights, strip)),
-            chunk=chunk,
-            neighbours_in_pairs=_neighbours_in_pairs(geometry, element),
-            lines=depth.kernel * height.kernel,
-            offsets=lattice(
-                (depth.kernel, extent(height, rows) * table_columns), (height.kernel, height.dilation * table_columns)
-            ),
-            strip_row=table_columns,
-            area=stencil.area * in_place,
-            source_lead=source_lead,
-            result_lead=result_lead,
-            in_place=in_place,
-            phases=phases,
-            pitch=pitch,
-            weight_pitch=weight_pitch(geometry, element),
-            pixels=Scratch(entries),
-            sums=sums,
-            reduce_row=stencil.inner_loop(reduce_row, in_phase, masked_lanes if in_place else 0, in_pairs),
-        )
-        builder.task(across_channels, job, geometry.bands(rows, columns) * chunks, total)
 
-    return StencilPlan(
-        across_channels, cycles, 8 * entries + (strip.elements + sums.elements) * element.stored.itemsize, build
+def bind(builder: Builder, stencil: Reducing, weights: View | None, cycles: float) -> None:
+    geometry, element, (depth, height, width) = stencil.geometry, stencil.element, stencil.geometry.axes
+    cut, total, typical = _cut(representative(stencil)), stencil.with_streaming(cycles), representative(geometry)
+    (rows, columns), chunk, chunks = cut.band, cut.chunk, ceil_div(geometry.out_channels, cut.chunk)
+    if cut.in_place:  # bands share nothing but addresses, so they can be as low as the threads may need
+        share = cost.share_of_item(total, builder.workers) * typical.bands(1, columns) * chunks
+        rows = even_share(typical.height.out, min(rows, int(share)))
+    cut = cut._replace(band=geometry.fitted_band((rows, columns)))
+    window, (table_rows, table_columns) = stencil.window(cut.band), cut.table_sides(geometry)
+    source_lead, result_lead = extent(height, 1) * window.source.row, window.result.row
+    if height.out == 1:
+        source_lead, result_lead = _LEAD * width.stride * window.source.column, _LEAD * window.result.column
+    is_padded = geometry.planar or stencil.multiplier > 1 or chunk > element.lanes
+    job = AcrossChannels(
+        **vars(stencil.job(window, weights, _strip(geometry, cut, element.lanes))),
+        chunk=chunk,
+        neighbours_in_pairs=_neighbours_in_pairs(typical, element),
+        lines=depth.kernel * height.kernel,
+        offsets=lattice((depth.kernel, table_rows * table_columns), (height.kernel, height.dilation * table_columns)),
+        strip_row=table_columns,
+        area=stencil.area * cut.in_place,
+        source_lead=source_lead,
+        result_lead=result_lead,
+        in_place=cut.in_place,
+        phases=cut.phases,
+        pitch=chunk if is_padded else min(chunk, geometry.channels),
+        weight_pitch=weight_pitch(geometry, element),
+        pixels=Scratch(cut.entries(geometry)),
+        sums=Scratch(cut.band[0] * cut.band[1] * chunk),
+        reduce_row=stencil.inner_loop(reduce_row, _in_phase(geometry, cut), cut.masked_lanes, cut.in_pairs),
     )
+    builder.task(across_channels, job, geometry.bands(*cut.band) * chunks, total)
+
+
+def variants(element: Element, reduction: int) -> Iterator[Variant]:
+    yield Variant.of(across_channels, element)
+    yield from inner_loops(reduce_row, element, reduction)
+    for known in (None, *known_windows(element, reduction)):
+        yield from (inner_loop(reduce_row, element, reduction, known, masked_lanes=n) for n in masked_widths(element))
+        if has_pairs(element) and (known is None or known[0] <= WIDEST_FOR_PAIRS):
+            yield inner_loop(reduce_row, element, reduction, known, in_pairs=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,8 +15,8 @@ from ..._operations.convolution import Convolution
 from ..._operations.dtypes import FLOAT32
 from ..._operations.geometry import CONSTANT
 from ..._operations.options import Options
-from ..._operations.quantization import BYTE_TYPES, Requantization
-from ..algorithm import KernelPlan
+from ..._operations.quantization import BYTE_TYPES
+from ..._runtime.program import Builder
 from ..gemm.packing.kernel import pack_panels
 from ..gemm.packing.plan import (
     as_weights,
@@ -26,9 +27,10 @@ from ..gemm.packing.plan import (
     sum_elements,
 )
 from ..gemm.requantization import requantizer_of
+from ..offer import Offer
 from ..window import is_native, window_job, writes_natively
-from . import plan as stencils
-from .across_channels_plan import plan_across_channels, weight_pitch
+from . import across_channels_plan, along_rows_plan
+from .across_channels_plan import weight_pitch
 from .reducing import Reducing
 
 _EXACT_TAPS = 2**24 // 255**2  # float32 holds any sum of so many products of bytes
@@ -56,57 +58,82 @@ def channel_fault(conv: Convolution) -> str | None:
     return None
 
 
-def declines(conv: Convolution, options: Options) -> str | None:
-    return channel_fault(conv) or stencils.declines(_stencil(conv))
+def scratch_fault(conv: Convolution) -> str | None:
+    """If no stencil has room for the window of a layer of planes."""
+    return across_channels_plan.declines(_stencil(conv)) and along_rows_plan.declines(_stencil(conv))
 
 
-def along_rows(conv: Convolution) -> list[KernelPlan]:
-    """Channels that come last are taken apart into planes if they are too few to fill a vector."""
-    geometry, cycles = conv.geometry, copying_cycles(conv)
-    if not geometry.planar:
-        if geometry.out_channels >= conv.element.lanes:
-            return []
-        conv, cycles = conv._replace(geometry=geometry._replace(planar=True)), cycles + 2 * (conv.x.size + conv.y.size)
-    weights = partial(as_weights, view=conv.weight, dtype=conv.work)
-    return [plan for each in stencils.plans_on_planes(_stencil(conv)) for plan in each.if_affordable(weights, cycles)]
-
-
-def _across_channels(conv: Convolution, stencil: Reducing) -> list[KernelPlan]:
-    """The weights are one wide panel: a row of all the channels for each tap."""
-    panel = Panels(1, conv.geometry.out_channels, 1, weight_pitch(conv.geometry, conv.element))
-    packing = 0 if conv.prepacked else packing_cycles(conv, panel, conv.k)
-    return plan_across_channels(stencil).if_affordable(lambda builder: packed_weights(builder, conv, panel), packing)
-
-
-def _between_bytes(conv: Convolution, epilogue: Requantization) -> list[KernelPlan]:
-    """It reads and writes them where they lie, and sums in float32, which multiplies faster than int32 does."""
-    geometry, element = conv.geometry, Element.of(conv.x.dtype, FLOAT32)
-    if not epilogue.output or epilogue.activation.chain or epilogue.addition or geometry.taps > _EXACT_TAPS:
-        return []
-    y = conv.y._replace(dtype=element.stored)
-    if geometry.planar or not element.lanes <= geometry.channels == geometry.out_channels:
-        return []
+def _between_bytes(conv: Convolution) -> Reducing | None:
+    """A quantised layer that reads and writes bytes where they lie. It sums in float32, which is faster than int32."""
+    geometry, element, epilogue = conv.geometry, Element.of(conv.x.dtype, FLOAT32), conv.requantization
+    if not epilogue or not epilogue.output or epilogue.activation.chain or epilogue.addition:
+        return None
+    y, fills_lanes = conv.y._replace(dtype=element.stored), element.lanes <= geometry.channels == geometry.out_channels
+    if geometry.planar or not fills_lanes or geometry.taps > _EXACT_TAPS:
+        return None
     if not all(is_native(view, element.stored, planar=False) for view in (conv.x, y)):
-        return []
+        return None
 
     def window(band: tuple[int, int]) -> Window:
         job = window_job(element, geometry, band, conv.x, y, conv.fill, conv.bias)
         job.requantizer = requantizer_of(epilogue, in_place=True)
         return job
 
-    stencil = Reducing(geometry, element, WEIGHTED, window, is_native=True, has_plain_padding=False)
-    return _across_channels(conv._replace(work=FLOAT32), stencil)
+    return Reducing(geometry, element, WEIGHTED, window, is_native=True, has_plain_padding=False)
 
 
-def plans(conv: Convolution, options: Options) -> list[KernelPlan]:
-    between_bytes = _between_bytes(conv, conv.requantization) if conv.requantization else []
-    return between_bytes or _across_channels(conv, _stencil(conv)) + along_rows(conv)
+class AcrossChannels:
+    """The weights are one wide panel: a row of all the channels for each tap."""
+
+    def _operands(self, conv: Convolution) -> tuple[Reducing, Convolution, Panels]:
+        stencil = _between_bytes(conv) or _stencil(conv)
+        panel = Panels(1, conv.geometry.out_channels, 1, weight_pitch(conv.geometry, stencil.element))
+        return stencil, conv._replace(work=stencil.element.work), panel
+
+    def declines(self, conv: Convolution, options: Options) -> str | None:
+        return channel_fault(conv) or across_channels_plan.declines(self._operands(conv)[0])
+
+    def choose(self, conv: Convolution, options: Options) -> list[Offer]:
+        stencil, conv, panel = self._operands(conv)
+        kernel, cycles, *_ = across_channels_plan.choose(stencil)
+        return [Offer(kernel, cycles + (0 if conv.prepacked else packing_cycles(conv, panel, conv.k)), cycles)]
+
+    def bind(self, builder: Builder, conv: Convolution, offer: Offer) -> None:
+        stencil, conv, panel = self._operands(conv)
+        across_channels_plan.bind(builder, stencil, packed_weights(builder, conv, panel), offer.setting)
+
+    def variants(self, dtype: np.dtype) -> Iterator[Variant]:
+        for element in sum_elements(dtype) + [Element.of(dtype, FLOAT32)] * (dtype in BYTE_TYPES):
+            yield Variant.of(pack_panels, Element.of(element.work))
+            yield from across_channels_plan.variants(element, WEIGHTED)
 
 
-def variants(dtype: np.dtype) -> Iterator[Variant]:
-    for element in sum_elements(dtype):
-        yield Variant.of(pack_panels, element)
-        yield from stencils.variants(element, WEIGHTED)
-    if dtype in BYTE_TYPES:
-        yield Variant.of(pack_panels, Element.of(FLOAT32))
-        yield from stencils.variants_across_channels(Element.of(dtype, FLOAT32), WEIGHTED)
+class OnPlanes(NamedTuple):
+    """`plan` is that of a stencil with pixels in the lanes. It also suits groups too narrow to fill them with channels.
+
+    Channels that come last are taken apart into planes, if they are too few to fill a vector.
+    """
+
+    plan: Any
+    is_depthwise: bool
+
+    def _stencil_of(self, conv: Convolution) -> Reducing:
+        return _stencil(conv._replace(geometry=conv.geometry._replace(planar=True)))
+
+    def declines(self, conv: Convolution, options: Options) -> str | None:
+        if channel_fault(conv) if self.is_depthwise else conv.group_in == 1 or conv.work.kind != "f":
+            return "needs another number of channels in a group"
+        if not conv.geometry.planar and conv.geometry.out_channels >= conv.element.lanes:
+            return "needs planes, or fewer channels than fill a vector"
+        return self.plan.declines(self._stencil_of(conv))
+
+    def choose(self, conv: Convolution, options: Options) -> list[Offer]:
+        kernel, cycles, *_ = self.plan.choose(self._stencil_of(conv))
+        taking_apart = 0 if conv.geometry.planar else 2 * (conv.x.size + conv.y.size)
+        return [Offer(kernel, cycles + copying_cycles(conv) + taking_apart, cycles)]
+
+    def bind(self, builder: Builder, conv: Convolution, offer: Offer) -> None:
+        self.plan.bind(builder, self._stencil_of(conv), as_weights(builder, conv.weight, conv.work), offer.setting)
+
+    def variants(self, dtype: np.dtype) -> Iterator[Variant]:
+        return (variant for element in sum_elements(dtype) for variant in self.plan.variants(element, WEIGHTED))

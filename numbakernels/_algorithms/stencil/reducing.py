@@ -1,6 +1,9 @@
-"""A depthwise convolution or a pool as the stencils see it, and what their plans share."""
+"""A depthwise convolution or a pool as the stencils see it, and what their plans share.
 
-from collections.abc import Callable
+A stencil's plan is like any kernel's (`offer.py`), but it takes a `Reducing`, and its `bind` the weights too.
+"""
+
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from ..._codegen.cpu import has_masked_loads, vector_path
@@ -10,10 +13,10 @@ from ..._microkernels.stencil import MEAN, NEIGHBOURS, WEIGHTED
 from ..._microkernels.summation import block_terms
 from ..._microkernels.window import Window
 from ..._operations.geometry import Axis, Geometry, even_share, extent, round_up
-from ..._runtime.program import Builder, Scratch
+from ..._runtime.program import Scratch
+from ..._runtime.sizes import representative
 from ..._runtime.view import View
 from .. import cost
-from ..algorithm import KernelPlan
 from .kernel import Reducer
 
 WIDEST_BAND = 1024
@@ -62,6 +65,12 @@ def inner_loop(
         in_pairs=in_pairs,
         is_short=not in_blocks,
     )
+
+
+def inner_loops(leaf: Callable[..., Any], element: Element, reduction: int) -> Iterator[Variant]:
+    yield from (inner_loop(leaf, element, reduction, known) for known in (None, *known_windows(element, reduction)))
+    if is_rounded(element, reduction):
+        yield inner_loop(leaf, element, reduction, None, in_blocks=True)
 
 
 class Reducing(NamedTuple):
@@ -123,28 +132,11 @@ class Reducing(NamedTuple):
     def footprint(self) -> int:
         geometry = self.geometry
         cells = geometry.pixels * geometry.channels + geometry.out_pixels * geometry.out_channels
-        return cells * self.element.stored.itemsize
+        return representative(cells) * self.element.stored.itemsize
 
     def with_streaming(self, cycles: float) -> float:
         """This is alike for all the kernels, so it does not rank them, but it calls for threads."""
         return cycles + cost.streaming(self.footprint, self.footprint)
-
-
-class StencilPlan(NamedTuple):
-    """Like a KernelPlan, but `build` also takes the weights."""
-
-    kernel: Callable[..., None]
-    cycles: float
-    scratch_bytes: int
-    build: Callable[[Builder, View | None], None]
-
-    def if_affordable(
-        self, weights: Callable[[Builder], View | None] = lambda _: None, packing_cycles: float = 0
-    ) -> list[KernelPlan]:
-        plan = KernelPlan(
-            self.kernel, self.cycles + packing_cycles, lambda builder: self.build(builder, weights(builder))
-        )
-        return [] if cost.beyond_scratch(self.scratch_bytes) else [plan]
 
 
 def rows_that_fit(stencil: Reducing, input_rows: int, most: int) -> int:

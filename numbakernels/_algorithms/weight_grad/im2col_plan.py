@@ -1,7 +1,7 @@
 """The weight gradient as a plain matrix product. It takes every call."""
 
+import math
 from collections.abc import Iterator
-from functools import partial
 
 import numpy as np
 
@@ -12,11 +12,12 @@ from ..._operations.geometry import ceil_div, even_share, skewed
 from ..._operations.gradients import WeightGradient
 from ..._operations.options import Options
 from ..._runtime.program import Builder
+from ..._runtime.sizes import representative
+from ..._runtime.tables import lattice
 from ..._runtime.view import View
 from .. import cost
-from ..algorithm import KernelPlan
 from ..gemm.packing.plan import as_one_row, panels_of
-from ..window import lattice
+from ..offer import Offer
 from .im2col import PatchProduct, im2col_gradient
 from .parts import Order
 from .parts_plan import count_parts, float_variants, is_planar, summed_parts
@@ -24,10 +25,6 @@ from .product_plan import Cut, Work, efficient_items, gradient_product, in_wide_
 
 _GATHERED_BYTES = 1024  # of each pixel of the gradient, if channels come last
 _PART_PIXELS = 512  # at least, to pay for writing the part's weights
-
-
-def declines(gradient: WeightGradient, options: Options) -> str | None:
-    return None
 
 
 def _block_pixels(layer: Convolution) -> int:
@@ -49,13 +46,19 @@ def _arranged(layer: Convolution) -> Convolution:
 
 
 def _band(layer: Convolution) -> tuple[int, int]:
-    return layer.geometry.run_band(_block_pixels(layer), layer.element.lanes)
+    geometry, lanes = layer.geometry, layer.element.lanes
+    return geometry.fitted_band(representative(geometry).run_band(_block_pixels(layer), lanes), lanes)
+
+
+def _order(layer: Convolution, parts: int | None) -> Order:
+    bands, pixels = layer.geometry.bands(*_band(layer)), math.prod(representative(_band(layer)))
+    parts = parts or count_parts(bands, ceil_div(_PART_PIXELS, pixels), efficient_items(layer))
+    return Order(parts, bands, max(1, _block_pixels(layer) // pixels))
 
 
 def _work(layer: Convolution, parts: int | None = None) -> Work:
     geometry, element, panels, (rows, columns) = layer.geometry, layer.element, panels_of(layer), _band(layer)
-    bands, block = geometry.bands(rows, columns), max(1, _block_pixels(layer) // (rows * columns))
-    parts = parts or count_parts(bands, ceil_div(_PART_PIXELS, rows * columns), efficient_items(layer))
+    parts, _, block = order = _order(layer, parts)
     lines, all_panels = geometry.out_pixels / columns, layer.groups * panels.number
     if geometry.planar:
         step = geometry.width.stride if is_planar(layer.x) else geometry.channels
@@ -66,7 +69,7 @@ def _work(layer: Convolution, parts: int | None = None) -> Work:
     product = cost.product(layer.k, panels.width // element.lanes, block * rows * columns) + 500
     products = geometry.out_pixels / (block * rows * columns) * all_panels * product
     writing = cost.transposes(parts * all_panels, layer.k, panels.width, element)
-    return Work(layer, panels, Order(parts, bands, block), inputs, outputs, products + writing)
+    return Work(layer, panels, order, inputs, outputs, products + writing)
 
 
 def _best_cut(work: Work, workers: int) -> Cut:
@@ -74,8 +77,12 @@ def _best_cut(work: Work, workers: int) -> Cut:
     return work.best_cut(largest, largest.taps, workers)
 
 
-def _add_task(builder: Builder, work: Work, parts: View, failed: View | None) -> None:
-    layer, cut, band = work.layer, _best_cut(work, builder.workers), _band(work.layer)
+def add_task(builder: Builder, layer: Convolution, parts: View, failed: View | None) -> None:
+    """Given flags, it writes all parts anew if one of those has `failed`, and otherwise does nothing."""
+    layer, count = _arranged(layer), parts.size // layer.weight_count
+    typical = _work(representative(layer), count)
+    work = typical._replace(layer=layer, order=_order(layer, count))
+    cut, band = _best_cut(typical, builder.workers), _band(layer)
     pixels, line = work.order.block * band[0] * band[1], LINE_BYTES // layer.work.itemsize
     if layer.geometry.planar:
         tap_step = skewed(pixels, line)
@@ -105,21 +112,15 @@ def _add_task(builder: Builder, work: Work, parts: View, failed: View | None) ->
     builder.task(im2col_gradient, job, work.items(cut), work.cycles(cut))
 
 
-def add_mending(builder: Builder, layer: Convolution, parts: View, failed: View) -> None:
-    """A task that writes all parts anew, if any flag is raised."""
-    _add_task(builder, _work(_arranged(layer), parts.size // layer.weight_count), parts, failed)
-
-
-def _build(work: Work, y: View, builder: Builder) -> None:
-    with summed_parts(builder, work.layer, y, work.order.parts) as parts:
-        _add_task(builder, work, parts, None)
-
-
-def plans(gradient: WeightGradient, options: Options) -> list[KernelPlan]:
+def choose(gradient: WeightGradient, options: Options) -> list[Offer]:
     work = _work(_arranged(in_wide_groups(gradient.layer)))
-    return [
-        KernelPlan(im2col_gradient, work.cycles(_best_cut(work, cost.MODEL_WORKERS)), partial(_build, work, gradient.y))
-    ]
+    return [Offer(im2col_gradient, work.cycles(_best_cut(work, cost.MODEL_WORKERS)))]
+
+
+def bind(builder: Builder, gradient: WeightGradient, offer: Offer) -> None:
+    layer = in_wide_groups(gradient.layer)
+    with summed_parts(builder, layer, gradient.y, _order(_arranged(layer), None).parts) as parts:
+        add_task(builder, layer, parts, None)
 
 
 def variants(dtype: np.dtype) -> Iterator[Variant]:

@@ -21,8 +21,10 @@ _MOST_PARTS, _ENOUGH_ITEMS = 32, 64
 
 def count_parts(bands: int, least_bands: int, items: int) -> int:
     """Where the weights are too few to give many workers so many `items`, parts of the pixels make up for it."""
-    most = min(_MOST_PARTS, bands // least_bands, ceil_div(_ENOUGH_ITEMS, items))
-    return 1 << (max(most, 1).bit_length() - 1)  # a power of two shares out evenly
+    parts, most = 1, min(_MOST_PARTS, ceil_div(_ENOUGH_ITEMS, items))
+    while 2 * parts <= most and 2 * parts * least_bands <= bands:
+        parts *= 2  # a power of two shares out evenly
+    return parts
 
 
 def _take_diagonal(filters: np.ndarray, merged: np.ndarray) -> None:

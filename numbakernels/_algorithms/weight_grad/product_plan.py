@@ -2,12 +2,11 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from ..._microkernels.matrix import Panels
 from ..._operations.convolution import Convolution
 from ..._operations.geometry import ceil_div, round_up
 from ..._runtime.program import Scratch
+from ..._runtime.tables import Offsets
 from ..._runtime.view import View
 from .. import cost
 from ..gemm.packing.plan import product_job
@@ -85,7 +84,7 @@ def gradient_product(
     cut: Cut,
     band: tuple[int, int],
     parts: View,
-    tables: tuple[np.ndarray, np.ndarray],
+    tables: tuple[Offsets, Offsets],
     sizes: tuple[int, int, int],
 ) -> GradientProduct:
     """`tables` are the left operand's starts and offsets, and `sizes` those of the two operands and of the sums."""

@@ -1,7 +1,6 @@
 """The weight gradient of narrow layers: "depthwise" has channels in the lanes, and "direct" has pixels."""
 
 from collections.abc import Callable, Iterator
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,14 +8,16 @@ import numpy as np
 from ..._codegen.jit import Variant
 from ..._microkernels.shapes import Grid
 from ..._operations.convolution import Convolution
-from ..._operations.geometry import ceil_div, even_share, extent, round_up
+from ..._operations.geometry import ceil_div, even_share, extent, odd, round_up
 from ..._operations.gradients import WeightGradient
 from ..._operations.options import Options
 from ..._runtime.program import Builder, Scratch
+from ..._runtime.sizes import representative
+from ..._runtime.tables import offsets
 from ..._runtime.view import View
 from .. import cost
-from ..algorithm import KernelPlan
-from ..window import lattice, window_job
+from ..offer import Offer
+from ..window import window_job
 from .parts import Order
 from .parts_plan import count_parts, float_variants, gradient_window, is_planar, summed_parts
 from .stencil import TAPS, PlaneSums, TapSums, depthwise_gradient, planes_gradient
@@ -43,7 +44,8 @@ class Strips(NamedTuple):
 
     @property
     def band(self) -> tuple[int, int]:
-        geometry, per_column = self.layer.geometry, self.chunk if self.by_pixels else 1
+        """The representative's."""
+        geometry, per_column = representative(self.layer.geometry), self.chunk if self.by_pixels else 1
         columns = even_share(ceil_div(geometry.width.out, per_column), _BAND_VECTORS)
         return even_share(geometry.height.out, _BAND_TERMS // columns), columns * per_column
 
@@ -56,7 +58,7 @@ class Strips(NamedTuple):
     def input_row(self) -> int:
         width = self.layer.geometry.width
         cells = extent(width, self.band[1])
-        return round_up(ceil_div(cells, width.stride), self.chunk) if self.by_pixels else (cells | 1) * self.chunk
+        return round_up(ceil_div(cells, width.stride), self.chunk) if self.by_pixels else odd(cells) * self.chunk
 
     @property
     def gradient_row(self) -> int:
@@ -81,15 +83,15 @@ class Strips(NamedTuple):
 
     def tap_offsets(self) -> np.ndarray:
         depth, height, width = self.layer.geometry.axes
-        lines = lattice(
+        lines = offsets(
             (depth.kernel, self.phases * self.plane_step), (height.kernel, height.dilation * self.input_row)
         )
-        cells = lattice((width.kernel, width.dilation))
+        cells = offsets((width.kernel, width.dilation))
         places = (
             cells % width.stride * self.plane_step + cells // width.stride if self.by_pixels else cells * self.chunk
         )
-        offsets = np.add.outer(lines, places).ravel()
-        return np.pad(offsets, (0, self.padded_taps - offsets.size), "edge")
+        places = np.add.outer(lines, places).ravel()
+        return np.pad(places, (0, self.padded_taps - places.size), "edge")
 
     def cycles(self) -> float:
         layer, (rows, columns) = self.layer, self.band
@@ -124,16 +126,6 @@ def _stencil_job(strips: Strips, order: Order, parts: View) -> TapSums:
     )
 
 
-def _build(strips: Strips, y: View, builder: Builder) -> None:
-    layer, bands = strips.layer, strips.layer.geometry.bands(*strips.band)
-    order = Order(count_parts(bands, _PART_BANDS, strips.items_per_part), bands, 1)
-    with summed_parts(builder, layer, y, order.parts) as parts:
-        job = _stencil_job(strips, order, parts)
-        if strips.by_pixels:
-            job = PlaneSums(**vars(job), phases=strips.phases, group_in=layer.group_in, group_out=layer.group_out)
-        builder.task(_TASKS[strips.by_pixels], job, order.parts * strips.items_per_part, strips.cycles())
-
-
 class Stencils(NamedTuple):
     by_pixels: bool
 
@@ -143,9 +135,18 @@ class Stencils(NamedTuple):
             return f"needs one input and one output channel per group, got {layer.group_in} and {layer.group_out}"
         return cost.beyond_scratch((strips.input_size + 2 * strips.padded_taps * strips.chunk) * layer.work.itemsize)
 
-    def plans(self, gradient: WeightGradient, options: Options) -> list[KernelPlan]:
-        strips = Strips(gradient.layer, self.by_pixels)
-        return [KernelPlan(_TASKS[self.by_pixels], strips.cycles(), partial(_build, strips, gradient.y))]
+    def choose(self, gradient: WeightGradient, options: Options) -> list[Offer]:
+        return [Offer(_TASKS[self.by_pixels], Strips(gradient.layer, self.by_pixels).cycles())]
+
+    def bind(self, builder: Builder, gradient: WeightGradient, offer: Offer) -> None:
+        layer, strips = gradient.layer, Strips(gradient.layer, self.by_pixels)
+        bands = layer.geometry.bands(*strips.band)
+        order = Order(count_parts(bands, _PART_BANDS, strips.items_per_part), bands, 1)
+        with summed_parts(builder, layer, gradient.y, order.parts) as parts:
+            job = _stencil_job(strips, order, parts)
+            if self.by_pixels:
+                job = PlaneSums(**vars(job), phases=strips.phases, group_in=layer.group_in, group_out=layer.group_out)
+            builder.task(offer.kernel, job, order.parts * strips.items_per_part, offer.cycles)
 
     def variants(self, dtype: np.dtype) -> Iterator[Variant]:
         return float_variants(dtype, _TASKS[self.by_pixels])

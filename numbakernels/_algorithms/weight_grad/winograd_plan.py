@@ -15,18 +15,19 @@ from ..._operations.geometry import ceil_div, round_up, skewed
 from ..._operations.gradients import WeightGradient
 from ..._operations.options import Options
 from ..._runtime.program import Builder, Scratch
+from ..._runtime.sizes import representative
+from ..._runtime.tables import lattice, offsets
 from ..._runtime.view import View
 from .. import cost
-from ..algorithm import KernelPlan
 from ..gemm.packing.plan import panels_of
-from ..window import lattice
+from ..offer import Offer
 from ..winograd import rules
 from ..winograd.blocking import run_of
 from ..winograd.plan import transform_variant
 from ..winograd.rules import Pair, kernel_of, points_of
 from ..winograd.spreading import Spreading
+from . import im2col_plan
 from .guard import MEASURES, Exposures, check_exposures, exposure_limit
-from .im2col_plan import add_mending
 from .parts import Order
 from .parts_plan import count_parts, float_variants, is_planar, summed_parts
 from .product_plan import Cut, Work, efficient_items, gradient_product, in_wide_groups
@@ -55,11 +56,15 @@ def _points(layer: Convolution, tile: Pair) -> int:
     return math.prod(points_of(layer, tile)) + 1  # the last sums the exposures
 
 
+def _order(layer: Convolution, tile: Pair) -> Order:
+    tiles = layer.geometry.bands(*tile)
+    parts = count_parts(tiles, _PART_TILES, efficient_items(layer))
+    return Order(parts, tiles, min(_BLOCK_TILES, ceil_div(representative(tiles), parts) or 1))
+
+
 def _work(layer: Convolution, tile: Pair) -> Work:
     geometry, element, panels, (rows, columns) = layer.geometry, layer.element, panels_of(layer), points_of(layer, tile)
-    tiles, summed = geometry.bands(*tile), rules.summed_channels(layer)
-    parts = count_parts(tiles, _PART_TILES, efficient_items(layer))
-    block = min(_BLOCK_TILES, ceil_div(tiles, parts) or 1)
+    (parts, tiles, block), summed = _order(layer, tile), rules.summed_channels(layer)
     transform = cost.operations(rows * columns * (7 + (rows > 1) * rows / 4 + (columns > 1) * columns / 4))
     inputs = tiles * layer.groups * geometry.depth.kernel * (ceil_div(layer.group_in, element.lanes) * transform + 100)
     all_panels, vectors = layer.groups * panels.number, panels.width // element.lanes
@@ -102,15 +107,18 @@ def _exposures_job(builder: Builder, work: Work, members: int) -> Exposures:
     )
 
 
-def _build(work: Work, tile: Pair, y: View, builder: Builder) -> None:
-    layer, cut, block, width = work.layer, _best_cut(work, tile, builder.workers), work.order.block, work.panels.width
+def bind(builder: Builder, gradient: WeightGradient, offer: Offer) -> None:
+    layer, y, tile = in_wide_groups(gradient.layer), gradient.y, offer.setting
+    typical = _work(representative(layer), tile)
+    work, cut = typical._replace(layer=layer, order=_order(layer, tile)), _best_cut(typical, tile, builder.workers)
+    block, width = work.order.block, work.panels.width
     element, depth, points = layer.element, layer.geometry.depth.kernel, _points(layer, tile)
     variant = partial(transform_variant, element=element, kernel=kernel_of(layer), tile=tile)
     slab = round_up(_SLAB, element.lanes)
     plane, channels = round_up(cut.channels, slab), np.arange(cut.channels)
     inputs = _spreading(work, tile, layer.x, slab, depth * plane, variant(transform_layer_inputs))
     gradients = _spreading(work, tile, layer.y, width, width, variant(transform_gradients))
-    starts = np.add.outer(channels // slab * slab * block + channels % slab, lattice((depth, plane * block))).ravel()
+    starts = np.add.outer(channels // slab * slab * block + channels % slab, offsets((depth, plane * block))).ravel()
     sum_step = skewed(starts.size * width, LINE_BYTES // layer.work.itemsize)
     sizes = points * inputs.step, points * gradients.step, cut.panels * points * sum_step
     exposures = _exposures_job(builder, work, layer.weight_count // y.size)
@@ -128,17 +136,15 @@ def _build(work: Work, tile: Pair, y: View, builder: Builder) -> None:
         )
         builder.task(winograd_gradient, job, work.items(cut), work.cycles(cut))
         builder.task(check_exposures, exposures, exposures.groups, exposures.filters.size / 4)
-        add_mending(builder, layer, parts, exposures.failed)
+        im2col_plan.add_task(builder, layer, parts, exposures.failed)
 
 
-def plans(gradient: WeightGradient, options: Options) -> list[KernelPlan]:
+def choose(gradient: WeightGradient, options: Options) -> list[Offer]:
     layer, offered = in_wide_groups(gradient.layer), []
     for tile in _tiles(layer, options):
         work = _work(layer, tile)
         cycles = work.cycles(_best_cut(work, tile, cost.MODEL_WORKERS))
-        offered.append(
-            KernelPlan(winograd_gradient, cycles, partial(_build, work, tile, gradient.y), tile[-layer.rank :])
-        )
+        offered.append(Offer(winograd_gradient, cycles, tile, tile[-layer.rank :]))
     return offered
 
 

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from ..._codegen.cpu import vector_path
 from ..._microkernels.matrix import BLOCKS_PER_CARRY, Panels
 from ..._operations.convolution import Convolution
-from ..._operations.geometry import Span, ceil_div, even_share, piece_of, round_up
+from ..._operations.geometry import Span, ceil_div, round_up
+from ..._runtime.sizes import representative, smaller
 from .. import cost
 from ..gemm.packing.plan import packing_cycles
 from .rules import SLAB, Pair, k_block, points_of, summed_channels
@@ -95,9 +96,11 @@ class Blocking(NamedTuple):
 
     def rounds(self, workers: int) -> list[Span]:
         """Of nearly equal numbers of whole blocks. The first is the longest."""
-        blocks = ceil_div(self.tiles, self.block)
-        most = self.block * even_share(max(blocks, 1), workers * ceil_div(_ROUND_TILES, self.block))
-        return [piece_of(self.tiles, number, most) for number in range(max(ceil_div(self.tiles, most), 1))]
+        count = ceil_div(representative(self.tiles), workers * _ROUND_TILES)
+        if count <= 1:
+            return [Span(0, self.tiles)]
+        most = self.block * ceil_div(ceil_div(self.tiles, self.block), count)
+        return [Span(i * most, smaller(most, self.tiles - i * most)) for i in range(count) if i * most < self.tiles]
 
     def _weight_cycles(self) -> float:
         """Of transforming them once."""

@@ -11,8 +11,8 @@ from ..._microkernels.scatter import scatter_pixels
 from ..._microkernels.shapes import Indexed, Matrix
 from ..._microkernels.window import Box, Strip, box_under
 from ..._operations.geometry import Span, ceil_div, extent, piece_of
-from .guard import Record, allowance_at, block_of, sum_size_at
 from ..gemm.packing.kernel import Weights, list_weight_lines, pack_rows
+from .guard import Record, allowance_at, block_of, sum_size_at
 from .spreading import run_at
 
 

@@ -4,11 +4,12 @@ import math
 
 from ..._codegen.cpu import LINE_BYTES
 from ..._operations.convolution import Convolution
-from ..._operations.geometry import ceil_div, even_share, extent, skewed
+from ..._operations.geometry import ceil_div, even_share, extent, odd, skewed
 from ..._runtime.program import Builder, Scratch
+from ..._runtime.sizes import representative
+from ..._runtime.tables import lattice
 from .. import cost
 from ..gemm.packing.plan import panels_of, product_job, weights_of
-from ..window import lattice
 from .guard import Guarded
 from .mending import Mending, mend_tiles
 from .rules import Pair
@@ -24,10 +25,10 @@ def add_mending(builder: Builder, layer: Convolution, tile: Pair, guarded: Guard
     columns = max(extent(width, tile[1]), tile[1] * width.stride)  # a run also holds the columns that a stride skips
     pitch = skewed(layer.group_in, LINE_BYTES // layer.work.itemsize) if layer.group_in > lanes else layer.group_in
     affordable = cost.SCRATCH_LIMIT_BYTES // 2 // (depth.kernel * rows * columns * pitch * layer.work.itemsize)
-    block = even_share(max(tiles, 1), max(1, min(affordable, ceil_div(_ITEM_PIXELS, math.prod(tile)))))
-    row = (block * columns | 1) * pitch
+    block = even_share(representative(tiles), max(1, min(affordable, ceil_div(_ITEM_PIXELS, math.prod(tile)))))
+    row = odd(block * columns) * pitch
     offsets = lattice((layer.group_in, 1), (depth.kernel, rows * row), (height.kernel, row), (width.kernel, pitch))
-    product = product_job(layer, tile, panels, None, offsets[:0], offsets)
+    product = product_job(layer, tile, panels, None, lattice((0, 1)), offsets)
     product.weights, product.starts = Scratch(product.k_block * panels.width), Scratch(block * math.prod(tile))
     product.carries = None
     job = Mending(
@@ -44,4 +45,4 @@ def add_mending(builder: Builder, layer: Convolution, tile: Pair, guarded: Guard
         oihw=weights_of(layer),
     )
     items = ceil_div(tiles, block) * layer.groups * panels.number
-    builder.task(mend_tiles, job, items, _CYCLES_PER_TEST * tiles * layer.groups * panels.number)
+    builder.task(mend_tiles, job, items, _CYCLES_PER_TEST * representative(tiles) * layer.groups * panels.number)

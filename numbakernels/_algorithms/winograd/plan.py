@@ -2,24 +2,25 @@
 
 import copy
 from collections.abc import Callable, Iterator
-from functools import partial
 from typing import Any
 
 import numpy as np
 
+from ..._codegen.cpu import vector_path
 from ..._codegen.jit import Variant
 from ..._codegen.types import Element
 from ..._microkernels.matrix import Panels, Product
 from ..._operations.convolution import Convolution
 from ..._operations.dtypes import work_type
-from ..._operations.geometry import ceil_div, even_share, round_up, skewed
+from ..._operations.geometry import ceil_div, even_share, fitted, round_up, skewed
 from ..._operations.options import Options
 from ..._runtime.program import Builder, Scratch
+from ..._runtime.sizes import representative
+from ..._runtime.tables import lattice, offsets
 from ..._runtime.view import View
 from .. import cost
-from ..algorithm import KernelPlan
 from ..gemm.packing.plan import multiplier_variants, packing_cycles, panels_of, product_job, weights_of
-from ..window import lattice
+from ..offer import Offer
 from .blocking import Blocking, Schedule, best_blocking, run_and_chunk, slab_of
 from .error import ErrorModel, error_model
 from .guard import Guarded, Record
@@ -31,7 +32,7 @@ from .rules import TILES, Pair, declines, k_block, kernel_of, points_of, summed_
 from .stages import Stages, collect_pieces, measure_pieces, multiply_points, spread_pieces
 from .transforms import transform_inputs, transform_outputs, transform_weights
 
-__all__ = ["declines", "plans", "variants"]
+__all__ = ["bind", "choose", "declines", "variants"]
 
 _PACKED_CHANNELS = 16  # input channels that are packed together
 
@@ -96,11 +97,11 @@ def _add_pieces(
 ) -> None:
     """An item is one of so many parts of the channels, for one piece of a block."""
     conv, block = blocking.conv, blocking.block
-    tiles_in_a_row = ceil_div(job.width.out, job.band_columns)
+    tiles_in_a_row = ceil_div(representative(job.width.out), job.band_columns)
     # A transpose wants a vector of pixels.
     least_piece = min(ceil_div(conv.element.block, job.band_columns), tiles_in_a_row) if conv.geometry.planar else 1
-    share = cost.share_of_item(cycles, builder.workers) * blocking.units * block * parts
-    piece = max(even_share(block, int(share)), least_piece)
+    share = cost.share_of_item(cycles, builder.workers) * representative(blocking.units * block) * parts
+    piece = max(even_share(representative(block), int(share)), least_piece)
     items = blocking.units * ceil_div(block, piece) * parts
     own = copy.copy(job)
     own.piece = piece
@@ -108,7 +109,7 @@ def _add_pieces(
 
 
 def _add_fused(builder: Builder, blocking: Blocking, job: Winograd) -> None:
-    builder.task(winograd, job, blocking.units * blocking.panels.number, sum(blocking.step_cycles()))
+    builder.task(winograd, job, blocking.units * blocking.panels.number, sum(representative(blocking).step_cycles()))
 
 
 def _add_stages(builder: Builder, blocking: Blocking, fused: Winograd) -> None:
@@ -116,7 +117,7 @@ def _add_stages(builder: Builder, blocking: Blocking, fused: Winograd) -> None:
     products = builder.temporary((blocking.units, panels.number, blocking.points, fused.sum_step), conv.work)
     job, (spreading, multiplying, collecting) = (
         Stages(**vars(fused), products=products, piece=block),
-        blocking.step_cycles(),
+        representative(blocking).step_cycles(),
     )
     job.inputs = builder.temporary((blocking.units, blocking.points, job.input_step), conv.work)
     _add_pieces(builder, blocking, job, measure_pieces, 1, spreading / 2)
@@ -127,7 +128,7 @@ def _add_stages(builder: Builder, blocking: Blocking, fused: Winograd) -> None:
 
 def _add_late(builder: Builder, blocking: Blocking, fused: Winograd) -> None:
     conv, tile, panels, _, block, _ = blocking
-    step, cycles = skewed(fused.k_block * panels.width, conv.element.lanes), blocking.step_cycles()
+    step, cycles = skewed(fused.k_block * panels.width, conv.element.lanes), representative(blocking).step_cycles()
     job = Late(
         **vars(fused),
         untransformed=weights_of(conv),
@@ -160,17 +161,25 @@ def _transformed_weights(builder: Builder, blocking: Blocking) -> tuple[View | N
     return both(builder.from_weights(("winograd", tile, conv.weight), (size + count,), conv.work, pack))
 
 
-def _build(conv: Convolution, tile: Pair, panels: Panels, layer: Convolution, builder: Builder) -> None:
-    blocking, element = best_blocking(conv, tile, panels, builder.workers), conv.element
-    block = blocking.block
+def _blocking(conv: Convolution, tile: Pair, workers: int) -> Blocking:
+    """The representative's, with as many blocks. One that was a whole number of register tiles stays so."""
+    best, rows = best_blocking(representative(conv), tile, panels_of(conv), workers), vector_path().tile_rows
+    tiles = conv.geometry.bands(*tile)
+    return best._replace(conv=conv, tiles=tiles, block=fitted(tiles, best.block, 1 if best.block % rows else rows))
+
+
+def add_steps(builder: Builder, conv: Convolution, tile: Pair, layer: Convolution) -> None:
+    """`conv` is a dense layer of stride 1 that has the same result as the caller's `layer`."""
+    blocking, element = _blocking(conv, tile, builder.workers), conv.element
+    panels, block = blocking.panels, blocking.block
     (rows, columns), (run, chunk), slab = points_of(conv, tile), run_and_chunk(conv, tile), slab_of(conv)
     weights, panel_largest = _transformed_weights(builder, blocking)
     depth, plane = conv.geometry.depth.kernel, round_up(conv.group_in, slab)
     input_step = skewed(block * depth * plane, element.lanes)
-    sum_step, channels = skewed(block * panels.width, element.lanes), lattice((depth, plane), (conv.group_in, 1))
-    starts, offsets = lattice((block, slab)), channels // slab * slab * block + channels % slab
+    sum_step, channels = skewed(block * panels.width, element.lanes), offsets((depth, plane), (conv.group_in, 1))
+    starts, steps = lattice((block, slab)), channels // slab * slab * block + channels % slab
     left_lead = slab * block if summed_channels(conv) > slab else 0
-    product = product_job(conv, tile, panels, weights, starts, offsets, k_block(conv, tile), left_lead)
+    product = product_job(conv, tile, panels, weights, starts, steps, k_block(conv, tile), left_lead)
     model = error_model(kernel_of(conv), tile, conv.work, product.k, product.k_block)
     rounds = blocking.rounds(builder.workers)
     record = Record(
@@ -202,16 +211,17 @@ def _build(conv: Convolution, tile: Pair, panels: Panels, layer: Convolution, bu
         add_mending(builder, layer, tile, job, model.per_sum)
 
 
-def plan_of(conv: Convolution, tile: Pair, layer: Convolution) -> KernelPlan:
-    """`conv` is a dense layer of stride 1 that has the same result as the caller's `layer`."""
-    panels = panels_of(conv)
-    blocking = best_blocking(conv, tile, panels, cost.MODEL_WORKERS)
-    cycles = cost.MODEL_WORKERS * blocking.makespan(cost.MODEL_WORKERS)
-    return KernelPlan(winograd, cycles, partial(_build, conv, tile, panels, layer), tile[-conv.rank :])
+def offer_of(conv: Convolution, tile: Pair) -> Offer:
+    blocking = best_blocking(conv, tile, panels_of(conv), cost.MODEL_WORKERS)
+    return Offer(winograd, cost.MODEL_WORKERS * blocking.makespan(cost.MODEL_WORKERS), tile, tile[-conv.rank :])
 
 
-def plans(conv: Convolution, options: Options) -> list[KernelPlan]:
-    return [plan_of(conv, tile, conv) for tile in tiles_for(conv, options)]
+def choose(conv: Convolution, options: Options) -> list[Offer]:
+    return [offer_of(conv, tile) for tile in tiles_for(conv, options)]
+
+
+def bind(builder: Builder, conv: Convolution, offer: Offer) -> None:
+    add_steps(builder, conv, offer.setting, conv)
 
 
 def variants(dtype: np.dtype) -> Iterator[Variant]:

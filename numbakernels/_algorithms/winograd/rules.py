@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from ..._operations.convolution import Convolution
 from ..._operations.options import Options
+from ..._runtime.sizes import representative
 
 Pair = tuple[int, int]
 TileTest = Callable[[Convolution, Pair], bool]
@@ -93,7 +94,7 @@ def amplifies(conv: Convolution, tile: Pair) -> bool:
 
 def is_small(conv: Convolution) -> bool:
     """Among few outputs the largest may be small, so the same error is a greater share of it."""
-    return conv.geometry.out_pixels * conv.geometry.out_channels < 1024
+    return representative(conv.geometry.out_pixels) * conv.geometry.out_channels < 1024
 
 
 def _is_clamped(conv: Convolution) -> bool:

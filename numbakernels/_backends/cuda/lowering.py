@@ -3,7 +3,8 @@
 from typing import Any
 
 from ..._algorithms.gemm.packing.plan import as_weights
-from ..._lowering.choice import choose
+from ..._lowering.choice import Surveyor
+from ..._lowering.registry import check_request
 from ..._operations import options
 from ..._operations.arguments import UnsupportedError
 from ..._operations.convolution import Convolution, ConvolutionArguments
@@ -46,8 +47,11 @@ def described(checked: Any, views: list[Any]) -> Any:
     return operation
 
 
-def decide(operation: Any) -> tuple[DevicePlan, Decision]:
-    return choose(REGISTRY[type(operation)], operation, options.current.get())[:2]
+def decide(operation: Any) -> tuple[Any, Decision]:
+    """Its DevicePlan, and the Decision."""
+    check_request(type(operation), getattr(operation, "algorithm", "auto"))
+    survey = Surveyor(REGISTRY, options.current.get()).survey(operation)
+    return (chosen := survey.pick()).offer, survey.decision(chosen)
 
 
 def _as_stored(view: View, result: Result) -> View:

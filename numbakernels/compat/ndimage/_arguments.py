@@ -9,7 +9,6 @@ from numpy.lib.array_utils import normalize_axis_index
 from ..._operations.dtypes import native
 from ..._operations.filters import Footprint
 from ..._operations.geometry import CIRCULAR, CONSTANT, REFLECT, REPLICATE, SYMMETRIC
-from ..._runtime.program import Result
 from .._recipe import Recipe
 
 _MODES = {
@@ -110,8 +109,7 @@ def recipe_for(x: np.ndarray, output: Any, has_complex_weights: bool = False) ->
     is_promoted = is_complex and dtype.kind != "c"
     if is_promoted and (out is not None or isinstance(output, str)):
         raise RuntimeError("output must have complex dtype")
-    result = Result(x.shape, np.promote_types(dtype, np.complex64) if is_promoted else dtype)
-    recipe = Recipe(x, result, out, is_real=not is_complex)
+    recipe = Recipe(x, np.promote_types(dtype, np.complex64) if is_promoted else dtype, out=out, is_real=not is_complex)
     if is_promoted and output is not None:
         recipe.warnings.append("promoting specified output dtype to complex")
     return recipe

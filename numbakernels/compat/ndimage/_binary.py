@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..._api.docstrings import documented
-from ..._operations.filters import MAXIMUM, MINIMUM, BinaryMorphology, Filter, Pass
+from ..._operations.filters import MAXIMUM, MINIMUM, BinaryMorphology, Pass
 from ..._runtime.program import assign
 from ..._runtime.view import View
 from .._calls import drop_in
@@ -42,9 +42,9 @@ def _pass(reduction: int, structure: Any, ndim: int, origin: Any, axes: Any) -> 
 
 
 def _add_once_each(recipe: Recipe, passes: Sequence[Pass], border: bool, x: View, y: View) -> None:
-    middles = [recipe.temporary(_BOOL).reshaped(y.shape) for _ in passes[1:]]
+    middles = [recipe.temporary(_BOOL) for _ in passes[1:]]
     for one, source, target in zip(passes, [x, *middles], [*middles, y], strict=True):
-        recipe.add(Filter((one,), _BYTE, border, source, target))
+        recipe.add_filter([one], _BYTE, border, source, target)
 
 
 def _morphology(
@@ -67,21 +67,20 @@ def _morphology(
     if isinstance(output, np.ndarray) and output.dtype.kind == "c":
         raise TypeError("Complex output type not supported")
     recipe = recipe_for(array, output if isinstance(output, np.ndarray) else bool)
-    truths = recipe.y if recipe.y.dtype == _BOOL else recipe.temporary(_BOOL)
-    x, y = (view.reshaped(view.shape or (1,)) for view in (recipe.x, truths))
+    x, y = recipe.x, recipe.y if recipe.y.dtype == _BOOL else recipe.temporary(_BOOL)
     is_once = repeats == 1 and mask is None and passes[0].footprint.area > 0
     if x.dtype != _BOOL:
         is_y_free = not is_once or len(passes) > 1  # a lone pass cannot work in place
-        converted = y if is_y_free else recipe.temporary(_BOOL).reshaped(y.shape)
+        converted = y if is_y_free else recipe.temporary(_BOOL)
         recipe.numpy(assign, converted, x)
         x = converted
     if is_once:
         _add_once_each(recipe, passes, border, x, y)
     else:
-        allowed = None if mask is None else recipe.capture(real_image(mask)).reshaped(y.shape)
+        allowed = None if mask is None else recipe.mask(real_image(mask))
         recipe.add(BinaryMorphology(passes, min(repeats, 2**62), border, allowed, x, y))
-    if truths != recipe.y:
-        recipe.numpy(assign, recipe.y, truths)
+    if y != recipe.y:
+        recipe.numpy(assign, recipe.y, y)
     return recipe
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._operations.dtypes import FLOAT64, INT64, native, work_type
-from ..._operations.filters import LOWEST, MAXIMUM, MINIMUM, Filter, Footprint, Pass, RankFilter
+from ..._operations.filters import LOWEST, MAXIMUM, MINIMUM, Footprint, Pass, RankFilter
 from ..._operations.geometry import CONSTANT
 from ..._runtime.program import assign
 from ..._runtime.view import View
@@ -60,7 +60,7 @@ def add_box_extreme(recipe: Recipe, reduction: int, lines: Sequence[Footprint], 
         work, fill = (work, _clamped(fill, work)) if is_clamped else (FLOAT64, fill)
     elif _as_in_c(fill, work).item() != fill or not np.can_cast(x.dtype, y.dtype):
         work = FLOAT64
-    recipe.add(Filter(tuple(Pass(reduction, line) for line in lines), work, fill, x, y))
+    recipe.add_filter([Pass(reduction, line) for line in lines], work, fill, x, y)
 
 
 def _add_shaped_extreme(recipe: Recipe, one: Pass, heights: np.ndarray | None, cval: Any, x: View, y: View) -> None:
@@ -70,11 +70,11 @@ def _add_shaped_extreme(recipe: Recipe, one: Pass, heights: np.ndarray | None, c
         x, y = (view._replace(dtype=work_type(view.dtype)) if view.dtype.kind == "b" else view for view in (x, y))
         heights = heights if one.reduction == MAXIMUM else -heights
         if _stays_a_wide_integer(x, y) and (heights == np.trunc(heights)).all():
-            one = one._replace(weights=_as_in_c(heights, work).tobytes())
+            one = one._replace(weights=_as_in_c(heights, work))
         else:
             later = _as_in_c(heights[1:], work) if work.kind == "f" else np.trunc(heights[1:])
-            work, one = FLOAT64, one._replace(weights=np.concatenate([heights[:1], later]).tobytes())
-    recipe.add(Filter((one,), work, fill, *(view.reshaped(view.shape or (1,)) for view in (x, y))))
+            work, one = FLOAT64, one._replace(weights=np.concatenate([heights[:1], later]))
+    recipe.add_filter([one], work, fill, x, y)
 
 
 class Window(NamedTuple):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..._operations.dtypes import FLOAT32, FLOAT64, INT64, largest_magnitude, magnitude, native
-from ..._operations.filters import MEAN, WEIGHTED, Filter, Footprint, Pass, RunningMean, between_passes
+from ..._operations.filters import MEAN, WEIGHTED, Footprint, Pass, RunningMean, between_passes
 from ..._operations.geometry import CONSTANT
 from ..._runtime.program import assign
 from ..._runtime.view import View
@@ -25,14 +25,14 @@ def weighted_line(line: Footprint, weights: Any) -> Pass:
             if not (np.abs(taps[:middle] - sign * taps[:middle:-1]) > _EPSILON).any():
                 cells, partner_sign = middle + 1, sign
     order = np.arange(-1, cells - 1) % cells
-    return Pass(WEIGHTED, line.only(order), taps[order].tobytes(), partner_sign)
+    return Pass(WEIGHTED, line.only(order), taps[order], partner_sign)
 
 
 def weighted_box(box: Footprint, weights: np.ndarray) -> Pass:
     """SciPy skips negligible weights, so NaN under them does not spread."""
     taps = weights.astype(float).ravel()
     cells = np.flatnonzero(np.abs(taps) > _EPSILON)
-    return Pass(WEIGHTED, box.only(cells), taps[cells].tobytes())
+    return Pass(WEIGHTED, box.only(cells), taps[cells])
 
 
 def _is_exact_in_single_precision(passes: Sequence[Pass], x: View, y: View, fill: float) -> bool:
@@ -41,7 +41,7 @@ def _is_exact_in_single_precision(passes: Sequence[Pass], x: View, y: View, fill
         return False
     largest = max(magnitude(x.dtype), magnitude(y.dtype), 255, abs(fill))
     for one in passes:
-        weights = np.frombuffer(one.weights) if isinstance(one.weights, bytes) else np.array(one.footprint.area)
+        weights = np.array(one.footprint.area) if one.weights is None else one.weights
         if (weights != np.rint(weights)).any() or 2 * np.abs(weights).sum() * largest >= 2**24:
             return False
     return True
@@ -55,13 +55,7 @@ def _add_real_sums(recipe: Recipe, passes: Sequence[Pass], x: View, y: View, fil
     if not passes[0].footprint.area:
         return recipe.numpy(_clear, y)
     work = FLOAT32 if _is_exact_in_single_precision(passes, x, y, fill) else FLOAT64
-    narrowed = [
-        one._replace(weights=np.frombuffer(one.weights).astype(work).tobytes())
-        if isinstance(one.weights, bytes)
-        else one
-        for one in passes
-    ]
-    recipe.add(Filter(tuple(narrowed), work, fill, *(view.reshaped(view.shape or (1,)) for view in (x, y))))
+    recipe.add_filter(passes, work, fill, x, y)
 
 
 def add_sums(recipe: Recipe, passes: Sequence[Pass], cval: Any, y: View | None = None) -> Any:
@@ -95,8 +89,10 @@ def _sums_are_exact(recipe: Recipe, lines: Collection[Footprint], fill: float) -
     if x.dtype.kind not in "biu" or not border.is_integer():
         return False
     largest = max(magnitude(x.dtype), magnitude(y.dtype) if len(lines) > 1 else 0)
-    if x.dtype == y.dtype == INT64 and x.size >= _WORTH_READING:
-        largest, recipe.is_reusable = largest_magnitude(recipe.arrays[0]), False
+    if x.dtype == y.dtype == INT64:
+        recipe.suits_any_shape = False
+        if recipe.image.size >= _WORTH_READING:
+            largest, recipe.is_reusable = largest_magnitude(recipe.image), False
     return 2 * max(line.area for line in lines) * max(largest, 255, abs(border)) < 2**53
 
 

@@ -23,6 +23,7 @@ def _median(x: np.ndarray, kernel_size: Any, warns: bool) -> Any:
         raise ValueError("Each element of kernel_size should be odd.")
     recipe, cells = recipe_for(x, None), np.ones(sizes.astype(int), bool)
     add_rank(recipe, cells.size // 2, placed("kernel_size", cells.shape, x.ndim, None, 0), cells, "constant", 0, None)
+    recipe.suits_any_shape = not warns
     if warns and (sizes > x.shape).any():
         recipe.warnings.append("kernel_size exceeds volume extent: the volume will be zero-padded.")
     return recipe

@@ -13,17 +13,14 @@ from ...._operations.filters import MAXIMUM, BinaryMorphology, Footprint, Pass
 from ...._operations.geometry import ceil_div, round_up
 from ...._operations.options import Options
 from ...._runtime.program import Builder, Scratch, Watch
+from ...._runtime.sizes import pinned
 from ...._runtime.view import View, dense_strides
 from ... import cost
-from ...algorithm import KernelPlan
+from ...offer import Offer
 from .kernel import MAY_CHANGE, VALUE, Frontier, block_cells, erode_repeatedly
 
 _FLAGS = np.dtype(np.uint8)
 _MOST_SWELLING, _NEGLIGIBLE_BYTES = 1.25, 256 << 10
-
-
-def declines(operation: BinaryMorphology, options: Options) -> str | None:
-    return None
 
 
 def _pack(
@@ -131,17 +128,19 @@ def _add_pass(
     builder.numpy(partial(_unpack, inverts), padded, cells, y)
 
 
-def plans(operation: BinaryMorphology, options: Options) -> list[KernelPlan]:
-    first, lanes = operation.passes[0], Element.of(_FLAGS).lanes
-    cycles = cost.operations(operation.y.size / lanes * (2 * first.footprint.area + 20))  # of the first round
+def choose(operation: BinaryMorphology, options: Options) -> list[Offer]:
+    """The cycles are those of the first round."""
+    vectors = operation.y.size / Element.of(_FLAGS).lanes
+    return [Offer(erode_repeatedly, cost.operations(vectors * (2 * operation.passes[0].footprint.area + 20)))]
 
-    def build(builder: Builder) -> None:
-        layouts = [_slabs(operation.y.shape, one.footprint) for one in operation.passes]
-        padded = builder.temporary((max(slabs.buffer_size for slabs in layouts),), _FLAGS)
-        for number, (one, slabs) in enumerate(zip(operation.passes, layouts, strict=True)):
-            _add_pass(builder, operation._replace(x=operation.y) if number else operation, one, slabs, padded, cycles)
 
-    return [KernelPlan(erode_repeatedly, cycles, build)]
+def bind(builder: Builder, operation: BinaryMorphology, offer: Offer) -> None:
+    """NumPy works out the tables, so each shape is planned anew."""
+    operation, cycles = pinned(operation), offer.cycles
+    layouts = [_slabs(operation.y.shape, one.footprint) for one in operation.passes]
+    padded = builder.temporary((max(slabs.buffer_size for slabs in layouts),), _FLAGS)
+    for number, (one, slabs) in enumerate(zip(operation.passes, layouts, strict=True)):
+        _add_pass(builder, operation._replace(x=operation.y) if number else operation, one, slabs, padded, cycles)
 
 
 def variants(dtype: np.dtype) -> Iterator[Variant]:

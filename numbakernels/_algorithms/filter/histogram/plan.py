@@ -1,7 +1,6 @@
 """One side of the box lies along a tile's rows. Counts are 16-bit, and so is the strip."""
 
 from collections.abc import Iterator
-from functools import partial
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from ...._operations.filters import RankFilter
 from ...._operations.options import Options
 from ...._runtime.program import Builder, Scratch
 from ... import cost
-from ...algorithm import KernelPlan
+from ...offer import Offer
 from ..tiling import Tiling, tile_variants
 from .kernel import BINS, Histograms, select_by_histogram
 
@@ -46,7 +45,13 @@ def _cycles(tiling: Tiling) -> float:
     return tiling.cycles(arithmetic, 1, 2 * _COUNT.itemsize)
 
 
-def _build(operation: RankFilter, tiling: Tiling, cycles: float, builder: Builder) -> None:
+def choose(operation: RankFilter, options: Options) -> list[Offer]:
+    tiling, cycles = _whole(operation).cheapest(_cycles)
+    return [tiling.offer(select_by_histogram, cycles)]
+
+
+def bind(builder: Builder, operation: RankFilter, offer: Offer) -> None:
+    tiling, cycles = _whole(operation).cheapest(_cycles)
     (across,) = _across(tiling) or [len(tiling.axes) - 2]
     job = Histograms(
         **vars(tiling.job(operation.fill, tiling.size)),
@@ -63,11 +68,6 @@ def _build(operation: RankFilter, tiling: Tiling, cycles: float, builder: Builde
         size=tiling.size,
     )
     builder.task(select_by_histogram, job, tiling.items, cycles)
-
-
-def plans(operation: RankFilter, options: Options) -> list[KernelPlan]:
-    tiling, cycles = _whole(operation).cheapest(_cycles)
-    return [KernelPlan(select_by_histogram, cycles, partial(_build, operation, tiling, cycles), tuple(tiling.sides))]
 
 
 def variants(dtype: np.dtype) -> Iterator[Variant]:

@@ -12,15 +12,11 @@ from ...._operations.filters import Footprint, RankFilter
 from ...._operations.geometry import ceil_div
 from ...._operations.options import Options
 from ...._runtime.program import Builder, Scratch
-from ...algorithm import KernelPlan
+from ...offer import Offer
 from ..tiling import Tiling, tile_variants
 from .kernel import DIGIT_BITS, Ordinals, select_by_ordinals
 
 _INDEX_BYTES = 4
-
-
-def declines(operation: RankFilter, options: Options) -> str | None:
-    return None
 
 
 def _outline(footprint: Footprint) -> tuple[int, np.ndarray, np.ndarray]:
@@ -43,35 +39,41 @@ def _cycles(operation: RankFilter, axis: int, outline: int, tiling: Tiling) -> f
     return tiling.cycles(sorting + sliding, 1, 2 * (size + _INDEX_BYTES))
 
 
-def plans(operation: RankFilter, options: Options) -> list[KernelPlan]:
-    axis, leaving, entering = _outline(operation.footprint)
+def _tiling(operation: RankFilter, axis: int, outline: int) -> tuple[Tiling, float]:
     whole = Tiling.whole(operation.x, operation.y, [operation.footprint], operation.work)
-    tiling, cycles = whole.cheapest(partial(_cycles, operation, axis, len(leaving)))
+    return whole.cheapest(partial(_cycles, operation, axis, outline))
 
-    def build(builder: Builder) -> None:
-        permutation = Scratch(ceil_div(tiling.size * _INDEX_BYTES, 8))
-        job = Ordinals(
-            **vars(tiling.job(operation.fill, tiling.size)),
-            results=Scratch(tiling.size),
-            size=tiling.size,
-            key_bits=8 * operation.work.itemsize,
-            first_order=permutation,
-            second_order=permutation,
-            counts=Scratch(1 << DIGIT_BITS),
-            members=Scratch(ceil_div(tiling.size, 64)),
-            rank=operation.rank,
-            cells=tiling.offsets(operation.footprint.positions()),
-            area=operation.footprint.area,
-            entering=tiling.offsets(entering),
-            leaving=tiling.offsets(leaving),
-            outline=len(leaving),
-            step=tiling.steps[tiling.index_of(axis)],
-            lines=_lines(tiling, axis),
-            span=tiling.span(tiling.sides),
-        )
-        builder.task(select_by_ordinals, job, tiling.items, cycles)
 
-    return [KernelPlan(select_by_ordinals, cycles, build, tuple(tiling.sides))]
+def choose(operation: RankFilter, options: Options) -> list[Offer]:
+    axis, leaving, _ = _outline(operation.footprint)
+    tiling, cycles = _tiling(operation, axis, len(leaving))
+    return [tiling.offer(select_by_ordinals, cycles)]
+
+
+def bind(builder: Builder, operation: RankFilter, offer: Offer) -> None:
+    axis, leaving, entering = _outline(operation.footprint)
+    tiling, cycles = _tiling(operation, axis, len(leaving))
+    permutation = Scratch(ceil_div(tiling.size * _INDEX_BYTES, 8))
+    job = Ordinals(
+        **vars(tiling.job(operation.fill, tiling.size)),
+        results=Scratch(tiling.size),
+        size=tiling.size,
+        key_bits=8 * operation.work.itemsize,
+        first_order=permutation,
+        second_order=permutation,
+        counts=Scratch(1 << DIGIT_BITS),
+        members=Scratch(ceil_div(tiling.size, 64)),
+        rank=operation.rank,
+        cells=tiling.offsets(operation.footprint.positions()),
+        area=operation.footprint.area,
+        entering=tiling.offsets(entering),
+        leaving=tiling.offsets(leaving),
+        outline=len(leaving),
+        step=tiling.steps[tiling.index_of(axis)],
+        lines=_lines(tiling, axis),
+        span=tiling.span(tiling.sides),
+    )
+    builder.task(select_by_ordinals, job, tiling.items, cycles)
 
 
 def variants(dtype: np.dtype) -> Iterator[Variant]:

@@ -13,15 +13,11 @@ from ...._operations.geometry import ceil_div
 from ...._operations.options import Options
 from ...._runtime.program import Builder, Scratch
 from ... import cost
-from ...algorithm import KernelPlan
+from ...offer import Offer
 from ..tiling import Tiling, tile_variants
 from .kernel import Running, running_means
 
 _STEP_OPERATIONS = 16  # most of it is the division
-
-
-def declines(operation: RunningMean, options: Options) -> str | None:
-    return None
 
 
 def _vectors_across(tiling: Tiling) -> int:
@@ -33,21 +29,26 @@ def _cycles(tiling: Tiling) -> float:
     return tiling.cycles(arithmetic, 1, 2 * FLOAT64.itemsize)
 
 
-def plans(operation: RunningMean, options: Options) -> list[KernelPlan]:
-    axis, line, fill, x, y = operation
+def _tiling(operation: RunningMean) -> tuple[Tiling, float]:
+    axis, line, _, x, y = operation
     window = Footprint.line(x.ndim, axis, line.area + 1, line.before[axis] + 1, line.mode)
-    tiling, cycles = Tiling.down_the_rows(x, y, window, FLOAT64).cheapest(_cycles)
+    return Tiling.down_the_rows(x, y, window, FLOAT64).cheapest(_cycles)
 
-    def build(builder: Builder) -> None:
-        job = Running(
-            **vars(tiling.job(fill, tiling.size)),
-            size=line.area,
-            sums=Scratch(_vectors_across(tiling) * tiling.element.lanes),
-            means=Scratch(tiling.size),
-        )
-        builder.task(running_means, job, tiling.items // tiling.counts[-2], cycles)
 
-    return [KernelPlan(running_means, cycles, build, tuple(tiling.sides))]
+def choose(operation: RunningMean, options: Options) -> list[Offer]:
+    tiling, cycles = _tiling(operation)
+    return [tiling.offer(running_means, cycles)]
+
+
+def bind(builder: Builder, operation: RunningMean, offer: Offer) -> None:
+    (tiling, cycles), (_, line, fill, _, _) = _tiling(operation), operation
+    job = Running(
+        **vars(tiling.job(fill, tiling.size)),
+        size=line.area,
+        sums=Scratch(_vectors_across(tiling) * tiling.element.lanes),
+        means=Scratch(tiling.size),
+    )
+    builder.task(running_means, job, tiling.items // tiling.counts[-2], cycles)
 
 
 def variants(dtype: np.dtype) -> Iterator[Variant]:

@@ -16,9 +16,11 @@ from ...._operations.filters import LOWEST, MAXIMUM, MEAN, MINIMUM, WEIGHTED, Fi
 from ...._operations.geometry import CONSTANT, ceil_div, round_up
 from ...._operations.options import Options
 from ...._runtime.program import Builder
+from ...._runtime.sizes import representative, smaller
+from ...._runtime.tables import table
 from ...._runtime.view import View
 from ... import cost
-from ...algorithm import KernelPlan
+from ...offer import Offer
 from ..tiling import Tiling, tile_variants
 from .kernel import (
     BETWEEN_PASSES,
@@ -45,10 +47,6 @@ class _Group(NamedTuple):
     sweeps: list[list[Sweep]]  # of each pass
     tiling: Tiling
     cycles: float
-
-
-def declines(operation: Filter, options: Options) -> str | None:
-    return None
 
 
 def _regions(operation: Filter, sweeps: list[list[Sweep]], tiling: Tiling) -> Iterator[tuple[int, Sweep, list[int]]]:
@@ -79,15 +77,15 @@ def _group(operation: Filter, sweeps: list[list[Sweep]]) -> _Group:
     whole = Tiling.whole(operation.x, operation.y, [one.footprint for one in operation.passes], operation.work)
     is_in_place = operation.x.buffer == operation.y.buffer  # steps never use one buffer for two images
     tiling, cycles = whole.cheapest(functools.partial(_cycles, operation, sweeps), keeps_lines_whole=is_in_place)
-    moved = sum(view.size * view.dtype.itemsize for view in (operation.x, operation.y))
+    moved = sum(representative(view.size) * view.dtype.itemsize for view in (operation.x, operation.y))
     return _Group(operation, sweeps, tiling, cycles + cost.streaming(moved, moved))
 
 
 def _is_hard_to_beat(tiling: Tiling) -> bool:
     """So little is done twice, or at all, that another trip through memory cannot pay."""
-    size = tiling.size * tiling.element.work.itemsize
-    is_lean = tiling.size < 1.5 * math.prod(tiling.sides) * tiling.channels
-    return (tiling.items == 1 and size <= 2 * cost.L1_BYTES) or (is_lean and size <= vector_path().l2_bytes)
+    cells, outputs, items = representative((tiling.size, math.prod(tiling.sides) * tiling.channels, tiling.items))
+    size, is_lean = cells * tiling.element.work.itemsize, cells < 1.5 * outputs
+    return (items == 1 and size <= 2 * cost.L1_BYTES) or (is_lean and size <= vector_path().l2_bytes)
 
 
 def _groups(operation: Filter, store: View) -> list[_Group]:
@@ -150,18 +148,13 @@ def _as_wavefront(records: list[SweepRecord], lanes: int) -> list[SweepRecord]:
     """Along one long run the sweeps take turns, each as far ahead as the next one reads. So they meet in the cache."""
     leads = [0]
     for record, following in reversed([*itertools.pairwise(records)]):
-        leads.insert(0, leads[0] + round_up(record.stop - following.stop, lanes))
-    pieces = (
-        record._replace(start=front + lead if front else 0, stop=min(front + lead + _WAVE_ELEMENTS, record.stop))
-        for front in range(0, records[-1].stop, _WAVE_ELEMENTS)
+        leads.insert(0, leads[0] + round_up(representative(record.stop - following.stop), lanes))
+    pieces = [
+        record._replace(start=front + lead if front else 0, stop=smaller(front + lead + _WAVE_ELEMENTS, record.stop))
+        for front in range(0, representative(records[-1].stop), _WAVE_ELEMENTS)
         for record, lead in zip(records, leads, strict=True)
-    )
-    return [piece for piece in pieces if piece.start < piece.stop]
-
-
-def _weights(operation: Filter) -> Any:
-    weights: list[Any] = [one.weights for one in operation.passes]
-    return np.frombuffer(b"".join(weights), operation.work) if isinstance(weights[0], bytes) else weights[0]
+    ]
+    return [piece for piece in pieces if piece.start < representative(piece.stop)]
 
 
 def _add_task(group: _Group, builder: Builder) -> None:
@@ -197,10 +190,10 @@ def _add_task(group: _Group, builder: Builder) -> None:
     job = Sweeps(
         **vars(tiling.job(operation.fill, _buffers(sweeps) * room)),
         sweep_chunk=Stages(*(leaf if stage in used else None for stage, leaf in enumerate(stages))),
-        records=np.array(records, np.int64),
+        records=table(records),
         record_count=len(records),
         offsets=np.concatenate(offsets),
-        weights=_weights(operation),
+        weights=operation.passes[0].weights,
         strip_size=tiling.size,
     )
     builder.task(sweep_tile, job, tiling.items, cycles)
@@ -209,24 +202,19 @@ def _add_task(group: _Group, builder: Builder) -> None:
 def _has_long_lines(group: _Group) -> bool:
     """Work in place holds whole lines in the strip. If they are few, a copy of the image takes less."""
     strip, y = group.tiling.size * _buffers(group.sweeps) * group.filter.work.itemsize, group.filter.y
-    return strip > max(2 * vector_path().l2_bytes, y.size * y.dtype.itemsize / 2)
+    return representative(strip) > max(2 * vector_path().l2_bytes, representative(y.size) * y.dtype.itemsize / 2)
 
 
-def plans(operation: Filter, options: Options) -> list[KernelPlan]:
-    y = operation.y
-    groups = _groups(operation, y)
-
-    def build(builder: Builder) -> None:
-        needs_copy = any(map(_has_long_lines, groups[1:]))
-        for group in _groups(operation, builder.spare(y.shape, y.dtype)) if needs_copy else groups:
-            _add_task(group, builder)
-
-    return [KernelPlan(sweep_tile, sum(group.cycles for group in groups), build, tuple(groups[0].tiling.sides))]
+def choose(operation: Filter, options: Options) -> list[Offer]:
+    groups = _groups(operation, operation.y)
+    return [groups[0].tiling.offer(sweep_tile, sum(group.cycles for group in groups))]
 
 
-def integer_sum_variants(dtype: np.dtype) -> Iterator[Variant]:
-    yield from tile_variants(sweep_tile, Element.of(INT64), dtype)
-    yield _leaf(Element.of(INT64), WEIGHTED, weighted=True, paired=False)
+def bind(builder: Builder, operation: Filter, offer: Offer) -> None:
+    groups, y = _groups(operation, operation.y), operation.y
+    needs_copy = any(map(_has_long_lines, groups[1:]))
+    for group in _groups(operation, builder.spare(y.shape, y.dtype)) if needs_copy else groups:
+        _add_task(group, builder)
 
 
 def variants(dtype: np.dtype) -> Iterator[Variant]:
@@ -237,6 +225,8 @@ def variants(dtype: np.dtype) -> Iterator[Variant]:
     kinds = [(FLOAT64, sums + heights), (work_type(dtype), flat)]
     if dtype.kind != "f" and dtype.itemsize <= 2:
         kinds.append((FLOAT32, sums))
+    if dtype.kind != "f":  # a correlation of integers
+        kinds.append((INT64, sums[:1]))
     for work, passes in kinds:
         yield from tile_variants(sweep_tile, Element.of(work), dtype)
         yield from (leaf for one in passes for leaf in _stages(one, Element.of(work), dtype, dtype) if leaf)

@@ -13,8 +13,9 @@ from ...._operations.filters import RankFilter
 from ...._operations.geometry import ceil_div, round_up
 from ...._operations.options import Options
 from ...._runtime.program import Builder, Scratch
+from ...._runtime.sizes import representative
 from ... import cost
-from ...algorithm import KernelPlan
+from ...offer import Offer
 from ..tiling import Tiling, tile_variants
 from .comparators import selection_network
 from .kernel import SLOT_VECTORS, Selection, select_by_network
@@ -34,8 +35,13 @@ class _Rows:
         self.span, self.width = tiling.span(tiling.sides), SLOT_VECTORS * tiling.element.lanes
         across = max(range(len(tiling.axes) - 1), key=lambda i: (tiling.axes[i].halo, i))
         axis, self.step, self.length = tiling.axes[across], tiling.steps[across], tiling.span(tiling.sides, across + 1)
-        self.axis, self.windows = max(axis.number, 0), min(max(4, 1 << (axis.halo // 2).bit_length()), axis.out)
-        if not axis.halo or self.length < self.width // 2:  # nothing to share, or too few lanes to share it in
+        self.axis, self.windows = (
+            max(axis.number, 0),
+            min(max(4, 1 << (axis.halo // 2).bit_length()), representative(axis.out)),
+        )
+        if (
+            not axis.halo or representative(self.length) < self.width // 2
+        ):  # nothing to share, or too few lanes to share it in
             self.windows, self.step, self.length = 1, self.width, self.width
         area = operation.footprint.area
         new_cells = area / self.windows + area / (axis.halo + 1) * (self.windows > 1) * 1.5
@@ -55,7 +61,18 @@ def _cycles(operation: RankFilter, tiling: Tiling) -> float:
     return tiling.cycles(arithmetic, 1, 2 * operation.work.itemsize)
 
 
-def _build(operation: RankFilter, tiling: Tiling, cycles: float, builder: Builder) -> None:
+def _tiling(operation: RankFilter) -> tuple[Tiling, float]:
+    whole = Tiling.whole(operation.x, operation.y, [operation.footprint], operation.work)
+    return whole.cheapest(partial(_cycles, operation))
+
+
+def choose(operation: RankFilter, options: Options) -> list[Offer]:
+    tiling, cycles = _tiling(operation)
+    return [tiling.offer(select_by_network, cycles)]
+
+
+def bind(builder: Builder, operation: RankFilter, offer: Offer) -> None:
+    tiling, cycles = _tiling(operation)
     rows = _Rows(operation, tiling)
     network = selection_network(operation.footprint, operation.rank, rows.axis, rows.windows)
     job = Selection(
@@ -73,12 +90,6 @@ def _build(operation: RankFilter, tiling: Tiling, cycles: float, builder: Builde
         span=rows.span,
     )
     builder.task(select_by_network, job, tiling.items, cycles)
-
-
-def plans(operation: RankFilter, options: Options) -> list[KernelPlan]:
-    whole = Tiling.whole(operation.x, operation.y, [operation.footprint], operation.work)
-    tiling, cycles = whole.cheapest(partial(_cycles, operation))
-    return [KernelPlan(select_by_network, cycles, partial(_build, operation, tiling, cycles), tuple(tiling.sides))]
 
 
 def variants(dtype: np.dtype) -> Iterator[Variant]:

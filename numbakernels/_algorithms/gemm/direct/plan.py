@@ -12,14 +12,11 @@ from ...._operations.convolution import Convolution
 from ...._operations.geometry import Strides, extent, skewed
 from ...._operations.options import Options
 from ...._runtime.program import Builder, Scratch
+from ...._runtime.sizes import representative
 from ... import cost
-from ...algorithm import KernelPlan
-from ...stencil import depthwise
+from ...offer import Offer
 from ...window import strides_of
 from .. import requantization
-from ..gemv import plan as dots
-from ..int8 import plan as words
-from ..narrow import plan as narrow
 from ..packing.kernel import pack_panels
 from ..packing.plan import (
     Band,
@@ -36,7 +33,6 @@ from ..packing.plan import (
     product_job,
     sum_elements,
 )
-from ..tiny_images import plan as across_images
 from .kernel import Direct, direct
 
 _OUTPUTS_WORTH_A_TRANSPOSE = 64
@@ -94,7 +90,7 @@ def _strip(conv: Convolution, band: Band) -> _Strip:
 
 
 def declines(conv: Convolution, options: Options) -> str | None:
-    flat = as_one_row(conv)
+    flat = as_one_row(representative(conv))
     return cost.beyond_scratch(_strip(flat, _largest_band(flat)).size * conv.work.itemsize)
 
 
@@ -115,11 +111,17 @@ def _cycles(conv: Convolution, band: Band) -> tuple[float, float]:
     return _gather_cycles(conv, _strip(conv, band)), band_cycles(conv, panels_of(conv), band)
 
 
-def _build(conv: Convolution, cycles: float, builder: Builder) -> None:
-    panels = panels_of(conv)
-    per_band, costs = conv.groups * panels.number, partial(_cycles, conv._replace(prepacked=True))
-    rows, strips = vector_path().tile_rows, _strips_per_band(conv)
-    band = best_band(conv, _largest_band(conv), rows, per_band, costs, builder.workers, strips)
+def choose(conv: Convolution, options: Options) -> list[Offer]:
+    flat = as_one_row(conv)
+    return [Offer(direct, sum(_cycles(flat, _largest_band(flat))))]
+
+
+def bind(builder: Builder, conv: Convolution, offer: Offer) -> None:
+    conv, panels, rows = as_one_row(conv), panels_of(conv), vector_path().tile_rows
+    typical, per_band = representative(conv)._replace(prepacked=True), conv.groups * panels.number
+    costs, strips = partial(_cycles, typical), _strips_per_band(conv)
+    band = best_band(typical, _largest_band(typical), rows, per_band, costs, builder.workers, strips)
+    band = conv.geometry.fitted_band(band, rows)
     _, strides, size = _strip(conv, band)
     starts, offsets = patch_tables(conv, band, strides, not size)
     job = Direct(
@@ -129,30 +131,11 @@ def _build(conv: Convolution, cycles: float, builder: Builder) -> None:
         strip=Scratch(size),
         sums=Scratch(starts.size * panels.width),
     )
-    builder.task(direct, job, job.bands * per_band, cycles)
-
-
-def plans(conv: Convolution, options: Options) -> list[KernelPlan]:
-    flat = as_one_row(conv)
-    cycles = sum(_cycles(flat, _largest_band(flat)))
-    # Groups too narrow to fill the lanes with channels can fill them with pixels.
-    by_pixels = depthwise.along_rows(conv) if conv.group_in > 1 and conv.work.kind == "f" else []
-    return [
-        KernelPlan(direct, cycles, partial(_build, flat, cycles)),
-        *by_pixels,
-        *words.plans(flat),
-        *narrow.plans(flat),
-        *dots.plans(conv),
-        *across_images.plans(conv),
-    ]
+    builder.task(direct, job, job.bands * per_band, offer.cycles)
 
 
 def variants(dtype: np.dtype) -> Iterator[Variant]:
-    yield from words.variants(dtype)
     yield from requantization.variants(dtype)
-    yield from narrow.variants(dtype)
-    yield from dots.variants(dtype)
-    yield from across_images.variants(dtype)
     for element in sum_elements(dtype):
         yield from (Variant.of(task, element) for task in (pack_panels, direct))
         yield from multiplier_variants(element)

@@ -1,4 +1,4 @@
-"""A plan of `direct`, for a few images whose one window is the whole of them."""
+"""Convolution as matrix-vector products, for a few images whose one window is the whole of them."""
 
 from collections.abc import Iterator
 
@@ -7,10 +7,11 @@ import numpy as np
 from ...._codegen.jit import Variant
 from ...._operations.convolution import Convolution
 from ...._operations.geometry import Axis, Geometry, ceil_div, even_share, round_up
+from ...._operations.options import Options
 from ...._runtime.program import Builder, Scratch
 from ...._runtime.view import View
 from ... import cost
-from ...algorithm import KernelPlan
+from ...offer import Offer
 from ..packing.plan import as_weights, convolution_job, copying_cycles, sum_elements
 from .kernel import ROWS, Dots, dot_products
 
@@ -35,31 +36,33 @@ def _fits(conv: Convolution) -> bool:
     return all(view.can_reshape((geometry.images, view.size // geometry.images)) for view in views)
 
 
-def plans(conv: Convolution) -> list[KernelPlan]:
-    if not _fits(conv):
-        return []
-    images, outputs, size = conv.geometry.images, conv.geometry.out_channels, conv.weight_count * conv.work.itemsize
-    arithmetic = cost.operations(images * outputs * (2.3 * ceil_div(conv.k, conv.element.lanes) + 10))
-    cycles = cost.overlapped(arithmetic, cost.streaming(size, size)) + copying_cycles(conv)
+def declines(conv: Convolution, options: Options) -> str | None:
+    return None if _fits(conv) else f"needs at most {_MOST_IMAGES} images that one window covers"
 
-    def build(builder: Builder) -> None:
-        row = conv._replace(
-            geometry=Geometry(1, conv.k, outputs, False, Axis(), Axis(), Axis(images, images)),
-            x=_as_row(conv.x, images),
-            y=_as_row(conv.y, images),
-            residual=conv.residual and _as_row(conv.residual, images),
-        )
-        chunk = round_up(even_share(outputs, _WEIGHTS_PER_ITEM // conv.k), ROWS)
-        job = Dots(
-            **vars(convolution_job(row, (1, images))),
-            weights=as_weights(builder, conv.weight, conv.work),
-            chunk=chunk,
-            pixels=Scratch(images * conv.k),
-            sums=Scratch(images * chunk),
-        )
-        builder.task(dot_products, job, ceil_div(outputs, chunk), cycles)
 
-    return [KernelPlan(dot_products, cycles, build)]
+def choose(conv: Convolution, options: Options) -> list[Offer]:
+    size = conv.weight_count * conv.work.itemsize
+    arithmetic = cost.operations(conv.y.size * (2.3 * ceil_div(conv.k, conv.element.lanes) + 10))
+    return [Offer(dot_products, cost.overlapped(arithmetic, cost.streaming(size, size)) + copying_cycles(conv))]
+
+
+def bind(builder: Builder, conv: Convolution, offer: Offer) -> None:
+    images, outputs = conv.geometry.images, conv.geometry.out_channels
+    row = conv._replace(
+        geometry=Geometry(1, conv.k, outputs, False, Axis(), Axis(), Axis(images, images)),
+        x=_as_row(conv.x, images),
+        y=_as_row(conv.y, images),
+        residual=conv.residual and _as_row(conv.residual, images),
+    )
+    chunk = round_up(even_share(outputs, _WEIGHTS_PER_ITEM // conv.k), ROWS)
+    job = Dots(
+        **vars(convolution_job(row, (1, images))),
+        weights=as_weights(builder, conv.weight, conv.work),
+        chunk=chunk,
+        pixels=Scratch(images * conv.k),
+        sums=Scratch(images * chunk),
+    )
+    builder.task(dot_products, job, ceil_div(outputs, chunk), offer.cycles)
 
 
 def variants(dtype: np.dtype) -> Iterator[Variant]:

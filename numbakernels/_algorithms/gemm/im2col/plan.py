@@ -13,9 +13,10 @@ from ...._operations.convolution import Convolution
 from ...._operations.geometry import ceil_div, even_share, skewed
 from ...._operations.options import Options
 from ...._runtime.program import Builder, Scratch
+from ...._runtime.sizes import representative
+from ...._runtime.tables import lattice
 from ... import cost
-from ...algorithm import KernelPlan
-from ...window import lattice
+from ...offer import Offer
 from ..packing.kernel import pack_panels
 from ..packing.plan import (
     Band,
@@ -38,44 +39,39 @@ _ROW_TILES_PER_ITEM = 12
 _FEW_SETS = 8  # of the nearest cache. Taps that would lie in no more are spread out.
 
 
-def declines(conv: Convolution, options: Options) -> str | None:
-    return None
-
-
 def _band(conv: Convolution, pixels: int, multiple: int) -> tuple[int, int]:
     affordable = max(1, cost.SCRATCH_LIMIT_BYTES // 2 // (conv.k * conv.work.itemsize))
     return conv.geometry.run_band(min(pixels, affordable), multiple if affordable > pixels else 1)
 
 
-def _for_pixels(conv: Convolution) -> KernelPlan:
-    geometry, element, panels = conv.geometry, conv.element, panels_of(conv)
-    largest = _band(conv, band_pixels(conv.k * conv.work.itemsize), vector_path().tile_rows)
-    copies = geometry.out_pixels * geometry.taps * conv.groups
-    copying = cost.runs(copies, conv.group_in, element) + 6 * copies
-    cycles = band_cycles(conv, panels, largest) + copying
+def _largest_band_of_pixels(conv: Convolution) -> Band:
+    return _band(conv, band_pixels(conv.k * conv.work.itemsize), vector_path().tile_rows)
 
-    def costs(band: Band) -> tuple[float, float]:
-        return copying, band_cycles(conv._replace(prepacked=True), panels, band)
 
-    def build(builder: Builder) -> None:
-        band = best_band(
-            conv, largest, vector_path().tile_rows, conv.groups * panels.number, costs, builder.workers, conv.groups
-        )
-        taps_share_sets = cost.cache_sets(conv.group_in * conv.work.itemsize) <= min(geometry.taps, _FEW_SETS)
-        tap_pitch = skewed(conv.group_in, element.lanes) if taps_share_sets else conv.group_in
-        pitch, pixels = skewed(geometry.taps * tap_pitch, element.lanes), band[0] * band[1]
-        starts, offsets = lattice((pixels, pitch)), lattice((conv.group_in, 1), (geometry.taps, tap_pitch))
-        job = Im2col(
-            **vars(product_job(conv, band, panels, packed_weights(builder, conv, panels), starts, offsets)),
-            patches=Scratch(pixels * pitch),
-            patch_pitch=pitch,
-            tap_pitch=tap_pitch,
-            sums=Scratch(pixels * panels.width),
-            tile_pixels=0,
-        )
-        builder.task(im2col_pixels, job, job.bands * conv.groups * panels.number, cycles)
+def _pixel_cycles(conv: Convolution, band: Band) -> tuple[float, float]:
+    """Of writing the patches, and of multiplying them."""
+    copies = conv.geometry.out_pixels * conv.geometry.taps * conv.groups
+    return cost.runs(copies, conv.group_in, conv.element) + 6 * copies, band_cycles(conv, panels_of(conv), band)
 
-    return KernelPlan(im2col_pixels, cycles, build)
+
+def _bind_pixels(builder: Builder, conv: Convolution, cycles: float) -> None:
+    geometry, element, panels, rows = conv.geometry, conv.element, panels_of(conv), vector_path().tile_rows
+    typical, per_band = representative(conv)._replace(prepacked=True), conv.groups * panels.number
+    largest, costs = _largest_band_of_pixels(typical), partial(_pixel_cycles, typical)
+    band = geometry.fitted_band(best_band(typical, largest, rows, per_band, costs, builder.workers, conv.groups), rows)
+    taps_share_sets = cost.cache_sets(conv.group_in * conv.work.itemsize) <= min(geometry.taps, _FEW_SETS)
+    tap_pitch = skewed(conv.group_in, element.lanes) if taps_share_sets else conv.group_in
+    pitch, pixels = skewed(geometry.taps * tap_pitch, element.lanes), band[0] * band[1]
+    starts, offsets = lattice((pixels, pitch)), lattice((conv.group_in, 1), (geometry.taps, tap_pitch))
+    job = Im2col(
+        **vars(product_job(conv, band, panels, packed_weights(builder, conv, panels), starts, offsets)),
+        patches=Scratch(pixels * pitch),
+        patch_pitch=pitch,
+        tap_pitch=tap_pitch,
+        sums=Scratch(pixels * panels.width),
+        tile_pixels=0,
+    )
+    builder.task(im2col_pixels, job, job.bands * per_band, cycles)
 
 
 def _tile_vectors(conv: Convolution, band: Band) -> int:
@@ -95,43 +91,45 @@ def _plane_cycles(conv: Convolution, panels: Panels, band: Band) -> tuple[float,
     return copying + units * (geometry.taps * 60 + conv.k * cost.ROW_START * (band[0] > 1)), multiplying
 
 
-def _for_planes(conv: Convolution) -> KernelPlan:
-    geometry, element, path = conv.geometry, conv.element, vector_path()
-    widest, channels = (
-        path.tile_vectors * element.lanes,
-        even_share(conv.group_out, _ROW_TILES_PER_ITEM * path.tile_rows),
-    )
+def _panels_and_largest_band(conv: Convolution) -> tuple[Panels, Band]:
+    """Of planes."""
+    path, channels = vector_path(), even_share(conv.group_out, _ROW_TILES_PER_ITEM * vector_path().tile_rows)
+    widest = path.tile_vectors * conv.element.lanes
     largest = _band(conv, min(max(path.l2_bytes // 4 // (conv.k * conv.work.itemsize), widest), 512), widest)
-    panels = Panels(conv.groups, conv.group_out, ceil_div(conv.group_out, channels), channels)
-    costs = partial(_plane_cycles, conv, panels)
-    cycles = sum(costs(largest)) + copying_cycles(conv)
-
-    def build(builder: Builder) -> None:
-        band = best_band(conv, largest, element.lanes, conv.groups * panels.number, costs, builder.workers, conv.groups)
-        pitch, tile_pixels = skewed(band[0] * band[1], element.lanes), _tile_vectors(conv, band) * element.lanes
-        starts, offsets = lattice((channels, conv.k)), lattice((conv.k, 1))
-        bands = itertools.product(part_sizes(geometry.height.out, band[0]), part_sizes(geometry.width.out, band[1]))
-        runs = {run for rows, columns in bands for run in part_sizes(rows * columns, tile_pixels)}
-        job = Im2col(
-            **vars(
-                product_job(
-                    conv, band, panels, as_weights(builder, conv.weight, conv.work), starts, offsets, pixel_runs=runs
-                )
-            ),
-            patches=Scratch(conv.k * pitch, zeroed=any(run % element.lanes for run in runs)),
-            patch_pitch=pitch,
-            tap_pitch=0,
-            sums=Scratch(channels * tile_pixels),
-            tile_pixels=tile_pixels,
-        )
-        builder.task(im2col_planes, job, job.bands * conv.groups * panels.number, cycles)
-
-    return KernelPlan(im2col_planes, cycles, build)
+    return Panels(conv.groups, conv.group_out, ceil_div(conv.group_out, channels), channels), largest
 
 
-def plans(conv: Convolution, options: Options) -> list[KernelPlan]:
+def _bind_planes(builder: Builder, conv: Convolution, cycles: float) -> None:
+    geometry, lanes, typical = conv.geometry, conv.element.lanes, representative(conv)
+    panels, largest = _panels_and_largest_band(typical)
+    per_band, costs = conv.groups * panels.number, partial(_plane_cycles, typical, panels)
+    band = best_band(typical, largest, lanes, per_band, costs, builder.workers, conv.groups)
+    tile_pixels, band = _tile_vectors(conv, band) * lanes, geometry.fitted_band(band, lanes)
+    sides = itertools.product(part_sizes(geometry.height.out, band[0]), part_sizes(geometry.width.out, band[1]))
+    areas, pitch = [rows * columns for rows, columns in sides], skewed(band[0] * band[1], lanes)
+    runs = [run for area in areas for run in part_sizes(area, tile_pixels)]
+    weights, starts = as_weights(builder, conv.weight, conv.work), lattice((panels.width, conv.k))
+    job = Im2col(
+        **vars(product_job(conv, band, panels, weights, starts, lattice((conv.k, 1)), pixel_runs=runs)),
+        patches=Scratch(conv.k * pitch, zeroed=sum(area % lanes for area in areas) > 0),
+        patch_pitch=pitch,
+        tap_pitch=0,
+        sums=Scratch(panels.width * tile_pixels),
+        tile_pixels=tile_pixels,
+    )
+    builder.task(im2col_planes, job, job.bands * per_band, cycles)
+
+
+def choose(conv: Convolution, options: Options) -> list[Offer]:
     flat = as_one_row(conv)
-    return [(_for_planes if flat.geometry.planar else _for_pixels)(flat)]
+    if flat.geometry.planar:
+        return [Offer(im2col_planes, sum(_plane_cycles(flat, *_panels_and_largest_band(flat))) + copying_cycles(flat))]
+    return [Offer(im2col_pixels, sum(_pixel_cycles(flat, _largest_band_of_pixels(flat))))]
+
+
+def bind(builder: Builder, conv: Convolution, offer: Offer) -> None:
+    flat = as_one_row(conv)
+    (_bind_planes if flat.geometry.planar else _bind_pixels)(builder, flat, offer.cycles)
 
 
 def variants(dtype: np.dtype) -> Iterator[Variant]:

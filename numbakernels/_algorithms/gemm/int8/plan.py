@@ -1,8 +1,7 @@
-"""A plan of `direct`, for 8-bit images and weights whose sums fit 32 bits."""
+"""Direct convolution by dot-product instructions, for 8-bit images and weights whose sums fit 32 bits."""
 
 import math
 from collections.abc import Iterator
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -16,13 +15,16 @@ from ...._microkernels.matrix import Panels
 from ...._operations.convolution import Convolution
 from ...._operations.dtypes import INT32
 from ...._operations.geometry import Strides, ceil_div, extent
+from ...._operations.options import Options
 from ...._runtime.program import Builder, Scratch
+from ...._runtime.sizes import representative
+from ...._runtime.tables import Offsets, lattice
 from ...._runtime.view import View
 from ... import cost
-from ...algorithm import KernelPlan
-from ...window import access_to, converter_for, lattice
+from ...offer import Offer
+from ...window import access_to, converter_for
 from ..packing.kernel import Weights
-from ..packing.plan import Band, best_band, multiplier_variants, panels_of, product_job
+from ..packing.plan import Band, as_one_row, best_band, multiplier_variants, panels_of, product_job
 from .kernel import WORD_BYTES, WordPacking, Words, direct_words, gather_factors, pack_words
 
 _SUM = Element.of(INT32)
@@ -84,16 +86,17 @@ class _Layer(NamedTuple):
         pixels = min(max(_STRIP_BYTES // (per_pixel * geometry.depth.kernel), _BAND_PIXELS // 2), _BAND_PIXELS)
         return geometry.run_band(pixels, vector_path().tile_rows)
 
-    def tables(self, band: Band) -> tuple[np.ndarray, np.ndarray]:
+    def tables(self, band: Band) -> tuple[Offsets, Offsets]:
         (depth, height, width), strides = self.conv.geometry.axes, self.strides(band)
-        starts = lattice((band[0], height.stride * strides.row), (band[1], width.stride * strides.column))
+        plane, row, column = (self.factor.itemsize * stride for stride in strides[2:])  # in bytes
+        starts = lattice((band[0], height.stride * row), (band[1], width.stride * column))
         offsets = lattice(
-            (depth.kernel, strides.plane),
-            (height.kernel, height.dilation * strides.row),
-            (width.kernel // self.run_taps, width.dilation * strides.column),
-            (self.run_words, self.terms),
+            (depth.kernel, plane),
+            (height.kernel, height.dilation * row),
+            (width.kernel // self.run_taps, width.dilation * column),
+            (self.run_words, self.terms * self.factor.itemsize),
         )
-        return starts * self.factor.itemsize, offsets * self.factor.itemsize
+        return starts, offsets
 
     def cycles(self, band: Band) -> tuple[float, float]:
         """Of all gathers, and of the rest."""
@@ -148,10 +151,11 @@ def _packed(builder: Builder, layer: _Layer, panels: Panels) -> tuple[View, View
     return packed, packed.sliced(slice(size, None)) if layer.shift else conv.bias
 
 
-def _build(layer: _Layer, cycles: float, builder: Builder) -> None:
-    conv, panels, factors = layer.conv, panels_of(layer.conv), Element.of(layer.factor)
-    per_band = panels.groups * panels.number
-    band = best_band(conv, layer.largest_band(), vector_path().tile_rows, per_band, layer.cycles, builder.workers)
+def bind(builder: Builder, conv: Convolution, offer: Offer) -> None:
+    conv, panels, rows = as_one_row(conv), panels_of(conv), vector_path().tile_rows
+    layer, typical, per_band = _Layer(conv), _Layer(representative(conv)), panels.groups * panels.number
+    band = best_band(typical.conv, typical.largest_band(), rows, per_band, typical.cycles, builder.workers)
+    band, factors = conv.geometry.fitted_band(band, rows), Element.of(layer.factor)
     (weights, bias), (starts, offsets) = _packed(builder, layer, panels), layer.tables(band)
     product = product_job(conv._replace(bias=bias), band, panels, weights, starts, offsets, terms=layer.terms)
     product.reader = access_to(conv.x, factors, natively=False)
@@ -165,17 +169,20 @@ def _build(layer: _Layer, cycles: float, builder: Builder) -> None:
         sums=Scratch(starts.size * panels.width),
         gather_factors=Variant.of(gather_factors, factors),
     )
-    builder.task(direct_words, job, job.bands * per_band, cycles)
+    builder.task(direct_words, job, job.bands * per_band, offer.cycles * _INT32_SLOWNESS)
 
 
-def plans(conv: Convolution) -> list[KernelPlan]:
-    layer, weights_are_small = _Layer(conv), conv.weight.dtype.itemsize == 1 or conv.requantization
-    if conv.work != INT32 or conv.x.dtype.itemsize > 1 or not weights_are_small:
-        return []
-    if cost.beyond_scratch(layer.strip_bytes(band := layer.largest_band())):
-        return []
-    cycles = sum(layer.cycles(band)) + (0 if conv.prepacked else layer.packing_cycles())
-    return [KernelPlan(direct_words, cycles / _INT32_SLOWNESS, partial(_build, layer, cycles))]
+def declines(conv: Convolution, options: Options) -> str | None:
+    if conv.work != INT32 or conv.x.dtype.itemsize > 1 or not (conv.weight.dtype.itemsize == 1 or conv.requantization):
+        return "needs 8-bit images and weights"
+    layer = _Layer(as_one_row(representative(conv)))
+    return cost.beyond_scratch(layer.strip_bytes(layer.largest_band()))
+
+
+def choose(conv: Convolution, options: Options) -> list[Offer]:
+    layer = _Layer(as_one_row(conv))
+    cycles = sum(layer.cycles(layer.largest_band())) + (0 if conv.prepacked else layer.packing_cycles())
+    return [Offer(direct_words, cycles / _INT32_SLOWNESS)]
 
 
 def variants(dtype: np.dtype) -> Iterator[Variant]:

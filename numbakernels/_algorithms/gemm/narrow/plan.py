@@ -1,4 +1,4 @@
-"""A plan of `direct`, for floats."""
+"""Direct convolution of floats, for groups with so few outputs that several inputs share a vector."""
 
 import math
 from collections.abc import Iterator
@@ -14,13 +14,17 @@ from ...._microkernels.matrix import Panels
 from ...._operations.convolution import Convolution
 from ...._operations.dtypes import work_type
 from ...._operations.geometry import Strides, ceil_div, even_share, extent, round_up, skewed
+from ...._operations.options import Options
 from ...._runtime.program import Builder, Scratch
+from ...._runtime.sizes import representative
+from ...._runtime.tables import lattice
 from ...._runtime.view import View
 from ... import cost
-from ...algorithm import KernelPlan
-from ...window import lattice, strides_of
+from ...offer import Offer
+from ...window import strides_of
 from ..packing.plan import (
     Band,
+    as_one_row,
     as_weights,
     band_pixels,
     best_band,
@@ -119,9 +123,12 @@ def _pack(layer: _Layer, weight: View, builder: Builder, packed: View) -> None:
     builder.task(interleave_panels, job, items, layer.packing_cycles())
 
 
-def _build(layer: _Layer, builder: Builder) -> None:
-    (conv, size), panels, bundles = layer, layer.panels, ceil_div(layer.conv.groups, layer.bundle)
-    band = best_band(conv, layer.largest_band(), vector_path().tile_rows, bundles, layer.cycles, builder.workers)
+def bind(builder: Builder, conv: Convolution, offer: Offer) -> None:
+    conv, size, rows = as_one_row(conv), offer.setting, vector_path().tile_rows
+    layer, typical = _Layer(conv, size), _Layer(representative(conv), size)
+    panels, bundles = layer.panels, ceil_div(conv.groups, layer.bundle)
+    band = best_band(typical.conv, typical.largest_band(), rows, bundles, typical.cycles, builder.workers)
+    band = conv.geometry.fitted_band(band, rows)
     shape = panels.groups, panels.number, conv.k // size, panels.width
     pack = partial(_pack, layer, as_weights(builder, conv.weight, conv.work))
     weights, strip = builder.from_weights(("narrow", size, conv.weight), shape, conv.work, pack), layer.strip(band)
@@ -139,22 +146,27 @@ def _build(layer: _Layer, builder: Builder) -> None:
         pitch=pitch,
         depth_group=size,
     )
-    builder.task(narrow, job, job.bands * bundles, layer.cycles(band)[1])
+    builder.task(narrow, job, job.bands * bundles, offer.cycles)
 
 
-def plans(conv: Convolution) -> list[KernelPlan]:
-    if conv.group_out > _MOST_VECTORS * conv.element.lanes:
-        return []
-    layers = [_Layer(conv, size) for size in _depth_groups(conv.element) if conv.group_in % size == 0]
+def _layers(conv: Convolution) -> list[_Layer]:
+    layers = [_Layer(as_one_row(conv), size) for size in _depth_groups(conv.element) if conv.group_in % size == 0]
     return [
-        KernelPlan(
-            narrow,
-            layer.cycles(band)[1] + (0 if conv.prepacked else layer.packing_cycles() + copying_cycles(conv)),
-            partial(_build, layer),
-        )
-        for layer in layers
-        if not cost.beyond_scratch(layer.strip(band := layer.largest_band()).image * conv.work.itemsize)
+        each for each in layers if not cost.beyond_scratch(each.strip(each.largest_band()).image * conv.work.itemsize)
     ]
+
+
+def declines(conv: Convolution, options: Options) -> str | None:
+    is_narrow = conv.group_out <= _MOST_VECTORS * conv.element.lanes and _layers(representative(conv))
+    return None if is_narrow else "needs floats, and groups of few outputs and an even number of inputs"
+
+
+def choose(conv: Convolution, options: Options) -> list[Offer]:
+    def cycles(layer: _Layer) -> float:
+        packing = 0 if conv.prepacked else layer.packing_cycles() + copying_cycles(conv)
+        return layer.cycles(layer.largest_band())[1] + packing
+
+    return [Offer(narrow, cycles(layer), layer.depth_group) for layer in _layers(conv)]
 
 
 def variants(dtype: np.dtype) -> Iterator[Variant]:

@@ -15,9 +15,11 @@ from ...._operations.convolution import Convolution
 from ...._operations.dtypes import INT32, INT64, work_type
 from ...._operations.geometry import Strides, ceil_div, even_share, extent, round_up
 from ...._runtime.program import Builder, Scratch, assign
+from ...._runtime.sizes import larger, smaller, varies
+from ...._runtime.tables import Offsets, lattice
 from ...._runtime.view import View
 from ... import cost
-from ...window import converter_for, is_native, lattice, merged, strides_of, window_job
+from ...window import converter_for, is_native, merged, strides_of, window_job
 from ..requantization import add_requantization
 from .kernel import Packing, Weights, pack_panels
 
@@ -73,13 +75,15 @@ def multiplier_variants(element: Element, depth_group: int = 1, terms: int = 0) 
     ]
 
 
-def part_sizes(total: int, most: int) -> set[int]:
-    """When `total` is cut into parts of `most`, and a rest."""
-    return {min(total, most), total % most} - {0}
+def part_sizes(total: int, most: int) -> list[int]:
+    """When `total` is cut into parts of `most`, and a rest, which may be 0."""
+    return [smaller(total, most), total % most]
 
 
-def _multipliers(variants: list[Variant], columns: set[int]) -> Multipliers:
-    needed = {(count - 1) // variants[0].element.lanes for count in columns}
+def _multipliers(variants: list[Variant], columns: list[int]) -> Multipliers:
+    """Only the widths that are used are compiled. A count of columns that varies may use any."""
+    lanes = variants[0].element.lanes
+    needed = range(len(variants)) if any(map(varies, columns)) else [(n - 1) // lanes for n in columns]
     return Multipliers._make(variants[i] if i in needed else None for i in range(len(Multipliers._fields)))
 
 
@@ -97,7 +101,7 @@ def crowds_the_cache(conv: Convolution) -> bool:
 
 def patch_tables(
     conv: Convolution, band: Band, strides: Strides, in_place: bool, depth_group: int = 1
-) -> tuple[np.ndarray, np.ndarray]:
+) -> tuple[Offsets, Offsets]:
     """Where each pixel's patch starts, and where each step of K lies in it. A strip skips the unread planes."""
     depth, height, width = conv.geometry.axes
     starts = lattice((band[0], height.stride * strides.row), (band[1], width.stride * strides.column))
@@ -115,11 +119,11 @@ def product_job(
     band: tuple[int, int],
     panels: Panels,
     weights: View | None,
-    starts: np.ndarray,
-    offsets: np.ndarray,
+    starts: Offsets,
+    offsets: Offsets,
     k_block: int = MAX_K_BLOCK,
     left_lead: int = 0,
-    pixel_runs: set[int] | None = None,
+    pixel_runs: list[int] | None = None,
     depth_group: int = 1,
     terms: int = 0,
 ) -> Product:
@@ -128,7 +132,7 @@ def product_job(
     Such sums are planar already, so they need no scatter.
     """
     k_block = even_share(offsets.size, k_block)
-    carries = Scratch(max(starts.size, band[0] * band[1]) * _widest_tile(conv.element) * conv.element.lanes)
+    carries = Scratch(larger(starts.size, band[0] * band[1]) * _widest_tile(conv.element) * conv.element.lanes)
     return Product(
         **vars(convolution_job(conv, band)),
         weights=weights,
@@ -154,9 +158,9 @@ def weights_of(conv: Convolution) -> Weights:
     k = weight.size // weight.shape[0]
     if weight.is_dense(conv.work):
         return Weights(weight, k, None, 0, 0, 0, None)
-    offsets = lattice(*zip(weight.shape[2:], weight.strides[2:], strict=True))
+    taps = lattice(*zip(weight.shape[2:], weight.strides[2:], strict=True))
     converter = converter_for(conv.element, weight.dtype, writes=False)
-    return Weights(weight, k, converter, weight.strides[0], weight.strides[1], len(offsets), offsets)
+    return Weights(weight, k, converter, weight.strides[0], weight.strides[1], taps.size, taps)
 
 
 def as_weights(builder: Builder, view: View, dtype: np.dtype) -> View:

@@ -1,8 +1,7 @@
-"""A plan of `direct`, for images so small that a band of one would be mostly overhead."""
+"""Direct convolution with images in the lanes, for images so small that a band of one would be mostly overhead."""
 
 import math
 from collections.abc import Iterator
-from functools import partial
 
 import numpy as np
 
@@ -11,11 +10,13 @@ from ...._codegen.jit import Variant
 from ...._microkernels.matrix import Panels
 from ...._operations.convolution import Convolution
 from ...._operations.geometry import Axis, Geometry, ceil_div, extent, source_index
+from ...._operations.options import Options
 from ...._runtime.program import Builder, Scratch
+from ...._runtime.sizes import pinned
+from ...._runtime.tables import lattice
 from ...._runtime.view import View
 from ... import cost
-from ...algorithm import KernelPlan
-from ...window import lattice
+from ...offer import Offer
 from ..packing.plan import as_weights, copying_cycles, product_job, sum_elements
 from .kernel import AcrossImages, across_images
 
@@ -27,7 +28,7 @@ def _in_memory_order(view: View, planar: bool) -> View:
 
 
 def _as_channels(view: View, geometry: Geometry) -> View:
-    return _in_memory_order(view, geometry.planar).reshaped((geometry.images, 1, 1, view.size // geometry.images))
+    return _in_memory_order(view, geometry.planar).reshaped((geometry.images, 1, 1, math.prod(view.shape[-4:])))
 
 
 def _extents(geometry: Geometry) -> list[int]:
@@ -38,9 +39,9 @@ def _cells(conv: Convolution) -> tuple[int, int, int]:
     """Of one image: in the input, with its padding, and in the result."""
     geometry = conv.geometry
     return (
-        conv.x.size // geometry.images,
+        math.prod(conv.x.shape[-4:]),
         geometry.channels * math.prod(_extents(geometry)),
-        conv.y.size // geometry.images,
+        math.prod(conv.y.shape[-4:]),
     )
 
 
@@ -70,9 +71,11 @@ def _sources(geometry: Geometry) -> np.ndarray:
     return np.pad(cells, [(0, 1)] * 3 + [(0, 0)], constant_values=-1)[np.ix_(*positions)].ravel()
 
 
-def _build(conv: Convolution, chunk: int, cycles: float, builder: Builder) -> None:
+def bind(builder: Builder, conv: Convolution, offer: Offer) -> None:
+    chunk, (depth, height, width) = offer.setting, pinned(conv.geometry.axes)  # the tables list each cell
+    conv = conv._replace(geometry=conv.geometry._replace(depth=depth, height=height, width=width))
     geometry, (inputs, padded, outputs), filters = conv.geometry, _cells(conv), conv.geometry.out_channels
-    (depth, height, width), (_, rows, columns) = geometry.axes, _extents(geometry)
+    _, rows, columns = _extents(geometry)
     steps = [count * geometry.channels * chunk for count in (rows * columns, columns, 1)]
     transposed = conv._replace(
         geometry=Geometry(1, geometry.images, geometry.images, True, Axis(), Axis(), Axis(inputs, outputs)),
@@ -84,7 +87,7 @@ def _build(conv: Convolution, chunk: int, cycles: float, builder: Builder) -> No
     starts, offsets = lattice((filters, conv.k)), lattice((width.kernel, 1), (geometry.channels, geometry.taps))
     weights, panels = as_weights(builder, conv.weight, conv.work), Panels(1, filters, 1, filters)
     job = AcrossImages(
-        **vars(product_job(transposed, (1, 1), panels, weights, starts, offsets, pixel_runs={chunk})),
+        **vars(product_job(transposed, (1, 1), panels, weights, starts, offsets, pixel_runs=[chunk])),
         chunk=chunk,
         cells=Scratch(inputs * chunk, zeroed=geometry.images % chunk > 0),
         padded=Scratch(padded * chunk),
@@ -101,13 +104,16 @@ def _build(conv: Convolution, chunk: int, cycles: float, builder: Builder) -> No
         filter_step=chunk * (outputs // filters if geometry.planar else 1),
         pixel_step=chunk * (1 if geometry.planar else filters),
     )
-    builder.task(across_images, job, ceil_div(geometry.images, chunk), cycles)
+    builder.task(across_images, job, ceil_div(geometry.images, chunk), offer.cycles)
 
 
-def plans(conv: Convolution) -> list[KernelPlan]:
-    if conv.requantization or not (chunk := _chunk(conv)):  # its scatter does not know the channels
-        return []
-    geometry, element, (inputs, padded, outputs) = conv.geometry, conv.element, _cells(conv)
+def declines(conv: Convolution, options: Options) -> str | None:
+    fits = not conv.requantization and _chunk(conv)  # its scatter does not know the channels, as requantising must
+    return None if fits else "needs a vector of small, dense images"
+
+
+def choose(conv: Convolution, options: Options) -> list[Offer]:
+    geometry, element, chunk, (inputs, padded, outputs) = conv.geometry, conv.element, _chunk(conv), _cells(conv)
     pixels = outputs // geometry.out_channels
     products = pixels * geometry.taps // geometry.width.kernel
     each = cost.product(geometry.out_channels, chunk // element.lanes, geometry.width.kernel * geometry.channels) + 100
@@ -119,7 +125,7 @@ def plans(conv: Convolution) -> list[KernelPlan]:
     cycles = cost.MODEL_WORKERS * cost.makespan(
         items * (arithmetic + copying), items, cost.MODEL_WORKERS
     ) + copying_cycles(conv)
-    return [KernelPlan(across_images, cycles, partial(_build, conv, chunk, cycles))]
+    return [Offer(across_images, cycles, chunk)]
 
 
 def variants(dtype: np.dtype) -> Iterator[Variant]:

@@ -26,7 +26,7 @@ class Windows(NamedTuple):
     @classmethod
     def of(cls, axis: Axis, adaptive: bool, count_padding: bool) -> "Windows":
         counted = (-axis.before, axis.before + axis.size + axis.after) if count_padding else (0, axis.size)
-        common = math.gcd(axis.stride, axis.dilation)
+        common = math.gcd(axis.stride, axis.dilation) if axis.dilation > 1 else 1  # which would pin a recorded stride
         step = axis.dilation // common
         return cls(
             axis.size,
@@ -39,7 +39,7 @@ class Windows(NamedTuple):
             adaptive,
             common,
             step,
-            pow(axis.stride // common, -1, step),
+            pow(axis.stride // common, -1, step) if step > 1 else 0,
         )
 
     def most_over(self, cells: int) -> int:

@@ -1,7 +1,6 @@
 """The gradient of an average has one way to run."""
 
 from collections.abc import Iterator
-from functools import partial
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from ...._operations.geometry import Axis, Geometry, ceil_div, even_share, round
 from ...._operations.options import Options
 from ...._operations.pool_gradients import AverageGradient
 from ...._runtime.program import Builder, Scratch
-from ...algorithm import KernelPlan
+from ...offer import Offer
 from ...window import window_job
 from .covers import Windows
 from .kernel import Sharing, share_averages
@@ -23,10 +22,6 @@ _MOST_PLANES, _MOST_CHANNELS = 64, 1024  # in an item
 _MOST_PICKS = 32  # for each cell of a row
 
 
-def declines(gradient: AverageGradient, options: Options) -> str | None:
-    return None
-
-
 def _chunk(pool: Geometry, terms: int, lanes: int) -> int:
     """Whole vectors of channels, which is faster even for planes. With too few, a row's pixels fill the lanes."""
     if pool.planar and pool.channels < lanes and terms <= _MOST_PICKS:
@@ -34,7 +29,7 @@ def _chunk(pool: Geometry, terms: int, lanes: int) -> int:
     return round_up(even_share(pool.channels, _MOST_PLANES if pool.planar else _MOST_CHANNELS), lanes)
 
 
-def _build(gradient: AverageGradient, cycles: float, builder: Builder) -> None:
+def bind(builder: Builder, gradient: AverageGradient, offer: Offer) -> None:
     pool, work = gradient.geometry, work_type(gradient.y.dtype)
     axes = [Windows.of(axis, gradient.adaptive, gradient.reduction.count_padding) for axis in pool.axes]
     planes, rows, terms = (ceil_div(windows.most_over(1), windows.step) for windows in axes)
@@ -63,12 +58,12 @@ def _build(gradient: AverageGradient, cycles: float, builder: Builder) -> None:
         line=Scratch(pixels * chunk + slack),
         sums=Scratch(columns * chunk),
     )
-    builder.task(share_averages, job, items, cycles)
+    builder.task(share_averages, job, items, offer.cycles)
 
 
-def plans(gradient: AverageGradient, options: Options) -> list[KernelPlan]:
+def choose(gradient: AverageGradient, options: Options) -> list[Offer]:
     cycles = float(gradient.y.size + gradient.x.size * sum(axis.kernel for axis in gradient.geometry.axes) / 4)
-    return [KernelPlan(share_averages, cycles, partial(_build, gradient, cycles))]
+    return [Offer(share_averages, cycles)]
 
 
 def variants(dtype: np.dtype) -> Iterator[Variant]:

@@ -12,8 +12,9 @@ from ...._operations.geometry import ceil_div, even_share, extent, round_up
 from ...._operations.options import Options
 from ...._operations.pooling import Pooling
 from ...._runtime.program import Builder, Scratch
+from ...._runtime.sizes import representative
 from ... import cost
-from ...algorithm import KernelPlan
+from ...offer import Offer
 from ...window import is_native, strides_of, window_job
 from .kernel import pool_exact_means, pool_extremes, pool_power_sums
 from .regions import Pool
@@ -22,10 +23,6 @@ _CELLS_PER_ITEM = 1 << 15
 _MAX_CHUNK = 1024
 _LEAST_CYCLES = 20_000  # for a worker to take a part of a pixel
 _MAX_CELLS_PER_ITEM = 1 << 22  # whole pixels are quicker to read, so their items are cut only beyond this
-
-
-def declines(pool: Pooling, options: Options) -> str | None:
-    return None
 
 
 def window_cells(pool: Pooling) -> int:
@@ -44,14 +41,14 @@ def cells_under(pool: Pooling, band: tuple[int, int]) -> list[int]:
 
 def with_streaming(pool: Pooling, cycles: float) -> float:
     """This is alike for all the kernels, so it does not rank them, but it calls for threads."""
-    size = pool.x.size * pool.x.dtype.itemsize
+    size = representative(pool.x.size) * pool.x.dtype.itemsize
     return cycles + cost.streaming(size, size)
 
 
 def _prefetches(pool: Pooling) -> bool:
     """Where all the pixels share a cache set, the prefetched ones would push out those in use."""
     is_crowded = not pool.geometry.planar and cost.cache_sets(pool.geometry.channels * pool.x.dtype.itemsize) == 1
-    return cost.pays_to_prefetch(pool.x.size * pool.x.dtype.itemsize) and not is_crowded
+    return cost.pays_to_prefetch(representative(pool.x.size) * pool.x.dtype.itemsize) and not is_crowded
 
 
 def _strip(pool: Pooling, band: tuple[int, int], chunk: int) -> Scratch | None:
@@ -104,27 +101,28 @@ def _chunk_of_pixels(pool: Pooling, cycles: float, workers: int) -> int:
     )
 
 
-def window_plan(kernel: Callable[..., None], pool: Pooling, cycles: float, abreast: int = 1) -> KernelPlan:
-    geometry, total = pool.geometry, with_streaming(pool, cycles)
-
-    def build(builder: Builder) -> None:
-        outputs = max(1, _CELLS_PER_ITEM // window_cells(pool))
-        if geometry.planar:
-            band = geometry.run_band(outputs)
-            chunk = even_share(geometry.channels, outputs // (band[0] * band[1]))
-        else:
-            chunk = geometry.channels if abreast > 1 else _chunk_of_pixels(pool, total, builder.workers)
-            band = geometry.run_band(max(1, outputs // chunk))
-        job = pool_job(pool, Element.of(pool.work), band, chunk, _strip(pool, band, chunk), Scratch(chunk), abreast)
-        builder.task(kernel, job, geometry.bands(*band) * ceil_div(geometry.channels, chunk), total)
-
-    return KernelPlan(kernel, cycles, build)
+def add_windows(builder: Builder, kernel: Callable[..., None], pool: Pooling, cycles: float, abreast: int = 1) -> None:
+    geometry, typical, total = pool.geometry, representative(pool), with_streaming(pool, cycles)
+    outputs = max(1, _CELLS_PER_ITEM // window_cells(typical))
+    if geometry.planar:
+        band = typical.geometry.run_band(outputs)
+        chunk = even_share(geometry.channels, outputs // (band[0] * band[1]))
+    else:
+        chunk = geometry.channels if abreast > 1 else _chunk_of_pixels(typical, total, builder.workers)
+        band = typical.geometry.run_band(max(1, outputs // chunk))
+    band = geometry.fitted_band(band)
+    job = pool_job(pool, Element.of(pool.work), band, chunk, _strip(pool, band, chunk), Scratch(chunk), abreast)
+    builder.task(kernel, job, geometry.bands(*band) * ceil_div(geometry.channels, chunk), total)
 
 
-def plans(pool: Pooling, options: Options) -> list[KernelPlan]:
+def choose(pool: Pooling, options: Options) -> list[Offer]:
     sums = pool_power_sums if pool.work.kind == "f" else pool_exact_means
     cycles = pool.geometry.out_pixels * pool.geometry.channels * (30 + 5 * window_cells(pool))
-    return [window_plan(pool_extremes if pool.reduction.is_extreme else sums, pool, cycles)]
+    return [Offer(pool_extremes if pool.reduction.is_extreme else sums, cycles)]
+
+
+def bind(builder: Builder, pool: Pooling, offer: Offer) -> None:
+    add_windows(builder, offer.kernel, pool, offer.cycles)
 
 
 def variants(dtype: np.dtype) -> Iterator[Variant]:

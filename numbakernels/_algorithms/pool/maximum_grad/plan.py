@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from functools import partial
 
 import numpy as np
 
@@ -14,28 +13,26 @@ from ...._operations.geometry import ceil_div, round_up
 from ...._operations.options import Options
 from ...._operations.pool_gradients import MaximumGradient
 from ...._runtime.program import Builder, Scratch, Watch, assign
+from ...._runtime.sizes import representative
 from ... import cost
-from ...algorithm import KernelPlan
+from ...offer import Offer
 from .kernel import Routing, route_maxima
 
 
-def declines(gradient: MaximumGradient, options: Options) -> str | None:
-    return None
-
-
-def _refuse_strays(cells: int, strays: np.ndarray) -> None:
+def _refuse_strays(strays: np.ndarray, y: np.ndarray) -> None:
     if count := strays.sum():
+        cells = math.prod(y.shape[-3:])
         raise ValueError(f"indices must lie from -1 to {cells - 1}, but {count} of them do not. Check input_size.")
 
 
-def _build(gradient: MaximumGradient, cycles: float, builder: Builder) -> None:
+def bind(builder: Builder, gradient: MaximumGradient, offer: Offer) -> None:
     work, lead = work_type(gradient.y.dtype), range(gradient.y.ndim - 4)
     order = (*lead, -4, -3, -2, -1) if gradient.planar else (*lead, -3, -2, -1, -4)
     x, indices, y = (view.transposed(order) for view in (gradient.x, gradient.indices, gradient.y))
     channels = 1 if gradient.planar else y.shape[-1]
     windows, cells = (math.prod(view.shape[-3:]) for view in (gradient.x, gradient.y))
-    images = y.size // (cells * channels)
-    item_images = max(1, int(images * cost.share_of_item(cycles, builder.workers)))
+    images = math.prod(y.shape[: -3 if gradient.planar else -4])
+    item_images = max(1, int(representative(images) * cost.share_of_item(offer.cycles, builder.workers)))
     # Threads that shared a cache line would fight over it.
     chunk = round_up(ceil_div(channels, ceil_div(builder.workers, images)), LINE_BYTES // work.itemsize)
     items = ceil_div(images, item_images) * ceil_div(channels, chunk)
@@ -56,15 +53,14 @@ def _build(gradient: MaximumGradient, cycles: float, builder: Builder) -> None:
         item_images=item_images,
         chunk=chunk,
     )
-    builder.task(route_maxima, job, items, cycles)
-    builder.numpy(partial(_refuse_strays, cells), strays)
+    builder.task(route_maxima, job, items, offer.cycles)
+    builder.numpy(_refuse_strays, strays, gradient.y)
     if sums != y:
         builder.numpy(assign, y, sums)
 
 
-def plans(gradient: MaximumGradient, options: Options) -> list[KernelPlan]:
-    cycles = 3 * gradient.x.size + gradient.y.size / 2
-    return [KernelPlan(route_maxima, cycles, partial(_build, gradient, cycles))]
+def choose(gradient: MaximumGradient, options: Options) -> list[Offer]:
+    return [Offer(route_maxima, 3 * gradient.x.size + gradient.y.size / 2)]
 
 
 def variants(dtype: np.dtype) -> Iterator[Variant]:

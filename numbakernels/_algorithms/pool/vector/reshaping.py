@@ -27,10 +27,10 @@ def as_one_image(pool: Pooling) -> Pooling:
     )
 
 
-def as_one_plane(pool: Pooling) -> list[Pooling]:
+def as_one_plane(pool: Pooling) -> Pooling | None:
     """One image's signals as the rows of a plane, where they are neighbours in a stencil's tiles."""
     geometry, rows = pool.geometry, pool.geometry.channels
     if not geometry.planar or geometry.axes[:2] != (Axis(), Axis()) or geometry.images != 1 or rows <= 1:
-        return []
+        return None
     x, y = (view.reshaped((1, 1, rows, view.shape[-1])) for view in (pool.x, pool.y))
-    return [pool._replace(geometry=Geometry.of(1, 1, 1, True, (Axis(rows, rows), geometry.width)), x=x, y=y)]
+    return pool._replace(geometry=Geometry.of(1, 1, 1, True, (Axis(rows, rows), geometry.width)), x=x, y=y)

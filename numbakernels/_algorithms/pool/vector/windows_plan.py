@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from functools import partial
 
 import numpy as np
 
@@ -10,10 +9,12 @@ from ...._codegen.jit import Variant
 from ...._codegen.types import Element
 from ...._operations.dtypes import FLOAT32, FLOAT64, INT64, work_type
 from ...._operations.geometry import ceil_div, even_share, round_up, without_short_rest
+from ...._operations.options import Options
 from ...._operations.pooling import Pooling
 from ...._runtime.program import Builder, Scratch
+from ...._runtime.sizes import representative
 from ... import cost
-from ...algorithm import KernelPlan
+from ...offer import Offer
 from ...window import is_native, strides_of
 from ..general.plan import cells_under, pool_job, window_cells, with_streaming
 from .halves import HALF_FLOATS, element_of, has_kernels_for_halves
@@ -30,6 +31,7 @@ from .reductions import (
     WHOLE_POWERS,
     is_plain_sum,
 )
+from .reshaping import as_one_image
 from .windows import Steps, Windows, pool_windows, reduce_window
 
 _LEAST_POWER, _MOST_POWER = 1 / 16, 16  # beyond these, float64's range could cost digits
@@ -53,7 +55,14 @@ def _reduction(pool: Pooling) -> int:
     return kinds.get(pool.reduction.kind, NORM)
 
 
-def fault(pool: Pooling) -> str | None:
+def empty_window_fault(pool: Pooling) -> str | None:
+    reason = "needs an input cell in every window, but a window lies entirely outside the input"
+    return reason if pool.has_empty_window else None
+
+
+def declines(pool: Pooling, options: Options) -> str | None:
+    if fault := empty_window_fault(pool):
+        return fault
     power, cells = pool.reduction.power, math.prod(cells_under(pool, (1, 1)))
     if max(cells, pool.geometry.taps) > MOST_CELLS:
         return f"takes windows that span at most {MOST_CELLS} cells here, got {max(cells, pool.geometry.taps)}"
@@ -139,8 +148,22 @@ def _cut_in_place(pool: Pooling, share: float) -> tuple[tuple[int, int], int]:
     return geometry.run_band(max(1, int(pixels))), without_short_rest(geometry.channels, chunk, step)
 
 
-def _build(pool: Pooling, band: tuple[int, int], chunk: int, cycles: float, builder: Builder) -> None:
-    geometry, reduction, in_place = pool.geometry, pool.reduction, _is_in_place(pool)
+def _prepared(pool: Pooling) -> Pooling:
+    pool = as_one_image(pool)
+    return pool._replace(work=_integer_work(pool.work)) if _reduction(pool) == INTEGER_MEAN else pool
+
+
+def _chunk(pool: Pooling) -> int:
+    geometry, lanes = pool.geometry, Element.of(pool.work).lanes
+    if _is_in_place(pool):
+        return geometry.channels
+    return lanes if geometry.planar else lanes * even_share(ceil_div(geometry.channels, lanes), MOST_VECTORS)
+
+
+def bind(builder: Builder, pool: Pooling, offer: Offer) -> None:
+    pool, cycles = _prepared(pool), with_streaming(pool, offer.cycles)
+    geometry, reduction, in_place, chunk = pool.geometry, pool.reduction, _is_in_place(pool), _chunk(pool)
+    band = geometry.fitted_band(_band(representative(pool), chunk))
     element, (planes, rows, columns) = element_of(pool), cells_under(pool, band)
     gaps, (_, height, width) = [axis.dilation if axis.kernel > 1 else 1 for axis in geometry.axes], geometry.axes
     strides = Steps(rows * columns * chunk, columns * chunk, chunk)
@@ -151,7 +174,8 @@ def _build(pool: Pooling, band: tuple[int, int], chunk: int, cycles: float, buil
     if in_place:
         source, strip, results = strides_of(pool.x, planar=False), Scratch(0), Scratch(0)
         strides = Steps(gaps[0] * source.plane, source.row, source.column)
-        band, chunk = _cut_in_place(pool, cost.share_of_item(cycles, builder.workers))
+        band, chunk = _cut_in_place(representative(pool), cost.share_of_item(cycles, builder.workers))
+        band = geometry.fitted_band(band)
     job = Windows(
         **vars(pool_job(pool, element, band, chunk, strip, results)),
         in_place=in_place,
@@ -165,18 +189,13 @@ def _build(pool: Pooling, band: tuple[int, int], chunk: int, cycles: float, buil
     builder.task(pool_windows, job, geometry.bands(*band) * ceil_div(geometry.channels, chunk), cycles)
 
 
-def plan(pool: Pooling) -> KernelPlan:
-    if _reduction(pool) == INTEGER_MEAN:
-        pool = pool._replace(work=_integer_work(pool.work))
-    geometry, lanes, in_place = pool.geometry, Element.of(pool.work).lanes, _is_in_place(pool)
-    vectors = ceil_div(geometry.channels, lanes)
-    chunk = geometry.channels if in_place else lanes * even_share(vectors, 1 if geometry.planar else MOST_VECTORS)
-    band = _band(pool, chunk)
-    cycles = geometry.out_pixels * (
-        cost.operations(vectors * _operations(pool)) + 60 * ceil_div(geometry.channels, chunk)
-    )
-    cycles += _hopping_cycles(pool) if in_place else _carrying_cycles(pool, band)
-    return KernelPlan(pool_windows, cycles, partial(_build, pool, band, chunk, with_streaming(pool, cycles)))
+def choose(pool: Pooling, options: Options) -> list[Offer]:
+    pool = _prepared(pool)
+    geometry, chunk = pool.geometry, _chunk(pool)
+    arithmetic = cost.operations(ceil_div(geometry.channels, Element.of(pool.work).lanes) * _operations(pool))
+    cycles = geometry.out_pixels * (arithmetic + 60 * ceil_div(geometry.channels, chunk))
+    cycles += _hopping_cycles(pool) if _is_in_place(pool) else _carrying_cycles(pool, _band(pool, chunk))
+    return [Offer(pool_windows, cycles)]
 
 
 def _variants(own: Element) -> Iterator[Variant]:

@@ -13,18 +13,14 @@ from ...._operations.options import Options
 from ...._operations.patches import Folding
 from ...._runtime.program import Builder, Scratch
 from ... import cost
-from ...algorithm import KernelPlan
 from ...gemm.packing.plan import sum_elements
+from ...offer import Offer
 from ...window import access_to, is_native, strides_of, window_job
 from ..im2col.plan import first_tap
 from .kernel import Fold, fold
 
 _RUN_ELEMENTS, _MOST_CHANNELS = 4096, 256
 _LONG_KERNEL = 16
-
-
-def declines(folding: Folding, options: Options) -> str | None:
-    return None
 
 
 def _takes_channels(folding: Folding) -> bool:
@@ -58,36 +54,37 @@ def _cycles(folding: Folding, element: Element, chunk: int, is_converted: bool) 
     return adding + writing + 100 * runs + 1.5 * products * is_converted + cost.streaming(size, size)
 
 
-def plans(folding: Folding, options: Options) -> list[KernelPlan]:
-    folding = _with_taps_in_lanes(folding)
-    geometry, element = folding.geometry, Element.of(work_type(folding.y.dtype))
-    patches, tap_stride = first_tap(folding.x)
-    chunk = even_share(geometry.channels, _MOST_CHANNELS) if _takes_channels(folding) else 1
-    natively = is_native(patches, element.stored, planar=chunk == 1)
-    cycles = _cycles(folding, element, chunk, not natively)
+def _chunk(folding: Folding) -> int:
+    return even_share(folding.geometry.channels, _MOST_CHANNELS) if _takes_channels(folding) else 1
 
-    def build(builder: Builder) -> None:
-        columns = even_share(geometry.width.size, _RUN_ELEMENTS // chunk)
-        epilogue = folding.bias, folding.residual, folding.activation
-        window, run = (
-            window_job(element, geometry, (1, columns), patches, folding.y, 0, *epilogue),
-            Scratch(columns * chunk),
-        )
-        window.source, window.reader = strides_of(patches, chunk == 1), access_to(patches, element, natively)
-        window.gather_converted = None  # this kernel has its own way to read
-        job = Fold(
-            **vars(window),
-            tap_stride=tap_stride,
-            chunk=chunk,
-            patches=run,
-            sums=run,
-            carries=run,
-            block_terms=block_terms(element.work),
-        )
-        runs = geometry.pixels // geometry.width.size * ceil_div(geometry.width.size, columns)
-        builder.task(fold, job, runs * ceil_div(geometry.channels, chunk), cycles)
 
-    return [KernelPlan(fold, cycles, build)]
+def choose(folding: Folding, options: Options) -> list[Offer]:
+    folding, element = _with_taps_in_lanes(folding), Element.of(work_type(folding.y.dtype))
+    chunk = _chunk(folding)
+    is_converted = not is_native(first_tap(folding.x)[0], element.stored, planar=chunk == 1)
+    return [Offer(fold, _cycles(folding, element, chunk, is_converted))]
+
+
+def bind(builder: Builder, folding: Folding, offer: Offer) -> None:
+    folding, element = _with_taps_in_lanes(folding), Element.of(work_type(folding.y.dtype))
+    geometry, chunk, (patches, tap_stride) = folding.geometry, _chunk(folding), first_tap(folding.x)
+    columns = even_share(geometry.width.size, _RUN_ELEMENTS // chunk)
+    epilogue, run = (folding.bias, folding.residual, folding.activation), Scratch(columns * chunk)
+    window = window_job(element, geometry, (1, columns), patches, folding.y, 0, *epilogue)
+    window.source = strides_of(patches, chunk == 1)
+    window.reader = access_to(patches, element, is_native(patches, element.stored, planar=chunk == 1))
+    window.gather_converted = None  # this kernel has its own way to read
+    job = Fold(
+        **vars(window),
+        tap_stride=tap_stride,
+        chunk=chunk,
+        patches=run,
+        sums=run,
+        carries=run,
+        block_terms=block_terms(element.work),
+    )
+    runs = geometry.pixels // geometry.width.size * ceil_div(geometry.width.size, columns)
+    builder.task(fold, job, runs * ceil_div(geometry.channels, chunk), offer.cycles)
 
 
 def variants(dtype: np.dtype) -> Iterator[Variant]:

@@ -2,43 +2,39 @@
 
 import math
 from collections.abc import Iterator
-from functools import partial
 
 import numpy as np
 
 from ...._codegen.jit import Variant
 from ...._codegen.types import Element
 from ...._microkernels.chain import run_chain
-from ...._operations.activation import Activation
 from ...._operations.dtypes import work_type
 from ...._operations.elementwise import Elementwise, chain_type
 from ...._operations.geometry import Axis, Geometry, even_share
 from ...._operations.options import Options
-from ...._runtime.program import Builder, Result, Scratch
+from ...._runtime.program import Builder, Scratch
+from ...._runtime.sizes import representative
+from ...._runtime.tables import Offsets, lattice, table
 from ...._runtime.view import View
 from ... import cost
-from ...algorithm import KernelPlan
-from ...window import converter_for, is_native, lattice, unit_of, window_job
+from ...offer import Offer
+from ...window import converter_for, is_native, unit_of, window_job
 from .kernel import Bands, Others, Readers, elementwise
 
 _LINK_OPERATIONS = 10  # per vector
 _TRANSPOSED_SIDE = 64
-_MOST_PICKS = 1024  # so that a band holds whole rows
-
-
-def declines(operation: Elementwise, options: Options) -> str | None:
-    return None
+_MOST_PICKS = 1024  # so that a whole row stays in the nearest cache
 
 
 def _element(operation: Elementwise) -> Element:
     return Element.of((chain_type if operation.activation.chain else work_type)(operation.result.dtype))
 
 
-def _cycles(operation: Elementwise) -> float:
+def choose(operation: Elementwise, options: Options) -> list[Offer]:
     element, x = _element(operation), operation.x
     size = x.size * (element.work.itemsize + x.dtype.itemsize)
     per_vector = cost.COPY + _LINK_OPERATIONS * len(operation.activation.chain)
-    return cost.operations(x.size / element.lanes * per_vector) + cost.streaming(size, size)
+    return [Offer(elementwise, cost.operations(x.size / element.lanes * per_vector) + cost.streaming(size, size))]
 
 
 def _reader(view: View, element: Element) -> Variant | None:
@@ -53,7 +49,7 @@ def _transposes(x: View, work: np.dtype) -> bool:
     return min(x.shape[-2:]) > 1 and not is_native(x, work, planar=True) and is_native(swapped, work, planar=True)
 
 
-def _with_joined_rows(operation: Elementwise) -> tuple[Elementwise, np.ndarray | None]:
+def _with_joined_rows(operation: Elementwise) -> tuple[Elementwise, Offsets | None]:
     """Small planes that are out of order, as in a channel shuffle, each become a row that is read by a table."""
     geometry, _, x, y, _, others = operation
     work, (*batch, _, _, height, width) = _element(operation).work, x.shape
@@ -65,16 +61,19 @@ def _with_joined_rows(operation: Elementwise) -> tuple[Elementwise, np.ndarray |
         return operation, None
     axes = Axis(batch[-1], batch[-1]), Axis(height * width, height * width)
     geometry = Geometry.of(math.prod(batch[:-1]), 1, 1, True, axes)
-    picks = lattice((height, x.strides[-2]), (width, x.strides[-1])) // work.itemsize
+    picks = lattice((height, x.strides[-2] // work.itemsize), (width, x.strides[-1] // work.itemsize))
     return operation._replace(geometry=geometry, x=rows, y=y.reshaped(shape)), picks
 
 
-def _build(operation: Elementwise, builder: Builder) -> None:
+def bind(builder: Builder, operation: Elementwise, offer: Offer) -> None:
     operation, picks = _with_joined_rows(operation)
     (geometry, activation, x, y, _, others), element = operation, _element(operation)
     elements, transposes = cost.L1_BYTES // 4 // element.work.itemsize, _transposes(x, element.work)
-    band = geometry.run_band(elements, element.lanes)
-    if transposes:
+    band = geometry.fitted_band(representative(geometry).run_band(elements, element.lanes), element.lanes)
+    if picks is not None:  # the table starts at a row's first column
+        typical = representative(geometry)
+        band = even_share(typical.height.out, elements // typical.width.out), geometry.width.out
+    elif transposes:
         rows = even_share(geometry.height.out, max(_TRANSPOSED_SIDE, elements // geometry.width.out))
         band = rows, even_share(geometry.width.out, elements // rows)
     window = window_job(element, geometry, band, x, y, activation=activation)
@@ -90,21 +89,10 @@ def _build(operation: Elementwise, builder: Builder) -> None:
         other_readers=Readers(*(_reader(view, element) for view in others), *absent),
         other_count=len(others),
         batch_axes=y.ndim - 4,
-        batch_sizes=np.array(y.shape[-5::-1], np.int64),
-        other_strides=np.array(strides, np.int64),
+        batch_sizes=table([y.shape[-5::-1]]),
+        other_strides=table(strides),
     )
-    builder.task(elementwise, job, geometry.bands(*band), _cycles(operation))
-
-
-def plans(operation: Elementwise, options: Options) -> list[KernelPlan]:
-    return [KernelPlan(elementwise, _cycles(operation), partial(_build, operation))]
-
-
-def copy(builder: Builder, source: View, target: View) -> None:
-    """For another algorithm, which wants an array in another order."""
-    unchanged, result = Activation().for_result(target.dtype), Result(target.shape, target.dtype)
-    if target.size:
-        _build(Elementwise.of(unchanged, [source], target, result), builder)
+    builder.task(elementwise, job, geometry.bands(*band), offer.cycles)
 
 
 def variants(dtype: np.dtype) -> Iterator[Variant]:

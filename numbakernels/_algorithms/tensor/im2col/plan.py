@@ -1,7 +1,6 @@
 """The paths of the public im2col. Each fast one needs every side unpadded. Elements move as unsigned words."""
 
 from collections.abc import Callable, Iterator
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,9 +12,10 @@ from ...._operations.geometry import Axis, Geometry, ceil_div, even_share
 from ...._operations.options import Options
 from ...._operations.patches import Unfolding
 from ...._runtime.program import Builder, Scratch
+from ...._runtime.sizes import representative
 from ...._runtime.view import View
 from ... import cost
-from ...algorithm import KernelPlan
+from ...offer import Offer
 from ...window import is_native, merged, strides_of, unit_of, window_job
 from .kernel import Patches, unfold, unfold_3x3
 
@@ -38,20 +38,22 @@ def _band_and_chunk(unfolding: Unfolding) -> tuple[tuple[int, int], int]:
     return band, even_share(geometry.channels, elements // (band[0] * band[1]))
 
 
-def _cycles(unfolding: Unfolding) -> float:
+def copy_cycles(unfolding: Unfolding) -> float:
     band, chunk = _band_and_chunk(unfolding)
     run = band[1] if unfolding.geometry.planar else chunk
     return cost.runs(unfolding.y.size / run, run, Element.of(unfolding.y.dtype))
 
 
-def _build(kernel: Callable[..., None], unfolding: Unfolding, saving: float, builder: Builder) -> None:
-    geometry, word, (band, chunk) = unfolding.geometry, native(unfolding.y.dtype), _band_and_chunk(unfolding)
+def add_copy(builder: Builder, unfolding: Unfolding, kernel: Callable[..., None] = unfold) -> None:
+    geometry, word, typical = unfolding.geometry, native(unfolding.y.dtype), representative(unfolding)
+    band, chunk = _band_and_chunk(typical)
+    band = geometry.fitted_band(band)
     patches, tap_stride = first_tap(unfolding.y)
     window = window_job(Element.of(word), geometry, band, unfolding.x, patches, np.frombuffer(unfolding.fill, word)[0])
     items = geometry.bands(*band) * ceil_div(geometry.channels, chunk)
     strip = Scratch(geometry.taps * band[0] * band[1] * chunk if window.writer.converter else 0)
     job = Patches(**vars(window), chunk=chunk, tap_stride=tap_stride, strip=strip)
-    builder.task(kernel, job, items, saving * _cycles(unfolding))
+    builder.task(kernel, job, items, copy_cycles(typical))
 
 
 def _has_plain_runs(unfolding: Unfolding) -> bool:
@@ -95,10 +97,14 @@ class _Path(NamedTuple):
             return "needs no padding on any side"
         return None if self.fits(*unfolding.geometry.axes) else f"needs {self.needs}"
 
-    def plans(self, unfolding: Unfolding, options: Options) -> list[KernelPlan]:
-        kernel = self.kernel if _has_plain_runs(unfolding) else unfold
-        build = partial(_build, kernel, self.reshape(unfolding), self.saving)
-        return [KernelPlan(kernel, self.saving * _cycles(unfolding), build)]
+    def _kernel_for(self, unfolding: Unfolding) -> Callable[..., None]:
+        return self.kernel if _has_plain_runs(unfolding) else unfold
+
+    def choose(self, unfolding: Unfolding, options: Options) -> list[Offer]:
+        return [Offer(self._kernel_for(unfolding), self.saving * copy_cycles(unfolding))]
+
+    def bind(self, builder: Builder, unfolding: Unfolding, offer: Offer) -> None:
+        add_copy(builder, self.reshape(unfolding), self._kernel_for(unfolding))
 
     def variants(self, dtype: np.dtype) -> Iterator[Variant]:
         yield Variant.of(self.kernel, Element.of(f"u{dtype.itemsize}"))

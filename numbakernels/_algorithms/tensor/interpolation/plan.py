@@ -1,7 +1,6 @@
 """Interpolation has one way to run."""
 
 from collections.abc import Iterator
-from functools import partial
 
 import numpy as np
 
@@ -12,17 +11,14 @@ from ...._operations.geometry import Axis, ceil_div, even_share
 from ...._operations.interpolation import Interpolation, Sampling
 from ...._operations.options import Options
 from ...._runtime.program import Builder, Scratch
+from ...._runtime.sizes import pinned
 from ... import cost
-from ...algorithm import KernelPlan
+from ...offer import Offer
 from ...window import window_job
 from .kernel import LINES, Resampling, Taps, resample
 
 _LINE_ELEMENTS, _MOST_CHANNELS = 2048, 512
 _LEAST_ROWS = 8  # in a band, whose first lines the band before has made too
-
-
-def declines(operation: Interpolation, options: Options) -> str | None:
-    return None
 
 
 def _taps(axis: Axis, sampling: Sampling | None, work: np.dtype) -> Taps:
@@ -31,14 +27,17 @@ def _taps(axis: Axis, sampling: Sampling | None, work: np.dtype) -> Taps:
     return Taps(first.astype(np.int64), np.ceil(positions).astype(np.int64), (positions - first).astype(work))
 
 
-def _cycles(operation: Interpolation, element: Element) -> float:
-    geometry, cells = operation.geometry, operation.y.size
+def choose(operation: Interpolation, options: Options) -> list[Offer]:
+    geometry, cells, element = operation.geometry, operation.y.size, Element.of(work_type(operation.result.dtype))
     size, rows = (operation.x.size + cells) * element.work.itemsize, cells / geometry.width.out
     picking = (1 + operation.linear) * (cells + 100 * rows if geometry.planar else 4 * geometry.out_pixels)
-    return picking + cost.operations(3 * cost.COPY * cells / element.lanes) + cost.streaming(size, size)
+    cycles = picking + cost.operations(3 * cost.COPY * cells / element.lanes) + cost.streaming(size, size)
+    return [Offer(resample, cycles)]
 
 
-def _build(operation: Interpolation, element: Element, cycles: float, builder: Builder) -> None:
+def bind(builder: Builder, operation: Interpolation, offer: Offer) -> None:
+    """NumPy works out the taps, so each shape is planned anew."""
+    operation, element, cycles = pinned(operation), Element.of(work_type(operation.result.dtype)), offer.cycles
     geometry, (_, height, width) = operation.geometry, operation.geometry.axes
     samplings = [None, None, *operation.samplings][-3:]
     taps = [_taps(axis, sampling, element.work) for axis, sampling in zip(geometry.axes, samplings, strict=True)]
@@ -63,12 +62,6 @@ def _build(operation: Interpolation, element: Element, cycles: float, builder: B
         held=Scratch(LINES),
     )
     builder.task(resample, job, geometry.bands(rows, columns) * ceil_div(geometry.channels, chunk), cycles)
-
-
-def plans(operation: Interpolation, options: Options) -> list[KernelPlan]:
-    element = Element.of(work_type(operation.result.dtype))
-    cycles = _cycles(operation, element)
-    return [KernelPlan(resample, cycles, partial(_build, operation, element, cycles))]
 
 
 def variants(dtype: np.dtype) -> Iterator[Variant]:

@@ -13,10 +13,11 @@ from ...._operations.dtypes import work_type
 from ...._operations.geometry import CONSTANT, Axis, Geometry, ceil_div, even_share, extent
 from ...._operations.options import Options
 from ...._runtime.program import Builder, Scratch
+from ...._runtime.sizes import representative
 from ...._runtime.view import Buffer, View
 from ... import cost
-from ...algorithm import KernelPlan
 from ...gemm.packing.plan import convolution_job
+from ...offer import Offer
 from .. import plan as winograd
 from ..rules import tiles_for
 from .kernel import Mosaic, Phases, from_mosaic, to_mosaic
@@ -82,7 +83,8 @@ def _add_copy(builder: Builder, conv: Convolution, kernel: Callable[..., None], 
     geometry, channels, lanes = conv.geometry, mosaic.shape[1], conv.element.lanes
     pixels = geometry._replace(channels=channels, out_channels=channels, depth=axes[0], height=axes[1], width=axes[2])
     chunk = lanes * even_share(ceil_div(channels, lanes), _MOST_CHANNELS // lanes)
-    band, item = pixels.run_band(cost.L1_BYTES // 2 // (chunk * conv.work.itemsize), lanes), conv.work.itemsize
+    item = conv.work.itemsize
+    band = pixels.fitted_band(representative(pixels).run_band(cost.L1_BYTES // 2 // (chunk * item), lanes), lanes)
     planes, rows, columns = (
         Phases(count, axis.out // count + _gap(axis, geometry.mode), axis.out % count, stride // item)
         for axis, count, stride in zip(geometry.axes, map(_phase_count, geometry.axes), mosaic.strides[2:], strict=True)
@@ -97,31 +99,29 @@ def _add_copy(builder: Builder, conv: Convolution, kernel: Callable[..., None], 
         chunk=chunk,
         strip=Scratch(band[0] * band[1] * chunk, zeroed=channels % lanes > 0),
     )
-    builder.task(kernel, job, pixels.bands(*band) * ceil_div(channels, chunk), _copy_cycles(conv, mosaic))
+    builder.task(
+        kernel, job, pixels.bands(*band) * ceil_div(channels, chunk), _copy_cycles(*representative((conv, mosaic)))
+    )
 
 
-def _winograd_plans(dense: Convolution, options: Options) -> list[KernelPlan]:
-    """The epilogue comes later."""
-    allowed = {tile[-dense.rank :] for tile in tiles_for(dense, options)}
-    plain = dense._replace(activation=Activation().for_result(dense.work))
-    return [plan for plan in winograd.plans(plain, options) if plan.tile in allowed]
+def _without_epilogue(dense: Convolution) -> Convolution:
+    """That comes later, as the mosaic is taken apart."""
+    return dense._replace(activation=Activation().for_result(dense.work))
 
 
-def _build(conv: Convolution, options: Options, number: int, builder: Builder) -> None:
-    dense, axes = _dense_layer(conv, builder.temporary), conv.geometry.axes
-    padded = [Axis(axis.size, extent(axis, axis.out), before=axis.before, after=axis.after) for axis in axes]
-    _add_copy(builder, conv, to_mosaic, padded, dense.x)
-    _winograd_plans(dense, options)[number].build(builder)
-    _add_copy(builder, conv, from_mosaic, [Axis(axis.out, axis.out) for axis in axes], dense.y)
-
-
-def plans(conv: Convolution, options: Options) -> list[KernelPlan]:
+def choose(conv: Convolution, options: Options) -> list[Offer]:
     dense = _dense_layer(conv, _unplaced)
     copying = _copy_cycles(conv, dense.x) + _copy_cycles(conv, dense.y)
-    return [
-        plan._replace(cycles=plan.cycles + copying, build=partial(_build, conv, options, number))
-        for number, plan in enumerate(_winograd_plans(dense, options))
-    ]
+    offers = [winograd.offer_of(_without_epilogue(dense), tile) for tile in tiles_for(dense, options)]
+    return [offer._replace(cycles=offer.cycles + copying) for offer in offers]
+
+
+def bind(builder: Builder, conv: Convolution, offer: Offer) -> None:
+    dense, axes = _without_epilogue(_dense_layer(conv, builder.temporary)), conv.geometry.axes
+    padded = [Axis(axis.size, extent(axis, axis.out), before=axis.before, after=axis.after) for axis in axes]
+    _add_copy(builder, conv, to_mosaic, padded, dense.x)
+    winograd.bind(builder, dense, offer)
+    _add_copy(builder, conv, from_mosaic, [Axis(axis.out, axis.out) for axis in axes], dense.y)
 
 
 def variants(dtype: np.dtype) -> Iterator[Variant]:

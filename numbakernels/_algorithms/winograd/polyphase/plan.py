@@ -8,7 +8,8 @@ import numpy as np
 from ...._codegen.jit import Variant
 from ...._operations.convolution import Convolution
 from ...._operations.options import Options
-from ...algorithm import KernelPlan
+from ...._runtime.program import Builder
+from ...offer import Offer
 from . import dilated, strided
 
 
@@ -22,8 +23,12 @@ def declines(conv: Convolution, options: Options) -> str | None:
     return _splitting(conv).declines(conv, options)
 
 
-def plans(conv: Convolution, options: Options) -> list[KernelPlan]:
-    return _splitting(conv).plans(conv, options)
+def choose(conv: Convolution, options: Options) -> list[Offer]:
+    return _splitting(conv).choose(conv, options)
+
+
+def bind(builder: Builder, conv: Convolution, offer: Offer) -> None:
+    _splitting(conv).bind(builder, conv, offer)
 
 
 def variants(dtype: np.dtype) -> Iterator[Variant]:

@@ -19,11 +19,11 @@ from ...._operations.patches import Unfolding, by_taps
 from ...._runtime.program import Builder, Result
 from ...._runtime.view import Buffer, View
 from ... import cost
-from ...algorithm import KernelPlan
+from ...offer import Offer
 from ...tensor.im2col import plan as patches
 from ...tensor.im2col.kernel import unfold
 from .. import plan as winograd
-from ..rules import Pair, tiles_for
+from ..rules import tiles_for
 
 _MOST_CHANNELS = 1024  # with their phases. Mending gathers all of a tile's channels at once.
 _TASK_CYCLES = 50_000  # the other workers wait for the copy, and then fetch it from each other's caches
@@ -94,7 +94,7 @@ def declines(conv: Convolution, options: Options) -> str | None:
     return winograd.declines(_split(conv, _unplaced, _unplaced(_weight_shape(conv), conv.work))[1], options)
 
 
-def _build(conv: Convolution, options: Options, tile: Pair, builder: Builder) -> None:
+def bind(builder: Builder, conv: Convolution, offer: Offer) -> None:
     places = _places(conv)
 
     def spread(maker: Builder, target: View) -> None:
@@ -104,20 +104,17 @@ def _build(conv: Convolution, options: Options, tile: Pair, builder: Builder) ->
     unfolding, dense = _split(
         conv, builder.temporary, builder.from_weights(name, _weight_shape(conv), conv.work, spread)
     )
-    patches.GENERAL.plans(unfolding, options)[0].build(builder)
-    winograd.plan_of(dense, tile, conv).build(builder)
+    patches.add_copy(builder, unfolding)
+    winograd.add_steps(builder, dense, offer.setting, conv)
 
 
-def plans(conv: Convolution, options: Options) -> list[KernelPlan]:
+def choose(conv: Convolution, options: Options) -> list[Offer]:
     unfolding, dense = _split(conv, _unplaced, _unplaced(_weight_shape(conv), conv.work))
     size = dense.x.size * conv.work.itemsize
-    copying = _TASK_CYCLES + patches.GENERAL.plans(unfolding, options)[0].cycles + cost.streaming(4 * size, 2 * size)
+    copying = _TASK_CYCLES + patches.copy_cycles(unfolding) + cost.streaming(4 * size, 2 * size)
     copying += cost.fresh_pages(size) + (0 if conv.prepacked else cost.numpy_copy(dense.weight.size))
-    offers = {tile: winograd.plan_of(dense, tile, conv) for tile in tiles_for(dense, options)}
-    return [
-        plan._replace(cycles=plan.cycles + copying, build=partial(_build, conv, options, tile))
-        for tile, plan in offers.items()
-    ]
+    offers = [winograd.offer_of(dense, tile) for tile in tiles_for(dense, options)]
+    return [offer._replace(cycles=offer.cycles + copying) for offer in offers]
 
 
 def variants(dtype: np.dtype) -> Iterator[Variant]:

@@ -1,9 +1,10 @@
-"""The GPU's algorithms, by the operation that they run and the name that users know them by."""
+"""The GPU's kernels, with the operation that each takes and the algorithm that users know it by."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ...._algorithms.stencil import depthwise
+from ...._lowering.rows import Kernel
 from ...._operations.convolution import Convolution
 from ...._operations.options import Options
 from ...._operations.patches import Folding, Unfolding
@@ -12,21 +13,20 @@ from . import direct, im2col, windows, winograd
 from .batch import DevicePlan
 
 
-class _Algorithm(NamedTuple):
-    plans: Callable[[Any, Options], list[DevicePlan]]
+class _Plan(NamedTuple):
+    choose: Callable[[Any, Options], list[DevicePlan]]
     declines: Callable[[Any, Options], str | None] = lambda *_: None
 
 
-_ABSENT = _Algorithm(lambda *_: [], lambda *_: "has no GPU kernel")
-REGISTRY: dict[type, dict[str, _Algorithm]] = {
-    Convolution: {
-        "winograd": _Algorithm(winograd.plans, winograd.declines),
-        "polyphase": _ABSENT,
-        "depthwise": _Algorithm(direct.plans, lambda conv, _: depthwise.channel_fault(conv)),
-        "direct": _Algorithm(direct.plans),
-        "im2col": _Algorithm(im2col.plans),
-    },
-    Pooling: {"vector": _ABSENT, "general": _Algorithm(windows.pool_plans)},
-    Unfolding: {"general": _Algorithm(windows.unfold_plans)},
-    Folding: {"general": _Algorithm(windows.fold_plans)},
-}
+_ABSENT = _Plan(lambda *_: [], lambda *_: "has no GPU kernel")
+REGISTRY = [
+    Kernel(Convolution, "winograd", _Plan(winograd.plans, winograd.declines)),
+    Kernel(Convolution, "polyphase", _ABSENT),
+    Kernel(Convolution, "depthwise", _Plan(direct.plans, lambda conv, _: depthwise.channel_fault(conv))),
+    Kernel(Convolution, "direct", _Plan(direct.plans)),
+    Kernel(Convolution, "im2col", _Plan(im2col.plans)),
+    Kernel(Pooling, "vector", _ABSENT),
+    Kernel(Pooling, "general", _Plan(windows.pool_plans)),
+    Kernel(Unfolding, "general", _Plan(windows.unfold_plans)),
+    Kernel(Folding, "general", _Plan(windows.fold_plans)),
+]

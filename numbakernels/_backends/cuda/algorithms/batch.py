@@ -40,7 +40,7 @@ class Batch(NamedTuple):
 
 
 class DevicePlan(NamedTuple):
-    """As the host's KernelPlan."""
+    """As the host's Offer. Kernels are compiled for each geometry, so it can hold how to add its steps."""
 
     kernel: Callable[..., Any]
     cycles: float

@@ -6,20 +6,19 @@ for each zone can do.
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from .._codegen.jit import Variant
-from .._operations.convolution import Convolution
-from .._operations.geometry import CONSTANT, Axis, cell, steps_within
-from .._operations.options import Options
-from .._runtime.program import Builder
-from .._runtime.view import View
-from . import cost
-from .algorithm import Algorithm, KernelPlan
+from ..._algorithms import cost
+from ..._operations.convolution import Convolution
+from ..._operations.geometry import CONSTANT, Axis, cell, steps_within
+from ..._operations.options import Options
+from ..._runtime.program import Builder
+from ..._runtime.view import View
+from ..rows import Rewrite
 
 _SCAN_CYCLES, _SCAN_CYCLES_PER_WEIGHT = 40_000, 1.5
 _MOST_ZONES = 49
@@ -61,19 +60,25 @@ def _products(stretches: Iterable[Stretch]) -> int:
     return sum(len(outputs) * len(taps) for outputs, taps in stretches)
 
 
-def _zonings(conv: Convolution) -> Iterator[list[Zone]]:
-    """The ways to cover the result that are worth costing: one zone, and many along as many axes as is affordable."""
-    axes = conv.geometry.axes[-conv.rank :]
-    whole = tuple(_stretch(axis, 0, axis.out) for axis in axes)
-    if math.prod(len(each.taps) for each in whole) < conv.geometry.taps:
-        yield [whole]
+def _whole_stretches(conv: Convolution) -> Zone:
+    return tuple(_stretch(axis, 0, axis.out) for axis in conv.geometry.axes[-conv.rank :])
+
+
+def _one_zone(conv: Convolution) -> list[Zone]:
+    whole = _whole_stretches(conv)
+    return [whole] if math.prod(len(each.taps) for each in whole) < conv.geometry.taps else []
+
+
+def _many_zones(conv: Convolution) -> list[Zone]:
+    """Along as many axes as is affordable, if that saves enough products."""
+    axes, whole = conv.geometry.axes[-conv.rank :], _whole_stretches(conv)
     for count in range(conv.rank, 0, -1):
         stretches = [*map(_stretches, axes[:count]), *([each] for each in whole[count:])]
         if math.prod(map(_products, stretches)) > _MOST_USEFUL_SHARE * math.prod(_products([each]) for each in whole):
-            return
+            break
         if _is_affordable(conv, stretches):
-            yield [*itertools.product(*stretches)]
-            return
+            return [*itertools.product(*stretches)]
+    return []
 
 
 def _within(axis: Axis, stretch: Stretch) -> Axis:
@@ -125,36 +130,24 @@ def _biases(builder: Builder, conv: Convolution, zones: list[Zone]) -> list[View
     return [biases.sliced(slice(i, i + 1), slice(None)).reshaped((channels,)) for i in range(len(zones))]
 
 
-class Trimming(NamedTuple):
-    """Offers an algorithm's plans for the whole kernel, and the cheapest for the useful taps of each way to zone it."""
+def _cycles(conv: Convolution, layers: list[Convolution]) -> float:
+    scanning = 0 if conv.prepacked else _SCAN_CYCLES + _SCAN_CYCLES_PER_WEIGHT * conv.weight.size
+    writing = sum(_short_runs(layer) for layer in layers if layer.geometry.width.out < conv.geometry.width.out)
+    return cost.TASK_CYCLES * (len(layers) - 1) + scanning + writing
 
-    algorithm: Algorithm
 
-    def declines(self, conv: Convolution, options: Options) -> str | None:
-        return self.algorithm.declines(conv, options)
+def _by_zones(zones_of: Callable[[Convolution], list[Zone]]) -> Rewrite:
+    def declines(conv: Convolution, options: Options) -> str | None:
+        is_useful = conv.geometry.mode == CONSTANT and not conv.fill and zones_of(conv)
+        return None if is_useful else "needs taps that lie in zero padding"
 
-    def plans(self, conv: Convolution, options: Options) -> list[KernelPlan]:
-        zonings = _zonings(conv) if conv.geometry.mode == CONSTANT and not conv.fill else []
-        trimmed = [plan for zones in zonings for plan in self._by_zones(conv, options, zones)]
-        return self.algorithm.plans(conv, options) + trimmed
+    def parts(builder: Builder, conv: Convolution) -> Iterator[Convolution]:
+        zones = zones_of(conv)
+        for zone, bias in zip(zones, _biases(builder, conv, zones), strict=True):
+            yield _layer(conv, zone)._replace(bias=bias)
 
-    def _cheapest(self, conv: Convolution, options: Options) -> KernelPlan:
-        return min(self.algorithm.plans(conv, options), key=lambda plan: plan.cycles)
+    return Rewrite(Convolution, ("direct", "depthwise", "im2col"), declines, parts, _cycles)
 
-    def _by_zones(self, conv: Convolution, options: Options, zones: list[Zone]) -> list[KernelPlan]:
-        layers = [_layer(conv, zone) for zone in zones]
-        if any(self.algorithm.declines(layer, options) for layer in layers):
-            return []
-        plans = [self._cheapest(layer, options) for layer in layers]
-        scanning = 0 if conv.prepacked else _SCAN_CYCLES + _SCAN_CYCLES_PER_WEIGHT * conv.weight.size
 
-        def build(builder: Builder) -> None:
-            for layer, bias in zip(layers, _biases(builder, conv, zones), strict=True):
-                self._cheapest(layer._replace(bias=bias), options).build(builder)
-
-        cycles = sum(plan.cycles for plan in plans) + cost.TASK_CYCLES * (len(plans) - 1) + scanning
-        cycles += sum(_short_runs(layer) for layer in layers if layer.geometry.width.out < conv.geometry.width.out)
-        return [max(plans, key=lambda plan: plan.cycles)._replace(cycles=cycles, build=build)]
-
-    def variants(self, dtype: np.dtype) -> Iterable[Variant]:
-        return self.algorithm.variants(dtype)
+BY_ZONES = _by_zones(_many_zones)
+REWRITES = [BY_ZONES, _by_zones(_one_zone)]

@@ -1,0 +1,110 @@
+"""Plain pools of large windows, each of which is reduced as a region of its own."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ...._codegen.jit import Variant
+from ...._codegen.types import Element
+from ...._microkernels.window import STAGE_ELEMENTS
+from ...._operations.dtypes import work_type
+from ...._operations.geometry import Axis, ceil_div
+from ...._operations.options import Options
+from ...._operations.pooling import Pooling
+from ...._runtime.program import Builder
+from ...._runtime.sizes import representative
+from ... import cost
+from ...offer import Offer
+from ...window import is_native, strides_of
+from ..general.plan import add_windows, window_cells
+from .extremes import extremes_of_pixels, extremes_of_planes
+from .kernel import RUN, average_pixels, average_planes
+from .reshaping import as_one_image, as_one_row
+from .windows_plan import empty_window_fault
+
+_MOST_PARTS, _LEAST_PART = 32, 48  # of a global mean: the parts of all the images, and the pixels in each
+
+
+def declines(pool: Pooling, options: Options) -> str | None:
+    has_kernel = pool.reduction.is_plain and (pool.work.kind == "f" or pool.reduction.kind != "avg")
+    is_dense = pool.geometry.width.dilation == 1
+    return empty_window_fault(pool) if has_kernel and is_dense else "needs a plain pool without dilation"
+
+
+def _window_width(pool: Pooling) -> int:
+    width = pool.geometry.width
+    return ceil_div(width.size, width.out) if pool.adaptive else min(width.kernel, width.size)
+
+
+def _abreast(pool: Pooling) -> int:
+    """Pixels of few channels share vectors, if nothing lies between them. A run of such bundles fits the stage."""
+    channels = pool.geometry.channels
+    if is_native(pool.x, pool.work, planar=False) and strides_of(pool.x, planar=False).column != channels:
+        return 1
+    return max(1, min(STAGE_ELEMENTS // RUN // max(channels, 1), representative(_window_width(pool)) // RUN))
+
+
+def _offer_for_pixels(pool: Pooling) -> Offer:
+    geometry, abreast = pool.geometry, _abreast(pool)
+    bundles, vectors = window_cells(pool) / abreast, ceil_div(abreast * geometry.channels, Element.of(pool.work).lanes)
+    per_vector = 1.2 if is_native(pool.x, pool.work, planar=False) else 1.2 + cost.COPY
+    runs = bundles / max(1, min(RUN, _window_width(pool) // abreast))
+    per_pixel = cost.operations(vectors * (per_vector * bundles + 8 * runs + 16)) + 80 * runs + 10 * abreast + 30
+    kernel = extremes_of_pixels if pool.reduction.is_extreme else average_pixels
+    return Offer(kernel, geometry.out_pixels * per_pixel)
+
+
+def _offer_for_planes(pool: Pooling) -> Offer:
+    geometry, cells = pool.geometry, window_cells(pool)
+    run = max(1, cells if geometry.width.out == 1 else _window_width(pool))
+    kernel, per_vector = (extremes_of_planes, 4) if pool.reduction.is_extreme else (average_planes, 2)
+    per_window = cells / run * (cost.operations(per_vector * ceil_div(run, Element.of(pool.work).lanes)) + 4) + 25
+    return Offer(kernel, geometry.out_pixels * geometry.channels * per_window)
+
+
+def _equal_parts(pool: Pooling) -> int:
+    """How many a global mean is cut into. Any other pool has one."""
+    geometry, cells = pool.geometry, pool.geometry.taps
+    if (
+        geometry.axes != (Axis(), Axis(), Axis(cells, 1, cells))
+        or pool.reduction.kind != "avg"
+        or pool.reduction.divisor
+    ):
+        return 1
+    most = min(representative((_MOST_PARTS // max(geometry.images, 1), cells // _LEAST_PART)))
+    return next((parts for parts in range(most, 1, -1) if cells % parts == 0), 1)
+
+
+def _add_pixels(builder: Builder, pool: Pooling) -> None:
+    kernel, cycles, *_ = _offer_for_pixels(representative(pool))
+    add_windows(builder, kernel, pool, cycles, _abreast(pool))
+
+
+def _add_mean_of_means(builder: Builder, pool: Pooling, parts: int) -> None:
+    """A cut by channels would leave few items, each of which reads a little of every pixel."""
+    geometry, length = pool.geometry, pool.geometry.taps // parts
+    means = builder.temporary((*pool.x.shape[:-3], 1, 1, parts), pool.work).with_channels_last()
+    each_part = geometry._replace(width=Axis(geometry.taps, parts, length, length))
+    _add_pixels(builder, pool._replace(geometry=each_part, y=means))
+    _add_pixels(builder, pool._replace(geometry=geometry._replace(width=Axis(parts, 1, parts)), x=means))
+
+
+def choose(pool: Pooling, options: Options) -> list[Offer]:
+    return [(_offer_for_planes if pool.geometry.planar else _offer_for_pixels)(as_one_row(as_one_image(pool)))]
+
+
+def bind(builder: Builder, pool: Pooling, offer: Offer) -> None:
+    pool = as_one_row(as_one_image(pool))
+    if pool.geometry.planar:
+        add_windows(builder, offer.kernel, pool, offer.cycles)
+    elif (parts := _equal_parts(pool)) > 1:
+        _add_mean_of_means(builder, pool, parts)
+    else:
+        _add_pixels(builder, pool)
+
+
+def variants(dtype: np.dtype) -> Iterator[Variant]:
+    averages = [average_pixels, average_planes] if dtype.kind == "f" else []
+    return (
+        Variant.of(task, Element.of(work_type(dtype))) for task in (extremes_of_pixels, extremes_of_planes, *averages)
+    )

@@ -1,1 +1,0 @@
-"""Transposed convolution, in terms of the plain one's algorithms."""

@@ -1,0 +1,71 @@
+"""Describes a call's arrays with recorded sizes, so that its Program serves their whole size class."""
+
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+from .._runtime import sizes
+from .._runtime.sizes import Recording, pinned, size_class, varies
+from .._runtime.view import View
+from .arrays import PYTHON_NUMBERS
+
+_FIXED = "weight", "bias"  # An operand whose name starts so has its exact shape in a class's key.
+_SHAPE_ARGUMENT = "input_size"  # of a gradient, which varies along with its arrays
+
+
+def size_class_of(checked: Any, operands: Mapping[str, Any], arrays: list[Any]) -> tuple[list[Hashable], list[int]]:
+    """The key of a call's size class, and the numbers that bind a recording to the call. `arrays` end with `out`."""
+    numbers = [*getattr(checked, _SHAPE_ARGUMENT, ())]
+    key: list[Any] = [type(checked), checked]
+    if numbers:
+        key[1] = checked._replace(**{_SHAPE_ARGUMENT: tuple(map(size_class, numbers))})
+    for (name, given), array in zip((*operands.items(), ("out", None)), arrays):  # noqa: B905  time is short here
+        if array is None:
+            key.append(None)
+        elif name.startswith(_FIXED):
+            key += array.shape, array.strides, array.dtype, array.flags.aligned, type(given) in PYTHON_NUMBERS
+        else:
+            key += tuple(map(size_class, array.shape)), array.dtype, array.flags.aligned, type(given) in PYTHON_NUMBERS
+            numbers += array.shape
+            numbers += array.strides
+    return key, numbers
+
+
+def recorded(recording: Recording, checked: Any, names: list[str], views: list[Any]) -> tuple[Any, list[Any]]:
+    """The arguments and the views, with their sizes as the recording's inputs in the order of `size_class_of`."""
+    if shape := getattr(checked, _SHAPE_ARGUMENT, ()):
+        checked = checked._replace(**{_SHAPE_ARGUMENT: _recorded_shape(recording, shape)})
+    pairs = zip([*names, "out"], views, strict=True)
+    return checked, [
+        view and (view if name.startswith(_FIXED) else _recorded_view(recording, view)) for name, view in pairs
+    ]
+
+
+def _recorded_shape(recording: Recording, shape: tuple[int, ...]) -> tuple[Any, ...]:
+    """The key of the class settles a small extent."""
+    return tuple(size if size.value > sizes.EXACT_UP_TO else size.value for size in map(recording.input, shape))
+
+
+def _recorded_view(recording: Recording, view: View) -> View:
+    """A dense stride becomes the product of the extents within it. One that leaves a gap, as in a crop, stays free."""
+    shape = _recorded_shape(recording, view.shape)
+    given: tuple[Any, ...] = tuple(map(recording.input, view.strides))
+    strides: list[Any] = [0] * view.ndim
+    span = itemsize = view.dtype.itemsize
+    for axis in reversed(view.memory_order):
+        if view.shape[axis] == 1 or not given[axis]:
+            continue
+        stride, sign = given[axis], 1 if given[axis] > 0 else -1
+        if 0 in view.shape or sign * stride < span:  # its elements overlap
+            return view._replace(shape=pinned(shape), strides=pinned(given))
+        if sign * stride <= span:
+            strides[axis] = sign * span
+        elif varies(span) and not stride % itemsize:
+            recording.tie(stride, 2 * sign * span)
+            strides[axis] = stride
+        else:
+            strides[axis] = int(stride)
+        span = sign * strides[axis] * shape[axis]
+    for axis in reversed(range(view.ndim)):  # NumPy leaves the stride of a single cell to chance
+        if view.shape[axis] == 1:
+            strides[axis] = strides[axis + 1] * shape[axis + 1] if axis + 1 < view.ndim else itemsize
+    return view._replace(shape=shape, strides=tuple(strides))

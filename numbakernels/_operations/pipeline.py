@@ -1,0 +1,73 @@
+"""A drop-in's whole call: a list of Operations and NumPy steps that is written down once, for images of any shape."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._runtime.program import Result
+from .._runtime.view import Buffer, View
+
+OUTPUT = Buffer("output", 0)
+
+
+class Pipeline(NamedTuple):
+    """Its steps are Operations or NumPy steps, and its temporaries come first by number."""
+
+    steps: tuple[Any, ...]
+    temporaries: tuple[View, ...]
+    result: Result
+
+
+class Step(NamedTuple):
+    """`make(*arguments)` gives a step of the Pipeline, once the stand-ins among the arguments have their shapes."""
+
+    make: Callable[..., Any]
+    arguments: tuple
+
+
+class Extent(NamedTuple):
+    """Of the result, along one axis: the image's extent plus `margin`, over `divisor`."""
+
+    margin: int = 0
+    divisor: int = 1
+
+
+def stand_in(buffer: Buffer, ndim: int, dtype: np.dtype) -> View:
+    """For an array whose shape and strides are not known yet. Its dtype and offset may be changed, as by `parts`."""
+    return View(buffer, dtype, (1,) * ndim, (0,) * ndim)
+
+
+def _filled_in(structure: Any, views: Mapping[Buffer, View]) -> Any:
+    if isinstance(structure, View):
+        known = views.get(structure.buffer)
+        return structure if known is None else known._replace(dtype=structure.dtype, offset=structure.offset)
+    if isinstance(structure, tuple):
+        return getattr(structure, "_make", tuple)([_filled_in(item, views) for item in structure])
+    return structure
+
+
+class PipelineArguments(NamedTuple):
+    """Everything about a drop-in's call but its arrays. Weights are arrays too, so other values need no planning."""
+
+    name: str
+    operands: tuple[str, ...]  # the image comes first. Those named "weight..." have real Views, and not stand-ins.
+    steps: tuple[Step, ...]
+    temporaries: tuple[np.dtype, ...]  # each has the result's shape
+    extents: tuple[Extent, ...]
+    dtype: np.dtype
+
+    def describe(self, *views: Any) -> Pipeline:
+        *inputs, out = views
+        pairs = zip(inputs[0].shape, self.extents, strict=True)
+        result = Result(tuple((size + extent.margin) // extent.divisor for size, extent in pairs), self.dtype)
+        images = [view for name, view in zip(self.operands, inputs, strict=True) if not name.startswith("weight")]
+        temporaries = tuple(
+            View.dense(Buffer("temporary", number), result.shape, dtype)
+            for number, dtype in enumerate(self.temporaries)
+        )
+        y = result.fresh() if out is None else out
+        # Kernels need at least one axis.
+        known = {view.buffer: view if view.ndim else view.reshaped((1,)) for view in (*images, *temporaries, y)}
+        steps = [step.make(*_filled_in(step.arguments, known)) for step in self.steps] if y.size else []
+        return Pipeline(tuple(steps), temporaries, result)

@@ -1,0 +1,303 @@
+"""Sizes that record the arithmetic done on them, so that one Program serves many shapes.
+
+Planning a call takes a millisecond of Python, which is longer than many calls run. So the planner is given a `Size` in
+place of each extent that may vary. It behaves as an integer, and writes down each operation on it. A comparison is
+written down as a *guard*: the Program holds for another shape only if every comparison comes out the same. `tape.py`
+replays the record for a new shape in microseconds.
+
+Code that needs a plain number, as `range`, a hash, a float or NumPy does, *pins* the size: it gets the number, and a
+guard restricts the Program to that extent. So any code is right on sizes, and at worst is planned for every shape.
+
+Extents are grouped into *size classes*. Kernels and tiles are chosen for the class's *representative*, its largest
+extent, so that the choice and the result's bits never depend on which shape came first.
+"""
+
+import functools
+import operator
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+
+EXACT_UP_TO = 16  # Each of these extents is a class of its own.
+CLASS_BITS = 3  # A larger one is rounded up to so many leading bits, which makes four classes for each doubling.
+LARGEST = 1 << 62  # Registers have 64 bits, so arithmetic beyond this pins its operands.
+_BYTES_PER_REGISTER = 200  # of a Size, with its tuple and its numbers
+_LONGEST_TABLE = 2048  # Recording each entry of a longer one would cost more than planning does.
+
+# The operations of a record. The first five give a size, and the others are guards.
+ADD, SUBTRACT, MULTIPLY, DIVIDE, LARGER, IS_LESS, IS_AT_MOST, IS_EQUAL, IS_UNEQUAL = range(9)
+_FUNCTIONS: list[Callable[[int, int], int]] = [operator.add, operator.sub, operator.mul, operator.floordiv, max]
+_UFUNCS = np.add, np.subtract, np.multiply, np.floor_divide
+Structure = TypeVar("Structure")
+
+
+@functools.lru_cache(maxsize=4096)
+def size_class(extent: int) -> int:
+    """The representative of its class."""
+    if extent <= EXACT_UP_TO:
+        return extent
+    return ((extent - 1) | (1 << (extent - 1).bit_length() - CLASS_BITS) - 1) + 1
+
+
+class Recording:
+    """The inputs, operations and guards of one call's planning. Each value has a numbered register."""
+
+    def __init__(self) -> None:
+        self.registers: list[int] = []
+        self.steps: list[tuple[int, int, int, int]] = []  # the operation, and the registers of its result and operands
+        self.inputs: list[Size] = []
+        self.pinned = 0  # a bit for each input
+        self._known: dict[Any, Any] = {}  # constants, results and guards, so that none is recorded twice
+        self._representatives: dict[int, int] = {}  # by register
+        self._is_open = True
+
+    def input(self, value: int) -> "Size":
+        """The next number that `Tape.replay` is given."""
+        self.inputs.append(Size(self, value, 1 << len(self.inputs), (size_class(value),)))
+        return self.inputs[-1]
+
+    def register_of(self, value: Any) -> int:
+        if type(value) is Size:
+            return value.register
+        if value not in self._known:
+            self._known[value] = len(self.registers)
+            self.registers.append(value)
+        return self._known[value]
+
+    def _key(self, operation: int, a: Any, b: Any) -> tuple[int, int, int]:
+        if not self._is_open:
+            raise RuntimeError("a recorded size was used after planning, when it no longer knows the call's shape")
+        return operation, self.register_of(a), self.register_of(b)
+
+    def result(self, operation: int, a: Any, b: Any) -> "Size":
+        if (key := self._key(operation, a, b)) not in self._known:
+            value, sources = _FUNCTIONS[operation](_value(a), _value(b)), _sources(a) | _sources(b)
+            self._known[key] = size = Size(self, value, sources, (operation, a, b))
+            self.steps.append((operation, size.register, *key[1:]))
+        return self._known[key]
+
+    def guard(self, operation: int, a: Any, b: Any) -> None:
+        if (key := self._key(operation, a, b)) not in self._known:
+            self._known[key] = None
+            self.steps.append((operation, 0, *key[1:]))
+
+    def pin(self, size: "Size") -> None:
+        """It pins the inputs under the size, so that all that derives from those stays consistent."""
+        for each in self.inputs:
+            if each.sources & size.sources & ~self.pinned:
+                self.guard(IS_EQUAL, each, each.value)
+                self.pinned |= each.sources
+                self._representatives.clear()
+                pinned(each.origin)  # what it is tied to
+
+    def tie(self, size: "Size", source: Any) -> None:
+        """Gives an input the representative of another size, in place of that of its own class."""
+        size.origin, size.is_tied = (source,), True
+        self._representatives.clear()
+
+    def representative(self, size: Any) -> int:
+        if type(size) is not Size or not size.sources & ~self.pinned:
+            return _value(size)
+        if size.register not in self._representatives:
+            if len(size.origin) == 1:
+                value = self.representative(size.origin[0])
+            else:
+                value = _FUNCTIONS[size.origin[0]](*map(self.representative, size.origin[1:]))
+            self._representatives[size.register] = value
+        return self._representatives[size.register]
+
+    @property
+    def nbytes(self) -> int:
+        return _BYTES_PER_REGISTER * len(self.registers)
+
+    def close(self) -> None:
+        self._is_open = False
+        self._known, self._representatives, self.steps = {}, {}, []
+
+
+def _value(size: Any) -> int:
+    return size.value if type(size) is Size else size
+
+
+def _sources(size: Any) -> int:
+    return size.sources if type(size) is Size else 0
+
+
+def _folded(size: Any) -> Any:
+    """A size that can no longer vary becomes a plain integer, and so does one of NumPy's."""
+    if type(size) is Size:
+        return size if size.sources & ~size.recording.pinned else size.value
+    return int(size) if isinstance(size, int | np.integer | np.bool_) else size
+
+
+def _is_recordable(a: Any, b: Any) -> bool:
+    are_integers = type(a) in (int, Size) and type(b) in (int, Size)
+    return are_integers and Size in (type(a), type(b)) and abs(_value(a)) + abs(_value(b)) < LARGEST
+
+
+def _arithmetic(operation: int, a: Any, b: Any) -> Any:
+    a, b = _folded(a), _folded(b)
+    if type(a) is not Size and type(b) is not Size:
+        return _FUNCTIONS[operation](a, b)
+    if type(a) is not Size and operation in (ADD, MULTIPLY, LARGER):
+        a, b = b, a
+    size, other = (a, b) if type(a) is Size else (b, a)
+    if isinstance(other, np.ndarray) and other.size <= _LONGEST_TABLE:  # it becomes a table of sizes
+        with_entry = np.frompyfunc(lambda n: _arithmetic(operation, *((a, n) if size is a else (n, b))), 1, 1)
+        return with_entry(other)
+    if not _is_recordable(a, b) or (operation == MULTIPLY and abs(_value(a) * _value(b)) >= LARGEST):
+        return _FUNCTIONS[operation](*pinned((a, b)))
+    if type(b) is int and b == (operation in (MULTIPLY, DIVIDE)) and operation != LARGER:
+        return a
+    if (operation == MULTIPLY and type(b) is int and not b) or (operation == SUBTRACT and a is b):
+        return 0
+    return size.recording.result(operation, a, b)
+
+
+def _is_less(a: Any, b: Any) -> bool:
+    a, b = _folded(a), _folded(b)
+    if a is b or not _is_recordable(a, b):
+        return False if a is b else operator.lt(*pinned((a, b)))
+    recording, holds = (a if type(a) is Size else b).recording, _value(a) < _value(b)
+    recording.guard(*((IS_LESS, a, b) if holds else (IS_AT_MOST, b, a)))
+    return holds
+
+
+def _is_equal(size: "Size", other: Any) -> bool:
+    a, b = _folded(size), _folded(other)
+    if a is b or type(b) not in (int, float, Size):
+        return a is b
+    if not _is_recordable(a, b):
+        return operator.eq(*pinned((a, b)))
+    holds = _value(a) == _value(b)
+    size.recording.guard(IS_EQUAL if holds else IS_UNEQUAL, a, b)
+    later, earlier = (a, b) if _sources(a) > _sources(b) else (b, a)
+    if holds and len(later.origin) == 1 and not later.is_tied and later.sources > _sources(earlier):
+        size.recording.tie(later, earlier)  # such as an extent of `out`, which has to be the result's
+    return holds
+
+
+class Size:
+    """An integer whose `value` is that of the call in hand. `sources` has a bit for each input that it derives from.
+
+    `origin` holds its operation and operands, or for an input the source of its representative.
+    """
+
+    __slots__ = "is_tied", "origin", "recording", "register", "sources", "value"
+
+    def __init__(self, recording: Recording, value: int, sources: int, origin: tuple) -> None:
+        self.recording, self.value, self.sources, self.origin, self.is_tied = recording, value, sources, origin, False
+        self.register = len(recording.registers)
+        recording.registers.append(value)
+
+    def __index__(self) -> int:
+        self.recording.pin(self)
+        return self.value
+
+    def __add__(self, other: Any) -> Any:
+        return _arithmetic(ADD, self, other)
+
+    def __sub__(self, other: Any) -> Any:
+        return _arithmetic(SUBTRACT, self, other)
+
+    def __rsub__(self, other: Any) -> Any:
+        return _arithmetic(SUBTRACT, other, self)
+
+    def __mul__(self, other: Any) -> Any:
+        return _arithmetic(MULTIPLY, self, other)
+
+    def __floordiv__(self, other: Any) -> Any:
+        return _arithmetic(DIVIDE, self, other)
+
+    def __rfloordiv__(self, other: Any) -> Any:
+        return _arithmetic(DIVIDE, other, self)
+
+    def __mod__(self, other: Any) -> Any:
+        return self - self // other * other
+
+    def __rmod__(self, other: Any) -> Any:
+        return other - other // self * self
+
+    def __divmod__(self, other: Any) -> tuple[Any, Any]:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: Any) -> tuple[Any, Any]:
+        return other // self, other % self
+
+    def __neg__(self) -> Any:
+        return 0 - self
+
+    def __abs__(self) -> Any:
+        return -self if self < 0 else self
+
+    def __truediv__(self, other: Any) -> Any:
+        return int(self) / other
+
+    def __rtruediv__(self, other: Any) -> Any:
+        return other / int(self)
+
+    def __lt__(self, other: Any) -> bool:
+        return _is_less(self, other)
+
+    def __gt__(self, other: Any) -> bool:
+        return _is_less(other, self)
+
+    def __le__(self, other: Any) -> bool:
+        return not _is_less(other, self)
+
+    def __ge__(self, other: Any) -> bool:
+        return not _is_less(self, other)
+
+    def __eq__(self, other: object) -> bool:
+        return _is_equal(self, other)
+
+    def __bool__(self) -> bool:
+        return not _is_equal(self, 0)
+
+    def __hash__(self) -> int:
+        return hash(int(self))
+
+    def __repr__(self) -> str:
+        return repr(int(self))
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
+        if method == "__call__" and ufunc in _UFUNCS and not keywords:
+            return _arithmetic(_UFUNCS.index(ufunc), *inputs)
+        return getattr(ufunc, method)(*pinned(inputs), **keywords)
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
+        return np.array(int(self), dtype)
+
+    __radd__, __rmul__ = __add__, __mul__
+
+
+def larger(a: int, b: int) -> int:
+    """As `max`, but it needs no guard."""
+    return _arithmetic(LARGER, a, b)
+
+
+def smaller(a: int, b: int) -> int:
+    return -larger(-a, -b)
+
+
+def varies(size: int) -> bool:
+    return type(_folded(size)) is Size
+
+
+def _with_sizes(structure: Structure, convert: Callable[[Size], int]) -> Structure:
+    """A copy of nested tuples and lists, with each Size in them converted."""
+    given: Any = structure
+    if isinstance(given, tuple | list):
+        return getattr(given, "_make", type(given))([_with_sizes(item, convert) for item in given])  # type: ignore
+    return convert(given) if type(given) is Size else given  # type: ignore[return-value]
+
+
+def representative(structure: Structure) -> Structure:
+    """As it would be for the representative shape, in plain integers. Costs and choices are worked out on this."""
+    return _with_sizes(structure, lambda size: size.recording.representative(size))
+
+
+def pinned(structure: Structure) -> Structure:
+    """In plain integers, which restricts the Program to these very sizes."""
+    return _with_sizes(structure, int)

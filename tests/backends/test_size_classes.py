@@ -1,0 +1,96 @@
+"""A call is planned for its size class, and that Program is bound to each shape."""
+
+import gc
+import itertools
+import pickle
+import tracemalloc
+from unittest import mock
+
+import numpy as np
+import pytest
+import scipy.ndimage
+
+import numbakernels as nk
+from numbakernels._backends import cache, host
+from numbakernels.compat import ndimage
+
+from ..conftest import forget_programs
+from ..support import run_python, sample, seeded
+from ..varying import CALLS, CHANNELS, bits, check_shuffled_shapes
+
+
+@pytest.fixture
+def plannings(monkeypatch):
+    forget_programs(monkeypatch)
+    with mock.patch.object(host, "lower", wraps=host.lower) as lower:
+        yield lower
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_the_bits_do_not_depend_on_the_shapes_that_came_before(name):
+    for rng in seeded(2, name):
+        check_shuffled_shapes(rng, name, 12)
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_the_same_holds_in_wide_classes(name, wide_classes):
+    for rng in seeded(2, name, "wide"):
+        check_shuffled_shapes(rng, name, 12)
+
+
+def test_a_fresh_process_gives_the_same_bits(tmp_path):
+    rng, names = np.random.default_rng(0), ["plan", "gradients", "max pool", "Gaussian"]
+    *earlier, x = (sample(rng, (1, CHANNELS, side, 80 - side), "f4") for side in (41, 39, 40, 38, 37))
+    results = [[bits(CALLS[name](each)) for name in names] for each in (*earlier, x)]
+    (tmp_path / "case").write_bytes(pickle.dumps((names, x, results[-1])))
+    source = """
+        import pathlib, pickle, sys
+        from tests.varying import CALLS, bits
+        names, x, expected = pickle.loads(pathlib.Path(sys.argv[1]).read_bytes())
+        assert [bits(CALLS[name](x)) for name in names] == expected
+    """
+    run_python(source, tmp_path / "case")
+
+
+@pytest.mark.parametrize("name", ["plan", "channels last", "depthwise", "max pool", "Gaussian", "maximum"])
+def test_a_class_is_planned_only_a_few_times(name, plannings):
+    for sides in itertools.product(range(41, 49), range(57, 65)):
+        CALLS[name](np.ones((1, CHANNELS, *sides), "f4"))
+    assert 1 <= plannings.call_count <= 6
+
+
+def test_new_weights_of_a_drop_in_need_no_planning(plannings):
+    rng = np.random.default_rng(0)
+    for sigma in np.linspace(1.9, 2.1, 5):
+        x, weights = rng.random((30, 40)), rng.random((3, 4))
+        assert np.allclose(ndimage.gaussian_filter(x, sigma), scipy.ndimage.gaussian_filter(x, sigma))
+        assert np.allclose(ndimage.correlate(x, weights), scipy.ndimage.correlate(x, weights))
+    assert plannings.call_count == 2
+
+
+def test_a_shape_is_still_checked_when_its_class_is_known():
+    x, weight = np.ones((2, 40, 40), "f4"), np.ones((2, 2, 38, 3), "f4")
+    assert nk.conv2d(x, weight).shape == (2, 3, 38)
+    with pytest.raises(ValueError, match="37"):
+        nk.conv2d(x[:, :37].copy(), weight)
+    nk.activate(x, "relu", out=np.empty_like(x))
+    with pytest.raises(ValueError, match="39"):
+        nk.activate(x, "relu", out=np.empty((2, 40, 39), "f4"))
+    ndimage.sobel(x, output=np.empty_like(x))
+    with pytest.raises(RuntimeError, match="output shape"):
+        ndimage.sobel(x, output=np.empty((2, 40, 39), "f4"))
+
+
+def test_memory_stays_flat_over_10_000_shapes(monkeypatch):
+    forget_programs(monkeypatch)
+    plan, values, held = nk.ConvPlan(np.ones((2, 2, 3, 3), "f4")), np.ones(2 * 140 * 140, "f4"), []
+    shapes = np.random.default_rng(0).permutation(np.mgrid[41:141, 41:141].reshape(2, -1).T)
+    plan(values.reshape(2, 140, 140))
+    tracemalloc.start()
+    for half in np.split(shapes, 2):
+        for rows, columns in half:
+            assert plan(values[: 2 * rows * columns].reshape(2, rows, columns))[0, 0, 0] == 18
+        gc.collect()
+        held.append(tracemalloc.get_traced_memory()[0])
+    tracemalloc.stop()
+    assert held[1] < held[0] + cache.LIMIT_BYTES / 8 < cache.LIMIT_BYTES
