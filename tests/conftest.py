@@ -6,6 +6,8 @@ from numbakernels._backends import cache, host
 from numbakernels._lowering import choice
 from numbakernels._runtime import memory, sizes
 
+pytest.register_assert_rewrite("tests.checks")
+
 WIDE_CLASSES = 1, 1  # Then the tests' small shapes are recorded sizes too, and lie far from their representatives.
 
 

@@ -21,27 +21,27 @@ from numbakernels._runtime.view import Buffer, View
 from numbakernels._runtime.watch import WATCH_SLOTS
 
 from . import reference
-from .api.test_conv import ALGORITHMS, check_tiny_images
-from .api.test_gradients import check_a_shared_maximum, check_every_gradient, use_short_blocks
-from .api.test_great_range import check_great_range, check_values_that_meet_only_zeros
-from .api.test_interpolation import check_interpolation
-from .api.test_patches import check_adjoint, check_im2col
-from .api.test_pool import check_pool
-from .api.test_quantized import (
+from .checks.conv import ALGORITHMS, check_tiny_images
+from .checks.conversion import check_mixed_convolution, check_other_operations
+from .checks.gradients import check_a_shared_maximum, check_every_gradient, use_short_blocks
+from .checks.interpolation import check_interpolation
+from .checks.patches import check_adjoint, check_im2col
+from .checks.pool import check_pool
+from .checks.quantized import (
     check_conversions,
     check_depthwise_between_bytes,
     check_integer_sums,
     check_quantized_layer,
 )
-from .api.test_special_kernels import check_special_kernels, preferring
-from .api.test_transposed import check_transposed
+from .checks.size_classes import CALLS, check_shuffled_shapes
+from .checks.special_kernels import check_special_kernels, preferring
+from .checks.summation import check_banked_sums
+from .checks.transposed import check_transposed
+from .checks.winograd_range import check_great_range, check_values_that_meet_only_zeros
 from .compat.kernels import check_every_kernel
 from .conftest import draw_candidates, draw_tiles, poison
-from .microkernels.test_conversion import check_mixed_convolution, check_other_operations
-from .microkernels.test_summation import check_banked_sums
 from .networks.graphs import check_random_graph
 from .support import assert_close, check_conv, numbers, pick, random_conv, random_pool, sample, seeded
-from .varying import CALLS, check_shuffled_shapes
 
 libc = ctypes.CDLL(None)
 libc.mprotect.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int

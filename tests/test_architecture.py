@@ -43,3 +43,8 @@ def test_imports_point_down(path):
         assert not name.startswith("llvmlite.ir") or level(own) == 0, name
         is_peer = name.split(".")[0] in ("scipy", "skimage", "torch", "onnxruntime", "cv2")
         assert not is_peer or (name, path.name) in (("scipy.fft", "fft.py"), ("onnxruntime", "bench_model.py")), name
+
+
+def test_no_test_file_is_imported():
+    for path in (ROOT / "tests").rglob("*.py"):
+        assert not [name for name in imports(path) if name.startswith("tests.") and ".test_" in name], path

@@ -2,22 +2,14 @@ import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 from PIL import Image
-from safetensors.numpy import load_file
 
 from examples import resnet
 
 from . import reference
+from .checks.example_weights import weights_of
 from .support import run_python
 
 RUN = "import runpy; runpy.run_path('examples/resnet.py', run_name='__main__')"
-
-
-def weights_of(model):
-    try:
-        resnet.download(resnet.CLASS_NAMES, "config.json")
-        return load_file(resnet.download(resnet.MODELS[model], "model.safetensors"))
-    except SystemExit as failure:
-        pytest.skip(str(failure))
 
 
 def test_it_names_the_cat():

@@ -4,27 +4,12 @@ import pytest
 import numbakernels as nk
 
 from .. import reference
+from ..checks.activation import check_accuracy
+from ..checks.conv import ALGORITHMS
 from ..support import assert_close, check_conv, disguise, numbers, pick, sample, seeded
-from .test_conv import ALGORITHMS
 
 functions = pytest.mark.parametrize("name", reference.FUNCTIONS)
 floats = pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
-
-
-def check_accuracy(name, dtype):
-    """Within a few units in the last place. GELU's tail magnifies the rounding of x by its square."""
-    limits = np.finfo(dtype)
-    magnitudes = np.concatenate([np.linspace(0, 40, 4001), np.geomspace(limits.tiny, float(limits.max) / 2, 2000)])
-    x = np.concatenate([magnitudes, -magnitudes]).astype(dtype)
-    y, expected = nk.activate(x, name), reference.activate(x, name)
-    units = 5 + 2 * np.clip(x.astype(float), -40, 0) ** 2 * (name == "gelu")
-    assert y.dtype == dtype
-    assert (
-        np.abs(y - expected)
-        <= units * limits.eps * np.abs(expected)
-        + 1000 * float(limits.tiny) * (dtype != "f2")
-        + limits.smallest_subnormal
-    ).all()
 
 
 @floats

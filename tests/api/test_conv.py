@@ -1,5 +1,4 @@
 import functools
-import math
 import pickle
 
 import numpy as np
@@ -8,6 +7,7 @@ import pytest
 import numbakernels as nk
 
 from .. import reference
+from ..checks.conv import ALGORITHMS, check_tiny_images
 from ..support import (
     ROOT,
     WINOGRAD_TILES,
@@ -19,13 +19,11 @@ from ..support import (
     numbers,
     pick,
     random_conv,
-    random_windows,
     restore,
     sample,
     seeded,
 )
 
-ALGORITHMS = ["winograd", "direct", "im2col", "depthwise"]  # that take an undilated layer
 FORCED_TILE_BOUND = {np.float32: 2e-4, np.float64: 1e-12}
 
 
@@ -152,21 +150,6 @@ def test_kernels_that_lie_mostly_in_the_padding(algorithm, channels_last, any_ca
             "groups": groups,
         }
         check_conv(x, weight, settings | {"bias": pick(rng, None, sample(rng, 18, "f4"))}, channels_last, algorithm)
-
-
-def check_tiny_images(rng, dtype, channels_last, wrap=np.asarray):
-    """Many of them, or a few that are one window each."""
-    sizes, kernel, settings = random_windows(
-        rng, rank := pick(rng, 1, 2, 2, 3), longest=3, kernel=numbers(rng, rank, 1, 3)
-    )
-    images, inputs, outputs = int(rng.integers(16, 150)), pick(rng, 1, 3, 8), pick(rng, 1, 8, 13)
-    if rng.random() < 0.4:
-        kernel, settings = sizes, {}
-        images, inputs, outputs = pick(rng, 1, 3), pick(rng, 3, 70, 4500 // math.prod(sizes)), pick(rng, 1, 8, 37)
-    x, weight = sample(rng, (images, inputs, *sizes), dtype), sample(rng, (outputs, inputs, *kernel), dtype)
-    settings |= {"padding_mode": pick(rng, *reference.PAD_MODES), "bias": pick(rng, None, sample(rng, outputs, dtype))}
-    settings["residual"] = pick(rng, None, sample(rng, reference.conv(x, weight, **settings).shape, dtype))
-    check_conv(x, weight, settings | {"activation": pick(rng, None, "relu")}, channels_last, "direct", wrap)
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8", "i2"])

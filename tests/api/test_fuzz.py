@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 import numbakernels as nk
 
 from .. import reference
+from ..checks.patches import as_columns
 from ..support import ROUNDS, assert_close, sample
-from .test_patches import as_columns
 
 JUNK = st.sampled_from(
     [

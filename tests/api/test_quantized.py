@@ -8,81 +8,23 @@ import pytest
 import numbakernels as nk
 from numbakernels.quantized import Affine, ConvPlan, dequantize, quantize
 
-from .. import reference
+from ..checks.quantized import (
+    check_conversions,
+    check_depthwise_between_bytes,
+    check_integer_sums,
+    check_nothing_saturates,
+    check_quantized_layer,
+)
 from ..support import (
     ROOT,
     arrange,
-    assert_close,
-    check_conv,
     disguise,
     layout_of,
-    numbers,
-    pick,
-    random_conv,
-    restore,
-    sample,
     seeded,
 )
-from .test_special_kernels import preferring
 
 HALF = Affine(0.5, 128)
 WEIGHT = np.int8([[[1, 3]], [[-2, 0]]])
-
-
-def random_affine(rng, scale, dtype):
-    return Affine(scale * rng.uniform(0.5, 2), pick(rng, 0, int(sample(rng, (), dtype))), dtype)
-
-
-def assert_rounded(actual, steps, context=""):
-    """Only a number that lies nearly halfway may round the other way."""
-    assert actual.shape == steps.shape, context
-    assert np.abs(actual - steps).max(initial=0) <= 0.501, context
-
-
-def check_integer_sums(rng, channels_last, dtypes=("u1", "i1"), rank=2):
-    x, weight, settings = random_conv(rng, "direct", pick(rng, *dtypes), rank)
-    with preferring(rng, "direct_words"):
-        check_conv(x, sample(rng, weight.shape, pick(rng, *dtypes)), settings, channels_last)
-
-
-def check_quantized_layer(rng, channels_last, dtypes=("u1", "i1"), rank=2, wrap=np.asarray):
-    x, weight, given = random_conv(rng, pick(rng, "direct", "direct", "depthwise"), pick(rng, *dtypes), rank)
-    settings = {name: given[name] for name in ("stride", "padding", "dilation", "groups")}
-    settings["activation"] = pick(rng, None, None, "relu", "relu6", (-1, 2), "hardswish")
-    weight, shape = sample(rng, weight.shape, pick(rng, "i1", "i1", *dtypes)), pick(rng, (), len(weight))
-    source, scales = random_affine(rng, 0.02, x.dtype), rng.uniform(0.01, 0.02, shape).astype("f4")
-    zero_points = pick(rng, 0, 0, sample(rng, shape, weight.dtype))
-    bias = pick(rng, None, rng.integers(-9999, 9999, len(weight)))
-    real_weight = ((weight.T - np.float64(zero_points)) * scales).T
-    real_bias = None if bias is None else bias * scales.astype(float) * source.scale
-    expected = reference.conv(reference.dequantize(x, source), real_weight, real_bias, **settings)
-    target = pick(rng, None, *[random_affine(rng, np.abs(expected).max() / 200 + 0.01, pick(rng, *dtypes))] * 3)
-    scaling = {"input": source, "weight_scale": scales, "weight_zero_point": zero_points, "output": target}
-    plan = ConvPlan(wrap(weight), bias, **settings, **scaling, layout=layout_of(rank, channels_last))
-    image, context = wrap(arrange(x, channels_last)), (x.shape, plan)
-    y = plan(image)
-    assert y.dtype == (target.dtype if target else np.float32)
-    if target:
-        assert_rounded(restore(y, channels_last), reference.steps_of(expected, target), context)
-    else:
-        assert_close(restore(y, channels_last), expected, scale=1, context=context)
-    out = np.empty((*y.shape, 2), y.dtype)[..., 0]
-    assert_close(plan(image, out=out), y, scale=1, context=context)
-
-
-def check_depthwise_between_bytes(rng, dtypes=("u1", "i1"), sizes=(1, 3, 3, 4, 5, 17)):
-    """Channels come last and fill a vector. The largest window's sums are beyond what float32 holds exactly."""
-    channels, size, stride = nk.info()["lanes"] + int(rng.integers(30)), pick(rng, *sizes), pick(rng, 1, 2)
-    x = sample(rng, (2, channels, *numbers(rng, 2, size, size + 20)), pick(rng, *dtypes))
-    weight, bias = sample(rng, (channels, 1, size, size), "i1"), rng.integers(-9999, 9999, channels)
-    source, scales = random_affine(rng, 1 / 64, x.dtype), rng.uniform(0.01, 0.02, channels).astype("f4")
-    target = random_affine(rng, size / 20, pick(rng, *dtypes))
-    settings = {"stride": (stride, stride), "padding": "same", "groups": channels}
-    settings["activation"] = pick(rng, None, "relu6")
-    real_weight, real_bias = (weight.T * scales.astype(float)).T, bias * scales.astype(float) * source.scale
-    expected = reference.conv(reference.dequantize(x, source), real_weight, real_bias, **settings)
-    plan = ConvPlan(weight, bias, **settings, input=source, weight_scale=scales, output=target, layout="NHWC")
-    assert_rounded(restore(plan(arrange(x, True)), True), reference.steps_of(expected, target), (x.shape, plan))
 
 
 def test_random_depthwise_layers_between_bytes():
@@ -90,27 +32,10 @@ def test_random_depthwise_layers_between_bytes():
         check_depthwise_between_bytes(rng)
 
 
-def check_conversions(rng, dtype):
-    q, x = random_affine(rng, 0.02, dtype), 3 * sample(rng, (2, int(rng.integers(1, 99)), 7), pick(rng, "f4", "f8"))
-    stored = quantize(disguise(rng, x), q)
-    assert stored.dtype == dtype
-    assert_rounded(stored, reference.steps_of(x, q))
-    assert_close(dequantize(disguise(rng, stored), q), reference.dequantize(stored, q), bound=2e-7)
-
-
 @pytest.mark.parametrize("rank", [1, 2, 3])
 def test_random_integer_sums_are_exact(rank, channels_last):
     for rng in seeded(20, rank, channels_last):
         check_integer_sums(rng, channels_last, rank=rank)
-
-
-def check_nothing_saturates(channels_last, pairs=((255, -128), (255, 127), (255, 255), (-128, -128), (-128, 255))):
-    for pixel, tap in pairs:
-        x = np.full((1, 1024, 5, 5), pixel, "u1" if pixel > 0 else "i1")
-        weight = np.full((1024, 1024, 3, 3), tap, "u1" if tap > 127 else "i1")
-        for groups, taps in (1, weight[:32]), (1024, weight[:, :1]):
-            plan = nk.ConvPlan(taps, groups=groups, layout=layout_of(2, channels_last))
-            assert set(plan(arrange(x, channels_last)).flat) == {pixel * tap * taps[0].size}
 
 
 def test_nothing_saturates(channels_last):

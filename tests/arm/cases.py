@@ -8,26 +8,26 @@ import pytest
 import numbakernels as nk
 
 from .. import reference
-from ..api.test_activation import check_accuracy
-from ..api.test_conv import check_tiny_images
-from ..api.test_gradients import check_a_shared_maximum, check_every_gradient, check_pools, weight_gradient
-from ..api.test_great_range import check_great_range, check_transposed_layer, check_values_that_meet_only_zeros
-from ..api.test_interpolation import check_interpolation
-from ..api.test_patches import check_adjoint, check_im2col
-from ..api.test_pool import check_pool
-from ..api.test_quantized import (
+from ..checks.activation import check_accuracy
+from ..checks.arithmetic import check_functions, check_operands
+from ..checks.conv import check_tiny_images
+from ..checks.conversion import check_every_half
+from ..checks.gradients import check_a_shared_maximum, check_every_gradient, check_pools, weight_gradient
+from ..checks.interpolation import check_interpolation
+from ..checks.patches import check_adjoint, check_im2col
+from ..checks.pool import check_pool
+from ..checks.quantized import (
     check_conversions,
     check_depthwise_between_bytes,
     check_integer_sums,
     check_nothing_saturates,
     check_quantized_layer,
 )
-from ..api.test_special_kernels import check_special_kernels, preferring
-from ..api.test_transposed import check_transposed
+from ..checks.special_kernels import check_special_kernels, preferring
+from ..checks.summation import check_banked_sums
+from ..checks.transposed import check_transposed
+from ..checks.winograd_range import check_great_range, check_transposed_layer, check_values_that_meet_only_zeros
 from ..compat.kernels import check_every_kernel
-from ..microkernels.test_conversion import check_every_half
-from ..microkernels.test_summation import check_banked_sums
-from ..networks.test_arithmetic import check_functions, check_operands
 from ..support import assert_close, check_conv, numbers, pick, sample, seeded
 
 

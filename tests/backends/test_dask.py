@@ -9,7 +9,7 @@ import xarray
 import numbakernels as nk
 
 from .. import reference
-from ..api.test_gradients import GRADIENT, WEIGHT, X, every_call
+from ..checks.gradients import GRADIENT, WEIGHT, X, every_call
 from ..support import (
     arrange,
     assert_close,

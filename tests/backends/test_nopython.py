@@ -5,7 +5,7 @@ import pytest
 from numbakernels import nopython
 
 from .. import reference
-from ..api.test_patches import as_columns
+from ..checks.patches import as_columns
 from ..support import (
     arrange,
     assert_close,

@@ -14,9 +14,9 @@ import numbakernels as nk
 from numbakernels._backends import cache, host
 from numbakernels.compat import ndimage
 
+from ..checks.size_classes import CALLS, CHANNELS, bits, check_shuffled_shapes
 from ..conftest import forget_programs
 from ..support import run_python, sample, seeded
-from ..varying import CALLS, CHANNELS, bits, check_shuffled_shapes
 
 
 @pytest.fixture
@@ -45,7 +45,7 @@ def test_a_fresh_process_gives_the_same_bits(tmp_path):
     (tmp_path / "case").write_bytes(pickle.dumps((names, x, results[-1])))
     source = """
         import pathlib, pickle, sys
-        from tests.varying import CALLS, bits
+        from tests.checks.size_classes import CALLS, bits
         names, x, expected = pickle.loads(pathlib.Path(sys.argv[1]).read_bytes())
         assert [bits(CALLS[name](x)) for name in names] == expected
     """

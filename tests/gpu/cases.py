@@ -14,7 +14,7 @@ from numbakernels._backends.cuda import executor
 from numbakernels._backends.cuda.algorithms import batch, windows
 
 from .. import reference
-from ..api.test_patches import as_columns
+from ..checks.patches import as_columns
 from ..conftest import forget_programs
 from ..great_range import assert_errors_are_local, great_range, scale_of_conv
 from ..support import (

@@ -7,8 +7,8 @@ import pytest
 import numbakernels as nk
 from examples import resnet
 
+from ..checks.example_weights import weights_of
 from ..support import assert_close
-from ..test_example import weights_of
 
 onnxruntime, torch = map(pytest.importorskip, ("onnxruntime", "torch"))
 models = pytest.importorskip("benchmarks.models")

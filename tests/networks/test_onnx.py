@@ -8,24 +8,16 @@ import numpy as np
 import onnx
 import onnx.parser
 import pytest
-from onnx import numpy_helper
 from onnxruntime import InferenceSession as PeerSession
 
 import numbakernels as nk
 from numbakernels.compat import onnxruntime
 
 from .. import reference
+from ..checks.onnx_models import IMAGE, model_of
 from ..support import ROOT, assert_close, sample
 
 X, WEIGHT = (sample(np.random.default_rng(0), shape, "f4") for shape in [(2, 3, 8, 8), (16, 3, 3, 3)])
-IMAGE = "float[N, 3, 8, 8] image"
-
-
-def model_of(body, inputs=IMAGE, outputs="float y", opset=17, **initializers):
-    text = f'<ir_version: 9, opset_import: ["": {opset}, "acme": 1]> net ({inputs}) => ({outputs}) {{ {body} }}'
-    model = onnx.parser.parse_model(text)
-    model.graph.initializer.extend(numpy_helper.from_array(array, name) for name, array in initializers.items())
-    return model
 
 
 def small_model():

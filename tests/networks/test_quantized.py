@@ -9,9 +9,9 @@ import numbakernels as nk
 from numbakernels.quantized import Affine, ConvPlan, dequantize, quantize
 
 from .. import reference
-from ..api.test_quantized import assert_rounded
+from ..checks.onnx_models import model_of
+from ..checks.quantized import assert_rounded
 from ..support import assert_close, sample
-from .test_onnx import model_of
 
 PLAIN = {"stride": (1, 1), "padding": "same"}
 

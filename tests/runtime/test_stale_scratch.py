@@ -11,10 +11,10 @@ import numbakernels as nk
 from numbakernels._runtime import memory
 from numbakernels._runtime.executor import Executable
 
-from ..api.test_conv import ALGORITHMS, check_tiny_images
-from ..api.test_gradients import check_every_gradient
-from ..api.test_special_kernels import check_special_kernels
-from ..api.test_transposed import check_transposed
+from ..checks.conv import ALGORITHMS, check_tiny_images
+from ..checks.gradients import check_every_gradient
+from ..checks.special_kernels import check_special_kernels
+from ..checks.transposed import check_transposed
 from ..compat.kernels import check_every_kernel
 from ..support import arrange, layout_of, pick, random_conv, sample, seeded
 

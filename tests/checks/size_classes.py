@@ -8,8 +8,8 @@ import pytest
 import numbakernels as nk
 from numbakernels.compat import ndimage, signal, skimage
 
-from .conftest import forget_programs
-from .support import disguise, numbers, pick, sample
+from ..conftest import forget_programs
+from ..support import disguise, numbers, pick, sample
 
 CHANNELS = 18
 _rng = np.random.default_rng(0)
