@@ -53,9 +53,9 @@ def _has_members(annotation: Any) -> bool:
     return hasattr(annotation, "_fields") or _is_job(annotation)
 
 
-def _slot_count(annotation: Any) -> int:
+def slot_count(annotation: Any) -> int:
     if _has_members(annotation):
-        return sum(map(_slot_count, fields_of(annotation).values()))
+        return sum(map(slot_count, fields_of(annotation).values()))
     return 0 if annotation is Constant else 1
 
 
@@ -77,7 +77,7 @@ def _first_slots(declaration: type) -> dict[str, int]:
     positions, position = {}, 0
     for name, kind in fields_of(declaration).items():
         positions[name] = position
-        position += _slot_count(kind)
+        position += slot_count(kind)
     return positions
 
 

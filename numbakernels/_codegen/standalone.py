@@ -8,7 +8,7 @@ from numba import types
 from numba.extending import intrinsic, lower_setattr_generic
 
 from .code import I64, Value
-from .job import JobType
+from .job import JobType, slot_count
 from .numba_internals import unpack_tuple
 from .types import PointerType
 
@@ -19,8 +19,14 @@ def _first_slot(context: Any, builder: ir.IRBuilder, signature: Any, args: list[
     return context.make_array(signature.args[0])(context, builder, args[0]).data
 
 
+def _check_room(declaration: type) -> None:
+    if slot_count(declaration) > JOB_SLOTS:
+        raise TypeError(f"{declaration.__name__} has {slot_count(declaration)} slots, so JOB_SLOTS must grow.")
+
+
 def job_maker(kind: JobType) -> Callable[..., Any]:
     """A function of an int64 array of JOB_SLOTS zeros, which it sees as a job of this type."""
+    _check_room(kind.declaration)
 
     @intrinsic
     def job_in(_: Any, slots: types.Type) -> Any:
@@ -31,6 +37,7 @@ def job_maker(kind: JobType) -> Callable[..., Any]:
 
 def sibling_maker(declaration: type) -> Callable[..., Any]:
     """The same for a job of this class that takes its element type from another job, the second argument."""
+    _check_room(declaration)
 
     @intrinsic
     def job_in(_: Any, slots: types.Type, other: JobType) -> Any:

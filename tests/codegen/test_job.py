@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from numbakernels._codegen import standalone
 from numbakernels._codegen.job import Job
 from numbakernels._codegen.types import Element
 
@@ -33,3 +34,9 @@ def test_jobs_have_names_of_their_own():
 
     names = [job.__name__ for job in descendants(Job)]
     assert len(names) > 30 and len(set(names)) == len(names)
+
+
+def test_a_job_that_outgrows_the_slots_of_nopython_is_refused():
+    fields = {f"field{number}": int for number in range(standalone.JOB_SLOTS + 1)}
+    with pytest.raises(TypeError, match="Large has 129 slots"):
+        standalone.sibling_maker(type("Large", (Job,), {"__annotations__": fields}))
