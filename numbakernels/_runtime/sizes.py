@@ -155,8 +155,15 @@ def _arithmetic(operation: int, a: Any, b: Any) -> Any:
     return size.recording.result(operation, a, b)
 
 
+def _within_reach(bound: Any, other: Any) -> Any:
+    """A limit too large for a register gives way to a stricter one, if the size is within that too."""
+    reach = LARGEST // 2
+    return min(bound, reach) if type(bound) is int and type(other) is Size and other.value < reach else bound
+
+
 def _is_less(a: Any, b: Any) -> bool:
     a, b = _folded(a), _folded(b)
+    a, b = _within_reach(a, b), _within_reach(b, a)
     if a is b or not _is_recordable(a, b):
         return False if a is b else operator.lt(*pinned((a, b)))
     recording, holds = (a if type(a) is Size else b).recording, _value(a) < _value(b)

@@ -47,6 +47,15 @@ def test_what_overflows_is_left_to_python():
     assert tape.replay([2**32]) is None
 
 
+def test_a_limit_beyond_64_bits_does_not_pin_a_size():
+    recording = Recording()
+    size = recording.input(5)
+    assert size < 2**64
+    assert not size > 2**63
+    tape = Tape(recording, [size], [])
+    assert tape.replay([7])[-1] == 7
+
+
 def test_size_classes():
     assert np.unique([size_class(extent) for extent in range(15, 66)]).tolist() == [
         *(15, 16, 20, 24, 28, 32, 40, 48, 56, 64, 80)
