@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._codegen.jit import kernel
-from .._runtime.sizes import pinned, representative, smaller, varies
+from .._runtime.sizes import representative, smaller, varies
 from .arguments import Padding
 
 # What lies beyond the edge: a fill value, or copies of the data.
@@ -114,11 +114,11 @@ def has_empty_window(axis: Axis) -> bool:
         return True
     if axis.dilation <= axis.size:
         return False
-    axis = pinned(axis)
     # A window that starts in the padding may step over the data. The remainders repeat, and at
     # most `size` different ones land inside, so that many windows and one more settle it.
-    windows = min(axis.out, ceil_div(axis.before, axis.stride), axis.size + 1)
-    return bool(((np.arange(windows) * axis.stride - axis.before) % axis.dilation >= axis.size).any())
+    size, before, stride = int(axis.size), int(axis.before), int(axis.stride)  # NumPy needs plain numbers
+    windows = min(int(axis.out), ceil_div(before, stride), size + 1)
+    return bool(((np.arange(windows) * stride - before) % axis.dilation >= size).any())
 
 
 def dense_strides(planar: bool, channels: int, depth: int, height: int, width: int) -> Strides:

@@ -32,6 +32,7 @@ def test_the_bits_do_not_depend_on_the_shapes_that_came_before(name):
         check_shuffled_shapes(rng, name, 12)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", CALLS)
 def test_the_same_holds_in_wide_classes(name, wide_classes):
     for rng in seeded(2, name, "wide"):
@@ -81,6 +82,7 @@ def test_a_shape_is_still_checked_when_its_class_is_known():
         ndimage.sobel(x, output=np.empty((2, 40, 39), "f4"))
 
 
+@pytest.mark.long
 def test_memory_stays_flat_over_10_000_shapes(monkeypatch):
     forget_programs(monkeypatch)
     plan, values, held = nk.ConvPlan(np.ones((2, 2, 3, 3), "f4")), np.ones(2 * 140 * 140, "f4"), []

@@ -35,7 +35,7 @@ def test_it_stands_for_its_function():
 
 def test_no_python_runs_between_the_layers():
     features(X)
-    assert len(list(features._traces.values())[-1]._linked[0]._stages) == 1
+    assert len(list(features._traces.values())[-1]._linked[0].layout.stages) == 1
 
 
 def test_nested_arguments_and_results():
