@@ -4,11 +4,10 @@ from collections.abc import Hashable, Mapping
 from typing import Any
 
 from .._runtime import sizes
-from .._runtime.sizes import Recording, pinned, size_class, varies
+from .._runtime.sizes import FIXED_OPERANDS, Recording, pinned, size_class, varies
 from .._runtime.view import View
 from .arrays import PYTHON_NUMBERS
 
-_FIXED = "weight", "bias"  # An operand whose name starts so has its exact shape in a class's key.
 _SHAPE_ARGUMENT = "input_size"  # of a gradient, which varies along with its arrays
 
 
@@ -21,7 +20,7 @@ def size_class_of(checked: Any, operands: Mapping[str, Any], arrays: list[Any]) 
     for (name, given), array in zip((*operands.items(), ("out", None)), arrays):  # noqa: B905  time is short here
         if array is None:
             key.append(None)
-        elif name.startswith(_FIXED):
+        elif name.startswith(FIXED_OPERANDS):
             key += array.shape, array.strides, array.dtype, array.flags.aligned, type(given) in PYTHON_NUMBERS
         else:
             key += tuple(map(size_class, array.shape)), array.dtype, array.flags.aligned, type(given) in PYTHON_NUMBERS
@@ -36,7 +35,7 @@ def recorded(recording: Recording, checked: Any, names: list[str], views: list[A
         checked = checked._replace(**{_SHAPE_ARGUMENT: _recorded_shape(recording, shape)})
     pairs = zip([*names, "out"], views, strict=True)
     return checked, [
-        view and (view if name.startswith(_FIXED) else _recorded_view(recording, view)) for name, view in pairs
+        view and (view if name.startswith(FIXED_OPERANDS) else _recorded_view(recording, view)) for name, view in pairs
     ]
 
 
@@ -60,6 +59,7 @@ def _recorded_view(recording: Recording, view: View) -> View:
         if sign * stride <= span:
             strides[axis] = sign * span
         elif varies(span) and not stride % itemsize:
+            # The choice must not depend on the gap's width, so the representative's is as wide as the data.
             recording.tie(stride, 2 * sign * span)
             strides[axis] = stride
         else:

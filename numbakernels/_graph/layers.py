@@ -96,11 +96,11 @@ def run(check: Callable[..., Any], arguments: tuple, operands: Mapping[str, Any]
     chain = _as_chain(checked.activation) if isinstance(checked, ElementwiseArguments) else ()
     y = x.new_array(Map(node.shape, node.dtype, inputs, chain=chain) if chain and node.dtype.kind == "f" else node)
     if out is not None:
-        y = written(y, out)
+        y = _written(y, out)
     return (y, x.new_array(Later(node.shape, INT64, (node,), number=1))) if has_indices(node) else y
 
 
-def written(y: Value, out: Any) -> Value:
+def _written(y: Value, out: Any) -> Value:
     check_target(out)
     check_out(Result(y.shape, y.dtype), out)
     out.overwrite(y)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._runtime.program import Result
+from .._runtime.sizes import FIXED_OPERANDS
 from .._runtime.view import Buffer, View
 
 OUTPUT = Buffer("output", 0)
@@ -24,6 +25,7 @@ class Step(NamedTuple):
 
     make: Callable[..., Any]
     arguments: tuple
+    floats: tuple[str, ...] = ()  # those among the arguments, spelled out, since a key would take -0.0 for 0.0
 
 
 class Extent(NamedTuple):
@@ -51,7 +53,7 @@ class PipelineArguments(NamedTuple):
     """Everything about a drop-in's call but its arrays. Weights are arrays too, so other values need no planning."""
 
     name: str
-    operands: tuple[str, ...]  # the image comes first. Those named "weight..." have real Views, and not stand-ins.
+    operands: tuple[str, ...]  # the image comes first. Those with fixed shapes have real Views, and not stand-ins.
     steps: tuple[Step, ...]
     temporaries: tuple[np.dtype, ...]  # each has the result's shape
     extents: tuple[Extent, ...]
@@ -61,7 +63,7 @@ class PipelineArguments(NamedTuple):
         *inputs, out = views
         pairs = zip(inputs[0].shape, self.extents, strict=True)
         result = Result(tuple((size + extent.margin) // extent.divisor for size, extent in pairs), self.dtype)
-        images = [view for name, view in zip(self.operands, inputs, strict=True) if not name.startswith("weight")]
+        images = [view for name, view in zip(self.operands, inputs, strict=True) if not name.startswith(FIXED_OPERANDS)]
         temporaries = tuple(
             View.dense(Buffer("temporary", number), result.shape, dtype)
             for number, dtype in enumerate(self.temporaries)

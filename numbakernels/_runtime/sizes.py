@@ -9,7 +9,8 @@ Code that needs a plain number, as `range`, a hash, a float or NumPy does, *pins
 guard restricts the Program to that extent. So any code is right on sizes, and at worst is planned for every shape.
 
 Extents are grouped into *size classes*. Kernels and tiles are chosen for the class's *representative*, its largest
-extent, so that the choice and the result's bits never depend on which shape came first.
+extent, so that the choice and the result's bits never depend on which shape came first. An input that is found
+equal to an earlier size, as an extent of `out` is, gets *tied* to that one and shares its representative.
 """
 
 import functools
@@ -21,6 +22,7 @@ import numpy as np
 
 EXACT_UP_TO = 16  # Each of these extents is a class of its own.
 CLASS_BITS = 3  # A larger one is rounded up to so many leading bits, which makes four classes for each doubling.
+FIXED_OPERANDS = "weight", "bias"  # An operand whose name starts so has a class for each shape.
 LARGEST = 1 << 62  # Registers have 64 bits, so arithmetic beyond this pins its operands.
 _BYTES_PER_REGISTER = 200  # of a Size, with its tuple and its numbers
 _LONGEST_TABLE = 2048  # Recording each entry of a longer one would cost more than planning does.
@@ -28,6 +30,7 @@ _LONGEST_TABLE = 2048  # Recording each entry of a longer one would cost more th
 # The operations of a record. The first five give a size, and the others are guards.
 ADD, SUBTRACT, MULTIPLY, DIVIDE, LARGER, IS_LESS, IS_AT_MOST, IS_EQUAL, IS_UNEQUAL = range(9)
 _FUNCTIONS: list[Callable[[int, int], int]] = [operator.add, operator.sub, operator.mul, operator.floordiv, max]
+_IDENTITIES = {ADD: 0, SUBTRACT: 0, MULTIPLY: 1, DIVIDE: 1}
 _UFUNCS = np.add, np.subtract, np.multiply, np.floor_divide
 Structure = TypeVar("Structure")
 
@@ -148,7 +151,7 @@ def _arithmetic(operation: int, a: Any, b: Any) -> Any:
         return with_entry(other)
     if not _is_recordable(a, b) or (operation == MULTIPLY and abs(_value(a) * _value(b)) >= LARGEST):
         return _FUNCTIONS[operation](*pinned((a, b)))
-    if type(b) is int and b == (operation in (MULTIPLY, DIVIDE)) and operation != LARGER:
+    if type(b) is int and b == _IDENTITIES.get(operation):
         return a
     if (operation == MULTIPLY and type(b) is int and not b) or (operation == SUBTRACT and a is b):
         return 0

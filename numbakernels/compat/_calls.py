@@ -14,15 +14,15 @@ from numpy import ndarray
 
 from .._api.docstrings import Function
 from .._backends import cache, host
-from .._backends.arrays import Traced, refuse_masked, views_of, with_mask
-from .._graph import layers, numpy_steps
-from .._graph.values import check_target
+from .._backends.arrays import refuse_masked, views_of, with_mask
+from .._graph import layers, numpy_steps, session, trees
+from .._graph.values import Value, check_target
 from .._operations.options import current
 from .._runtime.decision import Decision
 from .._runtime.warning import warn_caller
 from ._recipe import MOST_KEPT_BYTES, Recipe
 
-_ATOMS = frozenset([int, float, complex, bool, str, type(None), type])
+_ATOMS = frozenset([int, complex, bool, str, type(None), type])
 _MOST_ENTRIES = 32
 _ARRAYS = frozenset(["input", "weights", "footprint", "structure", "mask", "in1", "in2", "volume", "a", "v"])
 _HEEDS_A_MASK = "image"  # of `block_reduce`
@@ -35,6 +35,8 @@ class _UnusualError(Exception):
 def _spelled(value: Any) -> tuple:
     """1, 1.0 and True are equal, but only one is a size. So a value comes with its type."""
     kind = type(value)
+    if kind is float:
+        return kind, value.hex()  # which tells 0.0 from -0.0, and finds NaN again
     if kind in _ATOMS:
         return kind, value
     if kind is ndarray and value.nbytes <= MOST_KEPT_BYTES and not value.dtype.hasobject:
@@ -59,6 +61,10 @@ def _unmasked(name: str, value: Any) -> Any:
     if name != _HEEDS_A_MASK:
         refuse_masked(name, value)
     return value
+
+
+def _holds_traced(arguments: Any) -> bool:
+    return any(isinstance(leaf, Value) for leaf in trees.leaves(arguments))
 
 
 class _Prepared:
@@ -135,7 +141,7 @@ class _DropIn:
             if (prepared := cache.programs.get(recipe_key)) is not None:
                 cache.calls.put(call_key, bound := prepared.bind(x, out))
                 return bound.run(x, out)
-        if any(isinstance(value, Traced) for value in (*args, *keywords.values())):
+        if session.current.get() is not None and _holds_traced((args, keywords)):
             return self._trace(args, keywords)
         recipe = self._recipe(args, keywords)
         if not isinstance(recipe, Recipe):
@@ -148,24 +154,31 @@ class _DropIn:
         return bound.run(recipe.image, recipe.out)
 
     def _trace(self, args: tuple, keywords: dict[str, Any]) -> Any:
-        """A recipe becomes a layer of the network. If it depends on traced values, the call is a NumPy step."""
+        """The result is made first, and then written to a traced output."""
         named = dict(zip(self._names, args, strict=False), **keywords)
-        if len(named) < len(args) + len(keywords):
+        if len(named) < len(args) + len(keywords) or self._names[0] not in named:
             return self._body(*args, **keywords)  # Python says what is wrong with them
-        if isinstance(out := named.get("output"), Traced | ndarray):
-            check_target(out)
-            named["output"] = np.dtype(cast(Any, out).dtype)
-        name, x = self._body.__name__, named.pop(self._names[0])
-        recipe = None
-        if not any(isinstance(value, Traced) for value in named.values()):
-            recipe = self._recipe([image := np.broadcast_to(np.zeros((), x.dtype), x.shape)], named)
-        if isinstance(recipe, Recipe) and recipe.serves_again(image):
-            prepared = _Prepared(name, recipe, None)
-            prepared.warn()
-            y = layers.run(lambda: prepared.arguments, (), prepared.operands(x), None)
-        else:
-            y = numpy_steps.call(name, lambda x, **others: self.run((x,), others), x, **named)
-        return layers.written(y, out) if isinstance(out, Traced) else y
+        x, out = named.pop(self._names[0]), named.get("output")
+        if not isinstance(out, Value | ndarray):
+            return self._traced_result(x, named)
+        check_target(out)
+        y = self._traced_result(x, named | {"output": np.dtype(out.dtype)})
+        if y.shape != out.shape or (y.dtype.kind == "c" and out.dtype.kind != "c"):
+            raise RuntimeError(f"output cannot hold the result, which has shape {y.shape} and dtype {y.dtype}")
+        cast(Any, out)[...] = y
+        return out
+
+    def _traced_result(self, x: Any, others: dict[str, Any]) -> Any:
+        """A recipe becomes a layer of the network. If it depends on traced values, the call is a NumPy step."""
+        if not _holds_traced((x, others)):
+            return self.run((x,), others)
+        if isinstance(x, Value) and not _holds_traced(others):
+            recipe = self._recipe([image := np.broadcast_to(np.zeros((), x.dtype), x.shape)], others)
+            if isinstance(recipe, Recipe) and recipe.serves_again(image):
+                prepared = _Prepared(self._body.__name__, recipe, None)
+                prepared.warn()
+                return layers.run(lambda: prepared.arguments, (), prepared.operands(x), None)
+        return numpy_steps.call(self._body.__name__, lambda x, **others: self.run((x,), others), x, **others)
 
     def explain(self, *args: Any, **keywords: Any) -> Decision:
         recipe = self._recipe(args, keywords)

@@ -60,6 +60,7 @@ class Recipe:
         return Buffer("input", number)
 
     def weights(self, array: np.ndarray) -> View:
+        """The operand's name gives it a fixed shape, as a layer's weight has."""
         array = np.require(array, requirements=["C", "A"])
         return View.dense(self._capture("weight", array), array.shape, array.dtype)
 
@@ -77,7 +78,7 @@ class Recipe:
 
     def add_made_by(self, make: Callable[..., Any], *arguments: Any) -> None:
         """For an Operation that can be made only when the shapes are known."""
-        self._steps.append(Step(make, arguments))
+        self._steps.append(Step(make, arguments, tuple(each.hex() for each in arguments if type(each) is float)))
 
     def add_filter(self, passes: Sequence[Pass], work: np.dtype, fill: float, x: View, y: View) -> None:
         """These passes have arrays for weights. They become one operand, in which each follows the one before."""

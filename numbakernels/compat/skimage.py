@@ -38,10 +38,10 @@ def __dir__() -> list[str]:
 def _with_channels_last(x: View, y: View, first: int, stop: int) -> list[View]:
     """Both as (*batch, the axes from `first` to `stop`, channels).
 
-    The later axes are the channels, as far as the strides of `x` let them merge. The rest join the batch.
+    The later axes are the channels, as far as their strides let them merge. The rest join the batch.
     """
     split = stop
-    while len(x.runs(split)) > 1:
+    while len(x.runs(split)) > 1 or len(y.runs(split)) > 1:
         split += 1
     order = (*range(first), *range(stop, split), *range(first, stop), *range(split, x.ndim))
     moved = [view.transposed(order) for view in (x, y)]

@@ -179,3 +179,9 @@ def test_a_warning_from_within_a_program_names_the_caller():
     with pytest.warns(RuntimeWarning, match="All-NaN") as caught:
         skimage.block_reduce(np.full((4, 4), np.nan), 2, np.nanmax)
     assert [warning.filename for warning in caught] == [__file__]
+
+
+def test_the_sign_of_a_zero_cval_is_not_remembered():
+    for cval in 0.0, -0.0, 0.0:
+        edge = nk.compat.ndimage.minimum_filter(np.ones(20), 3, mode="constant", cval=cval)[0]
+        assert np.signbit(edge) == np.signbit(cval)

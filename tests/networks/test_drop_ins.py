@@ -17,7 +17,15 @@ def blurred_in_place(x):
     return y
 
 
+def eroded_into_bytes(x):
+    return ndimage.binary_erosion(x > -1, output=np.zeros_like(x, "u1"))
+
+
 FUNCTIONS = {
+    "bytes for truth values": eroded_into_bytes,
+    "only the output is traced": lambda x: ndimage.sobel(np.eye(30, 33).tolist(), output=np.empty_like(x)) + x,
+    "blocks within a larger array": lambda x: np.pad(skimage.block_reduce(x.reshape(30, 3, 11), (2, 1, 1), np.max), 1),
+    "traced within a tuple": lambda x: ndimage.gaussian_filter(x, (abs(x[0, 0]), 1)),
     "chain": lambda x: ndimage.sobel(ndimage.median_filter(2 * x, 3), axis=0) + x,
     "by keyword": lambda x: ndimage.grey_opening(input=x.T, size=(3, 2), output=np.float64),
     "binary": lambda x: ndimage.binary_opening(x > -1, iterations=2),
@@ -43,6 +51,14 @@ def test_it_gives_what_the_function_does(name):
 def test_a_drop_in_is_a_step_of_the_network():
     table = str(nk.explain(nk.compile(FUNCTIONS["chain"]), np.ones((30, 33), "f4")))
     assert all(word in table for word in ("median_filter", "sobel", "0 of them in NumPy"))
+
+
+@pytest.mark.filterwarnings("ignore:promoting")
+def test_an_output_that_cannot_hold_the_result_is_refused():
+    x = np.ones((5, 5))
+    for function in lambda x: ndimage.sobel(x, output=x[1:] + 1), lambda x: ndimage.sobel(x + 1j, output=x + 1):
+        with pytest.raises(RuntimeError, match="output cannot hold"):
+            nk.compile(function)(x)
 
 
 def test_its_weights_are_followed():
