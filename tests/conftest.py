@@ -34,11 +34,6 @@ def _poisoned(monkeypatch):
     poison(monkeypatch)
 
 
-@pytest.fixture(autouse=True)
-def _patched_however_small(monkeypatch):
-    monkeypatch.setattr("numbakernels.compat._patch._MOST_STEPS_FOR_SCIPY", -1)
-
-
 def forget_programs(monkeypatch):
     for name in "programs", "calls":
         monkeypatch.setattr(cache, name, cache.Cache(getattr(cache, name)._share))

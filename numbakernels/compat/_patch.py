@@ -15,24 +15,7 @@ from ._departures import departure_test
 _MODULES = "ndimage", "signal"
 _replaced: dict[tuple[ModuleType, str], Callable[..., Any]] = {}  # SciPy's functions, while ours stand in for them
 _ARRAY_PROTOCOLS = "__array_namespace__", "__array_function__", "__dlpack__"
-_MOST_STEPS_FOR_SCIPY, _LIKE_THE_IMAGE = 50_000, ("output", "mask")
-_RANK_FILTERS = "median_filter", "rank_filter", "percentile_filter", "medfilt", "medfilt2d"
-_LEAST_WINDOW, _LEAST_RANKED_WINDOW = 9, 100  # SciPy's selection is far dearer than its sums
 _REFUSALS = ValueError, TypeError, RuntimeError
-
-
-def _is_small(args: tuple, keywords: dict[str, Any], least_window: int) -> bool:
-    """Small images come in many size classes, as the objects in a picture do, and planning those would not pay.
-
-    SciPy takes about a step for each cell of the image and each cell of the window, which is any other array given.
-    """
-    if not args or type(args[0]) is not np.ndarray:
-        return False
-    window = least_window
-    for value in (*args[1:], *[value for name, value in keywords.items() if name not in _LIKE_THE_IMAGE]):
-        if type(value) is np.ndarray and value.size > window:
-            window = value.size
-    return args[0].size * window <= _MOST_STEPS_FOR_SCIPY
 
 
 def _needs_scipy(value: Any) -> bool:
@@ -66,15 +49,10 @@ def _stand_in(module: ModuleType, ours: Callable[..., Any], theirs: Callable[...
     A call that we refuse has written nothing. It goes to SciPy, which has a result for it or an error of its own.
     """
     departs = departure_test(ours)
-    least_window = _LEAST_RANKED_WINDOW if ours.__name__ in _RANK_FILTERS else _LEAST_WINDOW
 
     @functools.wraps(theirs)
     def call(*args: Any, **keywords: Any) -> Any:
-        if (
-            _replaced
-            and not _is_small(args, keywords, least_window)
-            and not any(map(_needs_scipy, (*args, *keywords.values())))
-        ):
+        if _replaced and not any(map(_needs_scipy, (*args, *keywords.values()))):
             plain, named = tuple(map(_without_mask, args)), {key: _without_mask(each) for key, each in keywords.items()}
             try:
                 if not departs(plain, named):

@@ -16,7 +16,7 @@ import skimage.morphology
 
 import numbakernels as nk
 from numbakernels._backends import host
-from numbakernels.compat import _patch, ndimage
+from numbakernels.compat import ndimage
 
 from ..support import ROUNDS, run_python
 
@@ -163,12 +163,11 @@ def test_what_we_refuse_gets_scipys_result_or_error():
     assert str(patched.value) == str(theirs.value)
 
 
-def test_small_images_are_left_to_scipy(runs, monkeypatch):
-    monkeypatch.setattr(_patch, "_MOST_STEPS_FOR_SCIPY", 900)
+def test_a_small_image_keeps_our_results_too():
+    line = np.array([1, np.nan, 1, 1, 1, 1])
     with nk.compat.patch():
-        assert (scipy.ndimage.maximum_filter(np.ones((10, 10)), 3).sum(), runs()) == (100, 0)
-        assert (scipy.ndimage.maximum_filter(np.ones((10, 11)), 3).sum(), runs()) == (110, 1)
-        assert (scipy.ndimage.convolve(np.ones((10, 10)), np.ones((4, 4))).sum(), runs()) == (1600, 1)
+        assert scipy.ndimage.uniform_filter(line, 3)[3:].tolist() == [1, 1, 1]
+        assert scipy.ndimage.gaussian_filter(np.ones(4, "f2"), 1).tolist() == [1, 1, 1, 1]
 
 
 def test_an_error_during_a_call_is_not_taken_for_a_refusal(monkeypatch):
@@ -197,7 +196,6 @@ def test_scipys_own_tests_pass(modules, selection):
         from numbakernels._backends import cache
         from scipy._lib._array_api import xp_capabilities_table as table
         nk.compat.patch()
-        nk.compat._patch._MOST_STEPS_FOR_SCIPY = -1
         for function in (*vars(scipy.ndimage).values(), *vars(scipy.signal).values()):
             if getattr(function, "__wrapped__", None) in table:
                 table[function] = table[function.__wrapped__]
