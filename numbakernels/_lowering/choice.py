@@ -7,6 +7,7 @@ from .._algorithms.offer import Offer
 from .._operations.arguments import UnsupportedError
 from .._operations.options import Options
 from .._runtime.decision import Decision, Tile
+from .._runtime.nested import converted
 from .._runtime.program import Builder
 from .._runtime.view import View
 from .rows import Kernel, Rewrite
@@ -63,11 +64,9 @@ def passes_on(rewrite: Rewrite, part: Any) -> bool:
     return len(rewrite.algorithms) > 1 and hasattr(part, "algorithm")
 
 
-def _without_offsets(structure: Any) -> Any:
+def _without_offsets(operation: Any) -> Any:
     """No cost depends on them, and without them most phases of a stride are alike."""
-    if isinstance(structure, View):
-        return structure._replace(offset=0)
-    return structure._make(map(_without_offsets, structure)) if hasattr(structure, "_make") else structure
+    return converted(operation, View, lambda view: view._replace(offset=0))
 
 
 class Surveyor:

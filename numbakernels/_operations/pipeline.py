@@ -1,10 +1,12 @@
 """A drop-in's whole call: a list of Operations and NumPy steps that is written down once, for images of any shape."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._runtime.nested import converted
 from .._runtime.program import Result
 from .._runtime.sizes import FIXED_OPERANDS
 from .._runtime.view import Buffer, View
@@ -40,13 +42,9 @@ def stand_in(buffer: Buffer, ndim: int, dtype: np.dtype) -> View:
     return View(buffer, dtype, (1,) * ndim, (0,) * ndim)
 
 
-def _filled_in(structure: Any, views: Mapping[Buffer, View]) -> Any:
-    if isinstance(structure, View):
-        known = views.get(structure.buffer)
-        return structure if known is None else known._replace(dtype=structure.dtype, offset=structure.offset)
-    if isinstance(structure, tuple):
-        return getattr(structure, "_make", tuple)([_filled_in(item, views) for item in structure])
-    return structure
+def _filled_in(views: Mapping[Buffer, View], view: View) -> View:
+    known = views.get(view.buffer)
+    return view if known is None else known._replace(dtype=view.dtype, offset=view.offset)
 
 
 class PipelineArguments(NamedTuple):
@@ -71,5 +69,6 @@ class PipelineArguments(NamedTuple):
         y = result.fresh() if out is None else out
         # Kernels need at least one axis.
         known = {view.buffer: view if view.ndim else view.reshaped((1,)) for view in (*images, *temporaries, y)}
-        steps = [step.make(*_filled_in(step.arguments, known)) for step in self.steps] if y.size else []
+        fill_in = partial(_filled_in, known)
+        steps = [step.make(*converted(step.arguments, View, fill_in)) for step in self.steps] if y.size else []
         return Pipeline(tuple(steps), temporaries, result)

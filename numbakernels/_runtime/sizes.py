@@ -20,6 +20,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from .nested import converted
+
 EXACT_UP_TO = 16  # Each of these extents is a class of its own.
 CLASS_BITS = 3  # A larger one is rounded up to so many leading bits, which makes four classes for each doubling.
 FIXED_OPERANDS = "weight", "bias"  # An operand whose name starts so has a class for each shape.
@@ -295,19 +297,11 @@ def varies(size: int) -> bool:
     return type(_folded(size)) is Size
 
 
-def _with_sizes(structure: Structure, convert: Callable[[Size], int]) -> Structure:
-    """A copy of nested tuples and lists, with each Size in them converted."""
-    given: Any = structure
-    if isinstance(given, tuple | list):
-        return getattr(given, "_make", type(given))([_with_sizes(item, convert) for item in given])  # type: ignore
-    return convert(given) if type(given) is Size else given  # type: ignore[return-value]
-
-
 def representative(structure: Structure) -> Structure:
     """As it would be for the representative shape, in plain integers. Costs and choices are worked out on this."""
-    return _with_sizes(structure, lambda size: size.recording.representative(size))
+    return converted(structure, Size, lambda size: size.recording.representative(size))
 
 
 def pinned(structure: Structure) -> Structure:
     """In plain integers, which restricts the Program to these very sizes."""
-    return _with_sizes(structure, int)
+    return converted(structure, Size, int)
