@@ -234,12 +234,15 @@ def skewed(count: int, lanes: int) -> int:
 
 
 def odd(count: int) -> int:
-    """It or the next number."""
+    """The least odd number that is not below `count`."""
     return count // 2 * 2 + 1
 
 
 def fitted(total: int, share: int, multiple: int = 1) -> int:
-    """A share of the representative of `total`, made as much smaller as keeps its few parts even for `total` itself."""
+    """The size of the parts that `total` is cut into, given the `share` that was chosen for its representative.
+
+    A few parts shrink so that they stay nearly equal. Among many, a short last one does not matter.
+    """
     parts = ceil_div(representative(total), share)
     if not varies(total) or parts > _FEW_PARTS:
         return share

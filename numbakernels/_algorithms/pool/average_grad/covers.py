@@ -26,7 +26,8 @@ class Windows(NamedTuple):
     @classmethod
     def of(cls, axis: Axis, adaptive: bool, count_padding: bool) -> "Windows":
         counted = (-axis.before, axis.before + axis.size + axis.after) if count_padding else (0, axis.size)
-        common = math.gcd(axis.stride, axis.dilation) if axis.dilation > 1 else 1  # which would pin a recorded stride
+        # `math.gcd` would pin a recorded stride, so it is called only under a dilation.
+        common = math.gcd(axis.stride, axis.dilation) if axis.dilation > 1 else 1
         step = axis.dilation // common
         return cls(
             axis.size,
