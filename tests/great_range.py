@@ -61,6 +61,18 @@ def great_range(rng, x, weight, input_axis=1):
     return x.astype(dtype), weight.astype(dtype)
 
 
+def channels_that_cancel(rng, channels):
+    """Equal channels round alike. Their filters cancel within each period, so the final sums show nothing of that."""
+    period = min(pick(rng, channels, channels, 128, 64, 32), channels)
+    rising = int(period * rng.uniform(0.4, 0.6))
+    factors = np.where(np.arange(channels) % period < rising, 1 / rising, -1 / (period - rising))
+    weight = rng.choice([-1, 1], (16, 1, 3, 3)) * rng.uniform(0.9, 1, (16, 1, 3, 3)) * factors[:, None, None]
+    plane = rng.choice([-1, 1], (26, 26)) * rng.uniform(0.8, 1, (26, 26))
+    for top, left in np.ndindex(2, 2):  # dim windows, in the corners of tiles of any size
+        plane[12 * top + 11 :, 12 * left + 11 :][:3, :3] *= 10 ** rng.uniform(-1.8, -0.5)
+    return np.float32(np.tile(plane, (1, channels, 1, 1))), np.float32(weight)
+
+
 def scale_of_conv(x, weight, settings):
     groups = settings.get("groups", 1)
     by_group = abs(weight).reshape(groups, -1, *weight.shape[1:])

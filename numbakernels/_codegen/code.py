@@ -309,6 +309,12 @@ class Code:
             best = self.builder.select(self.compare(pair[0], "uno", pair[-1]), nan, best)
         return best
 
+    def largest_magnitude(self, values: Sequence[Value]) -> Value:
+        """Of floats. They are compared by their bits, so NaN wins at no cost."""
+        bits = self.vector_of(ir.IntType(8 * self.element.work.itemsize))
+        sizes = [self.builder.bitcast(self.call_lanewise("fabs", value), bits) for value in values]
+        return self.builder.bitcast(functools.reduce(functools.partial(self.call_lanewise, "smax"), sizes), self.vector)
+
     def in_order(self, a: Value, b: Value) -> tuple[Value, Value]:
         """The smaller and the larger in each lane. NaN sorts last."""
         if self.floating and vector_path().isa in ("neon", "sve"):

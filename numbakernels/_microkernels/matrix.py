@@ -78,6 +78,14 @@ def _add_matrix(code: Code, sums: Sums, rows: list[Value], matrix: Matrix) -> No
         code.update(total, code.add, code.load(code.at(matrix.data, place)))
 
 
+def _raise_peaks(code: Code, sums: Sums, peaks: Value) -> None:
+    """Raises each row's vector in `peaks` to the magnitudes of that row's sums."""
+    for row in {row for row, _ in sums}:
+        place = code.at(peaks, row * code.lanes)
+        values = [code.builder.load(total) for (i, _), total in sums.items() if i == row]
+        code.store(place, code.largest_magnitude([*values, code.load(place)]))
+
+
 def _prefetch_result(code: Code, job: JobReader, destination: Destination, rows: Value, vectors: int) -> None:
     """The lines arrive during the arithmetic, rather than holding up the stores after it."""
     columns = range(0, vectors * code.lanes, LINE_BYTES // code.element.stored.itemsize)
@@ -107,6 +115,7 @@ def multiply_tile(
     code: Code,
     job: JobReader,
     left: Indexed,
+    first_row: Value,
     panel: Matrix,
     vectors: Value,
     prefetches: TilePrefetches,
@@ -139,6 +148,9 @@ def multiply_tile(
                 unlisted = prefetches._replace(addresses=None)
                 code.switch(left.rows, range(1, height + 1), functools.partial(accumulate, unlisted))
         rows = [0, *(code.least(i, code.plus(left.rows, -1)) for i in range(1, height))]
+        if code.floating:
+            with builder.if_then(code.present(job.peaks)):
+                _raise_peaks(code, sums, code.at(job.peaks, first_row, code.lanes))
         with builder.if_then(code.holds(resume, "!=", 0)):
             _add_matrix(code, sums, rows, partial)
         with builder.if_else(code.holds(destination.stride, "!=", 0)) as (finished, unfinished):
@@ -178,6 +190,7 @@ class Product(Window):
     k: int
     k_block: int
     carries: Pointer  # as large as any `partial`, if K is long enough to need them
+    peaks: Pointer  # if present, a vector for each row, which keeps the largest magnitude of any block's own sums
     starts: Table  # of the left operand
     offsets: Table
     left_lead: int  # if the left operand lies in the order of its use, how far ahead to prefetch it
@@ -276,6 +289,7 @@ def multiply_vectors(
             multiply_tile(
                 job,
                 Indexed(left.data, left.starts + row, rows, left.offsets + first, k),
+                row,
                 block,
                 vectors,
                 TilePrefetches(

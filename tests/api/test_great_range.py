@@ -7,6 +7,7 @@ import numbakernels as nk
 
 from .. import reference
 from ..checks.winograd_range import (
+    check_channels_that_cancel,
     check_great_range,
     check_layer,
     check_transposed_layer,
@@ -37,6 +38,12 @@ def test_deep_layers(channels_last, any_candidate):
         channels = pick(rng, 64, 200, 512)
         x, weight = sample(rng, (1, channels, 20, 20), "f4"), sample(rng, (16, channels, 3, 3), "f4")
         check_layer(rng, x, weight, {"padding": "same"}, channels_last, "winograd")
+
+
+@pytest.mark.parametrize("channels", [64, 256, 1024])
+def test_equal_channels_that_cancel(channels, channels_last, any_candidate):
+    for rng in seeded(40, channels, channels_last):
+        check_channels_that_cancel(rng, channels_last, channels)
 
 
 def test_a_layer_of_several_rounds(channels_last):

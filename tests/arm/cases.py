@@ -26,7 +26,12 @@ from ..checks.quantized import (
 from ..checks.special_kernels import check_special_kernels, preferring
 from ..checks.summation import check_banked_sums
 from ..checks.transposed import check_transposed
-from ..checks.winograd_range import check_great_range, check_transposed_layer, check_values_that_meet_only_zeros
+from ..checks.winograd_range import (
+    check_channels_that_cancel,
+    check_great_range,
+    check_transposed_layer,
+    check_values_that_meet_only_zeros,
+)
 from ..compat.kernels import check_every_kernel
 from ..support import assert_close, check_conv, numbers, pick, sample, seeded
 
@@ -58,6 +63,7 @@ def test_great_range(channels_last):
     for rng in seeded(8, channels_last):
         check_great_range(rng, "winograd", "f4", 2, channels_last, (3, 3))
         check_great_range(rng, "winograd", "f4", 3, channels_last, (3, 3, 3))
+        check_channels_that_cancel(rng, channels_last, 256)
         check_values_that_meet_only_zeros(rng, "f4", channels_last)
 
 

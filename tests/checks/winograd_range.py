@@ -3,7 +3,7 @@ import numpy as np
 import numbakernels as nk
 
 from .. import reference
-from ..great_range import assert_errors_are_local, great_range, scale_of_conv
+from ..great_range import assert_errors_are_local, channels_that_cancel, great_range, scale_of_conv
 from ..support import BOUNDS, arrange, assert_close, layout_of, numbers, pick, random_conv, restore, sample
 
 
@@ -26,6 +26,12 @@ def check_layer(rng, x, weight, settings, channels_last, algorithm):
 
 def check_great_range(rng, algorithm, dtype, rank, channels_last, kernel=None):
     check_layer(rng, *random_conv(rng, algorithm, dtype, rank, kernel), channels_last, algorithm)
+
+
+def check_channels_that_cancel(rng, channels_last, channels):
+    x, weight = channels_that_cancel(rng, channels)
+    y = nk.conv2d(arrange(x, channels_last), weight, layout=layout_of(2, channels_last), algorithm="winograd")
+    assert_errors_are_local(restore(y, channels_last), reference.conv(x, weight), scale_of_conv(x, weight, {}))
 
 
 def check_transposed_layer(rng, dtype, channels_last):

@@ -16,7 +16,7 @@ from numbakernels._backends.cuda.algorithms import batch, windows
 from .. import reference
 from ..checks.patches import as_columns
 from ..conftest import forget_programs
-from ..great_range import assert_errors_are_local, great_range, scale_of_conv
+from ..great_range import assert_errors_are_local, channels_that_cancel, great_range, scale_of_conv
 from ..support import (
     WINOGRAD_TILES,
     arrange,
@@ -206,6 +206,14 @@ def test_winograds_errors_stay_in_their_windows(dtype, channels, kernel, tile, c
         )
         with nk.options(winograd_tile=tile):
             check_errors_are_local(gpu, *great_range(rng, x, weight), channels_last, "winograd", padding="same")
+
+
+@needs_hardware
+@pytest.mark.parametrize(("channels", "tile"), [(32, 6), (64, 4), (256, 4), (1024, 4), (1024, 2)])
+def test_equal_channels_that_cancel(channels, tile, channels_last, gpu):
+    for rng in seeded(60, channels, channels_last, gpu.name):
+        with nk.options(winograd_tile=tile):
+            check_errors_are_local(gpu, *channels_that_cancel(rng, channels), channels_last, "winograd")
 
 
 @pytest.mark.parametrize("algorithm", ["auto", "im2col", "direct"])

@@ -1,14 +1,11 @@
 """Winograd's transforms for the weight gradient. Each operand gets one more point, for the test in `guard.py`."""
 
-import functools
-
 from ..._codegen.code import Code, Value
 from ..._codegen.jit import leaf
 from ..._codegen.job import JobReader
 from ..._codegen.primitive import primitive
-from ..._codegen.vectors import larger
 from ..._microkernels.shapes import Grid
-from ..winograd.transforms import Tile, column_magnitudes, each_vector, transformer
+from ..winograd.transforms import Tile, each_vector, transformer
 from .guard import scaled_square
 
 _inputs, _gradients, _sums = map(transformer, ("input", "output.T", "weight.T"))
@@ -17,9 +14,10 @@ _inputs, _gradients, _sums = map(transformer, ("input", "output.T", "weight.T"))
 def _append_largest(
     code: Code, job: JobReader, shape: tuple[int, int], source: Grid, target: Grid, channels: Value
 ) -> None:
-    largest_of = functools.partial(functools.reduce, functools.partial(larger, code))
     with each_vector(code, channels, source, target) as (pixels, points):
-        largest = largest_of(largest_of(column_magnitudes(code, pixels, j, shape[0])) for j in range(shape[1]))
+        rows = [code.at(pixels.data, i, pixels.row) for i in range(shape[0])]
+        cells = [code.load(code.at(row, j, pixels.column)) for row in rows for j in range(shape[1])]
+        largest = code.largest_magnitude(cells)
         code.store(
             code.at(points.data, job.tile_height + job.kernel_height - 1, points.row), scaled_square(code, largest)
         )

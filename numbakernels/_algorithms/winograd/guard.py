@@ -21,7 +21,8 @@ class Record(NamedTuple):
     first_tile: int
     tiles: int
     allowances: Pointer  # `[group, tile]`
-    sum_sizes: Pointer  # `[group, panel, tile]`
+    peaks: Pointer  # `[group, item, tile]`: the largest sum of a block that each of a tile's work items has met
+    peaks_per_group: int
 
 
 class Guarded(Product):
@@ -50,9 +51,18 @@ def allowance_at(record: Record, group: int, tile: int) -> Pointer:
 
 
 @kernel
-def sum_size_at(record: Record, panel: int, tile: int) -> Pointer:
-    """`panel` counts through all the groups."""
-    return record.sum_sizes + (panel * record.tiles + tile - record.first_tile)
+def peak_at(record: Record, item: int, tile: int) -> Pointer:
+    """`item` counts through all the groups."""
+    return record.peaks + (item * record.tiles + tile - record.first_tile)
+
+
+@kernel
+def record_peaks(job: Guarded, tiles: Span, item: int) -> None:
+    """Takes what the products have left in the job's `peaks`, and clears those for the next item."""
+    recorded = peak_at(job.record, item, tiles.first)
+    for i in range(tiles.count):
+        recorded[i] = largest_lane(load(job.peaks + i * lanes(job)))
+        store(job.peaks + i * lanes(job), zero(job))
 
 
 @kernel

@@ -1,8 +1,7 @@
 """Fused Winograd: a block of tiles is transformed, multiplied and transformed back within the cache."""
 
 from ..._codegen.jit import kernel, routine
-from ..._codegen.types import Leaf, Pointer
-from ..._codegen.vectors import lanes, largest_lane, load, store, zero
+from ..._codegen.types import Leaf, Pointer, Table
 from ..._microkernels.matrix import later, multiply, nowhere, panel_channels, product_steps, schedule_prefetches
 from ..._microkernels.prefetch import list_input_lines, list_result_lines
 from ..._microkernels.scatter import scatter_pixels
@@ -19,8 +18,8 @@ from .guard import (
     largest_magnitude,
     load_largest_weights,
     magnitudes_of,
+    record_peaks,
     set_allowances,
-    sum_size_at,
 )
 from .spreading import Spreading, box_under_tiles, pixels_of, run_at, tiles_in, transform_run
 from .transforms import transform_outputs, transform_weights
@@ -37,7 +36,6 @@ class Winograd(Guarded):
     inputs: Pointer  # `[point, slab, tile, channel]`, which the product reads from start to end
     strip: Pointer
     sums: Pointer
-    sizes: Pointer  # a vector for each tile of a run, whose largest lane is the size of its sums
     block: int  # tiles in an item
     run: int  # tiles that are gathered or scattered together
     chunk: int  # channels that are gathered together
@@ -58,6 +56,7 @@ class WinogradPacking(Packing):
     kernel_width: int
     points: int
     point_columns: int
+    packed_rows: Table  # the step of the product that takes each channel of each plane
     untransformed: Pointer
     panel_largest: Pointer  # for the guard
     transform_weights: Leaf
@@ -97,23 +96,18 @@ def read_tiles(job: Winograd, tiles: Span, group: int, channels: Span, inputs: P
 def collect(job: Winograd, tiles: Span, group: int, panel: int, products: Pointer) -> None:
     """Transforms one panel back. `products` is the place of the first tile in its block."""
     channels, done = panel_channels(job.panels, group, panel), 0
-    sum_sizes = sum_size_at(job.record, group * job.panels.number + panel, tiles.first)
     while done < tiles.count:
         run = run_at(job, tiles.first + done, min(job.run, tiles.count - done))
         count = tiles_in(job, run)
         row = (count * job.band_columns | 1) * job.chunk
-        for i in range(count):
-            store(job.sizes + i * lanes(job), zero(job))
         for first in range(0, channels.count, job.chunk):
             chunk = Span(channels.first + first, min(job.chunk, channels.count - first))
             for i in range(count):
                 points = products + ((done + i) * job.panels.width + first)
                 source = Grid(points, job.point_columns * job.sum_step, job.sum_step)
                 target = Grid(job.strip + i * job.band_columns * job.chunk, row, job.chunk)
-                transform_outputs(job, source, target, chunk.count, job.sizes + i * lanes(job))
+                transform_outputs(job, source, target, chunk.count)
             scatter_pixels(job, run, chunk, Strip(job.strip, row, job.chunk))
-        for i in range(count):
-            sum_sizes[done + i] = largest_lane(load(job.sizes + i * lanes(job)))
         done += count
 
 
@@ -169,6 +163,7 @@ def winograd(job: Winograd, item: int, previous: int) -> None:
     prefetches = schedule_prefetches(job, count, points * steps)
     for point in range(points):
         multiply_point(job, job.inputs, tiles.count, group, panel, point, job.sums, later(prefetches, point * steps))
+    record_peaks(job, tiles, group * job.panels.number + panel)
     collect(job, tiles, group, panel, job.sums)
 
 
@@ -184,5 +179,5 @@ def pack_winograd(job: WinogradPacking, item: int, previous: int) -> None:
     for i in range(block.count * job.depth):
         channel, plane = divmod(i, job.depth)
         taps = Grid(job.untransformed + i * job.taps * width, job.kernel_width * width, width)
-        start = job.y + (index * job.points * step + (plane * job.k + block.first + channel) * width)
+        start = job.y + (index * job.points * step + job.packed_rows[plane * job.k + block.first + channel] * width)
         transform_weights(job, taps, Grid(start, job.point_columns * step, step), width)

@@ -6,12 +6,12 @@ The largest weights are known only when this task ends, so another one measures 
 """
 
 from ..._codegen.jit import kernel
-from ..._codegen.types import Leaf, Pointer
+from ..._codegen.types import Leaf, Pointer, Table
 from ..._microkernels.matrix import later, multiply, nowhere, panel_channels, product_steps, schedule_prefetches
 from ..._microkernels.shapes import Grid, Indexed, Matrix
 from ..._operations.geometry import Span
 from ..gemm.packing.kernel import Weights, list_weight_lines, pack_rows
-from .guard import largest_magnitude
+from .guard import largest_magnitude, record_peaks
 from .kernel import TRANSFORM, Winograd, block_at, collect, read_tiles
 from .transforms import transform_weights
 
@@ -23,6 +23,7 @@ class Late(Winograd):
 
     untransformed: Weights
     staged: Pointer  # `STAGED_CHANNELS` of those, with their output channels side by side
+    packed_rows: Table  # the step of the product that takes each channel
     weight_step: int  # between points
     transform_weights: Leaf
 
@@ -37,7 +38,8 @@ def _transform_block(job: Late, outputs: Span, inputs: Span, largest: Pointer) -
         for i in range(count):
             source = Grid(job.staged + i * taps * width, job.width.kernel * width, width)
             largest[inputs.first + first + i] = largest_magnitude(source.data, taps * width)
-            points = Grid(job.weights + (first + i) * width, job.point_columns * job.weight_step, job.weight_step)
+            row = job.packed_rows[inputs.first + first + i] - inputs.first
+            points = Grid(job.weights + row * width, job.point_columns * job.weight_step, job.weight_step)
             transform_weights(job, source, points, width)
 
 
@@ -61,4 +63,5 @@ def winograd_late(job: Late, item: int, previous: int) -> None:
             weights = Matrix(job.weights + point * job.weight_step, width)
             sums = Matrix(job.sums + point * job.sum_step, width)
             multiply(job, left, weights, outputs.count, sums, first, nowhere(job), later(prefetches, point * steps))
+    record_peaks(job, tiles, group * job.panels.number + panel)
     collect(job, tiles, group, panel, job.sums)

@@ -51,3 +51,13 @@ def generate(tile: int, taps: int, points: tuple[Fraction, ...] | None = None) -
         weight[i] /= math.prod(point - other for other in others)
         rows.append([*_polynomial(others), Fraction(0)])
     return Matrices(_evaluation(points, tile).T, weight, np.array([*rows, _polynomial(points)]))
+
+
+def balanced(tile: int, taps: int) -> Matrices:
+    """The same algorithm, scaled so that each point's largest factor in any output is 1.
+
+    The sums at all the points are then in the outputs' unit, so the guard can compare them.
+    """
+    output, weight, pixels = generate(tile, taps)
+    largest = abs(output).max(0)
+    return Matrices(output / largest, weight * largest[:, None], pixels)

@@ -12,7 +12,7 @@ from ..._microkernels.shapes import Indexed, Matrix
 from ..._microkernels.window import Box, Strip, box_under
 from ..._operations.geometry import Span, ceil_div, extent, piece_of
 from ..gemm.packing.kernel import Weights, list_weight_lines, pack_rows
-from .guard import Record, allowance_at, block_of, sum_size_at
+from .guard import Record, allowance_at, block_of, peak_at
 from .spreading import run_at
 
 
@@ -20,8 +20,7 @@ class Mending(Product):
     """A band is one tile. `weights` is scratch for one block of K, and `starts` for the pixels to sum again."""
 
     record: Record
-    winograd_panels: int
-    per_sum: Scalar
+    per_peak: Scalar
     block: int  # tiles in an item
     runs: Table  # the number of runs of adjacent tiles that failed, and then the first tile and the length of each
     strip: Pointer  # `[plane, row, column, channel]`, with those runs side by side
@@ -35,9 +34,9 @@ class Mending(Product):
 def _has_failed(job: Mending, group: int, tile: int) -> bool:
     """The sums of a tile with no allowance may never have been taken."""
     allowance = allowance_at(job.record, group, tile)[0]
-    passes = allowance >= 0
-    for panel in range(group * job.winograd_panels, (group + 1) * job.winograd_panels if passes else 0):
-        passes = passes and allowance - job.per_sum * sum_size_at(job.record, panel, tile)[0] >= 0
+    passes, count = allowance >= 0, job.record.peaks_per_group
+    for item in range(group * count, (group + 1) * count if passes else 0):
+        passes = passes and allowance - job.per_peak * peak_at(job.record, item, tile)[0] >= 0
     return not passes
 
 

@@ -18,7 +18,7 @@ _ITEM_PIXELS = 256  # enough to pay for packing the weights, which each item doe
 _CYCLES_PER_TEST = 4
 
 
-def add_mending(builder: Builder, layer: Convolution, tile: Pair, guarded: Guarded, per_sum: float) -> None:
+def add_mending(builder: Builder, layer: Convolution, tile: Pair, guarded: Guarded, per_peak: float) -> None:
     """Its cost is that of ordinary data, where it only reads the guard's results."""
     (depth, height, width), panels, tiles = layer.geometry.axes, panels_of(layer), guarded.record.tiles
     rows, lanes = extent(height, tile[0]), layer.element.lanes
@@ -34,8 +34,7 @@ def add_mending(builder: Builder, layer: Convolution, tile: Pair, guarded: Guard
     job = Mending(
         **vars(product),
         record=guarded.record,
-        winograd_panels=guarded.panels.number,
-        per_sum=per_sum,
+        per_peak=per_peak,
         block=block,
         runs=Scratch(1 + 2 * block),
         strip=Scratch(depth.kernel * rows * row),

@@ -22,7 +22,7 @@ from .. import cost
 from ..gemm.packing.plan import multiplier_variants, packing_cycles, panels_of, product_job, weights_of
 from ..offer import Offer
 from .blocking import Blocking, Schedule, best_blocking, run_and_chunk, slab_of
-from .error import ErrorModel, error_model
+from .error import ErrorModel, error_model, summing_order
 from .guard import Guarded, Record
 from .kernel import Winograd, WinogradPacking, pack_winograd, winograd
 from .late import STAGED_CHANNELS, Late, winograd_late
@@ -43,6 +43,10 @@ def transform_variant(leaf: Callable[..., Any], element: Element, kernel: Pair, 
     )
 
 
+def _summing_order(conv: Convolution, tile: Pair) -> np.ndarray:
+    return summing_order(summed_channels(conv), k_block(conv, tile))
+
+
 def _pack(conv: Convolution, tile: Pair, panels: Panels, builder: Builder, packed: View, largest: View) -> None:
     (rows, columns), taps = points_of(conv, tile), conv.geometry.taps
     job = WinogradPacking(
@@ -57,6 +61,7 @@ def _pack(conv: Convolution, tile: Pair, panels: Panels, builder: Builder, packe
         kernel_width=conv.geometry.width.kernel,
         points=rows * columns,
         point_columns=columns,
+        packed_rows=_summing_order(conv, tile).argsort(),
         untransformed=Scratch(_PACKED_CHANNELS * taps * panels.width),
         panel_largest=largest,
         transform_weights=transform_variant(transform_weights, conv.element, kernel_of(conv), tile),
@@ -133,6 +138,7 @@ def _add_late(builder: Builder, blocking: Blocking, fused: Winograd) -> None:
         **vars(fused),
         untransformed=weights_of(conv),
         staged=Scratch(STAGED_CHANNELS * conv.geometry.taps * panels.width),
+        packed_rows=_summing_order(conv, tile).argsort(),
         weight_step=step,
         transform_weights=transform_variant(transform_weights, conv.element, kernel_of(conv), tile),
     )
@@ -158,7 +164,8 @@ def _transformed_weights(builder: Builder, blocking: Blocking) -> tuple[View | N
     def pack(maker: Builder, whole: View) -> None:
         _pack(conv, tile, panels, maker, *both(whole))
 
-    return both(builder.from_weights(("winograd", tile, conv.weight), (size + count,), conv.work, pack))
+    key = "winograd", tile, k_block(conv, tile), conv.weight
+    return both(builder.from_weights(key, (size + count,), conv.work, pack))
 
 
 def _blocking(conv: Convolution, tile: Pair, workers: int) -> Blocking:
@@ -176,23 +183,28 @@ def add_steps(builder: Builder, conv: Convolution, tile: Pair, layer: Convolutio
     weights, panel_largest = _transformed_weights(builder, blocking)
     depth, plane = conv.geometry.depth.kernel, round_up(conv.group_in, slab)
     input_step = skewed(block * depth * plane, element.lanes)
-    sum_step, channels = skewed(block * panels.width, element.lanes), offsets((depth, plane), (conv.group_in, 1))
+    sum_step = skewed(block * panels.width, element.lanes)
+    channels = offsets((depth, plane), (conv.group_in, 1))[_summing_order(conv, tile)]
     starts, steps = lattice((block, slab)), channels // slab * slab * block + channels % slab
     left_lead = slab * block if summed_channels(conv) > slab else 0
     product = product_job(conv, tile, panels, weights, starts, steps, k_block(conv, tile), left_lead)
+    product.peaks = Scratch(
+        (block + vector_path().tile_rows) * element.lanes, zeroed=True
+    )  # and for a tile's spare rows
     model = error_model(kernel_of(conv), tile, conv.work, product.k, product.k_block)
     rounds = blocking.rounds(builder.workers)
+    peaks_per_group = panels.number * (blocking.points if blocking.schedule is Schedule.STAGED else 1)
     record = Record(
         *rounds[0],
         builder.temporary((conv.groups, rounds[0].count), conv.work),
-        builder.temporary((conv.groups, panels.number, rounds[0].count), conv.work),
+        builder.temporary((conv.groups, peaks_per_group, rounds[0].count), conv.work),
+        peaks_per_group,
     )
     job = Winograd(
         **vars(_guarded_job(blocking, layer, product, panel_largest, model, record)),
         inputs=Scratch(rows * columns * input_step),
         strip=Scratch(rows * (run * tile[1] + columns) * chunk, zeroed=conv.group_in % element.lanes > 0),
         sums=Scratch(rows * columns * sum_step),
-        sizes=Scratch(run * element.lanes),
         block=block,
         run=run,
         chunk=chunk,
@@ -208,7 +220,7 @@ def add_steps(builder: Builder, conv: Convolution, tile: Pair, layer: Convolutio
         job = copy.copy(job)
         job.record = record._replace(first_tile=tiles.first, tiles=tiles.count)
         _SCHEDULES[blocking.schedule](builder, blocking._replace(tiles=tiles.count), job)
-        add_mending(builder, layer, tile, job, model.per_sum)
+        add_mending(builder, layer, tile, job, model.per_peak)
 
 
 def offer_of(conv: Convolution, tile: Pair) -> Offer:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 
 from ..._operations.convolution import Convolution
+from ..._operations.geometry import even_share
 from ..._operations.options import Options
 from ..._runtime.sizes import representative
 
@@ -114,11 +115,10 @@ def _keeps_error_bound(conv: Convolution, tile: Pair) -> bool:
 
 def k_block(conv: Convolution, tile: Pair) -> int:
     """Rounding errors grow with the length of a block's sum, and blocks average each other's out."""
-    if not amplifies(conv, tile):
-        return SLAB
-    if is_small(conv):
-        return SLAB // 4
-    return SLAB // 2 if summed_channels(conv) <= SLAB else SLAB
+    terms, most = summed_channels(conv), SLAB
+    if amplifies(conv, tile):
+        most = SLAB // 4 if is_small(conv) else SLAB // 2 if terms <= SLAB else SLAB
+    return even_share(terms, most)
 
 
 def tiles_for(conv: Convolution, options: Options, is_accurate: TileTest = _keeps_error_bound) -> list[Pair]:

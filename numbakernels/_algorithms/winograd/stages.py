@@ -9,7 +9,7 @@ from ..._codegen.vectors import address_of, line_elements
 from ..._microkernels.matrix import product_steps, schedule_prefetches
 from ..._microkernels.prefetch import MAX_PREFETCHES
 from ..._operations.geometry import Span, ceil_div
-from .guard import have_all_failed
+from .guard import have_all_failed, record_peaks
 from .kernel import MEASURE, TRANSFORM, Winograd, block_at, collect, multiply_point, read_tiles
 
 
@@ -65,6 +65,7 @@ def multiply_points(job: Stages, item: int, previous: int) -> None:
         job.prefetches[i] = address_of(products + ((point + 1) * job.sum_step + i * line_elements(job)))
     prefetches = schedule_prefetches(job, lines, product_steps(tiles, job.k))
     multiply_point(job, _inputs_of(job, unit), tiles, group, panel, point, products, prefetches)
+    record_peaks(job, block_at(job, block), item % (job.panels.groups * job.record.peaks_per_group))
 
 
 def collect_pieces(job: Stages, item: int, previous: int) -> None:

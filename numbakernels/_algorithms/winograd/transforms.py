@@ -10,10 +10,9 @@ from ..._codegen.code import Code, Value
 from ..._codegen.jit import leaf
 from ..._codegen.job import Job, JobReader
 from ..._codegen.primitive import primitive
-from ..._codegen.types import Constant, Pointer
+from ..._codegen.types import Constant
 from ..._microkernels.shapes import Grid
-from .error import point_weights
-from .matrices import generate
+from .matrices import balanced
 
 Product = Callable[[Code, np.ndarray, list[Value]], list[Value]]
 _FROM_POINTS = "output", "weight.T"  # names of matrices
@@ -73,8 +72,8 @@ def _swapped(grid: Grid) -> Grid:
 
 def _transform(code: Code, job: JobReader, which: str, source: Grid, target: Grid) -> None:
     product, matrix_of = _from_points if which in _FROM_POINTS else _to_points, operator.attrgetter(which)
-    down = matrix_of(generate(job.tile_height, job.kernel_height))
-    across = matrix_of(generate(job.tile_width, job.kernel_width))
+    down = matrix_of(balanced(job.tile_height, job.kernel_height))
+    across = matrix_of(balanced(job.tile_width, job.kernel_width))
     if across.size == 1:
         _one_axis(code, product, down, 1, source, target)
     elif down.size == 1:
@@ -107,19 +106,6 @@ def transformer(which: str) -> Callable[..., None]:
 _inputs, _weights, _outputs = map(transformer, ("input", "weight", "output"))
 
 
-def column_magnitudes(code: Code, grid: Grid, column: Value, rows: int) -> list[Value]:
-    start = code.at(grid.data, column, grid.column)
-    return [code.call_lanewise("fabs", code.load(code.at(start, i, grid.row))) for i in range(rows)]
-
-
-@primitive()
-def _note_size(code: Code, job: JobReader, sums: Grid, channels: Value, size: Value) -> None:
-    down, across = point_weights(job.tile_height, job.kernel_height), point_weights(job.tile_width, job.kernel_width)
-    with each_vector(code, channels, sums) as (points,):
-        columns = [_combination(code, down, column_magnitudes(code, points, j, len(down))) for j in range(len(across))]
-        code.store(size, code.extreme(code.load(size), ">", _combination(code, across, columns)))
-
-
 @leaf
 def transform_inputs(job: Tile, source: Grid, target: Grid, channels: int) -> None:
     _inputs(job, source, target, channels)
@@ -131,7 +117,5 @@ def transform_weights(job: Tile, source: Grid, target: Grid, channels: int) -> N
 
 
 @leaf
-def transform_outputs(job: Tile, source: Grid, target: Grid, channels: int, size: Pointer) -> None:
-    """It raises the vector at `size` to the size of these sums, as `error.py` defines that. NaN wins."""
+def transform_outputs(job: Tile, source: Grid, target: Grid, channels: int) -> None:
     _outputs(job, source, target, channels)
-    _note_size(job, source, channels, size)

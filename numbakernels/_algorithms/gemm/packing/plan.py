@@ -140,6 +140,7 @@ def product_job(
         k=offsets.size,
         k_block=k_block,
         carries=carries if offsets.size > BLOCKS_PER_CARRY * k_block else None,
+        peaks=None,
         starts=starts,
         offsets=offsets,
         left_lead=left_lead,

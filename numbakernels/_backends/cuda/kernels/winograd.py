@@ -1,7 +1,7 @@
 """Winograd's transforms, which also take the test of each tile's error that the CPU's `winograd/error.py` describes.
 
-Between them lies `[point, channel, tile]` for planar arrays, and `[point, tile, channel]` otherwise. A tile that fails
-the test is left with an allowance that is negative or NaN.
+Between them lies `[point, channel, tile]` for planar arrays, and `[point, tile, channel]` otherwise. Its channels are in
+the model's scrambled order, as one block. A tile that fails the test is left with an allowance that is negative or NaN.
 """
 
 from collections.abc import Callable
@@ -11,8 +11,8 @@ import numba
 import numpy as np
 from numba import cuda
 
-from ...._algorithms.winograd.error import ErrorModel, point_weights
-from ...._algorithms.winograd.matrices import generate
+from ...._algorithms.winograd.error import ErrorModel, summing_order
+from ...._algorithms.winograd.matrices import balanced
 from ...._algorithms.winograd.rules import Pair
 from ...._operations.geometry import Geometry, ceil_div
 from ..steps import Kernel
@@ -47,7 +47,7 @@ def _product(matrix: np.ndarray, step: int) -> Callable[..., None]:
 
 def _transform(which: str, kernel: Pair, tile: Pair, dtype: np.dtype) -> tuple[Callable[..., None], int, int]:
     """A function that transforms a tile in place, with the pitch and size of the tile's array."""
-    down, across = (getattr(generate(side, taps), which).astype(dtype) for side, taps in zip(tile, kernel, strict=True))
+    down, across = (getattr(balanced(side, taps), which).astype(dtype) for side, taps in zip(tile, kernel, strict=True))
     pitch, rows, columns = max(across.shape), len(down), across.shape[1]
     vertical, horizontal = _product(down, pitch), _product(across, 1)
     size, scalar = max(down.shape) * pitch, numba.from_dtype(dtype)
@@ -85,11 +85,13 @@ def weights(shape: tuple[int, ...], tile: Pair, dtype: np.dtype) -> Kernel:
     """From OIHW to `[point, input, output]`, the order that cuBLAS multiplies fastest."""
     (out_channels, in_channels, rows, columns), scalar = shape, numba.from_dtype(dtype)
     transform, pitch, size = _transform("weight", (rows, columns), tile, dtype)
+    order = summing_order(in_channels, in_channels)
 
     def kernel(threads: int, weight: Any, points: Any) -> None:
         thread, cells = cuda.grid(1), cuda.local.array(size, scalar)
         if thread < threads:
-            channel, output = split(thread, out_channels)
+            term, output = split(thread, out_channels)
+            channel = order[term]
             for i in range(rows):
                 for j in range(columns):
                     cells[i * pitch + j] = weight[((output * in_channels + channel) * rows + i) * columns + j]
@@ -149,6 +151,7 @@ def inputs(geometry: Geometry, tile: Pair, shares: int, model: ErrorModel, dtype
     zero, channels, planar = dtype.type(0), geometry.channels, geometry.planar
     locate, read = _tile_locator(geometry, tile, shares), reader(geometry, zero)
     scalar, rows, allowance = numba.from_dtype(dtype), size // pitch, _allowance(geometry, tile, model, dtype)
+    order = summing_order(channels, channels)
 
     def kernel(threads: int, x: Any, largest: Any, points: Any, allowances: Any) -> None:
         thread, cells, magnitudes = cuda.grid(1), cuda.local.array(size, scalar), cuda.local.array(size, scalar)
@@ -158,8 +161,9 @@ def inputs(geometry: Geometry, tile: Pair, shares: int, model: ErrorModel, dtype
         tiles, weights = split(threads, shares)[0], zero
         for pixel in range(size):
             magnitudes[pixel] = zero
-        for channel in range(share, channels, shares):
-            weight, place = largest[channel], channel * tiles + number if planar else number * channels + channel
+        for term in range(share, channels, shares):
+            channel = order[term]
+            weight, place = largest[channel], term * tiles + number if planar else number * channels + term
             weights += weight
             for i in range(rows):
                 for j in range(pitch):
@@ -197,23 +201,18 @@ def outputs(layer: Layer, tile: Pair, model: ErrorModel) -> Kernel:
     transform, pitch, size = _transform("output", _kernel_of(geometry), tile, dtype)
     locate, scalar = _tile_locator(geometry, tile, geometry.out_channels), numba.from_dtype(dtype)
     (rows, columns), height, width, write = tile, geometry.height.out, geometry.width.out, writer(layer)
-    down, across = (
-        _dot(list(map(dtype.type, point_weights(*pair))), 1) for pair in zip(tile, _kernel_of(geometry), strict=True)
-    )
-    zero, failed, per_sum = map(dtype.type, (0, -1, model.per_sum))
+    zero, failed, per_peak = map(dtype.type, (0, -1, model.per_peak))
 
     def kernel(threads: int, points: Any, allowances: Any, y: Any, bias: Any, residual: Any) -> None:
-        thread, cells, magnitudes = cuda.grid(1), cuda.local.array(size, scalar), cuda.local.array(size, scalar)
+        thread, cells = cuda.grid(1), cuda.local.array(size, scalar)
         if thread >= threads:
             return
         number, image, channel, top, left = locate(thread, threads)
-        allowance = allowances[number]
+        allowance, passes = allowances[number], True
         for point in range(size):
             cells[point] = points[point * threads + thread]
-            magnitudes[point] = abs(cells[point])
-        for i in range(size // pitch):
-            magnitudes[i] = across(magnitudes, i * pitch)
-        if not allowance - per_sum * down(magnitudes, 0) >= zero:
+            passes &= allowance - per_peak * abs(cells[point]) >= zero
+        if not passes:
             allowances[number] = failed
         transform(cells)
         for i in range(rows):
