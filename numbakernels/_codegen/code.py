@@ -311,9 +311,19 @@ class Code:
 
     def largest_magnitude(self, values: Sequence[Value]) -> Value:
         """Of floats. They are compared by their bits, so NaN wins at no cost."""
-        bits = self.vector_of(ir.IntType(8 * self.element.work.itemsize))
-        sizes = [self.builder.bitcast(self.call_lanewise("fabs", value), bits) for value in values]
-        return self.builder.bitcast(functools.reduce(functools.partial(self.call_lanewise, "smax"), sizes), self.vector)
+        sizes = [self._bits(self.call_lanewise("fabs", value)) for value in values]
+        while len(sizes) > 1:  # in pairs, so that few comparisons wait for each other
+            sizes = [*sizes[2:], self.call_lanewise("umax", *sizes[:2])]
+        return self.builder.bitcast(sizes[0], self.vector)
+
+    def largest_lane(self, magnitudes: Value) -> Value:
+        """Of floats with no sign. NaN wins."""
+        bits = self._bits(magnitudes)
+        largest = self.call(f"llvm.vector.reduce.umax.{mangled(bits.type)}", bits.type.element, bits)
+        return self.builder.bitcast(largest, self.scalar)
+
+    def _bits(self, floats: Value) -> Value:
+        return self.builder.bitcast(floats, self.vector_of(ir.IntType(8 * self.element.work.itemsize)))
 
     def in_order(self, a: Value, b: Value) -> tuple[Value, Value]:
         """The smaller and the larger in each lane. NaN sorts last."""

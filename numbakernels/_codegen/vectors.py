@@ -142,8 +142,14 @@ def total(code: Code, value: Value) -> Value:
 
 @primitive(lambda vector: numba.from_dtype(vector.element.work))
 def largest_lane(code: Code, value: Value) -> Value:
+    """Of floats with no sign. NaN wins."""
+    return code.largest_lane(value)
+
+
+@primitive(vector_for)
+def larger_magnitude(code: Code, a: Value, b: Value) -> Value:
     """NaN wins."""
-    return code.extreme_lane(value, ">")
+    return code.largest_magnitude([a, b])
 
 
 @primitive(vector_for)

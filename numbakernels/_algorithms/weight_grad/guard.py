@@ -14,33 +14,38 @@ its weights may be small by chance.
   errors are nothing beside other channels' weights, so it passes if it would with those.
 """
 
+from typing import Any, NamedTuple
+
 import numpy as np
 
 from ..._codegen.code import Code, Value
 from ..._codegen.jit import kernel
 from ..._codegen.job import Job
 from ..._codegen.types import Pointer, Scalar, Table
-from ..._codegen.vectors import lanes, larger, largest_lane, load, magnitude, smaller, store, total, zero
+from ..._codegen.vectors import lanes, larger_magnitude, largest_lane, load, magnitude, smaller, store, zero
 from ..._microkernels.runs import fill_run
+from ..._microkernels.shapes import Matrix
+from ..._operations.geometry import Span
 
 _MOST_EXPOSURE = 16  # over the largest weight. Random data have 0.5 to 3, the more the sparser they are.
 _LARGEST_OVER_SMALLEST = 16  # how much more it may be over the smallest weight
 _SQUARE, _LARGEST, _SMALLEST, MEASURES = range(4)  # of a filter: its exposure's scaled square, and two of its weights
 
 
-class Exposures(Job):
-    """Where narrow groups were merged, each of the caller's groups is a member of the merged one."""
+class Maxima(NamedTuple):
+    """For each channel, the largest of each measure among its filters. Items that share a channel keep a list each."""
 
-    filters: Pointer  # `[part, merged group, row, measure, column]`
-    parts: int
-    groups: int  # the caller's
-    members: int
-    rows: int  # in each of the caller's groups: its input channels, in each plane of the kernel
-    columns: int  # its output channels
-    pitch: int
+    data: Pointer  # `[list, measure, channel]`
+    lists: int
+    channels: int
+    group_channels: int  # in each of the caller's groups, which are not those of the product if it merged narrow ones
+
+
+class Exposures(Job):
+    by_row: Maxima  # a row is an input channel in one plane of the kernel
+    by_column: Maxima  # a column is an output channel
+    merged: Pointer  # `[measure, channel]`: the lists of one group together
     limit: Scalar
-    by_row: Pointer  # `[measure, row]`: the largest of each measure among the row's filters
-    by_column: Pointer  # `[measure, column]`
     failed: Table  # for each of the caller's groups
 
 
@@ -62,34 +67,49 @@ def scaled_square(code: Code, largest: Value) -> Value:
 
 
 @kernel
-def note_filters(
-    squares: Pointer, weights: Pointer, taps: int, width: int, columns: int, row: Pointer, pitch: int
-) -> None:
-    """For one row of a panel, whose weights are `[tap, width]`. One that is not finite makes the exposure NaN."""
-    for j in range(0, columns, lanes(row)):
-        largest, smallest, checksum = zero(row), magnitude(load(weights + j)), zero(row)
-        for tap in range(taps):
-            weight = load(weights + (tap * width + j))
-            largest, smallest = larger(magnitude(weight), largest), smaller(magnitude(weight), smallest)
-            checksum = checksum + weight
-        store(row + (_SQUARE * pitch + j), load(squares + j) + (checksum - checksum))
-        store(row + (_LARGEST * pitch + j), largest)
-        store(row + (_SMALLEST * pitch + j), smallest)
+def list_of(maxima: Maxima, number: int, channel: int) -> Matrix:
+    """From this channel on, with a row for each measure."""
+    return Matrix(maxima.data + (number * MEASURES * maxima.channels + channel), maxima.channels)
 
 
 @kernel
-def _note_row(job: Exposures, group: int, row: int, measure: int) -> bool:
-    """Enters one measure of a row's filters in `by_row` and `by_column`. It tells whether all were finite."""
-    by_column, best, checksum = job.by_column + measure * job.pitch, zero(job), zero(job)
-    for part in range(job.parts):
-        number = (part * job.groups + group) * job.rows + row
-        filters = job.filters + ((number * MEASURES + measure) * job.pitch + group % job.members * job.columns)
-        for j in range(0, job.columns, lanes(job)):
-            values = load(filters + j, job.columns - j)
-            best, checksum = larger(values, best), checksum + (values - values)
-            store(by_column + j, larger(values, load(by_column + j)))
-    job.by_row[measure * job.rows + row] = largest_lane(best)
-    return total(checksum) == 0
+def _raise(place: Pointer, values: Any, count: int) -> None:
+    store(place, larger_magnitude(values, load(place, count)), count)
+
+
+@kernel
+def note_filters(
+    squares: Pointer, weights: Matrix, taps: int, columns: Span, by_row: Matrix, by_column: Matrix
+) -> None:
+    """For some columns of one row of a panel, whose weights have a row for each tap."""
+    row_square = row_largest = row_smallest = zero(squares)
+    for j in range(columns.first, columns.first + columns.count, lanes(squares)):
+        count = columns.first + columns.count - j
+        square = load(squares + j, count)
+        largest = smallest = magnitude(load(weights.data + j, count))
+        for tap in range(1, taps):
+            weight = magnitude(load(weights.data + (tap * weights.stride + j), count))
+            largest, smallest = larger_magnitude(weight, largest), smaller(weight, smallest)
+        _raise(by_column.data + (_SQUARE * by_column.stride + j), square, count)
+        _raise(by_column.data + (_LARGEST * by_column.stride + j), largest, count)
+        _raise(by_column.data + (_SMALLEST * by_column.stride + j), smallest, count)
+        row_square, row_largest = larger_magnitude(square, row_square), larger_magnitude(largest, row_largest)
+        row_smallest = larger_magnitude(smallest, row_smallest)
+    by_row.data[_SQUARE * by_row.stride] = largest_lane(row_square)
+    by_row.data[_LARGEST * by_row.stride] = largest_lane(row_largest)
+    by_row.data[_SMALLEST * by_row.stride] = largest_lane(row_smallest)
+
+
+@kernel
+def _merge_lists(job: Exposures, maxima: Maxima, group: int) -> None:
+    channels = maxima.group_channels
+    fill_run(job.merged, 0, MEASURES * channels)
+    for number in range(maxima.lists):
+        measures = list_of(maxima, number, group * channels)
+        for measure in range(MEASURES):
+            for j in range(0, channels, lanes(job)):
+                values = load(measures.data + (measure * measures.stride + j), channels - j)
+                _raise(job.merged + (measure * channels + j), values, channels - j)
 
 
 @kernel
@@ -98,10 +118,15 @@ def _is_exposed(job: Exposures, square: Scalar, weight: float) -> bool:
 
 
 @kernel
-def _has_exposed_channel(job: Exposures, measures: Pointer, pitch: int, channels: int) -> bool:
-    squares, largest, smallest = measures + _SQUARE * pitch, measures + _LARGEST * pitch, measures + _SMALLEST * pitch
+def _has_exposed_channel(job: Exposures, maxima: Maxima, group: int) -> bool:
+    """An exposure or a weight that is not finite counts too."""
+    _merge_lists(job, maxima, group)
+    channels = maxima.group_channels
+    squares, largest = job.merged + _SQUARE * channels, job.merged + _LARGEST * channels
+    smallest = job.merged + _SMALLEST * channels
     for channel in range(channels):
-        if _is_exposed(job, squares[channel], 1.0 * largest[channel]):
+        is_finite = squares[channel] < np.inf and largest[channel] < np.inf
+        if not is_finite or _is_exposed(job, squares[channel], 1.0 * largest[channel]):
             return True
         if _is_exposed(job, squares[channel], 1.0 * _LARGEST_OVER_SMALLEST * smallest[channel]):
             dwarfing = 0
@@ -114,11 +139,5 @@ def _has_exposed_channel(job: Exposures, measures: Pointer, pitch: int, channels
 
 def check_exposures(job: Exposures, item: int, previous: int) -> None:
     """An item is one of the caller's groups."""
-    are_finite = True
-    fill_run(job.by_column, 0, MEASURES * job.pitch)
-    for row in range(job.rows):
-        for measure in range(MEASURES):
-            are_finite &= _note_row(job, item, row, measure)
-    is_exposed = _has_exposed_channel(job, job.by_row, job.rows, job.rows)
-    is_exposed = is_exposed or _has_exposed_channel(job, job.by_column, job.pitch, job.columns)
-    job.failed[item] = 1 if is_exposed or not are_finite else 0
+    is_exposed = _has_exposed_channel(job, job.by_row, item) or _has_exposed_channel(job, job.by_column, item)
+    job.failed[item] = 1 if is_exposed else 0

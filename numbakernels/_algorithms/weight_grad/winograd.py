@@ -6,12 +6,13 @@ The sum over the tiles is taken inside the brackets, as a matrix product for eac
 from ..._codegen.jit import kernel, routine
 from ..._codegen.types import Leaf, Pointer
 from ..._microkernels.matrix import multiply, nowhere, panel_channels
+from ..._microkernels.runs import fill_run
 from ..._microkernels.shapes import Grid, Indexed, Matrix, PrefetchList
 from ..._microkernels.window import Window
 from ..._operations.geometry import Span, ceil_div, piece_of
 from ..._runtime.watch import is_interrupted
 from ..winograd.spreading import Spreading, box_under_tiles, pixels_of, run_at, tiles_in, transform_run
-from .guard import MEASURES, note_filters
+from .guard import MEASURES, Maxima, list_of, note_filters
 from .parts import share_of
 from .product import GradientProduct, Share, carry_sums, input_channels, locate_share, write_weights
 from .transforms import transform_sums
@@ -32,7 +33,8 @@ class Points(GradientProduct):
     sum_step: int  # between points
     staged: Pointer
     transform_sums: Leaf
-    filters: Pointer  # for `Exposures`
+    by_row: Maxima  # for `Exposures`
+    by_column: Maxima
 
 
 @routine
@@ -50,21 +52,29 @@ def spread(job: Window, layout: Spreading, tiles: Span, plane: int, channels: Sp
 
 
 @kernel
-def _write_panel(job: Points, share: Share, outputs: Span, rows: int, sums: Pointer) -> None:
-    width, taps, pitch = job.panels.width, job.height.kernel * job.width.kernel, job.panels.number * job.panels.width
-    top = (
-        (share.part * job.panels.groups + share.group) * job.group_channels + share.channels.first
-    ) * job.depth.kernel
-    filters = job.filters + (MEASURES * top * pitch + outputs.first - share.group * job.panels.channels)
+def _own_columns(job: Points, row: int, outputs: Span) -> Span:
+    """Those of a panel that lie in the same group of the caller's as the row does. There may be none."""
+    first = row // job.by_row.group_channels * job.by_column.group_channels - outputs.first
+    return Span(max(first, 0), min(first + job.by_column.group_channels, outputs.count) - max(first, 0))
+
+
+@kernel
+def _write_panel(job: Points, share: Share, panel: int, rows: int, sums: Pointer) -> None:
+    width, taps = job.panels.width, job.height.kernel * job.width.kernel
+    outputs, top = panel_channels(job.panels, share.group, panel), input_channels(job, share).first * job.depth.kernel
+    shares = ceil_div(job.group_channels, job.item_channels)
+    by_column = list_of(job.by_column, share.part * shares + share.channels.first // job.item_channels, outputs.first)
+    for measure in range(MEASURES):
+        fill_run(by_column.data + measure * by_column.stride, 0, outputs.count)
     for index in range(ceil_div(rows, STAGED_ROWS)):
         first, count = piece_of(rows, index, STAGED_ROWS)
         for i in range(count):
             points = Grid(sums + (first + i) * width, job.inputs.point_columns * job.sum_step, job.sum_step)
             kernels = Grid(job.staged + i * taps * width, job.width.kernel * width, width)
             transform_sums(job, points, kernels, outputs.count)
-            squares = points.data + (job.points - 1) * job.sum_step
-            noted = filters + MEASURES * (first + i) * pitch
-            note_filters(squares, kernels.data, taps, width, outputs.count, noted, pitch)
+            squares, row = points.data + (job.points - 1) * job.sum_step, top + first + i
+            by_row = list_of(job.by_row, share.part * job.panels.number + panel, row)
+            note_filters(squares, Matrix(kernels.data, width), taps, _own_columns(job, row, outputs), by_row, by_column)
         write_weights(job, share, outputs, first * taps, count * taps, job.staged)
 
 
@@ -91,4 +101,4 @@ def winograd_gradient(job: Points, item: int, previous: int) -> None:
                 multiply(job, left, right, outputs.count, sums, block, nowhere(job), PrefetchList(0, 0))
                 carry_sums(job, place, rows, outputs.count, block + 1, blocks)
             if block == blocks - 1:
-                _write_panel(job, share, outputs, rows, job.sums + first)
+                _write_panel(job, share, share.panels.first + panel, rows, job.sums + first)

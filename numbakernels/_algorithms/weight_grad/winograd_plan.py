@@ -27,7 +27,7 @@ from ..winograd.plan import transform_variant
 from ..winograd.rules import Pair, kernel_of, points_of
 from ..winograd.spreading import Spreading
 from . import im2col_plan
-from .guard import MEASURES, Exposures, check_exposures, exposure_limit
+from .guard import MEASURES, Exposures, Maxima, check_exposures, exposure_limit
 from .parts import Order
 from .parts_plan import count_parts, float_variants, is_planar, summed_parts
 from .product_plan import Cut, Work, efficient_items, gradient_product, in_wide_groups
@@ -89,21 +89,22 @@ def _spreading(work: Work, tile: Pair, image: View, slab: int, channels: int, tr
     return Spreading(strip, work.order.block, run, chunk, slab, columns, step, transform)
 
 
-def _exposures_job(builder: Builder, work: Work, members: int) -> Exposures:
-    layer, parts, pitch = work.layer, work.order.parts, work.panels.number * work.panels.width
+def _exposures_job(builder: Builder, work: Work, cut: Cut, groups: int) -> Exposures:
+    """`groups` are the caller's."""
+    layer, parts = work.layer, work.order.parts
+
+    def maxima(lists: int, channels: int) -> Maxima:
+        return Maxima(builder.temporary((lists, MEASURES, channels), layer.work), lists, channels, channels // groups)
+
+    by_row = maxima(parts * work.panels.number, layer.groups * rules.summed_channels(layer))
+    by_column = maxima(parts * ceil_div(layer.group_in, cut.channels), layer.groups * layer.group_out)
     return Exposures(
         element=layer.element,
-        filters=builder.temporary((parts, layer.groups, rules.summed_channels(layer), MEASURES, pitch), layer.work),
-        parts=parts,
-        groups=layer.groups * members,
-        members=members,
-        rows=rules.summed_channels(layer) // members,
-        columns=layer.group_out // members,
-        pitch=pitch,
+        by_row=by_row,
+        by_column=by_column,
+        merged=Scratch(MEASURES * max(by_row.group_channels, by_column.group_channels)),
         limit=exposure_limit(layer.work),
-        by_row=Scratch(MEASURES * rules.summed_channels(layer)),
-        by_column=Scratch(MEASURES * pitch),
-        failed=builder.temporary((layer.groups * members,), INT64),
+        failed=builder.temporary((groups,), INT64),
     )
 
 
@@ -121,7 +122,7 @@ def bind(builder: Builder, gradient: WeightGradient, offer: Offer) -> None:
     starts = np.add.outer(channels // slab * slab * block + channels % slab, offsets((depth, plane * block))).ravel()
     sum_step = skewed(starts.size * width, LINE_BYTES // layer.work.itemsize)
     sizes = points * inputs.step, points * gradients.step, cut.panels * points * sum_step
-    exposures = _exposures_job(builder, work, layer.weight_count // y.size)
+    exposures = _exposures_job(builder, work, cut, gradient.layer.groups)
     with summed_parts(builder, layer, y, work.order.parts) as parts:
         job = Points(
             **vars(gradient_product(work, cut, tile, parts, (starts, lattice((block, slab))), sizes)),
@@ -132,10 +133,16 @@ def bind(builder: Builder, gradient: WeightGradient, offer: Offer) -> None:
             sum_step=sum_step,
             staged=Scratch(STAGED_ROWS * math.prod(kernel_of(layer)) * width),
             transform_sums=variant(transform_sums),
-            filters=exposures.filters,
+            by_row=exposures.by_row,
+            by_column=exposures.by_column,
         )
         builder.task(winograd_gradient, job, work.items(cut), work.cycles(cut))
-        builder.task(check_exposures, exposures, exposures.groups, exposures.filters.size / 4)
+        builder.task(
+            check_exposures,
+            exposures,
+            gradient.layer.groups,
+            exposures.by_row.data.size + exposures.by_column.data.size,
+        )
         im2col_plan.add_task(builder, layer, parts, exposures.failed)
 
 
