@@ -5,7 +5,7 @@ from ..._codegen.jit import leaf
 from ..._codegen.job import JobReader
 from ..._codegen.primitive import primitive
 from ..._microkernels.shapes import Grid
-from ..winograd.transforms import Tile, each_vector, transformer
+from ..winograd.transforms import Tile, cells_of, each_vector, transformer
 from .guard import scaled_square
 
 _inputs, _gradients, _sums = map(transformer, ("input", "output.T", "weight.T"))
@@ -15,9 +15,7 @@ def _append_largest(
     code: Code, job: JobReader, shape: tuple[int, int], source: Grid, target: Grid, channels: Value
 ) -> None:
     with each_vector(code, channels, source, target) as (pixels, points):
-        rows = [code.at(pixels.data, i, pixels.row) for i in range(shape[0])]
-        cells = [code.load(code.at(row, j, pixels.column)) for row in rows for j in range(shape[1])]
-        largest = code.largest_magnitude(cells)
+        largest = code.largest_magnitude(cells_of(code, pixels, *shape))
         code.store(
             code.at(points.data, job.tile_height + job.kernel_height - 1, points.row), scaled_square(code, largest)
         )

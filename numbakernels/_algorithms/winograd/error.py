@@ -8,7 +8,7 @@ The error has two parts. Transforming rounds by a multiple of the tile's largest
 by a multiple of the running sums, which are large only where the channels' products agree in sign, as under a kernel
 of ones. Channels are summed in blocks, and a tile's *peak* is the largest magnitude of any block's total, since blocks
 may cancel each other. A running sum could also climb and fall back within a block. So each block takes its channels
-in a scrambled order, which keeps the sum near a steady course. A tile is kept if its smallest window pays for both parts:
+in a scrambled order, which keeps the sum near a steady course. A tile is kept if its smallest window pays for both:
 
     smallest window - per_pixel * largest pixel - underflow - per_peak * peak  >=  0
 

@@ -8,7 +8,7 @@ from ..._codegen.code import Code, Value
 from ..._codegen.jit import kernel
 from ..._codegen.primitive import primitive
 from ..._codegen.types import Pointer, Scalar, llvm_scalar
-from ..._codegen.vectors import lanes, larger, largest_lane, load, magnitude, smaller, store, total, zero
+from ..._codegen.vectors import lanes, larger, largest_lane, load, smaller, store, total, zero
 from ..._microkernels.matrix import Product
 from ..._microkernels.shapes import Grid, Matrix
 from ..._microkernels.transpose import lane_totals
@@ -70,19 +70,6 @@ def block_of(record: Record, number: int, most: int) -> Span:
     """When the round is cut into blocks of `most` tiles, and a rest."""
     block = piece_of(record.tiles, number, most)
     return Span(record.first_tile + block.first, block.count)
-
-
-@kernel
-def largest_magnitude(values: Pointer, count: int) -> Scalar:
-    """Of whole vectors. It may overlook NaN."""
-    best, step, last = zero(values), lanes(values), count - lanes(values)
-    for i in range(0, count, 4 * step):  # four at a time, since each comparison waits for the one before
-        near = larger(magnitude(load(values + i)), magnitude(load(values + min(i + step, last))))
-        far = larger(
-            magnitude(load(values + min(i + 2 * step, last))), magnitude(load(values + min(i + 3 * step, last)))
-        )
-        best = larger(larger(near, far), best)
-    return largest_lane(best)
 
 
 @kernel

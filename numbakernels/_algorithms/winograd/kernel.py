@@ -4,6 +4,7 @@ from ..._codegen.jit import kernel, routine
 from ..._codegen.types import Leaf, Pointer, Table
 from ..._microkernels.matrix import later, multiply, nowhere, panel_channels, product_steps, schedule_prefetches
 from ..._microkernels.prefetch import list_input_lines, list_result_lines
+from ..._microkernels.runs import fill_run
 from ..._microkernels.scatter import scatter_pixels
 from ..._microkernels.shapes import Grid, Indexed, Matrix, PrefetchList
 from ..._microkernels.window import Strip, box_under
@@ -15,7 +16,6 @@ from .guard import (
     allowance_at,
     block_of,
     have_all_failed,
-    largest_magnitude,
     load_largest_weights,
     magnitudes_of,
     record_peaks,
@@ -173,11 +173,10 @@ def pack_winograd(job: WinogradPacking, item: int, previous: int) -> None:
     step = job.depth * job.k * width
     rows = Span(block.first * per_input, block.count * per_input)
     pack_rows(job, job.source, channels, rows, Matrix(job.untransformed, width))
-    for i in range(block.count):
-        largest = largest_magnitude(job.untransformed + i * per_input * width, per_input * width)
-        job.panel_largest[index * job.k + block.first + i] = largest
+    largest = job.panel_largest + (index * job.k + block.first)
+    fill_run(largest, 0, block.count)
     for i in range(block.count * job.depth):
         channel, plane = divmod(i, job.depth)
         taps = Grid(job.untransformed + i * job.taps * width, job.kernel_width * width, width)
         start = job.y + (index * job.points * step + job.packed_rows[plane * job.k + block.first + channel] * width)
-        transform_weights(job, taps, Grid(start, job.point_columns * step, step), width)
+        transform_weights(job, taps, Grid(start, job.point_columns * step, step), width, largest + channel)

@@ -8,10 +8,11 @@ The largest weights are known only when this task ends, so another one measures 
 from ..._codegen.jit import kernel
 from ..._codegen.types import Leaf, Pointer, Table
 from ..._microkernels.matrix import later, multiply, nowhere, panel_channels, product_steps, schedule_prefetches
+from ..._microkernels.runs import fill_run
 from ..._microkernels.shapes import Grid, Indexed, Matrix
 from ..._operations.geometry import Span
 from ..gemm.packing.kernel import Weights, list_weight_lines, pack_rows
-from .guard import largest_magnitude, record_peaks
+from .guard import record_peaks
 from .kernel import TRANSFORM, Winograd, block_at, collect, read_tiles
 from .transforms import transform_weights
 
@@ -31,16 +32,16 @@ class Late(Winograd):
 @kernel
 def _transform_block(job: Late, outputs: Span, inputs: Span, largest: Pointer) -> None:
     width, taps = job.panels.width, job.height.kernel * job.width.kernel
+    fill_run(largest + inputs.first, 0, inputs.count)
     for first in range(0, inputs.count, STAGED_CHANNELS):
         count = min(STAGED_CHANNELS, inputs.count - first)
         rows = Span((inputs.first + first) * taps, count * taps)
         pack_rows(job, job.untransformed, outputs, rows, Matrix(job.staged, width))
         for i in range(count):
             source = Grid(job.staged + i * taps * width, job.width.kernel * width, width)
-            largest[inputs.first + first + i] = largest_magnitude(source.data, taps * width)
             row = job.packed_rows[inputs.first + first + i] - inputs.first
             points = Grid(job.weights + row * width, job.point_columns * job.weight_step, job.weight_step)
-            transform_weights(job, source, points, width)
+            transform_weights(job, source, points, width, largest + (inputs.first + first + i))
 
 
 def winograd_late(job: Late, item: int, previous: int) -> None:

@@ -188,9 +188,8 @@ def add_steps(builder: Builder, conv: Convolution, tile: Pair, layer: Convolutio
     starts, steps = lattice((block, slab)), channels // slab * slab * block + channels % slab
     left_lead = slab * block if summed_channels(conv) > slab else 0
     product = product_job(conv, tile, panels, weights, starts, steps, k_block(conv, tile), left_lead)
-    product.peaks = Scratch(
-        (block + vector_path().tile_rows) * element.lanes, zeroed=True
-    )  # and for a tile's spare rows
+    rows_with_spares = block + vector_path().tile_rows  # the last register tile raises the peaks of all its rows
+    product.peaks = Scratch(rows_with_spares * element.lanes, zeroed=True)
     model = error_model(kernel_of(conv), tile, conv.work, product.k, product.k_block)
     rounds = blocking.rounds(builder.workers)
     peaks_per_group = panels.number * (blocking.points if blocking.schedule is Schedule.STAGED else 1)

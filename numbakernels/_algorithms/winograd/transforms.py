@@ -10,7 +10,7 @@ from ..._codegen.code import Code, Value
 from ..._codegen.jit import leaf
 from ..._codegen.job import Job, JobReader
 from ..._codegen.primitive import primitive
-from ..._codegen.types import Constant
+from ..._codegen.types import Constant, Pointer
 from ..._microkernels.shapes import Grid
 from .matrices import balanced
 
@@ -92,6 +92,11 @@ def each_vector(code: Code, channels: Value, *grids: Grid) -> Iterator[list[Grid
         yield [grid._replace(data=code.at(grid.data, vector, code.lanes)) for grid in grids]
 
 
+def cells_of(code: Code, grid: Grid, rows: int, columns: int) -> list[Value]:
+    starts = [code.at(grid.data, i, grid.row) for i in range(rows)]
+    return [code.load(code.at(start, j, grid.column)) for start in starts for j in range(columns)]
+
+
 def transformer(which: str) -> Callable[..., None]:
     """A primitive that multiplies both axes of a tile by the matrix of this name, such as "output" or "output.T"."""
 
@@ -106,13 +111,24 @@ def transformer(which: str) -> Callable[..., None]:
 _inputs, _weights, _outputs = map(transformer, ("input", "weight", "output"))
 
 
+@primitive()
+def _raise_largest(code: Code, job: JobReader, weights: Grid, channels: Value, largest: Value) -> None:
+    best = code.variable(code.splat_of(largest))
+    with each_vector(code, channels, weights) as (taps,):
+        values = cells_of(code, taps, job.kernel_height, job.kernel_width)
+        code.builder.store(code.largest_magnitude([*values, code.builder.load(best)]), best)
+    code.builder.store(code.largest_lane(code.builder.load(best)), largest)
+
+
 @leaf
 def transform_inputs(job: Tile, source: Grid, target: Grid, channels: int) -> None:
     _inputs(job, source, target, channels)
 
 
 @leaf
-def transform_weights(job: Tile, source: Grid, target: Grid, channels: int) -> None:
+def transform_weights(job: Tile, source: Grid, target: Grid, channels: int, largest: Pointer) -> None:
+    """It also raises the number at `largest` to the largest magnitude of these weights, for the guard."""
+    _raise_largest(job, source, channels, largest)
     _weights(job, source, target, channels)
 
 

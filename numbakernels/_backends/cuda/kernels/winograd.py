@@ -1,7 +1,7 @@
 """Winograd's transforms, which also take the test of each tile's error that the CPU's `winograd/error.py` describes.
 
-Between them lies `[point, channel, tile]` for planar arrays, and `[point, tile, channel]` otherwise. Its channels are in
-the model's scrambled order, as one block. A tile that fails the test is left with an allowance that is negative or NaN.
+Between them lies `[point, channel, tile]` for planar arrays, and `[point, tile, channel]` otherwise. Its channels are
+scrambled as one block. A tile that fails the test is left with an allowance that is negative or NaN.
 """
 
 from collections.abc import Callable
