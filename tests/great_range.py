@@ -61,16 +61,32 @@ def great_range(rng, x, weight, input_axis=1):
     return x.astype(dtype), weight.astype(dtype)
 
 
-def channels_that_cancel(rng, channels):
-    """Equal channels round alike. Their filters cancel within each period, so the final sums show nothing of that."""
+def _cancelling_in_runs(rng, channels):
     period = min(pick(rng, channels, channels, 128, 64, 32), channels)
     rising = int(period * rng.uniform(0.4, 0.6))
-    factors = np.where(np.arange(channels) % period < rising, 1 / rising, -1 / (period - rising))
+    return np.where(np.arange(channels) % period < rising, 1 / rising, -1 / (period - rising))
+
+
+def _strong_among_weak(rng, channels):
+    factors, count = np.full(channels, 10 ** rng.uniform(-7.5, -3)), pick(rng, 1, 2, 2, 4)
+    factors[rng.choice(min(pick(rng, 8, 64, channels), channels), count, replace=False)] = np.resize([1, -1], count)
+    return factors
+
+
+def channels_that_cancel(rng, channels):
+    """Equal channels round alike. Their running sums climb and fall back, so the final ones show nothing of that."""
+    factors = pick(rng, _cancelling_in_runs, _strong_among_weak)(rng, channels)
     weight = rng.choice([-1, 1], (16, 1, 3, 3)) * rng.uniform(0.9, 1, (16, 1, 3, 3)) * factors[:, None, None]
     plane = rng.choice([-1, 1], (26, 26)) * rng.uniform(0.8, 1, (26, 26))
     for top, left in np.ndindex(2, 2):  # dim windows, in the corners of tiles of any size
         plane[12 * top + 11 :, 12 * left + 11 :][:3, :3] *= 10 ** rng.uniform(-1.8, -0.5)
     return np.float32(np.tile(plane, (1, channels, 1, 1))), np.float32(weight)
+
+
+def sums_near_overflow(rng):
+    """The plain sums are finite, but Winograd's transforms overflow, some only on the way to the outputs."""
+    plane, filters = rng.choice([-1, 1], (26, 26)) * 10 ** rng.uniform(35, 36.5), rng.choice([-1, 1], (16, 1, 3, 3))
+    return np.float32(np.tile(plane, (1, 8, 1, 1))), np.float32(np.tile(filters, (1, 8, 1, 1)))
 
 
 def scale_of_conv(x, weight, settings):

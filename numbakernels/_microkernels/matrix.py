@@ -1,6 +1,8 @@
 """The matrix product and its register tile, on which every dense convolution spends its time."""
 
 import functools
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from numba import types
@@ -41,19 +43,26 @@ def _factor(code: Code, job: JobReader, place: Value) -> Value:
 
 
 def _accumulate(
-    code: Code, job: JobReader, sums: Sums, left: Indexed, panel: Matrix, prefetches: TilePrefetches, rows: int
+    code: Code,
+    job: JobReader,
+    sums: Sums,
+    left: Indexed,
+    panel: Matrix,
+    steps: Span,
+    prefetches: TilePrefetches,
+    rows: int,
 ) -> None:
     builder, vectors = code.builder, len(sums) // _most_rows(job)
     advanced = code.bytes_on if job.known_terms else code.at
     add_products = functools.partial(dot, code, job.known_terms) if job.known_terms else code.fma
     lines = [advanced(left.data, code.read(left.starts, i)) for i in range(rows)]
     # Counting up to 0 frees a register, and x86 has none to spare. LLVM would undo it if it knew the start.
-    first = code.opaque(builder.neg(left.k))
-    k = code.opaque(left.k)  # or the tables' ends would be worked out long before, and spilled
+    first = code.opaque(builder.neg(steps.count))
+    k = code.opaque(code.plus(*steps))  # or the tables' ends would be worked out long before, and spilled
     offsets = code.at(left.offsets, k)
     addresses = None if prefetches.addresses is None else code.at(prefetches.addresses, k)
     with code.loop(0, first) as from_end:
-        step = builder.sub(from_end, first)
+        step = builder.add(from_end, k)
         upcoming = code.at(prefetches.panel, step, prefetches.stride)
         for n in range(min(PREFETCHES_PER_STEP, -(-vectors * vector_path().vector_bytes // LINE_BYTES))):
             code.prefetch(code.at(upcoming, n * LINE_BYTES // code.element.stored.itemsize))
@@ -78,12 +87,25 @@ def _add_matrix(code: Code, sums: Sums, rows: list[Value], matrix: Matrix) -> No
         code.update(total, code.add, code.load(code.at(matrix.data, place)))
 
 
-def _raise_peaks(code: Code, sums: Sums, peaks: Value) -> None:
-    """Raises each row's vector in `peaks` to the magnitudes of that row's sums."""
-    for row in {row for row, _ in sums}:
-        place = code.at(peaks, row * code.lanes)
-        values = [code.builder.load(total) for (i, _), total in sums.items() if i == row]
-        code.store(place, code.largest_magnitude([*values, code.load(place)]))
+@contextmanager
+def _sampling_peaks(code: Code, job: JobReader, sums: Sums, first_row: Value, k: Value) -> Iterator[Span]:
+    """A loop over parts of the `k` steps. If the job has `peaks`, the sums pause once to raise their rows' own."""
+    builder = code.builder
+    if not code.floating:
+        yield Span(0, k)
+        return
+    has_peaks, pause = code.present(job.peaks), code.variable(k)
+    with builder.if_then(has_peaks):
+        builder.store(code.least(code.read(job.peak_step), k), pause)
+    pause = builder.load(pause)
+    with code.loop(builder.select(code.holds(pause, "<", k), I64(2), I64(1))) as part:
+        is_first = code.holds(part, "==", 0)
+        yield Span(builder.select(is_first, I64(0), pause), builder.select(is_first, pause, builder.sub(k, pause)))
+        with builder.if_then(builder.and_(has_peaks, is_first)):
+            for row in range(_most_rows(job)):
+                place = code.at(job.peaks, code.plus(first_row, row), code.lanes)
+                values = [builder.load(total) for (i, _), total in sums.items() if i == row]
+                code.store(place, code.largest_magnitude([*values, code.load(place)]))
 
 
 def _prefetch_result(code: Code, job: JobReader, destination: Destination, rows: Value, vectors: int) -> None:
@@ -140,17 +162,15 @@ def multiply_tile(
         with builder.if_then(code.holds(destination.stride, "!=", 0)):
             _prefetch_result(code, job, destination, left.rows, width)
         sums = {(i, j): code.variable(code.vector(None)) for i in reversed(range(height)) for j in range(width)}
-        accumulate = functools.partial(_accumulate, code, job, sums, left, panel)
-        with builder.if_else(follows_list) as (listed, plain):
-            with listed:
-                code.switch(left.rows, (height - 1, height), functools.partial(accumulate, prefetches))
-            with plain:
-                unlisted = prefetches._replace(addresses=None)
-                code.switch(left.rows, range(1, height + 1), functools.partial(accumulate, unlisted))
+        with _sampling_peaks(code, job, sums, first_row, left.k) as steps:
+            accumulate = functools.partial(_accumulate, code, job, sums, left, panel, steps)
+            with builder.if_else(follows_list) as (listed, plain):
+                with listed:
+                    code.switch(left.rows, (height - 1, height), functools.partial(accumulate, prefetches))
+                with plain:
+                    unlisted = prefetches._replace(addresses=None)
+                    code.switch(left.rows, range(1, height + 1), functools.partial(accumulate, unlisted))
         rows = [0, *(code.least(i, code.plus(left.rows, -1)) for i in range(1, height))]
-        if code.floating:
-            with builder.if_then(code.present(job.peaks)):
-                _raise_peaks(code, sums, code.at(job.peaks, first_row, code.lanes))
         with builder.if_then(code.holds(resume, "!=", 0)):
             _add_matrix(code, sums, rows, partial)
         with builder.if_else(code.holds(destination.stride, "!=", 0)) as (finished, unfinished):
@@ -190,7 +210,8 @@ class Product(Window):
     k: int
     k_block: int
     carries: Pointer  # as large as any `partial`, if K is long enough to need them
-    peaks: Pointer  # if present, a vector for each row, which keeps the largest magnitude of any block's own sums
+    peaks: Pointer  # if present, a vector for each row, which is raised to the magnitudes of the row's running sums
+    peak_step: Table  # one number: after how many steps of each block of K that happens
     starts: Table  # of the left operand
     offsets: Table
     left_lead: int  # if the left operand lies in the order of its use, how far ahead to prefetch it

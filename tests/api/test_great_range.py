@@ -13,7 +13,7 @@ from ..checks.winograd_range import (
     check_transposed_layer,
     check_values_that_meet_only_zeros,
 )
-from ..great_range import RANGES, assert_errors_are_local, scale_of_conv
+from ..great_range import RANGES, assert_errors_are_local, scale_of_conv, sums_near_overflow
 from ..support import (
     arrange,
     layout_of,
@@ -40,10 +40,19 @@ def test_deep_layers(channels_last, any_candidate):
         check_layer(rng, x, weight, {"padding": "same"}, channels_last, "winograd")
 
 
-@pytest.mark.parametrize("channels", [64, 256, 1024])
+@pytest.mark.parametrize("channels", [16, 64, 256, 1024])
 def test_equal_channels_that_cancel(channels, channels_last, any_candidate):
     for rng in seeded(40, channels, channels_last):
         check_channels_that_cancel(rng, channels_last, channels)
+
+
+@pytest.mark.parametrize("threads", [1, 16])
+def test_finite_sums_stay_finite(threads, any_candidate):
+    for rng in seeded(30, threads):
+        x, weight = sums_near_overflow(rng)
+        with nk.options(threads=threads):
+            y = nk.conv2d(x, weight, algorithm="winograd")
+        assert_errors_are_local(y, reference.conv(x, weight), scale_of_conv(x, weight, {}))
 
 
 def test_a_layer_of_several_rounds(channels_last):
@@ -108,6 +117,20 @@ def test_a_weight_gradient_keeps_a_value_at_the_border_from_taps_that_miss_it(op
     layout = layout_of(2, channels_last)
     actual = nk.grad.conv2d_weight(x, expected.shape, gradient, **settings, layout=layout, algorithm="winograd")
     np.testing.assert_allclose(actual, expected, rtol=1e-4)
+
+
+@pytest.mark.parametrize("operand", [0, 1])
+def test_outliers_in_other_filters_do_not_hide_one_that_meets_only_zeros(operand, channels_last):
+    rng = np.random.default_rng(0)
+    x, gradient = operands = [sample(rng, (2, 24, 20, 20), "f4") for _ in range(2)]
+    operands[operand][0, 0, 9, 9] = operands[operand][1, 1, 4, 4] = 1e9
+    operands[1 - operand][0, 0, 8:11, 8:11] = 0
+    settings = {"stride": (1, 1), "padding": "same", "dilation": (1, 1), "groups": 1}
+    expected = reference.conv_gradients(x, np.ones((24, 24, 3, 3)), gradient, **settings)[1]
+    x, gradient = (arrange(each, channels_last) for each in operands)
+    layout = layout_of(2, channels_last)
+    actual = nk.grad.conv2d_weight(x, expected.shape, gradient, **settings, layout=layout, algorithm="winograd")
+    np.testing.assert_allclose(actual[0, 0], expected[0, 0], atol=1e-3)
 
 
 @pytest.mark.parametrize("outlier", [1e6, 1e9, 1e20])

@@ -16,7 +16,7 @@ from numbakernels._backends.cuda.algorithms import batch, windows
 from .. import reference
 from ..checks.patches import as_columns
 from ..conftest import forget_programs
-from ..great_range import assert_errors_are_local, channels_that_cancel, great_range, scale_of_conv
+from ..great_range import assert_errors_are_local, channels_that_cancel, great_range, scale_of_conv, sums_near_overflow
 from ..support import (
     WINOGRAD_TILES,
     arrange,
@@ -214,6 +214,14 @@ def test_equal_channels_that_cancel(channels, tile, channels_last, gpu):
     for rng in seeded(60, channels, channels_last, gpu.name):
         with nk.options(winograd_tile=tile):
             check_errors_are_local(gpu, *channels_that_cancel(rng, channels), channels_last, "winograd")
+
+
+@needs_hardware
+@pytest.mark.parametrize("tile", [4, 6])
+def test_finite_sums_stay_finite(tile, gpu):
+    for rng in seeded(30, tile, gpu.name):
+        with nk.options(winograd_tile=tile):
+            check_errors_are_local(gpu, *sums_near_overflow(rng), False, "winograd")
 
 
 @pytest.mark.parametrize("algorithm", ["auto", "im2col", "direct"])

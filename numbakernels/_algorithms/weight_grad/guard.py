@@ -11,7 +11,11 @@ its weights may be small by chance.
 - The exposure is a small multiple of the channel's largest weight.
 - It is a moderate multiple of the smallest weight in at least one of the channel's filters. This catches a huge value
   at the border, which some taps see and others do not. A channel that is nearly dead has such taps too, but its
-  errors are nothing beside other channels' weights, so it passes if it would with those.
+  errors are nothing beside other channels' weights. So it passes if it would with the weights of a quarter of them.
+
+An outlier that rightly makes some of a channel's weights huge would let its other filters pass. So a filter whose
+exposure is far above its own largest weight is *swamped*. Sparse data have such filters too, whose true weights are 0.
+The result stands only if their exposure is a moderate multiple of the largest weight of most channels.
 """
 
 from typing import Any, NamedTuple
@@ -21,15 +25,18 @@ import numpy as np
 from ..._codegen.code import Code, Value
 from ..._codegen.jit import kernel
 from ..._codegen.job import Job
+from ..._codegen.primitive import primitive
 from ..._codegen.types import Pointer, Scalar, Table
-from ..._codegen.vectors import lanes, larger_magnitude, largest_lane, load, magnitude, smaller, store, zero
+from ..._codegen.vectors import lanes, larger_magnitude, largest_lane, load, magnitude, smaller, store, vector_for, zero
 from ..._microkernels.runs import fill_run
 from ..._microkernels.shapes import Matrix
 from ..._operations.geometry import Span
 
 _MOST_EXPOSURE = 16  # over the largest weight. Random data have 0.5 to 3, the more the sparser they are.
-_LARGEST_OVER_SMALLEST = 16  # how much more it may be over the smallest weight
-_SQUARE, _LARGEST, _SMALLEST, MEASURES = range(4)  # of a filter: its exposure's scaled square, and two of its weights
+_LARGEST_OVER_SMALLEST = 16.0  # how much more it may be over the smallest weight
+_SWAMPED_OVER_LARGEST = 64  # how much more it may be over the largest weight of a single filter
+# Of a filter: its exposure's scaled square, the same if it is swamped, and two of its weights.
+_SQUARE, _SWAMPED, _LARGEST, _SMALLEST, MEASURES = range(5)
 
 
 class Maxima(NamedTuple):
@@ -66,6 +73,12 @@ def scaled_square(code: Code, largest: Value) -> Value:
     return code.builder.select(code.compare(largest, "==", nothing), nothing, square)
 
 
+@primitive(vector_for)
+def _if_swamped(code: Code, square: Value, largest: Value) -> Value:
+    most = code.multiply(largest, code.constant(_SWAMPED_OVER_LARGEST * exposure_limit(code.element.work)))
+    return code.builder.select(code.compare(code.call_lanewise("sqrt", square), ">", most), square, code.vector(None))
+
+
 @kernel
 def list_of(maxima: Maxima, number: int, channel: int) -> Matrix:
     """From this channel on, with a row for each measure."""
@@ -82,7 +95,7 @@ def note_filters(
     squares: Pointer, weights: Matrix, taps: int, columns: Span, by_row: Matrix, by_column: Matrix
 ) -> None:
     """For some columns of one row of a panel, whose weights have a row for each tap."""
-    row_square = row_largest = row_smallest = zero(squares)
+    row_square = row_swamped = row_largest = row_smallest = zero(squares)
     for j in range(columns.first, columns.first + columns.count, lanes(squares)):
         count = columns.first + columns.count - j
         square = load(squares + j, count)
@@ -91,11 +104,14 @@ def note_filters(
             weight = magnitude(load(weights.data + (tap * weights.stride + j), count))
             largest, smallest = larger_magnitude(weight, largest), smaller(weight, smallest)
         _raise(by_column.data + (_SQUARE * by_column.stride + j), square, count)
+        swamped = _if_swamped(square, largest)
+        _raise(by_column.data + (_SWAMPED * by_column.stride + j), swamped, count)
         _raise(by_column.data + (_LARGEST * by_column.stride + j), largest, count)
         _raise(by_column.data + (_SMALLEST * by_column.stride + j), smallest, count)
         row_square, row_largest = larger_magnitude(square, row_square), larger_magnitude(largest, row_largest)
-        row_smallest = larger_magnitude(smallest, row_smallest)
+        row_swamped, row_smallest = larger_magnitude(swamped, row_swamped), larger_magnitude(smallest, row_smallest)
     by_row.data[_SQUARE * by_row.stride] = largest_lane(row_square)
+    by_row.data[_SWAMPED * by_row.stride] = largest_lane(row_swamped)
     by_row.data[_LARGEST * by_row.stride] = largest_lane(row_largest)
     by_row.data[_SMALLEST * by_row.stride] = largest_lane(row_smallest)
 
@@ -113,8 +129,19 @@ def _merge_lists(job: Exposures, maxima: Maxima, group: int) -> None:
 
 
 @kernel
-def _is_exposed(job: Exposures, square: Scalar, weight: float) -> bool:
-    return square > job.limit * weight * (job.limit * weight)
+def _is_exposed(job: Exposures, square: Scalar, weight: Scalar, factor: float) -> bool:
+    """`factor` is a float64, so a float32 weight's square stays in range."""
+    most = factor * weight * job.limit
+    return square > most * most
+
+
+@kernel
+def _count_exposed(job: Exposures, square: Scalar, weights: Pointer, channels: int) -> int:
+    """To how many of the channels' weights this exposure would matter."""
+    count = 0
+    for channel in range(channels):
+        count += _is_exposed(job, square, weights[channel], _LARGEST_OVER_SMALLEST)
+    return count
 
 
 @kernel
@@ -122,19 +149,19 @@ def _has_exposed_channel(job: Exposures, maxima: Maxima, group: int) -> bool:
     """An exposure or a weight that is not finite counts too."""
     _merge_lists(job, maxima, group)
     channels = maxima.group_channels
-    squares, largest = job.merged + _SQUARE * channels, job.merged + _LARGEST * channels
-    smallest = job.merged + _SMALLEST * channels
+    squares, swamped = job.merged + _SQUARE * channels, job.merged + _SWAMPED * channels
+    largest = job.merged + _LARGEST * channels
+    smallest = job.merged + _SMALLEST * channels  # the largest of its filters' smallest weights
+    most_swamped = swamped[0]
     for channel in range(channels):
         is_finite = squares[channel] < np.inf and largest[channel] < np.inf
-        if not is_finite or _is_exposed(job, squares[channel], 1.0 * largest[channel]):
+        if not is_finite or _is_exposed(job, squares[channel], largest[channel], 1.0):
             return True
-        if _is_exposed(job, squares[channel], 1.0 * _LARGEST_OVER_SMALLEST * smallest[channel]):
-            dwarfing = 0
-            for other in range(channels):
-                dwarfing += not _is_exposed(job, squares[channel], 1.0 * _LARGEST_OVER_SMALLEST * smallest[other])
-            if 4 * dwarfing < channels:
-                return True
-    return False
+        is_suspect = _is_exposed(job, squares[channel], smallest[channel], _LARGEST_OVER_SMALLEST)
+        if is_suspect and 4 * _count_exposed(job, squares[channel], smallest, channels) > 3 * channels:
+            return True
+        most_swamped = swamped[channel] if swamped[channel] > most_swamped else most_swamped
+    return 2 * _count_exposed(job, most_swamped, largest, channels) >= channels
 
 
 def check_exposures(job: Exposures, item: int, previous: int) -> None:

@@ -5,14 +5,18 @@ window. Users are promised an error that is a small share of the output's *scale
 pixels in its window. A pixel's *magnitude* is the sum over its channels of `|x|` times that channel's largest weight.
 
 The error has two parts. Transforming rounds by a multiple of the tile's largest pixel. Summing over the channels rounds
-by a multiple of the running sums, which are large only where the channels' products agree in sign, as under a kernel
-of ones. Channels are summed in blocks, and a tile's *peak* is the largest magnitude of any block's total, since blocks
-may cancel each other. A running sum could also climb and fall back within a block. So each block takes its channels
-in a scrambled order, which keeps the sum near a steady course. A tile is kept if its smallest window pays for both:
+by a multiple of the running sums, which are large only where products agree in sign or a few channels outweigh the
+rest. The final sums need not show that, since a sum may climb and fall back. So on the CPU each point's product samples
+its running sums once in each block of channels, every point at another step. The largest sample is the tile's *peak*,
+and the tile is kept if its smallest window pays for both parts:
 
     smallest window - per_pixel * largest pixel - underflow - per_peak * peak  >=  0
 
 All but the last term make up the tile's *allowance*. NaN or infinity anywhere in a tile fails the test too.
+
+cuBLAS shows no running sums, so the GPU bounds them instead. It takes the channels in a scrambled order. A running sum
+then strays from its course to the final one by about the root of the sum of the terms' squares, its *spread*. The
+final sums serve as the peak, and the spread is taken off the allowance.
 """
 
 import functools
@@ -27,6 +31,8 @@ from .rules import Pair
 
 _BOUNDS = {4: 1e-4, 8: 1e-12}  # by item size, as shares of the scale
 _ROUNDINGS = 4  # that a value meets in the transforms, in effect
+_ROUNDINGS_PER_SPREAD = 2.5  # at each step. The worst that a search found was 1.8.
+_POINTS_PER_SAMPLE = 4  # since only about one point in four weighs heavily in an output
 
 
 class ErrorModel(NamedTuple):
@@ -34,6 +40,7 @@ class ErrorModel(NamedTuple):
 
     per_pixel: float
     per_peak: float
+    per_spread: float
     underflow: float  # it counts once, and once more for each unit of the channels' largest weights
 
 
@@ -44,21 +51,30 @@ def _amplification(tile: int, taps: int) -> float:
     return math.sqrt((np.square(output * abs(weight).sum(1)) @ np.square(pixels).sum(1)).max())
 
 
-def summing_order(terms: int, block: int) -> np.ndarray:
-    """Which term is taken at each step. The first of a block stays first, since prefetches start from it."""
-    numbers = np.arange(terms)
-    noise = np.sin(np.square(numbers))
-    return np.lexsort((noise, numbers % block > 0, numbers // block))
+def peak_steps(points: Pair, block: int) -> np.ndarray:
+    """After how many steps of a block each point takes its sample.
 
-
-def error_model(kernel: Pair, tile: Pair, dtype: np.dtype, terms: int, block: int) -> ErrorModel:
-    """For sums of so many terms, which are taken in blocks.
-
-    At worst, equal terms all round the same way, and so do equal blocks. The points' errors are independent.
+    Irrational strides spread the steps of any row or column of points. A fifth of them fall on the block's end.
     """
-    info, blocks = np.finfo(dtype), ceil_div(terms, block)
-    rounding = float(info.eps) / 2 / _BOUNDS[dtype.itemsize]
+    rows, columns = np.indices(points).reshape(2, -1)
+    shares = (rows * (math.sqrt(5) - 1) / 2 + columns * math.sqrt(2) + 0.5) % 1
+    return np.minimum(1 + (1.25 * block * shares).astype(np.int64), block)
+
+
+def scrambled(channels: int) -> np.ndarray:
+    """A fixed order with no pattern that data could share, as the sines of the squares have none."""
+    return np.argsort(np.sin(np.square(np.arange(channels))))
+
+
+def error_model(kernel: Pair, tile: Pair, dtype: np.dtype, terms: int, block: int | None) -> ErrorModel:
+    """For sums of so many terms, which are taken in blocks that are sampled, or else in one scrambled run."""
+    info, steps = np.finfo(dtype), block or terms
+    rounding, blocks = float(info.eps) / 2 / _BOUNDS[dtype.itemsize], ceil_div(terms, steps)
     points = math.prod(side + taps - 1 for side, taps in zip(tile, kernel, strict=True))
-    per_pixel = _ROUNDINGS * math.prod(map(_amplification, tile, kernel))
-    per_peak = (_ROUNDINGS + (block + blocks) / 3) * blocks * math.sqrt(points)
-    return ErrorModel(rounding * per_pixel, rounding * per_peak, 128 * float(info.tiny))
+    unseen_steps = _POINTS_PER_SAMPLE * block / points if block else 0  # for which a sum can stay high between samples
+    per_pixel = max(_ROUNDINGS, unseen_steps) * math.prod(map(_amplification, tile, kernel))
+    # Equal terms round the same way at every step, by half of the worst case on average, and so do equal blocks.
+    # The errors of different points are independent.
+    per_peak = (_ROUNDINGS + (steps + blocks) / 2) * blocks * math.sqrt(points)
+    per_spread = 0 if block else _ROUNDINGS_PER_SPREAD * terms
+    return ErrorModel(rounding * per_pixel, rounding * per_peak, rounding * per_spread, 128 * float(info.tiny))

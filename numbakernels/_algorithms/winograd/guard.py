@@ -7,7 +7,7 @@ import numpy as np
 from ..._codegen.code import Code, Value
 from ..._codegen.jit import kernel
 from ..._codegen.primitive import primitive
-from ..._codegen.types import Pointer, Scalar, llvm_scalar
+from ..._codegen.types import Pointer, Scalar, Table, llvm_scalar
 from ..._codegen.vectors import lanes, larger, largest_lane, load, smaller, store, total, zero
 from ..._microkernels.matrix import Product
 from ..._microkernels.shapes import Grid, Matrix
@@ -21,8 +21,8 @@ class Record(NamedTuple):
     first_tile: int
     tiles: int
     allowances: Pointer  # `[group, tile]`
-    peaks: Pointer  # `[group, item, tile]`: the largest sum of a block that each of a tile's work items has met
-    peaks_per_group: int
+    peaks: Pointer  # `[group, slot, tile]`. Work items that share a tile each have a slot of their own.
+    slots: int
 
 
 class Guarded(Product):
@@ -40,6 +40,7 @@ class Guarded(Product):
     window_columns: int
     row_sums: Pointer  # a vector for each row of a tile
     extremes: Pointer  # `[2, column]`: the largest pixel and the smallest window in each column of a run
+    peak_steps: Table  # for each point
     per_pixel: Scalar
     underflow: Scalar
     record: Record
@@ -51,15 +52,14 @@ def allowance_at(record: Record, group: int, tile: int) -> Pointer:
 
 
 @kernel
-def peak_at(record: Record, item: int, tile: int) -> Pointer:
-    """`item` counts through all the groups."""
-    return record.peaks + (item * record.tiles + tile - record.first_tile)
+def peak_at(record: Record, group: int, slot: int, tile: int) -> Pointer:
+    return record.peaks + ((group * record.slots + slot) * record.tiles + tile - record.first_tile)
 
 
 @kernel
-def record_peaks(job: Guarded, tiles: Span, item: int) -> None:
-    """Takes what the products have left in the job's `peaks`, and clears those for the next item."""
-    recorded = peak_at(job.record, item, tiles.first)
+def record_peaks(job: Guarded, tiles: Span, group: int, slot: int) -> None:
+    """Moves the largest lane of each tile's vector in the worker's `peaks` to the record, and clears the vectors."""
+    recorded = peak_at(job.record, group, slot, tiles.first)
     for i in range(tiles.count):
         recorded[i] = largest_lane(load(job.peaks + i * lanes(job)))
         store(job.peaks + i * lanes(job), zero(job))

@@ -1,7 +1,8 @@
 """Fused Winograd: a block of tiles is transformed, multiplied and transformed back within the cache."""
 
 from ..._codegen.jit import kernel, routine
-from ..._codegen.types import Leaf, Pointer, Table
+from ..._codegen.types import Leaf, Pointer
+from ..._codegen.vectors import lanes
 from ..._microkernels.matrix import later, multiply, nowhere, panel_channels, product_steps, schedule_prefetches
 from ..._microkernels.prefetch import list_input_lines, list_result_lines
 from ..._microkernels.runs import fill_run
@@ -56,7 +57,6 @@ class WinogradPacking(Packing):
     kernel_width: int
     points: int
     point_columns: int
-    packed_rows: Table  # the step of the product that takes each channel of each plane
     untransformed: Pointer
     panel_largest: Pointer  # for the guard
     transform_weights: Leaf
@@ -106,7 +106,7 @@ def collect(job: Winograd, tiles: Span, group: int, panel: int, products: Pointe
                 points = products + ((done + i) * job.panels.width + first)
                 source = Grid(points, job.point_columns * job.sum_step, job.sum_step)
                 target = Grid(job.strip + i * job.band_columns * job.chunk, row, job.chunk)
-                transform_outputs(job, source, target, chunk.count)
+                transform_outputs(job, source, target, chunk.count, job.peaks + (done + i) * lanes(job))
             scatter_pixels(job, run, chunk, Strip(job.strip, row, job.chunk))
         done += count
 
@@ -143,6 +143,7 @@ def multiply_point(
     number, width = (group * job.panels.number + panel) * job.point_rows * job.point_columns + point, job.panels.width
     left = Indexed(inputs + point * job.input_step, job.starts, tiles, job.offsets, job.k)
     weights, sums = Matrix(job.weights + number * job.k * width, width), Matrix(products + point * job.sum_step, width)
+    job.peak_step[0] = job.peak_steps[point]
     multiply(job, left, weights, panel_channels(job.panels, group, panel).count, sums, 0, nowhere(job), prefetches)
 
 
@@ -163,8 +164,8 @@ def winograd(job: Winograd, item: int, previous: int) -> None:
     prefetches = schedule_prefetches(job, count, points * steps)
     for point in range(points):
         multiply_point(job, job.inputs, tiles.count, group, panel, point, job.sums, later(prefetches, point * steps))
-    record_peaks(job, tiles, group * job.panels.number + panel)
     collect(job, tiles, group, panel, job.sums)
+    record_peaks(job, tiles, group, panel)
 
 
 def pack_winograd(job: WinogradPacking, item: int, previous: int) -> None:
@@ -178,5 +179,5 @@ def pack_winograd(job: WinogradPacking, item: int, previous: int) -> None:
     for i in range(block.count * job.depth):
         channel, plane = divmod(i, job.depth)
         taps = Grid(job.untransformed + i * job.taps * width, job.kernel_width * width, width)
-        start = job.y + (index * job.points * step + job.packed_rows[plane * job.k + block.first + channel] * width)
+        start = job.y + (index * job.points * step + (plane * job.k + block.first + channel) * width)
         transform_weights(job, taps, Grid(start, job.point_columns * step, step), width, largest + channel)

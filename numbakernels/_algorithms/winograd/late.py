@@ -6,7 +6,7 @@ The largest weights are known only when this task ends, so another one measures 
 """
 
 from ..._codegen.jit import kernel
-from ..._codegen.types import Leaf, Pointer, Table
+from ..._codegen.types import Leaf, Pointer
 from ..._microkernels.matrix import later, multiply, nowhere, panel_channels, product_steps, schedule_prefetches
 from ..._microkernels.runs import fill_run
 from ..._microkernels.shapes import Grid, Indexed, Matrix
@@ -24,13 +24,13 @@ class Late(Winograd):
 
     untransformed: Weights
     staged: Pointer  # `STAGED_CHANNELS` of those, with their output channels side by side
-    packed_rows: Table  # the step of the product that takes each channel
     weight_step: int  # between points
     transform_weights: Leaf
 
 
 @kernel
 def _transform_block(job: Late, outputs: Span, inputs: Span, largest: Pointer) -> None:
+    """Other blocks of tiles may write the same `largest` meanwhile. Each ends by storing the same maxima there."""
     width, taps = job.panels.width, job.height.kernel * job.width.kernel
     fill_run(largest + inputs.first, 0, inputs.count)
     for first in range(0, inputs.count, STAGED_CHANNELS):
@@ -39,8 +39,7 @@ def _transform_block(job: Late, outputs: Span, inputs: Span, largest: Pointer) -
         pack_rows(job, job.untransformed, outputs, rows, Matrix(job.staged, width))
         for i in range(count):
             source = Grid(job.staged + i * taps * width, job.width.kernel * width, width)
-            row = job.packed_rows[inputs.first + first + i] - inputs.first
-            points = Grid(job.weights + row * width, job.point_columns * job.weight_step, job.weight_step)
+            points = Grid(job.weights + (first + i) * width, job.point_columns * job.weight_step, job.weight_step)
             transform_weights(job, source, points, width, largest + (inputs.first + first + i))
 
 
@@ -63,6 +62,7 @@ def winograd_late(job: Late, item: int, previous: int) -> None:
             left = Indexed(job.inputs + point * job.input_step, job.starts, tiles.count, job.offsets + first, k)
             weights = Matrix(job.weights + point * job.weight_step, width)
             sums = Matrix(job.sums + point * job.sum_step, width)
+            job.peak_step[0] = job.peak_steps[point]
             multiply(job, left, weights, outputs.count, sums, first, nowhere(job), later(prefetches, point * steps))
-    record_peaks(job, tiles, group * job.panels.number + panel)
     collect(job, tiles, group, panel, job.sums)
+    record_peaks(job, tiles, group, panel)

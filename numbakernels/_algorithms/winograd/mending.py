@@ -34,9 +34,9 @@ class Mending(Product):
 def _has_failed(job: Mending, group: int, tile: int) -> bool:
     """The sums of a tile with no allowance may never have been taken."""
     allowance = allowance_at(job.record, group, tile)[0]
-    passes, count = allowance >= 0, job.record.peaks_per_group
-    for item in range(group * count, (group + 1) * count if passes else 0):
-        passes = passes and allowance - job.per_peak * peak_at(job.record, item, tile)[0] >= 0
+    passes = allowance >= 0
+    for slot in range(job.record.slots if passes else 0):
+        passes = passes and allowance - job.per_peak * peak_at(job.record, group, slot, tile)[0] >= 0
     return not passes
 
 

@@ -22,7 +22,7 @@ from .. import cost
 from ..gemm.packing.plan import multiplier_variants, packing_cycles, panels_of, product_job, weights_of
 from ..offer import Offer
 from .blocking import Blocking, Schedule, best_blocking, run_and_chunk, slab_of
-from .error import ErrorModel, error_model, summing_order
+from .error import ErrorModel, error_model, peak_steps
 from .guard import Guarded, Record
 from .kernel import Winograd, WinogradPacking, pack_winograd, winograd
 from .late import STAGED_CHANNELS, Late, winograd_late
@@ -43,10 +43,6 @@ def transform_variant(leaf: Callable[..., Any], element: Element, kernel: Pair, 
     )
 
 
-def _summing_order(conv: Convolution, tile: Pair) -> np.ndarray:
-    return summing_order(summed_channels(conv), k_block(conv, tile))
-
-
 def _pack(conv: Convolution, tile: Pair, panels: Panels, builder: Builder, packed: View, largest: View) -> None:
     (rows, columns), taps = points_of(conv, tile), conv.geometry.taps
     job = WinogradPacking(
@@ -61,7 +57,6 @@ def _pack(conv: Convolution, tile: Pair, panels: Panels, builder: Builder, packe
         kernel_width=conv.geometry.width.kernel,
         points=rows * columns,
         point_columns=columns,
-        packed_rows=_summing_order(conv, tile).argsort(),
         untransformed=Scratch(_PACKED_CHANNELS * taps * panels.width),
         panel_largest=largest,
         transform_weights=transform_variant(transform_weights, conv.element, kernel_of(conv), tile),
@@ -91,6 +86,7 @@ def _guarded_job(
         window_columns=window_columns,
         row_sums=Scratch(rows * lanes),
         extremes=Scratch(2 * row),
+        peak_steps=peak_steps((rows, columns), product.k_block),
         per_pixel=model.per_pixel,
         underflow=model.underflow,
         record=record,
@@ -120,10 +116,8 @@ def _add_fused(builder: Builder, blocking: Blocking, job: Winograd) -> None:
 def _add_stages(builder: Builder, blocking: Blocking, fused: Winograd) -> None:
     conv, _, panels, _, block, _ = blocking
     products = builder.temporary((blocking.units, panels.number, blocking.points, fused.sum_step), conv.work)
-    job, (spreading, multiplying, collecting) = (
-        Stages(**vars(fused), products=products, piece=block),
-        representative(blocking).step_cycles(),
-    )
+    job = Stages(**vars(fused), products=products, piece=block)
+    spreading, multiplying, collecting = representative(blocking).step_cycles()
     job.inputs = builder.temporary((blocking.units, blocking.points, job.input_step), conv.work)
     _add_pieces(builder, blocking, job, measure_pieces, 1, spreading / 2)
     _add_pieces(builder, blocking, job, spread_pieces, ceil_div(conv.group_in, job.chunk), spreading)
@@ -138,7 +132,6 @@ def _add_late(builder: Builder, blocking: Blocking, fused: Winograd) -> None:
         **vars(fused),
         untransformed=weights_of(conv),
         staged=Scratch(STAGED_CHANNELS * conv.geometry.taps * panels.width),
-        packed_rows=_summing_order(conv, tile).argsort(),
         weight_step=step,
         transform_weights=transform_variant(transform_weights, conv.element, kernel_of(conv), tile),
     )
@@ -164,8 +157,7 @@ def _transformed_weights(builder: Builder, blocking: Blocking) -> tuple[View | N
     def pack(maker: Builder, whole: View) -> None:
         _pack(conv, tile, panels, maker, *both(whole))
 
-    key = "winograd", tile, k_block(conv, tile), conv.weight
-    return both(builder.from_weights(key, (size + count,), conv.work, pack))
+    return both(builder.from_weights(("winograd", tile, conv.weight), (size + count,), conv.work, pack))
 
 
 def _blocking(conv: Convolution, tile: Pair, workers: int) -> Blocking:
@@ -184,20 +176,21 @@ def add_steps(builder: Builder, conv: Convolution, tile: Pair, layer: Convolutio
     depth, plane = conv.geometry.depth.kernel, round_up(conv.group_in, slab)
     input_step = skewed(block * depth * plane, element.lanes)
     sum_step = skewed(block * panels.width, element.lanes)
-    channels = offsets((depth, plane), (conv.group_in, 1))[_summing_order(conv, tile)]
+    channels = offsets((depth, plane), (conv.group_in, 1))
     starts, steps = lattice((block, slab)), channels // slab * slab * block + channels % slab
     left_lead = slab * block if summed_channels(conv) > slab else 0
     product = product_job(conv, tile, panels, weights, starts, steps, k_block(conv, tile), left_lead)
     rows_with_spares = block + vector_path().tile_rows  # the last register tile raises the peaks of all its rows
     product.peaks = Scratch(rows_with_spares * element.lanes, zeroed=True)
+    product.peak_step = Scratch(1)
     model = error_model(kernel_of(conv), tile, conv.work, product.k, product.k_block)
     rounds = blocking.rounds(builder.workers)
-    peaks_per_group = panels.number * (blocking.points if blocking.schedule is Schedule.STAGED else 1)
+    slots = panels.number * (blocking.points + 1 if blocking.schedule is Schedule.STAGED else 1)
     record = Record(
         *rounds[0],
         builder.temporary((conv.groups, rounds[0].count), conv.work),
-        builder.temporary((conv.groups, peaks_per_group, rounds[0].count), conv.work),
-        peaks_per_group,
+        builder.temporary((conv.groups, slots, rounds[0].count), conv.work),
+        slots,
     )
     job = Winograd(
         **vars(_guarded_job(blocking, layer, product, panel_largest, model, record)),

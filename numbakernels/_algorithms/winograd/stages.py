@@ -65,7 +65,7 @@ def multiply_points(job: Stages, item: int, previous: int) -> None:
         job.prefetches[i] = address_of(products + ((point + 1) * job.sum_step + i * line_elements(job)))
     prefetches = schedule_prefetches(job, lines, product_steps(tiles, job.k))
     multiply_point(job, _inputs_of(job, unit), tiles, group, panel, point, products, prefetches)
-    record_peaks(job, block_at(job, block), item % (job.panels.groups * job.record.peaks_per_group))
+    record_peaks(job, block_at(job, block), group, (1 + point) * job.panels.number + panel)
 
 
 def collect_pieces(job: Stages, item: int, previous: int) -> None:
@@ -74,3 +74,4 @@ def collect_pieces(job: Stages, item: int, previous: int) -> None:
     unit, start, tiles = _locate_piece(job, index)
     if not have_all_failed(job, tiles, unit % job.panels.groups):
         collect(job, tiles, unit % job.panels.groups, panel, _products_of(job, unit, panel) + start * job.panels.width)
+        record_peaks(job, tiles, unit % job.panels.groups, panel)

@@ -1,5 +1,6 @@
 """Winograd's transforms on a tile of vectors, unrolled from the generated matrices."""
 
+import functools
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -120,6 +121,13 @@ def _raise_largest(code: Code, job: JobReader, weights: Grid, channels: Value, l
     code.builder.store(code.largest_lane(code.builder.load(best)), largest)
 
 
+@primitive()
+def _flag_overflow(code: Code, job: JobReader, outputs: Grid, channels: Value, peak: Value) -> None:
+    with each_vector(code, channels, outputs) as (cells,):
+        total = functools.reduce(code.add, cells_of(code, cells, job.tile_height, job.tile_width))
+        code.store(peak, code.largest_magnitude([code.subtract(total, total), code.load(peak)]))
+
+
 @leaf
 def transform_inputs(job: Tile, source: Grid, target: Grid, channels: int) -> None:
     _inputs(job, source, target, channels)
@@ -133,5 +141,7 @@ def transform_weights(job: Tile, source: Grid, target: Grid, channels: int, larg
 
 
 @leaf
-def transform_outputs(job: Tile, source: Grid, target: Grid, channels: int) -> None:
+def transform_outputs(job: Tile, source: Grid, target: Grid, channels: int, peak: Pointer) -> None:
+    """An output that is not finite makes the vector at `peak` NaN, so that the tile fails the guard's test."""
     _outputs(job, source, target, channels)
+    _flag_overflow(job, target, channels, peak)

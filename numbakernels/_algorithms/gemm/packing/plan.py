@@ -141,6 +141,7 @@ def product_job(
         k_block=k_block,
         carries=carries if offsets.size > BLOCKS_PER_CARRY * k_block else None,
         peaks=None,
+        peak_step=None,
         starts=starts,
         offsets=offsets,
         left_lead=left_lead,

@@ -82,11 +82,11 @@ def _build(conv: Convolution, tile: Pair, builder: Builder, batch: Batch) -> Non
     layer, points, sides = Layer.of(conv), _points(conv, tile), (conv.group_in, conv.group_out)
     weight, per_image = as_weights(builder, conv.weight, conv.work), layer.geometry.bands(*tile)
     packed, largest = _transformed_weights(builder, conv, tile, weight), _largest_weights(builder, conv, weight)
-    model = error_model(rules.kernel_of(conv), tile, conv.work, conv.group_in, conv.group_in)
+    model = error_model(rules.kernel_of(conv), tile, conv.work, conv.group_in, block=None)
     shares, mending = ceil_div(conv.group_in, _CHANNELS_PER_THREAD), direct.launcher(builder, conv, tile)
     pieces = list(batch.pieces(points * per_image * sum(sides)))
     scratch = [builder.temporary((points * pieces[0].images * per_image * side,), conv.work) for side in sides]
-    allowances = builder.temporary((shares * pieces[0].images * per_image,), conv.work)
+    allowances = builder.temporary((2 * shares * pieces[0].images * per_image,), conv.work)
     for piece in pieces:
         tiles = piece.images * per_image
         if conv.geometry.planar:
@@ -97,7 +97,7 @@ def _build(conv: Convolution, tile: Pair, builder: Builder, batch: Batch) -> Non
             product = Product(inputs, packed, sums)
         spreading = transforms.inputs(layer.geometry, tile, shares, model, conv.work)
         builder.step(Launch(spreading, shares * tiles, (piece.x, largest, inputs, allowances)))
-        builder.step(Launch(transforms.totals(shares, conv.work), tiles, (allowances,)))
+        builder.step(Launch(transforms.totals(shares, model, conv.work), tiles, (allowances,)))
         builder.step(product)
         views = sums, allowances, piece.y, piece.bias, piece.residual
         builder.step(Launch(transforms.outputs(layer, tile, model), sums.size // points, views))

@@ -1,9 +1,10 @@
 """Winograd's transforms, which also take the test of each tile's error that the CPU's `winograd/error.py` describes.
 
 Between them lies `[point, channel, tile]` for planar arrays, and `[point, tile, channel]` otherwise. Its channels are
-scrambled as one block. A tile that fails the test is left with an allowance that is negative or NaN.
+scrambled. A tile that fails the test is left with an allowance that is negative or NaN.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -11,7 +12,7 @@ import numba
 import numpy as np
 from numba import cuda
 
-from ...._algorithms.winograd.error import ErrorModel, summing_order
+from ...._algorithms.winograd.error import ErrorModel, scrambled
 from ...._algorithms.winograd.matrices import balanced
 from ...._algorithms.winograd.rules import Pair
 from ...._operations.geometry import Geometry, ceil_div
@@ -85,7 +86,7 @@ def weights(shape: tuple[int, ...], tile: Pair, dtype: np.dtype) -> Kernel:
     """From OIHW to `[point, input, output]`, the order that cuBLAS multiplies fastest."""
     (out_channels, in_channels, rows, columns), scalar = shape, numba.from_dtype(dtype)
     transform, pitch, size = _transform("weight", (rows, columns), tile, dtype)
-    order = summing_order(in_channels, in_channels)
+    order = scrambled(in_channels)
 
     def kernel(threads: int, weight: Any, points: Any) -> None:
         thread, cells = cuda.grid(1), cuda.local.array(size, scalar)
@@ -141,24 +142,39 @@ def _allowance(geometry: Geometry, tile: Pair, model: ErrorModel, dtype: np.dtyp
     return device_function(allowance)
 
 
+def _largest_term(kernel: Pair, tile: Pair, dtype: np.dtype) -> Callable[..., Any]:
+    """From one channel's points, the largest product that they could give with weights of at most 1."""
+    gains = (abs(balanced(side, taps).weight).sum(1) for side, taps in zip(tile, kernel, strict=True))
+    factors, zero = tuple(np.outer(*gains).astype(dtype).ravel()), dtype.type(0)
+
+    def largest_term(points: Any) -> Any:
+        best = zero
+        for point in range(len(factors)):
+            best = max(best, abs(points[point]) * factors[point])
+        return best
+
+    return device_function(largest_term)
+
+
 @kept
 def inputs(geometry: Geometry, tile: Pair, shares: int, model: ErrorModel, dtype: np.dtype) -> Kernel:
     """A thread takes one of so many `shares` of a tile's channels.
 
     Its allowance is of those alone. The sum over the shares is no more than the allowance of all channels together.
+    The spreads of the shares follow their allowances.
     """
     transform, pitch, size = _transform("input", _kernel_of(geometry), tile, dtype)
     zero, channels, planar = dtype.type(0), geometry.channels, geometry.planar
     locate, read = _tile_locator(geometry, tile, shares), reader(geometry, zero)
     scalar, rows, allowance = numba.from_dtype(dtype), size // pitch, _allowance(geometry, tile, model, dtype)
-    order = summing_order(channels, channels)
+    order, largest_term = scrambled(channels), _largest_term(_kernel_of(geometry), tile, dtype)
 
     def kernel(threads: int, x: Any, largest: Any, points: Any, allowances: Any) -> None:
         thread, cells, magnitudes = cuda.grid(1), cuda.local.array(size, scalar), cuda.local.array(size, scalar)
         if thread >= threads:
             return
         number, image, share, top, left = locate(thread, threads)
-        tiles, weights = split(threads, shares)[0], zero
+        tiles, weights, spread = split(threads, shares)[0], zero, zero
         for pixel in range(size):
             magnitudes[pixel] = zero
         for term in range(share, channels, shares):
@@ -170,26 +186,33 @@ def inputs(geometry: Geometry, tile: Pair, shares: int, model: ErrorModel, dtype
                     cells[i * pitch + j] = read(x, image, channel, top + i, left + j)
                     magnitudes[i * pitch + j] += abs(cells[i * pitch + j]) * weight
             transform(cells)
+            spread = math.hypot(spread, weight * largest_term(cells))
             for point in range(size):
                 points[point * tiles * channels + place] = cells[point]
         allowances[share * tiles + number] = allowance(magnitudes, weights, top, left)
+        allowances[(shares + share) * tiles + number] = spread
 
     return Kernel(kernel, dtype)
 
 
 @kept
-def totals(shares: int, dtype: np.dtype) -> Kernel:
-    """Adds up a matrix's rows, into its first."""
-    zero = dtype.type(0)
+def totals(shares: int, model: ErrorModel, dtype: np.dtype) -> Kernel:
+    """From the allowances and spreads of a tile's shares to its own allowance, which takes the first share's place."""
+    zero, one, per_spread = map(dtype.type, (0, 1, model.per_spread))
 
     def kernel(threads: int, matrix: Any) -> None:
-        thread = cuda.grid(1)
-        if thread < threads:
-            total = zero
-            for first in range(0, shares, _LOADS_AT_ONCE):
-                for step in range(_LOADS_AT_ONCE):
-                    total += matrix[(first + step) * threads + thread] if first + step < shares else zero
-            matrix[thread] = total
+        thread, total, squares = cuda.grid(1), zero, zero
+        if thread >= threads:
+            return
+        for first in range(0, shares, _LOADS_AT_ONCE):
+            for step in range(_LOADS_AT_ONCE):
+                total += matrix[(first + step) * threads + thread] if first + step < shares else zero
+        unit = per_spread / total if total > zero else zero  # in which no square that matters leaves the range
+        for first in range(0, shares, _LOADS_AT_ONCE):
+            for step in range(_LOADS_AT_ONCE):
+                spread = matrix[(shares + first + step) * threads + thread] * unit if first + step < shares else zero
+                squares += spread * spread
+        matrix[thread] = total * (one - math.sqrt(squares))
 
     return Kernel(kernel, dtype)
 
@@ -212,12 +235,13 @@ def outputs(layer: Layer, tile: Pair, model: ErrorModel) -> Kernel:
         for point in range(size):
             cells[point] = points[point * threads + thread]
             passes &= allowance - per_peak * abs(cells[point]) >= zero
-        if not passes:
-            allowances[number] = failed
         transform(cells)
         for i in range(rows):
             for j in range(columns):
                 if top + i < height and left + j < width:
+                    passes &= math.isfinite(cells[i * pitch + j])
                     write(y, bias, residual, image, channel, top + i, left + j, cells[i * pitch + j])
+        if not passes:
+            allowances[number] = failed
 
     return Kernel(kernel, dtype)
