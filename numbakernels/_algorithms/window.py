@@ -9,10 +9,9 @@ from .._codegen.jit import Variant
 from .._codegen.types import Element
 from .._microkernels.chain import chain_table, register_elements, run_chain
 from .._microkernels.conversion import Access, converter
-from .._microkernels.epilogue import Requantizer
 from .._microkernels.gather import gather_converted
 from .._microkernels.scatter import scatter_converted
-from .._microkernels.window import STAGE_ELEMENTS, Window
+from .._microkernels.window import STAGE_ELEMENTS, Requantizer, Window
 from .._operations.activation import Activation
 from .._operations.dtypes import value_range, work_type
 from .._operations.geometry import Geometry, Strides

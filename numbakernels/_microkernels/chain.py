@@ -11,25 +11,18 @@ from .._codegen.code import Code, Value
 from .._codegen.jit import kernel, leaf, routine
 from .._codegen.job import Job, JobReader
 from .._codegen.primitive import primitive
-from .._codegen.types import Leaf, Pointer, Table, llvm_scalar
+from .._codegen.types import Pointer, Table, llvm_scalar
 from .._codegen.vectors import lanes, load, splat, store, vector_for
 from .._operations.chain import LINK, NUMBER, Chain, Source
 from .._operations.geometry import ceil_div
 from .shapes import Grid, Matrix
+from .window import Window
 
 PIECE_ELEMENTS = 1024
 # A row of the table: the function's number, the register for its result, and the kind and value of each source.
 _FUNCTION, _REGISTER, _LEFT, _RIGHT, _ROW = 0, 1, 2, 4, 6
 RIGHT_VALUE = _RIGHT + 1
 _STAGES = 2  # one for each source of a link
-
-
-class Chained(Job):
-    chain: Table
-    chain_length: int
-    registers: Pointer  # a piece for each stage, and then for each result that is still needed
-    operands: Table  # of each but the first: its address, and its steps along rows and columns
-    run_chain: Leaf
 
 
 def _where_negative(code: Code, x: Value, then: Value, otherwise: Value) -> Value:
@@ -157,12 +150,12 @@ class _Piece(NamedTuple):
 
 
 @kernel
-def _register(job: Chained, number: int, piece: _Piece) -> Matrix:
+def _register(job: Window, number: int, piece: _Piece) -> Matrix:
     return Matrix(job.registers + (_STAGES + number) * PIECE_ELEMENTS, max(piece.columns, lanes(job)))
 
 
 @kernel
-def _vectors_of(job: Chained, source: Table, first: Matrix, piece: _Piece, stage: Pointer) -> Grid:
+def _vectors_of(job: Window, source: Table, first: Matrix, piece: _Piece, stage: Pointer) -> Grid:
     """Numbers, repeated elements and partial vectors are made into whole ones in the stage."""
     kind, value = source[0], source[1]
     if kind == NUMBER:
@@ -184,7 +177,7 @@ def _vectors_of(job: Chained, source: Table, first: Matrix, piece: _Piece, stage
 
 
 @kernel
-def _interpret_piece(job: Chained, first: Matrix, target: Matrix, piece: _Piece) -> None:
+def _interpret_piece(job: Window, first: Matrix, target: Matrix, piece: _Piece) -> None:
     result = own = Matrix(target.data + (piece.top * target.stride + piece.left), target.stride)
     is_partial = piece.columns < lanes(job)
     for i in range(job.chain_length):
@@ -198,7 +191,7 @@ def _interpret_piece(job: Chained, first: Matrix, target: Matrix, piece: _Piece)
 
 
 @kernel
-def interpret(job: Chained, first: Matrix, target: Matrix, rows: int, columns: int) -> None:
+def interpret(job: Window, first: Matrix, target: Matrix, rows: int, columns: int) -> None:
     """`first` is the first operand, and may be the target."""
     left = 0
     while left < columns:
@@ -211,5 +204,5 @@ def interpret(job: Chained, first: Matrix, target: Matrix, rows: int, columns: i
 
 
 @leaf
-def run_chain(job: Chained, first: Matrix, target: Matrix, rows: int, columns: int) -> None:
+def run_chain(job: Window, first: Matrix, target: Matrix, rows: int, columns: int) -> None:
     interpret(job, first, target, rows, columns)

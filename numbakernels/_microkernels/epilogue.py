@@ -5,53 +5,14 @@ chain, which is interpreted over each block while it is still in the cache.
 """
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 from .._codegen.code import Code, Value
 from .._codegen.jit import kernel
 from .._codegen.job import JobReader
 from .._codegen.primitive import primitive
-from .._codegen.types import Pointer, Scalar
-from .chain import Chained, run_chain
-from .shapes import Matrix
-
-
-class Epilogue(Chained):
-    planar: int  # whether channels come first, so that a vector has one bias rather than one for each lane
-    bias: Pointer  # null if there is none
-    residual: Pointer
-    clamps: int
-    low: Scalar
-    high: Scalar
-
-
-class Requantizer(NamedTuple):
-    """From integer sums to `round(clamp(((sum + bias) * unit + offset) / step)) + zero_point`.
-
-    With a residual, that result without its zero point is a term of another sum, which is clamped and rounded in turn.
-    """
-
-    scaling: Pointer = None  # float32: the unit of each channel, and then their offsets
-    in_place: int = 0  # whether the result and the residual need no converter
-    step: float = 1
-    low: float = 0
-    high: float = 0
-    zero_point: int = 0
-    own_factor: float = 0
-    residual_factor: float = 0
-    residual_flip: int = 0  # what makes its bytes unsigned
-    residual_zero: int = 0
-    sum_low: float = 0
-    sum_high: float = 0
-
-
-class Destination(NamedTuple):
-    """Where rows of finished sums go, `stride` apart. Their residual lies likewise."""
-
-    data: Pointer
-    residual: Pointer
-    stride: int
-    channel: int  # of the first sum, for the bias
+from .chain import run_chain
+from .shapes import Destination, Matrix
+from .window import Window
 
 
 @kernel
@@ -108,7 +69,7 @@ def finish_run(code: Code, job: JobReader, sums: Value, count: Value, destinatio
 
 
 @kernel
-def activate_block(job: Epilogue, block: Matrix, rows: int, columns: int) -> None:
+def activate_block(job: Window, block: Matrix, rows: int, columns: int) -> None:
     """The rest of the epilogue, in place, for what the part in registers has just written."""
     if job.chain_length:
         joins = block.stride == columns

@@ -17,8 +17,8 @@ from .._codegen.types import Constant, Leaf, Pointer, Table
 from .._codegen.vectors import address_of, lanes, line_elements, prefetch, present, tile_rows
 from .._operations.geometry import Span, ceil_div
 from .._runtime.watch import is_interrupted
-from .epilogue import Destination, activate_block, finish, moved
-from .shapes import Indexed, Matrix, PrefetchList, TilePrefetches
+from .epilogue import activate_block, finish, moved
+from .shapes import Destination, Indexed, Matrix, PrefetchList, TilePrefetches
 from .summation import bank, withdraw
 from .window import Window
 

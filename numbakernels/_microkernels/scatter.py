@@ -8,9 +8,9 @@ from .._codegen.types import Pointer
 from .._codegen.vectors import block_lanes, present
 from .._operations.geometry import Span, Strides
 from .conversion import Access, Block, convert
-from .epilogue import Destination, activate_block, finish_run, moved
+from .epilogue import activate_block, finish_run, moved
 from .runs import block_start, transpose
-from .shapes import Matrix
+from .shapes import Destination, Matrix
 from .transpose import finish_block
 from .window import STAGE_ELEMENTS, Box, Strip, Window, destination_at, offset_of
 

@@ -33,6 +33,15 @@ class Indexed(NamedTuple):
     k: int
 
 
+class Destination(NamedTuple):
+    """Where rows of finished sums go, `stride` apart. Their residual lies likewise."""
+
+    data: Pointer
+    residual: Pointer
+    stride: int
+    channel: int  # of the first sum, for the bias
+
+
 class PrefetchList(NamedTuple):
     """A product prefetches one of its job's addresses per step, from `position` on. Below 0 it is too early."""
 

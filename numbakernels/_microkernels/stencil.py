@@ -18,9 +18,9 @@ from .._codegen.types import Pointer, Table, Work
 from .._codegen.vectors import vector_for
 from .._operations.dtypes import FLOAT32, INT32
 from .._operations.geometry import Span
-from .epilogue import Destination, finish
+from .epilogue import finish
 from .requantization import Steps
-from .shapes import Matrix
+from .shapes import Destination, Matrix
 from .summation import block_terms, rounded_away
 
 # A job's `reduction`.

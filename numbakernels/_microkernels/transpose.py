@@ -5,8 +5,8 @@ from collections.abc import Callable
 from .._codegen.code import Code, Value
 from .._codegen.job import JobReader
 from .._codegen.primitive import primitive
-from .epilogue import Destination, finish
-from .shapes import Matrix
+from .epilogue import finish
+from .shapes import Destination, Matrix
 
 FEW_ROWS = 4
 

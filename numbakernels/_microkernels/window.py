@@ -3,16 +3,40 @@
 from typing import NamedTuple
 
 from .._codegen.jit import kernel
+from .._codegen.job import Job
 from .._codegen.types import Leaf, Pointer, Scalar, Table
 from .._operations.geometry import Axis, Span, Strides, ceil_div, cell, extent
 from .conversion import Access
-from .epilogue import Destination, Epilogue, Requantizer
+from .shapes import Destination
 
 STAGE_ELEMENTS = 1024
 
 
-class Window(Epilogue):
-    """The result has a converter if it needs one or the residual does, and then the residual has one too."""
+class Requantizer(NamedTuple):
+    """From integer sums to `round(clamp(((sum + bias) * unit + offset) / step)) + zero_point`.
+
+    With a residual, that result without its zero point is a term of another sum, which is clamped and rounded in turn.
+    """
+
+    scaling: Pointer = None  # float32: the unit of each channel, and then their offsets
+    in_place: int = 0  # whether the result and the residual need no converter
+    step: float = 1
+    low: float = 0
+    high: float = 0
+    zero_point: int = 0
+    own_factor: float = 0
+    residual_factor: float = 0
+    residual_flip: int = 0  # what makes its bytes unsigned
+    residual_zero: int = 0
+    sum_low: float = 0
+    sum_high: float = 0
+
+
+class Window(Job):
+    """The job that nearly every other extends: an input, a result, the windows between them, and the epilogue.
+
+    The result has a converter if it needs one or the residual does, and then the residual has one too.
+    """
 
     x: Pointer
     source: Strides
@@ -20,6 +44,7 @@ class Window(Epilogue):
     y: Pointer
     result: Strides
     writer: Access
+    residual: Pointer
     residual_strides: Strides
     residual_reader: Access
     rows_join: int  # whether each row of the result, and of the residual, starts where the one before it ends
@@ -27,6 +52,7 @@ class Window(Epilogue):
     gather_converted: Leaf  # these two are compiled only for calls that need them
     scatter_converted: Leaf
     watch: Table  # for `is_interrupted`
+    planar: int  # whether channels come first
     mode: int
     channels: int
     out_channels: int
@@ -34,9 +60,19 @@ class Window(Epilogue):
     height: Axis
     width: Axis
     fill: Scalar
-    requantizer: Requantizer  # for a quantised layer, whose `scatter_converted` reads it
     band_rows: int  # an item covers one band of the result
     band_columns: int
+    # The epilogue. A chain is a list of element-wise functions, for any activation that is not a clamp.
+    bias: Pointer  # null if there is none
+    clamps: int
+    low: Scalar
+    high: Scalar
+    chain: Table
+    chain_length: int
+    registers: Pointer  # the chain's scratch
+    operands: Table  # of each of the chain's but the first: its address, and its steps along rows and columns
+    run_chain: Leaf
+    requantizer: Requantizer  # for a quantised layer, whose `scatter_converted` reads it
 
 
 class Box(NamedTuple):

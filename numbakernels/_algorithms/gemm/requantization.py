@@ -7,9 +7,8 @@ import numpy as np
 from ..._codegen.jit import Variant
 from ..._codegen.types import Element
 from ..._microkernels.chain import chain_table, register_elements, run_chain
-from ..._microkernels.epilogue import Requantizer
 from ..._microkernels.requantization import scatter_requantized
-from ..._microkernels.window import Window
+from ..._microkernels.window import Requantizer, Window
 from ..._operations.chain import in_turn
 from ..._operations.convolution import Convolution
 from ..._operations.dtypes import FLOAT32, value_range

@@ -8,11 +8,11 @@ its pixels phase by phase: the windows of one phase then share their loads, as u
 from ..._codegen.jit import kernel, specialised
 from ..._codegen.types import Leaf, Pointer, Table
 from ..._codegen.vectors import address_of, lanes
-from ..._microkernels.epilogue import Destination, activate_block
+from ..._microkernels.epilogue import activate_block
 from ..._microkernels.gather import gather_pixels
 from ..._microkernels.runs import fill_run
 from ..._microkernels.scatter import scatter_pixels
-from ..._microkernels.shapes import Matrix
+from ..._microkernels.shapes import Destination, Matrix
 from ..._microkernels.stencil import Outputs, reduce_pixels
 from ..._microkernels.window import Box, Strip, band_at, box_under, destination_at, offset_of
 from ..._operations.geometry import Span, ceil_div, extent, source_index, steps_within

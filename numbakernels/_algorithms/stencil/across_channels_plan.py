@@ -171,8 +171,10 @@ def bind(builder: Builder, stencil: Reducing, weights: View | None, cycles: floa
     if height.out == 1:
         source_lead, result_lead = _LEAD * width.stride * window.source.column, _LEAD * window.result.column
     is_padded = geometry.planar or stencil.multiplier > 1 or chunk > element.lanes
-    job = AcrossChannels(
-        **vars(stencil.job(window, weights, _strip(geometry, cut, element.lanes))),
+    shared = stencil.job(
+        window,
+        weights,
+        _strip(geometry, cut, element.lanes),
         chunk=chunk,
         neighbours_in_pairs=_neighbours_in_pairs(typical, element),
         lines=depth.kernel * height.kernel,
@@ -181,6 +183,9 @@ def bind(builder: Builder, stencil: Reducing, weights: View | None, cycles: floa
         area=stencil.area * cut.in_place,
         source_lead=source_lead,
         result_lead=result_lead,
+    )
+    job = AcrossChannels(
+        **vars(shared),
         in_place=cut.in_place,
         phases=cut.phases,
         pitch=chunk if is_padded else min(chunk, geometry.channels),

@@ -7,10 +7,10 @@ of the window is a plain vector load. The second half of `offsets` locates each 
 from ..._codegen.jit import kernel, specialised
 from ..._codegen.types import Leaf, Pointer
 from ..._codegen.vectors import lanes
-from ..._microkernels.epilogue import Destination, activate_block
+from ..._microkernels.epilogue import activate_block
 from ..._microkernels.gather import gather_planes
 from ..._microkernels.scatter import scatter_planes
-from ..._microkernels.shapes import Matrix
+from ..._microkernels.shapes import Destination, Matrix
 from ..._microkernels.stencil import NEIGHBOURS, Outputs, reduce_rows
 from ..._microkernels.window import Box, Strip, box_under, destination_at, locate_chunk, offset_of
 from ..._operations.geometry import Axis, Span, extent

@@ -83,16 +83,20 @@ def bind(builder: Builder, stencil: Reducing, weights: View | None, cycles: floa
     next_item = (
         strip.chunk * window.source.channel if takes_whole_planes else extent(height, band[0]) * window.source.row
     )
-    job = AlongRows(
-        **vars(stencil.job(window, weights, Scratch(strip.size, zeroed=True))),
+    shared = stencil.job(
+        window,
+        weights,
+        Scratch(strip.size, zeroed=True),
         chunk=strip.chunk,
         lines=_lines(stencil),
         offsets=_line_offsets(stencil, strip.plane, strip.chunk),
         strip_row=strip.row,
-        neighbours_in_pairs=0,
         area=stencil.area,
         source_lead=next_item,
         result_lead=NEIGHBOURS * (window.result.row if strip.band[0] > 1 else lanes),
+    )
+    job = AlongRows(
+        **vars(shared),
         group_channels=stencil.group_channels,
         strip_plane=strip.plane,
         sums=Scratch(band[0] * band[1] if window.writer.converter else 0),

@@ -15,13 +15,13 @@ from ..._codegen.job import JobReader
 from ..._codegen.primitive import primitive
 from ..._codegen.types import Constant, Element, Pointer, Table
 from ..._codegen.vectors import address_of, block_lanes, lanes
-from ..._microkernels.epilogue import Destination, activate_block, finish, moved
+from ..._microkernels.epilogue import activate_block, finish, moved
 from ..._microkernels.runs import block_start, fill_run
-from ..._microkernels.shapes import Matrix
+from ..._microkernels.shapes import Destination, Matrix
 from ..._microkernels.stencil import MEAN, WEIGHTED, pooled
 from ..._microkernels.window import Box, box_under, destination_at, locate_chunk
 from ..._operations.geometry import Axis, ceil_div, extent
-from .kernel import Reducer, count_cells
+from .kernel import Stencil, count_cells
 
 Rows = Callable[[], Iterator[Value]]
 WIDEST_ROW = 1 << 30  # with its padding, so that a column's number fits a lane
@@ -45,10 +45,9 @@ def fill_length(width: Axis, vector: int) -> int:
     return extent(width, vector) + vector
 
 
-class InPlace(Reducer):
+class InPlace(Stencil):
     """The strip is the run of the fill. Tables spare each tile the arithmetic for its rows, which would outweigh it."""
 
-    chunk: int  # input channels in an item
     group_channels: int
     # A band's input rows, in each plane of the window. One lies at `(origin & keep) + offset`, so that padding can
     # lie in the strip wherever the origin is.
@@ -57,8 +56,6 @@ class InPlace(Reducer):
     table_rows: int  # of each plane
     phase_rows: int  # of each phase of that, and of `places`
     places: Table  # of a band's output rows. Those that its last tile lacks take the place of the last one.
-    source_lead: int  # how far ahead to prefetch
-    result_lead: int
     reduction: Constant
     taps: Constant  # along a row
     stride: Constant

@@ -87,17 +87,16 @@ def bind(builder: Builder, stencil: Reducing, weights: View | None, cycles: floa
     # Each phase spans the band, so a dilated layer asks for the next band, which may be the next plane.
     rows_ahead = 2 * tile_rows if phases == 1 else band[0]
     lead = rows_ahead if stencil.area else 0
+    source_lead, result_lead = lead * height.stride * window.source.row, lead * window.result.row
+    fill = Scratch(fill_length(width, stencil.element.lanes))
     job = InPlace(
-        **vars(stencil.job(window, weights, Scratch(fill_length(width, stencil.element.lanes)))),
-        chunk=chunk,
+        **vars(stencil.job(window, weights, fill, chunk, source_lead=source_lead, result_lead=result_lead)),
         group_channels=stencil.group_channels,
         row_keeps=Scratch(depth.kernel * table_rows),
         row_offsets=Scratch(depth.kernel * table_rows),
         table_rows=table_rows,
         phase_rows=phase_rows,
         places=Scratch(table_rows),
-        source_lead=lead * height.stride * window.source.row,
-        result_lead=lead * window.result.row,
         reduction=stencil.reduction,
         taps=width.kernel,
         stride=width.stride,

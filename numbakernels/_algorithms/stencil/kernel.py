@@ -2,37 +2,31 @@
 
 from ..._codegen.jit import kernel
 from ..._codegen.types import Constant, Pointer, Table, Work
-from ..._microkernels.epilogue import Destination
+from ..._microkernels.shapes import Destination
 from ..._microkernels.stencil import NEIGHBOURS, Outputs
 from ..._microkernels.window import Box, Window
 from ..._operations.geometry import Axis, cell, steps_within
 
 
-class Averaging(Window):
+class Stencil(Window):
+    weights: Pointer
+    multiplier: int  # output channels per group
+    chunk: int  # channels in an item
+    strip: Pointer
+    source_lead: int  # how far ahead to prefetch
+    result_lead: int
+    # For an average.
+    averages: int
     count_padding: int
     divisor: int  # 0 unless it is overridden
-
-
-class Reducer(Averaging):
-    """What does not depend on the direction of the lanes."""
-
-    weights: Pointer
-    averages: int
     column_counts: Work  # the divisors of a band
     row_counts: Work
-    strip: Pointer
-    multiplier: int  # output channels per group
-
-
-class Stencil(Reducer):
-    chunk: int  # channels in an item
+    # For the register tiles in `_microkernels/stencil.py`.
     lines: int  # in a window
     offsets: Table
     strip_row: int
     neighbours_in_pairs: int  # in a tile that takes pairs of vectors
     area: int  # input cells per output, or 0 to prefetch nothing
-    source_lead: int  # how far ahead to prefetch
-    result_lead: int
 
 
 class KnownStencil(Stencil):
@@ -45,22 +39,24 @@ class KnownStencil(Stencil):
 
 
 @kernel
-def counted_cells(job: Averaging, axis: Axis, output: int) -> int:
+def counted_cells(axis: Axis, output: int, count_padding: int) -> int:
     """A window's share in the divisor. Overhang beyond the padding never counts."""
     start, size = cell(axis, output, 0), axis.size
-    if job.count_padding:
+    if count_padding:
         start, size = start + axis.before, axis.before + size + axis.after
     return steps_within(start, axis.dilation, axis.kernel, size).count
 
 
 @kernel
-def count_cells(job: Reducer, band: Box) -> None:
+def count_cells(job: Stencil, band: Box) -> None:
     """A window's divisor is its column's count times its row's."""
     for j in range(band.columns):
-        job.column_counts[j] = job.divisor if job.divisor else counted_cells(job, job.width, band.left + j)
-    planes = counted_cells(job, job.depth, band.plane)
+        job.column_counts[j] = (
+            job.divisor if job.divisor else counted_cells(job.width, band.left + j, job.count_padding)
+        )
+    planes = counted_cells(job.depth, band.plane, job.count_padding)
     for i in range(band.rows):
-        job.row_counts[i] = 1 if job.divisor else planes * counted_cells(job, job.height, band.top + i)
+        job.row_counts[i] = 1 if job.divisor else planes * counted_cells(job.height, band.top + i, job.count_padding)
 
 
 @kernel

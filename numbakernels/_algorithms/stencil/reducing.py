@@ -17,7 +17,7 @@ from ..._runtime.program import Scratch
 from ..._runtime.sizes import representative
 from ..._runtime.view import View
 from .. import cost
-from .kernel import Reducer
+from .kernel import Stencil
 
 WIDEST_BAND = 1024
 WIDEST_FOR_PAIRS = 3  # taps
@@ -90,8 +90,12 @@ class Reducing(NamedTuple):
     def multiplier(self) -> int:
         return self.geometry.out_channels * self.group_channels // self.geometry.channels
 
-    def job(self, window: Window, weights: View | None, strip: Scratch) -> Reducer:
-        return Reducer(
+    def job(self, window: Window, weights: View | None, strip: Scratch, chunk: int, **fields: Any) -> Stencil:
+        """`fields` are those that differ among the stencils. One that is left out is 0."""
+        unused: dict[str, Any] = dict.fromkeys(("lines", "offsets", "strip_row", "neighbours_in_pairs", "area"), 0)
+        return Stencil(
+            **unused | fields,
+            chunk=chunk,
             **vars(window),
             count_padding=self.count_padding,
             divisor=self.divisor,

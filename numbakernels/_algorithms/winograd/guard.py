@@ -1,49 +1,16 @@
 """Measures what the test in `error.py` needs: the largest weights, the pixels' magnitudes and each tile's allowance."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from ..._codegen.code import Code, Value
 from ..._codegen.jit import kernel
 from ..._codegen.primitive import primitive
-from ..._codegen.types import Pointer, Scalar, Table, llvm_scalar
+from ..._codegen.types import Pointer, Scalar, llvm_scalar
 from ..._codegen.vectors import lanes, larger, largest_lane, load, smaller, store, total, zero
-from ..._microkernels.matrix import Product
 from ..._microkernels.shapes import Grid, Matrix
 from ..._microkernels.transpose import lane_totals
 from ..._operations.geometry import Span, ceil_div, extent, piece_of
-
-
-class Record(NamedTuple):
-    """What the guard has measured in one round of tiles. A large layer takes several, so this stays small."""
-
-    first_tile: int
-    tiles: int
-    allowances: Pointer  # `[group, tile]`
-    peaks: Pointer  # `[group, slot, tile]`. Work items that share a tile each have a slot of their own.
-    slots: int
-
-
-class Guarded(Product):
-    """A band is one tile."""
-
-    group_channels: int
-    panel_largest: Pointer  # `[group, panel, channel]`: an input channel's largest weight within a panel
-    largest: Pointer  # the same over all the panels of one group
-    weight_sum: Pointer  # one number: the sum of those
-    magnitudes: Pointer  # `[plane, row, column]`, of the pixels under one run of tiles
-    magnitude_row: int
-    # The taps that are sure to be the caller's. A strided layer's filters are padded with zeros beyond them.
-    window_planes: int
-    window_rows: int
-    window_columns: int
-    row_sums: Pointer  # a vector for each row of a tile
-    extremes: Pointer  # `[2, column]`: the largest pixel and the smallest window in each column of a run
-    peak_steps: Table  # for each point
-    per_pixel: Scalar
-    underflow: Scalar
-    record: Record
+from .job import Record, Winograd
 
 
 @kernel
@@ -57,7 +24,7 @@ def peak_at(record: Record, group: int, slot: int, tile: int) -> Pointer:
 
 
 @kernel
-def record_peaks(job: Guarded, tiles: Span, group: int, slot: int) -> None:
+def record_peaks(job: Winograd, tiles: Span, group: int, slot: int) -> None:
     """Moves the largest lane of each tile's vector in the worker's `peaks` to the record, and clears the vectors."""
     recorded = peak_at(job.record, group, slot, tiles.first)
     for i in range(tiles.count):
@@ -73,7 +40,7 @@ def block_of(record: Record, number: int, most: int) -> Span:
 
 
 @kernel
-def load_largest_weights(job: Guarded, group: int) -> None:
+def load_largest_weights(job: Winograd, group: int) -> None:
     count = job.group_channels
     panels, sums = job.panel_largest + group * job.panels.number * count, zero(job)
     for i in range(0, count, lanes(job)):
@@ -122,13 +89,13 @@ def add_magnitudes(
 
 
 @kernel
-def magnitudes_of(job: Guarded, plane: int) -> Matrix:
+def magnitudes_of(job: Winograd, plane: int) -> Matrix:
     row = plane * extent(job.height, job.band_rows)
     return Matrix(job.magnitudes + row * job.magnitude_row, job.magnitude_row)
 
 
 @kernel
-def _find_extremes(job: Guarded, outputs: int, column: int) -> None:
+def _find_extremes(job: Winograd, outputs: int, column: int) -> None:
     """For a vector of a run's columns, and so many rows of outputs."""
     brightest = zero(job)
     for row in range(extent(job.height, job.band_rows)):
@@ -151,7 +118,7 @@ def _find_extremes(job: Guarded, outputs: int, column: int) -> None:
 
 
 @kernel
-def _allowance(job: Guarded, outputs: Span, underflow: Scalar) -> Scalar:
+def _allowance(job: Winograd, outputs: Span, underflow: Scalar) -> Scalar:
     """Of the tile with these columns of a run. A tile of zeros is exact."""
     pixels = job.extremes + outputs.first
     windows = pixels + job.magnitude_row
@@ -164,7 +131,7 @@ def _allowance(job: Guarded, outputs: Span, underflow: Scalar) -> Scalar:
 
 
 @kernel
-def set_allowances(job: Guarded, rows: int, columns: int, allowances: Pointer) -> None:
+def set_allowances(job: Winograd, rows: int, columns: int, allowances: Pointer) -> None:
     """From the magnitudes of a run of tiles that has so many rows and columns of outputs."""
     count = ceil_div(columns, job.band_columns)
     underflow = job.underflow + job.underflow * job.weight_sum[0]
@@ -176,7 +143,7 @@ def set_allowances(job: Guarded, rows: int, columns: int, allowances: Pointer) -
 
 
 @kernel
-def have_all_failed(job: Guarded, tiles: Span, group: int) -> bool:
+def have_all_failed(job: Winograd, tiles: Span, group: int) -> bool:
     """Then their products are not worth taking."""
     allowances, failed = allowance_at(job.record, group, tiles.first), 0
     while failed < tiles.count and not allowances[failed] >= 0:

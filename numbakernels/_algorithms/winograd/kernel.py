@@ -12,7 +12,6 @@ from ..._microkernels.window import Strip, box_under
 from ..._operations.geometry import Span, ceil_div
 from ..gemm.packing.kernel import Packing, locate_block, pack_rows
 from .guard import (
-    Guarded,
     add_magnitudes,
     allowance_at,
     block_of,
@@ -22,31 +21,11 @@ from .guard import (
     record_peaks,
     set_allowances,
 )
+from .job import Winograd
 from .spreading import Spreading, box_under_tiles, pixels_of, run_at, tiles_in, transform_run
 from .transforms import transform_outputs, transform_weights
 
 TRANSFORM, MEASURE = 1, 2  # what `read_tiles` can do with the input
-
-
-class Winograd(Guarded):
-    """`weights` is `[group, panel, point, K, width]`, and `sums` is one panel's `[point, tile, channel]`.
-
-    Tiles are planar. A kernel's depth goes into K, which runs over the input channels of each of its planes.
-    """
-
-    inputs: Pointer  # `[point, slab, tile, channel]`, which the product reads from start to end
-    strip: Pointer
-    sums: Pointer
-    block: int  # tiles in an item
-    run: int  # tiles that are gathered or scattered together
-    chunk: int  # channels that are gathered together
-    point_rows: int
-    point_columns: int
-    slab: int  # channels; a multiple of the chunk
-    input_step: int  # between points
-    sum_step: int
-    transform_inputs: Leaf
-    transform_outputs: Leaf
 
 
 class WinogradPacking(Packing):

@@ -13,7 +13,8 @@ from ..._microkernels.shapes import Grid, Indexed, Matrix
 from ..._operations.geometry import Span
 from ..gemm.packing.kernel import Weights, list_weight_lines, pack_rows
 from .guard import record_peaks
-from .kernel import TRANSFORM, Winograd, block_at, collect, read_tiles
+from .job import Winograd
+from .kernel import TRANSFORM, block_at, collect, read_tiles
 from .transforms import transform_weights
 
 STAGED_CHANNELS = 16

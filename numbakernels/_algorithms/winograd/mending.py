@@ -12,7 +12,8 @@ from ..._microkernels.shapes import Indexed, Matrix
 from ..._microkernels.window import Box, Strip, box_under
 from ..._operations.geometry import Span, ceil_div, extent, piece_of
 from ..gemm.packing.kernel import Weights, list_weight_lines, pack_rows
-from .guard import Record, allowance_at, block_of, peak_at
+from .guard import allowance_at, block_of, peak_at
+from .job import Record
 from .spreading import run_at
 
 

@@ -10,7 +10,7 @@ from ..._runtime.sizes import representative
 from ..._runtime.tables import lattice
 from .. import cost
 from ..gemm.packing.plan import panels_of, product_job, weights_of
-from .guard import Guarded
+from .job import Record
 from .mending import Mending, mend_tiles
 from .rules import Pair
 
@@ -18,9 +18,9 @@ _ITEM_PIXELS = 256  # enough to pay for packing the weights, which each item doe
 _CYCLES_PER_TEST = 4
 
 
-def add_mending(builder: Builder, layer: Convolution, tile: Pair, guarded: Guarded, per_peak: float) -> None:
+def add_mending(builder: Builder, layer: Convolution, tile: Pair, record: Record, per_peak: float) -> None:
     """Its cost is that of ordinary data, where it only reads the guard's results."""
-    (depth, height, width), panels, tiles = layer.geometry.axes, panels_of(layer), guarded.record.tiles
+    (depth, height, width), panels, tiles = layer.geometry.axes, panels_of(layer), record.tiles
     rows, lanes = extent(height, tile[0]), layer.element.lanes
     columns = max(extent(width, tile[1]), tile[1] * width.stride)  # a run also holds the columns that a stride skips
     pitch = skewed(layer.group_in, LINE_BYTES // layer.work.itemsize) if layer.group_in > lanes else layer.group_in
@@ -33,7 +33,7 @@ def add_mending(builder: Builder, layer: Convolution, tile: Pair, guarded: Guard
     product.carries = None
     job = Mending(
         **vars(product),
-        record=guarded.record,
+        record=record,
         per_peak=per_peak,
         block=block,
         runs=Scratch(1 + 2 * block),

@@ -23,8 +23,8 @@ from ..gemm.packing.plan import multiplier_variants, packing_cycles, panels_of, 
 from ..offer import Offer
 from .blocking import Blocking, Schedule, best_blocking, run_and_chunk, slab_of
 from .error import ErrorModel, error_model, peak_steps
-from .guard import Guarded, Record
-from .kernel import Winograd, WinogradPacking, pack_winograd, winograd
+from .job import Record, Winograd
+from .kernel import WinogradPacking, pack_winograd, winograd
 from .late import STAGED_CHANNELS, Late, winograd_late
 from .mending import mend_tiles
 from .mending_plan import add_mending
@@ -63,34 +63,6 @@ def _pack(conv: Convolution, tile: Pair, panels: Panels, builder: Builder, packe
     )
     items = conv.groups * panels.number * ceil_div(job.k, job.k_block)
     builder.task(pack_winograd, job, items, packing_cycles(conv, panels, job.points * summed_channels(conv)))
-
-
-def _guarded_job(
-    blocking: Blocking, layer: Convolution, product: Product, panel_largest: View, model: ErrorModel, record: Record
-) -> Guarded:
-    conv, tile = blocking.conv, blocking.tile
-    (rows, columns), lanes = points_of(conv, tile), conv.element.lanes
-    # A window that starts in a row's last vector reaches up to a tile beyond it.
-    row = round_up(run_and_chunk(conv, tile)[0] * tile[1] + columns, lanes) + round_up(columns, lanes)
-    planes, window_rows, window_columns = (max(axis.kernel // axis.stride, 1) for axis in layer.geometry.axes)
-    return Guarded(
-        **vars(product),
-        group_channels=conv.group_in,
-        panel_largest=panel_largest,
-        largest=Scratch(round_up(conv.group_in, lanes)),
-        weight_sum=Scratch(1),
-        magnitudes=Scratch(conv.geometry.depth.kernel * rows * row, zeroed=True),
-        magnitude_row=row,
-        window_planes=planes,
-        window_rows=window_rows,
-        window_columns=window_columns,
-        row_sums=Scratch(rows * lanes),
-        extremes=Scratch(2 * row),
-        peak_steps=peak_steps((rows, columns), product.k_block),
-        per_pixel=model.per_pixel,
-        underflow=model.underflow,
-        record=record,
-    )
 
 
 def _add_pieces(
@@ -167,35 +139,41 @@ def _blocking(conv: Convolution, tile: Pair, workers: int) -> Blocking:
     return best._replace(conv=conv, tiles=tiles, block=fitted(tiles, best.block, 1 if best.block % rows else rows))
 
 
-def add_steps(builder: Builder, conv: Convolution, tile: Pair, layer: Convolution) -> None:
-    """`conv` is a dense layer of stride 1 that has the same result as the caller's `layer`."""
-    blocking, element = _blocking(conv, tile, builder.workers), conv.element
-    panels, block = blocking.panels, blocking.block
-    (rows, columns), (run, chunk), slab = points_of(conv, tile), run_and_chunk(conv, tile), slab_of(conv)
-    weights, panel_largest = _transformed_weights(builder, blocking)
-    depth, plane = conv.geometry.depth.kernel, round_up(conv.group_in, slab)
-    input_step = skewed(block * depth * plane, element.lanes)
-    sum_step = skewed(block * panels.width, element.lanes)
-    channels = offsets((depth, plane), (conv.group_in, 1))
+def _product(blocking: Blocking, weights: View | None) -> Product:
+    """Its left operand is one point's `[slab, tile, channel]`."""
+    conv, tile, block, slab = blocking.conv, blocking.tile, blocking.block, slab_of(blocking.conv)
+    channels = offsets((conv.geometry.depth.kernel, round_up(conv.group_in, slab)), (conv.group_in, 1))
     starts, steps = lattice((block, slab)), channels // slab * slab * block + channels % slab
     left_lead = slab * block if summed_channels(conv) > slab else 0
-    product = product_job(conv, tile, panels, weights, starts, steps, k_block(conv, tile), left_lead)
+    product = product_job(conv, tile, blocking.panels, weights, starts, steps, k_block(conv, tile), left_lead)
     rows_with_spares = block + vector_path().tile_rows  # the last register tile raises the peaks of all its rows
-    product.peaks = Scratch(rows_with_spares * element.lanes, zeroed=True)
-    product.peak_step = Scratch(1)
-    model = error_model(kernel_of(conv), tile, conv.work, product.k, product.k_block)
-    rounds = blocking.rounds(builder.workers)
-    slots = panels.number * (blocking.points + 1 if blocking.schedule is Schedule.STAGED else 1)
-    record = Record(
-        *rounds[0],
-        builder.temporary((conv.groups, rounds[0].count), conv.work),
-        builder.temporary((conv.groups, slots, rounds[0].count), conv.work),
-        slots,
-    )
-    job = Winograd(
-        **vars(_guarded_job(blocking, layer, product, panel_largest, model, record)),
+    product.peaks, product.peak_step = Scratch(rows_with_spares * conv.element.lanes, zeroed=True), Scratch(1)
+    return product
+
+
+def _record(builder: Builder, blocking: Blocking, tiles: int) -> Record:
+    """For a round of so many tiles. Staged, each point's product is an item, and so is the transform back."""
+    conv, panels = blocking.conv, blocking.panels.number
+    slots = panels * (blocking.points + 1) if blocking.schedule is Schedule.STAGED else panels
+    allowances, peaks = (builder.temporary((conv.groups, count, tiles), conv.work) for count in (1, slots))
+    return Record(0, tiles, allowances, peaks, slots)
+
+
+def _job(builder: Builder, blocking: Blocking, layer: Convolution, model: ErrorModel, record: Record) -> Winograd:
+    conv, tile, panels, _, block, _ = blocking
+    (rows, columns), (run, chunk), slab = points_of(conv, tile), run_and_chunk(conv, tile), slab_of(conv)
+    element, lanes, depth = conv.element, conv.element.lanes, conv.geometry.depth.kernel
+    weights, panel_largest = _transformed_weights(builder, blocking)
+    input_step = skewed(block * depth * round_up(conv.group_in, slab), lanes)
+    sum_step = skewed(block * panels.width, lanes)
+    # A window that starts in a row's last vector reaches up to a tile beyond it.
+    magnitude_row = round_up(run * tile[1] + columns, lanes) + round_up(columns, lanes)
+    planes, window_rows, window_columns = (max(axis.kernel // axis.stride, 1) for axis in layer.geometry.axes)
+    return Winograd(
+        **vars(_product(blocking, weights)),
+        group_channels=conv.group_in,
         inputs=Scratch(rows * columns * input_step),
-        strip=Scratch(rows * (run * tile[1] + columns) * chunk, zeroed=conv.group_in % element.lanes > 0),
+        strip=Scratch(rows * (run * tile[1] + columns) * chunk, zeroed=conv.group_in % lanes > 0),
         sums=Scratch(rows * columns * sum_step),
         block=block,
         run=run,
@@ -207,12 +185,34 @@ def add_steps(builder: Builder, conv: Convolution, tile: Pair, layer: Convolutio
         sum_step=sum_step,
         transform_inputs=transform_variant(transform_inputs, element, kernel_of(conv), tile),
         transform_outputs=transform_variant(transform_outputs, element, kernel_of(conv), tile),
+        panel_largest=panel_largest,
+        largest=Scratch(round_up(conv.group_in, lanes)),
+        weight_sum=Scratch(1),
+        magnitudes=Scratch(depth * rows * magnitude_row, zeroed=True),
+        magnitude_row=magnitude_row,
+        window_planes=planes,
+        window_rows=window_rows,
+        window_columns=window_columns,
+        row_sums=Scratch(rows * lanes),
+        extremes=Scratch(2 * magnitude_row),
+        peak_steps=peak_steps((rows, columns), k_block(conv, tile)),
+        per_pixel=model.per_pixel,
+        underflow=model.underflow,
+        record=record,
     )
+
+
+def add_steps(builder: Builder, conv: Convolution, tile: Pair, layer: Convolution) -> None:
+    """`conv` is a dense layer of stride 1 that has the same result as the caller's `layer`."""
+    blocking = _blocking(conv, tile, builder.workers)
+    model = error_model(kernel_of(conv), tile, conv.work, summed_channels(conv), k_block(conv, tile))
+    rounds = blocking.rounds(builder.workers)
+    first = _job(builder, blocking, layer, model, _record(builder, blocking, rounds[0].count))
     for tiles in rounds:
-        job = copy.copy(job)
-        job.record = record._replace(first_tile=tiles.first, tiles=tiles.count)
+        job = copy.copy(first)
+        job.record = first.record._replace(first_tile=tiles.first, tiles=tiles.count)
         _SCHEDULES[blocking.schedule](builder, blocking._replace(tiles=tiles.count), job)
-        add_mending(builder, layer, tile, job, model.per_peak)
+        add_mending(builder, layer, tile, job.record, model.per_peak)
 
 
 def offer_of(conv: Convolution, tile: Pair) -> Offer:

@@ -10,7 +10,8 @@ from ..._microkernels.matrix import product_steps, schedule_prefetches
 from ..._microkernels.prefetch import MAX_PREFETCHES
 from ..._operations.geometry import Span, ceil_div
 from .guard import have_all_failed, record_peaks
-from .kernel import MEASURE, TRANSFORM, Winograd, block_at, collect, multiply_point, read_tiles
+from .job import Winograd
+from .kernel import MEASURE, TRANSFORM, block_at, collect, multiply_point, read_tiles
 
 
 class Stages(Winograd):

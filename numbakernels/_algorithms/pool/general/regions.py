@@ -9,13 +9,15 @@ from ...._codegen.vectors import present
 from ...._microkernels.conversion import Block, convert
 from ...._microkernels.shapes import Grid, Matrix
 from ...._microkernels.summation import FLOAT64_BLOCK
-from ...._microkernels.window import STAGE_ELEMENTS, Box, locate_chunk, offset_of
+from ...._microkernels.window import STAGE_ELEMENTS, Box, Window, locate_chunk, offset_of
 from ...._operations.geometry import Axis, Span, Strides, ceil_div, cell, extent, steps_within
 from ...._runtime.watch import is_interrupted
-from ...stencil.kernel import Averaging, counted_cells
+from ...stencil.kernel import counted_cells
 
 
-class Pool(Averaging):
+class Pool(Window):
+    count_padding: int
+    divisor: int  # 0 unless it is overridden
     indices: Table
     index_strides: Strides
     strip: Pointer  # the input under an item, if it needs converting and fits
@@ -80,7 +82,8 @@ def cells_of(job: Pool, axis: Axis, output: int) -> Cells:
         return Cells(start, stop, 1, stop - start, stop - start)
     taps = steps_within(cell(axis, output, 0), axis.dilation, axis.kernel, axis.size)
     start = cell(axis, output, taps.first)
-    return Cells(start, start + taps.count * axis.dilation, axis.dilation, taps.count, counted_cells(job, axis, output))
+    counted = counted_cells(axis, output, job.count_padding)
+    return Cells(start, start + taps.count * axis.dilation, axis.dilation, taps.count, counted)
 
 
 @kernel
