@@ -24,8 +24,11 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def _general(function: Callable[..., Any], kinds: tuple) -> tuple:
-    """A function of a job is compiled for the class in its annotation, not again for each class derived from that."""
-    if not isinstance(kinds[0], JobType):
+    """A function of a job is compiled for the class in its annotation, not again for each class derived from that.
+
+    One that hands the job on to a function of the derived class annotates it with a type variable.
+    """
+    if not isinstance(kinds[0], JobType) or isinstance(function.__annotations__["job"], TypeVar):
         return kinds
     return kinds[0].as_base(function.__annotations__["job"]), *kinds[1:]
 

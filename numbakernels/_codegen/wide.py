@@ -1,4 +1,4 @@
-"""Sums wider than their terms: float64 vectors for floats, and 128-bit scalars for integers."""
+"""Sums wider than their terms: float64 for floats, and 128-bit scalars for integers."""
 
 import operator
 from typing import Any
@@ -11,48 +11,14 @@ from numba.extending import models, register_model
 
 from .code import I64, Code, Value
 from .primitive import define, primitive
-from .types import Element, PointerType, VectorType
-from .vectors import vector_for
+from .types import Element, PointerType
 
-_FLOAT64, _I128 = np.dtype(np.float64), ir.IntType(128)
-
-
-def _wide_vector_for(kind: Any) -> VectorType:
-    return VectorType(_FLOAT64, kind.element.lanes)
+_I128 = ir.IntType(128)
 
 
-def _wide_slot(code: Code, buffer: Value, position: Value) -> tuple[Code, Value]:
-    doubles = Code(code.builder, Element.of(_FLOAT64), code.lanes)
-    return doubles, code.at(code.builder.bitcast(buffer, doubles.scalar.as_pointer()), position)
-
-
-@primitive(_wide_vector_for)
-def widen(code: Code, value: Value) -> Value:
-    return code.convert(value, code.element.work, _FLOAT64)
-
-
-@primitive(vector_for)
-def narrow(code: Code, _: Value, value: Value) -> Value:
-    """Undo `widen`, for the first argument's work type."""
-    return code.convert(value, _FLOAT64, code.element.work)
-
-
-@primitive(PointerType(Element.of(_FLOAT64)))
+@primitive(PointerType(Element.of(np.float64)))
 def as_wide(code: Code, buffer: Value) -> Value:
-    return _wide_slot(code, buffer, 0)[1]
-
-
-@primitive(_wide_vector_for)
-def load_wide(code: Code, buffer: Value, position: Value) -> Value:
-    """Treats `buffer` as an array of float64."""
-    doubles, address = _wide_slot(code, buffer, position)
-    return doubles.load(address)
-
-
-@primitive()
-def store_wide(code: Code, buffer: Value, position: Value, value: Value) -> None:
-    doubles, address = _wide_slot(code, buffer, position)
-    doubles.store(address, value)
+    return code.builder.bitcast(buffer, ir.DoubleType().as_pointer())
 
 
 class Int128(types.Type):

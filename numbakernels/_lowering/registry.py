@@ -23,10 +23,11 @@ from .._algorithms.gemm.narrow import plan as narrow
 from .._algorithms.gemm.tiny_images import plan as tiny_images
 from .._algorithms.pool.average_grad import plan as average_grad
 from .._algorithms.pool.general import plan as general_pool
+from .._algorithms.pool.large_windows import plan as large_windows
 from .._algorithms.pool.maximum_grad import plan as maximum_grad
+from .._algorithms.pool.small_windows import plan as small_windows
+from .._algorithms.pool.stencil_plan import PoolStencil
 from .._algorithms.pool.unpool import plan as unpool
-from .._algorithms.pool.vector import regions_plan, windows_plan
-from .._algorithms.pool.vector.stencil_plan import PoolStencil
 from .._algorithms.stencil import across_channels_plan, along_rows_plan, in_place_plan
 from .._algorithms.stencil.depthwise import AcrossChannels, OnPlanes
 from .._algorithms.tensor.col2im import plan as fold
@@ -71,13 +72,13 @@ KERNELS = [
     Kernel(WeightGradient, "direct", Stencils(by_pixels=True)),
     Kernel(WeightGradient, "depthwise", Stencils(by_pixels=False)),
     Kernel(WeightGradient, "im2col", im2col_gradient),
-    Kernel(Pooling, "vector", windows_plan),
+    Kernel(Pooling, "vector", small_windows),
     Kernel(Pooling, "vector", PoolStencil(across_channels_plan)),
     Kernel(Pooling, "vector", PoolStencil(along_rows_plan)),
     Kernel(Pooling, "vector", PoolStencil(in_place_plan)),
     Kernel(Pooling, "vector", PoolStencil(along_rows_plan, joins_signals=True)),
     Kernel(Pooling, "vector", PoolStencil(in_place_plan, joins_signals=True)),
-    Kernel(Pooling, "vector", regions_plan),
+    Kernel(Pooling, "vector", large_windows),
     Kernel(Pooling, "general", general_pool),
     Kernel(Unpooling, "general", unpool),
     Kernel(AverageGradient, "vector", average_grad),

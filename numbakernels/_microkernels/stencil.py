@@ -18,13 +18,12 @@ from .._codegen.types import Pointer, Table, Work
 from .._codegen.vectors import vector_for
 from .._operations.dtypes import FLOAT32, INT32
 from .._operations.geometry import Span
+from .._operations.reductions import MAXIMUM, MEAN, MINIMUM, WEIGHTED
 from .epilogue import finish
 from .requantization import Steps
 from .shapes import Destination, Matrix
 from .summation import block_terms, rounded_away
 
-# A job's `reduction`.
-WEIGHTED, MEAN, MAX, MIN = range(4)
 NEIGHBOURS = 8  # independent sums enough to hide the latency of an FMA
 _COUNTS, _COUNTS_IN_PAIRS = (8, 7, 4, 2, 1), (4, 3, 2, 1)
 
@@ -63,7 +62,7 @@ def pooled(code: Code, job: JobReader, values: list[Value]) -> Value:
     """Their sum or their extreme."""
     if job.reduction == MEAN:
         return functools.reduce(code.add, values)
-    return code.extreme(values[0], ">" if job.reduction == MAX else "<", *values[1:])
+    return code.extreme(values[0], ">" if job.reduction == MAXIMUM else "<", *values[1:])
 
 
 def _fold_into(code: Code, job: JobReader, variable: Value, value: Value, weight: Value) -> None:
@@ -123,7 +122,7 @@ def _reduce(code: Code, job: JobReader, count: int, line_at: Callable[[Value, Va
     """For an extreme, the padding's value is the one that never wins."""
     if job.known_taps and job.reduction != WEIGHTED:
         return _pool_separably(code, job, count, line_at)
-    start = code.splat(job.fill) if job.reduction in (MAX, MIN) else code.vector(None)
+    start = code.splat(job.fill) if job.reduction in (MAXIMUM, MINIMUM) else code.vector(None)
     sums = [code.variable(start) for _ in range(count)]
     with nullcontext(lambda: None) if job.is_short else _in_blocks(code, sums) as after_tap:
         with code.loop(job.lines) as line:

@@ -10,9 +10,6 @@ import numpy as np
 
 from .._runtime.view import View
 
-# What a pass makes of a window. NaN wins a maximum and a minimum, and loses to every number in `LOWEST`.
-WEIGHTED, MEAN, MAXIMUM, MINIMUM, LOWEST = range(5)
-
 
 def between_passes(y: View) -> View:
     """SciPy's truth values are bytes, and keep any number until the end."""

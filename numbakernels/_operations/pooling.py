@@ -11,6 +11,7 @@ from . import arguments
 from .dtypes import FLOAT64, INT64, check_precisions, native, value_range, work_type
 from .geometry import Axis, Geometry, has_empty_window, place_windows
 from .image import Image, output_view
+from .reductions import MAXIMUM, MEAN, MINIMUM, NORM
 
 _MAX_COUNTED_CELLS = 2**62
 
@@ -64,6 +65,11 @@ class Reduction(NamedTuple):
     zero_point: int = 0
     omit_nan: bool = False
     indices: bool = False
+
+    @property
+    def number(self) -> int:
+        """As kernels know it."""
+        return {"max": MAXIMUM, "min": MINIMUM, "avg": MEAN}.get(self.kind, NORM)
 
     @property
     def is_extreme(self) -> bool:

@@ -169,7 +169,7 @@ def test_norms_whose_powers_leave_the_range(unit):
 def test_extremes_of_large_windows(dtype):
     x = sample(np.random.default_rng(0), (3, 150, 203), dtype)
     x[1, 70, 99] = nan if x.dtype.kind == "f" else 1
-    assert nk.explain(nk.max_pool2d, x, (150, 203)).kernel == "extremes_of_planes"
+    assert nk.explain(nk.max_pool2d, x, (150, 203)).kernel == "pool_planes"
     for pool, reduce in (nk.max_pool2d, np.max), (nk.min_pool2d, np.min):
         np.testing.assert_array_equal(pool(x, (150, 203)), reduce(x, (1, 2), keepdims=True))
 

@@ -146,8 +146,7 @@ def check_large_windows(rng, kind, dtype, channels_last, wrap=np.asarray):
     sizes = pick(rng, numbers(rng, 2, 3, 30), (2, int(rng.integers(30, 900))))
     x, bins = sample(rng, (2, pick(rng, 2, 3, 8, 37, 150), *sizes), dtype), pick(rng, (1, 1), numbers(rng, 2, 1, 3))
     sprinkle(rng, x)
-    kernel = f"{'extremes_of' if kind == 'max' else 'average'}_{'pixels' if channels_last else 'planes'}"
-    with preferring(rng, kernel) as taken:
+    with preferring(rng, "pool_pixels" if channels_last else "pool_planes") as taken:
         windows = reference.adaptive_windows(sizes, bins)
         check_pool(rng, f"adaptive_{kind}", x, {"output_size": bins}, windows, channels_last, wrap)
     return bool(taken)

@@ -6,8 +6,9 @@ from typing import NamedTuple
 from ..._codegen.cpu import LINE_BYTES
 from ..._codegen.jit import Variant
 from ..._codegen.types import Element
-from ..._microkernels.stencil import NEIGHBOURS, WEIGHTED
+from ..._microkernels.stencil import NEIGHBOURS
 from ..._operations.geometry import Axis, Geometry, ceil_div, even_share, extent, round_up, without_short_rest
+from ..._operations.reductions import WEIGHTED
 from ..._runtime.program import Builder, Scratch
 from ..._runtime.sizes import representative
 from ..._runtime.tables import lattice

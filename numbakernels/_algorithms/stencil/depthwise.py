@@ -9,13 +9,13 @@ import numpy as np
 from ..._codegen.jit import Variant
 from ..._codegen.types import Element
 from ..._microkernels.matrix import Panels
-from ..._microkernels.stencil import WEIGHTED
 from ..._microkernels.window import Window
 from ..._operations.convolution import Convolution
 from ..._operations.dtypes import FLOAT32
 from ..._operations.geometry import CONSTANT
 from ..._operations.options import Options
 from ..._operations.quantization import BYTE_TYPES
+from ..._operations.reductions import WEIGHTED
 from ..._runtime.program import Builder
 from ..gemm.packing.kernel import pack_panels
 from ..gemm.packing.plan import (

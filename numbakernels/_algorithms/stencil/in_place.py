@@ -18,9 +18,10 @@ from ..._codegen.vectors import address_of, block_lanes, lanes
 from ..._microkernels.epilogue import activate_block, finish, moved
 from ..._microkernels.runs import block_start, fill_run
 from ..._microkernels.shapes import Destination, Matrix
-from ..._microkernels.stencil import MEAN, WEIGHTED, pooled
+from ..._microkernels.stencil import pooled
 from ..._microkernels.window import Box, box_under, destination_at, locate_chunk
 from ..._operations.geometry import Axis, ceil_div, extent
+from ..._operations.reductions import MEAN, WEIGHTED
 from .kernel import Stencil, count_cells
 
 Rows = Callable[[], Iterator[Value]]

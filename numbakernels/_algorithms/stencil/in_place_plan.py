@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from ..._codegen.jit import Variant
 from ..._codegen.types import Element
-from ..._microkernels.stencil import WEIGHTED
 from ..._operations.geometry import Axis, ceil_div, even_share, extent, round_up
+from ..._operations.reductions import WEIGHTED
 from ..._runtime.program import Builder, Scratch
 from ..._runtime.sizes import representative, smaller
 from ..._runtime.view import View

@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 from ..._codegen.cpu import has_masked_loads, vector_path
 from ..._codegen.jit import Variant
 from ..._codegen.types import Element
-from ..._microkernels.stencil import MEAN, NEIGHBOURS, WEIGHTED
+from ..._microkernels.stencil import NEIGHBOURS
 from ..._microkernels.summation import block_terms
 from ..._microkernels.window import Window
 from ..._operations.geometry import Axis, Geometry, even_share, extent, round_up
+from ..._operations.reductions import MEAN, WEIGHTED
 from ..._runtime.program import Scratch
 from ..._runtime.sizes import representative
 from ..._runtime.view import View

@@ -1,13 +1,14 @@
 """Vector pooling that needs no planning: each tap's copy of a band is folded into the result in turn."""
 
-from ..._algorithms.pool.general.regions import Pool, cells_of, divisor_of
+from ..._algorithms.pool.regions import Pool, cells_of, divisor_of
 from ..._codegen.jit import kernel
 from ..._codegen.types import Constant, Pointer
 from ..._codegen.vectors import lanes, load, store
 from ..._microkernels.gather import gather_pixels, gather_planes
-from ..._microkernels.stencil import MEAN, fold
+from ..._microkernels.stencil import fold
 from ..._microkernels.window import Box, Strip, locate_chunk, offset_of
 from ..._operations.geometry import cell
+from ..._operations.reductions import MEAN
 
 
 class TapPool(Pool):

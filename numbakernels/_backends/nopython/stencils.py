@@ -13,8 +13,9 @@ from ..._codegen.job import JobType
 from ..._codegen.standalone import data_of, job_maker, keep_alive
 from ..._codegen.types import Element
 from ..._codegen.vectors import as_table, lanes
-from ..._microkernels.stencil import NEIGHBOURS, WEIGHTED
+from ..._microkernels.stencil import NEIGHBOURS
 from ..._operations.geometry import CONSTANT, ceil_div, extent
+from ..._operations.reductions import WEIGHTED
 from .geometry import count_bands, jitable
 
 _STRIP_ELEMENTS, _MOST_STRIP_ELEMENTS = 6 << 10, 1 << 22

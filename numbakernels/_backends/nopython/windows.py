@@ -13,9 +13,9 @@ from ..._codegen.job import JobType
 from ..._codegen.standalone import JOB_SLOTS, data_of, job_maker, keep_alive
 from ..._codegen.types import Element
 from ..._codegen.vectors import as_table
-from ..._microkernels.stencil import MAX, MEAN
 from ..._operations.dtypes import value_range, work_type
 from ..._operations.geometry import Strides, has_empty_window
+from ..._operations.reductions import MAXIMUM, MEAN
 from .geometry import (
     constant,
     deliver,
@@ -43,9 +43,12 @@ def _pooling(x: Any, layout: Any, reduction: int, with_indices: bool) -> Callabl
         raise TypingError("x of dtype bool has max pooling only")
     work, dtype, floating = work_type(given), given.type, given.kind == "f"
     job_in = job_maker(JobType(TapPool, Element.of(work), {"reduction": reduction}, standalone=True))
-    general = pool_extremes if reduction == MAX else pool_power_sums if floating else pool_exact_means
+    general = pool_extremes if reduction == MAXIMUM else pool_power_sums if floating else pool_exact_means
     vector = general if with_indices or (reduction == MEAN and not floating) else pool_by_taps
-    fill, (split, shaped) = work.type(value_range(work)[0] if reduction == MAX else 0), shape_functions(x.ndim, planar)
+    fill, (split, shaped) = (
+        work.type(value_range(work)[0] if reduction == MAXIMUM else 0),
+        shape_functions(x.ndim, planar),
+    )
 
     @jitable
     def pool(
@@ -99,7 +102,7 @@ def max_pool2d_for(
     out: Any = None,
 ) -> Any:
     with_indices = bool(constant("return_indices", return_indices))
-    pool, stride_or = _pooling(x, layout, MAX, with_indices), _or_else(stride)
+    pool, stride_or = _pooling(x, layout, MAXIMUM, with_indices), _or_else(stride)
     returned = jitable((lambda y, indices: (y, indices.reshape(y.shape))) if with_indices else lambda y, indices: y)
 
     def max_pool2d(

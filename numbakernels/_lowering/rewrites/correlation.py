@@ -9,8 +9,9 @@ from ..._algorithms.filter.tiling import has_short_rows
 from ..._algorithms.stencil import depthwise
 from ..._operations.convolution import Convolution, ConvolutionArguments
 from ..._operations.dtypes import work_type
-from ..._operations.filters import WEIGHTED, Correlation, Filter, Footprint, Pass
+from ..._operations.filters import Correlation, Filter, Footprint, Pass
 from ..._operations.options import Options
+from ..._operations.reductions import WEIGHTED
 from ..._runtime.program import Builder
 from ..._runtime.view import View
 from ..rows import Rewrite

@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..._api.docstrings import documented
-from ..._operations.filters import MAXIMUM, MINIMUM, BinaryMorphology, Pass
+from ..._operations.filters import BinaryMorphology, Pass
+from ..._operations.reductions import MAXIMUM, MINIMUM
 from ..._runtime.program import assign
 from ..._runtime.view import View
 from .._calls import drop_in

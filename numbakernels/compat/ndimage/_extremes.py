@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._operations.dtypes import FLOAT64, INT64, native, work_type
-from ..._operations.filters import LOWEST, MAXIMUM, MINIMUM, Footprint, Pass, RankFilter
+from ..._operations.filters import Footprint, Pass, RankFilter
 from ..._operations.geometry import CONSTANT
+from ..._operations.reductions import LOWEST, MAXIMUM, MINIMUM
 from ..._runtime.program import assign
 from ..._runtime.view import View
 from .._recipe import Recipe

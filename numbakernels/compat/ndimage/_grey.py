@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from ..._api.docstrings import documented
 from ..._operations.dtypes import native
-from ..._operations.filters import MAXIMUM, MINIMUM
+from ..._operations.reductions import MAXIMUM, MINIMUM
 from ..._runtime.view import View
 from .._calls import drop_in
 from .._parameters import NDIMAGE

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..._api.docstrings import documented
-from ..._operations.filters import MAXIMUM, MINIMUM
+from ..._operations.reductions import MAXIMUM, MINIMUM
 from .._calls import drop_in
 from .._parameters import NDIMAGE
 from ._arguments import (

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from ..._operations.dtypes import FLOAT32, FLOAT64, INT64, largest_magnitude, magnitude, native
-from ..._operations.filters import MEAN, WEIGHTED, Footprint, Pass, RunningMean, between_passes
+from ..._operations.filters import Footprint, Pass, RunningMean, between_passes
 from ..._operations.geometry import CONSTANT
+from ..._operations.reductions import MEAN, WEIGHTED
 from ..._runtime.program import assign
 from ..._runtime.view import View
 from .._recipe import Recipe

@@ -9,9 +9,10 @@ import numpy as np
 
 from ...._codegen.jit import Variant
 from ...._codegen.types import Element
-from ...._operations.filters import MAXIMUM, BinaryMorphology, Footprint, Pass
+from ...._operations.filters import BinaryMorphology, Footprint, Pass
 from ...._operations.geometry import ceil_div, round_up
 from ...._operations.options import Options
+from ...._operations.reductions import MAXIMUM
 from ...._runtime.program import Builder, Scratch, Watch
 from ...._runtime.sizes import pinned
 from ...._runtime.view import View, dense_strides

@@ -16,12 +16,11 @@ from ...._codegen.types import Constant, Leaf, Table, Work
 from ...._codegen.vectors import lanes
 from ...._microkernels.runs import fill_run
 from ...._microkernels.tiles import Tiles, first_output, gather_tile, scatter_tile, tile_axis
-from ...._operations.filters import LOWEST, MAXIMUM, MEAN, WEIGHTED
 from ...._operations.geometry import steps_within
+from ...._operations.reductions import LOWEST, MAXIMUM, MEAN, SUM, WEIGHTED
 from ...._runtime.watch import is_interrupted
 
 BLOCK_VECTORS = 8  # independent chains enough to hide the latency of an addition
-SUM = LOWEST + 1  # a mean's partial result
 PARTIAL, BETWEEN_PASSES, FINAL = range(3)
 _MANY_TERMS = 64
 

@@ -12,9 +12,10 @@ from ...._codegen.cpu import vector_path
 from ...._codegen.jit import Variant
 from ...._codegen.types import Element
 from ...._operations.dtypes import FLOAT32, FLOAT64, INT64, native, work_type
-from ...._operations.filters import LOWEST, MAXIMUM, MEAN, MINIMUM, WEIGHTED, Filter, Pass, between_passes
+from ...._operations.filters import Filter, Pass, between_passes
 from ...._operations.geometry import CONSTANT, ceil_div, round_up
 from ...._operations.options import Options
+from ...._operations.reductions import LOWEST, MAXIMUM, MEAN, MINIMUM, SUM, WEIGHTED
 from ...._runtime.program import Builder
 from ...._runtime.sizes import representative, smaller
 from ...._runtime.tables import table
@@ -27,7 +28,6 @@ from .kernel import (
     BLOCK_VECTORS,
     FINAL,
     PARTIAL,
-    SUM,
     Stages,
     SweepRecord,
     Sweeps,

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...._operations.filters import MEAN, Footprint, Pass
+from ...._operations.filters import Footprint, Pass
+from ...._operations.reductions import MEAN
 
 Position = tuple[int, ...]
 _MOST_WIDENED = 3  # terms. More are cheaper to reduce first, in a sweep of their own.

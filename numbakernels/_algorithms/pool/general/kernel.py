@@ -13,7 +13,7 @@ from ...._microkernels.shapes import Matrix
 from ...._microkernels.summation import add_compensated
 from ...._microkernels.window import offset_of
 from ...._operations.geometry import Span
-from .regions import Piece, Pool, Region, count_pieces, divisor_of, each_pixel, is_abandoned, piece_of
+from ..regions import Piece, Pool, Region, count_pieces, divisor_of, each_pixel, is_abandoned, piece_of
 
 
 @kernel

@@ -11,13 +11,13 @@ from ...._operations.dtypes import FLOAT64, work_type
 from ...._operations.geometry import ceil_div, even_share, extent, round_up
 from ...._operations.options import Options
 from ...._operations.pooling import Pooling
-from ...._runtime.program import Builder, Scratch
+from ...._runtime.program import Builder, Scratch, Task
 from ...._runtime.sizes import representative
 from ... import cost
 from ...offer import Offer
 from ...window import is_native, strides_of, window_job
+from ..regions import Pool
 from .kernel import pool_exact_means, pool_extremes, pool_power_sums
-from .regions import Pool
 
 _CELLS_PER_ITEM = 1 << 15
 _MAX_CHUNK = 1024
@@ -69,7 +69,7 @@ def pool_job(
     abreast: int = 1,
 ) -> Pool:
     geometry, reduction = pool.geometry, pool.reduction
-    sums = Scratch(round_up(min(abreast * chunk, _MAX_CHUNK), element.lanes) * FLOAT64.itemsize // pool.work.itemsize)
+    sums = Scratch((min(abreast * chunk, _MAX_CHUNK) + 2 * element.lanes) * FLOAT64.itemsize // pool.work.itemsize)
     return Pool(
         **vars(window_job(element, geometry, band, pool.x, pool.y, pool.padding_value)),
         count_padding=reduction.count_padding,
@@ -101,18 +101,19 @@ def _chunk_of_pixels(pool: Pooling, cycles: float, workers: int) -> int:
     )
 
 
-def add_windows(builder: Builder, kernel: Callable[..., None], pool: Pooling, cycles: float, abreast: int = 1) -> None:
+def window_task(pool: Pooling, kernel: Callable[..., None], cycles: float, workers: int, abreast: int = 1) -> Task:
+    """For a kernel that calls `each_pixel`."""
     geometry, typical, total = pool.geometry, representative(pool), with_streaming(pool, cycles)
     outputs = max(1, _CELLS_PER_ITEM // window_cells(typical))
     if geometry.planar:
         band = typical.geometry.run_band(outputs)
         chunk = even_share(geometry.channels, outputs // (band[0] * band[1]))
     else:
-        chunk = geometry.channels if abreast > 1 else _chunk_of_pixels(typical, total, builder.workers)
+        chunk = geometry.channels if abreast > 1 else _chunk_of_pixels(typical, total, workers)
         band = typical.geometry.run_band(max(1, outputs // chunk))
     band = geometry.fitted_band(band)
     job = pool_job(pool, Element.of(pool.work), band, chunk, _strip(pool, band, chunk), Scratch(chunk), abreast)
-    builder.task(kernel, job, geometry.bands(*band) * ceil_div(geometry.channels, chunk), total)
+    return Task(kernel, job, geometry.bands(*band) * ceil_div(geometry.channels, chunk), total)
 
 
 def choose(pool: Pooling, options: Options) -> list[Offer]:
@@ -122,7 +123,7 @@ def choose(pool: Pooling, options: Options) -> list[Offer]:
 
 
 def bind(builder: Builder, pool: Pooling, offer: Offer) -> None:
-    add_windows(builder, offer.kernel, pool, offer.cycles)
+    builder.step(window_task(pool, offer.kernel, offer.cycles, builder.workers))
 
 
 def variants(dtype: np.dtype) -> Iterator[Variant]:

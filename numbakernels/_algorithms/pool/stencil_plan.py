@@ -6,24 +6,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...._codegen.jit import Variant
-from ...._codegen.types import Element
-from ...._microkernels.stencil import MAX, MEAN, MIN
-from ...._operations.dtypes import FLOAT32, work_type
-from ...._operations.geometry import extent
-from ...._operations.options import Options
-from ...._operations.pooling import Pooling
-from ...._runtime.program import Builder
-from ...offer import Offer
-from ...stencil import across_channels_plan
-from ...stencil.reducing import Reducing
-from ...window import is_native, window_job
-from .halves import HALF_FLOATS, element_of, has_kernels_for_halves
-from .reductions import MOST_FLOAT32_CELLS
+from ..._codegen.jit import Variant
+from ..._codegen.types import Element
+from ..._operations.dtypes import FLOAT32, work_type
+from ..._operations.geometry import extent
+from ..._operations.options import Options
+from ..._operations.pooling import Pooling
+from ..._operations.reductions import MAXIMUM, MEAN, MINIMUM
+from ..._runtime.program import Builder
+from ..offer import Offer
+from ..stencil import across_channels_plan
+from ..stencil.reducing import Reducing
+from ..window import is_native, window_job
+from .float16 import HALF_FLOATS, element_of, has_kernels_for_halves
 from .reshaping import as_one_image, as_one_plane
-from .windows_plan import empty_window_fault
+from .small_windows.plan import empty_window_fault
+from .small_windows.reductions import MOST_FLOAT32_CELLS
 
-_REDUCTIONS = {"max": MAX, "min": MIN, "avg": MEAN}
 _MAX_BYTE_CELLS = 1 << 14  # up to here a float32 quotient of 8-bit sums rounds as the exact one does
 
 
@@ -37,7 +36,7 @@ def _stencil(pool: Pooling) -> Reducing:
     return Reducing(
         pool.geometry,
         element,
-        _REDUCTIONS[reduction.kind],
+        reduction.number,
         window,
         natively,
         not reduction.zero_point,
@@ -88,9 +87,9 @@ class PoolStencil(NamedTuple):
 
     def variants(self, dtype: np.dtype) -> Iterator[Variant]:
         element = Element.of(work_type(dtype))
-        kinds = [(element, MAX), (element, MIN)]
+        kinds = [(element, MAXIMUM), (element, MINIMUM)]
         if dtype.kind == "f" or dtype.itemsize == 1:
             kinds.append((element if dtype.kind == "f" else Element(element.work, FLOAT32), MEAN))
         if has_kernels_for_halves(dtype) and self.plan is across_channels_plan:
-            kinds += [(HALF_FLOATS, reduction) for reduction in _REDUCTIONS.values()]
+            kinds += [(HALF_FLOATS, reduction) for reduction in (MAXIMUM, MINIMUM, MEAN)]
         return (variant for kind in kinds for variant in self.plan.variants(*kind))

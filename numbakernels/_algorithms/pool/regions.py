@@ -1,18 +1,18 @@
 """Walks a band window by window, and makes each window's cells readable as the work type."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
-from ...._codegen.jit import kernel
-from ...._codegen.types import Pointer, Scalar, Table
-from ...._codegen.vectors import present
-from ...._microkernels.conversion import Block, convert
-from ...._microkernels.shapes import Grid, Matrix
-from ...._microkernels.summation import FLOAT64_BLOCK
-from ...._microkernels.window import STAGE_ELEMENTS, Box, Window, locate_chunk, offset_of
-from ...._operations.geometry import Axis, Span, Strides, ceil_div, cell, extent, steps_within
-from ...._runtime.watch import is_interrupted
-from ...stencil.kernel import counted_cells
+from ..._codegen.jit import kernel
+from ..._codegen.types import Pointer, Scalar, Table
+from ..._codegen.vectors import present
+from ..._microkernels.conversion import Block, convert
+from ..._microkernels.shapes import Grid, Matrix
+from ..._microkernels.summation import FLOAT64_BLOCK
+from ..._microkernels.window import STAGE_ELEMENTS, Box, Window, locate_chunk, offset_of
+from ..._operations.geometry import Axis, Span, Strides, ceil_div, cell, extent, steps_within
+from ..._runtime.watch import is_interrupted
+from ..stencil.kernel import counted_cells
 
 
 class Pool(Window):
@@ -33,6 +33,9 @@ class Pool(Window):
     prefetches: int
     chunk: int
     abreast: int  # adjacent pixels that share vectors. If there are several, a chunk is all the channels.
+
+
+AnyPool = TypeVar("AnyPool", bound=Pool)
 
 
 class Cells(NamedTuple):
@@ -172,7 +175,7 @@ def _convert_band(job: Pool, band: Box, channels: Span) -> Source:
 
 
 @kernel
-def each_pixel(job: Pool, item: int, reduce: Callable[[Pool, Region, Span, Matrix], None]) -> None:
+def each_pixel(job: AnyPool, item: int, reduce: Callable[[AnyPool, Region, Span, Matrix], None]) -> None:
     """An item is one chunk of channels of one band. `reduce` writes a row for each channel."""
     band, channels = locate_chunk(job, item, job.chunk)
     source = (

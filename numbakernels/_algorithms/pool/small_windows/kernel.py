@@ -10,7 +10,7 @@ from ...._microkernels.runs import copy_run
 from ...._microkernels.scatter import scatter_pixels
 from ...._microkernels.window import Box, Strip, locate_chunk, offset_of
 from ...._operations.geometry import Span
-from ..general.regions import Pool, cells_of, cells_under
+from ..regions import Pool, cells_of, cells_under
 from .reductions import Cells, Outputs, reduce_cells
 
 
@@ -32,6 +32,7 @@ class Windows(Pool):
 
 class KnownWindows(Windows):
     reduction: Constant
+    is_short: Constant  # a float32 mean of so few cells that it needs no float64
     gives_indices: Constant
     omits: Constant  # NaN
     whole_power: Constant  # or 0

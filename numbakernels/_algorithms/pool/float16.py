@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from ...._codegen.cpu import has_half_conversions
-from ...._codegen.types import Element
-from ...._operations.dtypes import FLOAT16, FLOAT32
-from ...._operations.pooling import Pooling
-from ...window import is_native
+from ..._codegen.cpu import has_half_conversions
+from ..._codegen.types import Element
+from ..._operations.dtypes import FLOAT16, FLOAT32
+from ..._operations.pooling import Pooling
+from ..window import is_native
 
 HALF_FLOATS = Element(FLOAT16, FLOAT32)
 

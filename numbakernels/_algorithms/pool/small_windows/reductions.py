@@ -12,8 +12,8 @@ from ...._codegen.code import Code, Value, index
 from ...._codegen.job import JobReader
 from ...._codegen.primitive import primitive
 from ...._codegen.types import Element, Pointer, Table
+from ...._operations.reductions import MAXIMUM, MEAN, MINIMUM, NORM
 
-LARGEST, SMALLEST, SHORT_MEAN, FLOAT_MEAN, NORM, INTEGER_MEAN = range(6)
 WHOLE_POWERS = 1, 2, 3, 4
 MOST_CELLS = 4096  # so sums need no carry, and float64 holds the halves of an integer's exactly
 MOST_FLOAT32_CELLS = 64  # a mean of more is summed in float64, so that it stays within a few ulps
@@ -64,7 +64,7 @@ def _extreme(code: Code, job: JobReader, cells: Cells, outputs: Outputs) -> None
     best, where = code.variable(code.load(cells.data)), code.variable(places.vector(None))
     with _each_cell(code, job, cells) as (value, place):
         held = builder.load(best)
-        wins = code.compare(value, ">" if job.reduction == LARGEST else "<", held)
+        wins = code.compare(value, ">" if job.reduction == MAXIMUM else "<", held)
         if code.floating:
             wins = builder.or_(wins, _is_nan(code, held if job.omits else value))
         builder.store(builder.select(wins, value, held), best)
@@ -150,14 +150,12 @@ def _plain_sum(code: Code, job: JobReader, cells: Cells, outputs: Outputs) -> No
         )
         code.update(total, wide.add, wide.multiply(value, value) if job.whole_power == 2 else value)
     total, count = builder.load(total), _count(wide, job, cells)
-    result = wide.divide(total, count) if job.reduction == FLOAT_MEAN else _root(wide, job, total, count)
+    result = wide.divide(total, count) if job.reduction == MEAN else _root(wide, job, total, count)
     code.store(outputs.values, code.convert(result, _FLOAT64, code.element.work))
 
 
 def is_plain_sum(reduction: int, work: np.dtype, omits: bool, whole_power: int) -> bool:
-    return not omits and (
-        reduction == FLOAT_MEAN or (reduction == NORM and work.itemsize == 4 and whole_power in (1, 2))
-    )
+    return not omits and (reduction == MEAN or (reduction == NORM and work.itemsize == 4 and whole_power in (1, 2)))
 
 
 def _float_sum(code: Code, job: JobReader, cells: Cells, outputs: Outputs) -> None:
@@ -177,7 +175,7 @@ def _float_sum(code: Code, job: JobReader, cells: Cells, outputs: Outputs) -> No
     count = builder.select(code.holds(job.divisor, "!=", 0), wide.splat_integer(job.divisor), counted)
     result = (
         wide.divide(builder.load(total), count)
-        if job.reduction == FLOAT_MEAN
+        if job.reduction == MEAN
         else _norm(code, job, cells, builder.load(peak), count)
     )
     is_spoilt = wide.compare(missing, ">=", wide.splat_integer(_inside(code, cells)) if job.omits else wide.constant(1))
@@ -228,9 +226,9 @@ def _integer_mean(code: Code, job: JobReader, cells: Cells, outputs: Outputs) ->
 
 def _vectors_at_once(code: Code, job: JobReader) -> int:
     """They share the loops over the cells, and hide each other's latency. Their state must fit the registers."""
-    if job.reduction in (LARGEST, SMALLEST, SHORT_MEAN):
+    if job.reduction in (MAXIMUM, MINIMUM) or job.is_short:
         return MOST_VECTORS
-    if job.reduction == INTEGER_MEAN or is_plain_sum(job.reduction, code.element.work, job.omits, job.whole_power):
+    if not code.floating or is_plain_sum(job.reduction, code.element.work, job.omits, job.whole_power):
         return 2
     return 1
 
@@ -238,14 +236,8 @@ def _vectors_at_once(code: Code, job: JobReader) -> int:
 @primitive()
 def reduce_cells(code: Code, job: JobReader, cells: Cells, channels: Value, outputs: Outputs) -> None:
     """The last lanes reach back over earlier channels where they can."""
-    reduce = {
-        LARGEST: _extreme,
-        SMALLEST: _extreme,
-        SHORT_MEAN: _short_mean,
-        FLOAT_MEAN: _float_sum,
-        NORM: _float_sum,
-        INTEGER_MEAN: _integer_mean,
-    }[job.reduction]
+    reduce = _short_mean if job.is_short else _float_sum if code.floating else _integer_mean
+    reduce = _extreme if job.reduction in (MAXIMUM, MINIMUM) else reduce
 
     def emit(vectors: int) -> None:
         group = Code(code.builder, code.element, vectors * code.lanes)

@@ -1,7 +1,7 @@
 """The same pool over other axes, which suit the kernels better."""
 
-from ...._operations.geometry import Axis, Geometry
-from ...._operations.pooling import Pooling
+from ..._operations.geometry import Axis, Geometry
+from ..._operations.pooling import Pooling
 
 
 def as_one_row(pool: Pooling) -> Pooling:

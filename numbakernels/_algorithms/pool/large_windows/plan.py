@@ -11,16 +11,16 @@ from ...._operations.dtypes import work_type
 from ...._operations.geometry import Axis, ceil_div
 from ...._operations.options import Options
 from ...._operations.pooling import Pooling
+from ...._operations.reductions import MAXIMUM, MEAN, MINIMUM
 from ...._runtime.program import Builder
 from ...._runtime.sizes import representative
 from ... import cost
 from ...offer import Offer
 from ...window import is_native, strides_of
-from ..general.plan import add_windows, window_cells
-from .extremes import extremes_of_pixels, extremes_of_planes
-from .kernel import RUN, average_pixels, average_planes
-from .reshaping import as_one_image, as_one_row
-from .windows_plan import empty_window_fault
+from ..general.plan import window_cells, window_task
+from ..reshaping import as_one_image, as_one_row
+from ..small_windows.plan import empty_window_fault
+from .kernel import RUN, LargeWindows, pool_pixels, pool_planes
 
 _MOST_PARTS, _LEAST_PART = 32, 48  # of a global mean: the parts of all the images, and the pixels in each
 
@@ -50,16 +50,15 @@ def _offer_for_pixels(pool: Pooling) -> Offer:
     per_vector = 1.2 if is_native(pool.x, pool.work, planar=False) else 1.2 + cost.COPY
     runs = bundles / max(1, min(RUN, _window_width(pool) // abreast))
     per_pixel = cost.operations(vectors * (per_vector * bundles + 8 * runs + 16)) + 80 * runs + 10 * abreast + 30
-    kernel = extremes_of_pixels if pool.reduction.is_extreme else average_pixels
-    return Offer(kernel, geometry.out_pixels * per_pixel)
+    return Offer(pool_pixels, geometry.out_pixels * per_pixel)
 
 
 def _offer_for_planes(pool: Pooling) -> Offer:
     geometry, cells = pool.geometry, window_cells(pool)
     run = max(1, cells if geometry.width.out == 1 else _window_width(pool))
-    kernel, per_vector = (extremes_of_planes, 4) if pool.reduction.is_extreme else (average_planes, 2)
+    per_vector = 3 if pool.reduction.is_extreme else 2
     per_window = cells / run * (cost.operations(per_vector * ceil_div(run, Element.of(pool.work).lanes)) + 4) + 25
-    return Offer(kernel, geometry.out_pixels * geometry.channels * per_window)
+    return Offer(pool_planes, geometry.out_pixels * geometry.channels * per_window)
 
 
 def _equal_parts(pool: Pooling) -> int:
@@ -75,9 +74,14 @@ def _equal_parts(pool: Pooling) -> int:
     return next((parts for parts in range(most, 1, -1) if cells % parts == 0), 1)
 
 
-def _add_pixels(builder: Builder, pool: Pooling) -> None:
-    kernel, cycles, *_ = _offer_for_pixels(representative(pool))
-    add_windows(builder, kernel, pool, cycles, _abreast(pool))
+def _offer(pool: Pooling) -> Offer:
+    return _offer_for_planes(pool) if pool.geometry.planar else _offer_for_pixels(pool)
+
+
+def _add_task(builder: Builder, pool: Pooling) -> None:
+    offer, abreast = _offer(representative(pool)), 1 if pool.geometry.planar else _abreast(pool)
+    task = window_task(pool, offer.kernel, offer.cycles, builder.workers, abreast)
+    builder.step(task._replace(job=LargeWindows(**vars(task.job), reduction=pool.reduction.number)))
 
 
 def _add_mean_of_means(builder: Builder, pool: Pooling, parts: int) -> None:
@@ -85,26 +89,23 @@ def _add_mean_of_means(builder: Builder, pool: Pooling, parts: int) -> None:
     geometry, length = pool.geometry, pool.geometry.taps // parts
     means = builder.temporary((*pool.x.shape[:-3], 1, 1, parts), pool.work).with_channels_last()
     each_part = geometry._replace(width=Axis(geometry.taps, parts, length, length))
-    _add_pixels(builder, pool._replace(geometry=each_part, y=means))
-    _add_pixels(builder, pool._replace(geometry=geometry._replace(width=Axis(parts, 1, parts)), x=means))
+    _add_task(builder, pool._replace(geometry=each_part, y=means))
+    _add_task(builder, pool._replace(geometry=geometry._replace(width=Axis(parts, 1, parts)), x=means))
 
 
 def choose(pool: Pooling, options: Options) -> list[Offer]:
-    return [(_offer_for_planes if pool.geometry.planar else _offer_for_pixels)(as_one_row(as_one_image(pool)))]
+    return [_offer(as_one_row(as_one_image(pool)))]
 
 
 def bind(builder: Builder, pool: Pooling, offer: Offer) -> None:
     pool = as_one_row(as_one_image(pool))
-    if pool.geometry.planar:
-        add_windows(builder, offer.kernel, pool, offer.cycles)
-    elif (parts := _equal_parts(pool)) > 1:
+    if not pool.geometry.planar and (parts := _equal_parts(pool)) > 1:
         _add_mean_of_means(builder, pool, parts)
     else:
-        _add_pixels(builder, pool)
+        _add_task(builder, pool)
 
 
 def variants(dtype: np.dtype) -> Iterator[Variant]:
-    averages = [average_pixels, average_planes] if dtype.kind == "f" else []
-    return (
-        Variant.of(task, Element.of(work_type(dtype))) for task in (extremes_of_pixels, extremes_of_planes, *averages)
-    )
+    for reduction in MAXIMUM, MINIMUM, *[MEAN] * (dtype.kind == "f"):
+        for task in pool_pixels, pool_planes:
+            yield Variant.of(task, Element.of(work_type(dtype)), reduction=reduction)

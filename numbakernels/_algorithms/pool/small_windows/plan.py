@@ -1,5 +1,6 @@
 """The plan of `pool_windows`, which takes what the stencils do not: indices, norms, omitted NaN, uneven windows."""
 
+import itertools
 import math
 from collections.abc import Iterator
 
@@ -10,29 +11,18 @@ from ...._codegen.types import Element
 from ...._operations.dtypes import FLOAT32, FLOAT64, INT64, work_type
 from ...._operations.geometry import ceil_div, even_share, round_up, without_short_rest
 from ...._operations.options import Options
-from ...._operations.pooling import Pooling
+from ...._operations.pooling import Pooling, Reduction
+from ...._operations.reductions import MEAN, NORM
 from ...._runtime.program import Builder, Scratch
 from ...._runtime.sizes import representative
 from ... import cost
 from ...offer import Offer
 from ...window import is_native, strides_of
+from ..float16 import HALF_FLOATS, element_of, has_kernels_for_halves
 from ..general.plan import cells_under, pool_job, window_cells, with_streaming
-from .halves import HALF_FLOATS, element_of, has_kernels_for_halves
-from .reductions import (
-    FLOAT_MEAN,
-    INTEGER_MEAN,
-    LARGEST,
-    MOST_CELLS,
-    MOST_FLOAT32_CELLS,
-    MOST_VECTORS,
-    NORM,
-    SHORT_MEAN,
-    SMALLEST,
-    WHOLE_POWERS,
-    is_plain_sum,
-)
-from .reshaping import as_one_image
-from .windows import Steps, Windows, pool_windows, reduce_window
+from ..reshaping import as_one_image
+from .kernel import Steps, Windows, pool_windows, reduce_window
+from .reductions import MOST_CELLS, MOST_FLOAT32_CELLS, MOST_VECTORS, WHOLE_POWERS, is_plain_sum
 
 _LEAST_POWER, _MOST_POWER = 1 / 16, 16  # beyond these, float64's range could cost digits
 _STRIP_BYTES = 96 << 10
@@ -43,16 +33,13 @@ def _integer_work(dtype: np.dtype) -> np.dtype:
     return dtype if dtype.itemsize == 8 else INT64
 
 
-def _is_short_sum(pool: Pooling) -> bool:
-    is_short = math.prod(cells_under(pool, (1, 1))) <= MOST_FLOAT32_CELLS
-    return is_short and pool.work == FLOAT32 and not pool.reduction.omit_nan
+def _is_short_mean(pool: Pooling) -> bool:
+    is_plain_mean = pool.reduction.number == MEAN and not pool.reduction.omit_nan
+    return is_plain_mean and pool.work == FLOAT32 and math.prod(cells_under(pool, (1, 1))) <= MOST_FLOAT32_CELLS
 
 
-def _reduction(pool: Pooling) -> int:
-    if pool.reduction.kind == "avg" and _is_short_sum(pool):
-        return SHORT_MEAN
-    kinds = {"max": LARGEST, "min": SMALLEST, "avg": FLOAT_MEAN if pool.work.kind == "f" else INTEGER_MEAN}
-    return kinds.get(pool.reduction.kind, NORM)
+def _is_integer_mean(pool: Pooling) -> bool:
+    return pool.reduction.number == MEAN and pool.work.kind != "f"
 
 
 def empty_window_fault(pool: Pooling) -> str | None:
@@ -71,7 +58,7 @@ def declines(pool: Pooling, options: Options) -> str | None:
         and cells_under(pool, (1, 1))[0] * pool.geometry.height.size * pool.geometry.width.size > 2**31
     ):
         return "gives indices for at most 2**31 cells in the planes under a window"
-    if _reduction(pool) == INTEGER_MEAN and pool.reduction.divisor:
+    if _is_integer_mean(pool) and pool.reduction.divisor:
         return "cannot saturate an integer average under divisor_override"
     if 0 < power < _LEAST_POWER or _MOST_POWER < power < math.inf:
         return f"needs a norm_type from {_LEAST_POWER} to {_MOST_POWER} or an infinite one, got {power}"
@@ -82,9 +69,15 @@ def _whole_power(power: float) -> int:
     return int(power) if power in WHOLE_POWERS else 0
 
 
-def _leaf(element: Element, reduction: int, indices: bool = False, omits: bool = False, power: float = 0) -> Variant:
+def _leaf(element: Element, reduction: Reduction, is_short: bool = False) -> Variant:
     return Variant.of(
-        reduce_window, element, reduction=reduction, gives_indices=indices, omits=omits, whole_power=_whole_power(power)
+        reduce_window,
+        element,
+        reduction=reduction.number,
+        is_short=is_short,
+        gives_indices=reduction.indices,
+        omits=reduction.omit_nan,
+        whole_power=_whole_power(reduction.power),
     )
 
 
@@ -110,14 +103,16 @@ def _is_in_place(pool: Pooling) -> bool:
 
 def _operations(pool: Pooling) -> float:
     """For one vector of one window."""
-    kind, widening = _reduction(pool), max(1, FLOAT64.itemsize // pool.work.itemsize)
-    if kind in (LARGEST, SMALLEST):
+    kind, widening = pool.reduction.number, max(1, FLOAT64.itemsize // pool.work.itemsize)
+    if pool.reduction.is_extreme:
         return 4 * window_cells(pool) + 8
-    if kind == SHORT_MEAN:
+    if _is_short_mean(pool):
         return 1.2 * window_cells(pool) + 8
+    if _is_integer_mean(pool):
+        return 6 * window_cells(pool) + 80
     if is_plain_sum(kind, pool.work, pool.reduction.omit_nan, _whole_power(pool.reduction.power)):
         return widening * (2 * window_cells(pool) + 20)
-    per_cell, per_window = {FLOAT_MEAN: (7, 30), NORM: (14, 90), INTEGER_MEAN: (6, 80)}[kind]
+    per_cell, per_window = (14, 90) if kind == NORM else (7, 30)
     return widening * (per_cell * window_cells(pool) + per_window)
 
 
@@ -150,7 +145,7 @@ def _cut_in_place(pool: Pooling, share: float) -> tuple[tuple[int, int], int]:
 
 def _prepared(pool: Pooling) -> Pooling:
     pool = as_one_image(pool)
-    return pool._replace(work=_integer_work(pool.work)) if _reduction(pool) == INTEGER_MEAN else pool
+    return pool._replace(work=_integer_work(pool.work)) if _is_integer_mean(pool) else pool
 
 
 def _chunk(pool: Pooling) -> int:
@@ -184,7 +179,7 @@ def bind(builder: Builder, pool: Pooling, offer: Offer) -> None:
         index_steps=Steps(gaps[0] * height.size * width.size, gaps[1] * width.size, gaps[2]),
         band_cells=Scratch(3 * band[1]),
         found=Scratch(0 if in_place else chunk),
-        reduce_window=_leaf(element, _reduction(pool), reduction.indices, reduction.omit_nan, reduction.power),
+        reduce_window=_leaf(element, reduction, _is_short_mean(pool)),
     )
     builder.task(pool_windows, job, geometry.bands(*band) * ceil_div(geometry.channels, chunk), cycles)
 
@@ -203,11 +198,12 @@ def _variants(own: Element) -> Iterator[Variant]:
     sums, norms = (own, own) if is_float else (Element.of(_integer_work(own.work)), Element.of(FLOAT64))
     yield from (Variant.of(pool_windows, element) for element in (own, sums, norms))
     for omits in (False, True)[: 1 + is_float]:
-        yield from (_leaf(own, each, indices, omits) for each in (LARGEST, SMALLEST) for indices in (False, True))
-        yield _leaf(sums, FLOAT_MEAN if is_float else INTEGER_MEAN, omits=omits)
-        yield from (_leaf(norms, NORM, omits=omits, power=power) for power in (0, *WHOLE_POWERS))
+        for kind, indices in itertools.product(("max", "min"), (False, True)):
+            yield _leaf(own, Reduction(kind, omit_nan=omits, indices=indices))
+        yield _leaf(sums, Reduction("avg", omit_nan=omits))
+        yield from (_leaf(norms, Reduction("lp", power, omit_nan=omits)) for power in (0, *WHOLE_POWERS))
     if own.work == FLOAT32:
-        yield _leaf(own, SHORT_MEAN)
+        yield _leaf(own, Reduction("avg"), is_short=True)
 
 
 def variants(dtype: np.dtype) -> Iterator[Variant]:

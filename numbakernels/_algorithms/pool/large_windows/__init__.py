@@ -1,0 +1,1 @@
+"""Vector pooling of windows that are too large for a stencil."""

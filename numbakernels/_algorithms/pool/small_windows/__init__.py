@@ -1,0 +1,1 @@
+"""Vector pooling with every option, one window at a time."""
