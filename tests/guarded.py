@@ -197,7 +197,7 @@ def main(at_end):
         for rng in seeded(20, at_end, "transposed"):
             check_transposed(rng, "f4", rng.random() < 0.5)
         for rng in seeded(40, at_end, "tiny"):
-            with preferring(rng, pick(rng, "dot_products", "across_images", "narrow", "direct")):
+            with preferring(rng, pick(rng, "dot_products", "across_images", "direct_narrow", "direct")):
                 check_tiny_images(rng, "f4", rng.random() < 0.5)
         for rng in seeded(20, at_end, "special"):
             check_special_kernels(rng, rng.random() < 0.5)

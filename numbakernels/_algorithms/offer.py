@@ -25,3 +25,8 @@ class Offer(NamedTuple):
     cycles: float
     setting: Any = None
     tile: Tile = None
+    microkernel: str = ""
+
+    @property
+    def name(self) -> str:
+        return "_".join(filter(None, (self.kernel.__name__, self.microkernel)))

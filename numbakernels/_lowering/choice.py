@@ -51,7 +51,7 @@ class Survey(NamedTuple):
         costs: dict[tuple[str, Tile], float] = {}
         for _, algorithm, offer in self.candidates:
             costs.setdefault((algorithm, offer.tile), offer.cycles)
-        return Decision(chosen.algorithm, chosen.offer.tile, self.rejected, costs, chosen.offer.kernel.__name__)
+        return Decision(chosen.algorithm, chosen.offer.tile, self.rejected, costs, chosen.offer.name)
 
 
 def _take(eligible: list[Candidate], place: int) -> Candidate:
@@ -123,5 +123,5 @@ def _sums(rewrite: Rewrite, algorithm: str, surveys: list[tuple[Survey, bool]], 
         like = Candidate(rewrite, algorithm, Offer(rewrite.parts, 0, None, tile))
         parts = [survey.eligible(like if is_bound else None)[0].offer for survey, is_bound in surveys]
         main = [offer for offer, (_, is_bound) in zip(parts, surveys, strict=True) if is_bound] or parts[-1:]
-        kernel = max(main, key=lambda offer: offer.cycles).kernel
-        yield Offer(kernel, cycles + sum(offer.cycles for offer in parts), None, tile)
+        slowest = max(main, key=lambda offer: offer.cycles)
+        yield slowest._replace(cycles=cycles + sum(offer.cycles for offer in parts), setting=None, tile=tile)

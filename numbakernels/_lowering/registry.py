@@ -15,11 +15,10 @@ from .._algorithms.filter.rank_set import plan as rank_set
 from .._algorithms.filter.running_mean import plan as running_mean
 from .._algorithms.filter.separable import plan as separable
 from .._algorithms.filter.sorting_network import plan as sorting_network
-from .._algorithms.gemm.direct import plan as direct
+from .._algorithms.gemm.direct.plan import DirectBy
 from .._algorithms.gemm.gemv import plan as gemv
 from .._algorithms.gemm.im2col import plan as im2col
-from .._algorithms.gemm.int8 import plan as int8
-from .._algorithms.gemm.narrow import plan as narrow
+from .._algorithms.gemm.microkernels import MICROKERNELS
 from .._algorithms.gemm.tiny_images import plan as tiny_images
 from .._algorithms.pool.average_grad import plan as average_grad
 from .._algorithms.pool.general import plan as general_pool
@@ -57,11 +56,9 @@ from .rows import Kernel, Rewrite
 KERNELS = [
     Kernel(Convolution, "winograd", winograd),
     Kernel(Convolution, "polyphase", polyphase),
-    Kernel(Convolution, "direct", direct),
+    *(Kernel(Convolution, "direct", DirectBy(microkernel)) for microkernel in MICROKERNELS),
     Kernel(Convolution, "direct", OnPlanes(along_rows_plan, is_depthwise=False)),
     Kernel(Convolution, "direct", OnPlanes(in_place_plan, is_depthwise=False)),
-    Kernel(Convolution, "direct", int8),
-    Kernel(Convolution, "direct", narrow),
     Kernel(Convolution, "direct", gemv),
     Kernel(Convolution, "direct", tiny_images),
     Kernel(Convolution, "depthwise", AcrossChannels()),

@@ -46,8 +46,8 @@ def test_bytes_take_the_dot_products(channels_last):
     x, layout = arrange(np.ones((1, 64, 28, 28), "u1"), channels_last), layout_of(2, channels_last)
     for kernel in (1, 1), (3, 3):
         weight = np.ones((64, 64, *kernel), "i1")
-        assert nk.explain(nk.conv2d, x, weight, layout=layout).kernel == "direct_words"
-        assert nk.explain(nk.ConvPlan(weight, layout=layout), x).kernel == "direct_words"
+        assert nk.explain(nk.conv2d, x, weight, layout=layout).kernel == "direct_int8"
+        assert nk.explain(nk.ConvPlan(weight, layout=layout), x).kernel == "direct_int8"
 
 
 @pytest.mark.parametrize("rank", [1, 2, 3])

@@ -31,7 +31,7 @@ def assert_rounded(actual, steps, context=""):
 
 def check_integer_sums(rng, channels_last, dtypes=("u1", "i1"), rank=2):
     x, weight, settings = random_conv(rng, "direct", pick(rng, *dtypes), rank)
-    with preferring(rng, "direct_words"):
+    with preferring(rng, "direct_int8"):
         check_conv(x, sample(rng, weight.shape, pick(rng, *dtypes)), settings, channels_last)
 
 

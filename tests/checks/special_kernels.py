@@ -33,7 +33,7 @@ def preferring(rng, wanted):
     taken = []
 
     def take(eligible, place):
-        own = [each for each in eligible if each.row is wanted or each.offer.kernel.__name__ == wanted]
+        own = [each for each in eligible if each.row is wanted or each.offer.name == wanted]
         taken.extend(own[:1])
         return pick(rng, *own) if own else eligible[0]
 
@@ -104,7 +104,7 @@ def check_narrow(rng, dtype, channels_last, wrap=np.asarray):
         rng, x, weight, settings | {"groups": groups, "padding_mode": pick(rng, *reference.PAD_MODES)}
     )
     x.flat[rng.integers(x.size)] = pick(rng, 1, np.nan)
-    with preferring(rng, "narrow") as taken:
+    with preferring(rng, "direct_narrow") as taken:
         check_conv(x, weight, settings, channels_last, "direct", wrap)
     return bool(taken)
 

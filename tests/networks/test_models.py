@@ -71,4 +71,4 @@ def test_a_quantized_resnet_names_the_cat(dynamo):
     model, session = nk.onnx.load(proto), onnxruntime.InferenceSession(proto.SerializeToString())
     assert model(cat).argmax() in CATS
     assert_close(model(cat), session.run(None, {"image": cat})[0], bound=0.05)
-    assert sum(row.kernel == "direct_words" for row in nk.explain(model, cat).rows) == 21
+    assert sum(row.kernel == "direct_int8" for row in nk.explain(model, cat).rows) == 21

@@ -1,23 +1,53 @@
-"""Direct convolution: the product reads its patches straight from a padded strip, or from `x`."""
+"""Direct convolution: the product reads its patches straight from `x`, or from a padded copy of one band's input.
 
-from ...._codegen.jit import kernel, routine
-from ...._codegen.types import Pointer
-from ...._codegen.vectors import lanes, tile_rows
+No patch matrix is written. Two tables say where each pixel's patch starts, and where each step of K lies in it.
+"""
+
+from ...._codegen.code import Code, Value
+from ...._codegen.jit import kernel, leaf, routine
+from ...._codegen.job import JobReader
+from ...._codegen.primitive import primitive
+from ...._codegen.types import Constant, Leaf, Pointer
+from ...._codegen.vectors import bytes_on, lanes, tile_rows
 from ...._microkernels.epilogue import moved
 from ...._microkernels.gather import gather_pixels, gather_planes
-from ...._microkernels.matrix import Product, later, multiply, panel_channels, product_steps, schedule_prefetches
+from ...._microkernels.matrix import (
+    Product,
+    later,
+    multiply,
+    nowhere,
+    panel_channels,
+    product_steps,
+    schedule_prefetches,
+)
 from ...._microkernels.prefetch import list_input_lines, list_result_lines
 from ...._microkernels.scatter import scatter_pixels
 from ...._microkernels.shapes import Indexed, Matrix
 from ...._microkernels.window import Box, Strip, band_at, box_under, destination_at, offset_of
-from ...._operations.geometry import Span, Strides
+from ...._operations.geometry import Span, Strides, ceil_div, piece_of
 
 
 class Direct(Product):
     in_place: int  # no window reaches the padding and nothing needs converting, so nothing is gathered
     strides: Strides  # of whatever the product reads
-    strip: Pointer
+    strip: Pointer  # the padded copy, in the type of the microkernel's left operand
+    strip_groups: int  # how many it holds
+    strip_items: int  # how many in a row share it
+    group_bytes: int  # between groups in it
+    flips: int  # whether its bytes have the wrong sign for the CPU's dot product, so that they are moved by 128
     sums: Pointer
+    gather_band: Leaf
+    # Under a depth group, an item takes all the panels of several groups, and writes their results together.
+    multiply_narrow: Leaf
+    item_groups: int
+    results: Pointer
+    result_pitch: int
+
+
+class Narrow(Direct):
+    """The panels count lanes, not channels."""
+
+    depth_group: Constant
 
 
 @kernel
@@ -65,27 +95,75 @@ def multiply_band(job: Product, index: int, patches: Pointer, group: int, panel:
         scatter_pixels(job, band, channels, Strip(sums, band.columns * width, width))
 
 
+@primitive()
+def _add_up_lanes(code: Code, job: JobReader, sums: Matrix, rows: Value, columns: Value, results: Matrix) -> None:
+    fewer = Code(code.builder, code.element, code.lanes // job.depth_group, fixed=True)
+    with code.loop(code.vectors_for(columns)) as vector, code.loop(rows) as row:
+        value = code.load(code.at(code.at(sums.data, row, sums.stride), vector, code.lanes))
+        while (count := value.type.count) > fewer.lanes:
+            value = code.add(*(code.shuffle(value, value, range(parity, count, 2)) for parity in (0, 1)))
+        fewer.store(code.at(code.at(results.data, row, results.stride), vector, fewer.lanes), value)
+
+
 @kernel
-def _gather_band(job: Direct, band: Box, channels: Span) -> None:
+def _multiply_group(job: Narrow, patches: Pointer, pixels: int, group: int, results: Pointer) -> None:
+    """Spare lanes spill over the next results, which are written later."""
+    left, width = Indexed(patches, job.starts, pixels, job.offsets, job.k), job.panels.width
+    sums, prefetches = Matrix(job.sums, width), schedule_prefetches(job, 0, 0)
+    for panel in range(job.panels.number):
+        weights = Matrix(job.weights + (group * job.panels.number + panel) * job.k * width, width)
+        columns = min(width, job.panels.channels - panel * width)
+        multiply(job, left, weights, columns, sums, 0, nowhere(job), prefetches)
+        _add_up_lanes(job, sums, pixels, columns, Matrix(results + panel * width // job.depth_group, job.result_pitch))
+
+
+@leaf
+def multiply_narrow(job: Narrow, band: Box, patches: Pointer, groups: Span) -> None:
+    inputs, outputs = job.channels // job.panels.groups, job.out_channels // job.panels.groups
+    for i in range(groups.count):
+        _multiply_group(
+            job, patches + i * inputs, band.rows * band.columns, groups.first + i, job.results + i * outputs
+        )
+    results = Strip(job.results, band.columns * job.result_pitch, job.result_pitch)
+    scatter_pixels(job, band, Span(groups.first * outputs, groups.count * outputs), results)
+
+
+@primitive()
+def _flip_signs(code: Code, data: Value, count: Value) -> None:
+    """Of whole vectors of bytes."""
+    if code.element.work.itemsize == 1:
+        with code.loop(code.vectors_for(count)) as vector:
+            place = code.at(data, vector, code.lanes)
+            code.store(place, code.builder.xor(code.load(place), code.splat(code.scalar(-128))))
+
+
+@leaf
+def gather_band(job: Direct, band: Box, channels: Span) -> None:
+    """It is compiled for the strip's type, and its caller for that of the sums."""
     for tap in range(job.depth.kernel):
         box, target = box_under(job, band, tap), job.strip + tap * job.strides.plane
-        if job.planar and job.strides.channel > 1:  # or else the plan has given the strip its channels last
+        if job.strides.channel > 1:
             gather_planes(job, box, 1, 1, channels, Strip(target, job.strides.row, job.strides.channel))
         else:
             gather_pixels(job, box, 1, 1, channels, Strip(target, job.strides.row, job.strides.column))
+    if job.flips:
+        _flip_signs(job.strip, job.depth.kernel * job.strides.plane)
 
 
 def direct(job: Direct, item: int, previous: int) -> None:
-    """An item is one panel of one group of one band. From planar input a strip holds one group, and else all."""
-    unit, panel = divmod(item, job.panels.number)
-    index, group = divmod(unit, job.panels.groups)
-    band, group_in = band_at(job, index), job.channels // job.panels.groups
+    """An item is one panel of one group of one band, unless it is narrow."""
+    unit, panel = divmod(item, 1 if job.multiply_narrow else job.panels.number)
+    index, share = divmod(unit, ceil_div(job.panels.groups, job.item_groups))
+    band, groups = band_at(job, index), piece_of(job.panels.groups, share, job.item_groups)
+    inputs = job.channels // job.panels.groups
     if job.in_place:
-        patches = job.x + offset_of(job.source, box_under(job, band, 0), group * group_in)
+        patches = job.x + offset_of(job.source, box_under(job, band, 0), groups.first * inputs)
     else:
-        channels = Span(group * group_in, group_in) if job.planar else Span(0, job.channels)
-        sharers = job.panels.number * (channels.count // group_in)
-        if previous // sharers != item // sharers:
-            _gather_band(job, band, channels)
-        patches = job.strip + (group * group_in - channels.first)
-    multiply_band(job, index, patches, group, panel, job.sums)
+        held = piece_of(job.panels.groups, groups.first // job.strip_groups, job.strip_groups)
+        if previous // job.strip_items != item // job.strip_items:
+            gather_band(job, band, Span(held.first * inputs, held.count * inputs))
+        patches = bytes_on(job.strip, (groups.first - held.first) * job.group_bytes)
+    if job.multiply_narrow:
+        multiply_narrow(job, band, patches, groups)
+    else:
+        multiply_band(job, index, patches, groups.first, panel, job.sums)

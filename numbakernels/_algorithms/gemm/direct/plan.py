@@ -1,5 +1,6 @@
-"""Direct convolution: no patch matrix is written."""
+"""The bands, costs and job of direct convolution, for any GEMM microkernel."""
 
+import math
 from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
@@ -8,134 +9,131 @@ import numpy as np
 
 from ...._codegen.cpu import vector_path
 from ...._codegen.jit import Variant
+from ...._microkernels.gather import gather_converted
 from ...._operations.convolution import Convolution
-from ...._operations.geometry import Strides, extent, skewed
+from ...._operations.geometry import ceil_div, extent, round_up
 from ...._operations.options import Options
 from ...._runtime.program import Builder, Scratch
 from ...._runtime.sizes import representative
+from ...._runtime.tables import lattice
 from ... import cost
 from ...offer import Offer
-from ...window import strides_of
+from ...window import access_to, strides_of
 from .. import requantization
-from ..packing.kernel import pack_panels
-from ..packing.plan import (
-    Band,
-    as_one_row,
-    band_cycles,
-    band_pixels,
-    best_band,
-    can_read_in_place,
-    crowds_the_cache,
-    multiplier_variants,
-    packed_weights,
-    panels_of,
-    patch_tables,
-    product_job,
-    sum_elements,
-)
-from .kernel import Direct, direct
+from ..packing.plan import Band, as_one_row, band_cycles, best_band, multiplier_variants, product_job, sum_elements
+from .kernel import Direct, direct, gather_band, multiply_narrow
+from .layer import Layer, Microkernel
 
-_OUTPUTS_WORTH_A_TRANSPOSE = 64
+_INT32_SLOWNESS = 2  # the other kernels' costs count a product of int32 as one of floats
 
 
-class _Strip(NamedTuple):
-    """The input under one band. With a size of 0, it is read where it lies."""
-
-    band: tuple[int, int]
-    strides: Strides
-    size: int
-
-
-def _strips_per_band(conv: Convolution) -> int:
-    return conv.groups if conv.geometry.planar else 1
-
-
-def _strip_channels(conv: Convolution) -> int:
-    return conv.geometry.channels // _strips_per_band(conv)
-
-
-def _largest_band(conv: Convolution) -> Band:
-    """A dilation multiplies the rows that two bands both gather, and so their height."""
-    geometry = conv.geometry
-    per_pixel = _strip_channels(conv) * geometry.depth.kernel * geometry.height.stride * geometry.width.stride
-    pixels = band_pixels(per_pixel * conv.work.itemsize, geometry.height.dilation)
-    return geometry.run_band(pixels, vector_path().tile_rows)
-
-
-def _transposes(conv: Convolution) -> bool:
-    """In planes, each step of a 1x1 layer's K opens another cache line. For many outputs it pays to transpose them."""
-    geometry = conv.geometry
-    skips_little = max(geometry.height.stride, geometry.width.stride) <= 2
-    return geometry.planar and geometry.taps == 1 and skips_little and conv.group_out >= _OUTPUTS_WORTH_A_TRANSPOSE
-
-
-def _gathered(conv: Convolution, band: Band) -> _Strip:
-    geometry, lanes, channels = conv.geometry, conv.element.lanes, _strip_channels(conv)
-    rows, columns = extent(geometry.height, band[0]), extent(geometry.width, band[1])
-    if geometry.planar and not _transposes(conv):
-        channel = skewed(rows * columns, lanes)
-        strides = Strides(0, channel, channels * channel, columns, 1)
-    else:
-        pitch = skewed(channels, lanes) if channels > 4 * lanes else channels
-        strides = Strides(0, 1, rows * columns * pitch, columns * pitch, pitch)
-    return _Strip(band, strides, geometry.depth.kernel * strides.plane)
-
-
-def _strip(conv: Convolution, band: Band) -> _Strip:
-    gathered = _gathered(conv, band)
-    is_quicker = crowds_the_cache(conv) and not cost.beyond_scratch(gathered.size * conv.work.itemsize)
-    if can_read_in_place(conv) and not is_quicker and not _transposes(conv):
-        return _Strip(band, strides_of(conv.x, conv.geometry.planar), 0)
-    return gathered
-
-
-def declines(conv: Convolution, options: Options) -> str | None:
-    flat = as_one_row(representative(conv))
-    return cost.beyond_scratch(_strip(flat, _largest_band(flat)).size * conv.work.itemsize)
-
-
-def _gather_cycles(conv: Convolution, strip: _Strip) -> float:
-    geometry, element = conv.geometry, conv.element
-    if not strip.size:  # the cache lines that `_transposes` saves
+def _gather_cycles(layer: Layer, band: Band) -> float:
+    conv, geometry, operand = layer.conv, layer.conv.geometry, layer.operand
+    if layer.is_in_place(band):  # the cache lines that a transpose would save
         return geometry.out_pixels * conv.weight_count / 1000 if geometry.planar else 0
-    rows = geometry.bands(*strip.band) * geometry.depth.kernel * extent(geometry.height, strip.band[0])
-    columns = extent(geometry.width, strip.band[1])
-    if _transposes(conv):
-        return cost.transposes(rows, geometry.channels, columns, element)
+    rows = geometry.bands(*band) * geometry.depth.kernel * extent(geometry.height, band[0])
+    columns, strips = extent(geometry.width, band[1]), conv.groups / layer.strip_groups
+    channels = layer.strip_groups * conv.group_in
+    if layer.reads_planes:
+        return cost.runs(rows * geometry.channels, columns, operand)
     if geometry.planar:
-        return cost.runs(rows * geometry.channels, columns, element)
-    return cost.runs(rows, columns * geometry.channels, element)
-
-
-def _cycles(conv: Convolution, band: Band) -> tuple[float, float]:
-    return _gather_cycles(conv, _strip(conv, band)), band_cycles(conv, panels_of(conv), band)
-
-
-def choose(conv: Convolution, options: Options) -> list[Offer]:
-    flat = as_one_row(conv)
-    return [Offer(direct, sum(_cycles(flat, _largest_band(flat))))]
-
-
-def bind(builder: Builder, conv: Convolution, offer: Offer) -> None:
-    conv, panels, rows = as_one_row(conv), panels_of(conv), vector_path().tile_rows
-    typical, per_band = representative(conv)._replace(prepacked=True), conv.groups * panels.number
-    costs, strips = partial(_cycles, typical), _strips_per_band(conv)
-    band = best_band(typical, _largest_band(typical), rows, per_band, costs, builder.workers, strips)
-    band = conv.geometry.fitted_band(band, rows)
-    _, strides, size = _strip(conv, band)
-    starts, offsets = patch_tables(conv, band, strides, not size)
-    job = Direct(
-        **vars(product_job(conv, band, panels, packed_weights(builder, conv, panels), starts, offsets)),
-        in_place=not size,
-        strides=strides,
-        strip=Scratch(size),
-        sums=Scratch(starts.size * panels.width),
+        return cost.transposes(rows * strips, channels, columns, operand)
+    return (
+        cost.runs(rows * strips * columns, channels, operand)
+        if strips > 1
+        else cost.runs(rows, columns * channels, operand)
     )
-    builder.task(direct, job, job.bands * per_band, offer.cycles)
 
 
-def variants(dtype: np.dtype) -> Iterator[Variant]:
-    yield from requantization.variants(dtype)
-    for element in sum_elements(dtype):
-        yield from (Variant.of(task, element) for task in (pack_panels, direct))
-        yield from multiplier_variants(element)
+def _narrow_cycles(layer: Layer, band: Band) -> float:
+    """Of multiplying, adding up each output's lanes, and writing the results."""
+    conv, panels, pixels, size = layer.conv, layer.panels, math.prod(band), layer.microkernel.depth_group
+    vectors, outputs = ceil_div(panels.channels, conv.element.lanes), layer.item_groups * conv.group_out
+    per_panel = cost.product(pixels, ceil_div(vectors, panels.number), conv.k // size) + 150
+    per_group = panels.number * per_panel + cost.operations(pixels * vectors * 2 * size)
+    writing = (
+        cost.transposes(1, pixels, outputs, conv.element)
+        if conv.geometry.planar
+        else cost.runs(pixels, outputs, conv.element)
+    )
+    per_item = layer.item_groups * per_group + writing + cost.BAND_CYCLES
+    return conv.geometry.out_pixels / pixels * conv.groups / layer.item_groups * per_item
+
+
+def _cycles(layer: Layer, band: Band) -> tuple[float, float]:
+    """Of all gathers, and of the rest."""
+    steps = layer.microkernel.packer.steps(layer)
+    rest = _narrow_cycles(layer, band) if layer.is_narrow else band_cycles(layer.conv, layer.panels, band, steps)
+    return _gather_cycles(layer, band), rest
+
+
+def _job(builder: Builder, layer: Layer, band: Band, items_per_strip: int) -> Direct:
+    conv, (_, packer, depth_group, terms), in_place = *layer, layer.is_in_place(band)
+    (_, height, width), size, lanes = conv.geometry.axes, layer.operand.stored.itemsize, conv.element.lanes
+    strides = strides_of(conv.x, conv.geometry.planar) if in_place else layer.strip(band)
+    reached = strides._replace(plane=strides.plane * (conv.geometry.depth.dilation if in_place else 1))
+    unit = size if terms else 1  # the tables of a dot product count bytes
+    starts = lattice((band[0], height.stride * strides.row * unit), (band[1], width.stride * strides.column * unit))
+    (weights, bias), offsets = packer.pack(builder, layer), packer.offsets(layer, reached)
+    product = product_job(
+        conv._replace(bias=bias), band, layer.panels, weights, starts, offsets, depth_group=depth_group, terms=terms
+    )
+    if terms:
+        product.reader = access_to(conv.x, layer.operand, natively=False)
+        product.gather_converted = Variant.of(gather_converted, layer.operand)
+    pitch = round_up(layer.item_groups * conv.group_out + lanes // depth_group, lanes)
+    return Direct(
+        **vars(product),
+        in_place=in_place,
+        strides=strides,
+        strip=Scratch(0 if in_place else ceil_div(layer.strip_bytes(band), conv.work.itemsize)),
+        strip_groups=layer.strip_groups,
+        strip_items=items_per_strip,
+        group_bytes=conv.group_in * size,
+        flips=bool(layer.shift),
+        sums=Scratch(starts.size * layer.panels.width),
+        gather_band=None if in_place else Variant.of(gather_band, layer.operand),
+        multiply_narrow=Variant.of(multiply_narrow, conv.element, depth_group=depth_group) if layer.is_narrow else None,
+        item_groups=layer.item_groups,
+        results=Scratch(starts.size * pitch if layer.is_narrow else 0),
+        result_pitch=pitch,
+    )
+
+
+class DirectBy(NamedTuple):
+    """The plan of direct convolution by one microkernel."""
+
+    microkernel: Microkernel
+
+    def _layer(self, conv: Convolution) -> Layer:
+        return Layer(as_one_row(conv), self.microkernel)
+
+    def declines(self, conv: Convolution, options: Options) -> str | None:
+        layer = self._layer(representative(conv))
+        if reason := self.microkernel.packer.declines(layer):
+            return reason
+        band = layer.largest_band()
+        return None if layer.is_in_place(band) else cost.beyond_scratch(layer.strip_bytes(band))
+
+    def choose(self, conv: Convolution, options: Options) -> list[Offer]:
+        layer, (name, packer, _, terms) = self._layer(conv), self.microkernel
+        cycles = sum(_cycles(layer, layer.largest_band())) + (0 if conv.prepacked else packer.cycles(layer))
+        return [Offer(direct, cycles / (_INT32_SLOWNESS if terms else 1), cycles, microkernel=name)]
+
+    def bind(self, builder: Builder, conv: Convolution, offer: Offer) -> None:
+        layer, rows = self._layer(conv), vector_path().tile_rows
+        typical, strips = layer._replace(conv=representative(layer.conv)), ceil_div(conv.groups, layer.strip_groups)
+        items = strips if layer.is_narrow else conv.groups * layer.panels.number  # of a band
+        costs = partial(_cycles, typical)
+        band = best_band(typical.conv, typical.largest_band(), rows, items, costs, builder.workers, strips)
+        job = _job(builder, layer, layer.conv.geometry.fitted_band(band, rows), items // strips)
+        builder.task(direct, job, job.bands * items, offer.setting)
+
+    def variants(self, dtype: np.dtype) -> Iterator[Variant]:
+        _, packer, depth_group, terms = self.microkernel
+        yield from requantization.variants(dtype)
+        for element in sum_elements(dtype):
+            if packers := packer.variants(self.microkernel, element, dtype):
+                yield from (*packers, *multiplier_variants(element, depth_group, terms))
+                yield from (Variant.of(direct, element), Variant.of(gather_band, self.microkernel.operand(element)))
+                yield from [Variant.of(multiply_narrow, element, depth_group=depth_group)] * (depth_group > 1)

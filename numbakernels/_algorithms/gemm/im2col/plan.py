@@ -28,6 +28,7 @@ from ..packing.plan import (
     copying_cycles,
     multiplier_variants,
     packed_weights,
+    packing_cycles,
     panels_of,
     part_sizes,
     product_job,
@@ -51,12 +52,12 @@ def _largest_band_of_pixels(conv: Convolution) -> Band:
 def _pixel_cycles(conv: Convolution, band: Band) -> tuple[float, float]:
     """Of writing the patches, and of multiplying them."""
     copies = conv.geometry.out_pixels * conv.geometry.taps * conv.groups
-    return cost.runs(copies, conv.group_in, conv.element) + 6 * copies, band_cycles(conv, panels_of(conv), band)
+    return cost.runs(copies, conv.group_in, conv.element) + 6 * copies, band_cycles(conv, panels_of(conv), band, conv.k)
 
 
 def _bind_pixels(builder: Builder, conv: Convolution, cycles: float) -> None:
     geometry, element, panels, rows = conv.geometry, conv.element, panels_of(conv), vector_path().tile_rows
-    typical, per_band = representative(conv)._replace(prepacked=True), conv.groups * panels.number
+    typical, per_band = representative(conv), conv.groups * panels.number
     largest, costs = _largest_band_of_pixels(typical), partial(_pixel_cycles, typical)
     band = geometry.fitted_band(best_band(typical, largest, rows, per_band, costs, builder.workers, conv.groups), rows)
     taps_share_sets = cost.cache_sets(conv.group_in * conv.work.itemsize) <= min(geometry.taps, _FEW_SETS)
@@ -124,7 +125,8 @@ def choose(conv: Convolution, options: Options) -> list[Offer]:
     flat = as_one_row(conv)
     if flat.geometry.planar:
         return [Offer(im2col_planes, sum(_plane_cycles(flat, *_panels_and_largest_band(flat))) + copying_cycles(flat))]
-    return [Offer(im2col_pixels, sum(_pixel_cycles(flat, _largest_band_of_pixels(flat))))]
+    packing = 0 if conv.prepacked else packing_cycles(flat, panels_of(flat), flat.k)
+    return [Offer(im2col_pixels, sum(_pixel_cycles(flat, _largest_band_of_pixels(flat))) + packing)]
 
 
 def bind(builder: Builder, conv: Convolution, offer: Offer) -> None:

@@ -1,38 +1,25 @@
-"""The strip holds the input as the CPU's dot product takes it, with channels last. The tables count its bytes.
+"""Packs weights for the CPU's integer dot products, which take a *word* of 32 bits that holds two or four *terms*.
 
-A window is some runs of adjacent elements. A run's last word may reach past it, where the weights are zero.
+With channels last, a window is some runs of adjacent elements. A run's last word may reach past it, where the weights
+are zero.
 """
 
 from ...._codegen.calls import call_address
 from ...._codegen.code import I32, Code, Value
 from ...._codegen.dot import dot
-from ...._codegen.jit import kernel, leaf
+from ...._codegen.jit import kernel
 from ...._codegen.job import JobReader
 from ...._codegen.primitive import primitive
-from ...._codegen.types import Constant, Leaf, Pointer, Table
+from ...._codegen.types import Constant, Pointer, Table
 from ...._codegen.vectors import address_of, bytes_on, lanes, load, present, splat, store, vector_for, zero
 from ...._microkernels.conversion import Block
-from ...._microkernels.gather import gather_pixels
-from ...._microkernels.matrix import Product, panel_channels
+from ...._microkernels.matrix import panel_channels
 from ...._microkernels.runs import fill_run, transpose
 from ...._microkernels.shapes import Matrix
-from ...._microkernels.window import Box, Strip, band_at, box_under
-from ...._operations.geometry import Span, Strides
-from ..direct.kernel import multiply_band
+from ...._operations.geometry import Span
 from ..packing.kernel import Packing
 
 WORD_BYTES = 4
-
-
-class Words(Product):
-    """`x` and its converter are of the strip's type."""
-
-    strides: Strides  # of the strip
-    strip: Pointer
-    group_bytes: int  # between groups in the strip
-    flips: int  # whether the bytes have the wrong sign for the CPU, so that they are moved by 128
-    sums: Pointer
-    gather_factors: Leaf
 
 
 class WordPacking(Packing):
@@ -45,34 +32,6 @@ class WordPacking(Packing):
     biases: Pointer  # what the layer adds instead, if its input is moved
     shift: int
     terms: Constant
-
-
-@primitive()
-def _flip_signs(code: Code, data: Value, count: Value) -> None:
-    """Of whole vectors."""
-    with code.loop(code.vectors_for(count)) as vector:
-        place = code.at(data, vector, code.lanes)
-        code.store(place, code.builder.xor(code.load(place), code.splat(code.scalar(-128))))
-
-
-@leaf
-def gather_factors(job: Words, band: Box) -> None:
-    """It is compiled for the strip's type, and its callers for that of the sums."""
-    for tap in range(job.depth.kernel):
-        strip = Strip(job.strip + tap * job.strides.plane, job.strides.row, job.strides.column)
-        gather_pixels(job, box_under(job, band, tap), 1, 1, Span(0, job.channels), strip)
-    if job.flips:
-        _flip_signs(job.strip, job.depth.kernel * job.strides.plane)
-
-
-def direct_words(job: Words, item: int, previous: int) -> None:
-    """An item is one panel of one group of one band."""
-    per_band = job.panels.groups * job.panels.number
-    index, rest = divmod(item, per_band)
-    group, panel = divmod(rest, job.panels.number)
-    if previous // per_band != index:
-        gather_factors(job, band_at(job, index))
-    multiply_band(job, index, bytes_on(job.strip, group * job.group_bytes), group, panel, job.sums)
 
 
 @primitive(vector_for)

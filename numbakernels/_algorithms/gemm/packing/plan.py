@@ -13,7 +13,7 @@ from ...._microkernels.prefetch import MAX_K_BLOCK, PREFETCH_LIST_SIZE
 from ...._microkernels.window import Window
 from ...._operations.convolution import Convolution
 from ...._operations.dtypes import INT32, INT64, work_type
-from ...._operations.geometry import Strides, ceil_div, even_share, extent, round_up
+from ...._operations.geometry import ceil_div, even_share, extent, round_up
 from ...._runtime.program import Builder, Scratch, assign
 from ...._runtime.sizes import larger, smaller, varies
 from ...._runtime.tables import Offsets, lattice
@@ -44,17 +44,18 @@ def as_one_row(conv: Convolution) -> Convolution:
     return conv._replace(geometry=geometry, x=x, y=y, residual=residual)
 
 
-def _widest_tile(element: Element) -> int:
+def _widest_tile(element: Element, depth_group: int = 1) -> int:
     """Under AVX2, a tile of 4 x 3 beats one of 6 x 2 and one of 6 x 1. Integers lack a register for it."""
     path = vector_path()
-    return 3 if path.isa == "avx2" and element.work.kind == "f" else path.tile_vectors
+    return 3 if path.isa == "avx2" and element.work.kind == "f" and depth_group == 1 else path.tile_vectors
 
 
-def panels_of(conv: Convolution) -> Panels:
+def panels_of(conv: Convolution, depth_group: int = 1) -> Panels:
     """Whole vectors, and no wider than a register tile. Over several panels the widest tile gains nothing."""
-    needed = ceil_div(conv.group_out, conv.element.lanes)
-    vectors = needed if needed == _widest_tile(conv.element) else even_share(needed, vector_path().tile_vectors)
-    return Panels(conv.groups, conv.group_out, ceil_div(needed, vectors), vectors * conv.element.lanes)
+    columns, widest = conv.group_out * depth_group, _widest_tile(conv.element, depth_group)
+    needed = ceil_div(columns, conv.element.lanes)
+    vectors = needed if needed == widest else even_share(needed, vector_path().tile_vectors)
+    return Panels(conv.groups, columns, ceil_div(needed, vectors), vectors * conv.element.lanes)
 
 
 def convolution_job(conv: Convolution, band: tuple[int, int]) -> Window:
@@ -67,8 +68,7 @@ def convolution_job(conv: Convolution, band: tuple[int, int]) -> Window:
 
 
 def multiplier_variants(element: Element, depth_group: int = 1, terms: int = 0) -> list[Variant]:
-    widest = _widest_tile(element) if depth_group == 1 else vector_path().tile_vectors  # `narrow` has its own panels
-    widths = range(1, widest + 1)
+    widths = range(1, _widest_tile(element, depth_group) + 1)
     return [
         Variant.of(multiply_vectors, element, known_vectors=n, known_depth=depth_group, known_terms=terms)
         for n in widths
@@ -97,21 +97,6 @@ def crowds_the_cache(conv: Convolution) -> bool:
     pixels = depth.kernel * height.kernel * min(rows * width.kernel, extent(width, rows))
     sets = cost.cache_sets(strides_of(conv.x, planar).column * conv.work.itemsize)
     return not planar and sets <= _FEW_SETS and pixels > _LINES_PER_SET * sets
-
-
-def patch_tables(
-    conv: Convolution, band: Band, strides: Strides, in_place: bool, depth_group: int = 1
-) -> tuple[Offsets, Offsets]:
-    """Where each pixel's patch starts, and where each step of K lies in it. A strip skips the unread planes."""
-    depth, height, width = conv.geometry.axes
-    starts = lattice((band[0], height.stride * strides.row), (band[1], width.stride * strides.column))
-    offsets = lattice(
-        (conv.group_in // depth_group, depth_group * strides.channel),
-        (depth.kernel, (depth.dilation if in_place else 1) * strides.plane),
-        (height.kernel, height.dilation * strides.row),
-        (width.kernel, width.dilation * strides.column),
-    )
-    return starts, offsets
 
 
 def product_job(
@@ -240,16 +225,16 @@ def best_band(
     return min([largest, *(band for band in bands if math.prod(band) < math.prod(largest))], key=makespan)
 
 
-def band_cycles(conv: Convolution, panels: Panels, band: tuple[int, int]) -> float:
-    """Multiplying every band by packed panels, and writing the result."""
+def band_cycles(conv: Convolution, panels: Panels, band: Band, k: int) -> float:
+    """Multiplying every band by packed panels of `k` steps, and writing the result."""
     geometry, element, pixels = conv.geometry, conv.element, band[0] * band[1]
     calls = geometry.out_pixels / pixels * conv.groups * panels.number
-    size = conv.groups * panels.number * panels.width * conv.k * conv.work.itemsize
-    arithmetic = calls * (cost.product(pixels, panels.width // element.lanes, conv.k) + 150)
+    size = conv.groups * panels.number * panels.width * k * conv.work.itemsize
+    arithmetic = calls * (cost.product(pixels, panels.width // element.lanes, k) + 150)
     cycles = cost.overlapped(arithmetic, cost.streaming(geometry.bands(*band) * size, size))
     cycles += cost.BAND_CYCLES * geometry.bands(*band)
     if geometry.planar:
         cycles += cost.transposes(calls, pixels, panels.width, element)
     elif conv.group_out % element.lanes:
         cycles += cost.runs(calls * pixels, panels.width, element)
-    return cycles + (0 if conv.prepacked else packing_cycles(conv, panels, conv.k))
+    return cycles

@@ -1,0 +1,110 @@
+"""The record of a GEMM microkernel, and the sizes that follow from it for one layer."""
+
+from typing import Any, NamedTuple
+
+from ...._codegen.cpu import vector_path
+from ...._codegen.dot import factor_type
+from ...._codegen.types import Element
+from ...._microkernels.matrix import Panels
+from ...._operations.convolution import Convolution
+from ...._operations.geometry import Strides, even_share, extent, skewed
+from ... import cost
+from ..packing.plan import Band, band_pixels, can_read_in_place, crowds_the_cache, panels_of
+
+_OUTPUTS_WORTH_A_TRANSPOSE = 64
+_ITEM_VECTORS = 4  # of results, for each pixel of a narrow item
+_MOST_INTEGER_PIXELS = 112  # so that a panel's sums stay in the nearest cache until they are requantised
+
+
+class Microkernel(NamedTuple):
+    """A form of the register tile in `_microkernels/matrix.py`.
+
+    Its `packer` is a module that decides the order of K. It has `declines(layer)`, `steps(layer)`, which counts those
+    of the product, `offsets(layer, strides)`, which says where each lies in a patch, `pack(builder, layer)`, which
+    gives the weights and the bias, `cycles(layer)` of doing that, and `variants(microkernel, element, dtype)`, which
+    lists what it compiles for sums of that element, or nothing if it has no use for them.
+    """
+
+    name: str
+    packer: Any
+    # Few output channels leave lanes empty. So each can take this many, which sum adjacent input channels apart.
+    depth_group: int = 1
+    terms: int = 0  # the small integers that a dot product takes in each lane
+
+    def operand(self, sums: Element) -> Element:
+        """The type of the left one."""
+        return Element.of(factor_type(self.terms)) if self.terms else sums
+
+
+class Layer(NamedTuple):
+    conv: Convolution
+    microkernel: Microkernel
+
+    @property
+    def is_narrow(self) -> bool:
+        return self.microkernel.depth_group > 1
+
+    @property
+    def operand(self) -> Element:
+        return self.microkernel.operand(self.conv.element)
+
+    @property
+    def shift(self) -> int:
+        """What brings the input's bytes into the range of the left operand."""
+        given, wanted = self.conv.x.dtype, self.operand.stored
+        has_wrong_sign = wanted.itemsize == 1 and given.kind not in ("b", wanted.kind)
+        return 0 if not has_wrong_sign else 128 if wanted.kind == "u" else -128
+
+    @property
+    def panels(self) -> Panels:
+        return panels_of(self.conv, self.microkernel.depth_group)
+
+    @property
+    def item_groups(self) -> int:
+        conv = self.conv
+        return even_share(conv.groups, _ITEM_VECTORS * conv.element.lanes // conv.group_out) if self.is_narrow else 1
+
+    @property
+    def strip_groups(self) -> int:
+        """It holds all of them where gathering a part of each pixel would be slower."""
+        takes_one = self.is_narrow or (self.conv.geometry.planar and not self.microkernel.terms)
+        return self.item_groups if takes_one else self.conv.groups
+
+    @property
+    def reads_planes(self) -> bool:
+        """In planes, each step of a 1x1 layer's K opens another cache line. For many outputs it pays to transpose them."""
+        geometry = self.conv.geometry
+        skips_little = max(geometry.height.stride, geometry.width.stride) <= 2
+        pays_to_transpose = geometry.taps == 1 and skips_little and self.conv.group_out >= _OUTPUTS_WORTH_A_TRANSPOSE
+        return geometry.planar and not (self.is_narrow or self.microkernel.terms or pays_to_transpose)
+
+    def largest_band(self) -> Band:
+        """A dilation multiplies the rows that two bands both gather, and so their height."""
+        geometry, (depth, height, width) = self.conv.geometry, self.conv.geometry.axes
+        per_pixel = self.strip_groups * self.conv.group_in * depth.kernel * height.stride * width.stride
+        pixels = band_pixels(per_pixel * self.operand.stored.itemsize, height.dilation)
+        pixels = min(pixels, _MOST_INTEGER_PIXELS) if self.microkernel.terms else pixels
+        return geometry.run_band(pixels * (height.kernel if self.is_narrow else 1), vector_path().tile_rows)
+
+    def strip(self, band: Band) -> Strides:
+        """Its stride between images is its size. A dot product's runs cross from pixel to pixel, so those are dense."""
+        (depth, height, width), lanes = self.conv.geometry.axes, self.operand.lanes
+        rows, columns, channels = (
+            extent(height, band[0]),
+            extent(width, band[1]),
+            self.strip_groups * self.conv.group_in,
+        )
+        if self.reads_planes:
+            channel = skewed(rows * columns, lanes)
+            return Strides(depth.kernel * channels * channel, channel, channels * channel, columns, 1)
+        pitch = skewed(channels, lanes) if channels > 4 * lanes and not self.microkernel.terms else channels
+        return Strides(depth.kernel * rows * columns * pitch, 1, rows * columns * pitch, columns * pitch, pitch)
+
+    def strip_bytes(self, band: Band) -> int:
+        """With a spare vector, which the last word or the flip of the signs may reach into."""
+        return self.strip(band).image * self.operand.stored.itemsize + vector_path().vector_bytes
+
+    def is_in_place(self, band: Band) -> bool:
+        if self.microkernel.terms or self.conv.geometry.planar != self.reads_planes or not can_read_in_place(self.conv):
+            return False
+        return not crowds_the_cache(self.conv) or bool(cost.beyond_scratch(self.strip_bytes(band)))
