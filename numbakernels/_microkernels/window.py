@@ -5,7 +5,7 @@ from typing import NamedTuple
 from .._codegen.jit import kernel
 from .._codegen.job import Job
 from .._codegen.types import Leaf, Pointer, Scalar, Table
-from .._operations.geometry import Axis, Span, Strides, ceil_div, cell, extent
+from .._operations.geometry import Axis, Span, Strides, ceil_div, cell, count_bands, extent, piece_of
 from .conversion import Access
 from .shapes import Destination
 
@@ -95,6 +95,11 @@ class Strip(NamedTuple):
 
 
 @kernel
+def bands_of(job: Window, images: int) -> int:
+    return count_bands(images * job.depth.out, job.height, job.width, job.band_rows, job.band_columns)
+
+
+@kernel
 def band_at(job: Window, index: int) -> Box:
     rest, left = divmod(index, ceil_div(job.width.out, job.band_columns))
     rest, top = divmod(rest, ceil_div(job.height.out, job.band_rows))
@@ -107,10 +112,10 @@ def band_at(job: Window, index: int) -> Box:
 @kernel
 def locate_chunk(job: Window, item: int, chunk: int) -> tuple[Box, Span]:
     """For items that go through all the bands of some channels before the next ones."""
-    bands = job.depth.out * ceil_div(job.height.out, job.band_rows) * ceil_div(job.width.out, job.band_columns)
+    bands = bands_of(job, 1)
     rest, band = divmod(item, bands)
     image, index = divmod(rest, ceil_div(job.channels, chunk))
-    return band_at(job, image * bands + band), Span(index * chunk, min(chunk, job.channels - index * chunk))
+    return band_at(job, image * bands + band), piece_of(job.channels, index, chunk)
 
 
 @kernel

@@ -199,23 +199,35 @@ class Geometry(NamedTuple):
         return self._replace(images=images, depth=Axis(), height=Axis(), width=Axis(length, length))
 
     def bands(self, rows: int, columns: int) -> int:
-        return self.images * self.depth.out * ceil_div(self.height.out, rows) * ceil_div(self.width.out, columns)
+        return count_bands(self.images * self.depth.out, self.height, self.width, rows, columns)
 
     def fitted_band(self, band: tuple[int, int], multiple: int = 1) -> tuple[int, int]:
         """From the band that was chosen for the representative shape."""
         return fitted(self.height.out, band[0]), fitted(self.width.out, band[1], multiple)
 
     def run_band(self, pixels: int, multiple: int = 1) -> tuple[int, int]:
-        """About so many pixels that are adjacent in the result: whole rows, or a part of one."""
-        if self.width.out <= pixels:
-            return even_share(self.height.out, pixels // self.width.out), self.width.out
-        return 1, round_up(even_share(self.width.out, pixels), multiple)
+        return run_band(self.height, self.width, pixels, multiple)
 
 
+@kernel
+def run_band(height: Axis, width: Axis, pixels: int, multiple: int) -> tuple[int, int]:
+    """About so many pixels that are adjacent in the result: whole rows, or a part of one."""
+    if width.out <= pixels:
+        return even_share(height.out, pixels // width.out), width.out
+    return 1, round_up(even_share(width.out, pixels), multiple)
+
+
+@kernel
+def count_bands(images: int, height: Axis, width: Axis, rows: int, columns: int) -> int:
+    return images * ceil_div(height.out, rows) * ceil_div(width.out, columns)
+
+
+@kernel
 def round_up(count: int, multiple: int) -> int:
     return ceil_div(count, multiple) * multiple
 
 
+@kernel
 def even_share(total: int, most: int) -> int:
     """The size of the fewest equal parts that do not exceed `most`."""
     return ceil_div(total, ceil_div(total, max(most, 1)))
@@ -228,11 +240,13 @@ def without_short_rest(total: int, share: int, least: int) -> int:
     return share
 
 
+@kernel
 def skewed(count: int, lanes: int) -> int:
     """An odd number of vectors, so that rows of this pitch spread over the cache's sets."""
     return odd(ceil_div(count, lanes)) * lanes
 
 
+@kernel
 def odd(count: int) -> int:
     """The least odd number that is not below `count`."""
     return count // 2 * 2 + 1

@@ -22,7 +22,7 @@ from ..._microkernels.shapes import Matrix
 from ..._operations.chain import Link
 from ..._operations.convolution import PADDING_MODES
 from ..._operations.dtypes import INT64, value_range
-from ..._operations.geometry import ceil_div
+from ..._operations.geometry import ceil_div, round_up
 from .activation import activation_reader
 from .geometry import (
     constant,
@@ -50,7 +50,7 @@ _packing_in = sibling_maker(Packing)
 def _run_planes(job: Im2col, weight: np.ndarray, groups: int, tile: int) -> None:
     k, pixels, outputs = job.k, job.band_rows * job.band_columns, len(weight) // groups
     job.panels = Panels(groups, outputs, ceil_div(outputs, _PLANAR_CHANNELS), _PLANAR_CHANNELS)
-    job.tile_pixels, job.patch_pitch = tile, ceil_div(pixels, lanes(job)) * lanes(job)
+    job.tile_pixels, job.patch_pitch = tile, round_up(pixels, lanes(job))
     starts, offsets = np.arange(0, _PLANAR_CHANNELS * k, k), np.arange(k)
     patches, sums = np.empty(k * job.patch_pitch, weight.dtype), np.empty(_PLANAR_CHANNELS * tile, weight.dtype)
     job.starts, job.offsets = as_table(data_of(job, starts)), as_table(data_of(job, offsets))
@@ -75,7 +75,7 @@ def _packed(job: Im2col, weight: np.ndarray) -> np.ndarray:
 @jitable
 def _run_pixels(job: Im2col, weight: np.ndarray, groups: int, tile: int) -> None:
     k, pixels, inputs, outputs = job.k, job.band_rows * job.band_columns, weight.shape[1], len(weight) // groups
-    width = min(tile, ceil_div(outputs, lanes(job)) * lanes(job))
+    width = min(tile, round_up(outputs, lanes(job)))
     job.panels, job.patch_pitch, job.tap_pitch = Panels(groups, outputs, ceil_div(outputs, width), width), k, inputs
     packed = _packed(job, weight)
     starts, offsets, taps = np.arange(0, pixels * k, k), np.arange(k), k // inputs

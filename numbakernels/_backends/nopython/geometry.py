@@ -7,12 +7,11 @@ import numpy as np
 from numba import TypingError, types
 from numba.extending import overload, register_jitable
 
-from ..._codegen.jit import kernel
 from ..._codegen.numba_internals import WITH_ALLOCATOR
 from ..._codegen.numba_internals.frontend import OPTIONS
-from ..._microkernels.window import Window
+from ..._microkernels.window import Window, bands_of
 from ..._operations.arguments import MAX_ARGUMENT, PADDING_NAMES
-from ..._operations.geometry import Axis, ceil_div, dense_strides, has_empty_window, named_padding, place_axis
+from ..._operations.geometry import Axis, dense_strides, has_empty_window, named_padding, place_axis, run_band
 from ..._operations.image import MAX_RESULT_BYTES
 
 ALLOCATING = OPTIONS | WITH_ALLOCATOR
@@ -124,11 +123,6 @@ def shape_functions(ndim: int, planar: bool) -> tuple[Callable[..., Any], Callab
     )
 
 
-@kernel
-def count_bands(job: Window, images: int) -> int:
-    return images * ceil_div(job.height.out, job.band_rows) * ceil_div(job.width.out, job.band_columns)
-
-
 @jitable
 def describe(
     job: Window, size: int, planar: bool, channels: int, out_channels: int, axes: tuple[Axis, Axis], pixels: int
@@ -142,8 +136,8 @@ def describe(
         dense_strides(planar, out_channels, 1, height.out, width.out),
     )
     job.rows_join = 1
-    job.band_rows, job.band_columns = max(1, min(pixels // width.out, height.out)), max(1, min(pixels, width.out))
-    return count_bands(job, size // job.source.image)
+    job.band_rows, job.band_columns = run_band(height, width, max(pixels, 1), 1)
+    return bands_of(job, size // job.source.image)
 
 
 @jitable

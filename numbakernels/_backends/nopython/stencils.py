@@ -8,18 +8,20 @@ from ..._algorithms.cost import WAY_BYTES
 from ..._algorithms.stencil.across_channels import AcrossChannels, across_channels
 from ..._algorithms.stencil.along_rows import AlongRows, along_rows, halo, phases
 from ..._algorithms.stencil.in_place import WIDEST_ROW, InPlace, fill_length, planes_in_place, square_windows
+from ..._algorithms.stencil.reducing import WIDEST_BAND
 from ..._codegen.jit import kernel
 from ..._codegen.job import JobType
 from ..._codegen.standalone import data_of, job_maker, keep_alive
 from ..._codegen.types import Element
 from ..._codegen.vectors import as_table, lanes
 from ..._microkernels.stencil import NEIGHBOURS
-from ..._operations.geometry import CONSTANT, ceil_div, extent
+from ..._microkernels.window import bands_of
+from ..._operations.geometry import CONSTANT, ceil_div, extent, round_up, skewed
 from ..._operations.reductions import WEIGHTED
-from .geometry import count_bands, jitable
+from .geometry import jitable
 
 _STRIP_ELEMENTS, _MOST_STRIP_ELEMENTS = 6 << 10, 1 << 22
-_WIDEST_BAND, _BAND_PIXELS = 1024, 64
+_BAND_PIXELS = 64
 for _task in (across_channels, along_rows, planes_in_place):
     kernel(_task)
 
@@ -31,7 +33,7 @@ Runner = Callable[[np.ndarray, int, np.ndarray], bool]
 @kernel
 def _run_if_known(job: InPlace, images: int) -> bool:
     is_known = job.width.kernel == job.taps and job.width.stride == job.stride
-    for item in range(count_bands(job, images) if is_known else 0):
+    for item in range(bands_of(job, images) if is_known else 0):
         planes_in_place(job, item, item - 1)
     return is_known
 
@@ -56,7 +58,7 @@ def in_place_runner(element: Element, planar: bool) -> Runner:
         thrashes = width.kernel > 3 and width.size * weight.itemsize % WAY_BYTES == 0  # a tile's rows share a cache set
         if thrashes or not is_square or not is_plain or width.before + width.size + width.after > WIDEST_ROW:
             return False
-        job.band_rows, job.band_columns = min(height.out, 8 * NEIGHBOURS), min(width.out, _WIDEST_BAND)
+        job.band_rows, job.band_columns = min(height.out, 8 * NEIGHBOURS), min(width.out, WIDEST_BAND)
         job.chunk, job.group_channels, job.multiplier = job.channels, 1, len(weight) // job.channels
         job.table_rows = job.phase_rows = rows = extent(height, job.band_rows + NEIGHBOURS)
         tables, fill = np.empty(3 * rows, np.int64), np.empty(fill_length(width, lanes(job)), weight.dtype)
@@ -79,12 +81,12 @@ def _along_rows_runner(element: Element) -> Runner:
         slots = described.copy()
         job = job_in(slots)
         height, width = job.height, job.width
-        job.band_columns = min(width.out, _WIDEST_BAND)
-        job.strip_row = (ceil_div(job.band_columns + halo(width), lanes(job)) | 1) * lanes(job)
+        job.band_columns = min(width.out, WIDEST_BAND)
+        job.strip_row = skewed(job.band_columns + halo(width), lanes(job))
         fitting = (
             max(_STRIP_ELEMENTS // (job.strip_row * phases(width)), min(2 * extent(height, 1), 16)) // height.stride
         )
-        job.band_rows = min(height.out, ceil_div(max(fitting, 1), NEIGHBOURS) * NEIGHBOURS)
+        job.band_rows = min(height.out, round_up(max(fitting, 1), NEIGHBOURS))
         if float(extent(height, job.band_rows)) * job.strip_row * phases(width) > _MOST_STRIP_ELEMENTS:
             return False
         job.strip_plane = extent(height, job.band_rows) * job.strip_row
@@ -97,7 +99,7 @@ def _along_rows_runner(element: Element) -> Runner:
             across, phase = divmod(tap * width.dilation, width.stride)
             offsets[tap], offsets[width.kernel + tap] = phase * job.strip_plane + across, tap
         job.weights, job.strip, job.offsets = data_of(job, weight), data_of(job, strip), as_table(data_of(job, offsets))
-        for item in range(count_bands(job, images) * job.channels):
+        for item in range(bands_of(job, images) * job.channels):
             along_rows(job, item, item - 1)
         keep_alive((slots, offsets, strip, weight))
         return True
@@ -137,7 +139,7 @@ def _across_channels_runner(element: Element) -> Runner:
         pixels, sums = np.empty(entries, np.int64), np.empty(NEIGHBOURS * _BAND_PIXELS * lanes(job), weight.dtype)
         job.weights, job.strip, job.sums = data_of(job, packed), data_of(job, strip), data_of(job, sums)
         job.pixels, job.offsets = as_table(data_of(job, pixels)), as_table(data_of(job, offsets))
-        for item in range(count_bands(job, images) * ceil_div(outputs, job.chunk)):
+        for item in range(bands_of(job, images) * ceil_div(outputs, job.chunk)):
             across_channels(job, item, item - 1)
         keep_alive((slots, packed, offsets, strip, pixels, sums))
         return True

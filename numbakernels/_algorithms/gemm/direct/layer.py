@@ -72,7 +72,7 @@ class Layer(NamedTuple):
 
     @property
     def reads_planes(self) -> bool:
-        """In planes, each step of a 1x1 layer's K opens another cache line. For many outputs it pays to transpose them."""
+        """In planes, each step of a 1x1 layer's K opens another cache line. Many outputs pay for a transpose."""
         geometry = self.conv.geometry
         skips_little = max(geometry.height.stride, geometry.width.stride) <= 2
         pays_to_transpose = geometry.taps == 1 and skips_little and self.conv.group_out >= _OUTPUTS_WORTH_A_TRANSPOSE
