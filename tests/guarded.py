@@ -40,7 +40,7 @@ from .checks.transposed import check_transposed
 from .checks.winograd_range import check_great_range, check_values_that_meet_only_zeros
 from .compat.kernels import check_every_kernel
 from .conftest import draw_candidates, draw_tiles, poison
-from .networks.graphs import check_random_graph
+from .graph.graphs import check_random_graph
 from .support import assert_close, check_conv, numbers, pick, random_conv, random_pool, sample, seeded
 
 libc = ctypes.CDLL(None)

@@ -182,7 +182,7 @@ def test_explain_names_the_kernel_that_runs(channels_last, monkeypatch):
     ]:
         function(*args, layout=layout)
         last = "winograd" if ran[-1] == "mend_tiles" else ran[-1]  # all its schedules end with that
-        assert nk.explain(function, *args, layout=layout).kernel == last
+        assert nk.explain(function, *args, layout=layout).kernel.removesuffix("_narrow") == last
         kernels.add(last)
     assert len(kernels) >= 7
 

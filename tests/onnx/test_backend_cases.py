@@ -9,7 +9,7 @@ import pytest
 
 import numbakernels as nk
 
-from ..onnx.backend_cases import CASES
+from .backend_cases import CASES
 
 DIFFERENT = {
     "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": (
