@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
 from types import ModuleType
@@ -16,6 +17,19 @@ _MODULES = "ndimage", "signal"
 _replaced: dict[tuple[ModuleType, str], Callable[..., Any]] = {}  # SciPy's functions, while ours stand in for them
 _ARRAY_PROTOCOLS = "__array_namespace__", "__array_function__", "__dlpack__"
 _REFUSALS = ValueError, TypeError, RuntimeError
+# Small calls of these go to SciPy, whose results have the same bits. Their window is their second argument.
+_SAME_AS_SCIPY = "convolve", "correlate", "binary_erosion", "binary_dilation", "binary_opening", "binary_closing"
+_PLAIN_KEYWORDS = frozenset(["mode", "cval", "border_value"])
+_SCIPYS_DTYPES, _DEFAULT_WINDOW = "?bBhHiIlLqQfd", 9
+_MOST_PRODUCTS_FOR_SCIPY = 150_000  # it takes about 0.1 ms for so many, and planning a size class takes 3 ms
+
+
+def _is_small(args: tuple, keywords: dict[str, Any]) -> bool:
+    """Small images come in many size classes, as the objects in a picture do, and planning those would not pay."""
+    if not 0 < len(args) <= 2 or type(x := args[0]) is not np.ndarray or not _PLAIN_KEYWORDS.issuperset(keywords):
+        return False
+    window = getattr(args[1], "size", math.inf) if len(args) == 2 else _DEFAULT_WINDOW
+    return x.size * window <= _MOST_PRODUCTS_FOR_SCIPY and x.dtype.char in _SCIPYS_DTYPES
 
 
 def _needs_scipy(value: Any) -> bool:
@@ -49,9 +63,12 @@ def _stand_in(module: ModuleType, ours: Callable[..., Any], theirs: Callable[...
     A call that we refuse has written nothing. It goes to SciPy, which has a result for it or an error of its own.
     """
     departs = departure_test(ours)
+    has_same_bits = module.__name__ == "scipy.ndimage" and ours.__name__ in _SAME_AS_SCIPY
 
     @functools.wraps(theirs)
     def call(*args: Any, **keywords: Any) -> Any:
+        if has_same_bits and _is_small(args, keywords):
+            return theirs(*args, **keywords)
         if _replaced and not any(map(_needs_scipy, (*args, *keywords.values()))):
             plain, named = tuple(map(_without_mask, args)), {key: _without_mask(each) for key, each in keywords.items()}
             try:

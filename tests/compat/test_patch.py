@@ -37,7 +37,7 @@ def runs(monkeypatch):
 
 
 def test_it_acts_at_once_and_is_undone_for_names_imported_meanwhile(runs):
-    x, original = np.ones((4, 4)), scipy.ndimage.convolve
+    x, original = np.ones((20, 20)), scipy.ndimage.convolve
     nk.compat.patch()
     from scipy.ndimage import convolve
 
@@ -163,11 +163,26 @@ def test_what_we_refuse_gets_scipys_result_or_error():
     assert str(patched.value) == str(theirs.value)
 
 
+@pytest.mark.parametrize("dtype", ["?", "u1", "i4", "f4", "f8"])
+@pytest.mark.parametrize("name", ["convolve", "correlate", "binary_erosion", "binary_closing"])
+def test_a_small_call_goes_to_scipy_where_the_bits_are_equal(name, dtype, runs):
+    rng = np.random.default_rng(0)
+    x, window = (4 * rng.random((200, 200))).astype(dtype), rng.integers(0, 3, (3, 3))
+    with nk.compat.patch():
+        function = getattr(scipy.ndimage, name)
+        small = function(x[:30, :30], window)
+        assert runs() == 0
+        function(x, window), function(x[:30, :30], window, output=dtype)
+        assert runs() == 2
+    np.testing.assert_array_equal(small, getattr(ndimage, name)(x[:30, :30], window), strict=True)
+
+
 def test_a_small_image_keeps_our_results_too():
     line = np.array([1, np.nan, 1, 1, 1, 1])
     with nk.compat.patch():
         assert scipy.ndimage.uniform_filter(line, 3)[3:].tolist() == [1, 1, 1]
         assert scipy.ndimage.gaussian_filter(np.ones(4, "f2"), 1).tolist() == [1, 1, 1, 1]
+        assert scipy.ndimage.convolve(np.ones(4, "f2"), np.ones(3)).tolist() == [3, 3, 3, 3]
 
 
 def test_an_error_during_a_call_is_not_taken_for_a_refusal(monkeypatch):
@@ -196,6 +211,7 @@ def test_scipys_own_tests_pass(modules, selection):
         from numbakernels._backends import cache
         from scipy._lib._array_api import xp_capabilities_table as table
         nk.compat.patch()
+        nk.compat._patch._MOST_PRODUCTS_FOR_SCIPY = -1  # their images are tiny
         for function in (*vars(scipy.ndimage).values(), *vars(scipy.signal).values()):
             if getattr(function, "__wrapped__", None) in table:
                 table[function] = table[function.__wrapped__]
