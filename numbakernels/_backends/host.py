@@ -151,6 +151,7 @@ class HostProgram:
 
     def __init__(self, program: Program, threads: int | None, recording: Recording | None = None) -> None:
         self.program, self.threads, self.is_tuned, self._recording = program, threads, False, recording
+        self.dtypes = [output.dtype for output in program.outputs]
         self._makers = [(repr(key), maker) for key, maker in program.constants]  # a string keeps its hash
 
     @lazy
@@ -184,30 +185,23 @@ class HostProgram:
 class BoundProgram:
     """A HostProgram with the image of one shape, ready to take arrays."""
 
+    __slots__ = "_executable", "_program", "nbytes"
+
     def __init__(self, program: HostProgram, image: np.ndarray, nbytes: int) -> None:
-        executable, outputs = Executable(program.layout, image), program.program.outputs
-        self._program, self._execute, self._threads, self.nbytes = program, executable.run, program.threads, nbytes
-        self._new_result, self._new_indices = (
-            memory.allocator(executable.shape, outputs[0].dtype, executable.strides),
-            None,
-        )
-        if len(outputs) > 1:
-            strides = tuple(
-                stride // outputs[0].dtype.itemsize * outputs[1].dtype.itemsize for stride in executable.strides
-            )
-            self._new_indices = memory.allocator(executable.shape, outputs[1].dtype, strides)
+        self._program, self._executable, self.nbytes = program, Executable(program.layout, image), nbytes
 
     def run(self, arrays: list[Any], out: np.ndarray | None, constants: Constants) -> Any:
         """`arrays` are the inputs. The constants and the outputs are appended to that list."""
+        program, executable, dtypes = self._program, self._executable, self._program.dtypes
         if constants is not None:
-            self._program.add_constants(arrays, constants)
-        arrays.append(y := self._new_result() if out is None else out)
-        if self._new_indices is None:
-            self._execute(arrays, self._threads)
-            return y
-        arrays.append(self._new_indices())
-        self._execute(arrays, self._threads)
-        return y, arrays[-1]
+            program.add_constants(arrays, constants)
+        y = memory.fresh(executable.shape, dtypes[0], executable.strides, executable.size) if out is None else out
+        arrays.append(y)
+        if len(dtypes) > 1:  # a pool's indices
+            strides = tuple(stride // dtypes[0].itemsize * dtypes[1].itemsize for stride in executable.strides)
+            arrays.append(memory.fresh(executable.shape, dtypes[1], strides, executable.size))
+        executable.run(arrays, program.threads)
+        return y if len(dtypes) == 1 else (y, arrays[-1])
 
 
 def _checked_out(out: Any) -> np.ndarray:

@@ -17,15 +17,17 @@ def size_class_of(checked: Any, operands: Mapping[str, Any], arrays: list[Any]) 
     key: list[Any] = [type(checked), checked]
     if numbers:
         key[1] = checked._replace(**{_SHAPE_ARGUMENT: tuple(map(size_class, numbers))})
-    for (name, given), array in zip((*operands.items(), ("out", None)), arrays):  # noqa: B905  time is short here
+    for name, array in zip((*operands, "out"), arrays):  # noqa: B905  time is short here
         if array is None:
             key.append(None)
-        elif name.startswith(FIXED_OPERANDS):
-            key += array.shape, array.strides, array.dtype, array.flags.aligned, type(given) in PYTHON_NUMBERS
+            continue
+        shape = array.shape
+        key += array.dtype, array.flags.aligned, not shape and type(operands.get(name)) in PYTHON_NUMBERS
+        if name.startswith(FIXED_OPERANDS):
+            key += shape, array.strides
         else:
-            key += tuple(map(size_class, array.shape)), array.dtype, array.flags.aligned, type(given) in PYTHON_NUMBERS
-            numbers += array.shape
-            numbers += array.strides
+            key.append(tuple(map(size_class, shape)))
+            numbers += shape + array.strides
     return key, numbers
 
 

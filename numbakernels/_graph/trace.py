@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -75,7 +76,8 @@ class Runner:
     def __init__(self, graph: Graph, inputs: int, weights: Weights) -> None:
         self._inputs, self._threads = inputs, options.current.get().threads
         self.schedule = Schedule(optimised(graph), weights)
-        self._allocators = [memory.allocator(*each[:2], each.fresh().strides) for each in self.schedule.outputs]
+        results = [each.fresh() for each in self.schedule.outputs]
+        self._allocators = [partial(memory.fresh, y.shape, y.dtype, y.strides, y.size) for y in results]
 
     def _linker(self) -> Linker:
         progress.expect("the kernels of a network")

@@ -1,13 +1,12 @@
 """Runs a Program on the host, once it is laid out and bound to a shape."""
 
-import functools
 from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from . import helpers, launch, memory, threads
+from . import launch, memory, threads
 from .layout import Layout, Place, PlacedStep
 from .program import Program
 from .view import Buffer, View
@@ -36,14 +35,15 @@ def _run_in_numpy(step: PlacedStep, words: np.ndarray, *arrays: Any) -> None:
 class Executable:
     """A layout with the image of one shape, which its tape gives. Threads may share one."""
 
+    __slots__ = "_brief_table", "_least_bytes", "_scratch_bytes", "image", "layout", "shape", "size", "strides"
+
     def __init__(self, layout: Layout, image: np.ndarray) -> None:
-        self.layout, self.image, self._run_at_once = layout, image, None
-        self._scratch_start, self._scratch_bytes, *figures = image[layout.figures].tolist()
-        ndim = len(figures) // 2
-        self.shape, self.strides = tuple(figures[:ndim]), tuple(figures[ndim:])  # of the result
-        if layout.is_brief:
-            heeds_signals, workers, self._least_bytes = False, 1, self.block_bytes(1)
-            self._run_at_once = functools.partial(helpers.driver(), heeds_signals, workers, image[layout.stages[0] :])
+        """Each new shape passes here, so it makes few objects, which the garbage collector would have to visit."""
+        figures, middle = image[layout.figures].tolist(), 3 + layout.ndim
+        self.layout, self.image, self._scratch_bytes, self.size = layout, image, figures[1], figures[2]
+        self._least_bytes = figures[0] + figures[1] + layout.counter_bytes
+        self.shape, self.strides = tuple(figures[3:middle]), tuple(figures[middle:])  # of the result
+        self._brief_table = image[layout.stages[0] :] if layout.drive_briefly else None
 
     @classmethod
     def of(cls, program: Program) -> "Executable":
@@ -52,13 +52,13 @@ class Executable:
         return cls(layout, layout.tape.image)
 
     def block_bytes(self, workers: int) -> int:
-        counters = launch.counter_bytes(self.layout.task_count, workers)
-        return self._scratch_start + workers * self._scratch_bytes + counters
+        more_counters = launch.counter_bytes(self.layout.task_count, workers) - self.layout.counter_bytes
+        return self._least_bytes + (workers - 1) * self._scratch_bytes + more_counters
 
     def run(self, arrays: Sequence[np.ndarray | None], thread_limit: int | None) -> None:
         """`arrays` are the inputs, the constants and the outputs, which overlap none of the others."""
-        if self._run_at_once is not None:
-            self._run_at_once(memory.scratch(self._least_bytes), *arrays)
+        if self._brief_table is not None:
+            self.layout.drive_briefly(self._brief_table, memory.scratch(self._least_bytes), *arrays)
             return
         on_main_thread = threads.is_main_thread()
         workers, drive = threads.team(self.layout.useful_workers, thread_limit, on_main_thread)

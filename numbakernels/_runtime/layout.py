@@ -3,6 +3,7 @@
 Adjacent tasks share one launch, and NumPy steps run between launches. Laying out compiles the kernels.
 """
 
+import functools
 import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -13,7 +14,7 @@ from .._codegen.cpu import LINE_BYTES
 from .._codegen.jit import Variant
 from .._codegen.job import constants_of, pointee, slots_of
 from .._codegen.types import Element, Scalar
-from . import launch, memory
+from . import helpers, launch, memory
 from .program import Program, Scratch, Task, Watch
 from .sizes import Recording, Size, larger, representative, varies
 from .tables import Lattice
@@ -71,14 +72,16 @@ class PlacedStep(NamedTuple):
 class Layout:
     """`stages` holds a PlacedStep, or for a launch where its table starts in the tape's image.
 
-    `figures` is the slice of that image with the start and the size of a worker's scratch, and then the shape and the
-    strides of the result.
+    `figures` is the slice of that image with the start and the size of a worker's scratch, and then the size,
+    the shape and the strides of the result.
     """
 
     def __init__(self, program: Program, recording: Recording | None = None) -> None:
         self.program = program  # it owns the tables that jobs point to
         tasks = [step for step in program.steps if isinstance(step, Task)]
         self.task_count, self.useful_workers = len(tasks), useful_workers(tasks)
+        self.counter_bytes = launch.counter_bytes(len(tasks), 1)  # for one worker
+        self.ndim = len(program.outputs[0].shape) if program.outputs else 0
         self._temporary_starts = [*itertools.accumulate(map(_whole_lines, (launch.STATE_BYTES, *program.temporaries)))]
         self._scratch_bytes = 0
         self._words: list[Any] = []
@@ -93,14 +96,15 @@ class Layout:
         launches = [stage for stage in stages if type(stage) is int]
         for start in launches:
             self._words[start + launch.SCRATCH_BYTES] = self._scratch_bytes
-        result = [(*view.shape, *view.strides) for view in (each.fresh() for each in program.outputs[:1])]
-        figures = self._add([self._temporary_starts[-1], self._scratch_bytes, *itertools.chain(*result)])
+        result = [(view.size, *view.shape, *view.strides) for view in (each.fresh() for each in program.outputs[:1])]
+        figures = self._add([self._temporary_starts[-1], self._scratch_bytes, *(result[0] if result else [0])])
         self.tape = Tape(recording or Recording(), self._words, self._lattices)
         self.stages = [self.tape.first + stage if type(stage) is int else stage for stage in stages]
         self.figures = slice(self.tape.first + figures, None)
         # Most small programs are one launch on the calling thread, and every step of Python counts in them.
         is_one_launch = len(stages) == len(launches) == self.useful_workers == 1
-        self.is_brief = is_one_launch and sum(task.cycles for task in tasks) < _BRIEF_CYCLES
+        is_brief, heeds_signals = is_one_launch and sum(task.cycles for task in tasks) < _BRIEF_CYCLES, False
+        self.drive_briefly: Any = functools.partial(helpers.driver(), heeds_signals, 1) if is_brief else None
         del self._words
 
     def _add(self, words: Sequence[Any]) -> int:

@@ -1,7 +1,6 @@
 """Aligned arrays, and the scratch memory that each calling thread keeps between calls."""
 
 import ctypes
-import functools
 import math
 import threading
 from collections.abc import Callable
@@ -30,12 +29,11 @@ def aligned(shape: tuple[int, ...], dtype: np.dtype, strides: tuple[int, ...] | 
     return np.ndarray(shape, dtype, raw, -address(raw) % LINE_BYTES, strides)
 
 
-def allocator(shape: tuple[int, ...], dtype: np.dtype, strides: tuple[int, ...]) -> Callable[[], np.ndarray]:
-    """Each call gives a dense array, which is `aligned` unless it is small."""
-    size = math.prod(shape) * dtype.itemsize
-    if size < _ALIGN_FROM_BYTES:
-        return functools.partial(_new_array, shape, dtype, None, 0, strides if size else None)
-    return functools.partial(aligned, shape, dtype, strides)
+def fresh(shape: tuple[int, ...], dtype: np.dtype, strides: tuple[int, ...], size: int) -> np.ndarray:
+    """A dense array of `size` elements, which is `aligned` unless it is small."""
+    if size * dtype.itemsize < _ALIGN_FROM_BYTES:
+        return _new_array(shape, dtype, None, 0, strides if size else None)
+    return aligned(shape, dtype, strides)
 
 
 class _Kept(threading.local):

@@ -73,15 +73,16 @@ class _Prepared:
     def __init__(self, name: str, recipe: Recipe, key: Hashable) -> None:
         self.arguments, self.captured = recipe.arguments(name), [*recipe.captured.values()]
         self.warnings, self.writes_out = recipe.warnings, recipe.writes_out
+        self._named = dict.fromkeys(
+            self.arguments.operands
+        )  # binding needs only their names, and that none is a Python number
         self.nbytes = sum(array.nbytes for array in self.captured) + _size(key) + _size(self.arguments)
 
     def operands(self, x: Any) -> dict[str, Any]:
         return dict(zip(self.arguments.operands, (x, *self.captured), strict=True))
 
     def bind(self, x: ndarray, out: ndarray | None) -> "_Bound":
-        program = host.bind(
-            self.arguments, self.operands(x), [x, *self.captured], out if self.writes_out else None, None
-        )
+        program = host.bind(self.arguments, self._named, [x, *self.captured], out if self.writes_out else None, None)
         return _Bound(self, program, self.nbytes + program.nbytes)
 
     def warn(self) -> None:
