@@ -1,6 +1,6 @@
-"""The model of time: cycles of one core, from vector operations and bytes moved.
+"""The cost model. A kernel's cost counts what it does, and these functions turn the counts into cycles of one core.
 
-It ranks algorithms without the thread count, so that results do not depend on that. Only the cutting into items does.
+Kernels are ranked without the thread count, so that results do not depend on it. It only sizes the work items.
 """
 
 import math
@@ -10,40 +10,32 @@ from typing import NamedTuple
 from .._codegen.cpu import LINE_BYTES, vector_path
 from .._codegen.types import Element
 from .._operations.geometry import ceil_div, round_up
+from .machine import caches, rates
 
 SCRATCH_LIMIT_BYTES = 32 << 20
 MODEL_WORKERS = 2  # for ranking the algorithms
-L1_BYTES = 32 << 10
 WAY_BYTES = 4096  # addresses so far apart fall in one set of the nearest cache
 PAGE_BYTES = 4096  # the hardware's prefetchers stop at the end of one
-SHARED_CACHE_BYTES = 14 << 20
-# Bytes a cycle that one core streams.
-_SHARED_CACHE_RATE, _MEMORY_RATE, _FRESH_PAGE_RATE = 12, 4, 1.5
-BAND_CYCLES = 1000  # to locate a band of a matrix product, and to list its prefetches
-TASK_CYCLES = 5000  # for the workers to meet, and to start on another
-_MASKED_STORE_CYCLES = 12
+_FRESH_BYTES_PER_CYCLE = 1.5  # from the operating system
 _ITEMS_PER_WORKER = 8
 _LEAST_ITEM_CYCLES, _MOST_ITEM_CYCLES = 4000, 10_000_000  # Ctrl-C waits for an item to end
-# In vector operations.
-COPY, TRANSPOSE, ROW_START = 4, 10, 24
 
 
 def operations(count: float) -> float:
-    """Cores differ less in bytes of arithmetic per cycle than in the width of their vectors."""
-    return count * max(vector_path().vector_bytes, 32) / 64
+    return count * rates().operation
 
 
 def streaming(size: float, footprint: float) -> float:
     """Reading `size` bytes from a working set of `footprint` bytes."""
-    if footprint <= vector_path().l2_bytes // 2:
+    if footprint <= caches().l2 // 2:
         return 0
-    missed = max(0, 1 - SHARED_CACHE_BYTES / footprint)
-    return size * ((1 - missed) / _SHARED_CACHE_RATE + missed / _MEMORY_RATE)
+    missed = max(0, 1 - caches().shared / footprint)
+    return size * ((1 - missed) * rates().shared_byte + missed * rates().memory_byte)
 
 
 def pays_to_prefetch(footprint: float) -> bool:
     """For a kernel that does little but read, it takes arrays that strain the shared cache."""
-    return footprint > SHARED_CACHE_BYTES // 2
+    return footprint > caches().shared // 2
 
 
 def cache_sets(pitch_bytes: int) -> int:
@@ -53,7 +45,7 @@ def cache_sets(pitch_bytes: int) -> int:
 
 def fresh_pages(size: float) -> float:
     """Temporaries beyond the scratch that a thread keeps come from the operating system in every call."""
-    return size / _FRESH_PAGE_RATE if size > SCRATCH_LIMIT_BYTES else 0
+    return size / _FRESH_BYTES_PER_CYCLE if size > SCRATCH_LIMIT_BYTES else 0
 
 
 def overlapped(arithmetic: float, memory: float, unhidden: float = 0.4) -> float:
@@ -94,33 +86,33 @@ def share_of_item(cycles: float, workers: int) -> float:
     return 1 / max(min(_ITEMS_PER_WORKER * workers, cycles / _LEAST_ITEM_CYCLES), cycles / _MOST_ITEM_CYCLES, 1)
 
 
-def product(rows: int, vectors: int, k: int) -> float:
-    """One call of `multiply`. A thin tile waits on its loads and on its few chains of sums."""
+def product(rows: int, vectors: int, k: int, block_ends: int = 1) -> float:
+    """One call of `multiply`, whose sums leave the registers so many times.
+
+    A thin tile waits on its loads and on its few chains of sums.
+    """
     tiles = ceil_div(rows, vector_path().rows_of_tile(vectors))
     height = rows / tiles
     step = max(height * vectors, 1.1 * (height + vectors) + 0.5, 5)
-    return operations(tiles * (k * step + 2 * height * vectors)) + 30 * tiles
+    return (
+        tiles * (rates().product * (k * step + 2 * block_ends * height * vectors) + rates().tile * block_ends)
+        + rates().call
+    )
 
 
-def masked_stores(count: float) -> float:
-    """Beyond whole ones."""
-    path = vector_path()
-    return 0 if path.masks_are_free or path.isa == "sve" else count * _MASKED_STORE_CYCLES
-
-
-def runs(count: float, length: int, element: Element, per_vector: float = COPY) -> float:
-    """Copying `count` runs of `length` elements."""
-    masking = masked_stores(length % element.lanes > 0)
-    return count * (operations(ceil_div(length, element.lanes) * per_vector) + ROW_START / 4 + masking)
+def runs(count: float, length: int, element: Element, copies: float = 1) -> float:
+    """Copying `count` runs of `length` elements, where each vector takes as long as so many plain copies."""
+    masking = rates().masked_store * (length % element.lanes > 0)
+    return count * (rates().copy * copies * ceil_div(length, element.lanes) + rates().run / 4 + masking)
 
 
 def strided_runs(count: float, length: int, step: int, element: Element) -> float:
-    return runs(count, length, element, COPY * step) if step <= 2 else count * (1.5 * length + ROW_START)
+    return runs(count, length, element, step) if step <= 2 else count * (1.5 * length + rates().run)
 
 
 def transposes(count: float, rows: int, columns: int, element: Element) -> float:
     side = element.block
-    return count * (operations(ceil_div(rows, side) * ceil_div(columns, side) * side * TRANSPOSE) + ROW_START)
+    return count * (rates().transpose * ceil_div(rows, side) * ceil_div(columns, side) * side + rates().run)
 
 
 def numpy_copy(elements: int) -> float:

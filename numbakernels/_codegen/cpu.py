@@ -24,7 +24,6 @@ class VectorPath(NamedTuple):
     vector_bytes: int
     tile_rows: int  # the matrix product keeps tile_rows x tile_vectors sums in registers
     tile_vectors: int
-    l2_bytes: int  # what a thread can expect on CPUs of this kind
     masks_are_free: bool = False  # a masked store costs no more than a whole one
     byte_dot: str = ""  # the instruction that adds four products of bytes to each lane, if the CPU has one
 
@@ -38,11 +37,11 @@ class VectorPath(NamedTuple):
 
 
 PATHS = {
-    "generic": VectorPath("generic", 16, 4, 2, 256 << 10),
-    "avx2": VectorPath("avx2", 32, 6, 2, 512 << 10),
-    "avx512": VectorPath("avx512", 64, 6, 4, 1 << 20, masks_are_free=True),
-    "neon": VectorPath("neon", 16, 6, 4, 1 << 20),
-    "sve": VectorPath("sve", 0, 6, 4, 1 << 20),  # the length is the hardware's
+    "generic": VectorPath("generic", 16, 4, 2),
+    "avx2": VectorPath("avx2", 32, 6, 2),
+    "avx512": VectorPath("avx512", 64, 6, 4, masks_are_free=True),
+    "neon": VectorPath("neon", 16, 6, 4),
+    "sve": VectorPath("sve", 0, 6, 4),  # the length is the hardware's
 }
 _X86_FEATURES = {
     "avx2": {"avx2", "fma"},

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._codegen.cpu import vector_path
 from ..._codegen.jit import Variant
 from ..._codegen.types import Element
 from ..._microkernels.tiles import TileAxis, Tiles
@@ -17,6 +16,7 @@ from ..._runtime.sizes import representative
 from ..._runtime.tables import table
 from ..._runtime.view import View
 from .. import cost
+from ..machine import caches, rates
 from ..offer import Offer
 from ..window import converter_for
 
@@ -132,9 +132,7 @@ class Tiling:
         )
         least = cycles(best)
         cuttable = [i for i, axis in enumerate(self.axes) if not (keeps_lines_whole and axis.is_filtered)]
-        while (
-            tiling.size * self.element.work.itemsize > cost.L1_BYTES // 2 or least > 200 * _ITEM_CYCLES * tiling.items
-        ):
+        while tiling.size * self.element.work.itemsize > caches().l1 // 2 or least > 200 * _ITEM_CYCLES * tiling.items:
             halves = {i: side for i in cuttable if (side := tiling._halved(i)) < tiling.sides[i]}
             if not halves:
                 break
@@ -167,11 +165,11 @@ class Tiling:
     def cycles(self, per_item: float, visits: float, bytes_per_cell: int) -> float:
         """Of all items, given the arithmetic of one, and how often it goes through its scratch."""
         size, vectors = self.size * bytes_per_cell, self.size / self.element.lanes
-        per_visit = 0 if size <= cost.L1_BYTES else 2 if size <= vector_path().l2_bytes // 2 else 12
+        per_visit = 0 if size <= caches().l1 else 2 if size <= caches().l2 // 2 else 12
         step = abs(self.axes[-1].source_stride) // self.channels
-        carrying = vectors * 2 * cost.COPY if step == self.x.dtype.itemsize else 3 * self.size
+        carrying = vectors * 2 * rates().copy if step == self.x.dtype.itemsize else cost.operations(3 * self.size)
         overhead = _ITEM_CYCLES + _ROW_CYCLES * (visits + 2) * self.size / self.pitch
-        each = per_item + cost.operations(carrying + vectors * (visits + 2) * per_visit) + overhead
+        each = per_item + carrying + cost.operations(vectors * (visits + 2) * per_visit) + overhead
         # Few items leave the cores of a larger machine idle, and the last one is waited for.
         return each * (self.items + min(1, each * self.items / (100 * _ITEM_CYCLES))) * (1 + size / (4 << 20))
 

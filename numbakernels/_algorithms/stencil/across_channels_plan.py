@@ -14,6 +14,7 @@ from ..._runtime.sizes import representative
 from ..._runtime.tables import lattice
 from ..._runtime.view import View
 from .. import cost
+from ..machine import caches, rates
 from ..offer import Offer
 from .across_channels import AcrossChannels, across_channels, reduce_row
 from .reducing import (
@@ -112,7 +113,7 @@ def _cut(stencil: Reducing) -> _Cut:
         most = cost.PAGE_BYTES // (lanes * element.stored.itemsize)
     else:  # a chunk's weights, and the pixels under one register tile, stay in the nearest cache
         busy_vectors = depth.kernel * height.kernel * (2 * width.kernel + 8 * width.stride)
-        most = 4 * cost.L1_BYTES // (busy_vectors * LINE_BYTES)
+        most = 4 * caches().l1 // (busy_vectors * LINE_BYTES)
     most = most if in_place else 1 if geometry.planar else min(most, _GATHERED_VECTORS)
     chunk = lanes * even_share(ceil_div(geometry.out_channels, lanes), most)
     if in_place:  # a last vector that reached back into another item's channels would undo their activation
@@ -147,9 +148,9 @@ def choose(stencil: Reducing) -> Offer:
     vectors, bands, entries = ceil_div(geometry.out_channels, lanes), geometry.bands(*cut.band), cut.entries(geometry)
     per_tap = 1.1 if stencil.known(_in_phase(geometry, cut)) else 1.8
     per_vector = geometry.taps * per_tap * max(1, 4 / columns) + 4  # few neighbours wait on each other
-    if cut.in_place and (_pixels_under_a_tile(geometry) * LINE_BYTES > cost.L1_BYTES or _thrashes(geometry, element)):
+    if cut.in_place and (_pixels_under_a_tile(geometry) * LINE_BYTES > caches().l1 or _thrashes(geometry, element)):
         per_vector *= 2  # each vector then comes from the next cache
-    cycles = cost.operations(geometry.out_pixels * vectors * per_vector) + bands * entries * 3
+    cycles = rates().stencil * (geometry.out_pixels * vectors * per_vector) + bands * entries * 3
     cycles += geometry.out_pixels / columns * ceil_div(vectors * lanes, cut.chunk) * 60
     if geometry.planar:
         cycles += cost.transposes(bands * vectors * geometry.depth.kernel * table_rows, lanes, table_columns, element)

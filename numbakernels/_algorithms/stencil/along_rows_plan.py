@@ -14,6 +14,7 @@ from ..._runtime.sizes import pinned, representative
 from ..._runtime.tables import offsets
 from ..._runtime.view import View
 from .. import cost
+from ..machine import rates
 from ..offer import Offer
 from .along_rows import AlongRows, along_rows, halo, phases, reduce_plane
 from .reducing import TERMS_PER_ITEM, WIDEST_BAND, Reducing, inner_loops, rows_that_fit
@@ -68,7 +69,7 @@ def choose(stencil: Reducing) -> Offer:
     (_, height, width), (rows, columns), bands = geometry.axes, strip.band, geometry.bands(*strip.band)
     vectors = geometry.out_pixels / columns * geometry.out_channels * ceil_div(columns, element.lanes)
     per_line = height.kernel * (1.2 if stencil.known(height) else 2) + 1.2  # each first finds its cells and weights
-    cycles = cost.operations(vectors * (_lines(stencil) * per_line + 5))
+    cycles = rates().stencil * (vectors * (_lines(stencil) * per_line + 5))
     runs = bands * geometry.channels * strip.copies * extent(height, rows)
     cycles += cost.strided_runs(runs, columns + halo(width), width.stride, element)
     cycles += bands * geometry.out_channels * (40 + 30 * ceil_div(rows, NEIGHBOURS))

@@ -11,6 +11,7 @@ from ..._runtime.program import Builder, Scratch
 from ..._runtime.sizes import representative, smaller
 from ..._runtime.view import View
 from .. import cost
+from ..machine import rates
 from ..offer import Offer
 from .in_place import WIDEST_ROW, InPlace, fill_length, planes_in_place, square_windows, takes_dilation
 from .reducing import WIDEST_BAND, Reducing
@@ -64,8 +65,8 @@ def choose(stencil: Reducing) -> Offer:
     loads = ((tile_rows - 1) * height.stride + height.kernel) * round_up(width.kernel, width.stride)
     arithmetic = tile_rows * width.kernel**2 if stencil.reduction == WEIGHTED else 0
     per_plane = max(1.4 * arithmetic, 2 * loads)  # an unaligned load takes two turns
-    cycles = tiles * (cost.operations(stencil.group_channels * depth.kernel * per_plane + 3 * tile_rows) + 40)
-    return Offer(planes_in_place, cycles + cost.masked_stores(tiles * tile_rows * (width.out < lanes)))
+    cycles = tiles * (rates().stencil * (stencil.group_channels * depth.kernel * per_plane + 3 * tile_rows) + 40)
+    return Offer(planes_in_place, cycles + rates().masked_store * (tiles * tile_rows * (width.out < lanes)))
 
 
 def _band_and_chunk(stencil: Reducing, tile_rows: int, share_of_item: float) -> tuple[tuple[int, int], int]:

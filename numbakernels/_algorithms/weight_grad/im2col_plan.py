@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..._codegen.cpu import LINE_BYTES, vector_path
+from ..._codegen.cpu import LINE_BYTES
 from ..._codegen.jit import Variant
 from ..._operations.convolution import Convolution
 from ..._operations.geometry import ceil_div, even_share, skewed
@@ -17,6 +17,7 @@ from ..._runtime.tables import lattice
 from ..._runtime.view import View
 from .. import cost
 from ..gemm.packing.plan import as_one_row, panels_of
+from ..machine import caches
 from ..offer import Offer
 from .im2col import PatchProduct, im2col_gradient
 from .parts import Order
@@ -34,7 +35,7 @@ def _block_pixels(layer: Convolution) -> int:
 
 def _largest_cut(layer: Convolution) -> Cut:
     """Its patches take half of the L2 cache, or what a vector of channels needs for a small kernel."""
-    rows, taps = vector_path().l2_bytes // 2 // (_block_pixels(layer) * layer.work.itemsize), layer.geometry.taps
+    rows, taps = caches().l2 // 2 // (_block_pixels(layer) * layer.work.itemsize), layer.geometry.taps
     return Cut(max(1, min(rows // taps, layer.group_in)), even_share(taps, rows), 1)
 
 

@@ -16,6 +16,7 @@ from ..._runtime.sizes import representative
 from ..._runtime.tables import offsets
 from ..._runtime.view import View
 from .. import cost
+from ..machine import rates
 from ..offer import Offer
 from ..window import window_job
 from .parts import Order
@@ -97,9 +98,13 @@ class Strips(NamedTuple):
         layer, (rows, columns) = self.layer, self.band
         gathered = (self.input_size + rows * self.gradient_row) / layer.element.lanes
         is_moved = is_planar(layer.x) != self.by_pixels
-        per_vector = (3 * layer.element.lanes if self.by_pixels else cost.TRANSPOSE) if is_moved else cost.COPY
+        per_vector = (
+            (cost.operations(3 * layer.element.lanes) if self.by_pixels else rates().transpose)
+            if is_moved
+            else rates().copy
+        )
         products = rows * self.gradient_row / layer.element.lanes * self.padded_taps * (TAPS + 1) / TAPS
-        each = cost.operations(gathered * per_vector + products) + 2 * rows * cost.ROW_START + 300
+        each = gathered * per_vector + rates().stencil * products + 2 * rows * rates().run + 300
         return self.items_per_part * layer.geometry.bands(rows, columns) * each
 
 

@@ -11,11 +11,11 @@ from ..._operations.geometry import Span, ceil_div, round_up
 from ..._runtime.sizes import representative, smaller
 from .. import cost
 from ..gemm.packing.plan import packing_cycles
+from ..machine import caches, rates
 from .rules import SLAB, Pair, k_block, points_of, summed_channels
 
 _ITEM_CYCLES = 400
 _ROUND_TILES = 4096  # for each worker, which makes the wait at a round's end negligible
-_STAGE_CYCLES = 3000  # for the workers to meet between two tasks
 
 
 def slab_of(conv: Convolution) -> int:
@@ -25,7 +25,7 @@ def slab_of(conv: Convolution) -> int:
 def run_of(conv: Convolution, tile: Pair, chunk: int) -> int:
     """Its strip fits the nearest cache."""
     rows, columns = points_of(conv, tile)
-    width = cost.L1_BYTES // (rows * chunk * conv.work.itemsize)
+    width = caches().l1 // (rows * chunk * conv.work.itemsize)
     return max(1, (min(width, 64) - columns) // tile[1] + 1)
 
 
@@ -40,21 +40,23 @@ def _transform_cycles(conv: Convolution, tile: Pair, panels: Panels, block: int)
     geometry, element, (rows, columns) = conv.geometry, conv.element, points_of(conv, tile)
     inputs = geometry.depth.kernel * ceil_div(conv.group_in, element.lanes)
     outputs = panels.number * (panels.width // element.lanes)
-    per_vector = cost.operations(rows * columns * (5 + (rows > 1) * rows / 4 + (columns > 1) * columns / 4))
+    per_vector = rates().transform * (rows * columns * (5 + (rows > 1) * rows / 4 + (columns > 1) * columns / 4))
     if geometry.planar:
         across = min(ceil_div(geometry.width.out, tile[1]), run_and_chunk(conv, tile)[0], block)
         gathering = cost.transposes(rows * inputs, element.lanes, (across - 1) * tile[1] + columns, element) / across
         scattering = cost.transposes(tile[0] * outputs, element.lanes, across * tile[1], element) / across
     else:
         gathered = tile[0] * tile[1] * (1 + bool(conv.group_in % element.lanes))  # borders, or every tile
-        gathering = cost.operations(inputs * gathered / 2 * cost.COPY) + 4 * gathered
-        scattering = cost.operations(outputs * tile[0] * tile[1] * cost.COPY)
-        gathering += cost.masked_stores(geometry.depth.kernel * rows * tile[1] * bool(conv.group_in % element.lanes))
-        scattering += cost.masked_stores(tile[0] * tile[1] * bool(conv.group_out % element.lanes))
-    guarding = cost.operations(rows * columns * (inputs + 4 * geometry.depth.kernel)) + 150
+        gathering = rates().copy * inputs * gathered / 2 + 4 * gathered
+        scattering = rates().copy * outputs * tile[0] * tile[1]
+        gathering += rates().masked_store * (
+            geometry.depth.kernel * rows * tile[1] * bool(conv.group_in % element.lanes)
+        )
+        scattering += rates().masked_store * (tile[0] * tile[1] * bool(conv.group_out % element.lanes))
+    guarding = rates().transform * rows * columns * (inputs + 4 * geometry.depth.kernel) + rates().call
     return (
-        inputs * per_vector + gathering + guarding + 150,
-        0.7 * outputs * per_vector + scattering + 150 * panels.number,
+        inputs * per_vector + gathering + guarding + rates().call,
+        outputs * 0.7 * per_vector + scattering + rates().call * panels.number,
     )
 
 
@@ -107,18 +109,19 @@ class Blocking(NamedTuple):
         conv = self.conv
         stored_rows = 0 if self.schedule is Schedule.LATE else self.points * summed_channels(conv)
         vectors = self.weight_bytes / conv.work.itemsize / conv.element.lanes
-        return 0 if conv.prepacked else packing_cycles(conv, self.panels, stored_rows) + cost.operations(4 * vectors)
+        return 0 if conv.prepacked else packing_cycles(conv, self.panels, stored_rows) + 4 * rates().transform * vectors
 
     def _product_cycles(self) -> float:
         conv, panels, block, k = self.conv, self.panels, self.block, summed_channels(self.conv)
         products, blocks = self.tiles / block * conv.groups * panels.number, ceil_div(self.tiles, block)
-        arithmetic = products * self.points * (cost.product(block, panels.width // conv.element.lanes, k) + 160)
+        block_ends = 2 * ceil_div(k, k_block(conv, self.tile))  # the guard's samples count as such
+        arithmetic = products * self.points * (cost.product(block, panels.width // conv.element.lanes, k, block_ends))
         held = self.points * block * (k + panels.width) * conv.work.itemsize
         traffic = cost.streaming(blocks * self.weight_bytes, self.weight_bytes + held)
-        spilled, footprint = min(1, max(0, 2 * held / vector_path().l2_bytes - 1)), held
+        spilled, footprint = max(0, 1 - 0.7 * caches().l2 / held), held
         if self.schedule is Schedule.STAGED:
-            spilled, footprint = 0.8, self.staged_bytes + self.weight_bytes
-        spills = 0.7 * spilled * cost.streaming(products * held * (1 + 1 / panels.number), footprint)
+            spilled, footprint = 0.5, self.staged_bytes + self.weight_bytes
+        spills = 1.2 * spilled * cost.streaming(products * held * (1 + 1 / panels.number), footprint)
         if self.schedule is Schedule.LATE:
             return 1.1 * arithmetic + spills + blocks * self._weight_cycles()  # its sums are resumed from the L2 cache
         return cost.overlapped(arithmetic, traffic, 0.15) + spills
@@ -136,7 +139,7 @@ class Blocking(NamedTuple):
             return packing + units.makespan(inputs, multiplying + outputs, workers)
         items = self.units * self.panels.number * self.points
         products = cost.makespan(multiplying + _ITEM_CYCLES * items, items, workers)
-        return packing + (inputs + outputs) / workers + products + 2 * _STAGE_CYCLES
+        return packing + (inputs + outputs) / workers + products + rates().task
 
 
 def _schedules(conv: Convolution, tile: Pair, workers: int) -> list[Schedule]:

@@ -16,6 +16,7 @@ from typing import Any
 
 from ..._algorithms import cost
 from ..._algorithms.gemm.packing.plan import as_weights
+from ..._algorithms.machine import rates
 from ..._codegen.cpu import vector_path
 from ..._operations.activation import Activation
 from ..._operations.convolution import Convolution
@@ -67,7 +68,7 @@ def _phases_cycles(transposed: TransposedConvolution, layers: list[Convolution])
     x, stride = transposed.whole.x, transposed.adjoint[-1].stride
     size, per_output = x.size * x.dtype.itemsize, 0.7 if stride == 2 and vector_path().masks_are_free else 1.5
     strided_writing = per_output * transposed.y.size * (transposed.whole.geometry.planar and stride > 1)
-    return len(layers) * cost.TASK_CYCLES + cost.streaming((len(layers) - 1) * size, size) + strided_writing
+    return len(layers) * rates().task + cost.streaming((len(layers) - 1) * size, size) + strided_writing
 
 
 def _reordering_fault(transposed: TransposedConvolution, options: Options) -> str | None:
@@ -90,9 +91,9 @@ def _reordered(builder: Builder, transposed: TransposedConvolution) -> Iterator[
 def _reordering_cycles(transposed: TransposedConvolution, parts: list[Any]) -> float:
     whole = transposed.whole
     elements, image = whole.x.size + whole.y.size, whole.x.size * whole.work.itemsize
-    transposing = cost.operations(elements / whole.element.lanes * (cost.TRANSPOSE - cost.COPY))
+    transposing = elements / whole.element.lanes * max(rates().transpose - rates().copy, 0)
     rereading = cost.streaming((len(parts) - 3) * image, image)
-    return transposing + rereading + cost.fresh_pages(elements * whole.work.itemsize) + len(parts) * cost.TASK_CYCLES
+    return transposing + rereading + cost.fresh_pages(elements * whole.work.itemsize) + len(parts) * rates().task
 
 
 def _by_col2im(taps_first: bool, builder: Builder, transposed: TransposedConvolution) -> Iterator[Any]:

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._algorithms import cost
+from ..._algorithms.machine import rates
 from ..._operations.convolution import Convolution
 from ..._operations.geometry import CONSTANT, Axis, cell, steps_within
 from ..._operations.options import Options
@@ -133,7 +134,7 @@ def _biases(builder: Builder, conv: Convolution, zones: list[Zone]) -> list[View
 def _cycles(conv: Convolution, layers: list[Convolution]) -> float:
     scanning = 0 if conv.prepacked else _SCAN_CYCLES + _SCAN_CYCLES_PER_WEIGHT * conv.weight.size
     writing = sum(_short_runs(layer) for layer in layers if layer.geometry.width.out < conv.geometry.width.out)
-    return cost.TASK_CYCLES * (len(layers) - 1) + scanning + writing
+    return rates().task * (len(layers) - 1) + scanning + writing
 
 
 def _by_zones(zones_of: Callable[[Convolution], list[Zone]]) -> Rewrite:

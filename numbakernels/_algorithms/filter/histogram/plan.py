@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ...._codegen.cpu import vector_path
 from ...._codegen.jit import Variant
 from ...._codegen.types import Element
 from ...._operations.filters import RankFilter
 from ...._operations.options import Options
 from ...._runtime.program import Builder, Scratch
 from ... import cost
+from ...machine import caches
 from ...offer import Offer
 from ..tiling import Tiling, tile_variants
 from .kernel import BINS, Histograms, select_by_histogram
@@ -40,7 +40,7 @@ def _histogram_elements(tiling: Tiling) -> int:
 
 
 def _cycles(tiling: Tiling) -> float:
-    per_vector = 12 if _histogram_elements(tiling) * _COUNT.itemsize <= vector_path().l2_bytes // 4 else 24
+    per_vector = 12 if _histogram_elements(tiling) * _COUNT.itemsize <= caches().l2 // 4 else 24
     arithmetic = tiling.size * (10 + cost.operations(per_vector * BINS / tiling.element.lanes))
     return tiling.cycles(arithmetic, 1, 2 * _COUNT.itemsize)
 

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...._codegen.cpu import vector_path
 from ...._codegen.jit import Variant
 from ...._codegen.types import Element
 from ...._operations.dtypes import FLOAT32, FLOAT64, INT64, native, work_type
@@ -21,6 +20,7 @@ from ...._runtime.sizes import representative, smaller
 from ...._runtime.tables import table
 from ...._runtime.view import View
 from ... import cost
+from ...machine import caches
 from ...offer import Offer
 from ..tiling import Tiling, tile_variants
 from .kernel import (
@@ -85,7 +85,7 @@ def _is_hard_to_beat(tiling: Tiling) -> bool:
     """So little is done twice, or at all, that another trip through memory cannot pay."""
     cells, outputs, items = representative((tiling.size, math.prod(tiling.sides) * tiling.channels, tiling.items))
     size, is_lean = cells * tiling.element.work.itemsize, cells < 1.5 * outputs
-    return (items == 1 and size <= 2 * cost.L1_BYTES) or (is_lean and size <= vector_path().l2_bytes)
+    return (items == 1 and size <= 2 * caches().l1) or (is_lean and size <= caches().l2)
 
 
 def _groups(operation: Filter, store: View) -> list[_Group]:
@@ -139,7 +139,7 @@ def _walk(tiling: Tiling, one: Pass, sweep: Sweep, region: list[int]) -> tuple[i
     across = min(map(tiling.index_of, one.footprint.spanned), default=len(region))
     across = min(across, len(region) - 2)
     lines = min(sweep.terms * (2 if one.partner_sign else 1), tiling.axes[across].halo + 1) + 1
-    chunk = min(cost.L1_BYTES * 3 // 4 // (lines * tiling.element.work.itemsize), (1 << 22) // sweep.terms)
+    chunk = min(caches().l1 * 3 // 4 // (lines * tiling.element.work.itemsize), (1 << 22) // sweep.terms)
     step = tiling.steps[across]
     return ceil_div(span, step), step, tiling.span(region, across + 1), max(block, chunk // block * block)
 
@@ -202,7 +202,7 @@ def _add_task(group: _Group, builder: Builder) -> None:
 def _has_long_lines(group: _Group) -> bool:
     """Work in place holds whole lines in the strip. If they are few, a copy of the image takes less."""
     strip, y = group.tiling.size * _buffers(group.sweeps) * group.filter.work.itemsize, group.filter.y
-    return representative(strip) > max(2 * vector_path().l2_bytes, representative(y.size) * y.dtype.itemsize / 2)
+    return representative(strip) > max(2 * caches().l2, representative(y.size) * y.dtype.itemsize / 2)
 
 
 def choose(operation: Filter, options: Options) -> list[Offer]:

@@ -17,6 +17,7 @@ from ...._runtime.program import Builder, Scratch
 from ...._runtime.sizes import representative
 from ...._runtime.tables import lattice
 from ... import cost
+from ...machine import rates
 from ...offer import Offer
 from ...window import access_to, strides_of
 from .. import requantization
@@ -49,14 +50,14 @@ def _narrow_cycles(layer: Layer, band: Band) -> float:
     """Of multiplying, adding up each output's lanes, and writing the results."""
     conv, panels, pixels, size = layer.conv, layer.panels, math.prod(band), layer.microkernel.depth_group
     vectors, outputs = ceil_div(panels.channels, conv.element.lanes), layer.item_groups * conv.group_out
-    per_panel = cost.product(pixels, ceil_div(vectors, panels.number), conv.k // size) + 150
+    per_panel = cost.product(pixels, ceil_div(vectors, panels.number), conv.k // size)
     per_group = panels.number * per_panel + cost.operations(pixels * vectors * 2 * size)
     writing = (
         cost.transposes(1, pixels, outputs, conv.element)
         if conv.geometry.planar
         else cost.runs(pixels, outputs, conv.element)
     )
-    per_item = layer.item_groups * per_group + writing + cost.BAND_CYCLES
+    per_item = layer.item_groups * per_group + writing + rates().band
     return conv.geometry.out_pixels / pixels * conv.groups / layer.item_groups * per_item
 
 

@@ -16,6 +16,7 @@ from ...._runtime.program import Builder, Scratch
 from ...._runtime.sizes import representative
 from ...._runtime.tables import lattice
 from ... import cost
+from ...machine import caches, rates
 from ...offer import Offer
 from ..packing.kernel import pack_panels
 from ..packing.plan import (
@@ -84,19 +85,19 @@ def _plane_cycles(conv: Convolution, panels: Panels, band: Band) -> tuple[float,
     geometry, element, pixels, tile = conv.geometry, conv.element, band[0] * band[1], _tile_vectors(conv, band)
     vectors, units = ceil_div(pixels, element.lanes), geometry.out_pixels / pixels * conv.groups
     size = conv.weight_count * conv.work.itemsize
-    arithmetic = units * panels.number * vectors / tile * (cost.product(panels.width, tile, conv.k) + 100)
+    arithmetic = units * panels.number * vectors / tile * (cost.product(panels.width, tile, conv.k))
     copying = cost.strided_runs(units * conv.k * band[0], band[1], geometry.width.stride, element)
     # The patches go to the L2 cache in many short streams, and come back for each panel.
-    rereading = (2 + panels.number) * units * conv.k * cost.operations(vectors * cost.COPY)
+    rereading = (2 + panels.number) * units * conv.k * vectors * rates().copy
     multiplying = cost.overlapped(arithmetic, cost.streaming(geometry.bands(*band) * size, size)) + rereading
-    return copying + units * (geometry.taps * 60 + conv.k * cost.ROW_START * (band[0] > 1)), multiplying
+    return copying + units * (geometry.taps * 60 + conv.k * rates().run * (band[0] > 1)), multiplying
 
 
 def _panels_and_largest_band(conv: Convolution) -> tuple[Panels, Band]:
     """Of planes."""
     path, channels = vector_path(), even_share(conv.group_out, _ROW_TILES_PER_ITEM * vector_path().tile_rows)
     widest = path.tile_vectors * conv.element.lanes
-    largest = _band(conv, min(max(path.l2_bytes // 4 // (conv.k * conv.work.itemsize), widest), 512), widest)
+    largest = _band(conv, min(max(caches().l2 // 4 // (conv.k * conv.work.itemsize), widest), 512), widest)
     return Panels(conv.groups, conv.group_out, ceil_div(conv.group_out, channels), channels), largest
 
 

@@ -19,6 +19,7 @@ from ...._runtime.sizes import larger, smaller, varies
 from ...._runtime.tables import Offsets, lattice
 from ...._runtime.view import View
 from ... import cost
+from ...machine import caches, rates
 from ...window import converter_for, is_native, merged, strides_of, window_job
 from ..requantization import add_requantization
 from .kernel import Packing, Weights, pack_panels
@@ -192,7 +193,7 @@ def packing_cycles(conv: Convolution, panels: Panels, k: int) -> float:
 
 def band_pixels(bytes_per_pixel: int, dilation: int = 1) -> int:
     """Enough to reuse each weight many times, few enough that the band stays in the L2 cache."""
-    return min(max(vector_path().l2_bytes // 4 // bytes_per_pixel, 56), 224 * dilation)
+    return min(max(caches().l2 // 4 // bytes_per_pixel, 56), 224 * dilation)
 
 
 def best_band(
@@ -230,9 +231,9 @@ def band_cycles(conv: Convolution, panels: Panels, band: Band, k: int) -> float:
     geometry, element, pixels = conv.geometry, conv.element, band[0] * band[1]
     calls = geometry.out_pixels / pixels * conv.groups * panels.number
     size = conv.groups * panels.number * panels.width * k * conv.work.itemsize
-    arithmetic = calls * (cost.product(pixels, panels.width // element.lanes, k) + 150)
+    arithmetic = calls * (cost.product(pixels, panels.width // element.lanes, k))
     cycles = cost.overlapped(arithmetic, cost.streaming(geometry.bands(*band) * size, size))
-    cycles += cost.BAND_CYCLES * geometry.bands(*band)
+    cycles += rates().band * geometry.bands(*band)
     if geometry.planar:
         cycles += cost.transposes(calls, pixels, panels.width, element)
     elif conv.group_out % element.lanes:

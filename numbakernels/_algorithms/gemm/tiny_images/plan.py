@@ -16,6 +16,7 @@ from ...._runtime.sizes import pinned
 from ...._runtime.tables import lattice
 from ...._runtime.view import View
 from ... import cost
+from ...machine import caches
 from ...offer import Offer
 from ..packing.plan import as_weights, copying_cycles, product_job, sum_elements
 from .kernel import AcrossImages, across_images
@@ -55,7 +56,7 @@ def _chunk(conv: Convolution) -> int:
         view.can_reshape((geometry.images, view.size // geometry.images)) for view in views
     ):
         return 0
-    affordable = path.l2_bytes // 2 // (sum(_cells(conv)) * path.vector_bytes)
+    affordable = caches().l2 // 2 // (sum(_cells(conv)) * path.vector_bytes)
     return lanes * min(path.tile_vectors, affordable, ceil_div(geometry.images, 2 * lanes))
 
 
@@ -116,7 +117,7 @@ def choose(conv: Convolution, options: Options) -> list[Offer]:
     geometry, element, chunk, (inputs, padded, outputs) = conv.geometry, conv.element, _chunk(conv), _cells(conv)
     pixels = outputs // geometry.out_channels
     products = pixels * geometry.taps // geometry.width.kernel
-    each = cost.product(geometry.out_channels, chunk // element.lanes, geometry.width.kernel * geometry.channels) + 100
+    each = cost.product(geometry.out_channels, chunk // element.lanes, geometry.width.kernel * geometry.channels)
     copying = cost.transposes(1, chunk, inputs + outputs, element) + cost.runs(padded, chunk, element)
     size, items = conv.weight_count * conv.work.itemsize, ceil_div(geometry.images, chunk)
     # One line of the kernel drags in the weights of the others that share its cache lines.

@@ -15,6 +15,7 @@ from ...._operations.reductions import MAXIMUM, MEAN, MINIMUM
 from ...._runtime.program import Builder
 from ...._runtime.sizes import representative
 from ... import cost
+from ...machine import rates
 from ...offer import Offer
 from ...window import is_native, strides_of
 from ..general.plan import window_cells, window_task
@@ -47,7 +48,7 @@ def _abreast(pool: Pooling) -> int:
 def _offer_for_pixels(pool: Pooling) -> Offer:
     geometry, abreast = pool.geometry, _abreast(pool)
     bundles, vectors = window_cells(pool) / abreast, ceil_div(abreast * geometry.channels, Element.of(pool.work).lanes)
-    per_vector = 1.2 if is_native(pool.x, pool.work, planar=False) else 1.2 + cost.COPY
+    per_vector = 1.2 if is_native(pool.x, pool.work, planar=False) else 1.2 + rates().copy / rates().operation
     runs = bundles / max(1, min(RUN, _window_width(pool) // abreast))
     per_pixel = cost.operations(vectors * (per_vector * bundles + 8 * runs + 16)) + 80 * runs + 10 * abreast + 30
     return Offer(pool_pixels, geometry.out_pixels * per_pixel)

@@ -49,7 +49,7 @@ def _cycles(folding: Folding, element: Element, chunk: int, is_converted: bool) 
         adding = cost.runs(products / chunk, chunk, element)
     else:
         adding = cost.strided_runs(runs, geometry.width.out, 1 if geometry.width.stride == 1 else 3, element)
-    writing = cost.runs(geometry.pixels * geometry.channels / chunk, chunk, element, cost.TRANSPOSE) * (chunk > 1)
+    writing = cost.runs(geometry.pixels * geometry.channels / chunk, chunk, element, copies=2.5) * (chunk > 1)
     size = products * element.work.itemsize
     return adding + writing + 100 * runs + 1.5 * products * is_converted + cost.streaming(size, size)
 

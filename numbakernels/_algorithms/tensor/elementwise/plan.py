@@ -17,10 +17,12 @@ from ...._runtime.sizes import representative
 from ...._runtime.tables import Offsets, lattice, table
 from ...._runtime.view import View
 from ... import cost
+from ...machine import caches
 from ...offer import Offer
 from ...window import converter_for, is_native, unit_of, window_job
 from .kernel import Bands, Others, Readers, elementwise
 
+_COPY_OPERATIONS = 4
 _LINK_OPERATIONS = 10  # per vector
 _TRANSPOSED_SIDE = 64
 _MOST_PICKS = 1024  # so that a whole row stays in the nearest cache
@@ -33,7 +35,7 @@ def _element(operation: Elementwise) -> Element:
 def choose(operation: Elementwise, options: Options) -> list[Offer]:
     element, x = _element(operation), operation.x
     size = x.size * (element.work.itemsize + x.dtype.itemsize)
-    per_vector = cost.COPY + _LINK_OPERATIONS * len(operation.activation.chain)
+    per_vector = _COPY_OPERATIONS + _LINK_OPERATIONS * len(operation.activation.chain)
     return [Offer(elementwise, cost.operations(x.size / element.lanes * per_vector) + cost.streaming(size, size))]
 
 
@@ -68,7 +70,7 @@ def _with_joined_rows(operation: Elementwise) -> tuple[Elementwise, Offsets | No
 def bind(builder: Builder, operation: Elementwise, offer: Offer) -> None:
     operation, picks = _with_joined_rows(operation)
     (geometry, activation, x, y, _, others), element = operation, _element(operation)
-    elements, transposes = cost.L1_BYTES // 4 // element.work.itemsize, _transposes(x, element.work)
+    elements, transposes = caches().l1 // 4 // element.work.itemsize, _transposes(x, element.work)
     band = geometry.fitted_band(representative(geometry).run_band(elements, element.lanes), element.lanes)
     if picks is not None:  # the table starts at a row's first column
         typical = representative(geometry)

@@ -13,6 +13,7 @@ from ...._operations.options import Options
 from ...._runtime.program import Builder, Scratch
 from ...._runtime.sizes import pinned
 from ... import cost
+from ...machine import rates
 from ...offer import Offer
 from ...window import window_job
 from .kernel import LINES, Resampling, Taps, resample
@@ -31,7 +32,7 @@ def choose(operation: Interpolation, options: Options) -> list[Offer]:
     geometry, cells, element = operation.geometry, operation.y.size, Element.of(work_type(operation.result.dtype))
     size, rows = (operation.x.size + cells) * element.work.itemsize, cells / geometry.width.out
     picking = (1 + operation.linear) * (cells + 100 * rows if geometry.planar else 4 * geometry.out_pixels)
-    cycles = picking + cost.operations(3 * cost.COPY * cells / element.lanes) + cost.streaming(size, size)
+    cycles = picking + 3 * rates().copy * cells / element.lanes + cost.streaming(size, size)
     return [Offer(resample, cycles)]
 
 

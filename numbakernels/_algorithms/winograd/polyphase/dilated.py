@@ -17,6 +17,7 @@ from ...._runtime.sizes import representative
 from ...._runtime.view import Buffer, View
 from ... import cost
 from ...gemm.packing.plan import convolution_job
+from ...machine import caches, rates
 from ...offer import Offer
 from .. import plan as winograd
 from ..rules import tiles_for
@@ -70,9 +71,9 @@ def declines(conv: Convolution, options: Options) -> str | None:
 
 def _copy_cycles(conv: Convolution, mosaic: View) -> float:
     size, channels = mosaic.size * conv.work.itemsize, mosaic.shape[1]
-    pixels, per_vector = mosaic.size / channels, cost.COPY + (cost.TRANSPOSE if conv.geometry.planar else cost.COPY)
+    pixels, copies = mosaic.size / channels, 1 + (rates().transpose / rates().copy if conv.geometry.planar else 1)
     return (
-        cost.runs(pixels, channels, conv.element, per_vector)
+        cost.runs(pixels, channels, conv.element, copies)
         + 30 * pixels
         + cost.streaming(2 * size, 2 * size)
         + cost.fresh_pages(size)
@@ -84,7 +85,7 @@ def _add_copy(builder: Builder, conv: Convolution, kernel: Callable[..., None], 
     pixels = geometry._replace(channels=channels, out_channels=channels, depth=axes[0], height=axes[1], width=axes[2])
     chunk = lanes * even_share(ceil_div(channels, lanes), _MOST_CHANNELS // lanes)
     item = conv.work.itemsize
-    band = pixels.fitted_band(representative(pixels).run_band(cost.L1_BYTES // 2 // (chunk * item), lanes), lanes)
+    band = pixels.fitted_band(representative(pixels).run_band(caches().l1 // 2 // (chunk * item), lanes), lanes)
     planes, rows, columns = (
         Phases(count, axis.out // count + _gap(axis, geometry.mode), axis.out % count, stride // item)
         for axis, count, stride in zip(geometry.axes, map(_phase_count, geometry.axes), mosaic.strides[2:], strict=True)

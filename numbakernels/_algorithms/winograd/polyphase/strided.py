@@ -19,6 +19,7 @@ from ...._operations.patches import Unfolding, by_taps
 from ...._runtime.program import Builder, Result
 from ...._runtime.view import Buffer, View
 from ... import cost
+from ...machine import rates
 from ...offer import Offer
 from ...tensor.im2col import plan as patches
 from ...tensor.im2col.kernel import unfold
@@ -26,7 +27,7 @@ from .. import plan as winograd
 from ..rules import tiles_for
 
 _MOST_CHANNELS = 1024  # with their phases. Mending gathers all of a tile's channels at once.
-_TASK_CYCLES = 50_000  # the other workers wait for the copy, and then fetch it from each other's caches
+_TASKS_PER_COPY = 10  # the other workers wait for the copy, and then fetch it from each other's caches
 Allocate = Callable[[tuple[int, ...], np.dtype], View]
 _unplaced = partial(View.dense, Buffer("temporary", -1))
 
@@ -111,7 +112,7 @@ def bind(builder: Builder, conv: Convolution, offer: Offer) -> None:
 def choose(conv: Convolution, options: Options) -> list[Offer]:
     unfolding, dense = _split(conv, _unplaced, _unplaced(_weight_shape(conv), conv.work))
     size = dense.x.size * conv.work.itemsize
-    copying = _TASK_CYCLES + patches.copy_cycles(unfolding) + cost.streaming(4 * size, 2 * size)
+    copying = _TASKS_PER_COPY * rates().task + patches.copy_cycles(unfolding) + cost.streaming(4 * size, 2 * size)
     copying += cost.fresh_pages(size) + (0 if conv.prepacked else cost.numpy_copy(dense.weight.size))
     offers = [winograd.offer_of(dense, tile) for tile in tiles_for(dense, options)]
     return [offer._replace(cycles=offer.cycles + copying) for offer in offers]
