@@ -33,6 +33,9 @@ CONVOLUTION = {
     "algorithm": """{"auto", "winograd", "polyphase", "direct", "depthwise", "im2col"}
         A forced one that declines the call raises `UnsupportedError`. `explain` says which one runs.""",
 }
+_RESULT = """ndarray
+    `activation(sum + bias + residual)`: `(*batch, C_out, $outputs)` if channels come first.
+    Integers are summed exactly, in int32 or int64."""
 
 
 def _conv(arguments: tuple, x: Any, weight: Any, bias: Any, residual: Any, out: Any) -> Any:
@@ -41,7 +44,7 @@ def _conv(arguments: tuple, x: Any, weight: Any, bias: Any, residual: Any, out: 
 
 
 @layer
-@documented(CONVOLUTION)
+@documented(CONVOLUTION, returns=_RESULT)
 def conv1d(
     x: ArrayLike,
     /,
@@ -64,12 +67,6 @@ def conv1d(
 
     For many calls with the same weights, a `ConvPlan` is faster.
 
-    Returns
-    -------
-    ndarray
-        `activation(sum + bias + residual)`: `(*batch, C_out, W_out)` if channels come first.
-        Integers are summed exactly, in int32 or int64.
-
     Examples
     --------
     >>> nk.conv1d([1, 2, 3, 4], [1, 10], padding="same")
@@ -80,7 +77,7 @@ def conv1d(
 
 
 @layer
-@documented(CONVOLUTION)
+@documented(CONVOLUTION, returns=_RESULT)
 def conv2d(
     x: ArrayLike,
     /,
@@ -103,12 +100,6 @@ def conv2d(
 
     For many calls with the same weights, a `ConvPlan` is faster.
 
-    Returns
-    -------
-    ndarray
-        `activation(sum + bias + residual)`: `(*batch, C_out, H_out, W_out)` if channels come first.
-        Integers are summed exactly, in int32 or int64.
-
     Examples
     --------
     >>> nk.conv2d([[1, 2, 3], [4, 5, 6]], [[1, 0], [0, 10]])
@@ -122,7 +113,7 @@ def conv2d(
 
 
 @layer
-@documented(CONVOLUTION)
+@documented(CONVOLUTION, returns=_RESULT)
 def conv3d(
     x: ArrayLike,
     /,
@@ -144,12 +135,6 @@ def conv3d(
     """Cross-correlate a volume with `weight`, as a layer of a neural network does.
 
     For many calls with the same weights, a `ConvPlan` is faster.
-
-    Returns
-    -------
-    ndarray
-        `activation(sum + bias + residual)`: `(*batch, C_out, D_out, H_out, W_out)` if channels come first.
-        Integers are summed exactly, in int32 or int64.
 
     Examples
     --------

@@ -1,4 +1,4 @@
-"""Each parameter is described once, and the descriptions are written into the docstrings at import."""
+"""Writes the docstrings' sections "Parameters" and "Returns" at import, from descriptions that functions share."""
 
 import inspect
 import re
@@ -6,16 +6,19 @@ import textwrap
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
+from .._operations.arguments import SIDES
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 Descriptions = Mapping[str, str]  # by name: a line for the type, and then the text
 
 _NEXT_SECTION = re.compile(r"\n(?=\w+\n---)")
-_RANK = re.compile(r"[123]d")
-# `$axes` stands for the spatial axes, `$letters` for them in a layout, and `$sides` for a pair of pads on each.
-_RANKS = {
-    "1d": {"$axes": "W", "$letters": "W", "$sides": "((left, right),)"},
-    "2d": {"$axes": "H, W", "$letters": "HW", "$sides": "((top, bottom), (left, right))"},
-    "3d": {"$axes": "D, H, W", "$letters": "DHW", "$sides": "((front, back), (top, bottom), (left, right))"},
+_RANK = re.compile(r"[123](?=d)")
+# In a description, `$axes` and `$outputs` stand for the spatial axes of the input and of the result, `$letters` for
+# those axes in a layout's name, and `$sides` for a pair of pads on each. The function's name gives the rank.
+_PLACEHOLDERS = {
+    1: {"$axes": "W", "$outputs": "W_out", "$letters": "W", "$sides": SIDES[1]},
+    2: {"$axes": "H, W", "$outputs": "H_out, W_out", "$letters": "HW", "$sides": SIDES[2]},
+    3: {"$axes": "D, H, W", "$outputs": "D_out, H_out, W_out", "$letters": "DHW", "$sides": SIDES[3]},
 }
 WINDOWS: Descriptions = {
     "x": """array_like
@@ -37,17 +40,22 @@ WINDOWS: Descriptions = {
 }
 
 
-def documented(descriptions: Descriptions) -> Callable[[Function], Function]:
-    """Put a section "Parameters" before the docstring's next section. A class lists those of its constructor."""
+def documented(descriptions: Descriptions, returns: str | None = None) -> Callable[[Function], Function]:
+    """Put a section "Parameters" before the docstring's first section. A class lists those of its constructor.
+
+    `returns` adds a section "Returns". It describes each result like a parameter, with a blank line between results.
+    """
 
     def decorate(function: Function) -> Function:
         if function.__doc__:  # `python -OO` drops them
             names = inspect.signature(function).parameters
-            entries = [f"{name} : {_entry(descriptions[name])}" for name in names]
-            section = "\n".join(["", "Parameters", "----------", *entries, "", ""])
-            for placeholder, text in _RANKS[rank[0] if (rank := _RANK.search(function.__name__)) else "2d"].items():
-                section = section.replace(placeholder, text)
-            function.__doc__ = _NEXT_SECTION.sub(section, inspect.cleandoc(function.__doc__), 1)
+            lines = ["", "Parameters", "----------", *(f"{name} : {_entry(descriptions[name])}" for name in names)]
+            if returns:
+                lines += "", "Returns", "-------", *map(_entry, returns.split("\n\n"))
+            sections, rank = "\n".join([*lines, "", ""]), _RANK.search(function.__name__)
+            for placeholder, text in _PLACEHOLDERS[int(rank[0]) if rank else 2].items():
+                sections = sections.replace(placeholder, text)
+            function.__doc__ = _NEXT_SECTION.sub(sections, inspect.cleandoc(function.__doc__), 1)
         return function
 
     return decorate

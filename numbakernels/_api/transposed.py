@@ -29,6 +29,8 @@ TRANSPOSED = {
         "col2im" is a product whose results are added up. The others run each phase of the stride as a plain
         convolution. A forced one that declines the call raises `UnsupportedError`.""",
 }
+_RESULT = """ndarray
+    `(*batch, C_out, $outputs)` if channels come first."""
 _FEW_WEIGHTS, _MANY_PIXELS = 1 << 16, 256
 
 
@@ -51,7 +53,7 @@ def _transposed(arguments: tuple, x: Any, weight: Any, bias: Any, residual: Any,
 
 
 @scanning_layer(has_finite_weights)
-@documented(TRANSPOSED)
+@documented(TRANSPOSED, returns=_RESULT)
 def conv_transpose1d(
     x: ArrayLike,
     /,
@@ -71,11 +73,6 @@ def conv_transpose1d(
 ) -> Array:
     """The adjoint of `conv1d`: each input cell adds a scaled copy of the kernel to the result.
 
-    Returns
-    -------
-    ndarray
-        `(*batch, C_out, W_out)` if channels come first.
-
     Examples
     --------
     >>> nk.conv_transpose1d([1, 2], [1, 10, 100], stride=2)
@@ -92,7 +89,7 @@ def conv_transpose1d(
 
 
 @scanning_layer(has_finite_weights)
-@documented(TRANSPOSED)
+@documented(TRANSPOSED, returns=_RESULT)
 def conv_transpose2d(
     x: ArrayLike,
     /,
@@ -112,11 +109,6 @@ def conv_transpose2d(
 ) -> Array:
     """The adjoint of `conv2d`: each input cell adds a scaled copy of the kernel to the result.
 
-    Returns
-    -------
-    ndarray
-        `(*batch, C_out, H_out, W_out)` if channels come first.
-
     Examples
     --------
     >>> nk.conv_transpose2d([[1, 2]], [[1, 1], [1, 1]], stride=2)
@@ -134,7 +126,7 @@ def conv_transpose2d(
 
 
 @scanning_layer(has_finite_weights)
-@documented(TRANSPOSED)
+@documented(TRANSPOSED, returns=_RESULT)
 def conv_transpose3d(
     x: ArrayLike,
     /,
@@ -153,11 +145,6 @@ def conv_transpose3d(
     out: Array | None = None,
 ) -> Array:
     """The adjoint of `conv3d`: each input cell adds a scaled copy of the kernel to the result.
-
-    Returns
-    -------
-    ndarray
-        `(*batch, C_out, D_out, H_out, W_out)` if channels come first.
 
     Examples
     --------

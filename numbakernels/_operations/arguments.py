@@ -17,7 +17,7 @@ _LAYOUTS = {
     for name, first in ((f"NC{axes}", True), (f"N{axes}C", False))
 }
 PADDING_NAMES = ("valid", "same", "same_lower", "full")
-_SIDES = {
+SIDES = {
     1: "((left, right),)",
     2: "((top, bottom), (left, right))",
     3: "((front, back), (top, bottom), (left, right))",
@@ -115,7 +115,7 @@ def padding(value: Any, rank: int) -> Padding:
         return one_of("padding", value, PADDING_NAMES)
     if is_sequence(value) and len(value) == 2 * rank and not any(map(is_sequence, value)):
         raise ValueError(
-            f"padding={show(value)} is ambiguous, as libraries disagree on the order of the sides. Use {_SIDES[rank]}."
+            f"padding={show(value)} is ambiguous, as libraries disagree on the order of the sides. Use {SIDES[rank]}."
         )
     return tuple(map(_sides, entries("padding", value, rank)))
 

@@ -102,3 +102,5 @@ BLOCKS = {
     "edge": """{"pad", "trim", "partial"}
         Where blocks do not divide an axis: fill the last one with `cval`, drop it, or reduce the cells that it has.""",
 }
+FILTERED = """ndarray
+    Of the input's shape."""

@@ -15,6 +15,8 @@ from ._parameters import LINES
 __all__ = ["convolve", "correlate"]
 
 _MODES = "valid", "same", "full"  # NumPy also takes their numbers
+_RESULT = """ndarray
+    Of the two signals' common dtype."""
 
 
 def __dir__() -> list[str]:
@@ -37,14 +39,9 @@ def _correlation(a: np.ndarray, v: np.ndarray, mode: Any, swapped_leans_back: bo
 
 
 @drop_in
-@documented(LINES)
+@documented(LINES, returns=_RESULT)
 def convolve(a: ArrayLike, v: ArrayLike, mode: Any = "full") -> np.ndarray:
     """Convolve two signals.
-
-    Returns
-    -------
-    ndarray
-        Of the two signals' common dtype.
 
     Examples
     --------
@@ -57,14 +54,9 @@ def convolve(a: ArrayLike, v: ArrayLike, mode: Any = "full") -> np.ndarray:
 
 
 @drop_in
-@documented(LINES)
+@documented(LINES, returns=_RESULT)
 def correlate(a: ArrayLike, v: ArrayLike, mode: Any = "valid") -> np.ndarray:
     """Cross-correlate two signals, conjugating the second.
-
-    Returns
-    -------
-    ndarray
-        Of the two signals' common dtype.
 
     Examples
     --------

@@ -6,3 +6,5 @@ GRADIENTS = {
     "grad_output": """array_like
         The gradient with respect to the forward call's result, in that one's shape.""",
 }
+INPUT_GRADIENT = """ndarray
+    Of shape `input_size`."""

@@ -13,7 +13,7 @@ from ..docstrings import documented
 from ..public import described, operation_without_alias
 from ..signatures import Array, Padding, PerAxis
 from ..transposed import TRANSPOSED, has_finite_weights
-from . import GRADIENTS
+from . import GRADIENTS, INPUT_GRADIENT
 
 _OF_INPUT = {**CONVOLUTION, **GRADIENTS, "algorithm": TRANSPOSED["algorithm"]}
 _OF_WEIGHT = {
@@ -25,6 +25,8 @@ _OF_WEIGHT = {
     "algorithm": """{"auto", "winograd", "direct", "depthwise", "im2col"}
         A forced one that declines the call raises `UnsupportedError`. `explain` says which one runs.""",
 }
+_WEIGHT_GRADIENT = """ndarray
+    Of shape `weight_size`."""
 
 
 def _of_input(layer: tuple, input_size: Any, weight: Any, grad_output: Any, out: Any) -> Any:
@@ -40,7 +42,7 @@ def _of_weight(layer: tuple, x: Any, weight_size: Any, grad_output: Any, out: An
 
 
 @operation_without_alias
-@documented(_OF_INPUT)
+@documented(_OF_INPUT, returns=INPUT_GRADIENT)
 def conv1d_input(
     input_size: Sequence[int],
     weight: ArrayLike,
@@ -56,11 +58,6 @@ def conv1d_input(
 ) -> Array:
     """The gradient of `conv1d` with respect to its input.
 
-    Returns
-    -------
-    ndarray
-        Of shape `input_size`.
-
     Examples
     --------
     >>> nk.grad.conv1d_input((4,), [1, 10], [1, 2, 3])
@@ -70,7 +67,7 @@ def conv1d_input(
 
 
 @operation_without_alias
-@documented(_OF_INPUT)
+@documented(_OF_INPUT, returns=INPUT_GRADIENT)
 def conv2d_input(
     input_size: Sequence[int],
     weight: ArrayLike,
@@ -86,11 +83,6 @@ def conv2d_input(
 ) -> Array:
     """The gradient of `conv2d` with respect to its input.
 
-    Returns
-    -------
-    ndarray
-        Of shape `input_size`.
-
     Examples
     --------
     >>> nk.grad.conv2d_input((2, 3), [[1, 10], [100, 0]], [[1, 2]])
@@ -101,7 +93,7 @@ def conv2d_input(
 
 
 @operation_without_alias
-@documented(_OF_INPUT)
+@documented(_OF_INPUT, returns=INPUT_GRADIENT)
 def conv3d_input(
     input_size: Sequence[int],
     weight: ArrayLike,
@@ -117,11 +109,6 @@ def conv3d_input(
 ) -> Array:
     """The gradient of `conv3d` with respect to its input.
 
-    Returns
-    -------
-    ndarray
-        Of shape `input_size`.
-
     Examples
     --------
     >>> nk.grad.conv3d_input((4, 7, 7, 7), np.ones((2, 4, 2, 2, 2)), np.ones((2, 3, 3, 3)), stride=2).shape
@@ -131,7 +118,7 @@ def conv3d_input(
 
 
 @operation_without_alias
-@documented(_OF_WEIGHT)
+@documented(_OF_WEIGHT, returns=_WEIGHT_GRADIENT)
 def conv1d_weight(
     input: ArrayLike,
     weight_size: Sequence[int],
@@ -147,11 +134,6 @@ def conv1d_weight(
 ) -> Array:
     """The gradient of `conv1d` with respect to its weight, summed over the batch.
 
-    Returns
-    -------
-    ndarray
-        Of shape `weight_size`.
-
     Examples
     --------
     >>> nk.grad.conv1d_weight([1, 2, 3], (2,), [1, 10])
@@ -161,7 +143,7 @@ def conv1d_weight(
 
 
 @operation_without_alias
-@documented(_OF_WEIGHT)
+@documented(_OF_WEIGHT, returns=_WEIGHT_GRADIENT)
 def conv2d_weight(
     input: ArrayLike,
     weight_size: Sequence[int],
@@ -177,11 +159,6 @@ def conv2d_weight(
 ) -> Array:
     """The gradient of `conv2d` with respect to its weight, summed over the batch.
 
-    Returns
-    -------
-    ndarray
-        Of shape `weight_size`.
-
     Examples
     --------
     >>> nk.grad.conv2d_weight([[1, 2, 3], [4, 5, 6]], (2, 2), [[1, 10]])
@@ -192,7 +169,7 @@ def conv2d_weight(
 
 
 @operation_without_alias
-@documented(_OF_WEIGHT)
+@documented(_OF_WEIGHT, returns=_WEIGHT_GRADIENT)
 def conv3d_weight(
     input: ArrayLike,
     weight_size: Sequence[int],
@@ -207,11 +184,6 @@ def conv3d_weight(
     out: Array | None = None,
 ) -> Array:
     """The gradient of `conv3d` with respect to its weight, summed over the batch.
-
-    Returns
-    -------
-    ndarray
-        Of shape `weight_size`.
 
     Examples
     --------

@@ -11,7 +11,7 @@ from ..docstrings import documented
 from ..pool import POOLING
 from ..public import described, operation_without_alias
 from ..signatures import Array, Padding, PerAxis
-from . import GRADIENTS
+from . import GRADIENTS, INPUT_GRADIENT
 
 _POOLS = {
     **POOLING,
@@ -22,7 +22,7 @@ _POOLS = {
 
 
 @operation_without_alias
-@documented(_POOLS)
+@documented(_POOLS, returns=INPUT_GRADIENT)
 def max_pool1d_input(
     input_size: Sequence[int],
     indices: ArrayLike,
@@ -32,11 +32,6 @@ def max_pool1d_input(
     out: Array | None = None,
 ) -> Array:
     """The gradient of `max_pool1d`, or of any pool that gives indices. Overlapping windows add up.
-
-    Returns
-    -------
-    ndarray
-        Of shape `input_size`.
 
     Examples
     --------
@@ -49,7 +44,7 @@ def max_pool1d_input(
 
 
 @operation_without_alias
-@documented(_POOLS)
+@documented(_POOLS, returns=INPUT_GRADIENT)
 def max_pool2d_input(
     input_size: Sequence[int],
     indices: ArrayLike,
@@ -59,11 +54,6 @@ def max_pool2d_input(
     out: Array | None = None,
 ) -> Array:
     """The gradient of `max_pool2d`, or of any pool that gives indices. Overlapping windows add up.
-
-    Returns
-    -------
-    ndarray
-        Of shape `input_size`.
 
     Examples
     --------
@@ -76,7 +66,7 @@ def max_pool2d_input(
 
 
 @operation_without_alias
-@documented(_POOLS)
+@documented(_POOLS, returns=INPUT_GRADIENT)
 def max_pool3d_input(
     input_size: Sequence[int],
     indices: ArrayLike,
@@ -86,11 +76,6 @@ def max_pool3d_input(
     out: Array | None = None,
 ) -> Array:
     """The gradient of `max_pool3d`, or of any pool that gives indices. Overlapping windows add up.
-
-    Returns
-    -------
-    ndarray
-        Of shape `input_size`.
 
     Examples
     --------
@@ -102,7 +87,7 @@ def max_pool3d_input(
 
 
 @operation_without_alias
-@documented(_POOLS)
+@documented(_POOLS, returns=INPUT_GRADIENT)
 def avg_pool1d_input(
     input_size: Sequence[int],
     grad_output: ArrayLike,
@@ -119,11 +104,6 @@ def avg_pool1d_input(
 ) -> Array:
     """The gradient of `avg_pool1d`.
 
-    Returns
-    -------
-    ndarray
-        Of shape `input_size`.
-
     Examples
     --------
     >>> nk.grad.avg_pool1d_input((3,), [2, 10], 2, 1)
@@ -135,7 +115,7 @@ def avg_pool1d_input(
 
 
 @operation_without_alias
-@documented(_POOLS)
+@documented(_POOLS, returns=INPUT_GRADIENT)
 def avg_pool2d_input(
     input_size: Sequence[int],
     grad_output: ArrayLike,
@@ -152,11 +132,6 @@ def avg_pool2d_input(
 ) -> Array:
     """The gradient of `avg_pool2d`.
 
-    Returns
-    -------
-    ndarray
-        Of shape `input_size`.
-
     Examples
     --------
     >>> nk.grad.avg_pool2d_input((2, 4), [[4, 8]], 2)
@@ -169,7 +144,7 @@ def avg_pool2d_input(
 
 
 @operation_without_alias
-@documented(_POOLS)
+@documented(_POOLS, returns=INPUT_GRADIENT)
 def avg_pool3d_input(
     input_size: Sequence[int],
     grad_output: ArrayLike,
@@ -186,11 +161,6 @@ def avg_pool3d_input(
 ) -> Array:
     """The gradient of `avg_pool3d`.
 
-    Returns
-    -------
-    ndarray
-        Of shape `input_size`.
-
     Examples
     --------
     >>> nk.grad.avg_pool3d_input((1, 1, 3), [[[6]]], (1, 1, 2))
@@ -202,16 +172,11 @@ def avg_pool3d_input(
 
 
 @operation_without_alias
-@documented(_POOLS)
+@documented(_POOLS, returns=INPUT_GRADIENT)
 def adaptive_avg_pool1d_input(
     input_size: Sequence[int], grad_output: ArrayLike, *, layout: str = "NCW", out: Array | None = None
 ) -> Array:
     """The gradient of `adaptive_avg_pool1d`.
-
-    Returns
-    -------
-    ndarray
-        Of shape `input_size`.
 
     Examples
     --------
@@ -222,16 +187,11 @@ def adaptive_avg_pool1d_input(
 
 
 @operation_without_alias
-@documented(_POOLS)
+@documented(_POOLS, returns=INPUT_GRADIENT)
 def adaptive_avg_pool2d_input(
     input_size: Sequence[int], grad_output: ArrayLike, *, layout: str = "NCHW", out: Array | None = None
 ) -> Array:
     """The gradient of `adaptive_avg_pool2d`.
-
-    Returns
-    -------
-    ndarray
-        Of shape `input_size`.
 
     Examples
     --------
@@ -243,16 +203,11 @@ def adaptive_avg_pool2d_input(
 
 
 @operation_without_alias
-@documented(_POOLS)
+@documented(_POOLS, returns=INPUT_GRADIENT)
 def adaptive_avg_pool3d_input(
     input_size: Sequence[int], grad_output: ArrayLike, *, layout: str = "NCDHW", out: Array | None = None
 ) -> Array:
     """The gradient of `adaptive_avg_pool3d`.
-
-    Returns
-    -------
-    ndarray
-        Of shape `input_size`.
 
     Examples
     --------

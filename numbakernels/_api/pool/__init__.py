@@ -23,3 +23,11 @@ POOLING = {
     "algorithm": """{"auto", "vector", "general"}
         A forced one that declines the call raises `UnsupportedError`. `explain` says which one runs.""",
 }
+AVERAGES = """ndarray
+    `(*batch, C, $outputs)` if channels come first.
+    Integers keep their dtype, and are rounded half to even."""
+EXTREMES = """ndarray
+    `(*batch, C, $outputs)` if channels come first. It has the dtype of `x`.
+
+    ndarray of int64
+    The indices, only with `return_indices`."""

@@ -10,11 +10,11 @@ from ..._operations.pooling import PoolArguments
 from ..docstrings import documented
 from ..public import described, operation
 from ..signatures import Array, OutputSize, ValuesAndIndices
-from . import POOLING
+from . import AVERAGES, EXTREMES, POOLING
 
 
 @operation
-@documented(POOLING)
+@documented(POOLING, returns=AVERAGES)
 def adaptive_avg_pool1d(
     x: ArrayLike,
     /,
@@ -27,12 +27,6 @@ def adaptive_avg_pool1d(
 ) -> Array:
     """Average a signal down to a given size.
 
-    Returns
-    -------
-    ndarray
-        `(*batch, C, W_out)` if channels come first.
-        Integers keep their dtype, and are rounded half to even.
-
     Examples
     --------
     >>> nk.adaptive_avg_pool1d([1.0, 2.0, 3.0], 2)
@@ -43,7 +37,7 @@ def adaptive_avg_pool1d(
 
 
 @operation
-@documented(POOLING)
+@documented(POOLING, returns=AVERAGES)
 def adaptive_avg_pool2d(
     x: ArrayLike,
     /,
@@ -56,12 +50,6 @@ def adaptive_avg_pool2d(
 ) -> Array:
     """Average an image down to a given size.
 
-    Returns
-    -------
-    ndarray
-        `(*batch, C, H_out, W_out)` if channels come first.
-        Integers keep their dtype, and are rounded half to even.
-
     Examples
     --------
     >>> nk.adaptive_avg_pool2d([[1.0, 5, 2, 3], [4, 0, 8, 6]], (1, 2))
@@ -72,7 +60,7 @@ def adaptive_avg_pool2d(
 
 
 @operation
-@documented(POOLING)
+@documented(POOLING, returns=AVERAGES)
 def adaptive_avg_pool3d(
     x: ArrayLike,
     /,
@@ -84,12 +72,6 @@ def adaptive_avg_pool3d(
     out: Array | None = None,
 ) -> Array:
     """Average a volume down to a given size.
-
-    Returns
-    -------
-    ndarray
-        `(*batch, C, D_out, H_out, W_out)` if channels come first.
-        Integers keep their dtype, and are rounded half to even.
 
     Examples
     --------
@@ -118,7 +100,7 @@ def adaptive_max_pool1d(
 ) -> Array | ValuesAndIndices: ...
 # fmt: on
 @operation
-@documented(POOLING)
+@documented(POOLING, returns=EXTREMES)
 def adaptive_max_pool1d(
     x: ArrayLike,
     /,
@@ -131,13 +113,6 @@ def adaptive_max_pool1d(
     out: Array | None = None,
 ) -> Array | ValuesAndIndices:
     """Take maxima of a signal down to a given size.
-
-    Returns
-    -------
-    ndarray
-        `(*batch, C, W_out)` if channels come first. It has the dtype of `x`.
-    ndarray of int64
-        The indices, only with `return_indices`.
 
     Examples
     --------
@@ -166,7 +141,7 @@ def adaptive_max_pool2d(
 ) -> Array | ValuesAndIndices: ...
 # fmt: on
 @operation
-@documented(POOLING)
+@documented(POOLING, returns=EXTREMES)
 def adaptive_max_pool2d(
     x: ArrayLike,
     /,
@@ -179,13 +154,6 @@ def adaptive_max_pool2d(
     out: Array | None = None,
 ) -> Array | ValuesAndIndices:
     """Take maxima of an image down to a given size.
-
-    Returns
-    -------
-    ndarray
-        `(*batch, C, H_out, W_out)` if channels come first. It has the dtype of `x`.
-    ndarray of int64
-        The indices, only with `return_indices`.
 
     Examples
     --------
@@ -214,7 +182,7 @@ def adaptive_max_pool3d(
 ) -> Array | ValuesAndIndices: ...
 # fmt: on
 @operation
-@documented(POOLING)
+@documented(POOLING, returns=EXTREMES)
 def adaptive_max_pool3d(
     x: ArrayLike,
     /,
@@ -227,13 +195,6 @@ def adaptive_max_pool3d(
     out: Array | None = None,
 ) -> Array | ValuesAndIndices:
     """Take maxima of a volume down to a given size.
-
-    Returns
-    -------
-    ndarray
-        `(*batch, C, D_out, H_out, W_out)` if channels come first. It has the dtype of `x`.
-    ndarray of int64
-        The indices, only with `return_indices`.
 
     Examples
     --------

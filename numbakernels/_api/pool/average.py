@@ -8,11 +8,11 @@ from ..._operations.pooling import PoolArguments
 from ..docstrings import documented
 from ..public import described, operation
 from ..signatures import Array, Padding, PerAxis
-from . import POOLING
+from . import AVERAGES, POOLING
 
 
 @operation
-@documented(POOLING)
+@documented(POOLING, returns=AVERAGES)
 def avg_pool1d(
     x: ArrayLike,
     /,
@@ -32,12 +32,6 @@ def avg_pool1d(
 ) -> Array:
     """The average of each window of a signal.
 
-    Returns
-    -------
-    ndarray
-        `(*batch, C, W_out)` if channels come first.
-        Integers keep their dtype, and are rounded half to even.
-
     Examples
     --------
     >>> nk.avg_pool1d([1.0, 2.0, 3.0, 4.0], 3, 2, 1, ceil_mode=True, count_include_pad=False)
@@ -49,7 +43,7 @@ def avg_pool1d(
 
 
 @operation
-@documented(POOLING)
+@documented(POOLING, returns=AVERAGES)
 def avg_pool2d(
     x: ArrayLike,
     /,
@@ -69,12 +63,6 @@ def avg_pool2d(
 ) -> Array:
     """The average of each window of an image.
 
-    Returns
-    -------
-    ndarray
-        `(*batch, C, H_out, W_out)` if channels come first.
-        Integers keep their dtype, and are rounded half to even.
-
     Examples
     --------
     >>> nk.avg_pool2d([[1.0, 5, 2, 3], [4, 0, 8, 6]], 2)
@@ -86,7 +74,7 @@ def avg_pool2d(
 
 
 @operation
-@documented(POOLING)
+@documented(POOLING, returns=AVERAGES)
 def avg_pool3d(
     x: ArrayLike,
     /,
@@ -105,12 +93,6 @@ def avg_pool3d(
     out: Array | None = None,
 ) -> Array:
     """The average of each window of a volume.
-
-    Returns
-    -------
-    ndarray
-        `(*batch, C, D_out, H_out, W_out)` if channels come first.
-        Integers keep their dtype, and are rounded half to even.
 
     Examples
     --------

@@ -10,7 +10,7 @@ from ..._operations.pooling import PoolArguments
 from ..docstrings import documented
 from ..public import described, operation
 from ..signatures import Array, Padding, PerAxis, ValuesAndIndices
-from . import POOLING
+from . import EXTREMES, POOLING
 
 
 # fmt: off
@@ -34,7 +34,7 @@ def min_pool1d(
 ) -> Array | ValuesAndIndices: ...
 # fmt: on
 @operation
-@documented(POOLING)
+@documented(POOLING, returns=EXTREMES)
 def min_pool1d(
     x: ArrayLike,
     /,
@@ -51,13 +51,6 @@ def min_pool1d(
     out: Array | None = None,
 ) -> Array | ValuesAndIndices:
     """The smallest value in each window of a signal. Padding is ignored.
-
-    Returns
-    -------
-    ndarray
-        `(*batch, C, W_out)` if channels come first. It has the dtype of `x`.
-    ndarray of int64
-        The indices, only with `return_indices`.
 
     Examples
     --------
@@ -90,7 +83,7 @@ def min_pool2d(
 ) -> Array | ValuesAndIndices: ...
 # fmt: on
 @operation
-@documented(POOLING)
+@documented(POOLING, returns=EXTREMES)
 def min_pool2d(
     x: ArrayLike,
     /,
@@ -107,13 +100,6 @@ def min_pool2d(
     out: Array | None = None,
 ) -> Array | ValuesAndIndices:
     """The smallest value in each window of an image. Padding is ignored.
-
-    Returns
-    -------
-    ndarray
-        `(*batch, C, H_out, W_out)` if channels come first. It has the dtype of `x`.
-    ndarray of int64
-        The indices, only with `return_indices`.
 
     Examples
     --------
@@ -148,7 +134,7 @@ def min_pool3d(
 ) -> Array | ValuesAndIndices: ...
 # fmt: on
 @operation
-@documented(POOLING)
+@documented(POOLING, returns=EXTREMES)
 def min_pool3d(
     x: ArrayLike,
     /,
@@ -165,13 +151,6 @@ def min_pool3d(
     out: Array | None = None,
 ) -> Array | ValuesAndIndices:
     """The smallest value in each window of a volume. Padding is ignored.
-
-    Returns
-    -------
-    ndarray
-        `(*batch, C, D_out, H_out, W_out)` if channels come first. It has the dtype of `x`.
-    ndarray of int64
-        The indices, only with `return_indices`.
 
     Examples
     --------

@@ -17,10 +17,12 @@ _NORMS = {
     "algorithm": """{"auto", "general"}
         There is only the one.""",
 }
+_RESULT = """ndarray
+    `(*batch, C, $outputs)` if channels come first. Integers give float64."""
 
 
 @operation
-@documented(_NORMS)
+@documented(_NORMS, returns=_RESULT)
 def lp_pool1d(
     x: ArrayLike,
     /,
@@ -38,11 +40,6 @@ def lp_pool1d(
 ) -> Array:
     """`sum(abs(x) ** p) ** (1 / p)` over each window of a signal.
 
-    Returns
-    -------
-    ndarray
-        `(*batch, C, W_out)` if channels come first. Integers give float64.
-
     Examples
     --------
     >>> nk.lp_pool1d([3, -4], 2, 2)
@@ -54,7 +51,7 @@ def lp_pool1d(
 
 
 @operation
-@documented(_NORMS)
+@documented(_NORMS, returns=_RESULT)
 def lp_pool2d(
     x: ArrayLike,
     /,
@@ -72,11 +69,6 @@ def lp_pool2d(
 ) -> Array:
     """`sum(abs(x) ** p) ** (1 / p)` over each window of an image.
 
-    Returns
-    -------
-    ndarray
-        `(*batch, C, H_out, W_out)` if channels come first. Integers give float64.
-
     Examples
     --------
     >>> nk.lp_pool2d([[1, -2], [2, 4]], 2, 2)
@@ -88,7 +80,7 @@ def lp_pool2d(
 
 
 @operation
-@documented(_NORMS)
+@documented(_NORMS, returns=_RESULT)
 def lp_pool3d(
     x: ArrayLike,
     /,
@@ -106,11 +98,6 @@ def lp_pool3d(
 ) -> Array:
     """`sum(abs(x) ** p) ** (1 / p)` over each window of a volume.
 
-    Returns
-    -------
-    ndarray
-        `(*batch, C, D_out, H_out, W_out)` if channels come first. Integers give float64.
-
     Examples
     --------
     >>> nk.lp_pool3d(-np.ones((2, 2, 2)), 1, 2)
@@ -122,7 +109,7 @@ def lp_pool3d(
 
 
 @operation
-@documented(_NORMS)
+@documented(_NORMS, returns=_RESULT)
 def rms_pool1d(
     x: ArrayLike,
     /,
@@ -140,11 +127,6 @@ def rms_pool1d(
 ) -> Array:
     """The root of the average of the squares in each window of a signal.
 
-    Returns
-    -------
-    ndarray
-        `(*batch, C, W_out)` if channels come first. Integers give float64.
-
     Examples
     --------
     >>> nk.rms_pool1d([1, -7], 2)
@@ -156,7 +138,7 @@ def rms_pool1d(
 
 
 @operation
-@documented(_NORMS)
+@documented(_NORMS, returns=_RESULT)
 def rms_pool2d(
     x: ArrayLike,
     /,
@@ -174,11 +156,6 @@ def rms_pool2d(
 ) -> Array:
     """The root of the average of the squares in each window of an image.
 
-    Returns
-    -------
-    ndarray
-        `(*batch, C, H_out, W_out)` if channels come first. Integers give float64.
-
     Examples
     --------
     >>> nk.rms_pool2d([[1, -7], [7, 1]], 2)
@@ -190,7 +167,7 @@ def rms_pool2d(
 
 
 @operation
-@documented(_NORMS)
+@documented(_NORMS, returns=_RESULT)
 def rms_pool3d(
     x: ArrayLike,
     /,
@@ -207,11 +184,6 @@ def rms_pool3d(
     out: Array | None = None,
 ) -> Array:
     """The root of the average of the squares in each window of a volume.
-
-    Returns
-    -------
-    ndarray
-        `(*batch, C, D_out, H_out, W_out)` if channels come first. Integers give float64.
 
     Examples
     --------

@@ -17,10 +17,12 @@ _UNPOOLING = {
     "output_size": """int or sequence of int, optional
         The size of the result's spatial axes. By default it follows from the window, the stride and the padding.""",
 }
+_RESULT = """ndarray
+    `(*batch, C, $outputs)` if channels come first. It has the dtype of `x`."""
 
 
 @operation_without_alias
-@documented(_UNPOOLING)
+@documented(_UNPOOLING, returns=_RESULT)
 def max_unpool1d(
     x: ArrayLike,
     /,
@@ -35,11 +37,6 @@ def max_unpool1d(
 ) -> Array:
     """Undo `max_pool1d`: put each value where its index points, and zeros elsewhere.
 
-    Returns
-    -------
-    ndarray
-        `(*batch, C, W_out)` if channels come first. It has the dtype of `x`.
-
     Examples
     --------
     >>> nk.max_unpool1d([5, 3], [1, 3], 2)
@@ -50,7 +47,7 @@ def max_unpool1d(
 
 
 @operation_without_alias
-@documented(_UNPOOLING)
+@documented(_UNPOOLING, returns=_RESULT)
 def max_unpool2d(
     x: ArrayLike,
     /,
@@ -65,11 +62,6 @@ def max_unpool2d(
 ) -> Array:
     """Undo `max_pool2d`: put each value where its index points, and zeros elsewhere.
 
-    Returns
-    -------
-    ndarray
-        `(*batch, C, H_out, W_out)` if channels come first. It has the dtype of `x`.
-
     Examples
     --------
     >>> nk.max_unpool2d([[5, 8]], [[1, 6]], 2)
@@ -81,7 +73,7 @@ def max_unpool2d(
 
 
 @operation_without_alias
-@documented(_UNPOOLING)
+@documented(_UNPOOLING, returns=_RESULT)
 def max_unpool3d(
     x: ArrayLike,
     /,
@@ -95,11 +87,6 @@ def max_unpool3d(
     out: Array | None = None,
 ) -> Array:
     """Undo `max_pool3d`: put each value where its index points, and zeros elsewhere.
-
-    Returns
-    -------
-    ndarray
-        `(*batch, C, D_out, H_out, W_out)` if channels come first. It has the dtype of `x`.
 
     Examples
     --------

@@ -27,6 +27,8 @@ from ._arguments import (
 )
 
 _BOOL, _BYTE = np.dtype(bool), np.dtype(np.uint8)
+_RESULT = """ndarray
+    Of the input's shape, and of bool unless `output` is an array."""
 
 
 def _pass(reduction: int, structure: Any, ndim: int, origin: Any, axes: Any) -> Pass:
@@ -86,7 +88,7 @@ def _morphology(
 
 
 @drop_in
-@documented(BINARY)
+@documented(BINARY, returns=_RESULT)
 def binary_erosion(
     input: ArrayLike,
     structure: ArrayLike | None = None,
@@ -101,11 +103,6 @@ def binary_erosion(
 ) -> np.ndarray:
     """Keep the cells around which the whole structure fits.
 
-    Returns
-    -------
-    ndarray
-        Of the input's shape, and of bool unless `output` is an array.
-
     Examples
     --------
     >>> nk.compat.ndimage.binary_erosion([1, 1, 1, 0])
@@ -115,7 +112,7 @@ def binary_erosion(
 
 
 @drop_in
-@documented(BINARY)
+@documented(BINARY, returns=_RESULT)
 def binary_dilation(
     input: ArrayLike,
     structure: ArrayLike | None = None,
@@ -130,11 +127,6 @@ def binary_dilation(
 ) -> np.ndarray:
     """Put a copy of the structure at each true cell.
 
-    Returns
-    -------
-    ndarray
-        Of the input's shape, and of bool unless `output` is an array.
-
     Examples
     --------
     >>> nk.compat.ndimage.binary_dilation([0, 1, 0, 0])
@@ -144,7 +136,7 @@ def binary_dilation(
 
 
 @drop_in
-@documented(BINARY)
+@documented(BINARY, returns=_RESULT)
 def binary_opening(
     input: ArrayLike,
     structure: ArrayLike | None = None,
@@ -159,11 +151,6 @@ def binary_opening(
 ) -> np.ndarray:
     """Erode and then dilate, which removes what is smaller than the structure.
 
-    Returns
-    -------
-    ndarray
-        Of the input's shape, and of bool unless `output` is an array.
-
     Examples
     --------
     >>> nk.compat.ndimage.binary_opening([1, 1, 1, 0, 1])
@@ -173,7 +160,7 @@ def binary_opening(
 
 
 @drop_in
-@documented(BINARY)
+@documented(BINARY, returns=_RESULT)
 def binary_closing(
     input: ArrayLike,
     structure: ArrayLike | None = None,
@@ -187,11 +174,6 @@ def binary_closing(
     axes: Any = None,
 ) -> np.ndarray:
     """Dilate and then erode, which fills holes that are smaller than the structure.
-
-    Returns
-    -------
-    ndarray
-        Of the input's shape, and of bool unless `output` is an array.
 
     Examples
     --------

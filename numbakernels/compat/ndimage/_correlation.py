@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from ..._api.docstrings import documented
 from ..._operations.filters import Pass
 from .._calls import drop_in
-from .._parameters import NDIMAGE
+from .._parameters import FILTERED, NDIMAGE
 from ._arguments import (
     box_lines,
     line_along,
@@ -62,7 +62,7 @@ def _along_line(
 
 
 @drop_in
-@documented(NDIMAGE)
+@documented(NDIMAGE, returns=FILTERED)
 def correlate(
     input: ArrayLike,
     weights: ArrayLike,
@@ -75,11 +75,6 @@ def correlate(
 ) -> np.ndarray:
     """Correlate with a kernel of any rank. Weights of 0 cost nothing.
 
-    Returns
-    -------
-    ndarray
-        Of the input's shape.
-
     Examples
     --------
     >>> nk.compat.ndimage.correlate([1, 2, 3], [1, 10], mode="constant")
@@ -89,7 +84,7 @@ def correlate(
 
 
 @drop_in
-@documented(NDIMAGE)
+@documented(NDIMAGE, returns=FILTERED)
 def convolve(
     input: ArrayLike,
     weights: ArrayLike,
@@ -102,11 +97,6 @@ def convolve(
 ) -> np.ndarray:
     """Convolve with a kernel of any rank. Weights of 0 cost nothing.
 
-    Returns
-    -------
-    ndarray
-        Of the input's shape.
-
     Examples
     --------
     >>> nk.compat.ndimage.convolve([1, 2, 3], [1, 10], mode="constant")
@@ -116,7 +106,7 @@ def convolve(
 
 
 @drop_in
-@documented(NDIMAGE)
+@documented(NDIMAGE, returns=FILTERED)
 def correlate1d(
     input: ArrayLike,
     weights: ArrayLike,
@@ -128,11 +118,6 @@ def correlate1d(
 ) -> np.ndarray:
     """Correlate the lines along one axis.
 
-    Returns
-    -------
-    ndarray
-        Of the input's shape.
-
     Examples
     --------
     >>> nk.compat.ndimage.correlate1d([[1, 2, 4]], [-1, 0, 1])
@@ -142,7 +127,7 @@ def correlate1d(
 
 
 @drop_in
-@documented(NDIMAGE)
+@documented(NDIMAGE, returns=FILTERED)
 def convolve1d(
     input: ArrayLike,
     weights: ArrayLike,
@@ -154,11 +139,6 @@ def convolve1d(
 ) -> np.ndarray:
     """Convolve the lines along one axis.
 
-    Returns
-    -------
-    ndarray
-        Of the input's shape.
-
     Examples
     --------
     >>> nk.compat.ndimage.convolve1d([[1, 2, 4]], [1, 0, -1])
@@ -168,7 +148,7 @@ def convolve1d(
 
 
 @drop_in
-@documented(NDIMAGE)
+@documented(NDIMAGE, returns=FILTERED)
 def uniform_filter(
     input: ArrayLike,
     size: Any = 3,
@@ -181,11 +161,6 @@ def uniform_filter(
 ) -> np.ndarray:
     """The mean of a box around each cell. NaN reaches only the boxes that hold it.
 
-    Returns
-    -------
-    ndarray
-        Of the input's shape.
-
     Examples
     --------
     >>> nk.compat.ndimage.uniform_filter([1, np.nan, 1, 1, 1, 1], 3)
@@ -196,7 +171,7 @@ def uniform_filter(
 
 
 @drop_in
-@documented(NDIMAGE)
+@documented(NDIMAGE, returns=FILTERED)
 def uniform_filter1d(
     input: ArrayLike,
     size: int,
@@ -207,11 +182,6 @@ def uniform_filter1d(
     origin: int = 0,
 ) -> np.ndarray:
     """The mean of some cells along one axis. NaN reaches only the windows that hold it.
-
-    Returns
-    -------
-    ndarray
-        Of the input's shape.
 
     Examples
     --------

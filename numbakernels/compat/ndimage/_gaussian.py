@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from ..._api.docstrings import documented
 from ..._operations.filters import Pass
 from .._calls import drop_in
-from .._parameters import NDIMAGE
+from .._parameters import FILTERED, NDIMAGE
 from ._arguments import (
     axes_of,
     for_each_axis,
@@ -107,7 +107,7 @@ def _only_along(ndim: int, axis: int, order: int) -> list[int]:
 
 
 @drop_in
-@documented(NDIMAGE)
+@documented(NDIMAGE, returns=FILTERED)
 def gaussian_filter(
     input: ArrayLike,
     sigma: Any,
@@ -122,11 +122,6 @@ def gaussian_filter(
 ) -> np.ndarray:
     """Blur with a Gaussian, or with one of its derivatives.
 
-    Returns
-    -------
-    ndarray
-        Of the input's shape.
-
     Examples
     --------
     >>> nk.compat.ndimage.gaussian_filter([0, 0, 100, 0, 0], 1)
@@ -138,7 +133,7 @@ def gaussian_filter(
 
 
 @drop_in
-@documented(NDIMAGE)
+@documented(NDIMAGE, returns=FILTERED)
 def gaussian_filter1d(
     input: ArrayLike,
     sigma: float,
@@ -153,11 +148,6 @@ def gaussian_filter1d(
 ) -> np.ndarray:
     """Blur along one axis with a Gaussian, or with one of its derivatives.
 
-    Returns
-    -------
-    ndarray
-        Of the input's shape.
-
     Examples
     --------
     >>> nk.compat.ndimage.gaussian_filter1d([0, 0, 100, 0, 0], 1)
@@ -168,7 +158,7 @@ def gaussian_filter1d(
 
 
 @drop_in
-@documented(NDIMAGE)
+@documented(NDIMAGE, returns=FILTERED)
 def gaussian_laplace(
     input: ArrayLike,
     sigma: Any,
@@ -180,11 +170,6 @@ def gaussian_laplace(
     **kwargs: Any,
 ) -> np.ndarray:
     """The sum of the second derivatives of a Gaussian blur.
-
-    Returns
-    -------
-    ndarray
-        Of the input's shape.
 
     Examples
     --------
@@ -204,7 +189,7 @@ def gaussian_laplace(
 
 
 @drop_in
-@documented(NDIMAGE)
+@documented(NDIMAGE, returns=FILTERED)
 def gaussian_gradient_magnitude(
     input: ArrayLike,
     sigma: Any,
@@ -216,11 +201,6 @@ def gaussian_gradient_magnitude(
     **kwargs: Any,
 ) -> np.ndarray:
     """The length of the gradient of a Gaussian blur. As in SciPy, the blur covers all axes.
-
-    Returns
-    -------
-    ndarray
-        Of the input's shape.
 
     Examples
     --------
@@ -236,16 +216,11 @@ def gaussian_gradient_magnitude(
 
 
 @drop_in
-@documented(NDIMAGE)
+@documented(NDIMAGE, returns=FILTERED)
 def laplace(
     input: ArrayLike, output: Any = None, mode: Any = "reflect", cval: complex = 0.0, *, axes: Any = None
 ) -> np.ndarray:
     """The sum of the second differences.
-
-    Returns
-    -------
-    ndarray
-        Of the input's shape.
 
     Examples
     --------
@@ -257,16 +232,11 @@ def laplace(
 
 
 @drop_in
-@documented(NDIMAGE)
+@documented(NDIMAGE, returns=FILTERED)
 def sobel(
     input: ArrayLike, axis: int = -1, output: Any = None, mode: Any = "reflect", cval: complex = 0.0
 ) -> np.ndarray:
     """The central difference along one axis, smoothed by 1, 2, 1 along the others.
-
-    Returns
-    -------
-    ndarray
-        Of the input's shape.
 
     Examples
     --------
@@ -277,16 +247,11 @@ def sobel(
 
 
 @drop_in
-@documented(NDIMAGE)
+@documented(NDIMAGE, returns=FILTERED)
 def prewitt(
     input: ArrayLike, axis: int = -1, output: Any = None, mode: Any = "reflect", cval: complex = 0.0
 ) -> np.ndarray:
     """The central difference along one axis, smoothed by 1, 1, 1 along the others.
-
-    Returns
-    -------
-    ndarray
-        Of the input's shape.
 
     Examples
     --------

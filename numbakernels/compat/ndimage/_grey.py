@@ -12,7 +12,7 @@ from ..._operations.dtypes import native
 from ..._operations.reductions import MAXIMUM, MINIMUM
 from ..._runtime.view import View
 from .._calls import drop_in
-from .._parameters import NDIMAGE
+from .._parameters import FILTERED, NDIMAGE
 from .._recipe import Recipe
 from ._arguments import (
     real_image,
@@ -50,7 +50,7 @@ def _difference(recipe: Recipe) -> np.ufunc:
 
 
 @drop_in
-@documented(NDIMAGE)
+@documented(NDIMAGE, returns=FILTERED)
 def grey_erosion(
     input: ArrayLike,
     size: Any = None,
@@ -65,11 +65,6 @@ def grey_erosion(
 ) -> np.ndarray:
     """The minimum of a window around each cell, less the structure's heights. NaN wins.
 
-    Returns
-    -------
-    ndarray
-        Of the input's shape.
-
     Examples
     --------
     >>> nk.compat.ndimage.grey_erosion([1, 5, 2, 3, 0], 3)
@@ -79,7 +74,7 @@ def grey_erosion(
 
 
 @drop_in
-@documented(NDIMAGE)
+@documented(NDIMAGE, returns=FILTERED)
 def grey_dilation(
     input: ArrayLike,
     size: Any = None,
@@ -94,11 +89,6 @@ def grey_dilation(
 ) -> np.ndarray:
     """The maximum of a mirrored window around each cell, plus the structure's heights. NaN wins.
 
-    Returns
-    -------
-    ndarray
-        Of the input's shape.
-
     Examples
     --------
     >>> nk.compat.ndimage.grey_dilation([1, 5, 2, 3, 0], 3)
@@ -108,7 +98,7 @@ def grey_dilation(
 
 
 @drop_in
-@documented(NDIMAGE)
+@documented(NDIMAGE, returns=FILTERED)
 def grey_opening(
     input: ArrayLike,
     size: Any = None,
@@ -123,11 +113,6 @@ def grey_opening(
 ) -> np.ndarray:
     """An erosion and then a dilation, which removes bright details.
 
-    Returns
-    -------
-    ndarray
-        Of the input's shape.
-
     Examples
     --------
     >>> nk.compat.ndimage.grey_opening([1, 5, 2, 3, 0], 3)
@@ -137,7 +122,7 @@ def grey_opening(
 
 
 @drop_in
-@documented(NDIMAGE)
+@documented(NDIMAGE, returns=FILTERED)
 def grey_closing(
     input: ArrayLike,
     size: Any = None,
@@ -152,11 +137,6 @@ def grey_closing(
 ) -> np.ndarray:
     """A dilation and then an erosion, which removes dark details.
 
-    Returns
-    -------
-    ndarray
-        Of the input's shape.
-
     Examples
     --------
     >>> nk.compat.ndimage.grey_closing([1, 5, 2, 3, 0], 3)
@@ -166,7 +146,7 @@ def grey_closing(
 
 
 @drop_in
-@documented(NDIMAGE)
+@documented(NDIMAGE, returns=FILTERED)
 def morphological_gradient(
     input: ArrayLike,
     size: Any = None,
@@ -180,11 +160,6 @@ def morphological_gradient(
     axes: Any = None,
 ) -> np.ndarray:
     """The dilation less the erosion. As in SciPy, an `output` that is no array is ignored.
-
-    Returns
-    -------
-    ndarray
-        Of the input's shape.
 
     Examples
     --------
@@ -200,7 +175,7 @@ def morphological_gradient(
 
 
 @drop_in
-@documented(NDIMAGE)
+@documented(NDIMAGE, returns=FILTERED)
 def white_tophat(
     input: ArrayLike,
     size: Any = None,
@@ -215,11 +190,6 @@ def white_tophat(
 ) -> np.ndarray:
     """The image less its opening, which leaves the bright details.
 
-    Returns
-    -------
-    ndarray
-        Of the input's shape.
-
     Examples
     --------
     >>> nk.compat.ndimage.white_tophat([1, 5, 2, 3, 0], 3)
@@ -231,7 +201,7 @@ def white_tophat(
 
 
 @drop_in
-@documented(NDIMAGE)
+@documented(NDIMAGE, returns=FILTERED)
 def black_tophat(
     input: ArrayLike,
     size: Any = None,
@@ -245,11 +215,6 @@ def black_tophat(
     axes: Any = None,
 ) -> np.ndarray:
     """The closing less the image, which leaves the dark details.
-
-    Returns
-    -------
-    ndarray
-        Of the input's shape.
 
     Examples
     --------

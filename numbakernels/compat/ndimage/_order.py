@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from ..._api.docstrings import documented
 from ..._operations.reductions import MAXIMUM, MINIMUM
 from .._calls import drop_in
-from .._parameters import NDIMAGE
+from .._parameters import FILTERED, NDIMAGE
 from ._arguments import (
     axes_of,
     for_each_axis,
@@ -56,7 +56,7 @@ def _ranked(image: Any, rank_among: Callable[[int], int], output: Any, window: W
 
 
 @drop_in
-@documented(NDIMAGE)
+@documented(NDIMAGE, returns=FILTERED)
 def maximum_filter(
     input: ArrayLike,
     size: Any = None,
@@ -70,11 +70,6 @@ def maximum_filter(
 ) -> np.ndarray:
     """The largest value in a box or footprint around each cell. NaN wins.
 
-    Returns
-    -------
-    ndarray
-        Of the input's shape.
-
     Examples
     --------
     >>> nk.compat.ndimage.maximum_filter([1, 5, 2, 3], 3)
@@ -84,7 +79,7 @@ def maximum_filter(
 
 
 @drop_in
-@documented(NDIMAGE)
+@documented(NDIMAGE, returns=FILTERED)
 def maximum_filter1d(
     input: ArrayLike,
     size: int,
@@ -96,11 +91,6 @@ def maximum_filter1d(
 ) -> np.ndarray:
     """The largest of some cells along one axis. NaN wins.
 
-    Returns
-    -------
-    ndarray
-        Of the input's shape.
-
     Examples
     --------
     >>> nk.compat.ndimage.maximum_filter1d([1, 5, 2, 3], 3)
@@ -110,7 +100,7 @@ def maximum_filter1d(
 
 
 @drop_in
-@documented(NDIMAGE)
+@documented(NDIMAGE, returns=FILTERED)
 def minimum_filter(
     input: ArrayLike,
     size: Any = None,
@@ -124,11 +114,6 @@ def minimum_filter(
 ) -> np.ndarray:
     """The smallest value in a box or footprint around each cell. NaN wins.
 
-    Returns
-    -------
-    ndarray
-        Of the input's shape.
-
     Examples
     --------
     >>> nk.compat.ndimage.minimum_filter([1, 5, 2, 3], 3)
@@ -138,7 +123,7 @@ def minimum_filter(
 
 
 @drop_in
-@documented(NDIMAGE)
+@documented(NDIMAGE, returns=FILTERED)
 def minimum_filter1d(
     input: ArrayLike,
     size: int,
@@ -150,11 +135,6 @@ def minimum_filter1d(
 ) -> np.ndarray:
     """The smallest of some cells along one axis. NaN wins.
 
-    Returns
-    -------
-    ndarray
-        Of the input's shape.
-
     Examples
     --------
     >>> nk.compat.ndimage.minimum_filter1d([1, 5, 2, 3], 3)
@@ -164,7 +144,7 @@ def minimum_filter1d(
 
 
 @drop_in
-@documented(NDIMAGE)
+@documented(NDIMAGE, returns=FILTERED)
 def median_filter(
     input: ArrayLike,
     size: Any = None,
@@ -178,11 +158,6 @@ def median_filter(
 ) -> np.ndarray:
     """The middle value in a box or footprint around each cell, or the larger of two. NaN sorts last.
 
-    Returns
-    -------
-    ndarray
-        Of the input's shape.
-
     Examples
     --------
     >>> nk.compat.ndimage.median_filter([1, 9, 2, 3], 3)
@@ -192,7 +167,7 @@ def median_filter(
 
 
 @drop_in
-@documented(NDIMAGE)
+@documented(NDIMAGE, returns=FILTERED)
 def rank_filter(
     input: ArrayLike,
     rank: int,
@@ -207,11 +182,6 @@ def rank_filter(
 ) -> np.ndarray:
     """The value of some rank in a box or footprint around each cell. NaN sorts last.
 
-    Returns
-    -------
-    ndarray
-        Of the input's shape.
-
     Examples
     --------
     >>> nk.compat.ndimage.rank_filter([1, 9, 2, 3], -2, 4)
@@ -222,7 +192,7 @@ def rank_filter(
 
 
 @drop_in
-@documented(NDIMAGE)
+@documented(NDIMAGE, returns=FILTERED)
 def percentile_filter(
     input: ArrayLike,
     percentile: float,
@@ -236,11 +206,6 @@ def percentile_filter(
     axes: Any = None,
 ) -> np.ndarray:
     """A percentile of a box or footprint around each cell, without interpolation. NaN sorts last.
-
-    Returns
-    -------
-    ndarray
-        Of the input's shape.
 
     Examples
     --------

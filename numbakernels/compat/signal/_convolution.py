@@ -21,6 +21,8 @@ _BOUNDARIES = {
     "symm": SYMMETRIC,
     "symmetric": SYMMETRIC,
 }
+_RESULT = """ndarray
+    Of the two arrays' common dtype."""
 
 
 def _must_swap(first: np.ndarray, second: np.ndarray, mode: str) -> bool:
@@ -98,14 +100,9 @@ def _of_planes(name: str, in1: Any, in2: Any, mode: str, boundary: str, fillvalu
 
 
 @drop_in
-@documented(SIGNAL)
+@documented(SIGNAL, returns=_RESULT)
 def convolve(in1: ArrayLike, in2: ArrayLike, mode: str = "full", method: str = "auto") -> np.ndarray:
     """Convolve two arrays of any rank.
-
-    Returns
-    -------
-    ndarray
-        Of the two arrays' common dtype.
 
     Examples
     --------
@@ -116,14 +113,9 @@ def convolve(in1: ArrayLike, in2: ArrayLike, mode: str = "full", method: str = "
 
 
 @drop_in
-@documented(SIGNAL)
+@documented(SIGNAL, returns=_RESULT)
 def correlate(in1: ArrayLike, in2: ArrayLike, mode: str = "full", method: str = "auto") -> np.ndarray:
     """Cross-correlate two arrays of any rank, conjugating the second.
-
-    Returns
-    -------
-    ndarray
-        Of the two arrays' common dtype.
 
     Examples
     --------
@@ -134,16 +126,11 @@ def correlate(in1: ArrayLike, in2: ArrayLike, mode: str = "full", method: str = 
 
 
 @drop_in
-@documented(PLANES)
+@documented(PLANES, returns=_RESULT)
 def convolve2d(
     in1: ArrayLike, in2: ArrayLike, mode: str = "full", boundary: str = "fill", fillvalue: Any = 0
 ) -> np.ndarray:
     """Convolve two 2-D arrays.
-
-    Returns
-    -------
-    ndarray
-        Of the two arrays' common dtype.
 
     Examples
     --------
@@ -154,16 +141,11 @@ def convolve2d(
 
 
 @drop_in
-@documented(PLANES)
+@documented(PLANES, returns=_RESULT)
 def correlate2d(
     in1: ArrayLike, in2: ArrayLike, mode: str = "full", boundary: str = "fill", fillvalue: Any = 0
 ) -> np.ndarray:
     """Cross-correlate two 2-D arrays, conjugating the second.
-
-    Returns
-    -------
-    ndarray
-        Of the two arrays' common dtype.
 
     Examples
     --------

@@ -13,6 +13,9 @@ from .._parameters import SIGNAL
 from ..ndimage._arguments import placed, recipe_for
 from ..ndimage._extremes import add_rank
 
+_RESULT = """ndarray
+    Of the input's shape and dtype."""
+
 
 def _median(x: np.ndarray, kernel_size: Any, warns: bool) -> Any:
     if x.dtype.kind not in "iu" and x.dtype.char not in "fd":
@@ -30,14 +33,9 @@ def _median(x: np.ndarray, kernel_size: Any, warns: bool) -> Any:
 
 
 @drop_in
-@documented(SIGNAL)
+@documented(SIGNAL, returns=_RESULT)
 def medfilt(volume: ArrayLike, kernel_size: Any = None) -> np.ndarray:
     """The median of a box around each cell, at any rank. NaN sorts last.
-
-    Returns
-    -------
-    ndarray
-        Of the input's shape and dtype.
 
     Examples
     --------
@@ -48,14 +46,9 @@ def medfilt(volume: ArrayLike, kernel_size: Any = None) -> np.ndarray:
 
 
 @drop_in
-@documented(SIGNAL)
+@documented(SIGNAL, returns=_RESULT)
 def medfilt2d(input: ArrayLike, kernel_size: Any = 3) -> np.ndarray:
     """The median of a box around each pixel. NaN sorts last.
-
-    Returns
-    -------
-    ndarray
-        Of the input's shape and dtype.
 
     Examples
     --------
