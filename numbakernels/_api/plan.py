@@ -47,6 +47,11 @@ def rank_of(weight: np.ndarray, layout: Any) -> int:
     return weight.ndim - 2
 
 
+def arguments_in(scope: dict[str, Any]) -> dict[str, Any]:
+    """A constructor's arguments in the order of its signature, from `locals()` before it has set any variable."""
+    return {name: value for name, value in scope.items() if name != "self"}
+
+
 def argument(name: str) -> property:
     """A read-only attribute. What it gives cannot change the plan."""
 
@@ -175,19 +180,7 @@ class ConvPlan(Plan):
         weight_layout: str = "OIHW",
         algorithm: str = "auto",
     ) -> None:
-        self._keep(
-            weight,
-            bias,
-            stride=stride,
-            padding=padding,
-            dilation=dilation,
-            groups=groups,
-            layout=layout,
-            padding_mode=padding_mode,
-            activation=activation,
-            weight_layout=weight_layout,
-            algorithm=algorithm,
-        )
+        self._keep(**arguments_in(locals()))
 
 
 @documented({**TRANSPOSED, "layout": LAYOUT})
@@ -223,15 +216,4 @@ class ConvTransposePlan(Plan):
         algorithm: str = "auto",
     ) -> None:
         self._check = _TRANSPOSED_CHECKS[is_known_finite(weight)]
-        self._keep(
-            weight,
-            bias,
-            stride=stride,
-            padding=padding,
-            output_padding=output_padding,
-            groups=groups,
-            dilation=dilation,
-            layout=layout,
-            activation=activation,
-            algorithm=algorithm,
-        )
+        self._keep(**arguments_in(locals()))

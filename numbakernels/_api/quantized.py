@@ -23,7 +23,7 @@ from .._operations.quantization import (
 from .._operations.quantized_convolution import QuantizedArguments, bias_and_scaling, centred
 from .conv import CONVOLUTION
 from .docstrings import documented
-from .plan import LAYOUT, Plan, argument, rank_of
+from .plan import LAYOUT, Plan, argument, arguments_in, rank_of
 from .public import described, operation, public
 from .signatures import Activation, Array, Padding, PerAxis
 
@@ -141,6 +141,7 @@ class ConvPlan(Plan):
         layout: str | None = None,
         activation: Activation = None,
     ) -> None:
+        given = arguments_in(locals())
         stored = own_copy("weight", weight)
         if stored.dtype not in BYTE_TYPES:
             raise TypeError(f"weight must be int8 or uint8, got {stored.dtype}.")
@@ -157,21 +158,9 @@ class ConvPlan(Plan):
         self._checked = QuantizedArguments(forward._replace(prepacked=True), source, target)
         folded, scaling = bias_and_scaling(moved, biases, scales * FLOAT32.type(source.scale), source)
         self._operands: dict[str, Any] = {"weight": moved, "bias": folded, "residual": None, "scaling": scaling}
-        given = {"weight": stored, "bias": None if bias is None else biases} | copy.deepcopy(
-            {
-                "stride": stride,
-                "padding": padding,
-                "dilation": dilation,
-                "groups": groups,
-                "input": input,
-                "weight_scale": weight_scale,
-                "weight_zero_point": weight_zero_point,
-                "output": output,
-                "layout": layout,
-                "activation": activation,
-            }
-        )
-        self._start(given, tuple(self._operands.values()))
+        arrays = {"weight": stored, "bias": None if bias is None else biases}
+        settings = {name: value for name, value in given.items() if name not in arrays}
+        self._start(arrays | copy.deepcopy(settings), tuple(self._operands.values()))
 
     def _add_real_bias(self, bias: np.ndarray) -> None:
         """For a model whose bias is no whole number of the sums' units."""
