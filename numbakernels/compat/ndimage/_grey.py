@@ -21,27 +21,18 @@ from ._arguments import (
 from ._extremes import Window
 
 
-def _begin(image: Any, output: Any, window: Window) -> Recipe:
-    if window.size is None and window.footprint is None and window.structure is None:
-        raise ValueError("size, footprint, or structure must be specified")
-    return recipe_for(real_image(image), output)
-
-
 def _add(recipe: Recipe, window: Window, reduction: int, x: View, y: View) -> None:
+    """Add an erosion, which is a minimum, or a dilation, which is a maximum over the mirrored window."""
     (window.mirrored(x.ndim) if reduction == MAXIMUM else window).add_extreme(recipe, reduction, x, y)
 
 
-def _one(reduction: int, image: Any, output: Any, window: Window) -> Any:
-    recipe = _begin(image, output, window)
-    _add(recipe, window, reduction, recipe.x, recipe.y)
-    return recipe
-
-
-def _two(first: int, second: int, image: Any, output: Any, window: Window) -> Any:
-    recipe = _begin(image, output, window)
-    middle = recipe.temporary(native(recipe.x.dtype))
-    _add(recipe, window, first, recipe.x, middle)
-    _add(recipe, window, second, middle, recipe.y)
+def _morphology(reductions: list[int], image: Any, output: Any, window: Window) -> Any:
+    if window.size is None and window.footprint is None and window.structure is None:
+        raise ValueError("size, footprint, or structure must be specified")
+    recipe = recipe_for(real_image(image), output)
+    middles = [recipe.temporary(native(recipe.x.dtype)) for _ in reductions[1:]]
+    for reduction, source, target in zip(reductions, [recipe.x, *middles], [*middles, recipe.y], strict=True):
+        _add(recipe, window, reduction, source, target)
     return recipe
 
 
@@ -70,7 +61,7 @@ def grey_erosion(
     >>> nk.compat.ndimage.grey_erosion([1, 5, 2, 3, 0], 3)
     array([1, 1, 2, 0, 0])
     """
-    return _one(MINIMUM, input, output, Window(size, footprint, structure, mode, cval, origin, axes))
+    return _morphology([MINIMUM], input, output, Window(size, footprint, structure, mode, cval, origin, axes))
 
 
 @drop_in
@@ -94,7 +85,7 @@ def grey_dilation(
     >>> nk.compat.ndimage.grey_dilation([1, 5, 2, 3, 0], 3)
     array([5, 5, 5, 3, 3])
     """
-    return _one(MAXIMUM, input, output, Window(size, footprint, structure, mode, cval, origin, axes))
+    return _morphology([MAXIMUM], input, output, Window(size, footprint, structure, mode, cval, origin, axes))
 
 
 @drop_in
@@ -118,7 +109,7 @@ def grey_opening(
     >>> nk.compat.ndimage.grey_opening([1, 5, 2, 3, 0], 3)
     array([1, 2, 2, 2, 0])
     """
-    return _two(MINIMUM, MAXIMUM, input, output, Window(size, footprint, structure, mode, cval, origin, axes))
+    return _morphology([MINIMUM, MAXIMUM], input, output, Window(size, footprint, structure, mode, cval, origin, axes))
 
 
 @drop_in
@@ -142,7 +133,7 @@ def grey_closing(
     >>> nk.compat.ndimage.grey_closing([1, 5, 2, 3, 0], 3)
     array([5, 5, 3, 3, 3])
     """
-    return _two(MAXIMUM, MINIMUM, input, output, Window(size, footprint, structure, mode, cval, origin, axes))
+    return _morphology([MAXIMUM, MINIMUM], input, output, Window(size, footprint, structure, mode, cval, origin, axes))
 
 
 @drop_in
@@ -167,7 +158,7 @@ def morphological_gradient(
     array([4, 4, 3, 3, 3])
     """
     window = Window(size, footprint, structure, mode, cval, origin, axes)
-    recipe: Any = _one(MINIMUM, input, output if isinstance(output, np.ndarray) else None, window)
+    recipe = _morphology([MINIMUM], input, output if isinstance(output, np.ndarray) else None, window)
     dilated = recipe.temporary(native(recipe.x.dtype))
     _add(recipe, window, MAXIMUM, recipe.x, dilated)
     recipe.numpy(np.subtract, dilated, recipe.y, recipe.y)
@@ -195,7 +186,8 @@ def white_tophat(
     >>> nk.compat.ndimage.white_tophat([1, 5, 2, 3, 0], 3)
     array([0, 3, 0, 1, 0])
     """
-    recipe = _two(MINIMUM, MAXIMUM, input, output, Window(size, footprint, structure, mode, cval, origin, axes))
+    window = Window(size, footprint, structure, mode, cval, origin, axes)
+    recipe = _morphology([MINIMUM, MAXIMUM], input, output, window)
     recipe.numpy(_difference(recipe), recipe.x, recipe.y, recipe.y)
     return recipe
 
@@ -221,6 +213,7 @@ def black_tophat(
     >>> nk.compat.ndimage.black_tophat([1, 5, 2, 3, 0], 3)
     array([4, 0, 1, 0, 3])
     """
-    recipe = _two(MAXIMUM, MINIMUM, input, output, Window(size, footprint, structure, mode, cval, origin, axes))
+    window = Window(size, footprint, structure, mode, cval, origin, axes)
+    recipe = _morphology([MAXIMUM, MINIMUM], input, output, window)
     recipe.numpy(_difference(recipe), recipe.y, recipe.x, recipe.y)
     return recipe
