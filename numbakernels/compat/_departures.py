@@ -13,18 +13,7 @@ import numpy as np
 from .._api.pool.adaptive import adaptive_max_pool1d
 from .._operations.dtypes import largest_magnitude
 
-_ORDER_FILTERS = (
-    "maximum",
-    "minimum",
-    "median",
-    "rank",
-    "percentile",
-    "grey",
-    "morphological",
-    "white",
-    "black",
-    "medfilt",
-)
+_ORDER_FILTER_MODULES = "ndimage._order", "ndimage._grey", "signal._median"  # their drop-ins all compare values
 _EXACT_IN_A_DOUBLE = 2**53
 _WORTH_THREADS, _PARTS = 1 << 21, 64  # cells; the rows that they are cut into
 
@@ -48,18 +37,16 @@ def _is_ordered_otherwise(image: Any) -> bool:
 def _of_an_order_filter(given: dict[str, Any]) -> bool:
     """A huge height can make a huge integer, and an infinite one NaN."""
     cval, structure = given.get("cval", 0), given.get("structure")
-    if (
-        cval != cval
-        or _EXACT_IN_A_DOUBLE < abs(cval) < 2**64
-        or (structure is not None and not (np.abs(structure) <= _EXACT_IN_A_DOUBLE).all())
-    ):
+    if cval != cval or _EXACT_IN_A_DOUBLE < abs(cval) < 2**64:
+        return True
+    if structure is not None and not (np.abs(structure) <= _EXACT_IN_A_DOUBLE).all():
         return True
     return _is_ordered_otherwise(given.get("input", given.get("volume")))
 
 
 def departure_test(function: Callable[..., Any]) -> Callable[[tuple, dict[str, Any]], bool]:
     """For a drop-in, the test of a call's arguments and keywords."""
-    if not function.__name__.startswith(_ORDER_FILTERS):
+    if not function.__module__.endswith(_ORDER_FILTER_MODULES):
         return lambda args, keywords: False
     names = list(inspect.signature(function).parameters)
     return lambda args, keywords: _of_an_order_filter(dict(zip(names, args, strict=False), **keywords))
