@@ -17,9 +17,8 @@ from .._runtime.decision import Tile, html_table, text_table, tile_name
 from .inspection import explain, options
 from .network import Network
 from .plan import Plan
-from .plotting import subplots
 from .public import public
-from .report import NetworkReport
+from .report import NetworkReport, draw_bars, subplots
 
 _ROUNDS, _CALLS = 5, 3
 
@@ -62,16 +61,12 @@ class Comparison:
         figure, (times, errors) = subplots("Comparison", 1, 2, sharey=True, figsize=(8, 1.1 + 0.35 * len(self.rows)))
         labels = [row.label + " (chosen)" * row.chosen for row in self.rows]
         colours = ["tab:orange" if row.chosen else "tab:blue" for row in self.rows]
-        times.bar_label(
-            times.barh(labels, [row.seconds * 1e3 for row in self.rows], color=colours), fmt="%.3g", padding=3
-        )
-        errors.bar_label(errors.barh(labels, [row.error for row in self.rows], color=colours), fmt="%.1e", padding=3)
-        times.invert_yaxis()
+        draw_bars(times, labels, [row.seconds * 1e3 for row in self.rows], colours, "%.3g")
+        draw_bars(errors, labels, [row.error for row in self.rows], colours, "%.1e")
+        times.set(xlabel="milliseconds", xmargin=0.2)
+        errors.set(xlabel="error, as a share of the largest output", xmargin=0.2)
         errors.set_xticks([])  # the bars carry their values
-        for axes, label in ((times, "milliseconds"), (errors, "error, as a share of the largest output")):
-            axes.set_xlabel(label)
-            axes.margins(x=0.2)
-            axes.spines[["top", "right"]].set_visible(False)
+        times.invert_yaxis()
         return figure
 
 

@@ -11,7 +11,20 @@ from .._graph.steps import Step
 from .._graph.trace import Trace, Uncompiled
 from .._runtime.decision import html_table, text_table, tile_name
 from .._runtime.program import NumpyStep, Task
-from .plotting import subplots
+
+
+def subplots(owner: str, *grid: int, **settings: Any) -> Any:
+    """Matplotlib is an optional dependency, so it is imported here. `owner` names the class in the error message."""
+    try:
+        from matplotlib import pyplot
+    except ImportError:
+        raise ImportError(f"{owner}.plot needs matplotlib. Install the extra numbakernels[plot].") from None
+    return pyplot.subplots(*grid, layout="constrained", **settings)
+
+
+def draw_bars(axes: Any, labels: list[str], values: list[float], colours: list[str], number_format: str) -> None:
+    axes.bar_label(axes.barh(labels, values, color=colours), fmt=number_format, padding=3)
+    axes.spines[["top", "right"]].set_visible(False)
 
 
 class StepReport(NamedTuple):
@@ -77,11 +90,8 @@ class NetworkReport:
         figure, axes = subplots("NetworkReport", figsize=(8, 1.1 + 0.2 * len(self.rows)))
         labels = [f"{number} {row.label[:40]}" for number, row in enumerate(self.rows)]
         colours = ["tab:orange" if row.in_numpy else "tab:blue" for row in self.rows]
-        bars = axes.barh(labels, [(row.seconds or 0) * 1e3 for row in self.rows], color=colours)
-        axes.bar_label(bars, fmt="%.3g", padding=3)
-        axes.set(xlabel="milliseconds", ylim=(len(labels), -1))
-        axes.margins(x=0.15)
-        axes.spines[["top", "right"]].set_visible(False)
+        draw_bars(axes, labels, [(row.seconds or 0) * 1e3 for row in self.rows], colours, "%.3g")
+        axes.set(xlabel="milliseconds", xmargin=0.15, ylim=(len(labels), -1))
         return figure
 
 
