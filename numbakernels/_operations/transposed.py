@@ -20,7 +20,8 @@ class Phase(NamedTuple):
     axis: Axis
 
 
-def _crop(padding: arguments.Padding, index: int, span: int, stride: int, extra: int) -> tuple[int, int]:
+def cropping(padding: arguments.Padding, index: int, span: int, stride: int, extra: int) -> tuple[int, int]:
+    """How many cells `padding` removes from the start and the end of one axis. `extra` is the output padding."""
     if not isinstance(padding, str):
         return padding[index]
     if padding in ("valid", "full"):
@@ -56,7 +57,7 @@ def _place(
         if extra >= max(stride, dilation):
             raise ValueError(f"output_padding must be below the stride or the dilation, got {extras}.")
         span = dilation * (taps - 1) + 1
-        before, after = _crop(given.padding, index, span, stride, extra)
+        before, after = cropping(given.padding, index, span, stride, extra)
         length = (size - 1) * stride + span + extra - before - after
         if length < 1:
             raise ValueError(f"padding={arguments.show(given.padding)} crops away all of spatial axis {index}.")

@@ -10,6 +10,7 @@ from .dtypes import check_precisions, native
 from .geometry import Axis, Geometry, extent
 from .image import MAX_RESULT_BYTES, Image, output_view
 from .pooling import Sliding
+from .transposed import cropping
 
 
 class Unpooling(NamedTuple):
@@ -64,8 +65,7 @@ class UnpoolArguments(NamedTuple):
 def _default_size(windows: Sliding, sizes: tuple[int, ...]) -> tuple[int, ...]:
     lengths = []
     for index, (size, kernel, stride) in enumerate(zip(sizes, windows.kernel, windows.stride, strict=True)):
-        named = {"valid": 0, "full": 2 * (kernel - 1), "same": kernel - stride, "same_lower": kernel - stride}
-        pads = named[windows.padding] if isinstance(windows.padding, str) else sum(windows.padding[index])
+        pads = sum(cropping(windows.padding, index, kernel, stride, 0))
         lengths.append(extent(Axis(kernel=kernel, stride=stride), size) - pads)
     if min(lengths) < 1:
         raise ValueError(f"padding={arguments.show(windows.padding)} leaves no output. Use output_size.")
