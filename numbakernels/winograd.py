@@ -92,10 +92,8 @@ def matrices(tile: int, taps: int, *, points: Points = None, exact: bool = False
 
 
 def _transform(which: int, name: str, value: Any, tile: Any, taps: Any, points: Any) -> np.ndarray:
-    array, sides = (
-        _as_array(name, value),
-        zip(_arguments.entries("tile", tile, 2), _arguments.entries("taps", taps, 2), strict=True),
-    )
+    array = _as_array(name, value)
+    sides = zip(_arguments.entries("tile", tile, 2), _arguments.entries("taps", taps, 2), strict=True)
     _dtypes.check_precision(name, array.dtype)
     left, right = (_rounded(_exact(*side, None if side == (1, 1) else points)[which]) for side in sides)
     if array.shape[-2:] != (left.shape[1], right.shape[1]):

@@ -141,26 +141,18 @@ def compare(function: Callable[..., Any], x: Any, /, *args: Any, **keywords: Any
 
     def forced(algorithm: str, tile: Tile, operand: np.ndarray) -> Callable[[], np.ndarray]:
         named = {name: operand if value is first else value for name, value in keywords.items()}
-        return _forced(
-            function, algorithm, tile, *(operand if value is first else value for value in (x, *args)), **named
-        )
+        positional = [operand if value is first else value for value in (x, *args)]
+        return _forced(function, algorithm, tile, *positional, **named)
 
     calls = {choice: forced(*choice, array) for choice in decision.costs}
     plain = next(name for name in ("general", "col2im", "im2col") if (name, None) in calls)
     wide = np.promote_types(array.dtype, float) if next(iter(calls.values()))().dtype.kind in "fc" else array.dtype
     exact = forced(plain, None, array.astype(wide))()
     errors = {choice: _error(call(), exact) for choice, call in calls.items()}
-    rounds = [
-        {choice: min(timeit.repeat(call, number=1, repeat=_CALLS)) for choice, call in calls.items()}
-        for _ in range(_ROUNDS)
-    ]
-    rows = [
-        Measurement(
-            *choice,
-            statistics.median(each[choice] for each in rounds),
-            errors[choice],
-            choice == (decision.algorithm, decision.tile),
-        )
-        for choice in calls
-    ]
+    times: dict[tuple[str, Tile], list[float]] = {choice: [] for choice in calls}
+    for _ in range(_ROUNDS):
+        for choice, call in calls.items():
+            times[choice].append(min(timeit.repeat(call, number=1, repeat=_CALLS)))
+    chosen = decision.algorithm, decision.tile
+    rows = [Measurement(*each, statistics.median(times[each]), errors[each], each == chosen) for each in calls]
     return Comparison(tuple(sorted(rows, key=lambda row: row.seconds)))

@@ -78,14 +78,8 @@ def conv_transpose1d(
     >>> nk.conv_transpose1d([1, 2], [1, 10, 100], stride=2)
     array([  1,  10, 102,  20, 200])
     """
-    return _transposed(
-        (1, stride, padding, output_padding, groups, dilation, layout, activation, algorithm),
-        x,
-        weight,
-        bias,
-        residual,
-        out,
-    )
+    arguments = 1, stride, padding, output_padding, groups, dilation, layout, activation, algorithm
+    return _transposed(arguments, x, weight, bias, residual, out)
 
 
 @scanning_layer(has_finite_weights)
@@ -115,14 +109,8 @@ def conv_transpose2d(
     array([[1, 1, 2, 2],
            [1, 1, 2, 2]])
     """
-    return _transposed(
-        (2, stride, padding, output_padding, groups, dilation, layout, activation, algorithm),
-        x,
-        weight,
-        bias,
-        residual,
-        out,
-    )
+    arguments = 2, stride, padding, output_padding, groups, dilation, layout, activation, algorithm
+    return _transposed(arguments, x, weight, bias, residual, out)
 
 
 @scanning_layer(has_finite_weights)
@@ -151,11 +139,5 @@ def conv_transpose3d(
     >>> nk.conv_transpose3d(np.ones((4, 5, 5, 5)), np.ones((4, 2, 2, 2, 2)), stride=2).shape
     (2, 10, 10, 10)
     """
-    return _transposed(
-        (3, stride, padding, output_padding, groups, dilation, layout, activation, algorithm),
-        x,
-        weight,
-        bias,
-        residual,
-        out,
-    )
+    arguments = 3, stride, padding, output_padding, groups, dilation, layout, activation, algorithm
+    return _transposed(arguments, x, weight, bias, residual, out)

@@ -43,20 +43,16 @@ def _report(name: str, x: np.ndarray, exact: np.ndarray, layout: str, weight: np
         label = f"{algorithm} {tile_name(explain(plan, x).tile)}"
         verdict = "WRONG" if not error <= _ERROR_BOUND else "ok, auto" if algorithm == automatic.algorithm else "ok"
         rate = 2 * exact.size * weight[0].size / seconds / 1e9
-        print(
-            _ROW.format(name, layout, label, f"{seconds * 1e3:.3f}", f"{rate:.0f}", f"{error:.0e}", verdict), flush=True
-        )
+        row = _ROW.format(name, layout, label, f"{seconds * 1e3:.3f}", f"{rate:.0f}", f"{error:.0e}", verdict)
+        print(row, flush=True)
         right &= verdict != "WRONG"
     return right
 
 
 def run() -> int:
     random, layers, right = np.random.default_rng(0), [], True
-    print(
-        "{isa}, {threads} threads, float32. GFLOP/s counts the plain sum's work. A first run compiles.\n".format(
-            **info()
-        )
-    )
+    machine = "{isa}, {threads} threads".format(**info())
+    print(f"{machine}, float32. GFLOP/s counts the plain sum's work. A first run compiles.\n")
     # NumPy's own threads spin after a product, so all references come before any timing.
     for name, channels, side, kernel, stride, groups in _LAYERS:
         x = random.standard_normal((channels, side, side), np.float32)

@@ -52,10 +52,8 @@ def run(dtypes: list[str]) -> int:
             _show(done, len(entries), entries[done - 1])
             missing |= unstored
     if missing:
-        print(
-            f"Could not store {len(missing)} kernels in {cache.directory()}. Set NUMBAKERNELS_CACHE_DIR.",
-            file=sys.stderr,
-        )
+        message = f"Could not store {len(missing)} kernels in {cache.directory()}. Set NUMBAKERNELS_CACHE_DIR."
+        print(message, file=sys.stderr)
         return 1
     print(f"Ready: {cache.directory()}")
     return 0

@@ -46,9 +46,8 @@ def integer(name: str, value: Any, low: int = 1, high: int = MAX_ARGUMENT) -> in
         except TypeError:
             raise TypeError(f"{name} must be an integer, got {show(value)}.") from None
     if not low <= value <= high:
-        raise ValueError(
-            f"{name} must be {f'at least {low}' if value < low else f'at most {high}'}, got {show(value)}."
-        )
+        limit = f"at least {low}" if value < low else f"at most {high}"
+        raise ValueError(f"{name} must be {limit}, got {show(value)}.")
     return value
 
 

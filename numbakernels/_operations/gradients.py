@@ -99,6 +99,5 @@ class WeightGradientArguments(NamedTuple):
         layer = self.layer._replace(sum_dtype=result.dtype.str).describe(x, weight, None, None, None)
         check_grad_output(grad_output, layer.result.shape)
         planes_apart = layer.x.ndim > len(image.batch) + 4
-        return WeightGradient(
-            layer._replace(y=image.arranged(grad_output, planes_apart)), output_view(result, out), result
-        )
+        layer = layer._replace(y=image.arranged(grad_output, planes_apart))
+        return WeightGradient(layer, output_view(result, out), result)

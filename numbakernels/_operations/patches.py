@@ -133,8 +133,7 @@ class FoldArguments(NamedTuple):
                 f"columns must hold the {expected} patches of output_size {self.sizes}, got {count} in shape {shape}."
             )
         image = Image(shape[:-2], length // taps, self.sizes, self.channels_first)
-        result = image.result(
-            image.channels, self.sizes, native(columns.dtype) if columns.dtype.kind in "fc" else INT64
-        )
+        dtype = native(columns.dtype) if columns.dtype.kind in "fc" else INT64
+        result = image.result(image.channels, self.sizes, dtype)
         geometry, y = _geometry(image, axes), image.arranged(output_view(result, out))
         return Folding(geometry, by_taps(columns, geometry), y, result)

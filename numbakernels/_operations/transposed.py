@@ -51,9 +51,8 @@ def _place(
     given: ConvolutionArguments, sizes: tuple[int, ...], kernel: tuple[int, ...], extras: tuple[int, ...]
 ) -> tuple[Axis, ...]:
     placed = []
-    for index, (size, taps, stride, dilation, extra) in enumerate(
-        zip(sizes, kernel, given.stride, given.dilation, extras, strict=True)
-    ):
+    per_axis = zip(sizes, kernel, given.stride, given.dilation, extras, strict=True)
+    for index, (size, taps, stride, dilation, extra) in enumerate(per_axis):
         if extra >= max(stride, dilation):
             raise ValueError(f"output_padding must be below the stride or the dilation, got {extras}.")
         span = dilation * (taps - 1) + 1
@@ -107,17 +106,8 @@ class TransposedArguments(NamedTuple):
         headroom: int,
         has_finite_weights: bool,
     ) -> "TransposedArguments":
-        forward = ConvolutionArguments.checked(
-            rank,
-            stride,
-            padding,
-            dilation,
-            groups,
-            layout,
-            activation=activation,
-            algorithm=algorithm,
-            headroom=headroom,
-        )
+        layer = rank, stride, padding, dilation, groups, layout
+        forward = ConvolutionArguments.checked(*layer, activation=activation, algorithm=algorithm, headroom=headroom)
         return cls(forward, arguments.per_axis("output_padding", output_padding, rank, 0), has_finite_weights)
 
     @property
@@ -144,7 +134,6 @@ class TransposedArguments(NamedTuple):
         axes = tuple(Axis(axis.out, axis.size) for axis in adjoint)
         whole = forward.over(image, axes, filters, x, weight, bias, residual, out)
         inputs, outputs = (1, 1) if is_spatial else (weight.shape[0] // groups, weight.shape[1])
-        grouped = whole.weight.reshaped((whole.groups, inputs, outputs, *kernel)).transposed(
-            (0, 2, 1, *range(3, 3 + rank))
-        )
+        grouped = whole.weight.reshaped((whole.groups, inputs, outputs, *kernel))
+        grouped = grouped.transposed((0, 2, 1, *range(3, 3 + rank)))
         return TransposedConvolution(whole._replace(weight=grouped), adjoint, self.has_finite_weights)

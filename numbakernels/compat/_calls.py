@@ -73,9 +73,8 @@ class _Prepared:
     def __init__(self, name: str, recipe: Recipe, key: Hashable) -> None:
         self.arguments, self.captured = recipe.arguments(name), [*recipe.captured.values()]
         self.warnings, self.writes_out = recipe.warnings, recipe.writes_out
-        self._named = dict.fromkeys(
-            self.arguments.operands
-        )  # binding needs only their names, and that none is a Python number
+        # Binding needs only the operands' names, and to see that none of them is a Python number.
+        self._named = dict.fromkeys(self.arguments.operands)
         self.nbytes = sum(array.nbytes for array in self.captured) + _size(key) + _size(self.arguments)
 
     def operands(self, x: Any) -> dict[str, Any]:

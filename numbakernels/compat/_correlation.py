@@ -84,9 +84,8 @@ def _redo_edges(before: int, x: np.ndarray, kernel: np.ndarray, y: np.ndarray) -
 def _in_long_double(x: np.ndarray, kernel: np.ndarray, pads: Pads, mode: int, fill: Any, y: np.ndarray) -> np.ndarray:
     """No kernel computes in it, so NumPy does. Negative pads crop."""
     cells = x[tuple(slice(max(-start, 0), end if end < 0 else None) for start, end in pads)].astype(y.dtype)
-    edges: Any = (
-        {"constant_values": fill} if mode == CONSTANT else {"mode": "wrap" if mode == CIRCULAR else "symmetric"}
-    )
+    copies = {"mode": "wrap" if mode == CIRCULAR else "symmetric"}
+    edges: Any = {"constant_values": fill} if mode == CONSTANT else copies
     windows = sliding_window_view(np.pad(cells, np.maximum(pads, 0), **edges), kernel.shape)
     axes = list(range(2 * x.ndim))
     np.einsum(windows, axes, kernel.astype(y.dtype), axes[x.ndim :], axes[: x.ndim], out=y)

@@ -44,10 +44,8 @@ class Recipe:
         self._dtype, self._extents = dtype, tuple(extents or [Extent()] * image.ndim)
         self._steps: list[Step] = []
         self._temporaries: list[np.dtype] = []
-        self.x, self._target = (
-            stand_in(Buffer("input", 0), image.ndim, image.dtype),
-            stand_in(OUTPUT, image.ndim, dtype),
-        )
+        self.x = stand_in(Buffer("input", 0), image.ndim, image.dtype)
+        self._target = stand_in(OUTPUT, image.ndim, dtype)
         written = native(real_part(dtype) if is_real else dtype)
         self.y = self._target if written == dtype else self.temporary(written)
 

@@ -48,9 +48,8 @@ def convolve(a: ArrayLike, v: ArrayLike, mode: Any = "full") -> np.ndarray:
     >>> nk.compat.numpy.convolve([1, 2, 3], [1, 10])
     array([ 1, 12, 23, 30])
     """
-    return _correlation(
-        np.atleast_1d(np.asarray(a)), np.atleast_1d(np.asarray(v))[::-1], mode, swapped_leans_back=False
-    )
+    a, v = np.atleast_1d(np.asarray(a), np.asarray(v))
+    return _correlation(a, v[::-1], mode, swapped_leans_back=False)
 
 
 @drop_in

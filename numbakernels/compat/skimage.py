@@ -152,9 +152,7 @@ def _of_valid_cells(
     return y
 
 
-def _with_partial_blocks(
-    x: np.ndarray, block: tuple[int, ...], func: Callable[..., Any], keywords: dict[str, Any]
-) -> np.ndarray:
+def _with_partial_blocks(x: np.ndarray, block: Block, func: Callable[..., Any], keywords: dict[str, Any]) -> np.ndarray:
     """Each axis has its whole blocks and perhaps one shorter block. Every combination is reduced apart."""
     spans = [
         [

@@ -36,9 +36,8 @@ def _of_input(layer: tuple, input_size: Any, weight: Any, grad_output: Any, out:
 
 
 def _of_weight(layer: tuple, x: Any, weight_size: Any, grad_output: Any, out: Any) -> Any:
-    return described(
-        WeightGradientArguments.checked, (weight_size, *layer), {"input": x, "grad_output": grad_output}, out
-    )
+    operands = {"input": x, "grad_output": grad_output}
+    return described(WeightGradientArguments.checked, (weight_size, *layer), operands, out)
 
 
 @operation_without_alias

@@ -17,14 +17,7 @@ from ..._runtime.view import View
 from .._calls import drop_in
 from .._parameters import BINARY
 from .._recipe import Recipe
-from ._arguments import (
-    axes_of,
-    for_each_axis,
-    mirrored_origin,
-    placed,
-    real_image,
-    recipe_for,
-)
+from ._arguments import axes_of, for_each_axis, mirrored_origin, placed, real_image, recipe_for
 
 _BOOL, _BYTE = np.dtype(bool), np.dtype(np.uint8)
 _RESULT = """ndarray

@@ -12,14 +12,7 @@ from ..._api.docstrings import documented
 from ..._operations.filters import Pass
 from .._calls import drop_in
 from .._parameters import FILTERED, NDIMAGE
-from ._arguments import (
-    box_lines,
-    line_along,
-    mirrored_origin,
-    mode_of,
-    placed,
-    recipe_for,
-)
+from ._arguments import box_lines, line_along, mirrored_origin, mode_of, placed, recipe_for
 from ._sums import add_complex_weights, add_means, add_sums, weighted_box, weighted_line
 
 

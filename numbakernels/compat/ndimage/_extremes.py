@@ -1,6 +1,6 @@
 """Adds maxima, minima and ranks to a recipe. They keep the image's own type wherever that gives SciPy's result."""
 
-from collections.abc import Sequence
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,7 +50,7 @@ def _fill_in_own_type(cval: Any, mode: int, x: View, y: View) -> float:
     return _as_in_c(fill, _own_type(x)).item()
 
 
-def add_box_extreme(recipe: Recipe, reduction: int, lines: Sequence[Footprint], cval: Any, x: View, y: View) -> None:
+def add_box_extreme(recipe: Recipe, reduction: int, lines: Collection[Footprint], cval: Any, x: View, y: View) -> None:
     """SciPy compares in float64 here, and casts to the result's dtype after each axis."""
     if not lines:
         return recipe.numpy(assign, y, x)
@@ -94,12 +94,9 @@ class Window(NamedTuple):
         count = len(axes_of(self.axes, ndim))
         footprint, structure = (None if each is None else np.flip(each) for each in (self.footprint, self.structure))
         given = next((np.shape(each) for each in (footprint, structure) if each is not None), None)
-        pairs = zip(
-            for_each_axis(self.size if given is None else given, count), for_each_axis(self.origin, count), strict=True
-        )
-        return self._replace(
-            footprint=footprint, structure=structure, origin=[mirrored_origin(*pair) for pair in pairs]
-        )
+        sizes, origins = for_each_axis(self.size if given is None else given, count), for_each_axis(self.origin, count)
+        origins = list(map(mirrored_origin, sizes, origins))
+        return self._replace(footprint=footprint, structure=structure, origin=origins)
 
     def add_extreme(self, recipe: Recipe, reduction: int, x: View, y: View) -> None:
         size, footprint, structure, mode, cval, origin, axes = self
@@ -108,16 +105,14 @@ class Window(NamedTuple):
         if footprint is None and structure is None:
             if size is None:
                 raise RuntimeError("no footprint provided")
-            return add_box_extreme(
-                recipe, reduction, [*box_lines(x.ndim, axes, size, origin, mode).values()], cval, x, y
-            )
+            lines = box_lines(x.ndim, axes, size, origin, mode).values()
+            return add_box_extreme(recipe, reduction, lines, cval, x, y)
         cells = np.ones(np.shape(structure), bool) if footprint is None else np.asarray(footprint, bool)
         if not cells.any():
             raise ValueError("All-zero footprint is not supported.")
         if structure is None and cells.all():
-            return add_box_extreme(
-                recipe, reduction, [*box_lines(x.ndim, axes, cells.shape, origin, mode).values()], cval, x, y
-            )
+            lines = box_lines(x.ndim, axes, cells.shape, origin, mode).values()
+            return add_box_extreme(recipe, reduction, lines, cval, x, y)
         box = placed("footprint", cells.shape, x.ndim, axes, origin)
         if structure is not None and np.shape(structure) != cells.shape:
             raise RuntimeError("structure array has incorrect shape")

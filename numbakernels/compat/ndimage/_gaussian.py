@@ -15,12 +15,7 @@ from ..._api.docstrings import documented
 from ..._operations.filters import Pass
 from .._calls import drop_in
 from .._parameters import FILTERED, NDIMAGE
-from ._arguments import (
-    axes_of,
-    for_each_axis,
-    line_along,
-    recipe_for,
-)
+from ._arguments import axes_of, for_each_axis, line_along, recipe_for
 from ._sums import add_sums, weighted_line
 
 _LEAST_SIGMA = 1e-15

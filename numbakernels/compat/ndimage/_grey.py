@@ -14,10 +14,7 @@ from ..._runtime.view import View
 from .._calls import drop_in
 from .._parameters import FILTERED, NDIMAGE
 from .._recipe import Recipe
-from ._arguments import (
-    real_image,
-    recipe_for,
-)
+from ._arguments import real_image, recipe_for
 from ._extremes import Window
 
 

@@ -13,14 +13,7 @@ from ..._api.docstrings import documented
 from ..._operations.reductions import MAXIMUM, MINIMUM
 from .._calls import drop_in
 from .._parameters import FILTERED, NDIMAGE
-from ._arguments import (
-    axes_of,
-    for_each_axis,
-    line_along,
-    placed,
-    real_image,
-    recipe_for,
-)
+from ._arguments import axes_of, for_each_axis, line_along, placed, real_image, recipe_for
 from ._extremes import IGNORED_SIZE, Window, add_box_extreme, add_rank
 
 
@@ -215,9 +208,5 @@ def percentile_filter(
     share = percentile + 100.0 if percentile < 0 else percentile
     if share < 0 or share > 100:
         raise RuntimeError("invalid percentile")
-    return _ranked(
-        input,
-        lambda area: min(int(float(area) * share / 100.0), area - 1),
-        output,
-        Window(size, footprint, None, mode, cval, origin, axes),
-    )
+    window = Window(size, footprint, None, mode, cval, origin, axes)
+    return _ranked(input, lambda area: min(int(float(area) * share / 100.0), area - 1), output, window)

@@ -60,12 +60,10 @@ def _convolution(first: np.ndarray, second: np.ndarray, mode: str, method: str) 
 
 def _fill(value: Any, dtype: np.dtype) -> Any:
     given = np.asarray(value)
-    if given.size != 1:
-        raise ValueError(
-            "`fillvalue` must be scalar or an array with one element."
-            if given.size
-            else "`fillvalue` cannot be an empty array."
-        )
+    if not given.size:
+        raise ValueError("`fillvalue` cannot be an empty array.")
+    if given.size > 1:
+        raise ValueError("`fillvalue` must be scalar or an array with one element.")
     if given.dtype.kind == "c" and dtype.kind != "c":
         raise ValueError("could not cast `fillvalue` directly to the output type (it was probably complex).")
     try:  # as in SciPy, only a NumPy scalar may wrap round
@@ -94,9 +92,9 @@ def _of_planes(name: str, in1: Any, in2: Any, mode: str, boundary: str, fillvalu
         sizes = zip(x.shape, pads, kernel.shape, strict=True)
         shape = [max(size + sum(pad) - taps + 1, 0) for size, pad, taps in sizes]
         return lambda: np.full(shape, kernel.sum() * fill, dtype)
-    return correlation(
-        x.astype(dtype) if fill.imag and x.dtype.kind != "c" else x, kernel, pads, "direct", _BOUNDARIES[boundary], fill
-    )
+    if fill.imag and x.dtype.kind != "c":
+        x = x.astype(dtype)
+    return correlation(x, kernel, pads, "direct", _BOUNDARIES[boundary], fill)
 
 
 @drop_in
