@@ -157,6 +157,16 @@ class Reshape(Alias):
         return Reshape(source.shape, source.dtype, (value,))
 
 
+def is_layer(node: Node, kind: Any) -> bool:
+    """Whether the node calls one of our operations, with arguments of this class or union of classes."""
+    return isinstance(node, Layer) and isinstance(node.arguments, kind)
+
+
+def computes(node: Node, function: str) -> bool:
+    """Whether the node applies this element-wise function and no other."""
+    return isinstance(node, Map) and [link.function for link in node.chain] == [function]
+
+
 def sliced(x: Node, slices: tuple[slice, ...]) -> Node:
     shape = tuple(len(range(size)[part]) for size, part in zip(x.shape, slices, strict=True))
     is_whole = shape == x.shape and all((part.step or 1) > 0 for part in slices)

@@ -1,29 +1,18 @@
 """Rewrites of the graph, in their order. `layout`, `placement` and `buffers` then decide where its arrays lie."""
 
 from ..nodes import Graph
-from .chains import fuse_chains
+from .chains import find_silu, fuse_chains
 from .concatenation import nest_concatenations
-from .epilogues import fuse_epilogues
-from .padding import merge_padding
-from .quantization import fuse_quantization
-from .residuals import fuse_residuals
-from .scales import fold_scales
-from .silu import find_silu
-
-_REWRITES = (
-    fold_scales,
-    find_silu,
-    merge_padding,
-    fuse_residuals,
-    fuse_chains,
-    fuse_epilogues,
-    fuse_quantization,
-    fuse_chains,
-    nest_concatenations,
-)
+from .epilogues import fuse_activation, fuse_residual
+from .padding import expand_padding, merge_padding
+from .quantization import expand_dequantization, fuse_quantization
+from .scales import fold_scale
 
 
 def optimised(graph: Graph) -> Graph:
-    for rewrite in _REWRITES:
-        graph = rewrite(graph)
-    return graph
+    for rule in (fold_scale, find_silu, merge_padding, expand_padding, fuse_residual):
+        graph = graph.rewritten(rule)
+    graph = fuse_chains(graph)
+    for rule in (fuse_activation, fuse_quantization, expand_dequantization):
+        graph = graph.rewritten(rule)
+    return nest_concatenations(fuse_chains(graph))

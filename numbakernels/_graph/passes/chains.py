@@ -3,15 +3,25 @@
 However an activation is spelled, its nodes depend on one array and end in one, and so they become one chain.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 import numpy as np
 
 from ..._operations.chain import LINK, MOST_OPERANDS, OPERAND, Link, Source
 from ..._operations.elementwise import chain_type
-from ..nodes import Graph, Map, Node
+from ..nodes import Graph, Map, Node, computes
 
 _MOST_NODES = 32  # their registers must stay in the nearest cache
+
+
+def find_silu(node: Node, uses: Counter[Node]) -> Node:
+    """Exporters write SiLU as `x * sigmoid(x)`. The kernels have it as one function, which saves a link."""
+    if not computes(node, "multiply") or len(node.inputs) < 2:
+        return node
+    for x, gate in (node.inputs, node.inputs[::-1]):
+        if computes(gate, "sigmoid") and gate.inputs == (x,) and uses[gate] == 1:
+            return gate.changed(chain=(Link("silu"),))
+    return node
 
 
 def _operands(members: list[Map]) -> list[Node]:

@@ -6,15 +6,15 @@ from ..._operations.activation import Activation
 from ..._operations.convolution import ConvolutionArguments
 from ..._operations.quantized_convolution import QuantizedArguments
 from ..._operations.transposed import TransposedArguments
-from ..nodes import Layer, Node
+from ..nodes import Layer, Node, is_layer
 
 
 def is_convolution(node: Node) -> bool:
-    return isinstance(node, Layer) and isinstance(node.arguments, ConvolutionArguments | TransposedArguments)
+    return is_layer(node, ConvolutionArguments | TransposedArguments)
 
 
 def has_weights(node: Node) -> bool:
-    return is_convolution(node) or (isinstance(node, Layer) and isinstance(node.arguments, QuantizedArguments))
+    return is_convolution(node) or is_layer(node, QuantizedArguments)
 
 
 def settings_of(layer: Layer) -> ConvolutionArguments:

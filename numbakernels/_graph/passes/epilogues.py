@@ -1,12 +1,11 @@
 """Makes a chain that reads nothing but a convolution's result into that convolution's activation."""
 
-import math
 from collections import Counter
 
 from ..._operations.activation import Activation
 from ..._operations.chain import FIRST_OPERAND, LINK, NUMBER, Chain, Link, Source
-from ..nodes import Graph, Map, Node
-from .convolutions import can_activate, with_settings
+from ..nodes import Map, Node, computes
+from .convolutions import can_activate, can_take, with_settings
 
 
 def without_first(chain: Chain) -> Chain:
@@ -32,15 +31,23 @@ def with_clamp_in_registers(activation: Activation) -> Activation:
     return with_clamp_in_registers(Activation(low, high, without_first(chain)))
 
 
-def _fuse(node: Node, uses: Counter[Node]) -> Node:
+def fuse_residual(node: Node, uses: Counter[Node]) -> Node:
+    """Rewrites `conv(x) + y` as a convolution whose residual is `y`."""
+    if not computes(node, "add") or len(node.inputs) < 2:
+        return node
+    for layer, addend in (node.inputs, node.inputs[::-1]):
+        is_whole = (addend.shape, addend.dtype) == (node.shape, node.dtype)
+        if is_whole and uses[layer] == 1 and can_take(layer, node) and layer.inputs[3] is None:
+            return layer.changed(inputs=(*layer.inputs[:3], addend), names=(*layer.names, "residual"))
+    return node
+
+
+def fuse_activation(node: Node, uses: Counter[Node]) -> Node:
+    """Arithmetic that reads nothing but a convolution's result becomes that convolution's activation."""
     if not isinstance(node, Map) or len(node.inputs) > 1:
         return node
     if uses[layer := node.inputs[0]] > 1 or not can_activate(layer, node):
         return node
-    activation = with_clamp_in_registers(Activation(-math.inf, math.inf, node.chain))
+    activation = with_clamp_in_registers(Activation(chain=node.chain))
     names = (*layer.names, *(link.function for link in node.chain))
     return with_settings(layer, activation=activation).changed(names=names)
-
-
-def fuse_epilogues(graph: Graph) -> Graph:
-    return graph.rewritten(_fuse)

@@ -8,7 +8,7 @@ import numpy as np
 from ..._operations.convolution import ConvolutionArguments
 from ..._operations.geometry import CIRCULAR, CONSTANT, REFLECT, REPLICATE, SYMMETRIC
 from ..._operations.pooling import PoolArguments, Sliding
-from ..nodes import Broadcast, Constant, Graph, Layer, Node, Pad, along, concatenated, sliced
+from ..nodes import Broadcast, Constant, Layer, Node, Pad, along, concatenated, sliced
 
 Widths = tuple[tuple[int, int], ...]
 
@@ -54,7 +54,7 @@ def _into_pool(pool: PoolArguments, pad: Pad, widths: Widths) -> Any:
 _MERGES: dict[type, Any] = {ConvolutionArguments: _into_convolution, PoolArguments: _into_pool}
 
 
-def _merge(node: Node, _: Counter[Node]) -> Node:
+def merge_padding(node: Node, _: Counter[Node]) -> Node:
     if not isinstance(node, Layer) or type(node.arguments) not in _MERGES or not isinstance(pad := node.inputs[0], Pad):
         return node
     widths = _spatial_widths(pad, node.arguments) if all(pad.inputs[0].shape) else None
@@ -76,7 +76,7 @@ def _border(pad: Pad, x: Node, axis: int, width: int, is_after: bool) -> Node:
     return Broadcast(shape, x.dtype, (sliced(x, along(axis, x.ndim, sides[pad.mode][is_after])),))
 
 
-def _expand(pad: Node, _: Counter[Node]) -> Node:
+def expand_padding(pad: Node, _: Counter[Node]) -> Node:
     if not isinstance(pad, Pad):
         return pad
     x = pad.inputs[0]
@@ -85,7 +85,3 @@ def _expand(pad: Node, _: Counter[Node]) -> Node:
         last = [_border(pad, x, axis, after, True)] if after else []
         x = concatenated([*first, x, *last], axis, x.dtype) if first or last else x
     return x
-
-
-def merge_padding(graph: Graph) -> Graph:
-    return graph.rewritten(_merge).rewritten(_expand)

@@ -19,23 +19,14 @@ from ..._operations.quantization import (
     quantizing,
 )
 from ..._operations.quantized_convolution import QuantizedArguments
-from ..nodes import Concat, Graph, Layer, Map, Node, Reduce
+from ..nodes import Concat, Layer, Map, Node, Reduce, is_layer
 from .epilogues import with_clamp_in_registers, without_first
 
 _SUM_OF_TWO = Link("add", Source(OPERAND, 0), Source(OPERAND, 1)), Link("add", Source(OPERAND, 1), Source(OPERAND, 0))
 
 
-def _is_a(node: Node, kind: type) -> bool:
-    return isinstance(node, Layer) and isinstance(node.arguments, kind)
-
-
 def _mapped(chain: Chain, x: Node, dtype: Any) -> Map:
     return Map(x.shape, dtype, (x,), chain=chain)
-
-
-def _of_layer(layer: Layer, output: Affine) -> Layer:
-    arguments = layer.arguments._replace(output=output)
-    return layer.changed(dtype=output.dtype, arguments=arguments, names=(*layer.names, "quantize"))
 
 
 def _of_sum(node: Map, output: Affine, uses: Counter[Node]) -> Layer | None:
@@ -44,15 +35,12 @@ def _of_sum(node: Map, output: Affine, uses: Counter[Node]) -> Layer | None:
         return None
     rereads = any(source.kind == OPERAND for link in node.chain[1:] for source in link.sources)
     low, high, rest = with_clamp_in_registers(Activation(chain=without_first(node.chain)))
-    if (
-        rereads
-        or rest
-        or not all(_is_a(each, DequantizeArguments) and each.shape == node.shape for each in node.inputs)
-    ):
+    are_dequantized = all(is_layer(each, DequantizeArguments) and each.shape == node.shape for each in node.inputs)
+    if rereads or rest or not are_dequantized:
         return None
     for own, other in node.inputs, node.inputs[::-1]:
         layer = own.inputs[0]
-        if not _is_a(layer, QuantizedArguments) or uses[own] > 1 or uses[layer] > 1:
+        if not is_layer(layer, QuantizedArguments) or uses[own] > 1 or uses[layer] > 1:
             continue
         settings = layer.arguments
         if settings.output == own.arguments.affine and not settings.addition and not settings.forward.activation.chain:
@@ -69,7 +57,7 @@ def _is_plain_mean(node: Any) -> bool:
     """One that a scale and a shift pass through, so no zeros of padding count in it."""
     if isinstance(node, Reduce):
         return node.kind == "mean"
-    if not _is_a(node, PoolArguments) or node.arguments.reduction.kind != "avg" or node.arguments.reduction.divisor:
+    if not is_layer(node, PoolArguments) or node.arguments.reduction.kind != "avg" or node.arguments.reduction.divisor:
         return False
     windows = node.arguments.windows
     is_padded = isinstance(windows, Sliding) and windows.padding not in ("valid", ((0, 0),) * node.arguments.rank)
@@ -87,34 +75,31 @@ def _of_mean(node: Any, output: Affine) -> Node:
 
 
 def _quantized(x: Any, output: Affine, uses: Counter[Node]) -> Node:
-    if _is_a(x, DequantizeArguments) and x.arguments.affine == output:
+    if is_layer(x, DequantizeArguments) and x.arguments.affine == output:
         return x.inputs[0]
     if uses[x] == 1 and x.dtype == FLOAT32:
-        if _is_a(x, QuantizedArguments):
-            return _of_layer(x, output)
+        if is_layer(x, QuantizedArguments):
+            arguments = x.arguments._replace(output=output)
+            return x.changed(dtype=output.dtype, arguments=arguments, names=(*x.names, "quantize"))
         if isinstance(x, Concat) and all(part.dtype == FLOAT32 for part in x.inputs):
             return x.changed(dtype=output.dtype, inputs=tuple(_quantized(part, output, uses) for part in x.inputs))
         if isinstance(x, Map) and (layer := _of_sum(x, output, uses)):
             return layer
-        if x.inputs and _is_a(x.inputs[0], DequantizeArguments) and _is_plain_mean(x):
+        if x.inputs and is_layer(x.inputs[0], DequantizeArguments) and _is_plain_mean(x):
             return _of_mean(x, output)
     return _mapped(quantizing(output), x, output.dtype)
 
 
-def _fuse(node: Any, uses: Counter[Node]) -> Node:
-    return _quantized(node.inputs[0], node.arguments.affine, uses) if _is_a(node, QuantizeArguments) else node
+def fuse_quantization(node: Any, uses: Counter[Node]) -> Node:
+    return _quantized(node.inputs[0], node.arguments.affine, uses) if is_layer(node, QuantizeArguments) else node
 
 
-def _as_arithmetic(node: Any, _: Counter[Node]) -> Node:
+def expand_dequantization(node: Any, _: Counter[Node]) -> Node:
     """Each reader has a dequantisation of its own, so that it can join that reader's chain."""
 
     def spelled_out(source: Any) -> Any:
-        if not _is_a(source, DequantizeArguments):
+        if not is_layer(source, DequantizeArguments):
             return source
         return _mapped(dequantizing(source.arguments.affine), source.inputs[0], FLOAT32)
 
     return node.changed(inputs=tuple(map(spelled_out, node.inputs))) if isinstance(node, Map) else node
-
-
-def fuse_quantization(graph: Graph) -> Graph:
-    return graph.rewritten(_fuse).rewritten(_as_arithmetic)

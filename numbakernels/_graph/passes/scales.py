@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._operations.chain import NUMBER, Source
 from ..._operations.transposed import TransposedArguments
-from ..nodes import Constant, Graph, Layer, Map, Node
+from ..nodes import Constant, Layer, Map, Node
 from .convolutions import can_take, settings_of
 
 
@@ -77,7 +77,7 @@ def _folded(layer: Layer, scale: np.ndarray, shift: Any, name: str) -> Layer | N
     return layer.changed(inputs=(x, weight, bias, None), names=(*layer.names, name))
 
 
-def _fold(node: Node, uses: Counter[Node]) -> Node:
+def fold_scale(node: Node, uses: Counter[Node]) -> Node:
     if not isinstance(node, Map) or len(node.chain) > 1:
         return node
     function, left, right = node.chain[0]
@@ -92,7 +92,3 @@ def _fold(node: Node, uses: Counter[Node]) -> Node:
         if function == "multiply" or (function == "divide" and values.all()):
             return _folded(layer, values if function == "multiply" else 1 / values, 0, "scale") or node
     return node
-
-
-def fold_scales(graph: Graph) -> Graph:
-    return graph.rewritten(_fold)
