@@ -14,9 +14,9 @@ from .._runtime.program import Result
 from .._runtime.view import Buffer, View
 from .layers import has_indices, image_axes
 from .nodes import Alias, Concat, Constant, Graph, Input, Later, Layer, Map, Node, NumpyCall, Reduce, Reshape
+from .passes.concatenation import Part, can_write_into, place_parts
 from .passes.convolutions import has_weights, with_settings
 from .passes.layout import choose_layouts, has_channels_last
-from .passes.placement import Part, can_write_into, place_parts
 from .reductions import reduction_steps
 from .steps import Step, chain_step, copy_step, kernel_step, numpy_step
 from .weights import Weights

@@ -4,8 +4,10 @@ An array can lie within one concatenation only, but that can lie within the next
 """
 
 from collections import Counter
+from typing import NamedTuple
 
-from ..nodes import Concat, Graph, Node
+from ..._runtime.view import View
+from ..nodes import Concat, Graph, Layer, Map, Node, along
 
 
 def nest_concatenations(graph: Graph) -> Graph:
@@ -23,3 +25,30 @@ def nest_concatenations(graph: Graph) -> Graph:
         return nested
 
     return graph.rewritten(nest)
+
+
+class Part(NamedTuple):
+    whole: Concat
+    position: int  # among its inputs
+
+    def within(self, whole: View) -> View:
+        axis, parts = self.whole.axis, self.whole.inputs
+        start = sum(part.shape[axis] for part in parts[: self.position])
+        return whole.sliced(*along(axis, whole.ndim, slice(start, start + parts[self.position].shape[axis])))
+
+
+def can_write_into(target: View, node: Node, layouts: dict[Node, View]) -> bool:
+    """Whether a step makes the node, and would have chosen the target's order of axes itself."""
+    if not isinstance(node, Layer | Map | Concat) or node.dtype != target.dtype:
+        return False
+    own, other = ([axis for axis in view.memory_order if node.shape[axis] > 1] for view in (layouts[node], target))
+    return own == other
+
+
+def place_parts(graph: Graph, layouts: dict[Node, View]) -> dict[Node, Part]:
+    places: dict[Node, Part] = {}
+    for whole in [node for node in graph.nodes() if isinstance(node, Concat)]:
+        for position, part in enumerate(whole.inputs):
+            if can_write_into(layouts[whole], part, layouts):
+                places.setdefault(part, Part(whole, position))
+    return places
