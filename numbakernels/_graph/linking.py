@@ -14,7 +14,6 @@ from .._runtime.executor import array_at
 from .._runtime.memory import address
 from .._runtime.program import Program
 from .._runtime.view import Buffer, View
-from .passes.buffers import share_buffers
 from .schedule import Schedule
 from .steps import Step
 
@@ -40,10 +39,25 @@ def _scratch_starts(step: Step) -> list[int]:
 
 
 def arena_of(schedule: Schedule) -> tuple[dict[int, int], int]:
-    touched = [
-        [view.buffer.number for view in step.views if view.buffer.role == "temporary"] for step in schedule.steps
-    ]
-    return share_buffers(schedule.temporaries, touched)
+    """Lays the arrays between the steps out in one buffer, the arena. Returns their offsets and the arena's size.
+
+    Two arrays may share bytes if their lifetimes do not overlap. The largest are placed first, each in the lowest gap.
+    """
+    sizes = schedule.temporaries
+    lives: dict[int, tuple[int, int]] = {}  # the first and the last step that use each buffer
+    for number, step in enumerate(schedule.steps):
+        touched = [view.buffer.number for view in step.views if view.buffer.role == "temporary"]
+        lives |= {buffer: (lives.get(buffer, (number,))[0], number) for buffer in touched}
+    spans: dict[int, tuple[int, int]] = {}
+    for buffer in sorted(lives, key=lambda buffer: -sizes[buffer]):
+        (first, last), size, start = lives[buffer], round_up(sizes[buffer], LINE_BYTES), 0
+        taken = [span for other, span in spans.items() if lives[other][0] <= last and first <= lives[other][1]]
+        for other_start, other_stop in sorted(taken):
+            if start + size <= other_start:
+                break
+            start = max(start, other_stop)
+        spans[buffer] = start, start + size
+    return {buffer: start for buffer, (start, _) in spans.items()}, max((stop for _, stop in spans.values()), default=0)
 
 
 class Linker:
