@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .observation import Observations, observing
-from .randomness import refusing_draws
+from .observation import Observations, observing, refusing_draws
 from .reach import ABSENT, Binding, Code, Reach, as_numpy, parts_of
 from .session import Untraceable
 from .values import may_change

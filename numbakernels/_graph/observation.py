@@ -2,38 +2,38 @@
 
 import contextlib
 import os
+import pickle
 import random
+import re
 import sys
+import threading
 import time
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any, NamedTuple
 
-from .reach import Code, is_installed
+import numpy as np
 
-# What runs under these modules decides no result.
-_OWN_BUSINESS = (
-    "importlib",
-    "linecache",
-    "logging",
-    "numbakernels._codegen",
-    "numbakernels._runtime",
-    "tempfile",
-    "uuid",
-)
+from .reach import Code, Reach, is_installed
+from .session import Untraceable
+
+# Draws, files and clock readings under these modules do not affect the function's result.
+_IGNORED_LIBRARIES = "importlib", "linecache", "logging", "tempfile", "uuid"
+_IGNORED_MODULES = *_IGNORED_LIBRARIES, "numbakernels._codegen", "numbakernels._runtime"
 _SOURCES = {open: "opens a file", time.time: "reads the clock", time.time_ns: "reads the clock"}
+_MAY_DRAW_FROM_NUMPY = re.compile(r"rand|rvs|sample|scipy")  # in the name of an attribute or a module
 
 
 class Observations(NamedTuple):
-    draws: list[Any]  # calls of Python's generators, and of the system's, which seeds any new generator of NumPy's
-    readings: list[str]  # of what may change between calls, though no captured value does
+    draws: list[Any]  # calls of Python's generators, and of `os.urandom`, which seeds a new NumPy generator
+    readings: list[str]  # uses of files or the clock, which can change between calls though no captured value does
     installed_code: Code
 
 
 def _is_the_functions(frame: FrameType, outer_frames: set[FrameType]) -> bool:
     inner = [each for each, _ in traceback.walk_stack(frame) if each not in outer_frames]
-    return not any(str(each.f_globals.get("__name__")).startswith(_OWN_BUSINESS) for each in inner)
+    return not any(str(each.f_globals.get("__name__")).startswith(_IGNORED_MODULES) for each in inner)
 
 
 @contextlib.contextmanager
@@ -60,3 +60,35 @@ def observing(observations: Observations) -> Iterator[None]:
     finally:
         outer_frames.clear()  # it holds this frame, and so would keep the call's arrays until a collection
         profiler.enable() if hasattr(profiler, "enable") else sys.setprofile(profiler)  # type: ignore[union-attr]
+
+
+def _state_readers(reach: Reach) -> list[Callable[[], Any]]:
+    """Other threads may draw from the global generators meanwhile, so those count only if it can be this function."""
+    readers: list[Callable[[], Any]] = [lambda: reach.generators]
+    is_alone, names = threading.active_count() == 1, reach.names | reach.modules
+    if is_alone or any(map(_MAY_DRAW_FROM_NUMPY.search, names)):
+        readers.append(lambda: np.random.get_state(legacy=False))
+    if (torch := sys.modules.get("torch")) and (is_alone or any(name.startswith("torch") for name in names)):
+        readers.append(lambda: torch.get_rng_state().numpy())
+    return readers
+
+
+@contextlib.contextmanager
+def refusing_draws(reach: Reach, observations: Observations) -> Iterator[None]:
+    """A generator of NumPy's that the function seeds itself gives the same on every call, and so may be used."""
+    readers = _state_readers(reach)
+    before = [pickle.dumps(read()) for read in readers]
+
+    def check() -> None:
+        if observations.draws or [pickle.dumps(read()) for read in readers] != before:
+            raise TypeError(
+                "the function draws random numbers, and every call of a network would repeat the first draw. "
+                "Draw them outside, and pass them in as an argument."
+            ) from None
+
+    try:
+        yield
+    except Untraceable:  # running the function again would skip the numbers that it has drawn
+        check()
+        raise
+    check()
