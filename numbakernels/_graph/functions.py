@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,35 +14,25 @@ from .values import Value, first_traced, node_of
 _NATIVE = views.FUNCTIONS | arithmetic.FUNCTIONS
 _READ_NO_VALUES = {np.shape, np.ndim, np.size, np.result_type, np.iscomplexobj, np.isrealobj}
 _FILLED_LIKE = {np.zeros_like: np.zeros_like, np.empty_like: np.zeros_like, np.ones_like: np.ones_like}
+_RESULT_FOLLOWS_DATA = "lets the data decide its result's dtype or shape"
 _UNTRACEABLE = {
     **dict.fromkeys([np.may_share_memory, np.shares_memory], "looks at memory"),
     **dict.fromkeys([np.save, np.savetxt, np.savez, np.savez_compressed], "writes a file"),
-    **dict.fromkeys(
-        [
-            np.linalg.eig,
-            np.linalg.eigvals,
-            np.linalg.lstsq,
-            np.poly,
-            np.polydiv,
-            np.polymul,
-            np.real_if_close,
-            np.roots,
-        ],
-        "lets the data decide its result's dtype or shape",
-    ),
+    **dict.fromkeys([np.linalg.eig, np.linalg.eigvals, np.linalg.lstsq], _RESULT_FOLLOWS_DATA),
+    **dict.fromkeys([np.poly, np.polydiv, np.polymul, np.real_if_close, np.roots], _RESULT_FOLLOWS_DATA),
     **{getattr(np.emath, name): "lets the data decide its result's dtype" for name in np.emath.__all__},
 }
-_signature = functools.cache(inspect.signature)
+signature_of = functools.cache(inspect.signature)
 
 
 def _stand_in(leaf: Any) -> Any:
     return np.broadcast_to(np.zeros((), leaf.dtype), leaf.shape) if isinstance(leaf, Value) else leaf
 
 
-def _accepts(trace: Callable[..., Any], args: tuple, keywords: Mapping[str, Any]) -> bool:
-    """Ours lack NumPy's rarer arguments."""
+def accepts(function: Callable[..., Any], args: Sequence[Any], keywords: Mapping[str, Any]) -> bool:
+    """Whether the arguments fit the signature. Our versions of NumPy's functions lack its rarer parameters."""
     try:
-        _signature(trace).bind(*args, **keywords)
+        signature_of(function).bind(*args, **keywords)
     except TypeError:
         return False
     return True
@@ -62,7 +52,7 @@ def traced_call(function: Callable[..., Any], args: tuple, keywords: Mapping[str
     if function in writes.WRITE_TO_FIRST:
         return writes.write_to_first(function.__name__, function, *args, **keywords)
     trace = _NATIVE.get(function)
-    result = trace(*args, **keywords) if trace and _accepts(trace, args, keywords) else NotImplemented
+    result = trace(*args, **keywords) if trace and accepts(trace, args, keywords) else NotImplemented
     return numpy_steps.call(function.__name__, function, *args, **keywords) if result is NotImplemented else result
 
 

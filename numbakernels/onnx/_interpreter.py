@@ -1,13 +1,12 @@
 """Goes through a model's nodes as NumPy-style code. Constants are arrays, so whatever depends on them alone folds."""
 
-import inspect
-from functools import cache
 from typing import Any
 
 import numpy as np
 
 from .._api.network import ByValue
 from .._backends.arrays import Traced
+from .._graph.functions import accepts, signature_of
 from .._operations.arguments import UnsupportedError
 from ._analysis import last_uses
 from ._operators import OPERATORS
@@ -16,19 +15,14 @@ from ._reading import Model, Operator, attributes_of
 from ._steps import are_known
 from ._types import Widened, is_narrow, narrowed, widened
 
-_signature = cache(inspect.signature)
-
 
 def _by_table(table: dict[str, Any], kind: str, inputs: list[Any], attributes: dict, context: dict[str, Any]) -> Any:
     if (function := table.get(kind)) is None:
         return NotImplemented
-    signature = _signature(function)
-    keywords = attributes | {name: value for name, value in context.items() if name in signature.parameters}
-    try:
-        signature.bind(*inputs, **keywords)
-    except TypeError:  # a later opset has given it an input or an attribute that ours lacks
-        return NotImplemented
-    return function(*inputs, **keywords)
+    parameters = signature_of(function).parameters
+    keywords = attributes | {name: value for name, value in context.items() if name in parameters}
+    # A later opset may have given the operator an input or an attribute that ours lacks.
+    return function(*inputs, **keywords) if accepts(function, inputs, keywords) else NotImplemented
 
 
 def _kept(value: Any) -> Any:
