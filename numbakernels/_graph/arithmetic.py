@@ -33,9 +33,8 @@ def _result_type(ufunc: np.ufunc, operands: list[Any]) -> np.dtype:
 
 def has_kernels(result: np.dtype, *operands: Any) -> bool:
     dtypes = [result, *(each.dtype for each in operands if type(each) not in PYTHON_NUMBERS)]
-    return (
-        result.kind == "f" and result.isnative and all(dtype.kind in "fiub" and dtype.itemsize <= 8 for dtype in dtypes)
-    )
+    are_real = all(dtype.kind in "fiub" and dtype.itemsize <= 8 for dtype in dtypes)
+    return are_real and result.kind == "f" and result.isnative
 
 
 def _is_number(operand: Any) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 from .._backends.arrays import is_absent
 from .._operations import options
 from .._operations.activation import Activation
-from .._operations.chain import FIRST_OPERAND, LINK, Chain, Link, Source
+from .._operations.chain import Chain, Link, Source, in_turn
 from .._operations.convolution import ConvolutionArguments
 from .._operations.dtypes import INT64
 from .._operations.elementwise import ElementwiseArguments
@@ -26,7 +26,7 @@ from .._operations.unpooling import UnpoolArguments
 from .._runtime.program import Result
 from .._runtime.view import Buffer, View
 from .nodes import Later, Layer, Map, Node
-from .values import Value, check_target, first_traced, node_of
+from .values import check_target, first_traced, node_of
 
 _NAMES = {
     ConvolutionArguments: "conv",
@@ -85,8 +85,7 @@ def _as_chain(activation: Activation) -> Chain:
         return activation.chain
     bounds = [("maximum", activation.low), ("minimum", activation.high)]
     links = [Link(function, right=Source.of_number(bound)) for function, bound in bounds if np.isfinite(bound)]
-    sources = FIRST_OPERAND, Source(LINK, 0)
-    return tuple(link._replace(left=source) for link, source in zip(links, sources, strict=False))
+    return in_turn(*((link,) for link in links))
 
 
 def run(check: Callable[..., Any], arguments: tuple, operands: Mapping[str, Any], out: Any, *_: Any) -> Any:
@@ -96,15 +95,11 @@ def run(check: Callable[..., Any], arguments: tuple, operands: Mapping[str, Any]
     chain = _as_chain(checked.activation) if isinstance(checked, ElementwiseArguments) else ()
     y = x.new_array(Map(node.shape, node.dtype, inputs, chain=chain) if chain and node.dtype.kind == "f" else node)
     if out is not None:
-        y = _written(y, out)
+        check_target(out)
+        check_out(Result(y.shape, y.dtype), out)
+        out.overwrite(y)
+        y = out
     return (y, x.new_array(Later(node.shape, INT64, (node,), number=1))) if has_indices(node) else y
-
-
-def _written(y: Value, out: Any) -> Value:
-    check_target(out)
-    check_out(Result(y.shape, y.dtype), out)
-    out.overwrite(y)
-    return out
 
 
 def explain(*_: Any) -> Any:

@@ -33,7 +33,7 @@ def _pool(kind: str, x: View, y: View, first: int, stop: int) -> Step:
     batch = [axis for axis in range(x.ndim) if axis not in kept + reduced]
 
     def arranged(view: View) -> View:
-        runs = [(kept, reduced), (reduced, kept)][not channels_first]
+        runs = (kept, reduced) if channels_first else (reduced, kept)
         sizes = [view.transposed(run).size for run in runs]
         return view.transposed([*batch, *runs[0], *runs[1]]).reshaped([*view.transposed(batch).shape, *sizes])
 

@@ -25,6 +25,7 @@ from .values import Value, node_of
 from .weights import Weights
 
 _ARRAY = object()  # its place in what the function returned
+_FROM_ANOTHER_TRACE = "the function uses a traced array that was kept from another trace. Pass it as an input."
 
 
 def _is_array(leaf: Any) -> bool:
@@ -40,11 +41,8 @@ def _arrays_in(returned: Any) -> list[Any]:
 
 def _dense(array: np.ndarray) -> np.ndarray:
     flags = array.flags
-    return (
-        array
-        if flags.c_contiguous and flags.aligned and array.dtype.isnative
-        else array.astype(native(array.dtype), "C")
-    )
+    is_dense = flags.c_contiguous and flags.aligned and array.dtype.isnative
+    return array if is_dense else array.astype(native(array.dtype), "C")
 
 
 def _overlaps_itself(array: np.ndarray) -> bool:
@@ -125,9 +123,7 @@ class Trace(Runner):
         def graph_of(nodes: Sequence[Node]) -> Graph:
             graph = Graph(tuple(nodes))
             if any(isinstance(node, Input) and node not in inputs for node in graph.nodes()):
-                raise TypeError(
-                    "the function uses a traced array that was kept from another trace. Pass it as an input."
-                )
+                raise TypeError(_FROM_ANOTHER_TRACE)
             return graph
 
         def evaluate(nodes: Sequence[Node]) -> list[np.ndarray]:

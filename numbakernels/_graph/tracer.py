@@ -69,6 +69,9 @@ def _rebinding_scalars(in_place: Callable[..., Any]) -> Callable[..., Any]:
 class Tracer(Value, NDArrayOperatorsMixin):
     __array__ = __bool__ = __int__ = __float__ = __complex__ = __round__ = item = tolist = _refuse_reading
     __index__ = _refuse_index
+    T = property(np.transpose)
+    real = property(np.real)
+    imag = property(np.imag)
     backend = layers
     _indexed: tuple = (None, None)  # the array and the key that gave it
 
@@ -94,20 +97,8 @@ class Tracer(Value, NDArrayOperatorsMixin):
         return self.size * self.itemsize
 
     @property
-    def T(self) -> Any:
-        return np.transpose(self)
-
-    @property
     def mT(self) -> Any:
         return np.swapaxes(self, -1, -2)
-
-    @property
-    def real(self) -> Any:
-        return np.real(self)
-
-    @property
-    def imag(self) -> Any:
-        return np.imag(self)
 
     def __repr__(self) -> str:
         return f"<traced {self.dtype} {self.shape}>"
