@@ -1,5 +1,6 @@
 """Records a call that has no kernel of ours. Running it on made-up arrays tells its results' shapes and dtypes."""
 
+import functools
 import warnings
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -128,3 +129,19 @@ def call(name: str, function: Callable[..., Any], /, *args: Any, **keywords: Any
 
     values = map(as_value, nodes, results)
     return trees.mapped(lambda _: next(values), nested)
+
+
+def are_known(*values: Any) -> bool:
+    return not any(isinstance(value, Value) for value in values)
+
+
+def numpy_step(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A call with a traced array among its positional arguments becomes one step of the network."""
+
+    @functools.wraps(function)
+    def run(*inputs: Any, **attributes: Any) -> Any:
+        if are_known(*inputs):
+            return function(*inputs, **attributes)
+        return call(function.__name__.lstrip("_"), functools.partial(function, **attributes), *inputs)
+
+    return run

@@ -10,7 +10,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from .._operations.arguments import UnsupportedError, one_of
 from .._operations.dtypes import FLOAT32
-from ._steps import numpy_step
+from .._graph.numpy_steps import numpy_step
 
 # Before version 1.19, onnx maps these to types of NumPy's that are not the same, and misreads some tensors.
 _ML_DTYPES = {

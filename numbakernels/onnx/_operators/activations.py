@@ -12,7 +12,7 @@ from ..._operations.activation import Activation
 from ..._operations.arguments import one_of
 from ..._operations.chain import Link
 from ..._operations.elementwise import ElementwiseArguments
-from .._steps import are_known, numpy_step
+from ..._graph.numpy_steps import are_known, numpy_step
 from .common import like
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._steps import are_known, numpy_step
+from ..._graph.numpy_steps import are_known, numpy_step
 from .._types import cast, dtype_of
 from .common import chosen, like
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._steps import numpy_step
+from ..._graph.numpy_steps import numpy_step
 from .._types import cast
 from .common import chosen, like
 

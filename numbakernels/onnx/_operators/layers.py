@@ -11,7 +11,7 @@ from ..._api import conv, transposed
 from ..._api.patches import col2im
 from ..._api.pool import adaptive, average, maximum, norms, unpool
 from ..._operations.arguments import UnsupportedError, layout_name
-from .._steps import numpy_step
+from ..._graph.numpy_steps import numpy_step
 from .common import checked_shape, chosen, integers
 
 _MOST_AXES = 3

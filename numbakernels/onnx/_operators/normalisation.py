@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from .._steps import are_known
+from ..._graph.numpy_steps import are_known
 from .._types import cast, dtype_of
 from .common import along, like
 

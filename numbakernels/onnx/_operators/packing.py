@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto
 
-from .._steps import numpy_step
+from ..._graph.numpy_steps import numpy_step
 from .._types import dtype_of
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from ..._api.quantized import ConvPlan, dequantize, quantize
 from ..._operations.dtypes import FLOAT32, INT32
 from ..._operations.quantization import BYTE_TYPES, Affine
-from .._steps import are_known, numpy_step
+from ..._graph.numpy_steps import are_known, numpy_step
 from .._types import cast, dtype_of, is_narrow, widened, work_type
 from . import arithmetic, layers, shapes
 from .common import along

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._steps import numpy_step
+from ..._graph.numpy_steps import numpy_step
 from .common import chosen
 from .indexing import check_lengths, reverse_sequence
 

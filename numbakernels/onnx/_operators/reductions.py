@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..._operations.dtypes import value_range
-from .._steps import numpy_step
+from ..._graph.numpy_steps import numpy_step
 from .common import integers, like
 
 

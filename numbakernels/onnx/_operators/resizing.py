@@ -10,7 +10,7 @@ from ..._backends import backend_for
 from ..._operations.arguments import one_of
 from ..._operations.dtypes import value_range
 from ..._operations.interpolation import InterpolationArguments
-from .._steps import numpy_step
+from ..._graph.numpy_steps import numpy_step
 from .common import along, checked_shape, chosen, like
 from .interpolants import LINEAR, Interpolant, cubic, weighted
 

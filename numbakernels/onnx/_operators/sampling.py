@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..._operations.arguments import one_of
-from .._steps import numpy_step
+from ..._graph.numpy_steps import numpy_step
 from .common import along, checked_shape, chosen, integers, like
 from .interpolants import LINEAR, Interpolant, cubic, weighted
 

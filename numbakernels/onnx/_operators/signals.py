@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 from numpy.lib.stride_tricks import sliding_window_view
 
-from .._steps import numpy_step
+from ..._graph.numpy_steps import numpy_step
 from .._types import cast, dtype_of
 from .common import checked_shape, like
 
