@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from ..._graph.numpy_steps import are_known
+from ..._graph.numpy_steps import are_known, numpy_step
+from ..._operations.arguments import one_of
 from .._types import cast, dtype_of
 from .common import along, like
 
@@ -137,6 +138,24 @@ def _along_axis(function: Callable[[Any, int], Any]) -> Callable[..., Any]:
     return run
 
 
+@numpy_step
+def _likelihood_loss(
+    x: np.ndarray, target: np.ndarray, weight: Any = None, ignore_index: int | None = None, reduction: str = "mean"
+) -> np.ndarray:
+    counts = np.ones(target.shape, bool) if ignore_index is None else target != ignore_index
+    classes = np.where(counts, target, 0)
+    weights = np.where(counts, x.dtype.type(1) if weight is None else weight[classes], 0)
+    losses = np.where(counts, -np.take_along_axis(x, classes[:, None], 1)[:, 0] * weights, 0)
+    if (reduction := one_of("reduction", reduction, ("none", "sum", "mean"))) == "none":
+        return losses
+    return losses.sum() if reduction == "sum" else losses.sum() / weights.sum()
+
+
+def _cross_entropy_loss(scores: Any, labels: Any, weight: Any = None, **attributes: Any) -> Any:
+    logarithms = OPERATORS["LogSoftmax"](scores, opset=13, axis=1)
+    return _likelihood_loss(logarithms, labels, weight, **attributes), logarithms
+
+
 OPERATORS: dict[str, Callable[..., Any]] = {
     "BatchNormalization": _batch_norm,
     "InstanceNormalization": _instance_norm,
@@ -149,4 +168,6 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "Softmax": _along_axis(_softmax),
     "LogSoftmax": _along_axis(_log_softmax),
     "Hardmax": _along_axis(_hardmax),
+    "NegativeLogLikelihoodLoss": _likelihood_loss,
+    "SoftmaxCrossEntropyLoss": _cross_entropy_loss,
 }

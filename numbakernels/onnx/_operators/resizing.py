@@ -12,7 +12,7 @@ from ..._operations.dtypes import value_range
 from ..._operations.interpolation import InterpolationArguments
 from ..._graph.numpy_steps import numpy_step
 from .common import along, checked_shape, chosen, like
-from .interpolants import LINEAR, Interpolant, cubic, weighted
+from .sampling import LINEAR, Interpolant, cubic, weighted
 
 # Of the outputs' numbers, the scale, the input's size and the output's.
 _TRANSFORMS: dict[str, Callable[[np.ndarray, float, int, int], np.ndarray]] = {
@@ -118,9 +118,8 @@ def _from_scales(shape: list[int], scales: Any) -> tuple[list[int], list[float]]
 
 
 def _from_sizes(shape: list[int], sizes: Any, policy: str) -> tuple[list[int], list[float]]:
-    if len(sizes) != len(shape) or any(
-        count < 0 or (count and not size) for count, size in zip(sizes, shape, strict=True)
-    ):
+    pairs = zip(sizes, shape, strict=True)
+    if len(sizes) != len(shape) or any(count < 0 or (count and not size) for count, size in pairs):
         raise ValueError(f"axes of the sizes {shape} cannot be resized to {sizes}.")
     scales = [int(count) / size if size else 1 for count, size in zip(sizes, shape, strict=True)]
     if pick := chosen("keep_aspect_ratio_policy", policy, {"stretch": None, "not_larger": min, "not_smaller": max}):
