@@ -18,21 +18,6 @@ _MOST_AXES = 3
 _AUTO_PADS = {"NOTSET": None, "SAME_UPPER": "same", "SAME_LOWER": "same_lower", "VALID": "valid"}
 
 
-def _layer(module: Any, name: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """The operator is given our function of the input's rank, and our arguments for its windows."""
-
-    def decorate(operator: Callable[..., Any]) -> Callable[..., Any]:
-        def run(x: Any, *inputs: Any, outputs: int = 1, **attributes: Any) -> Any:
-            if (function := getattr(module, f"{name}{x.ndim - 2}d", None)) is None:
-                raise ValueError("the input needs a batch, channels and a spatial axis.")
-            windows = windows_of(x.ndim - 2, **attributes)
-            return operator(functools.partial(function, x), x, windows, attributes | {"outputs": outputs}, *inputs)
-
-        return run
-
-    return decorate
-
-
 def windows_of(
     rank: int, auto_pad: str = "NOTSET", pads: Sequence[int] = (), strides: Any = 1, dilations: Any = 1, **_: Any
 ) -> dict[str, Any]:
@@ -41,14 +26,20 @@ def windows_of(
     return {"stride": strides, "padding": padding, "dilation": dilations}
 
 
-@_layer(conv, "conv")
-def _conv(layer: Any, _: Any, windows: dict, attributes: dict, weight: Any, bias: Any = None) -> Any:
-    return layer(weight, bias, groups=attributes.get("group", 1), **windows)
+def _layer(module: Any, name: str, x: Any, attributes: dict[str, Any]) -> functools.partial:
+    """Our function for the rank of `x`, such as `conv2d`, with `x` and the stride, padding and dilation filled in."""
+    if (function := getattr(module, f"{name}{x.ndim - 2}d", None)) is None:
+        raise ValueError("the input needs a batch, channels and a spatial axis.")
+    return functools.partial(function, x, **windows_of(x.ndim - 2, **attributes))
 
 
-@_layer(transposed, "conv_transpose")
-def _conv_transpose(layer: Any, x: Any, windows: dict, attributes: dict, weight: Any, bias: Any = None) -> Any:
-    extra = attributes.get("output_padding", 0)
+def _conv(x: Any, weight: Any, bias: Any = None, group: int = 1, **attributes: Any) -> Any:
+    return _layer(conv, "conv", x, attributes)(weight, bias, groups=group)
+
+
+def _conv_transpose(x: Any, weight: Any, bias: Any = None, group: int = 1, **attributes: Any) -> Any:
+    layer = _layer(transposed, "conv_transpose", x, attributes)
+    windows, extra = layer.keywords, attributes.get("output_padding", 0)
     if "output_shape" in attributes:
         sizes, taps = np.array(x.shape[2:]), np.array(weight.shape[2:])
         whole = (sizes - 1) * windows["stride"] + (taps - 1) * windows["dilation"] + 1 + extra
@@ -56,7 +47,7 @@ def _conv_transpose(layer: Any, x: Any, windows: dict, attributes: dict, weight:
         crops, extra = np.maximum(surplus, 0), extra + np.maximum(-surplus, 0)
         before = crops // 2 if windows["padding"] == "same" else crops - crops // 2
         windows = windows | {"padding": np.transpose([before, crops - before])}
-    return layer(weight, bias, groups=attributes.get("group", 1), output_padding=extra, **windows)
+    return layer(weight, bias, groups=group, output_padding=extra, **windows)
 
 
 def _for_axes(attributes: dict[str, Any], rank: int, axes: slice) -> dict[str, Any]:
@@ -100,33 +91,28 @@ def _causal_conv(
     return y, stream[:, :, x.shape[2] :]
 
 
-def _pooling(windows: dict, attributes: dict) -> dict[str, Any]:
-    return windows | {"kernel_size": attributes["kernel_shape"], "ceil_mode": attributes.get("ceil_mode", 0)}
+def _pool(module: Any, name: str, x: Any, *, kernel_shape: Any, ceil_mode: int = 0, **attributes: Any) -> Any:
+    return functools.partial(_layer(module, name, x, attributes), kernel_size=kernel_shape, ceil_mode=ceil_mode)
 
 
-def _plane_starts(x: Any, cells: int) -> np.ndarray:
-    """ONNX counts indices through the whole tensor, and we within a plane."""
-    return np.arange(math.prod(x.shape[:2])).reshape(x.shape[:2] + (1,) * (x.ndim - 2)) * cells
-
-
-@_layer(maximum, "max_pool")
-def _max_pool(pool: Any, x: Any, windows: dict, attributes: dict) -> Any:
-    if attributes["outputs"] == 1:
-        return pool(**_pooling(windows, attributes))
-    values, indices = pool(**_pooling(windows, attributes), return_indices=True)
-    if attributes.get("storage_order"):
+def _max_pool(x: Any, *, outputs: int, storage_order: int = 0, **attributes: Any) -> Any:
+    pool = _pool(maximum, "max_pool", x, **attributes)
+    if outputs == 1:
+        return pool()
+    values, indices = pool(return_indices=True)
+    if storage_order:
         indices = np.ravel_multi_index(np.unravel_index(indices, x.shape[2:]), x.shape[2:], order="F")
-    return values, indices + _plane_starts(x, math.prod(x.shape[2:]))
+    # ONNX's indices count through the whole tensor, and ours through one channel of one image.
+    planes = np.arange(math.prod(x.shape[:2])).reshape(x.shape[:2] + (1,) * (x.ndim - 2))
+    return values, indices + planes * math.prod(x.shape[2:])
 
 
-@_layer(average, "avg_pool")
-def _average_pool(pool: Any, _: Any, windows: dict, attributes: dict) -> Any:
-    return pool(**_pooling(windows, attributes), count_include_pad=attributes.get("count_include_pad", 0))
+def _average_pool(x: Any, count_include_pad: int = 0, **attributes: Any) -> Any:
+    return _pool(average, "avg_pool", x, **attributes)(count_include_pad=count_include_pad)
 
 
-@_layer(norms, "lp_pool")
-def _lp_pool(pool: Any, _: Any, windows: dict, attributes: dict) -> Any:
-    return pool(attributes.get("p", 2), **_pooling(windows, attributes))
+def _lp_pool(x: Any, p: int = 2, **attributes: Any) -> Any:
+    return _pool(norms, "lp_pool", x, **attributes)(p)
 
 
 def _separable(pool: Callable[..., Any]) -> Callable[..., Any]:
@@ -139,9 +125,8 @@ def _separable(pool: Callable[..., Any]) -> Callable[..., Any]:
             raise UnsupportedError(f"indices are supported for up to {_MOST_AXES} spatial axes.")
         planes = x.reshape(math.prod(x.shape[:2]), *x.shape[2:])
         planes = run(planes, outputs=1, **_for_axes(attributes, rank, slice(1, None)))
-        lines = pool(
-            np.moveaxis(planes, 1, -1).reshape(-1, 1, x.shape[2]), outputs=1, **_for_axes(attributes, rank, slice(1))
-        )
+        lines = np.moveaxis(planes, 1, -1).reshape(-1, 1, x.shape[2])
+        lines = pool(lines, outputs=1, **_for_axes(attributes, rank, slice(1)))
         return np.moveaxis(lines.reshape(*x.shape[:2], *planes.shape[2:], -1), -1, 2)
 
     return run
