@@ -17,8 +17,12 @@ _TAKES_DECAY_AND_BETA = {
 }
 
 
+def _split(x: Any, heads: int) -> Any:
+    return x.reshape(*x.shape[:2], heads, x.shape[2] // heads)
+
+
 def _with_heads(x: np.ndarray, heads: int) -> np.ndarray:
-    return x if x.ndim == 4 else x.reshape(*x.shape[:2], heads, x.shape[2] // heads).swapaxes(1, 2)
+    return x if x.ndim == 4 else _split(x, heads).swapaxes(1, 2)
 
 
 def _of_rank(ndim: int, y: np.ndarray) -> np.ndarray:
@@ -119,17 +123,14 @@ def _linear_attention(
     scale: float = 0,
     chunk_size: int = 0,
 ) -> tuple[Any, ...]:
-    def split(x: Any, heads: int) -> Any:
-        return x.reshape(*x.shape[:2], heads, x.shape[2] // heads)
-
     if chosen("update_rule", update_rule, _TAKES_DECAY_AND_BETA) != (decay is not None, beta is not None):
         raise ValueError(f'decay and beta do not fit update_rule="{update_rule}".')
     heads = v_num_heads or kv_num_heads
-    q, k, v = split(query, q_num_heads), split(key, kv_num_heads), split(value, heads)
+    q, k, v = _split(query, q_num_heads), _split(key, kv_num_heads), _split(value, heads)
     if v_num_heads:
         q, k = (np.repeat(each, heads // kv_num_heads, 2) for each in (q, k))
     first = np.zeros((len(q), heads, k.shape[3], v.shape[3]), v.dtype) if state is None else state
-    decay = None if decay is None else split(decay, heads)
+    decay = None if decay is None else _split(decay, heads)
     y, *states = _recurrence(q * (scale or q.shape[3] ** -0.5), k, v, first, decay, beta, keeps_states=outputs > 2)
     state_type = types[0] if state is None else types[3]
     return y.reshape(*y.shape[:2], y.shape[2] * y.shape[3]), *(cast(each, state_type) for each in states)

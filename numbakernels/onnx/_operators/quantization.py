@@ -14,7 +14,7 @@ from ..._operations.dtypes import FLOAT32, INT32
 from ..._operations.quantization import BYTE_TYPES, Affine
 from ..._graph.numpy_steps import are_known, numpy_step
 from .._types import cast, dtype_of, is_narrow, widened, work_type
-from . import arithmetic, layers, shapes
+from . import layers, shapes
 from .common import along
 
 _UINT8 = np.dtype(np.uint8)
@@ -130,10 +130,6 @@ def _dynamic_quantize(x: np.ndarray) -> tuple[Any, ...]:
     return _to_steps(x / scale, zero_point, _UINT8), scale, zero_point
 
 
-def _varies_beyond_the_outputs(values: np.ndarray) -> bool:
-    return values.size > 1 and len(values) == 1
-
-
 def _plan(x: Any, weight: Any, bias: Any, **settings: Any) -> ConvPlan | None:
     """It gives float32. The weight has its outputs first."""
     if not isinstance(x, Quantized) or not isinstance(weight, Quantized) or not (source := x.affine):
@@ -141,7 +137,7 @@ def _plan(x: Any, weight: Any, bias: Any, **settings: Any) -> ConvPlan | None:
     integers, scales, zero_points, bias = weight.integers, weight.scale, weight.zero_point, _exactly(bias)
     if not are_known(integers, scales, zero_points, bias) or integers.dtype not in BYTE_TYPES:
         return None
-    if _varies_beyond_the_outputs(scales) or _varies_beyond_the_outputs(zero_points):
+    if any(each.size > 1 and len(each) == 1 for each in (scales, zero_points)):  # it varies along another axis than 0
         return None
     units = scales.ravel() * FLOAT32.type(source.scale)
     steps = np.zeros(len(integers)) if bias is None else bias / units
@@ -233,7 +229,7 @@ def _linear_matmul(
     left = Quantized(a, _by_line(-2, a, a_scale), _by_line(-2, a, a_zero))
     right = Quantized(b, _by_line(-1, b, b_scale), _by_line(-1, b, b_zero))
     if (y := _matmul(left, right)) is NotImplemented:
-        y = arithmetic.OPERATORS["MatMul"](left.real, right.real)
+        y = left.real @ right.real
     if scale.ndim > 1:
         return _to_steps(y / scale, zero, types[-1])
     return _requantized(y, scale, zero, types[-1], axis=-2)
@@ -242,10 +238,8 @@ def _linear_matmul(
 @numpy_step
 def _integer_matmul(a: np.ndarray, b: np.ndarray, a_zero: Any = None, b_zero: Any = None) -> np.ndarray:
     """The sums are exact in float64, for which NumPy has a fast product."""
-    left, right = (
-        x.astype(float) - (0 if zero is None else _by_line(axis, x, zero))
-        for x, zero, axis in [(a, a_zero, -2), (b, b_zero, -1)]
-    )
+    left = a.astype(float) - (0 if a_zero is None else _by_line(-2, a, a_zero))
+    right = b.astype(float) - (0 if b_zero is None else _by_line(-1, b, b_zero))
     return (left @ right).astype(np.int64).astype(INT32)
 
 

@@ -64,19 +64,16 @@ def _top_k(x: np.ndarray, k: Any, axis: int = -1, largest: int = 1, sorted: int 
     return np.take_along_axis(x, places, axis), places
 
 
-@numpy_step
-def _accumulate(x: np.ndarray, axis: np.ndarray, *, ufunc: np.ufunc, exclusive: int, reverse: int) -> np.ndarray:
-    lines = np.moveaxis(x, axis.item(), 0)[:: -1 if reverse else 1]
-    totals = ufunc.accumulate(lines, dtype=x.dtype)
-    if exclusive:
-        totals = np.concatenate([np.full_like(totals[:1], ufunc.identity), totals[:-1]])
-    return np.moveaxis(totals[:: -1 if reverse else 1], 0, axis.item())
-
-
 def _running(ufunc: np.ufunc) -> Callable[..., Any]:
-    return lambda x, axis, exclusive=0, reverse=0: _accumulate(
-        x, axis, ufunc=ufunc, exclusive=exclusive, reverse=reverse
-    )
+    @numpy_step
+    def accumulate(x: np.ndarray, axis: np.ndarray, exclusive: int = 0, reverse: int = 0) -> np.ndarray:
+        lines = np.moveaxis(x, axis.item(), 0)[:: -1 if reverse else 1]
+        totals = ufunc.accumulate(lines, dtype=x.dtype)
+        if exclusive:
+            totals = np.concatenate([np.full_like(totals[:1], ufunc.identity), totals[:-1]])
+        return np.moveaxis(totals[:: -1 if reverse else 1], 0, axis.item())
+
+    return accumulate
 
 
 _REDUCTIONS: dict[str, Callable[..., Any]] = {
