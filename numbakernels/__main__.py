@@ -1,4 +1,4 @@
-"""`python -m numbakernels info | warmup | bench`"""
+"""The command line: `python -m numbakernels info | warmup | bench`."""
 
 import argparse
 import os

@@ -1,4 +1,4 @@
-"""Layers on 8-bit integers that stand for real numbers."""
+"""Quantised convolution layers, and the conversions between real numbers and their 8-bit integers."""
 
 from ._api.quantized import ConvPlan, dequantize, quantize
 from ._operations.quantization import Affine

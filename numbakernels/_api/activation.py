@@ -1,4 +1,4 @@
-"""An activation on its own."""
+"""The public function `activate`, which applies an activation without a convolution."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Times every way of running one call, and measures the error of each."""
+"""The public function `compare`, which times each algorithm on one call and measures its error."""
 
 from __future__ import annotations
 
@@ -91,7 +91,7 @@ def _check_on_host(name: str, value: Any) -> None:
 
 
 def _first_operand(function: Any, *args: Any, **keywords: Any) -> Any:
-    """It is widened for the exact result. That is the first argument, unless that one is a gradient's shape."""
+    """The call's first array, which `compare` converts to double precision for the reference result."""
     _, _, operands, _ = function._bind(*args, **keywords)
     for name, value in operands.items() if "grad_output" in operands else ():
         _check_on_host(name, value)

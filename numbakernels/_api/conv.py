@@ -1,4 +1,4 @@
-"""Convolution."""
+"""The public functions `conv1d`, `conv2d` and `conv3d`."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Looking at the dispatcher, and steering it."""
+"""The public functions `explain`, `options` and `info`, which show and control how calls are run."""
 
 from __future__ import annotations
 
@@ -77,15 +77,15 @@ def options(
     Parameters
     ----------
     winograd : bool
-        Whether `algorithm="auto"` may choose Winograd. At first True.
+        Whether `algorithm="auto"` may choose Winograd. The default is True.
     winograd_tile : int, sequence of int or None
-        Forces Winograd's output tile, such as 4 or (1, 6). At first None, which leaves the choice free.
+        Forces Winograd's output tile, such as 4 or (1, 6). The default, None, leaves the choice free.
     winograd_padding : {"any", "same_or_valid", "at_most_1"}
-        The padding that Winograd accepts. At first "any".
+        The padding that Winograd accepts. The default is "any".
     threads : int or None
-        How many threads a call may use. At first None, which means Numba's count within the CPU quota.
+        How many threads a call may use. The default, None, means Numba's count within the CPU quota.
     tune : bool
-        Whether a call's first run times the rival algorithms, and keeps the fastest. At first False.
+        Whether a call's first run times the rival algorithms, and keeps the fastest. The default is False.
 
     Returns
     -------

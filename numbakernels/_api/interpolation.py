@@ -1,4 +1,4 @@
-"""Resizing."""
+"""The public function `interpolate`, which resizes the spatial axes of an array."""
 
 from __future__ import annotations
 

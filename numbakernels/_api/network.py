@@ -1,4 +1,4 @@
-"""Functions that are traced, optimised and run as one Program."""
+"""`compile` and `Network`, which trace a function of arrays, optimise it and run it as one Program."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ from .public import public, renamed
 from .report import NetworkReport, report_of
 
 MOST_TRACES = 8
-_MOST_CHANGES_IN_A_ROW = 3  # of captured values. Beyond that, a trace for each call would cost far more than it saves
+_MOST_CHANGES_IN_A_ROW = 3  # if captured values change more often, tracing each call costs far more than it saves
 _TIMING_ROUNDS = 15
 _last_unpickled: dict[str, Network] = {}
 Arguments = tuple[tuple, dict[str, Any]]
@@ -36,7 +36,7 @@ Arguments = tuple[tuple, dict[str, Any]]
 
 @dataclass(frozen=True, repr=False)
 class ByValue:
-    """An array that the function is given as it is. Other values mean another trace."""
+    """Marks an array whose values the traced function may read. Different values cause a new trace."""
 
     array: np.ndarray
 
@@ -49,7 +49,7 @@ def _is_plain(leaf: Any) -> bool:
 
 
 def _as_argument(leaf: Any) -> Any:
-    """What the function sees, or sees a stand-in for."""
+    """Convert an array-like argument to an ndarray, and leave any other as it is."""
     return leaf if _is_plain(leaf) or isinstance(leaf, np.ndarray | np.generic) else as_array("an input", leaf)
 
 
@@ -59,7 +59,7 @@ def _on_tracers(function: Callable[..., Any], given: Arguments, *tracers: Any) -
             plain_array("an input", leaf)
     remaining = iter(tracers)
     args, keywords = trees.mapped(lambda leaf: leaf if _is_plain(leaf) else next(remaining), given)
-    before = trees.mapped(id, (args, keywords)), trees.leaves((args, keywords))  # the leaves keep their ids taken
+    before = trees.mapped(id, (args, keywords)), trees.leaves((args, keywords))  # holding leaves stops reuse of ids
     returned = function(*args, **keywords)
     if trees.mapped(id, (args, keywords)) != before[0]:
         raise untraceable("it changes a list or a dictionary that it is given")
@@ -67,7 +67,7 @@ def _on_tracers(function: Callable[..., Any], given: Arguments, *tracers: Any) -
 
 
 def _run_uncompiled(function: Callable[..., Any], given: Arguments) -> Any:
-    """It gets the caller's own lists and dictionaries, unless they hold something to convert."""
+    """Call the function directly, with the caller's own lists and dictionaries unless they need converting."""
     converted = trees.mapped(_as_argument, given)
     args, keywords = given if trees.mapped(id, converted) == trees.mapped(id, given) else converted
     return Uncompiled.results_of(function(*args, **keywords))
@@ -144,7 +144,7 @@ class Network:
         return trace, arrays
 
     def _current_captures(self) -> Captures:
-        """Traces that were made with other values are dropped."""
+        """The record of the globals and closures that the function reads. If they changed, drop the old traces."""
         if (captures := self._captures) is not None and captures.are_current():
             self._changes_in_a_row = 0
             return captures
@@ -157,7 +157,7 @@ class Network:
         return captures
 
     def _traced(self, key: Any, given: Arguments, arrays: list[np.ndarray], only_looks: bool) -> Trace | Uncompiled:
-        """A trace in which the function changed what it captures stands for that one call, and is not kept."""
+        """Make a new trace. If the function changed a value that it captures, the trace is used once and not kept."""
         captures = self._current_captures()
         if self._changes_in_a_row > _MOST_CHANGES_IN_A_ROW and not only_looks:
             return Uncompiled("what it captures changes with every call")
@@ -189,7 +189,7 @@ class Network:
 
     @lazy
     def _named_function(self) -> Callable[..., Any]:
-        """As a decorator the network has taken its function's name, so pickle must find that under another."""
+        """A copy of the function that pickle can find, since under `@compile` its own name means the network."""
         function: Any = self._function
         copy = types.FunctionType(function.__code__, function.__globals__, None, None, function.__closure__)
         functools.update_wrapper(copy, function, (*functools.WRAPPER_ASSIGNMENTS, "__defaults__", "__kwdefaults__"))

@@ -1,4 +1,4 @@
-"""im2col and its adjoint."""
+"""The public functions `im2col` and `col2im`, which convert between an image and a matrix of its windows."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Convolutions that keep their packed weights."""
+"""`ConvPlan` and `ConvTransposePlan`: layers that pack their weights once and keep them for later calls."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ def _checked_for_transposed_plan(has_finite_weights: bool, *given: Any) -> Trans
     return checked._replace(forward=checked.forward._replace(prepacked=True))
 
 
-# A check is part of a call's key, so plans share theirs.
+# The checking function is part of a call's cache key, so all plans must use the same two objects.
 _TRANSPOSED_CHECKS = {each: partial(_checked_for_transposed_plan, each) for each in (False, True)}
 
 
@@ -53,7 +53,7 @@ def arguments_in(scope: dict[str, Any]) -> dict[str, Any]:
 
 
 def argument(name: str) -> property:
-    """A read-only attribute. What it gives cannot change the plan."""
+    """A read-only attribute for one of a plan's arguments. It gives a copy or a read-only view."""
 
     def read(plan: ConvPlan) -> Any:
         value = plan._arguments[name]
@@ -69,7 +69,7 @@ LAYOUT = """str, optional
 
 
 class Plan:
-    """What both kinds of plan do. `_check` takes the rank, the arguments after the arrays, and the headroom."""
+    """The base of all plans. A subclass's `_check` validates the rank, the non-array arguments and the headroom."""
 
     _check: Callable[..., Any]
     _operation: type
@@ -97,7 +97,7 @@ class Plan:
         self._start(arrays | given, (*as_arrays, None))
 
     def _start(self, arguments: dict[str, Any], inputs: tuple) -> None:
-        """With the arguments that it shows and pickles, and the arrays that follow `x` in a call."""
+        """`arguments` are what the plan shows and pickles. `inputs` are the arrays that follow `x` in each call."""
         self._arguments, self._inputs, self._identity = arguments, inputs, object()
         self._constants: dict = {}  # the packed weights
 
@@ -111,7 +111,7 @@ class Plan:
             if type(x) is not np.ndarray:
                 return backend_for(x, residual).run(*self._bind(x, residual=residual, out=out), self._constants)
             alias = None
-            if residual is out is None:  # then the layout of `x` settles the program
+            if residual is out is None:  # then the shape, strides and dtype of `x` determine the Program
                 alias = self._identity, x.shape, x.strides, x.dtype, x.flags.aligned, current.get()
                 if (known := cache.calls.get(alias)) is not None:
                     return known.run([x, *self._inputs], None, self._constants)
@@ -121,7 +121,7 @@ class Plan:
             raise renamed(self._public_class(), error) from None
 
     def _public_class(self) -> Any:
-        """A user may have derived theirs from it."""
+        """Our own class of plan, even if this object is of a user's subclass."""
         return next(each for each in type(self).__mro__ if Plan in each.__bases__)
 
     def __repr__(self) -> str:

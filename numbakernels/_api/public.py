@@ -1,4 +1,9 @@
-"""What every public function has in common."""
+"""The decorators that turn a function's body into a public function.
+
+The body of an operation such as `conv2d` computes nothing. It returns a description of the call, which the decorator
+hands to the backend for its arrays. To make a repeated call quick, the decorator first looks for a Program under the
+call's *alias*: a cache key made from the arguments as they were given, without running the body.
+"""
 
 import functools
 import inspect
@@ -19,7 +24,7 @@ _PYTHONS_PREFIX = re.compile(r"^[\w.]+\(\) ")  # of its message for arguments th
 
 
 def renamed(function: Callable[..., Any], error: Exception) -> Exception:
-    """The message of each refusal starts with the name that the caller used."""
+    """Return the error with the public function's name at the start of its message."""
     name = function.__qualname__.removesuffix(".__init__")
     if isinstance(error, MemoryError):
         return ValueError(f"{name}: the result or a copy of an argument does not fit in memory. {error}")
@@ -32,6 +37,7 @@ def renamed(function: Callable[..., Any], error: Exception) -> Exception:
 
 
 def public(function: Function) -> Function:
+    """Decorate an ordinary function, so that its errors start with its name."""
     @functools.wraps(function)
     def run(*args: Any, **keywords: Any) -> Any:
         try:
@@ -43,12 +49,12 @@ def public(function: Function) -> Function:
 
 
 def described(check: host.Check, arguments: tuple, operands: Mapping[str, Any], out: Any) -> Any:
-    """What the body of an `operation` returns: how to check its arguments, those, its arrays by name, and `out`."""
+    """Describe a call: the function that checks its arguments, those arguments, its arrays by name, and `out`."""
     return check, arguments, operands, out
 
 
 def _alias(bind: Callable[..., Any], arrays: tuple, others: tuple, keywords: dict[str, Any]) -> Hashable:
-    """A call as it was given, which is quicker to look up than to bind. None if its values could matter."""
+    """The call's alias, or None if it has unusual arguments or if its Program depends on the arrays' values."""
     spelling = spelled_out((others, keywords))
     parts: list[Any] = [bind, spelling, current.get()]
     for array in arrays:
@@ -58,14 +64,15 @@ def _alias(bind: Callable[..., Any], arrays: tuple, others: tuple, keywords: dic
             parts.append(None)
         else:
             return None
-    has_headroom = len(arrays) > 2 and arrays[0].itemsize == 1
+    has_headroom = len(arrays) > 2 and arrays[0].itemsize == 1  # the bias's values choose between int32 and int64
     return None if spelling is None or has_headroom else tuple(parts)
 
 
 def _running(bind: Function, leading: int, operand_count: int, alias_of: Callable[..., Hashable] = _alias) -> Function:
-    """Runs the call that the function's body has `described`. `explain` asks for the same call, and only lowers it.
+    """Wrap the body `bind` in a function that runs the call it describes. `explain` finds the body as `_bind`.
 
-    A call has an alias if it gives no operands but the `leading` ones, and those by position.
+    Of the operation's `operand_count` arrays, the first `leading` can be given by position. A call that gives any
+    array by keyword has no alias.
     """
     absent = [None] * operand_count
 
@@ -90,17 +97,17 @@ def _running(bind: Function, leading: int, operand_count: int, alias_of: Callabl
 
 
 def operation(bind: Function) -> Function:
-    """For a function whose only operand comes first."""
+    """Decorate an operation that takes one array, as its first argument."""
     return _running(bind, leading=1, operand_count=1)
 
 
 def layer(bind: Function) -> Function:
-    """For a function of `x`, `weight` and `bias`, and of `residual` by keyword."""
+    """Decorate an operation that takes the arrays `x`, `weight` and `bias`, and `residual` by keyword."""
     return _running(bind, leading=3, operand_count=4)
 
 
 def scanning_layer(scan: Callable[[Any, Any, Any], bool]) -> Callable[[Function], Function]:
-    """For a `layer` whose body asks `scan(x, weight, algorithm)` about the weight's values."""
+    """Like `layer`, where the Program depends on `scan(x, weight, algorithm)`, which reads the weight's values."""
 
     def alias_of(bind: Function, arrays: tuple, others: tuple, keywords: dict[str, Any]) -> Hashable:
         alias = len(arrays) > 1 and _alias(bind, arrays, others, keywords)
@@ -110,5 +117,5 @@ def scanning_layer(scan: Callable[[Any, Any, Any], bool]) -> Callable[[Function]
 
 
 def operation_without_alias(bind: Function) -> Function:
-    """For a function with other operands."""
+    """Decorate an operation that takes its arrays in any other way. Its body runs in every call."""
     return _running(bind, leading=0, operand_count=0)

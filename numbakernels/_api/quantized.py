@@ -33,9 +33,9 @@ _PARAMETERS = {
     "q": "Affine\nWhat the integers stand for.",
     "weight": "array_like of int8 or uint8\n`(out_channels, in_channels / groups, *kernel)`.",
     "bias": "array_like of int, optional\nOne for each output channel, in units of `input.scale * weight_scale`.",
-    "input": "Affine\nWhat the input's integers stand for. Padding is worth its zero point.",
+    "input": "Affine\nWhat the input's integers stand for. Padding holds its zero point.",
     "weight_scale": "float or array_like\nOne for all the weights, or one for each output channel.",
-    "weight_zero_point": "int or array_like\nLikewise.",
+    "weight_zero_point": "int or array_like\nOne for all the weights, or one for each output channel.",
     "output": "Affine or None\nWhat the result's integers stand for. None gives float32.",
     "layout": LAYOUT,
     "activation": "str, tuple or None\nAs in `conv2d`. It applies to the real numbers, before they are quantised.",
@@ -94,7 +94,7 @@ def _per_channel(name: str, values: np.ndarray, channels: int) -> np.ndarray:
 
 
 def _integers(name: str, value: Any, dtype: np.dtype) -> np.ndarray:
-    """Which that dtype must be able to hold."""
+    """Copy an array of integers, and check that `dtype` can hold them."""
     array, (low, high) = own_copy(name, value), value_range(dtype)
     if array.dtype.kind not in "iu":
         raise TypeError(f"{name} must hold integers, got dtype {array.dtype}.")
@@ -163,7 +163,7 @@ class ConvPlan(Plan):
         self._start(arrays | copy.deepcopy(settings), tuple(self._operands.values()))
 
     def _add_real_bias(self, bias: np.ndarray) -> None:
-        """For a model whose bias is no whole number of the sums' units."""
+        """Add a bias in real numbers, for a model whose bias is not a multiple of `input.scale * weight_scale`."""
         self._operands["scaling"][1] += bias
 
     def _bind(self, x: ArrayLike, /, *, residual: ArrayLike | None = None, out: Array | None = None) -> tuple:

@@ -1,4 +1,4 @@
-"""A network's steps, in a form for people."""
+"""The table and the plot of a network's steps, which `explain` and `compare` return."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ class StepReport(NamedTuple):
     operations: tuple[str, ...]  # all that were fused into the step
     kernel: str
     shape: tuple[int, ...]  # of its result
-    in_numpy: bool  # whether any of it is
+    in_numpy: bool  # whether NumPy runs any part of the step
     seconds: float | None
 
     @property
@@ -41,11 +41,11 @@ class StepReport(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class NetworkReport:
-    """`rows` holds a StepReport for each step, in their order. Those of `compare` have their times.
+    """`rows` holds a StepReport for each step, in their order. Only `compare` fills in their times.
 
     `buffer_bytes` is the memory for the arrays between the steps, without weights and scratch. `checked_bytes` is the
-    size of the captured arrays that each call checks for changes. If the function runs as it is, as one step in
-    NumPy, `uncompiled` says why.
+    size of the captured arrays that each call checks for changes. If the function could not be compiled, the report
+    has one NumPy step and `uncompiled` gives the reason.
     """
 
     __module__ = "numbakernels"

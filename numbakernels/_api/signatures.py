@@ -1,4 +1,4 @@
-"""The types in public signatures."""
+"""The type aliases that the public signatures use."""
 
 from collections.abc import Sequence
 from typing import Any, TypeAlias

@@ -1,4 +1,4 @@
-"""Public submodules appear in completion, and are imported on first use."""
+"""Lets a package list its public submodules in `dir`, but import each only when it is first used."""
 
 import importlib
 import sys
@@ -7,7 +7,7 @@ from types import ModuleType
 
 
 def lazy_submodules(package: str, *names: str) -> tuple[Callable[[str], ModuleType], Callable[[], list[str]]]:
-    """The package's `__getattr__` and `__dir__`."""
+    """Return the `__getattr__` and `__dir__` for the package to define."""
 
     def submodule(name: str) -> ModuleType:
         if name not in names:

@@ -1,4 +1,4 @@
-"""Transposed convolution."""
+"""The public functions `conv_transpose1d`, `conv_transpose2d` and `conv_transpose3d`."""
 
 from __future__ import annotations
 
@@ -35,13 +35,14 @@ _FEW_WEIGHTS, _MANY_PIXELS = 1 << 16, 256
 
 
 def _is_worth_scanning(x: Any, weight: Any) -> bool:
-    """With many weights for few pixels, "col2im" wins anyway, and looking at them first would double its time."""
+    """With many weights and few pixels "col2im" wins anyway, and a scan of the weights would double its time."""
     if not (isinstance(x, np.ndarray) and isinstance(weight, np.ndarray)):
         return True
     return weight.size <= _FEW_WEIGHTS or x.size >= _MANY_PIXELS * len(weight)
 
 
 def has_finite_weights(x: Any, weight: Any, algorithm: Any) -> bool:
+    """Most algorithms multiply weights by zero padding, which would turn an infinite weight into NaN."""
     is_forced = not isinstance(algorithm, str) or algorithm != "auto"
     return (is_forced or _is_worth_scanning(x, weight)) and is_known_finite(weight)
 

@@ -1,4 +1,4 @@
-"""A quick check of this machine: a few layers through each algorithm."""
+"""The command `bench` without a model: it checks and times each algorithm on a few typical layers."""
 
 import statistics
 import time

@@ -1,4 +1,4 @@
-"""Times an ONNX model on made-up inputs, beside ONNX Runtime if that is installed."""
+"""The command `bench MODEL.onnx`: it times the model on random inputs, beside ONNX Runtime if that is installed."""
 
 import importlib
 import statistics
@@ -14,7 +14,7 @@ from .._runtime.decision import text_table
 from .._runtime.program import Result
 
 _ROUNDS, _TURN_SECONDS, _SLOWEST_STEPS = 5, 0.2, 10
-_REST_SECONDS = 0.2  # for the other side's workers to stop spinning
+_REST_SECONDS = 0.2  # for the other library's threads to stop spinning
 
 
 def _sizes(given: list[str], tensors: list[Any]) -> dict[str, int]:
@@ -26,7 +26,7 @@ def _sizes(given: list[str], tensors: list[Any]) -> dict[str, int]:
 
 
 def _made_up(tensor: Any, sizes: dict[str, int]) -> np.ndarray:
-    """Integers are 0, which is a valid index."""
+    """An input for the model. Floats are random, and integers are 0, which is valid as an index."""
     if tensor.shape is None or tensor.dtype is None:
         raise ValueError(f'the model declares no shape or no dtype for its input "{tensor.name}".')
     shape = tuple(axis if isinstance(axis, int) else sizes.get(axis, 1) for axis in tensor.shape)

@@ -1,4 +1,4 @@
-"""Fills the compile cache with every kernel that a dtype can need, in a process for each core."""
+"""The command `warmup`: it compiles every kernel for some dtypes into the cache, with a process for each core."""
 
 import multiprocessing
 import sys
@@ -20,11 +20,11 @@ DTYPES = (
     *(f"{sign}int{bits}" for bits in (8, 16, 32, 64) for sign in ("", "u")),
 )
 _BAR = 30
-_MOST_PROCESSES = 61  # as on Windows
+_MOST_PROCESSES = 61  # the limit of ProcessPoolExecutor on Windows
 
 
 def _compile(variant: Variant | None) -> set[str]:
-    """None stands for the drivers. Returns what this process compiled but could not store."""
+    """Compile one kernel, or the thread drivers for None. Return the symbols that could not be stored."""
     known = len(compilations)
     if variant:
         variant.address()

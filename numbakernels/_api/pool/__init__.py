@@ -1,4 +1,4 @@
-"""Pooling, in a file for each kind of reduction."""
+"""The public pooling functions, with a file for each kind. This file has the descriptions that they share."""
 
 from ..docstrings import WINDOWS
 

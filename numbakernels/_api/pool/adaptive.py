@@ -1,4 +1,4 @@
-"""Pooling whose windows follow from the result's size."""
+"""Adaptive pooling, in which the caller gives the result's size and the windows follow from it."""
 
 from __future__ import annotations
 

@@ -15,7 +15,7 @@ _NORMS = {
     "norm_type": """float
         The power `p`: positive, or infinite for the largest magnitude.""",
     "algorithm": """{"auto", "general"}
-        There is only the one.""",
+        Both run the same algorithm, since only "general" computes norms.""",
 }
 _RESULT = """ndarray
     `(*batch, C, $outputs)` if channels come first. Integers give float64."""

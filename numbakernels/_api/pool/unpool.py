@@ -1,4 +1,4 @@
-"""Unpooling."""
+"""Max unpooling, which puts pooled values back where they were found."""
 
 from __future__ import annotations
 
