@@ -1,4 +1,7 @@
-"""Drop-ins for SciPy, NumPy, scikit-image and ONNX Runtime, in modules named after theirs. We need only NumPy."""
+"""Drop-in replacements for parts of SciPy, NumPy, scikit-image and ONNX Runtime, in modules named after theirs.
+
+They do not need those libraries, other than NumPy.
+"""
 
 import typing as _typing
 

@@ -1,7 +1,7 @@
-"""Runs the recipe that a drop-in's body returns.
+"""The decorator `drop_in`, which runs and caches the Recipe that a drop-in's body returns.
 
-Checking the arguments costs several times what SciPy needs for a small image. So a recipe is filed under them as they
-were given, and serves images of other shapes too. A call that also repeats a shape is one look-up and one launch.
+Checking the arguments costs several times what SciPy needs for a small image. So a recipe is cached under the unchecked
+arguments, and is reused for images of other shapes. A call that also repeats a shape is one look-up and one launch.
 """
 
 import functools
@@ -25,15 +25,15 @@ from ._recipe import MOST_KEPT_BYTES, Recipe
 _ATOMS = frozenset([int, complex, bool, str, type(None), type])
 _MOST_ENTRIES = 32
 _ARRAYS = frozenset(["input", "weights", "footprint", "structure", "mask", "in1", "in2", "volume", "a", "v"])
-_HEEDS_A_MASK = "image"  # of `block_reduce`
+_HEEDS_A_MASK = "image"  # only `block_reduce` accepts a masked array, as this parameter
 
 
 class _UnusualError(Exception):
-    """An argument cannot be part of a key."""
+    """An argument cannot be part of a cache key."""
 
 
 def _spelled(value: Any) -> tuple:
-    """1, 1.0 and True are equal, but only one is a size. So a value comes with its type."""
+    """The value as part of a cache key. It includes the type, since 1, 1.0 and True are equal but not all valid."""
     kind = type(value)
     if kind is float:
         return kind, value.hex()  # which tells 0.0 from -0.0, and finds NaN again
@@ -55,7 +55,7 @@ def _size(key: Hashable) -> int:
 
 
 def _unmasked(name: str, value: Any) -> Any:
-    """An array may bring masks in a list or in Dask's blocks, so it is converted here, and only once."""
+    """Refuse a masked argument. A list or a Dask array can hide masks, so it is converted here, and only once."""
     if name in _ARRAYS and value is not None:
         value = with_mask(value)
     if name != _HEEDS_A_MASK:
@@ -68,7 +68,7 @@ def _holds_traced(arguments: Any) -> bool:
 
 
 class _Prepared:
-    """What is kept of a recipe: neither its image nor its output."""
+    """The part of a recipe that is cached. It holds neither the image nor the output array."""
 
     def __init__(self, name: str, recipe: Recipe, key: Hashable) -> None:
         self.arguments, self.captured = recipe.arguments(name), [*recipe.captured.values()]
@@ -118,7 +118,7 @@ class _DropIn:
         return self._body(*map(_unmasked, self._names, args), *args[len(self._names) :], **named)
 
     def _keys(self, args: tuple, keywords: dict[str, Any]) -> tuple[Hashable, Hashable, ndarray | None]:
-        """The key of the recipe, that of its bound Program, and the array to fill if there is one."""
+        """Return the cache keys of the recipe and of its Program for this shape, and the output array if any."""
         x, values, out = args[0], [*args, *keywords.values()], None
         key, layout = [self, current.get(), x.ndim, x.dtype, *keywords], [x.shape, x.strides, x.flags.aligned]
         place = len(args) + [*keywords].index("output") if "output" in keywords else self._output_place
@@ -154,7 +154,7 @@ class _DropIn:
         return bound.run(recipe.image, recipe.out)
 
     def _trace(self, args: tuple, keywords: dict[str, Any]) -> Any:
-        """The result is made first, and then written to a traced output."""
+        """Record the call in a network that is being traced. An `output` array is assigned the result afterwards."""
         named = dict(zip(self._names, args, strict=False), **keywords)
         if len(named) < len(args) + len(keywords) or self._names[0] not in named:
             return self._body(*args, **keywords)  # Python says what is wrong with them
@@ -169,7 +169,7 @@ class _DropIn:
         return out
 
     def _traced_result(self, x: Any, others: dict[str, Any]) -> Any:
-        """A recipe becomes a layer of the network. If it depends on traced values, the call is a NumPy step."""
+        """Add the recipe to the network as a layer, or as a NumPy step if it depends on the values of traced arrays."""
         if not _holds_traced((x, others)):
             return self.run((x,), others)
         if isinstance(x, Value) and not _holds_traced(others):

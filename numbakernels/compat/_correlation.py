@@ -1,4 +1,4 @@
-"""Correlation with a result of any extent, as `signal` and `numpy` both need it."""
+"""The correlation behind the `signal` and `numpy` drop-ins, with their modes and the choice of an FFT."""
 
 import itertools
 import math
@@ -21,7 +21,7 @@ from ._recipe import Recipe
 
 Pads = Sequence[tuple[int, int]]
 _EXACT_IN_AN_FFT = 2**46  # a few of float64's digits go to its rounding errors
-# A transform's rounding follows the largest value. These are the most that it may exceed the small ones by.
+# An FFT's error scales with the largest value. These are the widest dynamic ranges allowed in float32 and float64.
 _RANGE_OF_SINGLES, _RANGE_OF_DOUBLES = 2.0**10, 2.0**30
 _SAMPLES = 4096
 
@@ -33,7 +33,7 @@ def common_dtype(x: np.ndarray, kernel: np.ndarray) -> np.dtype:
 
 
 def pads_for(mode: str, shape: Sequence[int], leans_back: bool = False) -> list[tuple[int, int]]:
-    """Around the image, for a kernel of this shape. Under "same" an even one has its odd cell first, or last."""
+    """The padding for a kernel of this shape. Under "same" an odd cell goes first, or last if `leans_back`."""
     if mode != "same":
         return [(taps - 1, taps - 1) if mode == "full" else (0, 0) for taps in shape]
     return [((taps - 1) // 2, taps // 2) if leans_back else (taps // 2, (taps - 1) // 2) for taps in shape]
@@ -44,7 +44,7 @@ def conjugate(array: np.ndarray) -> np.ndarray:
 
 
 def _survives_an_fft(recipe: Recipe, x: np.ndarray, kernel: np.ndarray) -> bool:
-    """Of integers. The image is read only if its dtype does not settle it."""
+    """Whether an FFT gives exact integer sums. The image's values are read only if its dtype leaves that open."""
     growth = largest_magnitude(kernel) * min(x.size, kernel.size)
     if growth * magnitude(x.dtype) < _EXACT_IN_AN_FFT:
         return True
@@ -55,7 +55,7 @@ def _survives_an_fft(recipe: Recipe, x: np.ndarray, kernel: np.ndarray) -> bool:
 
 
 def _is_faster_by_fft(recipe: Recipe, operation: Correlation, extents: Sequence[Extent]) -> bool:
-    """For the representative of the image's size class."""
+    """Whether the planner would choose an FFT for the largest shape of the image's size class."""
     sizes = [size_class(size) for size in recipe.image.shape]
     shape = tuple(size + extent.margin for size, extent in zip(sizes, extents, strict=True))
     x, y = View.dense(recipe.x.buffer, sizes, recipe.x.dtype), View.dense(OUTPUT, shape, recipe.y.dtype)
@@ -64,7 +64,7 @@ def _is_faster_by_fft(recipe: Recipe, operation: Correlation, extents: Sequence[
 
 
 def _range_of(x: np.ndarray) -> float:
-    """Its largest magnitude, over one that 99% of its non-zero values reach. It is NaN if the image holds one."""
+    """The image's dynamic range: its largest magnitude over the first percentile of its non-zero ones, or NaN."""
     sizes = np.abs(x).ravel("K")
     largest, nonzero = float(sizes.max()), sizes[sizes > 0]
     if not 0 < largest < math.inf:
@@ -74,7 +74,7 @@ def _range_of(x: np.ndarray) -> float:
 
 
 def _redo_edges(before: int, x: np.ndarray, kernel: np.ndarray, y: np.ndarray) -> None:
-    """NumPy's sums cover the overlap alone, so a tap that is not finite must not meet the padding."""
+    """Recompute the outputs near the ends without padding, as NumPy does, since inf or NaN times 0 is NaN."""
     inside = range(max(before, 0), len(x) - len(kernel) + before + 1)
     for i in itertools.chain(range(min(inside.start, len(y))), range(max(inside.start, inside.stop), len(y))):
         cells = x[max(i - before, 0) : i - before + len(kernel)]
@@ -82,7 +82,7 @@ def _redo_edges(before: int, x: np.ndarray, kernel: np.ndarray, y: np.ndarray) -
 
 
 def _in_long_double(x: np.ndarray, kernel: np.ndarray, pads: Pads, mode: int, fill: Any, y: np.ndarray) -> np.ndarray:
-    """No kernel computes in it, so NumPy does. Negative pads crop."""
+    """Correlate with NumPy, since no kernel computes in long double. Negative pads crop the image."""
     cells = x[tuple(slice(max(-start, 0), end if end < 0 else None) for start, end in pads)].astype(y.dtype)
     copies = {"mode": "wrap" if mode == CIRCULAR else "symmetric"}
     edges: Any = {"constant_values": fill} if mode == CONSTANT else copies
@@ -97,7 +97,7 @@ def _in_long_double(x: np.ndarray, kernel: np.ndarray, pads: Pads, mode: int, fi
 def correlation(
     x: np.ndarray, kernel: np.ndarray, pads: Pads, method: str = "direct", mode: int = CONSTANT, fill: Any = 0
 ) -> Any:
-    """Both arrays have cells. Integers are summed in 64 bits, and then wrap round."""
+    """Return a Recipe, or a function for long doubles. Neither array may be empty. Integers wrap round in int64."""
     dtype = common_dtype(x, kernel)
     extents = [Extent(sum(pad) - taps + 1) for pad, taps in zip(pads, kernel.shape, strict=True)]
     if "g" in (x.dtype.char.lower(), kernel.dtype.char.lower()):

@@ -1,6 +1,6 @@
-"""The calls in which a drop-in departs from SciPy on purpose, though SciPy's result is of use.
+"""Detects the calls for which a drop-in deliberately differs from SciPy, though SciPy's result is usable too.
 
-The patch leaves those to SciPy. docs/drop-ins.md lists every departure, and says what the patch does about it.
+The patch sends those to SciPy. docs/drop-ins.md lists every departure, and says what the patch does about it.
 """
 
 import inspect
@@ -15,11 +15,11 @@ from .._operations.dtypes import largest_magnitude
 
 _ORDER_FILTER_MODULES = "ndimage._order", "ndimage._grey", "signal._median"  # their drop-ins all compare values
 _EXACT_IN_A_DOUBLE = 2**53
-_WORTH_THREADS, _PARTS = 1 << 21, 64  # cells; the rows that they are cut into
+_WORTH_THREADS, _PARTS = 1 << 21, 64  # an image of so many cells is searched for NaN in so many parts
 
 
 def _has_nan(x: np.ndarray) -> bool:
-    """NaN wins a maximum. A large image is read on all threads, as the filter will read it."""
+    """The maximum is NaN if any cell is. A large image is searched on all threads."""
     if x.size >= _WORTH_THREADS and x.flags.forc:
         rest, parts = np.split(x.ravel("K"), [x.size % _PARTS])
         x = np.append(rest, adaptive_max_pool1d(parts.reshape(_PARTS, -1), 1))
@@ -27,7 +27,7 @@ def _has_nan(x: np.ndarray) -> bool:
 
 
 def _is_ordered_otherwise(image: Any) -> bool:
-    """SciPy's comparisons lose or keep a NaN by where it lies, and round a huge integer."""
+    """Whether SciPy would order the values differently: it keeps or drops NaN by position, and rounds above 2**53."""
     x = np.asarray(image)
     if x.dtype.kind == "f":
         return _has_nan(x)
@@ -35,7 +35,7 @@ def _is_ordered_otherwise(image: Any) -> bool:
 
 
 def _of_an_order_filter(given: dict[str, Any]) -> bool:
-    """A huge height can make a huge integer, and an infinite one NaN."""
+    """Whether the filter could meet NaN or a huge integer, in the image, in `cval` or by adding `structure`."""
     cval, structure = given.get("cval", 0), given.get("structure")
     if cval != cval or _EXACT_IN_A_DOUBLE < abs(cval) < 2**64:
         return True
@@ -45,7 +45,7 @@ def _of_an_order_filter(given: dict[str, Any]) -> bool:
 
 
 def departure_test(function: Callable[..., Any]) -> Callable[[tuple, dict[str, Any]], bool]:
-    """For a drop-in, the test of a call's arguments and keywords."""
+    """Return a function of `(args, keywords)` that tells whether this drop-in would differ from SciPy."""
     if not function.__module__.endswith(_ORDER_FILTER_MODULES):
         return lambda args, keywords: False
     names = list(inspect.signature(function).parameters)

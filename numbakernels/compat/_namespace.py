@@ -1,4 +1,4 @@
-"""A drop-in module stands for the whole of its namesake."""
+"""Lets a drop-in module replace a whole SciPy module, by taking from SciPy each name that we do not implement."""
 
 import importlib
 from collections.abc import Callable, Sequence

@@ -1,4 +1,4 @@
-"""The drop-ins' parameters, as their docstrings describe them."""
+"""The descriptions of parameters and results that the drop-ins' docstrings share."""
 
 NDIMAGE = {
     "input": """array_like
@@ -84,7 +84,7 @@ LINES = {
     "a": """array_like
         A signal, with one axis.""",
     "v": """array_like
-        Another.""",
+        A second signal, with one axis.""",
     "mode": """{"full", "same", "valid"}
         The result covers every overlap, the length of the longer signal, or complete overlaps alone.""",
 }

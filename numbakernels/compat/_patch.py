@@ -1,4 +1,4 @@
-"""Puts the drop-ins into SciPy's own modules."""
+"""`patch` and `unpatch`, which replace functions in SciPy's own modules with our drop-ins and restore them."""
 
 import functools
 import importlib
@@ -25,7 +25,7 @@ _MOST_PRODUCTS_FOR_SCIPY = 150_000  # it takes about 0.1 ms for so many, and pla
 
 
 def _is_small(args: tuple, keywords: dict[str, Any]) -> bool:
-    """Small images come in many size classes, as the objects in a picture do, and planning those would not pay."""
+    """Small images tend to come in many sizes, as crops do, and planning each would cost more than it saves."""
     if not 0 < len(args) <= 2 or type(x := args[0]) is not np.ndarray or not _PLAIN_KEYWORDS.issuperset(keywords):
         return False
     window = getattr(args[1], "size", math.inf) if len(args) == 2 else _DEFAULT_WINDOW
@@ -33,7 +33,7 @@ def _is_small(args: tuple, keywords: dict[str, Any]) -> bool:
 
 
 def _needs_scipy(value: Any) -> bool:
-    """An array of another library, or one that only SciPy computes with in full."""
+    """Whether the value is another library's array, or holds objects or long doubles, which we leave to SciPy."""
     if isinstance(value, list | tuple):
         try:
             value = np.asarray(value)
@@ -45,7 +45,7 @@ def _needs_scipy(value: Any) -> bool:
 
 
 def _without_mask(value: Any) -> Any:
-    """SciPy reads what lies under a mask."""
+    """SciPy ignores a masked array's mask, so the patched functions must too."""
     return value.data if isinstance(value, np.ma.MaskedArray) else value
 
 
@@ -58,9 +58,9 @@ def _accepts(ours: Callable[..., Any], args: tuple, keywords: dict[str, Any]) ->
 
 
 def _stand_in(module: ModuleType, ours: Callable[..., Any], theirs: Callable[..., Any]) -> Callable[..., Any]:
-    """Whoever imported it during a patch keeps it, so it asks in each call whether there still is one.
+    """The function that replaces SciPy's. An imported name can outlive the patch, so each call checks for one.
 
-    A call that we refuse has written nothing. It goes to SciPy, which has a result for it or an error of its own.
+    If our drop-in refuses a call, it has written nothing. The call then goes to SciPy, which runs it or raises.
     """
     departs = departure_test(ours)
     has_same_bits = module.__name__ == "scipy.ndimage" and ours.__name__ in _SAME_AS_SCIPY
@@ -75,7 +75,7 @@ def _stand_in(module: ModuleType, ours: Callable[..., Any], theirs: Callable[...
                 if not departs(plain, named):
                     return ours(*plain, **named)
             except _REFUSALS:
-                if _accepts(ours, plain, named):  # then the error is another's, such as a signal handler's
+                if _accepts(ours, plain, named):  # then the error came from elsewhere, such as a signal handler
                     raise
         return theirs(*args, **keywords)
 

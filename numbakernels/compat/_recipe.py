@@ -1,4 +1,4 @@
-"""The body of a drop-in checks its arguments, and writes down the steps of the call in a Recipe."""
+"""`Recipe`, in which a drop-in lists the steps of a call, so that they can be run on images of any shape."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -12,7 +12,7 @@ from .._operations.pipeline import OUTPUT, Extent, PipelineArguments, Step, stan
 from .._runtime.program import NumpyStep, assign
 from .._runtime.view import Buffer, View, real_part
 
-MOST_KEPT_BYTES = 64 << 10  # of an argument that later calls are compared with
+MOST_KEPT_BYTES = 64 << 10  # the largest array argument whose bytes may be part of a cache key
 
 
 def _numpy_step(function: Callable[..., object], *arguments: Any) -> NumpyStep:
@@ -21,9 +21,10 @@ def _numpy_step(function: Callable[..., object], *arguments: Any) -> NumpyStep:
 
 
 class Recipe:
-    """Steps that read `x`, and leave the result in `y`. Both are stand-ins, which have no shape yet.
+    """Steps that read `x`, and leave the result in `y`. Both are placeholder Views, which have no shape yet.
 
-    `y` is a temporary if kernels cannot write the result. So it is real if `is_real`, though the result need not be.
+    If kernels cannot write the result directly, `y` is a temporary that a last step copies to it. That is so for a
+    result of the other byte order, and for a complex result when `is_real` says that the values are real.
     The result has the image's shape, unless `extents` says otherwise.
     """
 
@@ -38,7 +39,7 @@ class Recipe:
         self.image, self.out = image, out
         self.captured: dict[str, np.ndarray] = {}
         self.warnings: list[str] = []
-        self.is_reusable = True  # unless it depends on what no key holds, such as the image's values
+        self.is_reusable = True  # unless it depends on something outside the cache key, such as the image's values
         self.suits_any_shape = extents is None  # unless the body has looked at the image's shape
         self.writes_out = out is not None and not np.may_share_memory(out, image)
         self._dtype, self._extents = dtype, tuple(extents or [Extent()] * image.ndim)
@@ -50,7 +51,7 @@ class Recipe:
         self.y = self._target if written == dtype else self.temporary(written)
 
     def _capture(self, kind: str, array: np.ndarray) -> Buffer:
-        """It is copied if later calls may use it, or if the result is to overwrite it."""
+        """Make the array an operand. It is copied if later calls may reuse it, or if the result would overwrite it."""
         is_at_risk = self.out is not None and np.may_share_memory(self.out, array)
         self.is_reusable &= not is_at_risk
         number = 1 + len(self.captured)
@@ -58,12 +59,12 @@ class Recipe:
         return Buffer("input", number)
 
     def weights(self, array: np.ndarray) -> View:
-        """The operand's name gives it a fixed shape, as a layer's weight has."""
+        """Add an array of weights. An operand whose name starts with "weight" keeps its shape, whatever the image's."""
         array = np.require(array, requirements=["C", "A"])
         return View.dense(self._capture("weight", array), array.shape, array.dtype)
 
     def mask(self, array: np.ndarray) -> View:
-        """It has the image's shape."""
+        """Add a mask, which has the shape of the image."""
         self.suits_any_shape = False
         return stand_in(self._capture("mask", array), array.ndim, array.dtype)
 
@@ -75,11 +76,11 @@ class Recipe:
         self.add_made_by(type(operation), *operation)
 
     def add_made_by(self, make: Callable[..., Any], *arguments: Any) -> None:
-        """For an Operation that can be made only when the shapes are known."""
+        """Add the step `make(*arguments)`, which is made later, when the shapes are known."""
         self._steps.append(Step(make, arguments, tuple(each.hex() for each in arguments if type(each) is float)))
 
     def add_filter(self, passes: Sequence[Pass], work: np.dtype, fill: float, x: View, y: View) -> None:
-        """These passes have arrays for weights. They become one operand, in which each follows the one before."""
+        """Add a Filter. The passes' weights, given as arrays, are concatenated into one operand."""
         if passes[0].weights is not None:
             joined = self.weights(np.concatenate([one.weights for one in passes], dtype=work, casting="unsafe"))
             ends = np.cumsum([len(one.weights) for one in passes]).tolist()
@@ -88,11 +89,11 @@ class Recipe:
         self.add(Filter(tuple(passes), work, fill, x, y))
 
     def numpy(self, function: Callable[..., object], *arguments: Any) -> None:
-        """The Views come last among the arguments, and reach the function as arrays."""
+        """Add a step that calls a NumPy function. Views must be the last arguments, and reach it as arrays."""
         self.add_made_by(_numpy_step, function, *arguments)
 
     def serves_again(self, image: np.ndarray) -> bool:
-        """For another image like this one, with equal arguments."""
+        """Whether the recipe can be reused for equal arguments and another image of this one's shape and dtype."""
         return self.image is image and self.is_reusable
 
     def arguments(self, name: str) -> PipelineArguments:

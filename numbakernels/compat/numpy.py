@@ -24,7 +24,7 @@ def __dir__() -> list[str]:
 
 
 def _correlation(a: np.ndarray, v: np.ndarray, mode: Any, swapped_leans_back: bool) -> Any:
-    """The longer one is the signal."""
+    """The longer array is treated as the signal, and the shorter as the kernel."""
     for name, line in ("a", a), ("v", v):
         if line.ndim != 1 or not line.size:
             raise ValueError(f"{name} must have one axis and cannot be empty, got shape {line.shape}")

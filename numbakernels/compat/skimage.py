@@ -36,7 +36,7 @@ def __dir__() -> list[str]:
 
 
 def _with_channels_last(x: View, y: View, first: int, stop: int) -> list[View]:
-    """Both as (*batch, the axes from `first` to `stop`, channels).
+    """Reshape `x` and `y` to (*batch, the axes from `first` to `stop`, channels).
 
     The later axes are the channels, as far as their strides let them merge. The rest join the batch.
     """
@@ -49,7 +49,7 @@ def _with_channels_last(x: View, y: View, first: int, stop: int) -> list[View]:
 
 
 def _pool(x: View, block: Block, kind: str, y: View, nan_policy: str = "propagate") -> Any:
-    """The blocks span at most three adjacent axes, and divide them."""
+    """The pooling Operation for blocks that span at most three adjacent axes, and divide those axes evenly."""
     spanned = [axis for axis, size in enumerate(block) if size > 1]
     first, stop = spanned[0], spanned[-1] + 1
     common = stop - first, (block[first:stop], None, 0, 1), layout_name(stop - first, False), nan_policy, "auto"
@@ -66,7 +66,7 @@ def _recipe_for(x: np.ndarray, block: Block, dtype: np.dtype) -> Recipe:
 
 
 def _of_integers(x: np.ndarray, block: Block, kind: str) -> Recipe | None:
-    """Sums and means, by the narrowest float that holds the sums, if one does."""
+    """Sum or average integers in the narrowest float that holds the sums exactly. Return None if none does."""
     recipe, cells = _recipe_for(x, block, FLOAT64 if kind == "mean" else np.sum(x.flat[:1]).dtype), math.prod(block)
     largest = magnitude(x.dtype)
     if largest * cells > 1 << 53:
@@ -93,7 +93,7 @@ def _omitting_nan(x: np.ndarray, block: Block, kind: str) -> Any:
 
 
 def _redo_if_nan(block: Block, kind: str, x: np.ndarray, y: np.ndarray) -> None:
-    """Omitting NaN is slower, and most images have none."""
+    """Reduce again without NaN if the plain result has any. Omitting NaN is slower, and most images have none."""
     if np.isnan(y.min()):
         y[...] = _omitting_nan(x, block, kind)
         if kind != "sum" and np.isnan(y.min()):
@@ -116,7 +116,7 @@ def _on_kernels(x: np.ndarray, block: Block, func: Any) -> Recipe | None:
 
 
 def _blocks(x: np.ndarray, block: Block) -> np.ndarray:
-    """The first half of its axes choose a block, and the second half a cell of that."""
+    """Reshape `x` so that the first half of the axes choose a block, and the second half a cell within it."""
     split = x.reshape([part for size, side in zip(x.shape, block, strict=True) for part in (size // side, side)])
     return split.transpose(*range(0, split.ndim, 2), *range(1, split.ndim, 2))
 
@@ -128,9 +128,9 @@ def _in_numpy(x: np.ndarray, block: Block, func: Callable[..., Any], keywords: d
 def _of_valid_cells(
     x: Any, block: Block, func: Callable[..., Any], cval: Any, keywords: dict[str, Any], edge: str
 ) -> np.ndarray:
-    """Many functions overlook a mask, as `np.median` does. So `func` is given the valid cells alone.
+    """Reduce a masked image. Many functions ignore masks, as `np.median` does, so `func` gets the valid cells only.
 
-    Blocks with equally many of those are reduced together. A block with none is masked, whatever pads it.
+    Blocks with the same number of valid cells are reduced together. A block with none is masked, even if it is padded.
     """
     if not np.ma.is_masked(x):
         return np.ma.asarray(block_reduce(x.data, block, func, cval, keywords, edge=edge))

@@ -1,4 +1,4 @@
-"""The arguments that the ndimage filters share, with SciPy's rules and kinds of error."""
+"""Checks the arguments that the ndimage filters share, with SciPy's rules and exception types."""
 
 import operator
 from typing import Any
@@ -57,7 +57,7 @@ def _cells_before(size: int, origin: Any) -> int:
 
 
 def mirrored_origin(size: int, origin: Any) -> int:
-    """Of a window that is turned round."""
+    """The origin that a window has after it is flipped."""
     return -operator.index(origin) - (1 - int(size) % 2)
 
 
@@ -69,14 +69,14 @@ def line_along(ndim: int, axis: int, size: Any, origin: Any, mode: Any) -> Footp
 
 
 def box_lines(ndim: int, axes: Any, size: Any, origin: Any, mode: Any) -> dict[int, Footprint]:
-    """By their axes."""
+    """Split a box into 1-D windows, keyed by their axes. Axes of size 1 are left out."""
     axes = axes_of(axes, ndim)
     settings = zip(axes, *(for_each_axis(value, len(axes)) for value in (size, origin, mode)), strict=True)
     return {axis: line_along(ndim, axis, int(side), shift, edge) for axis, side, shift, edge in settings if side > 1}
 
 
 def placed(name: str, shape: tuple[int, ...], ndim: int, axes: Any, origin: Any) -> Footprint:
-    """A box with an axis for each of the image's, in constant mode. The given one's axes are in ascending order."""
+    """Extend a window of `shape`, which lies along the sorted `axes`, to all the image's axes, in constant mode."""
     axes = axes_of(axes, ndim)
     if len(shape) != len(axes) or 0 in shape:
         raise RuntimeError(f"{name}.ndim ({np.count_nonzero(shape)}) must match len(axes) ({len(axes)})")

@@ -1,4 +1,4 @@
-"""Binary morphology: minima and maxima of bytes."""
+"""The binary morphology of `scipy.ndimage`. An erosion runs as a minimum filter, and a dilation as a maximum."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Correlation, convolution and box means."""
+"""The correlations, convolutions and uniform filters of `scipy.ndimage`."""
 
 from __future__ import annotations
 

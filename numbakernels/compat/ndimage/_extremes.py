@@ -22,7 +22,7 @@ def _own_type(x: View) -> np.dtype:
 
 
 def _as_in_c(values: Any, dtype: np.dtype) -> np.ndarray:
-    """Fractions are cut off, and what a small integer cannot hold wraps round."""
+    """Cast as C does: fractions are truncated, and values too large for a small integer type wrap round."""
     with np.errstate(all="ignore"):
         numbers = np.asarray(values, float)
         return (numbers if dtype.kind == "f" else numbers.astype(np.int64)).astype(dtype)
@@ -33,7 +33,7 @@ def _stays_a_wide_integer(x: View, y: View) -> bool:
 
 
 def _number(cval: Any) -> float:
-    """An integer stays one, since a float may not hold it."""
+    """`cval` as a Python number. An integer is not converted to a float, which might round it."""
     return int(cval) if isinstance(cval, int | np.integer) else float(cval)
 
 
@@ -43,7 +43,7 @@ def _clamped(fill: float, dtype: np.dtype) -> int:
 
 
 def _fill_in_own_type(cval: Any, mode: int, x: View, y: View) -> float:
-    """Under a footprint, SciPy casts the constant before it compares."""
+    """`cval` in the image's dtype, since with a footprint SciPy casts it before comparing."""
     fill = _number(cval) if mode == CONSTANT else 0
     if _stays_a_wide_integer(x, y) and fill == fill:
         return _clamped(fill, x.dtype)
@@ -67,7 +67,7 @@ def add_box_extreme(recipe: Recipe, reduction: int, lines: Collection[Footprint]
 def _add_shaped_extreme(recipe: Recipe, one: Pass, heights: np.ndarray | None, cval: Any, x: View, y: View) -> None:
     work, fill = _own_type(x), _fill_in_own_type(cval, one.footprint.mode, x, y)
     if heights is not None:
-        # SciPy adds the first height in float64, and the others in the image's type. Its truth values are bytes.
+        # SciPy adds the first height in float64, and the others in the image's type. It treats bool as uint8.
         x, y = (view._replace(dtype=work_type(view.dtype)) if view.dtype.kind == "b" else view for view in (x, y))
         heights = heights if one.reduction == MAXIMUM else -heights
         if _stays_a_wide_integer(x, y) and (heights == np.trunc(heights)).all():
@@ -90,7 +90,7 @@ class Window(NamedTuple):
     axes: Any
 
     def mirrored(self, ndim: int) -> "Window":
-        """Turned round, as a dilation has it."""
+        """The window flipped along each axis, as a dilation uses it."""
         count = len(axes_of(self.axes, ndim))
         footprint, structure = (None if each is None else np.flip(each) for each in (self.footprint, self.structure))
         given = next((np.shape(each) for each in (footprint, structure) if each is not None), None)
@@ -123,7 +123,7 @@ class Window(NamedTuple):
 
 
 def add_rank(recipe: Recipe, rank: int, box: Footprint, cells: np.ndarray, mode: Any, cval: Any, axes: Any) -> None:
-    """`cells` has an axis for each of those in `axes`."""
+    """Add a rank filter, or a minimum or maximum for the first or last rank. `cells` has the axes in `axes`."""
     x, y = recipe.x, recipe.y
     if rank in (0, np.count_nonzero(cells) - 1):
         reduction = MAXIMUM if rank else LOWEST if x.dtype.kind == "f" else MINIMUM

@@ -1,4 +1,4 @@
-"""Gaussians and derivatives."""
+"""The Gaussian and derivative filters of `scipy.ndimage`."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _LEAST_SIGMA = 1e-15
 
 
 def _gaussian_taps(sigma: Any, order: int, radius: int) -> np.ndarray:
-    """A derivative is the bell times a polynomial. Integer results depend on each rounding here."""
+    """A Gaussian's derivative is a Gaussian times a polynomial. Integer results depend on each rounding here."""
     if order < 0:
         raise ValueError("order must be non-negative")
     variance, places = sigma * sigma, np.arange(-radius, radius + 1)
@@ -79,7 +79,7 @@ def _sum_over_axes(
     axes: Any,
     is_norm: bool = False,
 ) -> Any:
-    """Of the derivatives, or else the root of their squares. Each is rounded to the result's dtype first."""
+    """Sum the derivatives along the axes, or take their norm. Each is first rounded to the result's dtype."""
     recipe, axes = recipe_for(x, output), axes_of(axes, x.ndim)
     if not axes:
         return add_sums(recipe, [], cval)

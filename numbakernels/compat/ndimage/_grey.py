@@ -1,4 +1,4 @@
-"""Grey morphology."""
+"""The grey-scale morphology of `scipy.ndimage`: erosion, dilation and their combinations."""
 
 from __future__ import annotations
 

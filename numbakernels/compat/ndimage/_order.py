@@ -1,4 +1,4 @@
-"""Maxima, minima, medians and other ranks."""
+"""The maximum, minimum, median, rank and percentile filters of `scipy.ndimage`."""
 
 from __future__ import annotations
 

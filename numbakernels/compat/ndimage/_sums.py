@@ -1,4 +1,4 @@
-"""Adds weighted sums and means to a recipe, with SciPy's order of terms."""
+"""Adds weighted sums and means to a recipe. Terms are summed in SciPy's order, so that they round as SciPy's do."""
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
@@ -37,7 +37,7 @@ def weighted_box(box: Footprint, weights: np.ndarray) -> Pass:
 
 
 def _is_exact_in_single_precision(passes: Sequence[Pass], x: View, y: View, fill: float) -> bool:
-    """Small whole numbers are, and a vector holds twice as many."""
+    """Whether all sums are integers below 2**24. Then float32 is exact, and twice as many fit in a vector."""
     if not all(view.dtype.kind in "biu" and view.dtype.itemsize <= 2 for view in (x, y)) or not fill.is_integer():
         return False
     largest = max(magnitude(x.dtype), magnitude(y.dtype), 255, abs(fill))
@@ -60,7 +60,7 @@ def _add_real_sums(recipe: Recipe, passes: Sequence[Pass], x: View, y: View, fil
 
 
 def add_sums(recipe: Recipe, passes: Sequence[Pass], cval: Any, y: View | None = None) -> Any:
-    """From the recipe's input to `y`, or to its result. The parts of a complex image are filtered apart."""
+    """Filter the recipe's input into `y`, or into its result. Real and imaginary parts are filtered separately."""
     x, y = recipe.x, y or recipe.y
     if not passes:
         recipe.numpy(assign, y, x)
@@ -84,7 +84,7 @@ def add_complex_weights(recipe: Recipe, real: Pass, imaginary: Pass, cval: Any) 
 
 
 def _sums_are_exact(recipe: Recipe, lines: Collection[Footprint], fill: float) -> bool:
-    """A large image of NumPy's default integers is worth reading, to see that they are small."""
+    """Whether float64 holds every sum exactly. A large int64 image is read to see if its values are small."""
     x, y = recipe.x, recipe.y
     border = fill if any(line.mode == CONSTANT for line in lines) else 0.0
     if x.dtype.kind not in "biu" or not border.is_integer():
@@ -98,7 +98,11 @@ def _sums_are_exact(recipe: Recipe, lines: Collection[Footprint], fill: float) -
 
 
 def add_means(recipe: Recipe, lines: Mapping[int, Footprint], cval: Any) -> Any:
-    """`lines` are by their axes. Truncation shows the last bit, so an integer needs SciPy's own rounding errors."""
+    """Add a box mean, given as 1-D windows by axis.
+
+    An integer result is truncated, which exposes the last bit of the mean. So unless the sums are exact, it needs
+    SciPy's running sum, with the same rounding errors.
+    """
     source, y = recipe.x, recipe.y
     if not lines or y.dtype.kind in "fc" or _sums_are_exact(recipe, lines.values(), float(cval)):
         return add_sums(recipe, [Pass(MEAN, line) for line in lines.values()], cval)

@@ -1,4 +1,4 @@
-"""Convolution and correlation, with SciPy's rules and kinds of error."""
+"""The convolutions and correlations of `scipy.signal`, with SciPy's argument rules and exception types."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ _RESULT = """ndarray
 
 
 def _must_swap(first: np.ndarray, second: np.ndarray, mode: str) -> bool:
-    """Under "valid" the larger one is the image."""
+    """Whether the arrays must swap roles, since under "valid" the larger one is the image."""
     if mode not in ("full", "same", "valid"):
         raise ValueError("Acceptable mode flags are 'valid', 'same', or 'full'.")
     margins = np.subtract(first.shape, second.shape)

@@ -1,4 +1,4 @@
-"""Medians with zeros beyond the edges."""
+"""The median filters of `scipy.signal`, which pad with zeros."""
 
 from __future__ import annotations
 
