@@ -1,4 +1,4 @@
-"""What a convolution applies to its sums."""
+"""Checks the argument `activation`, and represents it as a clamp and a chain of functions."""
 
 import math
 from typing import Any, NamedTuple
@@ -47,7 +47,7 @@ class Activation(NamedTuple):
         return cls(chain=(Link(name, right=Source.of_number(slope)),))
 
     def for_result(self, dtype: np.dtype) -> "Activation":
-        """With bounds that the work type holds."""
+        """Check the activation against the result's dtype, and convert its bounds to the dtype that kernels use."""
         work = work_type(dtype)
         if dtype.kind == "c" and self != Activation():
             raise TypeError(f"activation needs real numbers, got {dtype}.")
@@ -67,6 +67,6 @@ class Activation(NamedTuple):
 
 
 def _bound(value: Any) -> float:
-    """An integer stays one, since a float would round a large one. -0.0 becomes 0.0, as one key serves both."""
+    """A clamp's bound. An integer stays exact. -0.0 becomes 0.0, since a cache key cannot tell them apart."""
     bound = arguments.real("activation", value)
     return int(value) if isinstance(value, int | np.integer) else bound + 0.0

@@ -72,7 +72,7 @@ def text(name: str, value: Any) -> str:
 
 
 def one_of(name: str, value: Any, choices: Collection[str]) -> str:
-    """Any letter case will do."""
+    """Return the choice that matches the value, in any letter case."""
     if isinstance(value, str):
         for spelling in (value, value.lower(), value.upper()):
             if spelling in choices:
@@ -86,7 +86,7 @@ def is_sequence(value: Any) -> bool:
 
 
 def entries(name: str, value: Any, rank: int) -> tuple:
-    """One for each spatial axis."""
+    """Expand a scalar or a sequence to one entry for each spatial axis."""
     if not is_sequence(value):
         return (value,) * rank
     if len(value) not in (1, rank):

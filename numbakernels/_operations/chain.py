@@ -1,4 +1,7 @@
-"""Element-wise arithmetic as a short list, which kernels interpret, so that a new one compiles nothing."""
+"""Chains: element-wise arithmetic as a short list of functions, each of which is called a link.
+
+Kernels interpret a chain at run time, so a new one needs no compilation.
+"""
 
 from typing import NamedTuple
 
@@ -27,7 +30,7 @@ FIRST_OPERAND = Source(OPERAND, 0)
 
 
 class Link(NamedTuple):
-    """A function of one value ignores `right`."""
+    """One function in a chain. A function of one value ignores `right`."""
 
     function: str
     left: Source = FIRST_OPERAND
@@ -42,7 +45,7 @@ Chain = tuple[Link, ...]  # its result is that of the last link
 
 
 def in_turn(*chains: Chain) -> Chain:
-    """Each of these chains of one operand reads the result of the one before it."""
+    """Join chains of one operand each, so that each reads the result of the one before it."""
     links: list[Link] = []
 
     def moved(source: Source, first: int) -> Source:
@@ -56,5 +59,5 @@ def in_turn(*chains: Chain) -> Chain:
 
 
 def names_of(chain: Chain) -> tuple[str, ...]:
-    """For reports. The links around "quantize" and "dequantize" count as parts of those."""
+    """The functions' names for reports, without the links that are only parts of quantising or dequantising."""
     return tuple(link.function for link in chain if link.function not in ("zero_point", "saturate"))

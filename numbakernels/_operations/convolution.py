@@ -62,7 +62,7 @@ class Convolution(NamedTuple):
         return self.geometry.out_channels * self.k
 
     def with_merged_groups(self, channels: int) -> "Convolution":
-        """As many groups become one as fit in so many channels. The weight stays as it is."""
+        """Merge as many adjacent groups as fit in `channels` channels. The weight is not rearranged."""
         most = max(1, channels // max(self.group_in, self.group_out))
         return self._replace(groups=self.groups // max(n for n in range(1, most + 1) if self.groups % n == 0))
 
@@ -133,7 +133,7 @@ class ConvolutionArguments(NamedTuple):
         return weight
 
     def checked_weight(self, weight: View) -> View:
-        """As OIHW, unless it has spatial axes only."""
+        """Check the weight, and return it in OIHW order unless it has spatial axes only."""
         check_precisions(weight=weight)
         rank, groups = self.rank, self.groups
         if weight.ndim not in (rank, rank + 2) or not weight.size:
@@ -159,7 +159,7 @@ class ConvolutionArguments(NamedTuple):
         residual: View | None,
         out: View | None,
     ) -> Convolution:
-        """With these windows and so many output channels. A spatial weight has None, and filters every plane."""
+        """Build the Operation. `filters` counts the output channels, or is None for a weight of spatial axes only."""
         is_spatial, out_channels = filters is None, filters or image.channels
         products = weight.size // (filters or 1)
         dtype = np.dtype(self.sum_dtype or sum_type(x, weight, products, [bias, residual], self.headroom))

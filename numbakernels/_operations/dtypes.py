@@ -25,7 +25,7 @@ def native(dtype: np.dtype) -> np.dtype:
 
 
 def work_type(dtype: np.dtype) -> np.dtype:
-    """What kernels compute a result of `dtype` in, or each part of a complex one."""
+    """The dtype in which kernels compute a result of `dtype`, or each part of a complex result."""
     if dtype.kind in "fc":
         return FLOAT64 if np.finfo(dtype).bits == 64 else FLOAT32
     return np.dtype(np.uint8) if dtype.kind == "b" else dtype
@@ -36,7 +36,7 @@ def value_range(dtype: np.dtype) -> tuple[float, float]:
 
 
 def magnitude(dtype: np.dtype) -> int:
-    """The largest that an integer dtype holds."""
+    """The largest absolute value that an integer dtype holds."""
     return 1 if dtype.kind == "b" else max(np.iinfo(dtype).max, -np.iinfo(dtype).min)
 
 
@@ -45,7 +45,7 @@ def largest_magnitude(integers: np.ndarray) -> int:
 
 
 def sum_type(x: View, weight: View, products: int, addends: list[View | None], headroom: int) -> np.dtype:
-    """Of `products` products and the addends, which come to `headroom` at most if they are integers."""
+    """The dtype of a sum of `products` products and the addends. Integer addends total at most `headroom`."""
     given = [view for view in (x, weight, *addends) if view is not None]
     if any(view.dtype.kind in "fc" for view in given):
         return native(np.result_type(*(view.dtype.type().item() if view.weak else view.dtype for view in given)))

@@ -1,4 +1,4 @@
-"""An activation, or any other chain, as an Operation of its own."""
+"""The Operation that applies an activation, or any other chain, to each element of an array."""
 
 import math
 from typing import Any, NamedTuple
@@ -25,7 +25,7 @@ class Elementwise(NamedTuple):
 
     @classmethod
     def of(cls, activation: Activation, operands: list[View], y: View, result: Result) -> "Elementwise":
-        """The operands have the shape of `y`. The work goes through that in the order of its memory."""
+        """The operands must have the shape of `y`. Elements are visited in the memory order of `y`."""
         views = [view.transposed(y.memory_order) for view in (y, *operands)]
         *batch, height, width = 1, 1, *_common_runs(views)
         y, x, *others = (view.reshaped((*batch, 1, 1, height, width)) for view in views)
@@ -54,13 +54,13 @@ class ElementwiseArguments(NamedTuple):
 
 
 def result_like(x: View, dtype: np.dtype) -> Result:
-    """It keeps the memory order of `x` if that is dense."""
+    """A result of the shape of `x`, which keeps the memory order of `x` if that is dense."""
     order = x.memory_order
     return Result(x.shape, dtype, order if not x.is_contiguous and x.transposed(order).is_contiguous else None)
 
 
 def chain_type(result: np.dtype) -> np.dtype:
-    """What a chain computes in. One that ends in quantising gives integers."""
+    """The dtype that a chain computes in. A chain that ends by quantising computes in float32."""
     return work_type(result) if result.kind == "f" else FLOAT32
 
 

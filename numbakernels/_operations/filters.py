@@ -1,6 +1,6 @@
 """The drop-ins' filters, over any axes of an array, as Operations. The drop-ins check the arguments themselves.
 
-A filter's `x` and `y` are real. Its `fill` lies beyond the edges under the constant mode.
+A filter's `x` and `y` are real. Its `fill` is the value of the padding in constant mode.
 """
 
 import math
@@ -12,12 +12,12 @@ from .._runtime.view import View
 
 
 def between_passes(y: View) -> View:
-    """SciPy's truth values are bytes, and keep any number until the end."""
+    """View a bool result as uint8, since SciPy keeps any byte in it between the passes of a filter."""
     return y._replace(dtype=np.dtype(np.uint8)) if y.dtype.kind == "b" else y
 
 
 class Footprint(NamedTuple):
-    """Some cells of a box, which has an axis for each of the array's. The box starts `before` its output."""
+    """A filter's window: some cells of a box of the array's rank. The box starts `before` cells ahead of its output."""
 
     shape: tuple[int, ...]
     before: tuple[int, ...]
@@ -60,19 +60,21 @@ class Footprint(NamedTuple):
 
 
 class Pass(NamedTuple):
-    """A sum multiplies each cell by its weight. An extreme that has weights adds them: they are a structure's heights.
+    """One window of a filter, and how its cells are reduced.
 
-    Unless `partner_sign` is 0, each cell of a sum but the first shares its weight with the cell opposite.
+    A sum multiplies each cell by its weight. A minimum or maximum adds the weights instead, as in grey morphology.
+    A symmetric kernel has a `partner_sign` of 1, and an antisymmetric one -1. It lists only its middle cell and those
+    of one side, and each of the latter shares its weight with the cell opposite.
     """
 
     reduction: int
     footprint: Footprint
-    weights: Any = None  # a View of the work type, which the next pass's follows in memory
+    weights: Any = None  # a View of the work dtype; the passes' weights are adjacent in memory
     partner_sign: int = 0
 
 
 class Filter(NamedTuple):
-    """Passes, one after the other, along axes of their own. Each rounds to the dtype of `y`, which may be `x`."""
+    """Passes that run in turn, each along different axes. Each rounds to the dtype of `y`, which may be `x` itself."""
 
     passes: tuple[Pass, ...]
     work: np.dtype
@@ -82,7 +84,7 @@ class Filter(NamedTuple):
 
 
 class RunningMean(NamedTuple):
-    """The means of a line, by a float64 sum that gains a cell and loses one at each step. `y` is not `x`."""
+    """A 1-D mean filter by a running float64 sum, which adds a cell and drops one at each step. `y` is not `x`."""
 
     axis: int
     line: Footprint
@@ -103,7 +105,7 @@ class RankFilter(NamedTuple):
 
 
 class BinaryMorphology(NamedTuple):
-    """Minima or maxima of truth values. Each pass is repeated, where `mask` allows, and until nothing changes for 0."""
+    """Erosions and dilations. Each runs `repeats` times, or until nothing changes if that is 0, where `mask` is set."""
 
     passes: tuple[Pass, ...]
     repeats: int
@@ -114,7 +116,7 @@ class BinaryMorphology(NamedTuple):
 
 
 class Correlation(NamedTuple):
-    """As `signal` has it: any order of summation will do, and complex numbers too. The kernel is dense."""
+    """A correlation as in `scipy.signal`. It may sum in any order, and may be complex. The kernel is contiguous."""
 
     kernel: View
     before: tuple[int, ...]

@@ -1,4 +1,7 @@
-"""Where the windows lie, in the three-axis form that kernels take."""
+"""The arithmetic of sliding windows, padding and work division, shared by planners and kernels.
+
+Kernels always see three spatial axes. A 1-D or 2-D call gets leading axes of size 1.
+"""
 
 import math
 from typing import NamedTuple
@@ -46,7 +49,7 @@ def ceil_div(a: int, b: int) -> int:
 
 @kernel
 def piece_of(total: int, index: int, most: int) -> Span:
-    """When `total` is cut into pieces of `most`, and a rest."""
+    """The piece with this index, when `total` is cut into pieces of size `most` and a shorter last one."""
     return Span(index * most, min(most, total - index * most))
 
 
@@ -89,7 +92,7 @@ def source_index(position: int, size: int, mode: int) -> int:
     return position if position < size else period - position - repeats_edge
 
 
-# These are plain enough for Numba, since `nopython` compiles them too.
+# `nopython` compiles the next functions too, so they must stay within what Numba supports.
 
 
 def named_padding(name: str, size: int, span: int, stride: int) -> tuple[int, int]:
@@ -102,7 +105,7 @@ def named_padding(name: str, size: int, span: int, stride: int) -> tuple[int, in
 
 
 def place_axis(size: int, taps: int, stride: int, dilation: int, pads: tuple[int, int], ceil_mode: bool) -> Axis:
-    """Its `out` is below 1 if no window fits."""
+    """Lay windows along one axis. The result's `out` is below 1 if no window fits."""
     before, after = pads
     steps, rest = divmod(before + size + after - dilation * (taps - 1) - 1, stride)
     overhangs = ceil_mode and rest > 0 and (steps + 1) * stride - before < size
@@ -191,7 +194,7 @@ class Geometry(NamedTuple):
         return all((axis.kernel, axis.stride, axis.before, axis.out) == (1, 1, 0, axis.size) for axis in self.axes)
 
     def merged(self) -> "Geometry":
-        """Pointwise work as one long row."""
+        """If each pixel maps to itself, treat the pixels as one long row."""
         if not self.is_pointwise or not self.images:
             return self
         images = self.images if self.planar else 1
@@ -202,7 +205,7 @@ class Geometry(NamedTuple):
         return count_bands(self.images * self.depth.out, self.height, self.width, rows, columns)
 
     def fitted_band(self, band: tuple[int, int], multiple: int = 1) -> tuple[int, int]:
-        """From the band that was chosen for the representative shape."""
+        """Adapt a band (the rows and columns of a work item) from the size class's largest shape to this one."""
         return fitted(self.height.out, band[0]), fitted(self.width.out, band[1], multiple)
 
     def run_band(self, pixels: int, multiple: int = 1) -> tuple[int, int]:
@@ -211,7 +214,7 @@ class Geometry(NamedTuple):
 
 @kernel
 def run_band(height: Axis, width: Axis, pixels: int, multiple: int) -> tuple[int, int]:
-    """About so many pixels that are adjacent in the result: whole rows, or a part of one."""
+    """The rows and columns of about `pixels` outputs that are adjacent in memory: whole rows, or a part of one."""
     if width.out <= pixels:
         return even_share(height.out, pixels // width.out), width.out
     return 1, round_up(even_share(width.out, pixels), multiple)
@@ -242,7 +245,7 @@ def without_short_rest(total: int, share: int, least: int) -> int:
 
 @kernel
 def skewed(count: int, lanes: int) -> int:
-    """An odd number of vectors, so that rows of this pitch spread over the cache's sets."""
+    """Round up to an odd number of vectors, so that rows of this pitch spread over the cache's sets."""
     return odd(ceil_div(count, lanes)) * lanes
 
 
@@ -253,7 +256,7 @@ def odd(count: int) -> int:
 
 
 def fitted(total: int, share: int, multiple: int = 1) -> int:
-    """The size of the parts that `total` is cut into, given the `share` that was chosen for its representative.
+    """The size of the parts that `total` is cut into, given the `share` chosen for its size class.
 
     A few parts shrink so that they stay nearly equal. Among many, a short last one does not matter.
     """

@@ -59,7 +59,7 @@ class InputGradientArguments(NamedTuple):
         return cls(_checked_layer(*layer), checked_shape("input_size", input_size), has_finite_weights)
 
     def describe(self, weight: View, grad_output: View, out: View | None) -> TransposedConvolution:
-        """It is cropped to the input, or lengthened by the cells that no window reaches."""
+        """The gradient is a transposed convolution, cropped or extended with zeros to the input's size."""
         layer, dtype = self.layer, gradient_type(weight=weight, grad_output=grad_output)
         image = _input_image(layer, "input_size", self.input_size, layer.checked_weight(weight))
         axes = place_windows(image.spatial, weight.shape[-layer.rank :], layer.stride, layer.dilation, layer.padding)

@@ -1,4 +1,4 @@
-"""The roles of an array's axes, and the shape and memory order of a result."""
+"""Sorts an array's axes into batch, channels and space, and gives a result its shape and memory order."""
 
 import math
 from typing import NamedTuple
@@ -19,13 +19,13 @@ def _other_order(ndim: int, rank: int, channels_first: bool) -> tuple[int, ...]:
 
 
 class Image(NamedTuple):
-    """An input's axes by their roles."""
+    """An input's shape, split into batch, channel and spatial axes."""
 
     batch: tuple[int, ...]
     channels: int
     spatial: tuple[int, ...]
     channels_first: bool
-    flipped: bool = False  # its memory is dense in the layout that its axes do not have
+    flipped: bool = False  # it is a transposed view, such as NCHW axes over NHWC memory
     bare: bool = False  # it has spatial axes only
 
     @classmethod
@@ -71,7 +71,7 @@ class Image(NamedTuple):
         return Result(shape, dtype, order)
 
     def arranged(self, view: View, planes_apart: bool = False) -> View:
-        """This image or a result of it with the axes (*batch, C, D, H, W), as algorithms take it.
+        """Reshape a view of this image, or of its result, to the axes (*batch, C, D, H, W) that algorithms take.
 
         With `planes_apart`, each plane is an image of one channel.
         """

@@ -16,16 +16,16 @@ _LINEAR_RANKS = {"linear": 1, "bilinear": 2, "trilinear": 3}
 
 
 class Sampling(Protocol):
-    """Where the outputs along one axis lie. It is part of a key."""
+    """Says where the outputs along one axis lie in the input. It is part of a cache key, so it must be hashable."""
 
     def count(self, size: int) -> int: ...
 
     def positions(self, size: int) -> np.ndarray:
-        """In cells of the input, never falling. Those beyond an edge count as on it."""
+        """Each output's coordinate in input cells, in ascending order. Those beyond an edge are clamped to it."""
 
 
 class TorchSampling(NamedTuple):
-    """One of `size` and `factor` is given."""
+    """PyTorch's rule for the positions. Exactly one of `size` and `factor` is given."""
 
     size: int | None
     factor: float | None

@@ -1,4 +1,4 @@
-"""Settings that hold for a thread or task."""
+"""The settings that `nk.options` changes. They live in a context variable, so each thread or task has its own."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

@@ -16,7 +16,7 @@ from .pooling import Sliding
 
 
 class Unfolding(NamedTuple):
-    """From an image (*batch, C, D, H, W) to patches (*batch, tap, C, D, H, W), which hold an image for each tap."""
+    """im2col, from an image (*batch, C, D, H, W) to patches (*batch, tap, C, D, H, W), with an image for each tap."""
 
     geometry: Geometry
     fill: bytes  # the padding's value
@@ -27,7 +27,7 @@ class Unfolding(NamedTuple):
 
 
 class Folding(NamedTuple):
-    """The other way."""
+    """col2im, which adds patches `x` into an image `y`. The axes are as in Unfolding."""
 
     geometry: Geometry
     x: View
@@ -62,7 +62,7 @@ def by_taps(columns: View, geometry: Geometry) -> View:
 
 
 def _checked_pad_value(value: Any) -> tuple[np.dtype, bytes]:
-    """As bytes, so that a key tells 0.0 from -0.0 and finds NaN again."""
+    """Return the value's dtype and bytes. In a cache key, bytes tell 0.0 from -0.0, and NaN equals itself."""
     try:
         given = np.asarray(value)
     except ValueError:

@@ -1,4 +1,4 @@
-"""A drop-in's whole call: a list of Operations and NumPy steps that is written down once, for images of any shape."""
+"""Describes a drop-in's whole call as a list of Operations and NumPy steps, which suits images of any shape."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -15,7 +15,7 @@ OUTPUT = Buffer("output", 0)
 
 
 class Pipeline(NamedTuple):
-    """Its steps are Operations or NumPy steps, and its temporaries come first by number."""
+    """The steps, each an Operation or a NumPy step. Its own temporaries have the lowest buffer numbers."""
 
     steps: tuple[Any, ...]
     temporaries: tuple[View, ...]
@@ -27,18 +27,18 @@ class Step(NamedTuple):
 
     make: Callable[..., Any]
     arguments: tuple
-    floats: tuple[str, ...] = ()  # those among the arguments, spelled out, since a key would take -0.0 for 0.0
+    floats: tuple[str, ...] = ()  # the float arguments in hex, so that a cache key tells -0.0 from 0.0
 
 
 class Extent(NamedTuple):
-    """Of the result, along one axis: the image's extent plus `margin`, over `divisor`."""
+    """The result's size along one axis is `(the image's size + margin) // divisor`."""
 
     margin: int = 0
     divisor: int = 1
 
 
 def stand_in(buffer: Buffer, ndim: int, dtype: np.dtype) -> View:
-    """For an array whose shape and strides are not known yet. Its dtype and offset may be changed, as by `parts`."""
+    """A placeholder for an array of unknown shape and strides. Its dtype and offset may be changed, as by `parts`."""
     return View(buffer, dtype, (1,) * ndim, (0,) * ndim)
 
 
@@ -48,7 +48,7 @@ def _filled_in(views: Mapping[Buffer, View], view: View) -> View:
 
 
 class PipelineArguments(NamedTuple):
-    """Everything about a drop-in's call but its arrays. Weights are arrays too, so other values need no planning."""
+    """Everything about a drop-in's call but its arrays. Weights count as arrays, so new ones need no new plan."""
 
     name: str
     operands: tuple[str, ...]  # the image comes first. Those with fixed shapes have real Views, and not stand-ins.

@@ -37,7 +37,7 @@ class Sliding(NamedTuple):
         )
 
     def place(self, sizes: tuple[int, ...]) -> tuple[tuple[Axis, ...], bool]:
-        """The axes, and whether their windows are uneven."""
+        """Return the axes, and whether the windows differ in size, which only adaptive ones can."""
         return place_windows(sizes, self.kernel, self.stride, self.dilation, self.padding, self.ceil_mode), False
 
 
@@ -56,7 +56,7 @@ class Adaptive(NamedTuple):
 
 
 class Reduction(NamedTuple):
-    """What a pool makes of a window's cells."""
+    """How a pool reduces a window to one value."""
 
     kind: str  # "max", "min", "avg", "lp" or "rms"
     power: float = 0
@@ -68,7 +68,7 @@ class Reduction(NamedTuple):
 
     @property
     def number(self) -> int:
-        """As kernels know it."""
+        """The code from `reductions.py` that kernels take."""
         return {"max": MAXIMUM, "min": MINIMUM, "avg": MEAN}.get(self.kind, NORM)
 
     @property
@@ -81,7 +81,7 @@ class Reduction(NamedTuple):
 
 
 class Pooling(NamedTuple):
-    """`x`, `y` and `indices` are (*batch, C, D, H, W). A complex pool's geometry has two channels for each."""
+    """`x`, `y` and `indices` are (*batch, C, D, H, W). A complex pool's geometry counts each channel twice."""
 
     geometry: Geometry
     reduction: Reduction
@@ -96,7 +96,7 @@ class Pooling(NamedTuple):
 
     @property
     def padding_value(self) -> float:
-        """The value that changes nothing."""
+        """The identity of the reduction, so that padding does not affect the result."""
         low, high = value_range(self.work)
         return {"max": low, "min": high}.get(self.reduction.kind, 0)
 

@@ -1,4 +1,4 @@
-"""Real numbers as 8-bit integers, and the arguments of layers on those. The meanings are ONNX's."""
+"""Quantisation to 8-bit integers as ONNX defines it, and the arguments of the operations that use it."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -19,7 +19,7 @@ BYTE_TYPES = np.dtype(np.uint8), np.dtype(np.int8)
 
 
 def checked_scales(name: str, value: Any) -> np.ndarray:
-    """As float32."""
+    """Check that the scales are positive and finite, and return them as float32."""
     if (given := np.asarray(value)).dtype.kind not in "fiu":
         raise TypeError(f"{name} must hold real numbers, got {arguments.show(value)}.")
     with np.errstate(over="ignore"):
@@ -40,7 +40,7 @@ class Affine:
     zero_point : int
         The integer that stands for 0.
     dtype : {numpy.uint8, numpy.int8}
-        That of the integers.
+        The dtype of the integers.
 
     Examples
     --------
@@ -135,9 +135,9 @@ class Addition(NamedTuple):
 
 
 class Requantization(NamedTuple):
-    """What becomes of a layer's integer sums, once they have their bias."""
+    """How a layer's integer sums, with their bias, are scaled and rounded to its result."""
 
-    scaling: View  # two rows of float32: what a unit of each channel's sums is worth, and what is then added
+    scaling: View  # two rows of float32: a factor for each channel's sums, and an offset to add after it
     activation: Activation
     output: Affine | None  # or else the result is float32
     addition: Addition | None

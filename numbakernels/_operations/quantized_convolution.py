@@ -1,4 +1,4 @@
-"""A quantised layer is an integer convolution with an epilogue of its own."""
+"""Describes a quantised layer as an integer convolution whose sums are then requantised."""
 
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from .quantization import Addition, Affine, Requantization, check_stored_as
 
 
 class QuantizedArguments(NamedTuple):
-    """The weight has its zero point taken away, and the bias allows for that of the input."""
+    """The weight comes with its zero point subtracted, and the bias with the input's zero point folded in."""
 
     forward: ConvolutionArguments
     input: Affine
@@ -35,7 +35,7 @@ class QuantizedArguments(NamedTuple):
 
 
 def centred(weight: np.ndarray, zero_points: np.ndarray) -> np.ndarray:
-    """In 8 bits if they fit, since the CPU multiplies twice as many of those."""
+    """Subtract the zero points. The result is int8 if it fits, since the CPU multiplies twice as many of those."""
     if weight.dtype == np.int8 and not zero_points.any():
         return weight
     moved = weight.astype(np.int16) - zero_points.astype(np.int16).reshape(-1, *[1] * (weight.ndim - 1))
@@ -44,9 +44,11 @@ def centred(weight: np.ndarray, zero_points: np.ndarray) -> np.ndarray:
 
 
 def bias_and_scaling(weight: np.ndarray, bias: np.ndarray, units: np.ndarray, source: Affine) -> tuple[np.ndarray, ...]:
-    """With this bias, kernels multiply the integers as they are stored. Sums may wrap round if the last fits.
+    """Return the int32 bias and the rows of `Requantization.scaling`. `units` is the scale of each channel's sums.
 
-    Quantisers give a dead channel a tiny unit, and so a bias that leaves the sums no room. That one is added in floats.
+    The input's zero point is folded into the bias, so kernels multiply the integers as stored. A partial sum may wrap
+    round, as long as the final one fits. Quantisers give a channel of near-zero weights a tiny scale, and so a bias
+    that could overflow int32. Such a bias is added after scaling, in floats.
     """
     filters, (low, high) = weight.reshape(len(weight), -1), value_range(source.dtype)
     reach = np.abs(filters, dtype=np.int16).sum(1, INT64) * max(source.zero_point - low, high - source.zero_point)

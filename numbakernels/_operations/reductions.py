@@ -1,4 +1,4 @@
-"""What a kernel makes of the cells in a window. Convolutions, pools and filters share these numbers."""
+"""The codes for the ways to reduce a window to one value. Convolutions, pools and filters share them."""
 
 WEIGHTED = 0  # the sum of the cells times their weights
 MEAN = 1

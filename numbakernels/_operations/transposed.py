@@ -1,4 +1,8 @@
-"""A transposed convolution as plain ones: each phase of the stride has its own share of the taps."""
+"""A transposed convolution's arguments, checked and turned into an Operation.
+
+The outputs whose indices leave the same remainder by the stride are called a phase. Each phase is a plain convolution
+of the input with some of the kernel's taps.
+"""
 
 import math
 from typing import Any, NamedTuple
@@ -13,9 +17,9 @@ from .image import Image
 
 
 class Phase(NamedTuple):
-    """The outputs along one axis that are a plain convolution with these taps."""
+    """One phase along one axis: a plain convolution with these taps."""
 
-    first: int  # the others follow it, a stride apart
+    first: int  # the index of its first output; the others follow a stride apart
     taps: range
     axis: Axis
 

@@ -73,7 +73,7 @@ def _default_size(windows: Sliding, sizes: tuple[int, ...]) -> tuple[int, ...]:
 
 
 def _given_size(output_size: tuple[int, ...], image: Image, shape: tuple[int, ...]) -> tuple[int, ...]:
-    """The spatial sizes alone, or a whole shape."""
+    """The result's spatial sizes. `output_size` gives either those alone, or the whole shape."""
     rank = len(image.spatial)
     if len(output_size) != len(shape) or image.bare:
         return arguments.per_axis("output_size", output_size, rank, high=MAX_RESULT_BYTES)
