@@ -7,12 +7,12 @@ import numpy as np
 from .._api.network import ByValue
 from .._backends.arrays import Traced
 from .._graph.functions import accepts, signature_of
+from .._graph.numpy_steps import are_known
 from .._operations.arguments import UnsupportedError
 from ._analysis import last_uses
 from ._operators import OPERATORS
 from ._operators.quantization import ON_INTEGERS, Quantized, as_real
 from ._reading import Model, Operator, attributes_of
-from .._graph.numpy_steps import are_known
 from ._types import Widened, is_narrow, narrowed, widened
 
 

@@ -8,9 +8,9 @@ import ml_dtypes
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
+from .._graph.numpy_steps import numpy_step
 from .._operations.arguments import UnsupportedError, one_of
 from .._operations.dtypes import FLOAT32
-from .._graph.numpy_steps import numpy_step
 
 # Before version 1.19, onnx maps these to types of NumPy's that are not the same, and misreads some tensors.
 _ML_DTYPES = {

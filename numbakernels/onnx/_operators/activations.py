@@ -8,11 +8,11 @@ import numpy as np
 
 from ..._api.activation import activate
 from ..._backends import backend_for
+from ..._graph.numpy_steps import are_known, numpy_step
 from ..._operations.activation import Activation
 from ..._operations.arguments import one_of
 from ..._operations.chain import Link
 from ..._operations.elementwise import ElementwiseArguments
-from ..._graph.numpy_steps import are_known, numpy_step
 from .common import like
 
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from ..._operations.arguments import one_of
 from ..._graph.numpy_steps import are_known, numpy_step
+from ..._operations.arguments import one_of
 from .common import along, checked_shape, like
 
 _SCATTERING = {"none": None, "add": np.add, "mean": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}

@@ -10,8 +10,8 @@ import numpy as np
 from ..._api import conv, transposed
 from ..._api.patches import col2im
 from ..._api.pool import adaptive, average, maximum, norms, unpool
-from ..._operations.arguments import UnsupportedError, layout_name
 from ..._graph.numpy_steps import numpy_step
+from ..._operations.arguments import UnsupportedError, layout_name
 from .common import checked_shape, chosen, integers
 
 _MOST_AXES = 3

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..._operations.arguments import one_of
 from ..._graph.numpy_steps import numpy_step
+from ..._operations.arguments import one_of
 
 
 @numpy_step

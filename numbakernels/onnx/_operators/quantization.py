@@ -10,9 +10,9 @@ import ml_dtypes
 import numpy as np
 
 from ..._api.quantized import ConvPlan, dequantize, quantize
+from ..._graph.numpy_steps import are_known, numpy_step
 from ..._operations.dtypes import FLOAT32, INT32
 from ..._operations.quantization import BYTE_TYPES, Affine
-from ..._graph.numpy_steps import are_known, numpy_step
 from .._types import cast, dtype_of, is_narrow, widened, work_type
 from . import layers, shapes
 from .common import along
@@ -229,7 +229,7 @@ def _linear_matmul(
     left = Quantized(a, _by_line(-2, a, a_scale), _by_line(-2, a, a_zero))
     right = Quantized(b, _by_line(-1, b, b_scale), _by_line(-1, b, b_zero))
     if (y := _matmul(left, right)) is NotImplemented:
-        y = left.real @ right.real
+        y = np.matmul(left.real, right.real)
     if scale.ndim > 1:
         return _to_steps(y / scale, zero, types[-1])
     return _requantized(y, scale, zero, types[-1], axis=-2)

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..._operations.dtypes import value_range
 from ..._graph.numpy_steps import numpy_step
+from ..._operations.dtypes import value_range
 from .common import integers, like
 
 

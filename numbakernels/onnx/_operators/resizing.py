@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._backends import backend_for
+from ..._graph.numpy_steps import numpy_step
 from ..._operations.arguments import one_of
 from ..._operations.dtypes import value_range
 from ..._operations.interpolation import InterpolationArguments
-from ..._graph.numpy_steps import numpy_step
 from .common import along, checked_shape, chosen, like
 from .sampling import LINEAR, Interpolant, cubic, weighted
 

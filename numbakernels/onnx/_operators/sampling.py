@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._operations.arguments import one_of
 from ..._graph.numpy_steps import numpy_step
+from ..._operations.arguments import one_of
 from .common import along, checked_shape, chosen, integers, like
 
 
