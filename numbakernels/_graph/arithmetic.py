@@ -1,4 +1,7 @@
-"""NumPy's arithmetic on floats, as nodes. A function gives NotImplemented for what it leaves to NumPy."""
+"""Records NumPy's floating-point arithmetic, reductions and matrix products as nodes that our kernels run.
+
+A function in `FUNCTIONS` returns NotImplemented for a call that it leaves to NumPy.
+"""
 
 import math
 from collections.abc import Callable
@@ -18,7 +21,7 @@ from .layers import layer
 from .nodes import Map, Node, Reduce
 from .values import Value, first_traced, node_of
 
-_MOST_MULTIPLIED = 4  # a whole power up to this one is a product
+_MOST_MULTIPLIED = 4  # integer powers up to this one are computed by repeated multiplication
 _LONGEST_REDUCTION = 2**31 - 1
 
 
@@ -80,9 +83,9 @@ def astype(x: Value, dtype: Any, /, *, copy: bool = True) -> Any:
     target = np.dtype(dtype)
     if target == x.dtype and not copy:
         return x
-    if target == x.dtype != np.float16:  # halves may hold more digits within a chain, until a cast rounds them
+    if target == x.dtype != np.float16:  # fused float16 arithmetic runs in float32, so that cast must still round
         return x.new_alike(x.node)
-    rounds_twice = (x.dtype.type, target.type) == (np.float64, np.float16)  # our kernels go by way of float32
+    rounds_twice = (x.dtype.type, target.type) == (np.float64, np.float16)  # our kernels convert through float32
     if has_kernels(target, x) and not rounds_twice:
         return x.new_alike(_applied("copy", target, x).node)
     return x.new_alike(numpy_steps.call("astype", np.ndarray.astype, x, dtype).node)
@@ -119,12 +122,12 @@ def _deviation(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
 
 
 def _dense(x: Node, weight: Node, groups: int = 1) -> Node:
-    """A 1x1 layer with channels last."""
+    """A matrix product, written as a convolution with one tap and channels last."""
     return layer(ConvolutionArguments(1, False, (1,), "valid", (1,), groups), (x, weight, None, None), "matmul")
 
 
 def _batched_product(a: Any, b: Any) -> Node:
-    """Each pair of matrices is a group. It gives (M, batch * N)."""
+    """Batched products as one grouped convolution, with a group for each pair. The result is (M, batch * N)."""
     batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     a, b = (np.broadcast_to(each, batch + each.shape[-2:]) for each in (a, b))
     x, weight = np.moveaxis(a, -2, 0).reshape(a.shape[-2], -1), b.mT.reshape(-1, b.shape[-2], 1)

@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 
 class Names(NamedTuple):
-    """Those in a function's code, and in the functions that it defines."""
+    """The names that a function's code uses, including the code of the functions that it defines."""
 
     globals: set[str]
-    variables: set[str]  # the globals and cells that it reads for anything but appending to them
-    attributes: set[str]  # with its strings, which may name some
-    assigned: set[str]  # attributes
+    variables: set[str]  # globals and closure variables, except those that it only calls `.append` on
+    attributes: set[str]  # those that it reads, and its string constants, which `getattr` may be given
+    assigned: set[str]  # the attributes that it sets or deletes
     imports: set[str]
-    compared: set[str]  # what stands in a comparison, as `ndarray` does in `type(x) is np.ndarray`
+    compared: set[str]  # names that appear in a comparison, as `ndarray` does in `type(x) is np.ndarray`
 
 
 @functools.lru_cache(4096)

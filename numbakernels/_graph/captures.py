@@ -1,4 +1,8 @@
-"""A record of the values that a function captures, which tells whether they have changed, and can put them back."""
+"""A snapshot of the globals, closure variables, attributes and arrays that a traced function can reach.
+
+A trace treats those captured values as constants, so each call checks that they have not changed. The snapshot can also
+undo what the function did to them while it was traced.
+"""
 
 import contextlib
 import itertools
@@ -19,7 +23,7 @@ _is_writeable = operator.attrgetter("flags.writeable")
 
 
 def _in_memory_order(array: np.ndarray) -> np.ndarray:
-    """A view without what the array repeats."""
+    """A view of the array with its axes sorted by stride, and with each broadcast axis cut to one element."""
     if array.flags.c_contiguous:
         return array
     array = array[tuple(slice(None if stride else 1) for stride in array.strides)]
@@ -27,7 +31,7 @@ def _in_memory_order(array: np.ndarray) -> np.ndarray:
 
 
 class _Contents:
-    """They are compared as bytes, which is quick, and tells NaN from a change and -0.0 from 0.0."""
+    """A copy of an array's bytes. Comparing bytes is fast, finds NaN equal to itself, and tells -0.0 from 0.0."""
 
     def __init__(self, source: Any) -> None:
         self.source, array = source, as_numpy(source)
@@ -69,10 +73,10 @@ def _are_same(these: Any, those: Any) -> bool:
 
 
 class Captures:
-    """Every call checks it, so the checks are laid out as lists that Python goes through without running a line."""
+    """The snapshot. Every call checks it, so it is kept in flat lists that `map` can compare at the speed of C."""
 
     def __init__(self, function: Callable[..., Any], installed_code: Code) -> None:
-        """`installed_code` is what earlier traces have run. Later ones add to it."""
+        """`installed_code` is the third-party code that earlier traces ran. Later traces add to it in place."""
         self._function, self._installed_code, self._code_read = function, installed_code, len(installed_code)
         self._reach = reach = Reach(function, installed_code.copy())
         by_reader: dict[Callable[..., Any], list[Binding]] = {}
@@ -113,7 +117,7 @@ class Captures:
         return any(np.may_share_memory(array, as_numpy(contents.source)) for contents in self._contents)
 
     def restore(self) -> None:
-        """It touches only what has changed."""
+        """Puts back the captured values that have changed, and leaves the others alone."""
         for binding in self._reach.bindings.values():
             is_same = binding.read(binding.namespace, binding.name, ABSENT) is binding.value
             if not is_same and binding.owner is not sys.modules:  # an import cannot be undone
@@ -131,17 +135,21 @@ class Captures:
         observations = Observations([], [], {})
         with refusing_draws(self._reach, observations), observing(observations):
             yield
-        # A function that has stored what it read is traced again, and may then not read it.
+        # A function that cached what it read is traced again, and may not need the file or the clock that time.
         if observations.readings and self._have_same_values():
             raise Untraceable(f"it {observations.readings[0]}")
         self._installed_code.update(observations.installed_code)
 
     @contextlib.contextmanager
     def lent(self) -> Iterator[None]:
-        """To a trace. What that did is undone if the function is to run again, or has left a traced array behind."""
+        """The context in which the function is traced.
+
+        Its changes to captured values are undone if it proves untraceable, since it will then run again uncompiled, or
+        if it has stored a traced array among them.
+        """
         if self._reach.has_iterator:
             raise Untraceable("it captures an iterator, whose state cannot be checked")
-        if self._reach.tests_exact_type:  # a traced array passes `isinstance`, but `type` sees through it
+        if self._reach.tests_exact_type:  # a traced array passes `isinstance`, but `type` gives Tracer
             raise Untraceable("it compares a type with np.ndarray, rather than use isinstance")
         logs = [(log, len(log)) for log in self._reach.logs]
 

@@ -1,4 +1,4 @@
-"""Sends a NumPy function on traced arrays to our kernels, or else to a NumPy step."""
+"""Dispatches a NumPy function on traced arrays: to our kernels if they cover the call, or else to a NumPy step."""
 
 import functools
 import inspect
@@ -46,7 +46,7 @@ def traced_call(function: Callable[..., Any], args: tuple, keywords: Mapping[str
     numpy_steps.check_subclasses("an operand", trees.leaves((args, keywords)))
     if function in _READ_NO_VALUES:
         return function(*trees.mapped(_stand_in, args), **trees.mapped(_stand_in, keywords))
-    if function in _FILLED_LIKE:  # it is traced, so that it can be written to
+    if function in _FILLED_LIKE:  # the result is a traced array, so that the function can write to it
         filled = _FILLED_LIKE[function](*trees.mapped(_stand_in, args), **trees.mapped(_stand_in, keywords))
         return first_traced([*args, *keywords.values()]).new_array(node_of(filled))
     if function in writes.WRITE_TO_FIRST:
@@ -57,7 +57,10 @@ def traced_call(function: Callable[..., Any], args: tuple, keywords: Mapping[str
 
 
 def _result_for(out: Value, function: Callable[..., Any], args: tuple, keywords: Mapping[str, Any]) -> Value | None:
-    """None where `out` is more than a place for the result. Its dtype is that of a reduction's sums, for one."""
+    """The call's result in the dtype of `out`, or None if passing `out` could change the values.
+
+    It does so with `where`, and in a reduction, which sums in the dtype of `out`.
+    """
     if "where" in keywords or not any(isinstance(leaf, Value) for leaf in trees.leaves(args)):
         return None
     result = traced_call(function, args, keywords)

@@ -1,4 +1,4 @@
-"""The backend for calls of our own operations on traced arrays. It records them."""
+"""The backend that gets calls such as `conv2d` on traced arrays. It records each as a node, and computes nothing."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -47,7 +47,7 @@ _NAMES = {
 
 
 def dense_view(node: Node | None) -> Any:
-    """Its strides are a guess, which suffices for checking a call."""
+    """A C-contiguous view of the node. The real strides are chosen later, and checking a call does not need them."""
     return node and View.dense(Buffer("input", 0), node.shape, node.dtype)._replace(weak=getattr(node, "weak", False))
 
 
@@ -64,7 +64,7 @@ def _name(arguments: Any) -> str:
 
 
 def image_axes(node: Layer) -> tuple[int, range] | None:
-    """Those of the channels and the spatial ones, if both its input and its result have them, in any memory order."""
+    """The layer's channel axis and its spatial axes, or None unless both its input and its result have such axes."""
     arguments = getattr(node.arguments, "forward", node.arguments)
     if not isinstance(arguments, ConvolutionArguments | PoolArguments | InterpolationArguments):
         return None

@@ -1,4 +1,4 @@
-"""Joins the steps' programs into one, which the executor runs without Python between them."""
+"""Joins the Programs of a network's steps into one, which the executor runs without returning to Python."""
 
 import itertools
 from collections.abc import Callable, Sequence
@@ -22,7 +22,7 @@ Place = tuple[Buffer, int]
 
 
 def _moved(value: Any, place_of: Callable[[Buffer], Place]) -> Any:
-    """A program's step, or any part of one, with its views in other buffers."""
+    """A copy of a Program's step, or of any part of one, with each view moved to where `place_of` puts its buffer."""
     if isinstance(value, View):
         buffer, offset = place_of(value.buffer)
         return value._replace(buffer=buffer, offset=offset + value.offset)
@@ -34,7 +34,7 @@ def _moved(value: Any, place_of: Callable[[Buffer], Place]) -> Any:
 
 
 def _scratch_starts(step: Step) -> list[int]:
-    """Of its program's own temporaries, and the end of the last."""
+    """The offset of each of the step's own temporaries in the scratch buffer, followed by their total size."""
     return [0, *itertools.accumulate(round_up(size, LINE_BYTES) for size in step.program.temporaries)]
 
 
@@ -61,7 +61,7 @@ def arena_of(schedule: Schedule) -> tuple[dict[int, int], int]:
 
 
 class Linker:
-    """The programs that it makes take the network's inputs, and then `constants`. Making them packs the weights."""
+    """Makes Programs whose inputs are the network's inputs and then `constants`. Making one packs the weights."""
 
     def __init__(self, schedule: Schedule, inputs: int, threads: int | None) -> None:
         self._schedule, self._inputs, self._threads = schedule, inputs, threads
@@ -106,6 +106,6 @@ class Linker:
         return self._program(self._schedule.steps, _ARENA)
 
     def each_step(self) -> list[Program]:
-        """For timing them. The arena is one more output of each, so that it lasts from one to the next."""
+        """One Program for each step, for timing. Each takes the arena as an extra output, so that they share it."""
         arena = Buffer("output", len(self._schedule.outputs))
         return [self._program([step], arena) for step in self._schedule.steps]

@@ -18,7 +18,10 @@ Shape = tuple[int, ...]
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Node:
-    """One with several results stands for the first, and a `Later` for each other. An absent input is None."""
+    """An array in the graph. An optional input that is left out is None.
+
+    For an operation with several results, this node is the first result, and a `Later` node is each of the others.
+    """
 
     shape: Shape
     dtype: np.dtype
@@ -44,7 +47,7 @@ class Input(Node):
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Constant(Node):
     value: np.ndarray
-    weak: bool = False  # it was a Python number
+    weak: bool = False  # it was a Python number, and so takes the dtype of the arrays that it meets
 
     @classmethod
     def of(cls, value: np.ndarray, weak: bool = False) -> "Constant":
@@ -53,26 +56,26 @@ class Constant(Node):
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Layer(Node):
-    """A call of one of our operations. Those of a convolution are x, weight, bias and residual.
+    """A call of one of our operations, such as a convolution or a pool.
 
-    A quantised one has its scaling as a fifth.
+    A convolution's inputs are x, weight, bias and residual. A quantised one has its scaling as a fifth.
     """
 
-    arguments: Any  # checked, so they can `describe` the Operation
+    arguments: Any  # already validated. Their `describe` method gives the Operation
     options: Options
-    names: tuple[str, ...]  # its own, and those of what was fused into it
+    names: tuple[str, ...]  # for reports: the operation's name, and those of the operations fused into it
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Map(Node):
-    """Element-wise arithmetic in floats, which may end in quantising. The chain's operands broadcast."""
+    """Element-wise arithmetic in floats, as a chain of functions whose last may quantise. The inputs broadcast."""
 
     chain: Chain
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Reduce(Node):
-    """It keeps its axes."""
+    """A reduction that keeps the reduced axes, with size 1."""
 
     kind: str  # "sum", "mean", "max" or "min"
     axes: tuple[int, ...]
@@ -99,7 +102,7 @@ class NumpyCall(Node):
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Later(Node):
-    number: int  # among its input's results
+    number: int  # which of its input's several results it is
 
 
 class Alias(Node):
@@ -109,7 +112,7 @@ class Alias(Node):
         raise NotImplementedError
 
     def written(self, source: Node, value: Node) -> Node:
-        """What the source holds once the value has been written to this view of it."""
+        """The node for the whole source after `value` has been assigned to this view of it."""
         raise NotImplementedError
 
 
@@ -148,7 +151,7 @@ class Broadcast(Alias):
 
 
 class Reshape(Alias):
-    """The source may need copying first."""
+    """A view if the source's strides allow one. Otherwise the schedule copies the source first."""
 
     def of(self, source: View) -> View:
         return source.reshaped(self.shape)
@@ -187,7 +190,7 @@ class Graph(NamedTuple):
     outputs: tuple[Node, ...]
 
     def nodes(self) -> list[Node]:
-        """Each comes after its inputs. Networks are deeper than Python's stack."""
+        """All the nodes, each after its inputs. It does not recurse, since a network can be deeper than the stack."""
         ordered, seen, stack = [], set(), [(node, False) for node in reversed(self.outputs)]
         while stack:
             node, is_ready = stack.pop()
@@ -199,7 +202,7 @@ class Graph(NamedTuple):
         return ordered
 
     def replaced(self, replacements: Mapping[Node, Node]) -> "Graph":
-        """The replacements' inputs are nodes of this graph too."""
+        """The graph with some nodes swapped for others, whose inputs must be nodes of this graph."""
         new: dict[Any, Any] = {None: None}
         for node in self.nodes():
             chosen = replacements.get(node, node)
@@ -207,13 +210,16 @@ class Graph(NamedTuple):
         return Graph(tuple(new[node] for node in self.outputs))
 
     def rewritten(self, rule: Callable[[Any, Counter[Node]], Node]) -> "Graph":
-        """`rule(node, uses)` gives what takes a node's place. It sees the inputs as they were rewritten."""
+        """The graph with each node replaced by `rule(node, uses)`, from the inputs onwards.
+
+        The node's inputs have already been rewritten, and `uses` counts the readers of each node.
+        """
         nodes = self.nodes()
         uses = Counter([*self.outputs, *(source for node in nodes for source in node.sources)])
         new: dict[Any, Any] = {None: None}
         for node in nodes:
             inputs = tuple(new[each] for each in node.inputs)
             new[node] = rule(node if inputs == node.inputs else node.changed(inputs=inputs), uses)
-            if new[node] is not node:  # it inherits the consumers
+            if new[node] is not node:  # the replacement takes over the node's readers
                 uses[new[node]] += uses[node]
         return Graph(tuple(new[node] for node in self.outputs))

@@ -1,4 +1,7 @@
-"""Records a call that has no kernel of ours. Running it on made-up arrays tells its results' shapes and dtypes."""
+"""Records a NumPy step: a call that we have no kernel for, and that NumPy runs whenever the network does.
+
+The call is tried once on made-up arrays, to learn the shapes and dtypes of its results.
+"""
 
 import functools
 import warnings
@@ -21,7 +24,7 @@ _SHAPE_FOLLOWS_DATA = {
 
 
 class _Slot:
-    """Where a traced argument goes."""
+    """Marks the place of a traced array among a call's stored arguments."""
 
 
 class _Call(NamedTuple):
@@ -50,7 +53,7 @@ def check_subclasses(name: str, leaves: list[Any]) -> None:
 
 
 def _made_up(value: Value) -> np.ndarray:
-    """Zeros are valid indices, and scattered values make matrices that have inverses."""
+    """A sample array. Integers are zeros, which are valid indices. Floats are random, so matrices are invertible."""
     check_size(Result(value.shape, value.dtype))
     if value.dtype.kind not in "fc":
         return np.zeros(value.shape, value.dtype)
@@ -65,7 +68,7 @@ def _tried(step: _Call, samples: list[np.ndarray]) -> tuple[Any, list[np.ndarray
 
 
 def _rehearsed(name: str, step: _Call, traced: list[Value]) -> tuple[Any, list[np.ndarray]]:
-    """Its results, and the arrays that gave them. The call's real values are computed only if made-up ones fail."""
+    """Tries the call, and returns its results and inputs. Real inputs are computed only if made-up ones fail."""
     samples = list(map(_made_up, traced))
     try:
         return _tried(step, samples)
@@ -78,7 +81,10 @@ def _rehearsed(name: str, step: _Call, traced: list[Value]) -> tuple[Any, list[n
 
 
 def _shapes_follow_integers(step: _Call, samples: list[np.ndarray], results: list[Any]) -> bool:
-    """As those of `np.repeat(x, counts)` do. The function might go on to compute with the shape that zeros gave."""
+    """Whether the results' shapes depend on the values of an integer input, as in `np.repeat(x, counts)`.
+
+    The traced function would otherwise go on with the shapes that the made-up zeros gave.
+    """
     is_numpys = str(getattr(step.function, "__module__", "")).startswith("numpy")
     if not is_numpys or isinstance(step.function, np.ufunc) or all(each.dtype.kind in "fc" for each in samples):
         return False
@@ -132,11 +138,12 @@ def call(name: str, function: Callable[..., Any], /, *args: Any, **keywords: Any
 
 
 def are_known(*values: Any) -> bool:
+    """Whether the values are all constants, rather than traced arrays."""
     return not any(isinstance(value, Value) for value in values)
 
 
 def numpy_step(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A call with a traced array among its positional arguments becomes one step of the network."""
+    """A decorator. A call with a traced array among its positional arguments becomes one NumPy step."""
 
     @functools.wraps(function)
     def run(*inputs: Any, **attributes: Any) -> Any:

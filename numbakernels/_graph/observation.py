@@ -1,4 +1,7 @@
-"""Watches the calls that a function makes while it is traced, for what reading its code beforehand cannot tell."""
+"""Watches a function while it is traced, for what its bytecode cannot show.
+
+That is whether it draws random numbers, opens a file or reads the clock, and which third-party code it runs.
+"""
 
 import contextlib
 import os
@@ -38,7 +41,7 @@ def _is_the_functions(frame: FrameType, outer_frames: set[FrameType]) -> bool:
 
 @contextlib.contextmanager
 def observing(observations: Observations) -> Iterator[None]:
-    """It sees this thread alone. A profiler that is running pauses meanwhile."""
+    """Fills in `observations` through a profile hook. It sees only this thread, and pauses any running profiler."""
     outer_frames, profiler = {frame for frame, _ in traceback.walk_stack(sys._getframe())}, sys.getprofile()
     seen: dict[int, Any] = {}
 
@@ -58,12 +61,16 @@ def observing(observations: Observations) -> Iterator[None]:
     try:
         yield
     finally:
-        outer_frames.clear()  # it holds this frame, and so would keep the call's arrays until a collection
+        outer_frames.clear()  # a reference cycle with this frame would keep the call's arrays alive
         profiler.enable() if hasattr(profiler, "enable") else sys.setprofile(profiler)  # type: ignore[union-attr]
 
 
 def _state_readers(reach: Reach) -> list[Callable[[], Any]]:
-    """Other threads may draw from the global generators meanwhile, so those count only if it can be this function."""
+    """Functions that return the states of the random generators that the traced function may use.
+
+    Another thread may draw from a global generator meanwhile. So if there are other threads, a global generator is
+    included only when the function's code has a name that suggests it.
+    """
     readers: list[Callable[[], Any]] = [lambda: reach.generators]
     is_alone, names = threading.active_count() == 1, reach.names | reach.modules
     if is_alone or any(map(_MAY_DRAW_FROM_NUMPY.search, names)):
@@ -75,7 +82,10 @@ def _state_readers(reach: Reach) -> list[Callable[[], Any]]:
 
 @contextlib.contextmanager
 def refusing_draws(reach: Reach, observations: Observations) -> Iterator[None]:
-    """A generator of NumPy's that the function seeds itself gives the same on every call, and so may be used."""
+    """Raises if the function draws random numbers, since every call of the network would repeat the same draw.
+
+    A NumPy generator that the function seeds itself is allowed, because it gives the same numbers on every call anyway.
+    """
     readers = _state_readers(reach)
     before = [pickle.dumps(read()) for read in readers]
 

@@ -30,8 +30,8 @@ from .._backends.arrays import Traced, is_on_device
 from .bytecode import Names, names_in
 
 ABSENT = object()
-Code = dict[tuple[str, types.CodeType], dict[str, Any]]  # the globals of each piece of code, by its file and itself
-# Their code is taken to do the same for the same arguments, so it is not read.
+Code = dict[tuple[str, types.CodeType], dict[str, Any]]  # maps (file name, code object) to that code's globals
+# We assume that these packages give the same results for the same arguments, so their code is not read.
 _LIBRARIES = sys.stdlib_module_names | {"dask", "numba", "numbakernels", "numpy", "pandas", "scipy", "torch", "xarray"}
 _NOT_FOLLOWED = type(None), int, float, complex, str, bytes, range, np.generic, np.dtype, io.IOBase, logging.Logger
 _GENERATORS = np.random.Generator, np.random.RandomState, np.random.BitGenerator, np.random.SeedSequence
@@ -52,7 +52,10 @@ _NOT_OPERATORS = {*_CONSTRUCTORS, "__repr__", "__str__", "__reduce__", "__getsta
 
 
 class Binding(NamedTuple):
-    """`read(namespace, name, ABSENT)` gave the value. The name is a key of the owner if that is a dictionary."""
+    """A variable or attribute, and the value that `read(namespace, name, ABSENT)` gave for it.
+
+    `owner` is where the value is written back: under the key `name` if it is a dictionary, or else as an attribute.
+    """
 
     read: Callable[[Any, str, Any], Any]
     namespace: Any
@@ -75,7 +78,7 @@ def is_installed(code: types.CodeType, namespace: dict[str, Any]) -> bool:
 
 
 def _has_library_code(kind: type) -> bool:
-    """Any of an object's attributes may matter to methods that are not read."""
+    """Whether the class has methods from a library. We do not read those, so any attribute may matter to them."""
     libraries = [base for base in kind.__mro__ if _is_library(base.__module__)]
     bases = [base for base in libraries if _package(base.__module__) != "numbakernels"]
     return any(isinstance(each, types.FunctionType) for base in bases for each in vars(base).values())
@@ -100,7 +103,7 @@ def as_numpy(value: Any) -> np.ndarray:
     """An array that changes when the value does."""
     if _is_table(value):  # its labels count too, and no one array holds columns of several dtypes
         return np.frombuffer(pickle.dumps(value), np.uint8)
-    return np.asarray(value.detach() if hasattr(value, "detach") else value)  # PyTorch lends only what is detached
+    return np.asarray(value.detach() if hasattr(value, "detach") else value)  # PyTorch exports only detached tensors
 
 
 def _exports_array(value: Any) -> bool:
@@ -113,20 +116,20 @@ def _exports_array(value: Any) -> bool:
 
 
 class Reach:
-    """All that a function can reach, sorted by how a change to it is noticed."""
+    """Everything that a function can reach, grouped by how a change to it is detected."""
 
     def __init__(self, function: Any, installed_code: Code) -> None:
         self.bindings: dict[tuple[int, str], Binding] = {}
         self.containers: list[Any] = []
         self.arrays: list[Any] = []
         self.generators: list[Any] = []  # of random numbers
-        self.logs: list[Any] = []  # lists that it only appends to
+        self.logs: list[Any] = []  # lists that the function only appends to
         self.has_code = self.has_iterator = self.has_tracer = self.tests_exact_type = False
-        self.names: set[str] = set()  # of the attributes that its code may read
-        self.modules: set[str] = set()  # that it holds, imports, or takes a function or a class from
+        self.names: set[str] = set()  # the attributes that its code may read
+        self.modules: set[str] = set()  # those that it holds, imports, or takes a function or a class from
         self._assigned: set[str] = set()
         self._seen: dict[int, Any] = {}
-        self._owners: dict[int, Any] = {}  # of attributes
+        self._owners: dict[int, Any] = {}  # the objects whose attributes are followed, by id
         self._pending: list[Any] = [function]
         self._installed_code = installed_code
         for (_, code), namespace in installed_code.items():
@@ -210,7 +213,7 @@ class Reach:
             self._owners[id(value)] = value
 
     def _visit_cached_function(self, function: Any) -> None:
-        """Only the garbage collector is told its results. Its cache is seen through a proxy, and so never restored."""
+        """Follows the cached results, which only `gc` can list. The read-only proxy keeps them from being restored."""
         if not _is_library(getattr(function, "__module__", None)):
             held = gc.get_referents(function)
             self._pending += [types.MappingProxyType(each) if type(each) is dict else each for each in held]
@@ -266,7 +269,7 @@ class Reach:
         names_any = not self.names.isdisjoint(_NAMES_ANY_ATTRIBUTE)
         if isinstance(owner, type):
             inherited = {name: value for base in owner.__mro__[-2::-1] for name, value in vars(base).items()}
-            for name, value in inherited.items():  # it may come to hide those of its bases
+            for name, value in inherited.items():  # a later assignment to the class could shadow an inherited one
                 is_operator = name.startswith("__") and name not in _NOT_OPERATORS and callable(value)
                 is_any = names_any and name in vars(owner) and not name.startswith(("__", "_abc"))
                 if name in self.names or is_operator or is_any:
@@ -294,7 +297,7 @@ class Reach:
             return
         attributes = self._bind(getattr, owner, "__dict__", owner, follows=names_all)
         if not names_all:
-            known = set(attributes).union(*map(vars, bases[:-1]))  # it may come to hide those of its class
+            known = set(attributes).union(*map(vars, bases[:-1]))  # the instance may later shadow a class attribute
             for name in (known & self.names) | self._assigned:
                 self._bind(dict.get, attributes, name, attributes)
 
@@ -304,7 +307,7 @@ def _is_data(name: str, value: Any) -> bool:
 
 
 def parts_of(container: Any) -> tuple:
-    """Collections that show its items, and go on showing them as it changes."""
+    """Live views of a container's items, which follow its changes: keys and values for a dict, or else one view."""
     if isinstance(container, dict | types.MappingProxyType):
         return container.keys(), container.values()
     return (container.reshape(-1),) if isinstance(container, np.ndarray) else (container,)

@@ -1,4 +1,4 @@
-"""A reduction is a global pool over each run of its axes that is adjacent in memory."""
+"""Runs a sum, mean, maximum or minimum as global pools, one for each run of reduced axes that is adjacent in memory."""
 
 from collections.abc import Callable, Iterator
 
@@ -17,7 +17,7 @@ _REDUCTIONS = {
 
 
 def _longest_run(stop: int, belongs: Callable[[int], bool], views: list[View]) -> int:
-    """The first of the axes up to `stop` that all belong, and that merge in all the views."""
+    """The start of the longest run of axes that ends at `stop`, satisfies `belongs`, and merges in every view."""
     first = stop
     while first and belongs(first - 1) and all(len(view.runs(first - 1, stop)) <= 1 for view in views):
         first -= 1
@@ -25,7 +25,7 @@ def _longest_run(stop: int, belongs: Callable[[int], bool], views: list[View]) -
 
 
 def _pool(kind: str, x: View, y: View, first: int, stop: int) -> Step:
-    """Over the axes from `first` to `stop`. The innermost run of the others gives the channels."""
+    """A step that reduces the axes from `first` to `stop`. The innermost run of the other axes serves as channels."""
     channels_first = all(size == 1 for size in x.shape[stop:])
     end = first if channels_first else x.ndim
     start = _longest_run(end, lambda axis: channels_first or axis >= stop, [x, y])

@@ -1,4 +1,4 @@
-"""Turns a graph into steps over the network's inputs, constants, outputs and temporaries."""
+"""Turns a graph into a list of steps, and gives each array a buffer: an input, constant, output or temporary."""
 
 import math
 from collections.abc import Callable
@@ -23,7 +23,10 @@ from .weights import Weights
 
 
 def _in_order(operation: Any, planar: bool) -> Any:
-    """A plain call goes by the order of its input, and only if that is dense. Here the result decides."""
+    """Sets whether the operation runs with channels first in memory (`planar`) or last.
+
+    A plain call takes this from its input, and only from a dense one. In a network the result's layout decides.
+    """
     if isinstance(operation, TransposedConvolution):
         return operation._replace(whole=_in_order(operation.whole, planar))
     return operation._replace(geometry=operation.geometry._replace(planar=planar))
@@ -40,17 +43,17 @@ def _call_numpy(node: NumpyCall, *arrays: np.ndarray) -> None:
 
 
 class Schedule:
-    """`constants` and `temporaries` are by their buffers' numbers, the latter as sizes in bytes."""
+    """A graph's steps. `constants` holds arrays and `temporaries` sizes in bytes, both indexed by buffer number."""
 
     def __init__(self, graph: Graph, weights: Weights) -> None:
         self.steps: list[Step] = []
         self.constants: list[np.ndarray] = []
         self.temporaries: list[int] = []
         self.outputs = tuple(Result(node.shape, node.dtype) for node in graph.outputs)
-        self.kept: list[object] = []  # the weights, which other traces may share meanwhile
+        self.kept: list[object] = []  # keeps the weights alive, so that other traces can share them
         self._weights, self._layouts = weights, choose_layouts(graph)
         self._parts = place_parts(graph, self._layouts)
-        self._views: dict[Any, Any] = {None: None}  # of the nodes that are done
+        self._views: dict[Any, Any] = {None: None}  # those of the nodes that are already scheduled
         self._targets: dict[Node, View] = {}
         self._later: dict[tuple[Node, int], View] = {}
         results = [(node, self.outputs[number].fresh(number)) for number, node in enumerate(graph.outputs)]
@@ -81,7 +84,10 @@ class Schedule:
         return self._views[node]
 
     def _target(self, node: Node) -> View:
-        """Where the node is written. Concatenations nest deeper than Python's stack."""
+        """The view that the node is written to, which may be part of a concatenation.
+
+        It loops rather than recurses, since concatenations can nest deeper than Python's stack.
+        """
         nested = [node]
         while nested[-1] in self._parts and nested[-1] not in self._targets:
             nested.append(self._parts[nested[-1]].whole)
@@ -138,7 +144,7 @@ class Schedule:
         return outputs[0]
 
     def _operand(self, node: Node, y: View) -> View:
-        """A constant is laid out beforehand, as the chain reads it best."""
+        """The view of a chain's operand. A constant is stored in the result's axis order and the chain's dtype."""
         if not isinstance(node, Constant):
             return self._view(node)
         order, value = y.memory_order, node.value.reshape((1,) * (y.ndim - node.ndim) + node.shape)
@@ -146,7 +152,7 @@ class Schedule:
         return self._constant(stored).transposed(np.argsort(order).tolist())
 
     def _add_map(self, node: Map) -> View:
-        """The first operand is the one that may need converting, so the widest goes there."""
+        """Only a chain's first operand can be converted as it is read, so the largest operand is put first."""
         y = self._target(node)
         operands = [self._operand(each, y) for each in node.inputs]
         order = sorted(range(len(operands)), key=lambda number: -operands[number].unbroadcast().size)
@@ -160,7 +166,7 @@ class Schedule:
         return y
 
     def _with_kept_weights(self, node: Layer) -> tuple[Layer, dict | None]:
-        """A convolution with constant weights becomes a plan, with a place for what it packs."""
+        """Makes a convolution with constant weights prepacked, and also returns the cache of its packed weights."""
         if not has_weights(node):
             return node, None
         x, given, others = node.inputs[0], node.inputs[1:3], node.inputs[3:]

@@ -1,4 +1,4 @@
-"""What the parts of the tracer share while a function is being traced."""
+"""The state of the trace in progress, and the errors that end it because the function cannot be traced."""
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
@@ -11,7 +11,7 @@ from .nodes import Node
 
 
 class Untraceable(TypeError):
-    """The function does what is valid NumPy, but what no graph can record. So it runs uncompiled."""
+    """The function does something that is valid NumPy but that a graph cannot record, so it runs uncompiled."""
 
     def __init__(self, reason: str) -> None:
         super().__init__(f"the function cannot be traced, since {reason}.")
@@ -19,7 +19,7 @@ class Untraceable(TypeError):
 
 
 class Session(NamedTuple):
-    evaluate: Callable[[Sequence[Node]], list[np.ndarray]]  # on the arguments of the call that is being traced
+    evaluate: Callable[[Sequence[Node]], list[np.ndarray]]  # computes nodes from the call's real arguments
     refusals: list[TypeError]
 
 
@@ -27,7 +27,10 @@ current: ContextVar[Session | None] = ContextVar("session", default=None)
 
 
 def noted(refusal: TypeError) -> TypeError:
-    """NumPy or the function may catch it, and go on to do what they would not do with real arrays."""
+    """Records an error that is about to be raised, so that the trace fails even if something catches it.
+
+    NumPy or the function might otherwise go on along a path that real arrays would not take.
+    """
     if session := current.get():
         session.refusals.append(refusal)
     return refusal

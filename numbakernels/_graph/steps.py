@@ -1,4 +1,4 @@
-"""A network's step is the Program that a plain call would run, and where its operands lie in the network."""
+"""Builds a network's steps. A step is the Program that a plain call would run, with the views of its operands."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -19,7 +19,7 @@ class Step(NamedTuple):
     program: Program
     inputs: tuple[View | None, ...]
     outputs: tuple[View, ...]
-    packed: dict | None = None  # where a layer keeps its program's constants
+    packed: dict | None = None  # the cache of a layer's packed weights
 
     @property
     def views(self) -> list[View]:
@@ -27,7 +27,7 @@ class Step(NamedTuple):
 
 
 def _numbered(role: Any, views: Sequence[View | None]) -> list[Any]:
-    """As a program of their own has them, so that equal layers share one."""
+    """The views as a plain call would have them, each in a buffer of its own, so equal layers share a Program."""
     return [view and view._replace(buffer=Buffer(role, number), offset=0) for number, view in enumerate(views)]
 
 
@@ -44,7 +44,7 @@ def kernel_step(
 
 
 def numpy_step(name: str, function: Callable[..., Any], inputs: Sequence[View], outputs: Sequence[View]) -> Step:
-    """The function is given the outputs, and then the inputs."""
+    """A step that calls `function(*outputs, *inputs)` on NumPy arrays."""
     step = NumpyStep(function, (*_numbered("output", outputs), *_numbered("input", inputs)))
     results = tuple(Result(view.shape, view.dtype) for view in outputs)
     return Step((name,), Program((step,), len(inputs), (), results, ()), tuple(inputs), tuple(outputs))

@@ -1,4 +1,4 @@
-"""A function as it runs for one set of input shapes and dtypes."""
+"""Traces a function for one set of input shapes and dtypes, and runs the Program that comes of it."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -24,7 +24,7 @@ from .tracer import Tracer
 from .values import Value, node_of
 from .weights import Weights
 
-_ARRAY = object()  # its place in what the function returned
+_ARRAY = object()  # marks the place of an array in what the function returned
 _FROM_ANOTHER_TRACE = "the function uses a traced array that was kept from another trace. Pass it as an input."
 
 
@@ -46,7 +46,7 @@ def _dense(array: np.ndarray) -> np.ndarray:
 
 
 def _overlaps_itself(array: np.ndarray) -> bool:
-    """It may say so of strides that only interleave."""
+    """Whether two elements may share memory. It also says True for some strides that only interleave."""
     extent = array.itemsize
     for stride, size in sorted((abs(stride), size) for stride, size in zip(array.strides, array.shape, strict=True)):
         if size > 1 and stride < extent:
@@ -56,20 +56,20 @@ def _overlaps_itself(array: np.ndarray) -> bool:
 
 
 class Uncompiled(NamedTuple):
-    """It takes the place of a trace where the function must run as it is."""
+    """Takes the place of a Trace for a function that must run as plain Python, and says why."""
 
     reason: str
 
     @staticmethod
     def results_of(returned: Any) -> Any:
-        """As a trace gives them."""
+        """Checks and copies what the function returned, so that it is in fresh arrays as a Trace's results are."""
         for array in _arrays_in(returned):
             as_array("a result", array)  # it refuses masked entries
         return trees.mapped(lambda leaf: np.array(leaf, order="C", subok=True) if _is_array(leaf) else leaf, returned)
 
 
 class Runner:
-    """A graph, as a Program that is linked when it first runs."""
+    """Optimises and schedules a graph, and runs it. The Program is linked at the first run."""
 
     def __init__(self, graph: Graph, inputs: int, weights: Weights) -> None:
         self._inputs, self._threads = inputs, options.current.get().threads
@@ -92,7 +92,7 @@ class Runner:
         return outputs
 
     def time_steps(self, arrays: Sequence[np.ndarray], rounds: int) -> np.ndarray:
-        """The median seconds of each step, as a launch of its own, in the network's order."""
+        """The median time of each step in seconds. The steps run in order, each as a launch of its own."""
         linker = self._linker()
         programs, arena = linker.each_step(), memory.aligned((linker.arena_bytes,), np.dtype(np.uint8))
         given = [*map(_dense, arrays), *linker.constants]
@@ -108,9 +108,10 @@ class Runner:
 
 
 class Trace(Runner):
-    """`function` takes the arrays alone. The plain values that it returns are kept as they are.
+    """The traced form of `function`, which takes arrays only. Returned values other than arrays are kept as they are.
 
-    What it writes to an argument is one more output, which `run` copies to the caller's array.
+    If the function writes to an argument, the new contents are an extra output, which `run` copies to the caller's
+    array.
     """
 
     def __init__(
@@ -140,7 +141,7 @@ class Trace(Runner):
         self._nesting = trees.mapped(lambda leaf: _ARRAY if _is_array(leaf) else leaf, returned)
 
     def can_write_to(self, arrays: Sequence[np.ndarray]) -> bool:
-        """The trace took each argument to be writeable memory of its own."""
+        """Whether each argument that the function writes to is writeable and overlaps nothing, as tracing assumed."""
         for number in self._written:
             array, others = arrays[number], (*arrays[:number], *arrays[number + 1 :])
             if not array.flags.writeable or _overlaps_itself(array) or self.captures.may_overlap(array):

@@ -1,4 +1,4 @@
-"""What a function is given in place of an array. Whatever is done to it adds nodes to the graph."""
+"""The stand-in for an array that a function gets while it is traced. Operations on it add nodes to the graph."""
 
 import dis
 import functools
@@ -34,7 +34,11 @@ def _instruction_of(frame: FrameType) -> str:
 
 
 def _refuse_reading(*_: Any, **__: Any) -> NoReturn:
-    """NumPy has no hook for `table[y]`, `np.take(table, y)` or `buffer[:] = y`. It only asks for the values."""
+    """Raises when something asks for the values of a traced array.
+
+    NumPy has no hook for `table[y]`, `np.take(table, y)` or `buffer[:] = y`, and only asks `y` for its values. Those
+    cases are recognised from the caller's frame, and make the function run uncompiled.
+    """
     caller = sys._getframe(1)
     instruction, module = _instruction_of(caller), caller.f_globals.get("__name__", "")
     if module.startswith("numpy.ma."):
@@ -45,7 +49,7 @@ def _refuse_reading(*_: Any, **__: Any) -> NoReturn:
 
 
 def _refuse_index(_: Any) -> NoReturn:
-    """It is not noted, since NumPy asks this of whatever might be an integer, and then goes on."""
+    """The error is not `noted`, since NumPy tries `__index__` on anything that may be an integer, and catches it."""
     raise TypeError(_NO_VALUES)
 
 
@@ -57,12 +61,12 @@ def _refusing(verb: str, name: str) -> Callable[..., NoReturn]:
 
 
 def _as_one(arguments: tuple) -> Any:
-    """Methods take a shape or axes as one argument, or spread out."""
+    """Accepts both `x.reshape(2, 3)` and `x.reshape((2, 3))`, as an array's methods do."""
     return arguments[0] if len(arguments) == 1 else arguments
 
 
 def _rebinding_scalars(in_place: Callable[..., Any]) -> Callable[..., Any]:
-    """A whole reduction gives a scalar, for which `total += y` makes a new one."""
+    """Turns an in-place operator off for scalars. They are immutable, so `total += y` must make a new one."""
     return lambda self, other: NotImplemented if self.is_scalar else in_place(self, other)
 
 
@@ -73,7 +77,7 @@ class Tracer(Value, NDArrayOperatorsMixin):
     real = property(np.real)
     imag = property(np.imag)
     backend = layers
-    _indexed: tuple = (None, None)  # the array and the key that gave it
+    _indexed: tuple = (None, None)  # (x, key), if this tracer is the result of `x[key]`
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -153,7 +157,7 @@ class Tracer(Value, NDArrayOperatorsMixin):
         return self.possible_view(y.node) if y is self and order != "K" else y
 
     def __pow__(self, exponent: Any) -> Any:
-        """An array squares by another ufunc, which has other dtypes for bool."""
+        """NumPy computes `x ** 2` with `np.square`, whose result for bool has another dtype than `np.power`'s."""
         return np.square(self) if type(exponent) is int and exponent == 2 else super().__pow__(exponent)
 
     def __getitem__(self, key: Any) -> Any:
@@ -166,7 +170,7 @@ class Tracer(Value, NDArrayOperatorsMixin):
         if "shuffle" in caller.f_code.co_names and _instruction_of(caller) not in _SUBSCRIPTS:
             raise untraceable("it shuffles an array")  # NumPy takes it for a list, and would swap views of its rows
         is_own_view = isinstance(value, Tracer) and value._indexed[0] is self and value._indexed[1] is key
-        if not (is_own_view and value.shares_memory(self)):  # or it is the end of `y[key] += 1`, which is done
+        if not (is_own_view and value.shares_memory(self)):  # `y[key] += 1` has already written through its view
             writes.write_to_first("assignment", operator.setitem, self, key, value)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
@@ -186,7 +190,7 @@ class Tracer(Value, NDArrayOperatorsMixin):
 
 for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor", "lshift", "rshift"):
     setattr(Tracer, f"__i{_name}__", _rebinding_scalars(getattr(Tracer, f"__i{_name}__")))
-# What is left of an array's attributes, such as its strides, flags and flat, tells of memory that is not there yet.
+# An array's other attributes, such as strides, flags and flat, describe memory that a traced array does not have.
 for _name in set(dir(np.ndarray)) - {*dir(Tracer), *_AS_FUNCTIONS, *writes.METHODS}:
     if not _name.startswith("_"):
         setattr(Tracer, _name, property(_refusing("uses", _name), _refusing("sets", _name)))

@@ -1,4 +1,4 @@
-"""Arguments and results may be nested in tuples, lists and dictionaries."""
+"""Walks arguments and results that are nested in tuples, lists and dictionaries."""
 
 from collections.abc import Callable
 from typing import Any
@@ -10,7 +10,7 @@ _NESTINGS = tuple, list, dict
 
 
 def is_plain(leaf: Any) -> bool:
-    """Whether it is passed as it is, rather than traced. Its `repr` tells it from any other."""
+    """Whether the function gets the value itself, not a tracer. Its `repr` must identify it, as the trace's key."""
     if type(leaf) is type:  # these name dtypes, whereas a class of settings could change between calls
         return leaf.__module__ in ("builtins", "numpy")
     return type(leaf) in _PLAIN_TYPES or isinstance(leaf, np.dtype)

@@ -1,4 +1,4 @@
-"""The part of a traced array that ties it to the graph, and to the other arrays that share its memory."""
+"""Gives traced arrays NumPy's view semantics: a write to one array shows in the others that share its memory."""
 
 import functools
 import sys
@@ -12,15 +12,15 @@ from .session import untraceable
 
 
 class _Memory:
-    """Nodes never change, so a write gives the memory a new node.
+    """The contents of an array and its views, as a node. Nodes are immutable, so a write replaces the node.
 
-    Whether NumPy shares or copies may depend on strides, which a graph does not know. A memory that may overlap
-    another is therefore of no use once that one has been written to.
+    Whether NumPy returns a view or a copy can depend on strides, which the graph does not know. Such a result gets a
+    _Memory of its own that `may_overlap` the source's. After a write to either, reading the other is untraceable.
     """
 
     def __init__(self, node: Node, may_overlap: "_Memory | None" = None) -> None:
         self._node = node
-        self.writes: list[Node] = [] if may_overlap is None else may_overlap.writes  # to any that may overlap
+        self.writes: list[Node] = [] if may_overlap is None else may_overlap.writes  # shared by all that may overlap
         self._writes_seen = len(self.writes)
 
     def read(self) -> Node:
@@ -38,7 +38,7 @@ def _applied(source: Node, alias: Alias) -> Node:
 
 
 class Value(Traced):
-    """It is all of a memory, or the view of one that a path of aliases leads to."""
+    """A traced array: either the whole of a `_Memory`, or the view of it that the Alias nodes in `_path` lead to."""
 
     def __init__(self, node: Node, is_scalar: bool = False) -> None:
         self._memory, self._path = _Memory(node), tuple[Alias, ...]()
@@ -60,7 +60,7 @@ class Value(Traced):
         return self._node
 
     def new(self, node: Node) -> Self:
-        """What NumPy computes is a scalar if it has no axes."""
+        """A traced result of a computation. As in NumPy, it is a scalar if it has no axes."""
         return type(self)(node, is_scalar=not node.shape)
 
     def new_array(self, node: Node) -> Self:
@@ -70,7 +70,7 @@ class Value(Traced):
         return type(self)(node, self.is_scalar)
 
     def sure_view(self, alias: Any) -> Self:
-        """The alias reads this value's node, or is that node."""
+        """An array that certainly shares this one's memory. `alias` is this one's node, or an Alias of that node."""
         if self.is_scalar:
             return self.new(alias)
         y = self.new_array(alias)
@@ -79,6 +79,7 @@ class Value(Traced):
         return y
 
     def possible_view(self, node: Node) -> Self:
+        """An array that NumPy may return either as a view of this one or as a copy."""
         if self.is_scalar:
             return self.new(node)
         y = self.new_array(node)
@@ -92,7 +93,7 @@ class Value(Traced):
         return self._memory.writes is other._memory.writes
 
     def overwrite(self, value: "Value") -> None:
-        """The value has the same shape and dtype."""
+        """Records `self[...] = value`, for a value of the same shape and dtype."""
         if not self.is_writeable:
             raise untraceable("it writes to an array that may be read-only")
         sources = [self._memory.read()]
@@ -111,7 +112,7 @@ def check_target(target: Any) -> None:
 
 
 def may_change(array: np.ndarray) -> bool:
-    """A read-only view changes with a writeable base, if anything but the view holds that."""
+    """Whether the array is writeable, or is a read-only view of a writeable base that something else refers to."""
     holder: Any = array
     is_shared = True
     while not (is_shared and isinstance(holder, np.ndarray) and holder.flags.writeable):
@@ -124,7 +125,7 @@ def may_change(array: np.ndarray) -> bool:
 
 
 def frozen(array: np.ndarray) -> np.ndarray:
-    """The function may go on to write to an array that it has used."""
+    """The array itself if it cannot change, or else a read-only copy, since the function may write to it later."""
     if not may_change(array):
         return array
     copy = array.copy("K")
@@ -133,7 +134,7 @@ def frozen(array: np.ndarray) -> np.ndarray:
 
 
 def plain_array(name: str, value: Any) -> np.ndarray:
-    """Masked entries are refused. Some other kinds of array give the operators meanings of their own."""
+    """The value as an ndarray. It refuses masked entries, and subclasses that redefine arithmetic, such as matrix."""
     array = as_array(name, value)
     has_own_ufuncs = isinstance(value, np.ndarray) and type(value).__array_ufunc__ is not np.ndarray.__array_ufunc__
     if has_own_ufuncs or isinstance(value, np.matrix):

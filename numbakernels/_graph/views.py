@@ -1,4 +1,7 @@
-"""NumPy's functions that move elements and compute nothing. NumPy itself checks their arguments, on stand-ins."""
+"""Traces the NumPy functions that only move elements: reshaping, transposing, slicing, joining and padding.
+
+Most are first called on an empty stand-in, so that NumPy itself checks the arguments and works out the shape.
+"""
 
 import itertools
 import operator
@@ -20,12 +23,12 @@ _PAD_MODES = {"constant": CONSTANT, "reflect": REFLECT, "edge": REPLICATE, "wrap
 
 
 def _hollow(shape: tuple[int, ...]) -> np.ndarray:
-    """Its elements have no bytes."""
+    """An array of this shape that takes no memory, since its dtype has size 0."""
     return np.empty(shape, [])
 
 
 def _reshaped(x: Value, shape: tuple[int, ...]) -> Value:
-    """NumPy can split axes whatever their strides are. To merge them it may have to copy."""
+    """Splitting axes always gives a view. Merging them may copy, depending on the strides."""
     node = x.node if shape == x.shape else Reshape(shape, x.dtype, (x.node,))
     old, new = ({1, *itertools.accumulate(each, operator.mul)} for each in (x.shape, shape))
     return x.sure_view(node) if old <= new else x.possible_view(node)
@@ -128,7 +131,7 @@ def _pad(array: Value, pad_width: Any, mode: Any = "constant", *, constant_value
     widths = tuple(map(tuple, np.broadcast_to(given, (len(array.shape), 2)).tolist()))
     shape = tuple(size + sum(sides) for size, sides in zip(array.shape, widths, strict=True))
     check_size(Result(shape, array.dtype))
-    # Padding that repeats the data is made of slices, so it must be narrower than that.
+    # Padding that repeats the data is made of slices, so it must be narrower than the array.
     fits = mode == "constant" or all(max(sides) < size for size, sides in zip(array.shape, widths, strict=True))
     if given.min(initial=0) < 0 or np.ndim(constant_values) or not fits:
         return NotImplemented

@@ -1,4 +1,4 @@
-"""A network's traces each make their own constants. Equal ones are kept once, and so are packed once."""
+"""Shares equal weights among a network's traces, so that each weight is stored once and packed once."""
 
 import weakref
 from collections.abc import Hashable
@@ -11,11 +11,11 @@ _SAMPLES = 64
 class Weight:
     def __init__(self, array: np.ndarray) -> None:
         self.array = array
-        self.packed: dict[Hashable, dict[Hashable, np.ndarray]] = {}  # what each layer keeps, as a plan does
+        self.packed: dict[Hashable, dict[Hashable, np.ndarray]] = {}  # its packed forms, for each layer that uses it
 
 
 class Weights:
-    """It holds a weight only while some trace does."""
+    """The weights of one network, looked up by content. A weight is dropped when no trace uses it any more."""
 
     def __init__(self) -> None:
         self._known: weakref.WeakValueDictionary[Hashable, Weight] = weakref.WeakValueDictionary()

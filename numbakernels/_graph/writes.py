@@ -1,4 +1,4 @@
-"""NumPy's functions that write to one of their arguments."""
+"""Traces NumPy calls that write to an argument, through `out=` or in place. Each runs on a copy of its target."""
 
 import functools
 import inspect
@@ -29,7 +29,7 @@ def _positional_parameters(function: Callable[..., Any]) -> list[str]:
 
 
 def split_out(function: Callable[..., Any], args: tuple, keywords: Mapping[str, Any]) -> tuple[Any, tuple, dict]:
-    """`out`, however it was given, and the other arguments."""
+    """Separates `out`, whether it was given by position or by name, from the other arguments."""
     names = _positional_parameters(function)
     position = names.index("out") if "out" in names else len(args)
     named = {**dict(zip(names[position:], args[position:], strict=False)), **keywords}
@@ -37,7 +37,7 @@ def split_out(function: Callable[..., Any], args: tuple, keywords: Mapping[str, 
 
 
 def check_write(function: Callable[..., Any], target: Any, operands: Any) -> None:
-    """Ufuncs and assignments copy an operand that overlaps their target. Other functions may read what they wrote."""
+    """Refuses a write whose target may overlap an operand, unless NumPy copies the operand first, as ufuncs do."""
     check_target(target)
     others = [leaf for leaf in trees.leaves(operands) if isinstance(leaf, Value) and leaf is not target]
     is_safe = isinstance(getattr(function, "__self__", function), np.ufunc) or function in _COPY_OVERLAPS

@@ -1,4 +1,4 @@
-"""What can be told before tracing: which inputs give shapes, when values are spent, and which nodes cannot run."""
+"""Analyses a model before tracing: which inputs decide shapes, when values can be freed, and which nodes cannot run."""
 
 from .._operations.arguments import UnsupportedError
 from ._operators import OPERATORS, selection
@@ -6,9 +6,9 @@ from ._reading import Model, Operator
 
 _CONTROL_FLOW = {"If", "Loop", "Scan"}
 _SHAPE_FOLLOWS_DATA = selection.OPERATORS.keys()
-# Of their other inputs, these operators need the shape or dtype alone.
+# How many leading inputs these operators read the values of. Of the others they need only the shape or dtype.
 _INPUTS_READ = {"Shape": 0, "Size": 0, "EyeLike": 0, "CastLike": 1}
-# Those of an operator's inputs that give a shape, axes or scales.
+# Which of an operator's inputs give a shape, axes or scales.
 _ALL, _AFTER_DATA = slice(None), slice(1, None)
 _SHAPING_INPUTS = {
     **dict.fromkeys(["ConstantOfShape", "Range", "BlackmanWindow", "HammingWindow", "HannWindow"], _ALL),
@@ -48,7 +48,7 @@ def inputs_by_value(model: Model, depends: dict[str, frozenset[str]]) -> set[str
 
 
 def last_uses(model: Model) -> list[list[str]]:
-    """For each node, the values that nothing after it needs."""
+    """For each node, the values that no later node needs."""
     needed, spent = {"", *(tensor.name for tensor in model.outputs)}, []
     for operator in reversed(model.operators):
         names = {*operator.inputs, *operator.outputs}
@@ -62,7 +62,11 @@ def _is_quantized(operator: Operator) -> bool:
 
 
 def check_support(model: Model, depends: dict[str, frozenset[str]]) -> None:
-    """An input that gives shapes is a list of numbers. Any other is data."""
+    """Raises an error that lists every node that cannot run.
+
+    A shape may depend on a model input with at most one axis, which is taken for a list of sizes. An input with more
+    axes is taken for data, and no shape may depend on its values.
+    """
     required = {tensor.name for tensor in model.inputs}
     data = {tensor.name for tensor in model.inputs if len(tensor.shape or ()) > 1}
 

@@ -1,4 +1,4 @@
-"""Puts each function's nodes in place of its calls. ONNX's own inliner loses attributes' defaults and opsets."""
+"""Inlines the functions that a model defines. ONNX's own inliner loses their default attributes and their opsets."""
 
 import itertools
 from collections.abc import Iterable, Iterator
@@ -35,7 +35,7 @@ def _body(function: onnx.FunctionProto, call: onnx.NodeProto, prefix: str) -> It
 
 
 def inlined(model: onnx.ModelProto) -> Iterator[tuple[onnx.NodeProto, int]]:
-    """Each node that calls no function, with its opset. If none is named it is the newest, as in ONNX Runtime."""
+    """The model's nodes with all calls inlined, each with its opset. The default is the newest, as in ONNX Runtime."""
     functions = {(each.domain, each.name, each.overload): each for each in model.functions}
     calls = itertools.count()
 

@@ -1,4 +1,7 @@
-"""Goes through a model's nodes as NumPy-style code. Constants are arrays, so whatever depends on them alone folds."""
+"""Runs a model's nodes in order as NumPy-style code, which a Network traces like any other function.
+
+Constants are real arrays, so a node that depends only on constants is computed once, during the trace.
+"""
 
 from typing import Any
 
@@ -26,7 +29,7 @@ def _by_table(table: dict[str, Any], kind: str, inputs: list[Any], attributes: d
 
 
 def _kept(value: Any) -> Any:
-    """A result in the form that later nodes share: a narrow traced one is widened, and a constant is read-only."""
+    """Prepares a result for later nodes: a traced one of a narrow type is widened, and a constant is made read-only."""
     if isinstance(value, Quantized | Widened):
         return value
     if not are_known(value):
@@ -37,7 +40,7 @@ def _kept(value: Any) -> Any:
             array = array.copy()
         else:
             base.flags.writeable = False
-    array.flags.writeable = False  # or each reader would copy it
+    array.flags.writeable = False  # or tracing would copy it for each reader
     return array
 
 

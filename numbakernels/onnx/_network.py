@@ -1,4 +1,4 @@
-"""A model as a Network: it checks the inputs by their declarations, and pickles as the model."""
+"""`load`, and the Network that it returns, which checks its inputs against the model and pickles as the model."""
 
 from __future__ import annotations
 
@@ -58,7 +58,7 @@ class LoadedNetwork(Network):
             raise TypeError(f"the model takes the inputs {names}{by_name}, got {got}.")
         inputs = {name: _checked_input(self._declared[name], given[name]) for name in sorted(given)}
         by_value = {name: ByValue(np.array(value)) for name, value in inputs.items() if name in self._by_value}
-        if len(by_value) == len(inputs):  # a random draw must depend on some traced array, or it would fold
+        if len(by_value) == len(inputs):  # without a traced input, a random draw would become a constant
             inputs[""] = np.zeros(1, np.float32)
         return (), inputs | by_value
 
@@ -67,7 +67,7 @@ class LoadedNetwork(Network):
 
 
 def _from_pickle(version: int, *state: Any) -> Network:
-    """Stored pickles name this function."""
+    """Stored pickles refer to this function by name, so it must not be moved or renamed."""
     if version > _PICKLE_VERSION:
         raise ValueError(
             f"Network: this pickle has format {version}, and this release reads up to {_PICKLE_VERSION}. "

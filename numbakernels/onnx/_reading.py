@@ -1,4 +1,4 @@
-"""Reads and checks a model, and gives it as plain Python."""
+"""Parses and checks an ONNX model, and converts it to named tuples and NumPy arrays."""
 
 import os
 from collections.abc import Iterator
@@ -130,7 +130,7 @@ def _operator(node: onnx.NodeProto, opset: int) -> Operator:
 
 
 def _check_operators(proto: onnx.ModelProto, operators: list[Operator], known: set[str]) -> None:
-    """ONNX's check of a whole model would copy all its weights."""
+    """Checks the nodes one by one, since ONNX's check of a whole model would copy all its weights."""
     context = checker.C.CheckerContext()
     context.ir_version = proto.ir_version
     for operator in operators:

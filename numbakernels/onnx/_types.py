@@ -1,4 +1,8 @@
-"""ONNX's element types. The narrow ones, which are float16 and those that NumPy lacks, are computed in wider ones."""
+"""ONNX's element types, and casts between them.
+
+The narrow types are float16 and those that NumPy lacks, such as bfloat16 and int4. They are computed in a wider work
+type: float32, int8 or uint8.
+"""
 
 import math
 from dataclasses import dataclass
@@ -80,7 +84,7 @@ def narrowed(value: Any) -> Any:
 
 @numpy_step
 def _round_to_power_of_two(x: np.ndarray, *, saturate: int, round_mode: str) -> np.ndarray:
-    """These are the values of float8e8m0, which has no sign, zero or infinity."""
+    """Rounds to the values of float8e8m0, which has only powers of two: no sign, zero or infinity."""
     size = np.abs(x.astype(float))
     fraction, exponent = np.frexp(size.clip(2.0**-127, 2.0**127))
     goes_up = {"up": fraction > 0.5, "nearest": fraction >= 0.75, "down": False}

@@ -1,4 +1,7 @@
-"""Rewrites of the graph, in their order. `layout`, `placement` and `buffers` then decide where its arrays lie."""
+"""The rewrites that optimise a graph, in the order in which they run. Most are rules for `Graph.rewritten`.
+
+The schedule then uses `layout` and `concatenation` to decide where the arrays lie in memory.
+"""
 
 from ..nodes import Graph
 from .chains import find_silu, fuse_chains

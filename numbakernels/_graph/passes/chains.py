@@ -1,6 +1,6 @@
-"""Joins element-wise nodes into chains, whose inner results never reach memory.
+"""Fuses element-wise nodes into chains, which run as one step and keep their intermediate results out of memory.
 
-However an activation is spelled, its nodes depend on one array and end in one, and so they become one chain.
+An activation that is written out in NumPy calls reads one array and gives one, so it always becomes a single chain.
 """
 
 from collections import Counter, defaultdict
@@ -11,7 +11,7 @@ from ..._operations.chain import LINK, MOST_OPERANDS, OPERAND, Link, Source
 from ..._operations.elementwise import chain_type
 from ..nodes import Graph, Map, Node, computes
 
-_MOST_NODES = 32  # their registers must stay in the nearest cache
+_MOST_NODES = 32  # a chain's intermediate results must fit in the L1 cache
 
 
 def find_silu(node: Node, uses: Counter[Node]) -> Node:
@@ -38,14 +38,17 @@ def _must_be_stored(node: Map) -> bool:
 
 
 def _can_join(node: Map, group: list[Map]) -> bool:
-    """One that is broadcast would be computed many times over."""
+    """Whether the node fits the group. A node of a smaller shape does not, as broadcasting would repeat its work."""
     is_alike = (node.shape, _float_type(node)) == (group[0].shape, _float_type(group[0]))
     has_room = len(group) < _MOST_NODES and len(_operands([*group, node])) <= MOST_OPERANDS
     return is_alike and has_room and not _must_be_stored(node)
 
 
 def _groups(graph: Graph) -> dict[Node, list[Map]]:
-    """Each is filed under its last node, and runs backwards. A node joins the group that holds all its consumers."""
+    """The nodes to fuse, keyed by each group's last node and listed from last to first.
+
+    A node joins a group only if all its readers are in that group.
+    """
     groups: dict[Node, list[Map]] = {}
     readers: dict[Node, set[Node | None]] = defaultdict(set, {output: {None} for output in graph.outputs})
     for node in reversed(graph.nodes()):

@@ -1,7 +1,4 @@
-"""A concatenation that starts with all the parts of an earlier one, as in a DenseNet, takes that one instead.
-
-An array can lie within one concatenation only, but that can lie within the next.
-"""
+"""Avoids the copies of a concatenation, by letting each step write its result straight into its part of the whole."""
 
 from collections import Counter
 from typing import NamedTuple
@@ -11,6 +8,10 @@ from ..nodes import Concat, Graph, Layer, Map, Node, along
 
 
 def nest_concatenations(graph: Graph) -> Graph:
+    """Rewrites `concat(a, b, c)` as `concat(concat(a, b), c)` if the inner one exists already, as in a DenseNet.
+
+    An array can be stored inside only one concatenation, but that concatenation can be stored inside the next.
+    """
     earlier: dict[tuple, Node] = {}
 
     def nest(node: Node, _: Counter[Node]) -> Node:
@@ -29,7 +30,7 @@ def nest_concatenations(graph: Graph) -> Graph:
 
 class Part(NamedTuple):
     whole: Concat
-    position: int  # among its inputs
+    position: int  # among the inputs of `whole`
 
     def within(self, whole: View) -> View:
         axis, parts = self.whole.axis, self.whole.inputs
@@ -38,7 +39,7 @@ class Part(NamedTuple):
 
 
 def can_write_into(target: View, node: Node, layouts: dict[Node, View]) -> bool:
-    """Whether a step makes the node, and would have chosen the target's order of axes itself."""
+    """Whether a kernel computes the node, and would have chosen the target's dtype and order of axes anyway."""
     if not isinstance(node, Layer | Map | Concat) or node.dtype != target.dtype:
         return False
     own, other = ([axis for axis in view.memory_order if node.shape[axis] > 1] for view in (layouts[node], target))

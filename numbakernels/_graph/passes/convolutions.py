@@ -1,4 +1,4 @@
-"""What the passes that change convolutions share. They treat a transposed one alike."""
+"""Helpers for the passes that change convolutions. They treat plain and transposed convolutions alike."""
 
 from typing import Any
 
@@ -28,11 +28,11 @@ def with_settings(layer: Layer, **changes: Any) -> Layer:
 
 
 def can_activate(layer: Any, consumer: Node) -> bool:
-    """Whether it is a convolution without an activation, and has the shape and dtype of what is made from it."""
+    """Whether the layer is a convolution with no activation yet, and has the consumer's shape and dtype."""
     is_alike = (layer.shape, layer.dtype) == (consumer.shape, consumer.dtype)
     return is_alike and has_weights(layer) and settings_of(layer).activation == Activation()
 
 
 def can_take(layer: Any, consumer: Node) -> bool:
-    """Into its weights or its sums, which rules out a quantised layer too."""
+    """Whether the consumer could be folded into the layer's weights or sums. A quantised layer allows neither."""
     return can_activate(layer, consumer) and is_convolution(layer)

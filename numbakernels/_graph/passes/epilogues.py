@@ -1,4 +1,4 @@
-"""Makes a chain that reads nothing but a convolution's result into that convolution's activation."""
+"""Fuses a residual addition and an activation into the convolution before them, which applies both to its sums."""
 
 from collections import Counter
 
@@ -9,7 +9,7 @@ from .convolutions import can_activate, can_take, with_settings
 
 
 def without_first(chain: Chain) -> Chain:
-    """The first link's result becomes the operand."""
+    """The chain without its first link. Links that read that link's result read the chain's operand instead."""
 
     def shifted(source: Source) -> Source:
         if source.kind != LINK:
@@ -20,7 +20,10 @@ def without_first(chain: Chain) -> Chain:
 
 
 def with_clamp_in_registers(activation: Activation) -> Activation:
-    """Leading maxima and minima with numbers, as long as no later link reads what came before them."""
+    """Moves a chain's leading `maximum` and `minimum` with numbers into the activation's clamp, which is faster.
+
+    It stops if a later link reads the unclamped value.
+    """
     low, high, chain = activation
     if not chain or any(FIRST_OPERAND in link.sources for link in chain[1:]):
         return activation

@@ -1,6 +1,7 @@
 """Chooses the order of each array's axes in memory.
 
-Convolutions are fastest with channels last, and the first one transposes as it gathers. All else follows its input.
+Convolutions are fastest with channels last, so their results are stored that way, and the first convolution transposes
+its input as it reads it. Every other node follows the order of its input.
 """
 
 import math
@@ -22,7 +23,7 @@ def _dense(node: Node, order: Order | None = None) -> View:
 
 
 def has_channels_last(view: View, channels: int, spatial: range) -> bool:
-    """In memory, whatever the order of its axes."""
+    """Whether the channel axis has a smaller stride than the spatial axes, wherever it stands in the shape."""
     steps = [abs(view.strides[axis]) for axis in spatial if view.shape[axis] > 1]
     return view.shape[channels] > 1 and abs(view.strides[channels]) < min(steps, default=math.inf)
 
@@ -38,7 +39,7 @@ def _of_layer(layer: Layer, x: View) -> Order | None:
 
 
 def _of_widest(node: Node, views: dict[Node, View]) -> Order | None:
-    """That of the input with the most elements of its own, constants aside."""
+    """The memory order of the largest input that is not a constant, or None if that input is itself a broadcast."""
     sources = [views[source] for source in node.inputs if source.ndim == node.ndim and not isinstance(source, Constant)]
     widest = max(sources, key=lambda view: view.unbroadcast().size, default=None)
     if widest is None or widest.unbroadcast().size < widest.size:
@@ -47,7 +48,11 @@ def _of_widest(node: Node, views: dict[Node, View]) -> Order | None:
 
 
 def _of_copied_reshape(node: Reshape, source: View) -> Order | None:
-    """Each axis goes where the source has the axis that holds its innermost step, if that can be written."""
+    """The memory order for a reshape that must copy, chosen to be close to the source's.
+
+    Each new axis is ranked by the stride of the source axis along which it steps. The result is None if an array in
+    that order cannot be viewed in the source's shape, as the copy needs.
+    """
 
     def stride(axis: int) -> int:
         step = math.prod(node.shape[axis + 1 :])
@@ -69,7 +74,7 @@ def _guess(node: Any, views: dict[Node, View]) -> View:
 
 
 def choose_layouts(graph: Graph) -> dict[Node, View]:
-    """Each node's view, were it to have a buffer of its own."""
+    """The view that each node would have in a buffer of its own."""
     views: dict[Node, View] = {}
     for node in graph.nodes():
         views[node] = _guess(node, views)

@@ -1,4 +1,4 @@
-"""Merges explicit padding into the layer that reads it. Other padding becomes a concatenation."""
+"""Merges `np.pad` into the convolution or pool that reads its result. Any other padding becomes a concatenation."""
 
 from collections import Counter
 from typing import Any
@@ -14,7 +14,7 @@ Widths = tuple[tuple[int, int], ...]
 
 
 def _spatial_widths(pad: Pad, arguments: Any) -> Widths | None:
-    """None if it pads other axes too."""
+    """The padding of the layer's spatial axes, or None if other axes are padded too."""
     stop = pad.ndim - (not arguments.channels_first and pad.ndim > arguments.rank)
     others = pad.widths[: stop - arguments.rank] + pad.widths[stop:]
     return None if np.any(others) else pad.widths[stop - arguments.rank : stop]

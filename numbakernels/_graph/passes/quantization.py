@@ -1,6 +1,6 @@
-"""Keeps quantised arrays in 8 bits: what lies between a dequantisation and a quantisation works on the integers.
+"""Keeps quantised arrays in 8 bits, by running what lies between a dequantise and a quantise on the integers.
 
-A quantisation that is left becomes element-wise arithmetic, as does a dequantisation that such arithmetic reads.
+Any quantise that remains becomes element-wise arithmetic, and so does a dequantise that such arithmetic reads.
 """
 
 from collections import Counter
@@ -30,7 +30,7 @@ def _mapped(chain: Chain, x: Node, dtype: Any) -> Map:
 
 
 def _of_sum(node: Map, output: Affine, uses: Counter[Node]) -> Layer | None:
-    """The layer that makes one term adds the other."""
+    """Fuses the quantised sum of two dequantised arrays into the convolution that makes one of them, if it can."""
     if len(node.inputs) != 2 or node.chain[0] not in _SUM_OF_TWO:
         return None
     rereads = any(source.kind == OPERAND for link in node.chain[1:] for source in link.sources)
@@ -54,7 +54,7 @@ def _of_sum(node: Map, output: Affine, uses: Counter[Node]) -> Layer | None:
 
 
 def _is_plain_mean(node: Any) -> bool:
-    """One that a scale and a shift pass through, so no zeros of padding count in it."""
+    """Whether the node is a mean that commutes with dequantising. Counted zero padding spoils that."""
     if isinstance(node, Reduce):
         return node.kind == "mean"
     if not is_layer(node, PoolArguments) or node.arguments.reduction.kind != "avg" or node.arguments.reduction.divisor:
@@ -65,9 +65,11 @@ def _is_plain_mean(node: Any) -> bool:
 
 
 def _of_mean(node: Any, output: Affine) -> Node:
-    """It reads the integers, and gives integers too if they keep their meaning."""
+    """Averages the integers themselves. If the scale and zero point stay the same, no floats are stored at all."""
     (integers,), source = node.inputs[0].inputs, node.inputs[0].arguments.affine
-    if isinstance(node, Layer) and source == output and source.zero_point % 2 == 0:  # or ties would go to odd steps
+    if (
+        isinstance(node, Layer) and source == output and source.zero_point % 2 == 0
+    ):  # an odd one would round ties wrongly
         return node.changed(inputs=(integers,), dtype=output.dtype)
     changes = {"arguments": node.arguments._replace(as_dtype=FLOAT32.str)} if isinstance(node, Layer) else {}
     means = _mapped(dequantizing(source), node.changed(inputs=(integers,), **changes), FLOAT32)
@@ -95,7 +97,7 @@ def fuse_quantization(node: Any, uses: Counter[Node]) -> Node:
 
 
 def expand_dequantization(node: Any, _: Counter[Node]) -> Node:
-    """Each reader has a dequantisation of its own, so that it can join that reader's chain."""
+    """Gives each element-wise reader of a dequantise its own copy as arithmetic, which can join the reader's chain."""
 
     def spelled_out(source: Any) -> Any:
         if not is_layer(source, DequantizeArguments):

@@ -40,7 +40,7 @@ def _scaled(layer: Layer, scale: np.ndarray) -> np.ndarray:
 
 
 def _largest_weights(layer: Layer) -> np.ndarray:
-    """The largest magnitude for each channel of the result."""
+    """The largest magnitude among the weights of each output channel."""
     weight, settings = layer.inputs[1].value, settings_of(layer)
     if isinstance(layer.arguments, TransposedArguments):
         weight = weight.reshape(settings.groups, len(weight) // settings.groups, *weight.shape[1:])
@@ -51,21 +51,27 @@ def _largest_weights(layer: Layer) -> np.ndarray:
 
 
 def _stays_in_range(layer: Layer, scale: np.ndarray) -> bool:
-    """Weights that overflow would meet the padding's zeros, and those that underflow would lose large inputs."""
+    """Whether the scaled weights neither overflow nor underflow.
+
+    An infinite weight times the padding's zeros would give NaN, and a weight that underflows would lose large inputs.
+    """
     before, tiny = _largest_weights(layer), np.finfo(layer.dtype).tiny
     after = np.abs(before * scale.astype(layer.dtype))
     return bool(np.isfinite(after).all() and not np.any((after < tiny) & (before >= tiny) & (scale != 0)))
 
 
 def _would_spoil_exact_sums(weight: np.ndarray, scale: np.ndarray) -> bool:
-    """Nine pixels of 255 under a kernel of ones, divided by 9, must give 255. Weights of 1/9 may give just less."""
+    """Whether scaling would make integer weights inexact.
+
+    Nine pixels of 255 under a kernel of ones, divided by 9, must give 255. Weights of 1/9 may give just less.
+    """
     is_whole = not (weight.flat[:8] % 1).any() and not (weight % 1).any()  # trained weights fail the first test
     return is_whole and not np.isin(np.frexp(scale)[0], (-0.5, 0, 0.5)).all()  # a power of two is exact
 
 
 @np.errstate(all="ignore")
 def _folded(layer: Layer, scale: np.ndarray, shift: Any, name: str) -> Layer | None:
-    """None if the weights or the bias would leave the range of their dtype, or if exact sums would be rounded."""
+    """The layer with the scale and shift folded in, or None if that would overflow, underflow or round exact sums."""
     x, weight, bias, _ = layer.inputs
     bias = Constant.of(((0 if bias is None else bias.value) * scale + shift).astype(layer.dtype))
     if (scale != 1).any():

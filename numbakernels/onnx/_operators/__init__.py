@@ -4,8 +4,8 @@ A function takes the inputs by position and the attributes by name, so one param
 old opsets and an input in new ones. Inputs of narrow types come widened. By naming them as parameters, it may also
 ask for:
 
-- `opset`, the node's;
-- `outputs`, their number;
+- `opset`, the opset version of the node;
+- `outputs`, the number of the node's outputs;
 - `types`, the dtypes that its inputs have in the model;
 - `any_traced`, one of the network's traced inputs.
 """

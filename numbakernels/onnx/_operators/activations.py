@@ -1,4 +1,4 @@
-"""Activations."""
+"""ONNX's activation functions."""
 
 import math
 from collections.abc import Callable
@@ -25,7 +25,7 @@ def _erf(x: Any) -> Any:
 
 
 def _clip(x: Any, min: Any = None, max: Any = None) -> Any:
-    """A bound that is left out is the last finite number."""
+    """A bound that is left out defaults to the dtype's lowest or highest finite number."""
     limits = np.finfo(x.dtype) if x.dtype.kind == "f" else np.iinfo(x.dtype)
     return np.minimum(np.maximum(x, limits.min if min is None else min), limits.max if max is None else max)
 
@@ -37,7 +37,7 @@ def _gelu(x: Any, approximate: str = "none") -> Any:
 
 
 def _prelu(x: Any, slope: Any) -> Any:
-    """The sum fuses with a convolution, but it multiplies the slope by zero, which only a finite one bears."""
+    """The first form fuses into a convolution. It multiplies the slope by zero, so the slope must be finite."""
     if are_known(slope) and np.isfinite(slope).all():
         return np.maximum(x, 0) + slope * np.minimum(x, 0)
     return np.where(x < 0, slope * x, x)

@@ -13,14 +13,14 @@ from .common import chosen, like
 
 @numpy_step
 def _integer_division(a: np.ndarray, b: np.ndarray, is_zero: np.ndarray, *, function: Callable[..., Any]) -> np.ndarray:
-    """Tracing calls this on made-up zeros. So the caller finds the real ones, and a made-up `is_zero` is all false."""
+    """The caller passes `b == 0` as `is_zero`, since tracing tries this on made-up zeros, which must not raise."""
     if is_zero.any():
         raise ZeroDivisionError("an integer is divided by zero.")
     return function(a, b)
 
 
 def _divide(a: Any, b: Any) -> Any:
-    """Integers are truncated."""
+    """Integer division rounds towards zero."""
     if a.dtype.kind == "f":
         return a / b
     return _integer_division(a, b, b == 0, function=lambda a, b: (a - np.fmod(a, b)) // b)
@@ -33,7 +33,10 @@ def _modulo(a: Any, b: Any, fmod: int = 0) -> Any:
 
 @numpy_step
 def _exact_power(base: np.ndarray, exponent: np.ndarray) -> np.ndarray:
-    """An integer exponent keeps its parity, which a float may lose. An integer result is truncated."""
+    """A power in float64. The sign comes from the integer exponent, since a large one loses its parity as a float.
+
+    An integer result is truncated.
+    """
     if exponent.dtype.kind == "f":
         return like(base, np.float_power(base, exponent))
     signs = np.where(np.signbit(base) & (exponent % 2 == 1), -1, 1)

@@ -31,7 +31,7 @@ def _of_rank(ndim: int, y: np.ndarray) -> np.ndarray:
 
 
 def _masked(scores: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    """Keys beyond the end of the mask are hidden."""
+    """Adds the mask to the scores. If it is shorter than the keys, the keys beyond its end are hidden."""
     bias = like(scores, np.where(mask, 0, -np.inf) if mask.dtype == bool else mask)
     widths = [(0, 0)] * (mask.ndim - 1) + [(0, scores.shape[-1] - mask.shape[-1])]
     return scores + np.pad(bias, widths, constant_values=-np.inf)

@@ -1,4 +1,4 @@
-"""What several kinds of operators need."""
+"""Helpers that several families of operators share."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
@@ -13,7 +13,7 @@ _Row = TypeVar("_Row")
 
 
 def like(x: Any, y: Any) -> Any:
-    """ONNX never promotes."""
+    """`y` in the dtype of `x`. ONNX's operators keep their input's dtype where NumPy would promote it."""
     return y.astype(x.dtype, copy=False)
 
 
@@ -26,11 +26,11 @@ def chosen(attribute: str, value: str, table: Mapping[str, _Row]) -> _Row:
 
 
 def checked_shape(sizes: Iterable[Any], dtype: Any) -> tuple[int, ...]:
-    """For sizes that the model gives as numbers, which may be absurd."""
+    """The sizes as a shape. They come from the model and may be absurd, so an array over the size limit is refused."""
     check_size(Result(shape := tuple(map(int, sizes)), np.dtype(dtype)))
     return shape
 
 
 def along(axis: int, ndim: int, values: Any) -> Any:
-    """Puts a vector on that axis, so that it broadcasts."""
+    """Reshapes a vector to lie along `axis` of an array with `ndim` axes, so that it broadcasts."""
     return values.reshape([values.size if each == axis % ndim else 1 for each in range(ndim)])

@@ -1,4 +1,4 @@
-"""Operators whose results follow from shapes and attributes, and so fold."""
+"""Operators whose results depend only on shapes and attributes, and so are computed once, during the trace."""
 
 import math
 from collections.abc import Callable

@@ -15,7 +15,7 @@ _take = numpy_step(np.take)
 
 
 def _gather(x: Any, indices: Any, axis: int = 0) -> Any:
-    """One known index is a slice."""
+    """A constant scalar index gives a view, and needs no step."""
     if indices.ndim or not are_known(indices):
         return _take(x, indices, axis=axis)
     return x[(slice(None),) * normalize_axis_index(axis, x.ndim) + (int(indices), ...)]

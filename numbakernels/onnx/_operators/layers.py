@@ -1,4 +1,4 @@
-"""Convolutions and pools. Our kernels take up to three spatial axes."""
+"""ONNX's convolutions and pools. Our kernels take up to three spatial axes, and higher ranks are built from those."""
 
 import functools
 import math
@@ -51,13 +51,16 @@ def _conv_transpose(x: Any, weight: Any, bias: Any = None, group: int = 1, **att
 
 
 def _for_axes(attributes: dict[str, Any], rank: int, axes: slice) -> dict[str, Any]:
-    """The attributes of the windows along some of the spatial axes."""
+    """The attributes, with each per-axis list cut down to the given spatial axes."""
     lists = {name: value for name, value in attributes.items() if isinstance(value, list)}
     return attributes | {name: list(integers(np.reshape(value, (-1, rank))[:, axes])) for name, value in lists.items()}
 
 
 def _tap_by_tap(layer: Callable[..., Any], output_axis: int) -> Callable[..., Any]:
-    """With too many axes, the first joins the batch, and each of its taps is a layer. `output_axis` is the weight's."""
+    """Extends a convolution to more than three spatial axes. `output_axis` is the weight's axis of output channels.
+
+    The first spatial axis joins the batch, and the result is a sum of convolutions, one for each tap along that axis.
+    """
 
     def run(x: Any, weight: Any, bias: Any = None, **attributes: Any) -> Any:
         if tuple(attributes.get("kernel_shape", weight.shape[2:])) != weight.shape[2:]:
@@ -116,7 +119,7 @@ def _lp_pool(x: Any, p: int = 2, **attributes: Any) -> Any:
 
 
 def _separable(pool: Callable[..., Any]) -> Callable[..., Any]:
-    """With too many axes, it pools the later ones and then the first."""
+    """Extends a pool to more than three spatial axes, by pooling the later axes first and then the first one."""
 
     def run(x: Any, *, outputs: int, **attributes: Any) -> Any:
         if (rank := x.ndim - 2) <= _MOST_AXES:
@@ -133,7 +136,7 @@ def _separable(pool: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _global(module: Any, name: str, pool: Callable[..., Any]) -> Callable[..., Any]:
-    """With too many axes or none, they count as one."""
+    """A global pool. An input with more than three spatial axes, or with none, is reshaped to have one."""
 
     def run(x: Any, **attributes: Any) -> Any:
         cells = x if 0 < x.ndim - 2 <= _MOST_AXES else x.reshape(*x.shape[:2], math.prod(x.shape[2:]))
@@ -146,7 +149,7 @@ def _global(module: Any, name: str, pool: Callable[..., Any]) -> Callable[..., A
 def _max_unpool(
     x: Any, indices: Any, output_shape: Any = None, *, kernel_shape: Any, strides: Any = 1, pads: Any = None
 ) -> Any:
-    """Indices count through the whole result, so that is one plane."""
+    """ONNX's indices count through the whole result, so it is unpooled as one flat array."""
     if indices.shape != x.shape:
         raise ValueError("the indices must have the shape of the values.")
     sizes = (np.array(x.shape[2:]) - 1) * strides + kernel_shape - (np.reshape(pads, (2, -1)).sum(0) if pads else 0)

@@ -1,4 +1,4 @@
-"""Normalisations and softmax, from reductions and arithmetic."""
+"""Normalisations, softmax and the classification losses, written with reductions and arithmetic."""
 
 import math
 from collections.abc import Callable, Iterable
@@ -12,7 +12,7 @@ from ..._operations.arguments import one_of
 from .._types import cast, dtype_of
 from .common import along, like
 
-_NEAR_ZERO = 16  # deviations. A mean within these costs at most four bits when it is taken from the bias.
+_NEAR_ZERO = 16  # in standard deviations. Folding a mean this small into the bias loses at most four bits.
 
 
 def _by_channel(values: Any, x: Any) -> Any:
@@ -30,7 +30,7 @@ def _moments(x: Any, axes: Iterable[int]) -> tuple[Any, Any, Any]:
 
 
 def _standardised(x: Any, axes: Iterable[int], epsilon: float) -> tuple[Any, Any, Any]:
-    """Also the mean, and the reciprocal of the deviation."""
+    """The standardised values, the mean, and the reciprocal of the standard deviation."""
     centred, mean, variance = _moments(x, axes)
     return centred * (factor := 1 / np.sqrt(variance + epsilon)), mean, factor
 
@@ -55,7 +55,7 @@ def _batch_norm(
     momentum: float = 0.9,
     training_mode: int = 0,
 ) -> Any:
-    """Before opset 14, more outputs mean training. The last two are then the batch's, as ONNX Runtime gives them."""
+    """Before opset 14, extra outputs mean training. The last two are the batch's statistics, as in ONNX Runtime."""
     if not training_mode and outputs == 1:
         return _by_statistics(x, scale, bias, mean, variance, epsilon)
     own_mean, own_variance = (each.ravel() for each in _moments(x, (0, *range(2, x.ndim)))[1:])

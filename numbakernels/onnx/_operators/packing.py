@@ -1,4 +1,7 @@
-"""Pack and Unpack. A group of codes makes a number, and the bits of those numbers fill words, the lowest first."""
+"""Pack and Unpack, which store small integer codes in the bits of wider words.
+
+Each group of codes is read as the digits of one number. The bits of those numbers fill the words, lowest bit first.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -20,7 +23,7 @@ def _coding(bits: int = 0, radix: int = 0, group_size: int = 0) -> tuple[int, in
 
 
 def _numbers(digits: np.ndarray, radix: int, count: int) -> Any:
-    """Each `count` digits along the last axis make one. Missing digits are zero."""
+    """Joins each `count` digits along the last axis into one number, lowest digit first. Missing digits are zero."""
     padded = np.pad(digits, [(0, 0)] * (digits.ndim - 1) + [(0, -digits.shape[-1] % count)])
     return sum(padded[..., place::count].astype(np.int64) * radix**place for place in range(count))
 

@@ -1,4 +1,7 @@
-"""Quantised models. A dequantised value keeps its integers, so that the operator that reads it can work on those."""
+"""The operators of quantised models.
+
+DequantizeLinear gives a `Quantized`, which keeps the integers, so that the next operator can run on 8-bit kernels.
+"""
 
 import functools
 import inspect
@@ -21,7 +24,7 @@ _UINT8 = np.dtype(np.uint8)
 
 
 def _affine(scale: Any, zero_point: Any, dtype: np.dtype) -> Affine | None:
-    """If these are constants that our kernels take."""
+    """The scale and zero point as an Affine, or None unless they are constant scalars that our 8-bit kernels take."""
     if not are_known(scale, zero_point) or dtype not in BYTE_TYPES or scale.dtype != FLOAT32:
         return None
     is_valid = scale.size == zero_point.size == 1 and 0 < scale.item() < np.inf
@@ -30,7 +33,7 @@ def _affine(scale: Any, zero_point: Any, dtype: np.dtype) -> Affine | None:
 
 @dataclass(frozen=True, eq=False)
 class Quantized:
-    """It stands for `(integers - zero_point) * scale`, and those broadcast."""
+    """The real array `(integers - zero_point) * scale`, not yet computed. The three parts broadcast."""
 
     integers: Any
     scale: Any
@@ -60,7 +63,7 @@ def as_real(value: Any) -> Any:
 
 
 def _along(axis: int, x: Any, values: Any) -> Any:
-    """One number, or one for each index of that axis, so that they broadcast."""
+    """Reshapes a scale or zero point to broadcast against `x`. It is one number, or one for each index of `axis`."""
     if values.size == 1:
         return values.reshape(())
     if values.shape != (x.shape[axis],):
@@ -69,7 +72,7 @@ def _along(axis: int, x: Any, values: Any) -> Any:
 
 
 def _spread(axis: int, block_size: int, x: Any, values: Any) -> Any:
-    """Also one for each block of indices of that axis."""
+    """As `_along`, but there may also be one number for each block of `block_size` indices."""
     if not block_size or values.size == 1:
         return _along(axis, x, values)
     if values.shape[axis] != -(-x.shape[axis] // block_size):
@@ -123,7 +126,7 @@ def _quantize(
 
 @numpy_step
 def _dynamic_quantize(x: np.ndarray) -> tuple[Any, ...]:
-    """The range includes zero. If that is all of it, the scale is 1, as in ONNX Runtime."""
+    """The quantised range always includes zero. If the input is all zeros, the scale is 1, as in ONNX Runtime."""
     low, high = x.min(initial=0), x.max(initial=0)
     scale = (high - low) / 255 if high != low else FLOAT32.type(1)
     zero_point = _to_steps(-low / scale, 0, _UINT8)
@@ -131,13 +134,13 @@ def _dynamic_quantize(x: np.ndarray) -> tuple[Any, ...]:
 
 
 def _plan(x: Any, weight: Any, bias: Any, **settings: Any) -> ConvPlan | None:
-    """It gives float32. The weight has its outputs first."""
+    """An 8-bit convolution that gives float32, or None if the operands do not fit. Weight axis 0 is the outputs."""
     if not isinstance(x, Quantized) or not isinstance(weight, Quantized) or not (source := x.affine):
         return None
     integers, scales, zero_points, bias = weight.integers, weight.scale, weight.zero_point, _exactly(bias)
     if not are_known(integers, scales, zero_points, bias) or integers.dtype not in BYTE_TYPES:
         return None
-    if any(each.size > 1 and len(each) == 1 for each in (scales, zero_points)):  # it varies along another axis than 0
+    if any(each.size > 1 and len(each) == 1 for each in (scales, zero_points)):  # not one for each output
         return None
     units = scales.ravel() * FLOAT32.type(source.scale)
     steps = np.zeros(len(integers)) if bias is None else bias / units
@@ -167,7 +170,7 @@ def _conv(x: Any, weight: Any, bias: Any = None, **attributes: Any) -> Any:
 
 
 def _dense(x: Any, weight: Any, bias: Any = None) -> Any:
-    """The weight has a row for each output."""
+    """An 8-bit matrix product, as a convolution with one tap. The weight has a row for each output."""
     if not isinstance(weight, Quantized) or weight.integers.ndim != 2:
         return NotImplemented
     plan = _plan(x, replace(weight, integers=weight.integers[..., None]), bias, layout="NWC")
@@ -186,7 +189,7 @@ def _gemm(a: Any, b: Any, c: Any = None, alpha: float = 1, beta: float = 1, tran
 
 
 def _on_integers(operator: Callable[..., Any]) -> Callable[..., Any]:
-    """For one that only moves or picks the elements of its first input."""
+    """Runs an operator that only moves or picks elements on the integers, and keeps their scale and zero point."""
 
     def run(x: Any, *inputs: Any, **attributes: Any) -> Any:
         if not isinstance(x, Quantized) or not x.affine or attributes.get("outputs", 1) > 1:
@@ -210,7 +213,7 @@ def _linear_conv(
 
 
 def _by_line(axis: int, x: Any, values: Any) -> Any:
-    """For the rows or columns of matrices. With more than one axis, the values broadcast as they are."""
+    """Reshapes a scale or zero point for a matrix's rows or columns. With several axes, it already broadcasts."""
     return values if values.ndim > 1 else _along(axis, x, values)
 
 
@@ -244,7 +247,7 @@ def _integer_matmul(a: np.ndarray, b: np.ndarray, a_zero: Any = None, b_zero: An
 
 
 def _integer_conv(x: Any, weight: Any, x_zero: Any = None, weight_zero: Any = None, **attributes: Any) -> Any:
-    """The product of the two differences, multiplied out, so that each convolution is one of 8 bits."""
+    """Expands conv(x - x_zero, weight - weight_zero) into four terms, so that each convolution has 8-bit operands."""
 
     def conv(image: Any, filters: Any) -> Any:
         return layers.OPERATORS["Conv"](image, filters, **attributes)
@@ -271,7 +274,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "ConvInteger": _integer_conv,
 }
 _MOVING = "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Identity", "Slice", "DepthToSpace"
-# These are asked first if an input is Quantized. Where they decline, the usual operator gets real numbers.
+# These are tried first if an input is Quantized. If one returns NotImplemented, the usual operator runs on floats.
 ON_INTEGERS: dict[str, Callable[..., Any]] = {
     "Conv": _conv,
     "MatMul": _matmul,

@@ -1,4 +1,4 @@
-"""Random draws. As in ONNX Runtime, a seed fixes their sequence, and each call takes the next ones."""
+"""Random operators. As in ONNX Runtime, a seed fixes the sequence of draws, and each call takes the next ones."""
 
 import functools
 from collections.abc import Callable
@@ -14,7 +14,7 @@ from .common import checked_shape, like
 
 @numpy_step
 def _draw(_: Any, *, method: Callable[..., np.ndarray], shape: tuple[int, ...]) -> np.ndarray:
-    """It is given a traced array so that it does not fold."""
+    """The unused argument is a traced array. It makes the draw a step of every call, rather than a constant."""
     return method(size=shape)
 
 

@@ -1,4 +1,4 @@
-"""RNN, GRU and LSTM. Each is a cell, and they share the loop over directions and time."""
+"""RNN, GRU and LSTM. Each has a cell function for one time step, and they share the loop over directions and time."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -14,7 +14,7 @@ _States = tuple[np.ndarray, ...]  # the hidden state, and an LSTM's cell state
 _Functions = Sequence[Callable[[np.ndarray], np.ndarray]]
 
 _RUNS_BACKWARDS = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}
-# Each has the defaults of its alpha and beta, as far as it takes them.
+# Each function comes with the defaults of its alpha and beta, if it takes them.
 _ACTIVATIONS: dict[str, tuple[Callable[..., np.ndarray], tuple[float, ...]]] = {
     "relu": (lambda x: np.maximum(x, 0), ()),
     "tanh": (np.tanh, ()),
@@ -72,7 +72,7 @@ def _lstm_cell(
 
 
 def _through_time(step: Callable[..., _States], x: np.ndarray, states: _States, lengths: np.ndarray) -> _States:
-    """Every hidden state, and the last states. Beyond a sequence's end they are zero, as in ONNX Runtime."""
+    """The hidden state at every step, then the final states. Steps past a sequence's end are 0, as in ONNX Runtime."""
     y = np.zeros((len(x), *states[0].shape), x.dtype)
     for time in range(lengths.max(initial=0)):
         is_live = (time < lengths)[:, None]

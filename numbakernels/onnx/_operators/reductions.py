@@ -19,7 +19,7 @@ def _reduction(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _extreme(function: Callable[..., Any], end: int) -> Callable[..., Any]:
-    """Of no elements it is that end of the dtype's range."""
+    """A maximum or minimum. For no elements it gives the dtype's lowest (`end` 0) or highest (`end` 1) value."""
 
     def reduce(x: Any, axes: Any, keepdims: bool) -> Any:
         if x.size:
@@ -31,7 +31,7 @@ def _extreme(function: Callable[..., Any], end: int) -> Callable[..., Any]:
 
 
 def _mean(x: Any, axes: Any, keepdims: bool) -> Any:
-    """Of no elements it is zero, as in ONNX Runtime."""
+    """The mean of no elements is zero, as in ONNX Runtime."""
     return (np.mean if x.size else np.sum)(x, axes, keepdims=keepdims)
 
 

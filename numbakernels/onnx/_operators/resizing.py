@@ -14,7 +14,7 @@ from ..._operations.interpolation import InterpolationArguments
 from .common import along, checked_shape, chosen, like
 from .sampling import LINEAR, Interpolant, cubic, weighted
 
-# Of the outputs' numbers, the scale, the input's size and the output's.
+# Each gives positions in the input, from the output indices, the scale, the input's size and the output's size.
 _TRANSFORMS: dict[str, Callable[[np.ndarray, float, int, int], np.ndarray]] = {
     "half_pixel": lambda i, scale, size, count: (i + 0.5) / scale - 0.5,
     "half_pixel_symmetric": lambda i, scale, size, count: (size - count / scale) / 2 + (i + 0.5) / scale - 0.5,
@@ -24,7 +24,7 @@ _TRANSFORMS: dict[str, Callable[[np.ndarray, float, int, int], np.ndarray]] = {
     "asymmetric": lambda i, scale, size, count: i / scale,
 }
 _CROP = "tf_crop_and_resize"
-_TIE = 1e-6  # ONNX Runtime takes a position this near a half for one
+_TIE = 1e-6  # ONNX Runtime treats a position this close to a half as a tie
 _ROUNDINGS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "round_prefer_floor": lambda positions: np.ceil(positions - 0.5 - _TIE),
     "round_prefer_ceil": lambda positions: np.floor(positions + 0.5 + _TIE),
@@ -50,7 +50,7 @@ class _Sampling(NamedTuple):
         return self.scale != 1 or self.crop != (0, 1)
 
     def unrounded(self, size: int) -> np.ndarray:
-        """What decides a tie or an edge is computed in float32, as in ONNX Runtime."""
+        """The outputs' positions in the input. Those that decide a tie or an edge use float32, as in ONNX Runtime."""
         numbers = np.arange(self.outputs, dtype=np.float32 if self.rounding or self.transform == _CROP else float)
         if not self.moves:
             return numbers.astype(float)
@@ -71,7 +71,11 @@ def _arguments(samplings: list[tuple], channels_first: bool, linear: bool) -> In
 
 
 def _by_kernel(x: Any, samplings: list[_Sampling]) -> Any:
-    """Axes from 2 on are spatial. If an earlier one changes it is too, and an unchanged last one is the channels."""
+    """Resizes with `interpolate`'s kernel, or returns NotImplemented if that would need over three spatial axes.
+
+    The spatial axes normally start at axis 2. If an earlier axis is resized they start there, and then a last axis that
+    keeps its size serves as the channels.
+    """
     changed = [axis for axis, sampling in enumerate(samplings) if sampling.moves]
     first, channels_first = min(changed[0], 2), changed[0] >= 2 or changed[-1] == x.ndim - 1
     spatial = [tuple(each) for each in samplings[first : None if channels_first else -1]]
@@ -94,7 +98,7 @@ def _resample(
     x: np.ndarray, *, samplings: list[_Sampling], kind: Interpolant | None, antialias: int, exclude_outside: int,
     extrapolation_value: float,
 ) -> np.ndarray:  # fmt: skip
-    """Any form, one axis after another. Integers are truncated where ONNX Runtime does so, and otherwise rounded."""
+    """Any resize, in NumPy, axis by axis. Integers are truncated where ONNX Runtime does so, and otherwise rounded."""
     y = x.astype(float) if kind and x.dtype.kind != "f" else x
     is_outside = np.zeros((), bool)
     for axis, (size, sampling) in enumerate(zip(x.shape, samplings, strict=True)):
@@ -105,7 +109,7 @@ def _resample(
         if sampling.transform == _CROP:
             positions = along(axis, x.ndim, sampling.unrounded(size))
             is_outside = is_outside | (positions < 0) | (positions > size - 1)
-    if y.dtype != x.dtype:  # the first rounding keeps a flat area from falling a whole step
+    if y.dtype != x.dtype:  # round(6) keeps 254.9999999 from being truncated to 254
         y = np.clip(np.trunc(y.round(6)) if kind is LINEAR and not antialias else np.rint(y), *value_range(x.dtype))
     return np.where(is_outside, like(x, np.array(extrapolation_value)), like(x, y))
 
@@ -148,7 +152,7 @@ def _resize(
     kind = chosen("mode", mode, {"nearest": None, "linear": LINEAR, "cubic": cubic(cubic_coeff_a)})
     transform = one_of("coordinate_transformation_mode", coordinate_transformation_mode, (*_TRANSFORMS, _CROP))
     rounding = one_of("nearest_mode", nearest_mode, tuple(_ROUNDINGS))
-    if opset < 11:  # the scales came second
+    if opset < 11:  # the scales were the second input
         scales, transform = roi, "asymmetric"
     axes = axes or range(x.ndim)
     shape, has_sizes = [x.shape[axis] for axis in axes], sizes is not None and sizes.size

@@ -1,4 +1,4 @@
-"""The operators that read an image at positions which an input gives."""
+"""The operators that sample an image at positions given by an input, and the interpolation weights that they use."""
 
 import itertools
 import math
@@ -17,7 +17,7 @@ class Interpolant(NamedTuple):
     weight: Callable[[np.ndarray], np.ndarray]  # by distance
 
     def taps(self, positions: np.ndarray, stretch: float = 1) -> tuple[np.ndarray, np.ndarray]:
-        """The cells and their weights, with the taps on a new first axis. Stretching it filters against aliasing."""
+        """The cells around each position and their weights, along a new first axis. `stretch` > 1 antialiases."""
         reach = math.ceil(self.reach * stretch)
         cells = np.add.outer(np.arange(1 - reach, reach + 1), np.floor(positions))
         return cells.astype(np.int64), self.weight(np.abs(cells - positions) / stretch)
@@ -44,7 +44,7 @@ _GRID_MODES = {"nearest": None, "linear": LINEAR, "bilinear": LINEAR, "cubic": c
 
 
 def _reflected(positions: np.ndarray, size: int, align_corners: int) -> np.ndarray:
-    """The mirrors stand at the centres of the outer cells, or else at their edges."""
+    """Reflects positions into the image, about the outer cells' centres with `align_corners`, or else their edges."""
     margin = 0 if align_corners else 0.5
     span = size - 1 + 2 * margin
     return span - np.abs((positions + margin) % (2 * span) - span) - margin if span else np.zeros_like(positions)
@@ -53,7 +53,7 @@ def _reflected(positions: np.ndarray, size: int, align_corners: int) -> np.ndarr
 def _sampled(
     x: np.ndarray, positions: list[np.ndarray], interpolant: Interpolant | None, padding: str, align_corners: int = 0
 ) -> np.ndarray:
-    """Each image's pixels at its own positions, which are in cells, with an array for each axis. Channels come last."""
+    """Samples each image at its own positions, given in cells with one array per axis. The result is channels last."""
     axes = []
     for size, places in zip(x.shape[2:], positions, strict=True):
         near = places if padding == "reflection" else places.clip(-3, size + 2)  # beyond that, all taps lie outside

@@ -1,4 +1,4 @@
-"""The operators whose shapes depend on the values. They run on constants only."""
+"""The operators whose result's shape depends on their input's values. They can run on constants only."""
 
 from collections.abc import Callable
 from typing import Any
