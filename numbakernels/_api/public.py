@@ -38,6 +38,7 @@ def renamed(function: Callable[..., Any], error: Exception) -> Exception:
 
 def public(function: Function) -> Function:
     """Decorate an ordinary function, so that its errors start with its name."""
+
     @functools.wraps(function)
     def run(*args: Any, **keywords: Any) -> Any:
         try:

@@ -42,7 +42,7 @@ def _is_worth_scanning(x: Any, weight: Any) -> bool:
 
 
 def has_finite_weights(x: Any, weight: Any, algorithm: Any) -> bool:
-    """Most algorithms multiply weights by zero padding, which would turn an infinite weight into NaN."""
+    """Running the phases as plain convolutions multiplies weights by zero padding, which turns inf into NaN."""
     is_forced = not isinstance(algorithm, str) or algorithm != "auto"
     return (is_forced or _is_worth_scanning(x, weight)) and is_known_finite(weight)
 
