@@ -152,7 +152,7 @@ class Schedule:
         return self._constant(stored).transposed(np.argsort(order).tolist())
 
     def _add_map(self, node: Map) -> View:
-        """Only a chain's first operand can be converted as it is read, so the largest operand is put first."""
+        """Puts the largest operand first, since the kernel reads that one best if it must convert or transpose it."""
         y = self._target(node)
         operands = [self._operand(each, y) for each in node.inputs]
         order = sorted(range(len(operands)), key=lambda number: -operands[number].unbroadcast().size)
