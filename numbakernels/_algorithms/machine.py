@@ -15,7 +15,10 @@ _MOST_SHARED_BYTES = 32 << 20  # a larger cache belongs to a server, where other
 
 
 class Rates(NamedTuple):
-    """Cycles of one core for each thing that a cost counts. Plain numbers in a cost count cycles of scalar code."""
+    """What each thing that a cost counts is worth, beside the plain numbers in a cost, which count scalar work.
+
+    The unit is roughly a cycle of one core. A fit settles the ratios alone, so it may be off by a factor of two.
+    """
 
     product: float = 0.5  # a vector's multiply-add in the register tile of the matrix product
     transform: float = 0.5  # a vector operation in Winograd's transforms

@@ -2,7 +2,6 @@
 
 import functools
 import importlib
-import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
 from types import ModuleType
@@ -17,19 +16,26 @@ _MODULES = "ndimage", "signal"
 _replaced: dict[tuple[ModuleType, str], Callable[..., Any]] = {}  # SciPy's functions, while ours stand in for them
 _ARRAY_PROTOCOLS = "__array_namespace__", "__array_function__", "__dlpack__"
 _REFUSALS = ValueError, TypeError, RuntimeError
-# Small calls of these go to SciPy, whose results have the same bits. Their window is their second argument.
-_SAME_AS_SCIPY = "convolve", "correlate", "binary_erosion", "binary_dilation", "binary_opening", "binary_closing"
+# Small calls of these go to SciPy, for the dtypes in which its results have the same bits as ours. Their window is
+# their second argument. Sums of floats may differ in the sign of zero, and those of wide integers where they overflow.
+_SMALL_DTYPES = dict.fromkeys(["convolve", "correlate"], "bBhH")
+_SMALL_DTYPES |= {f"binary_{name}": "?bBhHiIlLqQfd" for name in ("erosion", "dilation", "opening", "closing")}
 _PLAIN_KEYWORDS = frozenset(["mode", "cval", "border_value"])
-_SCIPYS_DTYPES, _DEFAULT_WINDOW = "?bBhHiIlLqQfd", 9
+_DEFAULT_WINDOW = np.ones((3, 3))
 _MOST_PRODUCTS_FOR_SCIPY = 150_000  # it takes about 0.1 ms for so many, and planning a size class takes 3 ms
+_SAFE_SIDE = 16  # SciPy reflects a window wrongly, out of bounds, if it is eight times as long as an axis of 2 or more
 
 
-def _is_small(args: tuple, keywords: dict[str, Any]) -> bool:
+def _is_small(dtypes: str, args: tuple, keywords: dict[str, Any]) -> bool:
     """Small images tend to come in many sizes, as crops do, and planning each would cost more than it saves."""
-    if not 0 < len(args) <= 2 or type(x := args[0]) is not np.ndarray or not _PLAIN_KEYWORDS.issuperset(keywords):
+    if not 0 < len(args) <= 2 or not _PLAIN_KEYWORDS.issuperset(keywords):
         return False
-    window = getattr(args[1], "size", math.inf) if len(args) == 2 else _DEFAULT_WINDOW
-    return x.size * window <= _MOST_PRODUCTS_FOR_SCIPY and x.dtype.char in _SCIPYS_DTYPES
+    x, window = args if len(args) == 2 else (args[0], _DEFAULT_WINDOW)
+    if type(x) is not np.ndarray or type(window) is not np.ndarray or x.dtype.char not in dtypes:
+        return False
+    return x.size * window.size <= _MOST_PRODUCTS_FOR_SCIPY and (
+        window.size < _SAFE_SIDE or max(window.shape) < _SAFE_SIDE
+    )
 
 
 def _needs_scipy(value: Any) -> bool:
@@ -63,11 +69,11 @@ def _stand_in(module: ModuleType, ours: Callable[..., Any], theirs: Callable[...
     If our drop-in refuses a call, it has written nothing. The call then goes to SciPy, which runs it or raises.
     """
     departs = departure_test(ours)
-    has_same_bits = module.__name__ == "scipy.ndimage" and ours.__name__ in _SAME_AS_SCIPY
+    small_dtypes = _SMALL_DTYPES.get(ours.__name__) if module.__name__ == "scipy.ndimage" else None
 
     @functools.wraps(theirs)
     def call(*args: Any, **keywords: Any) -> Any:
-        if has_same_bits and _is_small(args, keywords):
+        if small_dtypes and _is_small(small_dtypes, args, keywords):
             return theirs(*args, **keywords)
         if _replaced and not any(map(_needs_scipy, (*args, *keywords.values()))):
             plain, named = tuple(map(_without_mask, args)), {key: _without_mask(each) for key, each in keywords.items()}

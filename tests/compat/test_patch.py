@@ -37,7 +37,7 @@ def runs(monkeypatch):
 
 
 def test_it_acts_at_once_and_is_undone_for_names_imported_meanwhile(runs):
-    x, original = np.ones((20, 20)), scipy.ndimage.convolve
+    x, original = np.ones((4, 4)), scipy.ndimage.convolve
     nk.compat.patch()
     from scipy.ndimage import convolve
 
@@ -163,18 +163,34 @@ def test_what_we_refuse_gets_scipys_result_or_error():
     assert str(patched.value) == str(theirs.value)
 
 
-@pytest.mark.parametrize("dtype", ["?", "u1", "i4", "f4", "f8"])
-@pytest.mark.parametrize("name", ["convolve", "correlate", "binary_erosion", "binary_closing"])
+@pytest.mark.parametrize(
+    ("name", "dtype"), [("convolve", "u1"), ("correlate", "i2"), ("binary_erosion", "?"), ("binary_closing", "f4")]
+)
 def test_a_small_call_goes_to_scipy_where_the_bits_are_equal(name, dtype, runs):
     rng = np.random.default_rng(0)
-    x, window = (4 * rng.random((200, 200))).astype(dtype), rng.integers(0, 3, (3, 3))
+    x, window = (120 * rng.random((200, 200)) ** 9).astype(dtype), rng.integers(0, 3, (3, 3))
     with nk.compat.patch():
         function = getattr(scipy.ndimage, name)
         small = function(x[:30, :30], window)
         assert runs() == 0
         function(x, window), function(x[:30, :30], window, output=dtype)
         assert runs() == 2
-    np.testing.assert_array_equal(small, getattr(ndimage, name)(x[:30, :30], window), strict=True)
+    assert small.tobytes() == getattr(ndimage, name)(x[:30, :30], window).tobytes()
+
+
+def test_a_small_call_stays_ours_where_scipy_differs():
+    picture = np.full((6, 100), 100, np.int16)
+    picture[2:4] = 1
+    with nk.compat.patch():
+        assert (scipy.ndimage.convolve(picture[2:4], np.ones((17, 17))) == 289).all()
+        assert scipy.ndimage.convolve(np.ones(4, bool), np.ones(3)).tobytes() == bytes([1] * 4)
+        assert scipy.ndimage.convolve(np.full(4, 2**31 - 1, "i4"), np.ones(3))[0] == 2**31 - 3
+
+
+def test_a_window_may_be_an_object_whose_size_is_no_number():
+    window = type("Tensor", (), {"size": lambda self: 3, "__array__": lambda self, *_, **__: np.ones(3)})()
+    with nk.compat.patch():
+        assert scipy.ndimage.convolve(np.ones(4, "u1"), window).tolist() == [3] * 4
 
 
 def test_a_small_image_keeps_our_results_too():
