@@ -7,6 +7,7 @@ the calling thread. Called from Python, they are the ordinary functions.
 from __future__ import annotations
 
 import functools
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -42,9 +43,9 @@ def conv2d(
     groups: int = 1,
     *,
     layout: str = "NCHW",
+    out: Array | None = None,
     padding_mode: str = "zeros",
     activation: Activation = None,
-    out: Array | None = None,
     **others: Any,
 ) -> Array:
     """`numbakernels.conv2d`, for compiled code.
@@ -61,20 +62,8 @@ def conv2d(
     >>> numba.njit(lambda x: nopython.conv2d(x, x[:, :2]))(np.array([[1.0, 2, 3]]))
     array([[5., 8.]])
     """
-    return _nk.conv2d(
-        x,
-        weight,
-        bias,
-        stride,
-        padding,
-        dilation,
-        groups,
-        layout=layout,
-        padding_mode=padding_mode,
-        activation=activation,
-        out=out,
-        **others,
-    )
+    others.update(layout=layout, out=out, padding_mode=padding_mode, activation=activation)
+    return _nk.conv2d(x, weight, bias, stride, padding, dilation, groups, **others)
 
 
 @_documented({**_POOLING, **_OTHERS})
@@ -106,9 +95,8 @@ def max_pool2d(
     >>> numba.njit(lambda x: nopython.max_pool2d(x, 2))(np.eye(2))
     array([[1.]])
     """
-    return _nk.max_pool2d(
-        x, kernel_size, stride, padding, dilation, ceil_mode, return_indices, layout=layout, out=out, **others
-    )
+    others.update(layout=layout, out=out)
+    return _nk.max_pool2d(x, kernel_size, stride, padding, dilation, ceil_mode, return_indices, **others)
 
 
 @_documented({**_POOLING, **_OTHERS})
@@ -140,18 +128,8 @@ def avg_pool2d(
     >>> numba.njit(lambda x: nopython.avg_pool2d(x, 2))(np.eye(2))
     array([[0.5]])
     """
-    return _nk.avg_pool2d(
-        x,
-        kernel_size,
-        stride,
-        padding,
-        ceil_mode,
-        count_include_pad,
-        divisor_override,
-        layout=layout,
-        out=out,
-        **others,
-    )
+    others.update(layout=layout, out=out)
+    return _nk.avg_pool2d(x, kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override, **others)
 
 
 @_documented({**_WINDOWS, **_OTHERS})
@@ -190,12 +168,20 @@ def _announce(name: str) -> None:
 
 
 def _make_compilable(function: Callable[..., Any], implementation_for: Callable[..., Any]) -> None:
-    @_overload(function, jit_options=_OPTIONS, prefer_literal=True)
+    """`implementation_for` gets each argument's Numba type or default by name, and returns the function to compile."""
+    # Numba passes the arguments of a resolved call by position, and has no `**others`.
+    *named, _ = inspect.signature(function).parameters.values()
+    signature = inspect.Signature([each.replace(kind=each.POSITIONAL_OR_KEYWORD, annotation=Any) for each in named])
+
     @functools.wraps(implementation_for)
     def implement(*kinds: Any, **keywords: Any) -> Any:
         _announce(function.__name__)
-        return implementation_for(*kinds, **keywords)
+        call = signature.bind(*kinds, **keywords)
+        call.apply_defaults()
+        return implementation_for(**call.arguments)
 
+    implement.__dict__["__signature__"] = signature
+    _overload(function, jit_options=_OPTIONS, prefer_literal=True)(implement)
     function.__dict__["_bind"] = getattr(_nk, function.__name__)._bind  # for `explain`
 
 

@@ -126,17 +126,7 @@ def _run_chain(job: Im2col, chain: np.ndarray, size: int) -> None:
 
 
 def conv2d_for(
-    x: Any,
-    weight: Any,
-    bias: Any = None,
-    stride: Any = 1,
-    padding: Any = 0,
-    dilation: Any = 1,
-    groups: Any = 1,
-    layout: Any = "NCHW",
-    out: Any = None,
-    padding_mode: Any = "zeros",
-    activation: Any = None,
+    x: Any, weight: Any, bias: Any, groups: Any, layout: Any, padding_mode: Any, activation: Any, **_: Any
 ) -> Any:
     dtypes: list[Any] = [dtype_of("weight", weight, 2), dtype_of("x", x, 2 if weight.ndim == 2 else 3)]
     if weight.ndim not in (2, 4) or not isinstance(groups, int | types.Integer | types.Omitted):

@@ -90,17 +90,7 @@ def _or_else(kind: Any) -> Callable[..., Any]:
     return jitable((lambda value, default: default) if is_absent(kind) else lambda value, default: value)
 
 
-def max_pool2d_for(
-    x: Any,
-    kernel_size: Any,
-    stride: Any = None,
-    padding: Any = 0,
-    dilation: Any = 1,
-    ceil_mode: Any = False,
-    return_indices: Any = False,
-    layout: Any = "NCHW",
-    out: Any = None,
-) -> Any:
+def max_pool2d_for(x: Any, stride: Any, return_indices: Any, layout: Any, **_: Any) -> Any:
     with_indices = bool(constant("return_indices", return_indices))
     pool, stride_or = _pooling(x, layout, MAXIMUM, with_indices), _or_else(stride)
     returned = jitable((lambda y, indices: (y, indices.reshape(y.shape))) if with_indices else lambda y, indices: y)
@@ -122,17 +112,7 @@ def max_pool2d_for(
     return max_pool2d
 
 
-def avg_pool2d_for(
-    x: Any,
-    kernel_size: Any,
-    stride: Any = None,
-    padding: Any = 0,
-    ceil_mode: Any = False,
-    count_include_pad: Any = True,
-    divisor_override: Any = None,
-    layout: Any = "NCHW",
-    out: Any = None,
-) -> Any:
+def avg_pool2d_for(x: Any, stride: Any, divisor_override: Any, layout: Any, **_: Any) -> Any:
     if not is_absent(divisor_override) and not isinstance(divisor_override, types.Integer):
         raise TypingError(f"divisor_override must be an integer, got {divisor_override}")
     pool, stride_or, divisor_or = _pooling(x, layout, MEAN, False), _or_else(stride), _or_else(divisor_override)
@@ -165,15 +145,7 @@ def avg_pool2d_for(
     return avg_pool2d
 
 
-def im2col_for(
-    x: Any,
-    kernel_size: Any,
-    dilation: Any = 1,
-    padding: Any = 0,
-    stride: Any = 1,
-    layout: Any = "NCHW",
-    out: Any = None,
-) -> Any:
+def im2col_for(x: Any, layout: Any, **_: Any) -> Any:
     planar, given = is_planar(layout), dtype_of("x", x, 3)
     job_in = job_maker(JobType(Patches, Element.of(f"u{given.itemsize}"), {}, standalone=True))
     dtype, split = given.type, shape_functions(x.ndim, planar)[0]
