@@ -20,6 +20,11 @@ for _shared in (named_padding, place_axis, has_empty_window, dense_strides):
     jitable(_shared)
 
 
+def by_types(choose: Callable[..., Any]) -> Callable[..., Any]:
+    """For compiled code alone: `choose` gets the Numba types of a call's arguments, and returns what runs the call."""
+    return overload(choose, jit_options=ALLOCATING, strict=False)(choose)
+
+
 def is_absent(kind: Any) -> bool:
     return kind is None or isinstance(kind, types.NoneType) or (isinstance(kind, types.Omitted) and kind.value is None)
 
@@ -47,13 +52,9 @@ def dtype_of(name: str, kind: Any, least_axes: int = 0) -> np.dtype:
     return np.dtype(str(kind.dtype))
 
 
-def pair(value: Any) -> tuple[int, int]:
-    """An integer, or a tuple of one or two."""
-    raise NotImplementedError
-
-
-@overload(pair, jit_options=OPTIONS, strict=False)
-def _pair(value: Any) -> Any:
+@by_types
+def pair(value: Any) -> Any:
+    """A value for each of the two axes, from an integer or a tuple of one or two."""
     if isinstance(value, types.Integer):
         return lambda value: (np.int64(value), np.int64(value))
     if (
@@ -73,12 +74,9 @@ def _named_pads(padding: str, size: int, span: int, stride: int) -> tuple[int, i
     return named_padding(name, size, span, stride)
 
 
-def _pads(padding: Any, index: int, size: int, span: int, stride: int) -> tuple[int, int]:
-    raise NotImplementedError
-
-
-@overload(_pads, jit_options=ALLOCATING, strict=False)
-def _pads_of(padding: Any, index: Any, size: Any, span: Any, stride: Any) -> Any:
+@by_types
+def _pads(padding: Any, index: Any, size: Any, span: Any, stride: Any) -> Any:
+    """The padding before and after the spatial axis `index`."""
     if isinstance(padding, types.UnicodeType):
         return lambda padding, index, size, span, stride: _named_pads(padding, size, span, stride)
     if isinstance(padding, types.BaseTuple) and len(padding) in (1, 2):
@@ -150,20 +148,12 @@ def new_result(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     return np.empty(shape, dtype)
 
 
-def dense(array: np.ndarray, dtype: Any) -> np.ndarray:
-    raise NotImplementedError
-
-
-@overload(dense, jit_options=ALLOCATING, strict=False)
-def _dense(array: Any, dtype: Any) -> Any:
+@by_types
+def dense(array: Any, dtype: Any) -> Any:
+    """The array in C order and of this dtype. It is copied only if it is not so already."""
     if array.dtype == dtype.dtype:
         return lambda array, dtype: np.ascontiguousarray(array)
     return lambda array, dtype: np.ascontiguousarray(array).astype(dtype)
-
-
-def result_in(out: Any, shape: tuple[int, ...], dtype: Any, inputs: tuple[np.ndarray, ...]) -> np.ndarray:
-    """`out` itself, if it is dense and apart from the dense `inputs`. Else a new array."""
-    raise NotImplementedError
 
 
 @jitable
@@ -171,14 +161,11 @@ def _overlap(a: np.ndarray, b: np.ndarray) -> Any:
     return a.ctypes.data < b.ctypes.data + np.uint64(b.nbytes) and b.ctypes.data < a.ctypes.data + np.uint64(a.nbytes)
 
 
-@overload(result_in, jit_options=ALLOCATING, strict=False)
-def _result_in(out: Any, shape: Any, dtype: Any, inputs: Any) -> Any:
-    if not isinstance(out, types.Array) or (out.dtype, out.ndim, out.layout, out.mutable) != (
-        dtype.dtype,
-        len(shape),
-        "C",
-        True,
-    ):
+@by_types
+def result_in(out: Any, shape: Any, dtype: Any, inputs: Any) -> Any:
+    """Where to compute the result: in `out` if it is contiguous and overlaps no input, and else in a new array."""
+    wanted = dtype.dtype, len(shape), "C", True
+    if not isinstance(out, types.Array) or (out.dtype, out.ndim, out.layout, out.mutable) != wanted:
         return lambda out, shape, dtype, inputs: new_result(shape, dtype)
 
     def choose(out: Any, shape: Any, dtype: Any, inputs: Any) -> np.ndarray:
@@ -188,13 +175,9 @@ def _result_in(out: Any, shape: Any, dtype: Any, inputs: Any) -> Any:
     return choose
 
 
-def deliver(y: np.ndarray, out: Any) -> np.ndarray:
-    """Copies the result to `out`, unless it lies there."""
-    raise NotImplementedError
-
-
-@overload(deliver, jit_options=ALLOCATING, strict=False)
-def _deliver(y: Any, out: Any) -> Any:
+@by_types
+def deliver(y: Any, out: Any) -> Any:
+    """Copies the result `y` to `out`, unless there is no `out` or the result already lies there."""
     if is_absent(out):
         return lambda y, out: y
     if not isinstance(out, types.Array) or (out.dtype, out.ndim, out.mutable) != (y.dtype, y.ndim, True):

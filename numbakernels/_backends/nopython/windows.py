@@ -17,6 +17,7 @@ from ..._operations.dtypes import value_range, work_type
 from ..._operations.geometry import Strides, has_empty_window
 from ..._operations.reductions import MAXIMUM, MEAN
 from .geometry import (
+    by_types,
     constant,
     deliver,
     dense,
@@ -86,13 +87,14 @@ def _pooling(x: Any, layout: Any, reduction: int, with_indices: bool) -> Callabl
     return pool
 
 
-def _or_else(kind: Any) -> Callable[..., Any]:
-    return jitable((lambda value, default: default) if is_absent(kind) else lambda value, default: value)
+@by_types
+def _or_else(value: Any, default: Any) -> Any:
+    return (lambda value, default: default) if is_absent(value) else lambda value, default: value
 
 
-def max_pool2d_for(x: Any, stride: Any, return_indices: Any, layout: Any, **_: Any) -> Any:
+def max_pool2d_for(x: Any, return_indices: Any, layout: Any, **_: Any) -> Any:
     with_indices = bool(constant("return_indices", return_indices))
-    pool, stride_or = _pooling(x, layout, MAXIMUM, with_indices), _or_else(stride)
+    pool = _pooling(x, layout, MAXIMUM, with_indices)
     returned = jitable((lambda y, indices: (y, indices.reshape(y.shape))) if with_indices else lambda y, indices: y)
 
     def max_pool2d(
@@ -106,16 +108,16 @@ def max_pool2d_for(x: Any, stride: Any, return_indices: Any, layout: Any, **_: A
         layout: Any = "NCHW",
         out: Any = None,
     ) -> Any:
-        y, indices = pool(x, kernel_size, stride_or(stride, kernel_size), padding, dilation, ceil_mode, True, 0)
+        y, indices = pool(x, kernel_size, _or_else(stride, kernel_size), padding, dilation, ceil_mode, True, 0)
         return returned(deliver(y, out), indices)
 
     return max_pool2d
 
 
-def avg_pool2d_for(x: Any, stride: Any, divisor_override: Any, layout: Any, **_: Any) -> Any:
+def avg_pool2d_for(x: Any, divisor_override: Any, layout: Any, **_: Any) -> Any:
     if not is_absent(divisor_override) and not isinstance(divisor_override, types.Integer):
         raise TypingError(f"divisor_override must be an integer, got {divisor_override}")
-    pool, stride_or, divisor_or = _pooling(x, layout, MEAN, False), _or_else(stride), _or_else(divisor_override)
+    pool = _pooling(x, layout, MEAN, False)
 
     def avg_pool2d(
         x: Any,
@@ -128,18 +130,10 @@ def avg_pool2d_for(x: Any, stride: Any, divisor_override: Any, layout: Any, **_:
         layout: Any = "NCHW",
         out: Any = None,
     ) -> Any:
-        if divisor_or(divisor_override, 1) == 0:
+        if _or_else(divisor_override, 1) == 0:
             raise ValueError("avg_pool2d: divisor_override must not be 0.")
-        y, _ = pool(
-            x,
-            kernel_size,
-            stride_or(stride, kernel_size),
-            padding,
-            1,
-            ceil_mode,
-            count_include_pad,
-            divisor_or(divisor_override, 0),
-        )
+        steps, divisor = _or_else(stride, kernel_size), _or_else(divisor_override, 0)
+        y, _ = pool(x, kernel_size, steps, padding, 1, ceil_mode, count_include_pad, divisor)
         return deliver(y, out)
 
     return avg_pool2d
