@@ -40,12 +40,8 @@ class _Piece(NamedTuple):
 def _pieces(axis: Axis, chunks: tuple[int, ...]) -> Iterator[_Piece]:
     """A block takes the windows that start in its chunk. The padding's windows join the outermost blocks."""
     firsts = {ceil_div(edge + axis.before, axis.stride) for edge in np.cumsum(chunks[:-1]).tolist()}
-    bounds = [
-        0,
-        *sorted(first for first in firsts if 0 < first < axis.out and cell(axis, first, 0) < axis.size),
-        axis.out,
-    ]
-    for first, end in itertools.pairwise(bounds):
+    inner = sorted(first for first in firsts if 0 < first < axis.out and cell(axis, first, 0) < axis.size)
+    for first, end in itertools.pairwise([0, *inner, axis.out]):
         start, stop = cell(axis, first, 0), max(cell(axis, end - 1, axis.kernel - 1) + 1, 1)
         stop = axis.size + axis.after if end == axis.out else stop
         yield _Piece(end - first, max(start, 0), min(stop, axis.size), (max(-start, 0), max(stop - axis.size, 0)))
@@ -156,11 +152,9 @@ def _describe(checked: Any, operands: Mapping[str, Any], out: Any) -> Any:
 
 def _is_blockwise(checked: Any) -> bool:
     """Other operations compute their input."""
-    return (
-        isinstance(checked.windows, Sliding)
-        if isinstance(checked, PoolArguments)
-        else isinstance(checked, ConvolutionArguments)
-    )
+    if isinstance(checked, PoolArguments):
+        return isinstance(checked.windows, Sliding)
+    return isinstance(checked, ConvolutionArguments)
 
 
 def _blocks(checked: Any, operation: Convolution | Pooling, operands: Mapping[str, Any]) -> _Blocks:

@@ -236,10 +236,8 @@ def power(code: Code, base: Value, exponent: Value) -> Value:
 
     is_one = builder.or_(code.compare(size, "==", one), code.compare(exponent, "==", code.constant(0)))
     y = builder.select(is_one, one, _power_of_magnitude(code, base, exponent))
-    signed = builder.select(
-        is_whole(code.multiply(exponent, code.constant(0.5))), y, code.call_lanewise("copysign", y, base)
-    )
-    has_no_root = builder.and_(
-        code.compare(base, "<", code.constant(0)), code.compare(size, "<", code.constant(math.inf))
-    )
+    is_even = is_whole(code.multiply(exponent, code.constant(0.5)))
+    signed = builder.select(is_even, y, code.call_lanewise("copysign", y, base))
+    is_negative = code.compare(base, "<", code.constant(0))
+    has_no_root = builder.and_(is_negative, code.compare(size, "<", code.constant(math.inf)))
     return builder.select(is_whole(exponent), signed, builder.select(has_no_root, code.constant(math.nan), y))

@@ -52,9 +52,8 @@ def data_of(_: Any, job: JobType, array: types.Array) -> Any:
     pointer = PointerType(job.element)
 
     def lower(context: Any, builder: ir.IRBuilder, _: Any, args: list[Value]) -> Value:
-        return builder.bitcast(
-            context.make_array(array)(context, builder, args[1]).data, context.get_value_type(pointer)
-        )
+        data = context.make_array(array)(context, builder, args[1]).data
+        return builder.bitcast(data, context.get_value_type(pointer))
 
     return pointer(job, array), lower
 

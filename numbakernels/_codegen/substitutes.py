@@ -79,15 +79,9 @@ def _advance(context: Any, builder: ir.IRBuilder, signature: Any, args: list[Val
     return builder.insert_value(builder.insert_value(pair, value, 0), goes_on, 1)
 
 
-SUBSTITUTES.update(
-    {
-        min: _extreme("<"),
-        max: _extreme(">"),
-        range: _on_integers(_Range("kernel_range", types.int64), _range),
-        divmod: _both,
-        operator.floordiv: _quotient,
-        operator.ifloordiv: _quotient,
-        operator.mod: _remainder,
-        operator.imod: _remainder,
-    }
-)
+SUBSTITUTES[min] = _extreme("<")
+SUBSTITUTES[max] = _extreme(">")
+SUBSTITUTES[range] = _on_integers(_Range("kernel_range", types.int64), _range)
+SUBSTITUTES[divmod] = _both
+SUBSTITUTES[operator.floordiv] = SUBSTITUTES[operator.ifloordiv] = _quotient
+SUBSTITUTES[operator.mod] = SUBSTITUTES[operator.imod] = _remainder

@@ -62,9 +62,8 @@ def _divide(code: Code, dividend: Value, divisor: Value) -> Value:
             shift = builder.sub(_I128(127), builder.zext(step, _I128))
             doubled = builder.shl(builder.load(quotient), _I128(1))
             rest = builder.sub(builder.lshr(dividend, shift), builder.mul(doubled, divisor))
-            builder.store(
-                builder.add(doubled, builder.zext(builder.icmp_unsigned(">=", rest, divisor), _I128)), quotient
-            )
+            bit = builder.zext(builder.icmp_unsigned(">=", rest, divisor), _I128)
+            builder.store(builder.add(doubled, bit), quotient)
     return builder.load(quotient)
 
 

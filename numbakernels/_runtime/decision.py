@@ -13,11 +13,8 @@ def text_table(rows: list[tuple[str, ...]]) -> str:
 
 def html_table(rows: list[tuple[str, ...]]) -> str:
     def line(tag: str, row: tuple[str, ...]) -> str:
-        return (
-            "<tr>"
-            + "".join(f'<{tag} style="text-align:left;padding:2px 8px">{html.escape(text)}</{tag}>' for text in row)
-            + "</tr>"
-        )
+        cells = (f'<{tag} style="text-align:left;padding:2px 8px">{html.escape(text)}</{tag}>' for text in row)
+        return f"<tr>{''.join(cells)}</tr>"
 
     body = "".join(line("td", row) for row in rows[1:])
     return f"<table><thead>{line('th', rows[0])}</thead><tbody>{body}</tbody></table>"

@@ -37,7 +37,7 @@ from .geometry import (
     result_in,
     shape_functions,
 )
-from .stencils import gathering_runner, in_place_runner
+from .stencils import across_channels_runner, along_rows_runner, in_place_runner
 
 _REGISTER_ELEMENTS = register_elements((Link("copy"),))
 _PATCH_ELEMENTS, _MOST_PIXELS, _PLANAR_CHANNELS = 1 << 16, 256, 48
@@ -103,11 +103,9 @@ def _filter_functions(shared: bool, bias: Any, dtype: Any) -> tuple[Callable[...
         return jitable(weights), jitable(lambda bias, count: (np.empty(0, dtype), 0))
     if shared != isinstance(bias, types.Number) or getattr(bias, "ndim", 1) != 1:
         raise TypingError(f"bias must be 1-D, or a scalar for a spatial weight, got {bias}")
-    return jitable(weights), jitable(
-        (lambda bias, count: (np.full(count, bias, dtype), count))
-        if shared
-        else lambda bias, count: (dense(bias, dtype), count)
-    )
+    if shared:
+        return jitable(weights), jitable(lambda bias, count: (np.full(count, bias, dtype), count))
+    return jitable(weights), jitable(lambda bias, count: (dense(bias, dtype), count))
 
 
 def _mode(padding_mode: Any) -> int:
@@ -131,14 +129,14 @@ def conv2d_for(
     dtypes: list[Any] = [dtype_of("weight", weight, 2), dtype_of("x", x, 2 if weight.ndim == 2 else 3)]
     if weight.ndim not in (2, 4) or not isinstance(groups, int | types.Integer | types.Omitted):
         raise TypingError(f"weight needs 2 or 4 axes and groups must be an integer, got {weight} and {groups}")
-    dtypes += (
-        [dtype_of("bias", bias)] if isinstance(bias, types.Array) else [0.0] if isinstance(bias, types.Float) else []
-    )
+    if isinstance(bias, types.Array | types.Float):
+        dtypes.append(dtype_of("bias", bias) if isinstance(bias, types.Array) else 0.0)
     work = np.result_type(*dtypes) if any(np.result_type(each).kind == "f" for each in dtypes) else INT64
     planar, element, dtype = is_planar(layout) or x.ndim == 2, Element.of(work), work.type
     job_in, mode = job_maker(JobType(Im2col, element, {}, standalone=True)), _mode(padding_mode)
     (read_activation, has_chain), (lowest, highest) = activation_reader(activation, work), map(dtype, value_range(work))
-    run_in_place, run_gathered = in_place_runner(element, planar), gathering_runner(element, planar)
+    run_in_place = in_place_runner(element, planar)
+    run_gathered = along_rows_runner(element) if planar else across_channels_runner(element)
     run_chain = _run_chain if has_chain else jitable(lambda job, chain, size: None)
     split, shaped = shape_functions(x.ndim, planar)
     dense_weights, dense_bias = _filter_functions(weight.ndim == 2, bias, dtype)

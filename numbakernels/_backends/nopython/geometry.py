@@ -43,11 +43,8 @@ def is_planar(layout: Any) -> bool:
 
 
 def dtype_of(name: str, kind: Any, least_axes: int = 0) -> np.dtype:
-    if (
-        not isinstance(kind, types.Array)
-        or kind.ndim < least_axes
-        or not isinstance(kind.dtype, types.Float | types.Integer | types.Boolean)
-    ):
+    is_real = isinstance(kind, types.Array) and isinstance(kind.dtype, types.Float | types.Integer | types.Boolean)
+    if not is_real or kind.ndim < least_axes:
         raise TypingError(f"{name} must be an array of real numbers with at least {least_axes} axes, got {kind}")
     return np.dtype(str(kind.dtype))
 
@@ -57,11 +54,8 @@ def pair(value: Any) -> Any:
     """A value for each of the two axes, from an integer or a tuple of one or two."""
     if isinstance(value, types.Integer):
         return lambda value: (np.int64(value), np.int64(value))
-    if (
-        isinstance(value, types.BaseTuple)
-        and len(value) in (1, 2)
-        and all(isinstance(each, types.Integer) for each in value)
-    ):
+    is_short_tuple = isinstance(value, types.BaseTuple) and len(value) in (1, 2)
+    if is_short_tuple and all(isinstance(each, types.Integer) for each in value):
         return lambda value: (np.int64(value[0]), np.int64(value[-1]))
     raise TypingError(f"expected an integer or a pair of integers, got {value}")
 
@@ -103,9 +97,9 @@ def place(
     sizes: tuple[int, int], kernel: Any, stride: Any, dilation: Any, padding: Any, ceil_mode: bool
 ) -> tuple[Axis, Axis]:
     taps, steps, gaps = pair(kernel), pair(stride), pair(dilation)
-    return _place(0, sizes[0], taps[0], steps[0], gaps[0], padding, ceil_mode), _place(
-        1, sizes[1], taps[1], steps[1], gaps[1], padding, ceil_mode
-    )
+    height = _place(0, sizes[0], taps[0], steps[0], gaps[0], padding, ceil_mode)
+    width = _place(1, sizes[1], taps[1], steps[1], gaps[1], padding, ceil_mode)
+    return height, width
 
 
 def shape_functions(ndim: int, planar: bool) -> tuple[Callable[..., Any], Callable[..., Any]]:
@@ -113,12 +107,10 @@ def shape_functions(ndim: int, planar: bool) -> tuple[Callable[..., Any], Callab
     if ndim == 2:
         return jitable(lambda shape: (1, shape)), jitable(lambda shape, channels, rows, columns: (rows, columns))
     if planar:
-        return jitable(lambda shape: (shape[-3], shape[-2:])), jitable(
-            lambda shape, channels, rows, columns: (*shape[:-3], channels, rows, columns)
-        )
-    return jitable(lambda shape: (shape[-1], shape[-3:-1])), jitable(
-        lambda shape, channels, rows, columns: (*shape[:-3], rows, columns, channels)
-    )
+        split = jitable(lambda shape: (shape[-3], shape[-2:]))
+        return split, jitable(lambda shape, channels, rows, columns: (*shape[:-3], channels, rows, columns))
+    split = jitable(lambda shape: (shape[-1], shape[-3:-1]))
+    return split, jitable(lambda shape, channels, rows, columns: (*shape[:-3], rows, columns, channels))
 
 
 @jitable
@@ -129,10 +121,8 @@ def describe(
     height, width = axes
     job.planar, job.channels, job.out_channels = planar, channels, out_channels
     job.depth, job.height, job.width = Axis(1, 1, 1, 1, 1, 0, 0), height, width
-    job.source, job.result = (
-        dense_strides(planar, channels, 1, height.size, width.size),
-        dense_strides(planar, out_channels, 1, height.out, width.out),
-    )
+    job.source = dense_strides(planar, channels, 1, height.size, width.size)
+    job.result = dense_strides(planar, out_channels, 1, height.out, width.out)
     job.rows_join = 1
     job.band_rows, job.band_columns = run_band(height, width, max(pixels, 1), 1)
     return bands_of(job, size // job.source.image)

@@ -33,10 +33,8 @@ def pool_by_taps(job: TapPool, item: int, previous: int) -> None:
     y, count = job.y + offset_of(job.result, band, channels.first), band.rows * band.columns * channels.count
     strip = Strip(job.partial, band.columns * channels.count, channels.count)
     for tap in range(job.height.kernel * job.width.kernel):
-        top, left = (
-            cell(job.height, band.top, tap // job.width.kernel),
-            cell(job.width, band.left, tap % job.width.kernel),
-        )
+        top = cell(job.height, band.top, tap // job.width.kernel)
+        left = cell(job.width, band.left, tap % job.width.kernel)
         box = Box(band.image, 0, top, left, band.rows, band.columns)
         if job.planar:
             gather_planes(job, box, job.height.stride, job.width.stride, channels, strip)

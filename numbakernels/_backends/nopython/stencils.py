@@ -73,7 +73,7 @@ def in_place_runner(element: Element, planar: bool) -> Runner:
     return run
 
 
-def _along_rows_runner(element: Element) -> Runner:
+def along_rows_runner(element: Element) -> Runner:
     job_in = job_maker(JobType(AlongRows, element, {}, standalone=True))
 
     @jitable
@@ -83,18 +83,14 @@ def _along_rows_runner(element: Element) -> Runner:
         height, width = job.height, job.width
         job.band_columns = min(width.out, WIDEST_BAND)
         job.strip_row = skewed(job.band_columns + halo(width), lanes(job))
-        fitting = (
-            max(_STRIP_ELEMENTS // (job.strip_row * phases(width)), min(2 * extent(height, 1), 16)) // height.stride
-        )
-        job.band_rows = min(height.out, round_up(max(fitting, 1), NEIGHBOURS))
+        strip_rows = max(_STRIP_ELEMENTS // (job.strip_row * phases(width)), min(2 * extent(height, 1), 16))
+        job.band_rows = min(height.out, round_up(max(strip_rows // height.stride, 1), NEIGHBOURS))
         if float(extent(height, job.band_rows)) * job.strip_row * phases(width) > _MOST_STRIP_ELEMENTS:
             return False
         job.strip_plane = extent(height, job.band_rows) * job.strip_row
         job.chunk, job.group_channels, job.multiplier, job.lines = 1, 1, len(weight) // job.channels, width.kernel
-        offsets, strip = (
-            np.empty(2 * width.kernel, np.int64),
-            np.zeros(phases(width) * job.strip_plane + lanes(job), weight.dtype),
-        )
+        offsets = np.empty(2 * width.kernel, np.int64)
+        strip = np.zeros(phases(width) * job.strip_plane + lanes(job), weight.dtype)
         for tap in range(width.kernel):
             across, phase = divmod(tap * width.dilation, width.stride)
             offsets[tap], offsets[width.kernel + tap] = phase * job.strip_plane + across, tap
@@ -107,7 +103,7 @@ def _along_rows_runner(element: Element) -> Runner:
     return run
 
 
-def _across_channels_runner(element: Element) -> Runner:
+def across_channels_runner(element: Element) -> Runner:
     job_in = job_maker(JobType(AcrossChannels, element, {}, standalone=True))
 
     @jitable
@@ -118,17 +114,11 @@ def _across_channels_runner(element: Element) -> Runner:
         job.band_rows, job.band_columns = min(height.out, NEIGHBOURS), min(width.out, _BAND_PIXELS)
         if float(extent(height, job.band_rows)) * extent(width, job.band_columns) * lanes(job) > _MOST_STRIP_ELEMENTS:
             return False
-        job.multiplier, job.lines, job.strip_row = (
-            outputs // job.channels,
-            height.kernel,
-            extent(width, job.band_columns),
-        )
+        job.multiplier, job.lines = outputs // job.channels, height.kernel
+        job.strip_row = extent(width, job.band_columns)
         job.in_place, job.phases = job.multiplier == 1 and outputs >= lanes(job), 1
-        job.chunk, job.pitch, job.weight_pitch = (
-            outputs if job.in_place else lanes(job),
-            lanes(job),
-            outputs + lanes(job),
-        )
+        job.chunk = outputs if job.in_place else lanes(job)
+        job.pitch, job.weight_pitch = lanes(job), outputs + lanes(job)
         entries, taps = extent(height, job.band_rows) * job.strip_row, height.kernel * width.kernel
         packed, offsets = np.zeros((taps, job.weight_pitch), weight.dtype), np.empty(height.kernel, np.int64)
         for tap in range(taps):
@@ -145,7 +135,3 @@ def _across_channels_runner(element: Element) -> Runner:
         return True
 
     return run
-
-
-def gathering_runner(element: Element, planar: bool) -> Runner:
-    return (_along_rows_runner if planar else _across_channels_runner)(element)

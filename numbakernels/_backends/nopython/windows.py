@@ -46,10 +46,8 @@ def _pooling(x: Any, layout: Any, reduction: int, with_indices: bool) -> Callabl
     job_in = job_maker(JobType(TapPool, Element.of(work), {"reduction": reduction}, standalone=True))
     general = pool_extremes if reduction == MAXIMUM else pool_power_sums if floating else pool_exact_means
     vector = general if with_indices or (reduction == MEAN and not floating) else pool_by_taps
-    fill, (split, shaped) = (
-        work.type(value_range(work)[0] if reduction == MAXIMUM else 0),
-        shape_functions(x.ndim, planar),
-    )
+    fill = work.type(value_range(work)[0] if reduction == MAXIMUM else 0)
+    split, shaped = shape_functions(x.ndim, planar)
 
     @jitable
     def pool(
@@ -63,14 +61,9 @@ def _pooling(x: Any, layout: Any, reduction: int, with_indices: bool) -> Callabl
         slots, indices = np.zeros(JOB_SLOTS, np.int64), np.empty(y.size if with_indices else 0, np.int64)
         job, chunk = job_in(slots), 1 if planar else channels
         items = describe(job, x.size, planar, channels, channels, axes, _RUN_ELEMENTS // chunk) * channels // chunk
-        job.x, job.y, job.fill, job.chunk, job.largest, job.averages = (
-            data_of(job, source),
-            data_of(job, y),
-            fill,
-            chunk,
-            1,
-            1,
-        )
+        job.x, job.y = data_of(job, source), data_of(job, y)
+        job.fill, job.chunk = fill, chunk
+        job.largest = job.averages = 1
         job.count_padding, job.divisor = count_padding, divisor
         if with_indices:
             job.indices, job.index_strides = as_table(data_of(job, indices)), job.result
@@ -163,12 +156,8 @@ def im2col_for(x: Any, layout: Any, **_: Any) -> Any:
         slots = np.zeros(JOB_SLOTS, np.int64)
         job = job_in(slots)
         items = describe(job, x.size, planar, channels, length, (height, width), _RUN_ELEMENTS)
-        job.x, job.y, job.chunk, job.tap_stride = (
-            data_of(job, source),
-            data_of(job, y),
-            channels,
-            count if planar else channels,
-        )
+        job.x, job.y = data_of(job, source), data_of(job, y)
+        job.chunk, job.tap_stride = channels, count if planar else channels
         if planar:
             job.result = Strides(length * count, taps * count, count, width.out, 1)
         for item in range(items):

@@ -36,19 +36,16 @@ def launcher(
 ) -> Callable[[Batch, View | None], Launch]:
     """For a piece of the batch. Given the size of Winograd's tiles, it `mends` those that have no allowance."""
     layer, geometry, tile = Layer.of(conv), conv.geometry, _register_tile(conv)
-    kernel, (outputs, rows) = (
-        convolution.tiled(layer, *tile, mends) if tile else convolution.plain(layer),
-        tile or (1, 1),
-    )
+    kernel = convolution.tiled(layer, *tile, mends) if tile else convolution.plain(layer)
+    outputs, rows = tile or (1, 1)
     # With channels last, neighbouring threads want the weights of neighbouring outputs.
     order = (1, 2, 3, 0) if tile and not geometry.planar else (0, 1, 2, 3)
     weight = as_weights(builder, conv.weight.transposed(order), conv.work)
     threads = geometry.out_channels // outputs * ceil_div(geometry.height.out, rows) * geometry.width.out
 
     def launch(piece: Batch, allowances: View | None) -> Launch:
-        return Launch(
-            kernel, threads * piece.images, (piece.x, weight, piece.y, piece.bias, piece.residual, allowances)
-        )
+        views = piece.x, weight, piece.y, piece.bias, piece.residual, allowances
+        return Launch(kernel, threads * piece.images, views)
 
     return launch
 

@@ -108,12 +108,9 @@ def plans(conv: Convolution, options: Options) -> list[DevicePlan]:
     moved = (conv.group_in + conv.group_out) * conv.work.itemsize
     images = (conv.x.size + conv.y.size) * conv.work.itemsize
     per_point = moved + max(moved, conv.group_in * conv.group_out / PRODUCTS_PER_BYTE)
-    return [
-        DevicePlan(
-            transforms.outputs,
-            conv.geometry.bands(*tile) * _points(conv, tile) * per_point + images + 5 * LAUNCH_BYTES,
-            partial(_build, conv, tile),
-            tile,
-        )
-        for tile in _tiles(conv, options)
-    ]
+
+    def plan(tile: Pair) -> DevicePlan:
+        cost = conv.geometry.bands(*tile) * _points(conv, tile) * per_point + images + 5 * LAUNCH_BYTES
+        return DevicePlan(transforms.outputs, cost, partial(_build, conv, tile), tile)
+
+    return [plan(tile) for tile in _tiles(conv, options)]
