@@ -12,11 +12,11 @@ from typing import Any, cast, dataclass_transform, get_type_hints
 import numba
 import numpy as np
 from numba import types
-from numba.extending import lower_getattr_generic, models, register_model
+from numba.extending import lower_getattr_generic
 
 from .code import I64, Code, Value
 from .numba_internals import AttributeTemplate, infer_getattr
-from .types import TABLE, Constant, Element, Pointer, PointerType, Scalar, Table, Work, llvm_scalar
+from .types import TABLE, Constant, Element, Pointer, PointerType, Scalar, Table, Work, llvm_scalar, represent
 
 
 @dataclass_transform(kw_only_default=True)
@@ -148,10 +148,7 @@ class JobReader:
         return value
 
 
-@register_model(JobType)
-class _JobModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: JobType) -> None:
-        super().__init__(manager, kind, I64.as_pointer())
+represent(JobType, lambda _: I64.as_pointer())
 
 
 @infer_getattr

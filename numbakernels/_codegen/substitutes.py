@@ -10,12 +10,13 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.extending import lower_builtin, models, register_model
+from numba.extending import lower_builtin
 
 from .code import I1, I64, Value
 from .numba_internals import stack_slots, unpack_tuple
 from .numba_internals.frontend import SUBSTITUTES
 from .primitive import define
+from .types import represent
 
 _PAIR = types.UniTuple(types.int64, 2)
 
@@ -56,10 +57,7 @@ class _Range(types.SimpleIteratorType):
     """It is its own iterator, and points to three numbers: the next value, the stop and the step."""
 
 
-@register_model(_Range)
-class _RangeModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: _Range) -> None:
-        super().__init__(manager, kind, ir.ArrayType(I64, 3).as_pointer())
+represent(_Range, lambda _: ir.ArrayType(I64, 3).as_pointer())
 
 
 def _range(context: Any, builder: ir.IRBuilder, signature: Any, args: list[Value]) -> Value:

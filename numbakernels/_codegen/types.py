@@ -1,5 +1,6 @@
 """The Numba types of pointers and vectors, and their LLVM counterparts."""
 
+from collections.abc import Callable
 from typing import Annotated, Any, NamedTuple
 
 import numba
@@ -102,13 +103,11 @@ def llvm_vector(scalar: ir.Type, lanes: int, fixed: bool = False) -> ir.VectorTy
     return ir.VectorType(scalar, lanes)
 
 
+def represent(numba_class: type, llvm_type: Callable[[Any], ir.Type]) -> None:
+    """Tell Numba that a value whose type `kind` is of this class is one LLVM value of `llvm_type(kind)`."""
+    register_model(numba_class)(lambda manager, kind: models.PrimitiveModel(manager, kind, llvm_type(kind)))
+
+
 register_model(PointerType)(models.PointerModel)
-
-
-@register_model(VectorType)
-class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: VectorType) -> None:
-        super().__init__(manager, kind, llvm_vector(llvm_scalar(kind.element.work), kind.lanes))
-
-
+represent(VectorType, lambda kind: llvm_vector(llvm_scalar(kind.element.work), kind.lanes))
 TABLE = PointerType(Element.of(np.int64))

@@ -7,11 +7,10 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.extending import models, register_model
 
 from .code import I64, Code, Value
 from .primitive import define, primitive
-from .types import Element, PointerType
+from .types import Element, PointerType, represent
 
 _I128 = ir.IntType(128)
 
@@ -26,10 +25,7 @@ class Int128(types.Type):
         super().__init__(name="wide_integer")
 
 
-@register_model(Int128)
-class _Int128Model(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: Int128) -> None:
-        super().__init__(manager, kind, _I128)
+represent(Int128, lambda _: _I128)
 
 
 def wide(value: int) -> Any:
