@@ -37,6 +37,13 @@ for _operator, _emit in {
 }.items():
     define(_operator, _combined, lowering(_emit), VectorType, VectorType)
 
+# Methods of `Code` that kernels call as they are.
+present = primitive(types.boolean)(Code.present)
+bytes_on = primitive(lambda pointer: pointer)(Code.bytes_on)
+prefetch = primitive()(Code.prefetch)
+total = primitive(lambda vector: numba.from_dtype(vector.element.work))(Code.total)
+largest_lane = primitive(lambda vector: numba.from_dtype(vector.element.work))(Code.largest_lane)
+
 
 @primitive(types.int64)
 def lanes(code: Code, _: Value) -> Value:
@@ -53,19 +60,9 @@ def tile_rows(_: Code) -> Value:
     return I64(vector_path().tile_rows)
 
 
-@primitive(types.boolean)
-def present(code: Code, pointer: Value) -> Value:
-    return code.present(pointer)
-
-
 @primitive(types.int64)
 def address_of(code: Code, pointer: Value) -> Value:
     return code.builder.ptrtoint(pointer, I64)
-
-
-@primitive(lambda pointer: pointer)
-def bytes_on(code: Code, pointer: Value, count: Value) -> Value:
-    return code.bytes_on(pointer, count)
 
 
 @primitive(TABLE)
@@ -128,22 +125,6 @@ def move_alternate(code: Code, target: Value, source: Value, count: Value) -> No
         code.store_raw(target, code.shuffle(*pair, order), mask)
 
     code.on_first(count, emit)
-
-
-@primitive()
-def prefetch(code: Code, pointer: Value) -> None:
-    code.prefetch(pointer)
-
-
-@primitive(lambda vector: numba.from_dtype(vector.element.work))
-def total(code: Code, value: Value) -> Value:
-    return code.total(value)
-
-
-@primitive(lambda vector: numba.from_dtype(vector.element.work))
-def largest_lane(code: Code, value: Value) -> Value:
-    """Of floats with no sign. NaN wins."""
-    return code.largest_lane(value)
 
 
 @primitive(vector_for)
