@@ -49,12 +49,8 @@ def _sources(folder: Traversable) -> Iterator[bytes]:
             yield from _sources(entry)
 
 
-def _source_digest() -> str:
-    return hashlib.sha256(b"".join(_sources(resources.files(_PACKAGE)))).hexdigest()
-
-
 # Read at import: a later edit must not file this process's code under the new sources.
-_SOURCES = _source_digest()
+_SOURCES = hashlib.sha256(b"".join(_sources(resources.files(_PACKAGE)))).hexdigest()
 
 
 def _root() -> Path:

@@ -7,7 +7,6 @@ from llvmlite import ir
 from numba import types
 
 from .code import I8, I64, Code, Value
-from .numba_internals import declare_function
 from .primitive import define, primitive
 from .types import TABLE
 
@@ -17,11 +16,6 @@ _OPAQUE = I8.as_pointer()
 def call_pointer(builder: ir.IRBuilder, address: Value, returns: ir.Type, args: Sequence[Value]) -> Value:
     signature = ir.FunctionType(returns, [arg.type for arg in args])
     return builder.call(builder.inttoptr(address, signature.as_pointer()), args)
-
-
-def call_symbol(builder: ir.IRBuilder, symbol: str, returns: ir.Type, args: Sequence[Value]) -> Value:
-    signature = ir.FunctionType(returns, [arg.type for arg in args])
-    return builder.call(declare_function(builder.module, signature, symbol), args)
 
 
 def call_address(address: int, *args: Any) -> None:

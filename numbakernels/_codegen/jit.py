@@ -13,8 +13,8 @@ from typing import Any, NamedTuple, TypeVar
 from numba import types
 
 from . import substitutes  # noqa: F401  kernels need its definitions
-from .calls import call_pointer, call_symbol
-from .code import I64
+from .calls import call_pointer
+from .code import I64, Code
 from .job import JobType, numba_type, read_field
 from .primitive import define
 from .types import Element
@@ -56,7 +56,8 @@ def routine(function: Function) -> Function:
             return inlined(function, kinds).call(context, builder, args)
         general = signature.return_type(*kinds)
         returns = context.get_value_type(signature.return_type)
-        return call_symbol(builder, Unit(function, general).as_callee(), returns, args)
+        code = Code(builder, kinds[0].element, kinds[0].element.lanes)
+        return code.call(Unit(function, general).as_callee(), returns, *args)
 
     define(function, lambda *_: _result_type(function), call)
     return function
@@ -73,38 +74,32 @@ def leaf(function: Callable[..., Any]) -> Callable[..., Any]:
     return function
 
 
-def _inline_most_general(
-    function: Callable[..., Any], context: Any, builder: Any, signature: Any, args: list[Any]
-) -> Any:
-    job, *others = signature.args
-    general = JobType(function.__annotations__["job"], job.element, defaultdict(int), standalone=True)
-    return inlined(function, (general, *others)).call(context, builder, args)
+def _leaf_or_inlined(function: Function, call_leaf: Callable[..., Any]) -> Function:
+    def call(context: Any, builder: Any, signature: Any, args: list[Any]) -> Any:
+        job, *others = signature.args
+        if not job.standalone:
+            return call_leaf(function, context, builder, signature, args)
+        general = JobType(function.__annotations__["job"], job.element, defaultdict(int), standalone=True)
+        return inlined(function, (general, *others)).call(context, builder, args)
+
+    define(function, lambda *_: _result_type(function), call)
+    return function
 
 
 def specialised(function: Callable[..., Any]) -> Callable[..., Any]:
     """A leaf for which a standalone job inlines the variant whose constants are 0. That one must serve for all."""
+    return _leaf_or_inlined(function, _call_leaf)
 
-    def call(context: Any, builder: Any, signature: Any, args: list[Any]) -> Any:
-        return (_inline_most_general if signature.args[0].standalone else _call_leaf)(
-            function, context, builder, signature, args
-        )
 
-    define(function, lambda *_: _result_type(function), call)
-    return function
+def _call_switched(function: Callable[..., Any], context: Any, builder: Any, signature: Any, args: list[Any]) -> Any:
+    slot = builder.add(args[1], I64(signature.args[0].slot(function.__name__)))
+    address = builder.load(builder.gep(args[0], [slot]))
+    return call_pointer(builder, address, context.get_value_type(signature.return_type), args)
 
 
 def switched(function: Callable[..., Any]) -> Callable[..., Any]:
     """Like `specialised`, but the job's field is a tuple of addresses, and the second argument its index."""
-
-    def call(context: Any, builder: Any, signature: Any, args: list[Any]) -> Any:
-        job = signature.args[0]
-        if job.standalone:
-            return _inline_most_general(function, context, builder, signature, args)
-        address = builder.load(builder.gep(args[0], [builder.add(args[1], I64(job.slot(function.__name__)))]))
-        return call_pointer(builder, address, context.get_value_type(signature.return_type), args)
-
-    define(function, lambda *_: _result_type(function), call)
-    return function
+    return _leaf_or_inlined(function, _call_switched)
 
 
 class Variant(NamedTuple):
