@@ -190,6 +190,11 @@ def _is_equal(size: "Size", other: Any) -> bool:
     return holds
 
 
+def _operator_methods(operation: int) -> tuple[Any, Any]:
+    """The method for an operator and that for its reflection, such as `__sub__` and `__rsub__`."""
+    return (lambda a, b: _arithmetic(operation, a, b)), (lambda b, a: _arithmetic(operation, a, b))
+
+
 class Size:
     """An integer whose `value` is that of the call in hand. `sources` has a bit for each input that it derives from.
 
@@ -207,23 +212,10 @@ class Size:
         self.recording.pin(self)
         return self.value
 
-    def __add__(self, other: Any) -> Any:
-        return _arithmetic(ADD, self, other)
-
-    def __sub__(self, other: Any) -> Any:
-        return _arithmetic(SUBTRACT, self, other)
-
-    def __rsub__(self, other: Any) -> Any:
-        return _arithmetic(SUBTRACT, other, self)
-
-    def __mul__(self, other: Any) -> Any:
-        return _arithmetic(MULTIPLY, self, other)
-
-    def __floordiv__(self, other: Any) -> Any:
-        return _arithmetic(DIVIDE, self, other)
-
-    def __rfloordiv__(self, other: Any) -> Any:
-        return _arithmetic(DIVIDE, other, self)
+    __add__, __radd__ = _operator_methods(ADD)
+    __sub__, __rsub__ = _operator_methods(SUBTRACT)
+    __mul__, __rmul__ = _operator_methods(MULTIPLY)
+    __floordiv__, __rfloordiv__ = _operator_methods(DIVIDE)
 
     def __mod__(self, other: Any) -> Any:
         return self - self // other * other
@@ -280,8 +272,6 @@ class Size:
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
         return np.array(int(self), dtype)
-
-    __radd__, __rmul__ = __add__, __mul__
 
 
 def larger(a: int, b: int) -> int:
