@@ -99,8 +99,8 @@ def refuse_masked(name: str, value: Any) -> None:
         )
 
 
-def as_arrays(operands: Mapping[str, Any], convert: Callable[[str, Any], Any] = as_array) -> list[Any]:
-    return [None if value is None and name in _OPTIONAL else convert(name, value) for name, value in operands.items()]
+def as_arrays(operands: Mapping[str, Any]) -> list[Any]:
+    return [None if value is None and name in _OPTIONAL else as_array(name, value) for name, value in operands.items()]
 
 
 def views_of(operands: Mapping[str, Any], arrays: list[Any], out: Any) -> list[Any]:
