@@ -126,6 +126,17 @@ def test_integers_and_indices():
     assert (values.tolist(), indices.tolist(), mean.tolist()) == ([[255]], [[2]], [[114]])
 
 
+def test_arguments_by_name_and_by_position():
+    x = np.arange(16.0).reshape(4, 4)
+    by_name = numba.njit(lambda x, divisor: nopython.avg_pool2d(x, kernel_size=2, divisor_override=divisor))
+    by_position = numba.njit(lambda x: nopython.avg_pool2d(x, 2, None, 0, False, True, None, "NCHW"))
+    assert by_name(x, 1).tolist() == (4 * by_position(x)).tolist() == [[10, 18], [42, 50]]
+    with pytest.raises(ValueError, match="must not be 0"):
+        by_name(x, 0)
+    with pytest.raises(numba.TypingError, match="unexpected keyword argument 'nan_policy'"):
+        numba.njit(lambda x: nopython.avg_pool2d(x, 2, nan_policy="omit"))(x)
+
+
 def test_bad_types():
     with pytest.raises(numba.TypingError, match="layout must be"):
         numba.njit(lambda x: nopython.im2col(x, 2, layout="WHC"))(np.ones((1, 3, 3)))
