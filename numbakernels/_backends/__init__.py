@@ -1,4 +1,7 @@
-"""Backends bind arrays to Programs. Each is a module with `run`, `explain` and `own_copy`."""
+"""Chooses the backend for a call's arrays: NumPy on the host, Dask, CUDA, or the tracer of a network.
+
+A backend is a module with the functions `run`, `explain` and `own_copy`.
+"""
 
 import functools
 import importlib
@@ -16,7 +19,7 @@ def _imported(name: str) -> Any:
 
 
 def backend_for(x: Any, *others: Any) -> Any:
-    """By `x`, unless any operand is traced. Dask and CUDA are imported only when such an array arrives."""
+    """The type of `x` decides, unless any operand is traced. Dask and CUDA are imported only when first needed."""
     for operand in (x, *others):
         if isinstance(operand, Traced):
             return operand.backend

@@ -1,4 +1,4 @@
-"""From whatever a caller passes as an array to a NumPy array, and from that to a View."""
+"""Converts whatever a caller passes as an array to a NumPy array, and describes that array as a View."""
 
 import itertools
 import sys
@@ -30,12 +30,12 @@ def is_absent(name: str, value: Any) -> bool:
 
 
 def is_lazy(value: Any) -> bool:
-    """Asks Dask only if the user has imported it."""
+    """Whether it is a Dask array. This never imports Dask."""
     return isinstance(value, getattr(sys.modules.get("dask.array"), "Array", ()))
 
 
 def is_on_device(value: Any) -> bool:
-    """PyTorch is slow to give the interface, and refuses it for a tensor that needs gradients."""
+    """Whether it is a GPU array. `is_cuda` comes first, since PyTorch's CUDA array interface is slow or may raise."""
     return getattr(value, "is_cuda", False) is True or hasattr(value, "__cuda_array_interface__")
 
 
@@ -66,7 +66,7 @@ def _convert(name: str, value: Any) -> np.ndarray:
 
 
 def _computed(value: Any) -> Any:
-    """NumPy drops the masks of a Dask array, and under query planning cannot read one. xarray keeps it as `data`."""
+    """Computes a Dask array, bare or within an xarray. NumPy would drop its masks, or fail under query planning."""
     array = getattr(value, "data", value) if hasattr(value, "__dask_graph__") else value
     return array.compute() if is_lazy(array) else value
 
@@ -82,7 +82,7 @@ def with_mask(value: Any) -> np.ndarray:
 
 
 def _holds_arrays(items: Sequence[Any]) -> bool:
-    """At any depth that an array can have. A whole level is looked at together, since the rows may be many."""
+    """Whether nested lists hold more than scalars. Each depth is checked in one pass, since the rows may be many."""
     for _ in range(_MOST_AXES):
         kinds = set(map(type, items))
         if not kinds or not kinds <= {list, tuple}:
@@ -104,7 +104,7 @@ def as_arrays(operands: Mapping[str, Any]) -> list[Any]:
 
 
 def views_of(operands: Mapping[str, Any], arrays: list[Any], out: Any) -> list[Any]:
-    """Of the operands in their order, and then of `out`."""
+    """The Views of the operands in their order, and then that of `out`."""
     inputs = [
         None if array is None else View.of(Buffer("input", number), array, type(given) in PYTHON_NUMBERS)
         for number, (given, array) in enumerate(zip(operands.values(), arrays, strict=True))
@@ -113,7 +113,7 @@ def views_of(operands: Mapping[str, Any], arrays: list[Any], out: Any) -> list[A
 
 
 def headroom(x: Any, bias: Any, residual: Any = None) -> int:
-    """The most that integer addends add to a sum. It matters for 8-bit images alone, so others are not read."""
+    """The most that an integer bias and residual add to a sum. Only 8-bit images need it, so others give 0."""
     if getattr(x, "itemsize", 1) != 1:
         return 0
     if is_lazy(x) and is_lazy(residual):  # its values are not known yet
@@ -140,7 +140,7 @@ def is_known_finite(weight: Any) -> bool:
 
 
 def kept_copy(name: str, value: Any, own_copy: Callable[[str, Any], Any]) -> Any:
-    """Of a bias. A Python number stays one, so that it is still promoted weakly."""
+    """The copy of a bias that a plan keeps. A Python number stays one, so that it is still promoted weakly."""
     if value is None:
         return None
     return as_array(name, value).item() if type(value) in PYTHON_NUMBERS else own_copy(name, value)

@@ -1,4 +1,4 @@
-"""The caches from a call's description to what runs it. They are bounded in bytes."""
+"""The in-memory caches of planned and bound Programs, and their keys. Each cache is limited in bytes."""
 
 import marshal
 import re
@@ -50,10 +50,10 @@ calls = Cache(1 / 8)  # Programs that are bound to a shape. A flood of shapes mu
 
 
 def spelled_out(arguments: tuple) -> bytes | None:
-    """Unchecked arguments as part of a key, or None if they are of unusual types.
+    """A call's unchecked arguments as bytes for a cache key, or None if they are of unusual types.
 
-    A tuple of them would not do: 1, 1.0 and True are equal, but only one is a stride. `marshal` tells them apart,
-    though of a NumPy value it writes the bare bytes. Where it may have done so, such values are converted first.
+    A tuple of them would not do: 1, 1.0 and True are equal, but only one is a valid stride. `marshal` tells them apart,
+    but it writes a NumPy value as bytes without a type. Where it may have done so, such values are converted first.
     """
     try:
         spelling = marshal.dumps(arguments, 2)
@@ -68,7 +68,7 @@ def spelled_out(arguments: tuple) -> bytes | None:
 
 
 def _plain(values: Any, nesting: int = 0) -> list[Any]:
-    """In Python's own types, for values that every check treats alike."""
+    """The values in Python's own types. It converts only those that every argument check treats alike."""
     items: list[Any] = []
     for value in values:
         kind = type(value)

@@ -1,4 +1,4 @@
-"""Dask arrays: each block of the result is an ordinary call on the input that its windows cover."""
+"""Runs calls on Dask arrays. Each block of the result is an ordinary call on the input that its windows cover."""
 
 import functools
 import itertools
@@ -60,7 +60,7 @@ def _taken(x: da.Array, dimension: int, positions: np.ndarray) -> da.Array:
 
 
 def _cells(x: da.Array, dimension: int, piece: _Piece, mode: int) -> da.Array:
-    """Padding that repeats the data may come from any chunk, so it is fetched here."""
+    """The input of one piece. Reflected, wrapped or replicated padding may come from any chunk, so it is added here."""
     parts = [_sliced(x, dimension, piece.start, piece.stop)]
     if mode != CONSTANT:
         size, (before, after) = x.shape[dimension], piece.pads
@@ -75,12 +75,12 @@ def _without_empty_chunks(x: da.Array) -> da.Array:
 
 
 class _Blocks:
-    """The input in overlapping blocks, each with all its channels."""
+    """The input in overlapping blocks, one for each block of the result."""
 
     def __init__(
         self, x: da.Array, axes: tuple[Axis, ...], channels_first: bool, channels: int | None, mode: int = CONSTANT
     ) -> None:
-        """`channels` is the result's count, or None if each channel stays apart."""
+        """`channels` is the result's count if the operation mixes channels, so that each block needs them all."""
         x, rank, bare = _without_empty_chunks(x), len(axes), x.ndim == len(axes)
         self.first, self.mode = x.ndim - rank - (not channels_first and not bare), mode
         self.pieces = [list(_pieces(axis, x.chunks[self.first + i])) for i, axis in enumerate(axes)]
@@ -93,7 +93,7 @@ class _Blocks:
         self.input, self.chunks = x, tuple(chunks)
 
     def map(self, call: Callable[..., np.ndarray], dtype: np.dtype, *others: Any) -> Any:
-        """`call(block, pieces, *others)` gives a block of the result, perhaps with windows to spare."""
+        """`call(block, pieces, *others)` gives a block of the result. Any surplus outputs at its end are cut off."""
         run = functools.partial(_run_block, call, self.pieces, self.first, _block_options())
         meta = np.empty((0,) * self.input.ndim, dtype)
         return da.map_blocks(run, self.input, *others, chunks=self.chunks, dtype=dtype, meta=meta)
@@ -121,7 +121,7 @@ def _run_block(
 
 
 def _stand_in(array: da.Array) -> np.ndarray:
-    """It takes no memory."""
+    """A NumPy array of the same shape and dtype that takes no memory, for checking the arguments."""
     return np.broadcast_to(np.zeros((), array.dtype), array.shape)
 
 
@@ -151,7 +151,7 @@ def _describe(checked: Any, operands: Mapping[str, Any], out: Any) -> Any:
 
 
 def _is_blockwise(checked: Any) -> bool:
-    """Other operations compute their input."""
+    """Whether the call can run block by block. For any other, the whole input is computed first."""
     if isinstance(checked, PoolArguments):
         return isinstance(checked.windows, Sliding)
     return isinstance(checked, ConvolutionArguments)
@@ -165,7 +165,7 @@ def _blocks(checked: Any, operation: Convolution | Pooling, operands: Mapping[st
 
 
 def _for_block(checked: Any, pieces: list[_Piece]) -> tuple[host.Check, tuple]:
-    """The call on one block. Padding that repeats the data is already part of it."""
+    """The check and the arguments of the call on one block, which already holds any padding that is not constant."""
     padding = tuple(piece.pads for piece in pieces)
     if isinstance(checked, PoolArguments):
         assert isinstance(checked.windows, Sliding)
@@ -268,7 +268,7 @@ def run(
 def explain(
     check: host.Check, arguments: tuple, operands: Mapping[str, Any], out: Any, constants: host.Constants
 ) -> Decision:
-    """Of the first block. Nothing is computed."""
+    """The Decision for the first block. Nothing is computed."""
     _check_chunks(operands)
     checked, stand_ins = check(*arguments), _with_stand_ins(operands)
     if not _is_blockwise(checked):

@@ -1,4 +1,4 @@
-"""Runs calls on NumPy arrays: arguments, Operation, Program, executor.
+"""Runs calls on NumPy arrays: it checks the arguments, lowers the Operation to a Program, and executes that.
 
 A call is planned once for its size class, and that Program is then bound to each shape. Between the layers of a network
 the kernels evict the interpreter from the caches, so every Python step costs ten times what it does in a tight loop.
@@ -34,8 +34,8 @@ from .recording import recorded, size_class_of
 Check = Callable[..., Any]  # from a call's arguments to a record of them that can `describe` its Operation
 Constants = dict[Hashable, np.ndarray] | None  # what a plan keeps between calls
 _TUNING_ROUNDS = 5
-_MOST_RECORDINGS = 32  # in a size class, whose shapes need not all pass the same guards
-_BOUND_BYTES = 1500  # of a bound Program's Python objects
+_MOST_RECORDINGS = 32  # kept for one size class, whose shapes need not all pass the same guards
+_BOUND_BYTES = 1500  # what a bound Program's Python objects take
 
 
 def run(
@@ -84,7 +84,7 @@ class _SizeClass(NamedTuple):
 def bind(
     checked: Any, operands: Mapping[str, Any], arrays: list[Any], out: np.ndarray | None, constants: Constants
 ) -> "BoundProgram":
-    """The Program of the call's size class, bound to its shapes. Tuning instead times rivals on these arrays."""
+    """The Program of the call's size class, bound to its shapes. When tuning, it is the fastest on these arrays."""
     current = options.current.get()
     if current.tune:
         operation = checked.describe(*views_of(operands, arrays, out))
@@ -132,7 +132,7 @@ def explain(check: Check, arguments: tuple, operands: Mapping[str, Any], out: An
 
 
 def decision_for(checked: Any, names: list[str], views: list[View | None]) -> Decision:
-    """`views` are those of the operands and of `out`. The costs are the size class's, and the refusals this shape's."""
+    """`views` are those of the operands and `out`. Costs are for the size class, and refusals for this very shape."""
     current = options.current.get()
     exact = lowered(checked.describe(*views), len(names), current).decision
     if current.tune:
@@ -160,7 +160,7 @@ class HostProgram:
 
     @property
     def decision(self) -> Decision:
-        """Only a program that makes a plan's constant has none, and those go straight to the executor."""
+        """Only a Program that computes a plan's constant has no Decision, and it never becomes a HostProgram."""
         assert self.program.decision is not None
         return self.program.decision
 
@@ -170,7 +170,7 @@ class HostProgram:
 
     @property
     def bound(self) -> "BoundProgram":
-        """To the shapes that it was planned on. That may outlast this one in the cache, so it counts its bytes."""
+        """It is bound to the shapes that it was planned on, and counts this Program's bytes since it keeps it alive."""
         return BoundProgram(self, self.layout.tape.image, self.nbytes)
 
     def add_constants(self, arrays: list[Any], constants: dict[Hashable, np.ndarray]) -> None:
@@ -183,7 +183,7 @@ class HostProgram:
 
 
 class BoundProgram:
-    """A HostProgram with the image of one shape, ready to take arrays."""
+    """A HostProgram with all its sizes filled in for one shape, ready to take arrays."""
 
     __slots__ = "_executable", "_program", "nbytes"
 
@@ -223,7 +223,7 @@ def _overlaps(check: Check, arrays: list[Any], out: np.ndarray) -> bool:
 
 
 def lowered(operation: Any, inputs: int, current: Options) -> HostProgram:
-    """For one exact shape, as networks and tuning need it."""
+    """The Program for one exact shape rather than a size class, as networks and tuning need it."""
     key = type(operation), operation, current
     if (program := cache.programs.get(key)) is None:
         program = HostProgram(lower(operation, inputs, current), current.threads)
@@ -232,7 +232,7 @@ def lowered(operation: Any, inputs: int, current: Options) -> HostProgram:
 
 
 def _tuned(operation: Any, arrays: list[Any], call: Callable[[BoundProgram], object]) -> HostProgram:
-    """Time the rivals in turns, so that a noisy moment does not fall on one alone."""
+    """The fastest of the candidate Programs. They are timed in turns, so that noise does not fall on one alone."""
     current = options.current.get()
     if (first := lowered(operation, len(arrays), current)).is_tuned:
         return first

@@ -8,16 +8,16 @@ from .._runtime.sizes import FIXED_OPERANDS, Recording, pinned, size_class, vari
 from .._runtime.view import View
 from .arrays import PYTHON_NUMBERS
 
-_SHAPE_ARGUMENT = "input_size"  # of a gradient, which varies along with its arrays
+_SHAPE_ARGUMENT = "input_size"  # this argument of a gradient varies along with the shapes of its arrays
 
 
 def size_class_of(checked: Any, operands: Mapping[str, Any], arrays: list[Any]) -> tuple[list[Hashable], list[int]]:
-    """The key of a call's size class, and the numbers that bind a recording to the call. `arrays` end with `out`."""
+    """The cache key of a call's size class, and the sizes to replay its recording with. `arrays` end with `out`."""
     numbers = [*getattr(checked, _SHAPE_ARGUMENT, ())]
     key: list[Any] = [type(checked), checked]
     if numbers:
         key[1] = checked._replace(**{_SHAPE_ARGUMENT: tuple(map(size_class, numbers))})
-    for name, array in zip((*operands, "out"), arrays):  # noqa: B905  time is short here
+    for name, array in zip((*operands, "out"), arrays):  # noqa: B905  the check would slow each new shape
         if array is None:
             key.append(None)
             continue
@@ -42,7 +42,7 @@ def recorded(recording: Recording, checked: Any, names: list[str], views: list[A
 
 
 def _recorded_shape(recording: Recording, shape: tuple[int, ...]) -> tuple[Any, ...]:
-    """The key of the class settles a small extent."""
+    """A small extent is a size class of its own, so it stays a plain integer."""
     return tuple(size if size.value > sizes.EXACT_UP_TO else size.value for size in map(recording.input, shape))
 
 

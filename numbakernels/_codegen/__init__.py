@@ -1,1 +1,1 @@
-"""From Python to machine code: vector types and instructions, jobs, the CPU table and the compile cache."""
+"""Compiles kernels from Python to machine code: vector types and instructions, jobs, CPU detection and the cache."""

@@ -1,4 +1,4 @@
-"""Compiled code as a built-in function of Python. A call costs a tenth of one through ctypes."""
+"""Wraps compiled code as a built-in function of Python, which costs a tenth as much to call as one through ctypes."""
 
 import ctypes
 from collections.abc import Callable
@@ -27,9 +27,9 @@ _new_function = ctypes.PYFUNCTYPE(ctypes.py_object, *[ctypes.c_void_p] * 3)(("Py
 def builtin(
     function: Callable[[int, int, int], int], owner: object = None, has_prange: bool = False
 ) -> Callable[..., Any]:
-    """`function(owner, arguments, count)` gets the addresses of an object and of an array of objects.
+    """Compiles `function(owner, arguments, count)`, which has CPython's METH_FASTCALL convention.
 
-    It returns a new reference, or 0 if it has raised.
+    It gets the addresses of `owner` and of an array of objects. It returns a new reference, or 0 if it has raised.
     """
     address = Unit(function, types.int64(types.int64, types.int64, types.int64), has_prange).address()
     definition = _MethodDefinition(function.__name__.encode(), address, _METH_FASTCALL, None)

@@ -64,7 +64,7 @@ def _root() -> Path:
 @functools.cache
 @interrupts.held()
 def directory() -> Path:
-    """The package's version counts too, since a frozen application has no sources to read."""
+    """Its name is a digest of all that shapes the code. The version stands in where a frozen program has no sources."""
     path, target = vector_path(), target_identity()
     versions = sys.modules[_PACKAGE].__version__, numba.__version__, llvmlite.__version__, sys.version_info[:2]
     settings = [repr(getattr(numba.config, name, None)) for name in _CODE_SETTINGS]
@@ -74,7 +74,7 @@ def directory() -> Path:
 
 @functools.cache
 def _prune_once() -> None:
-    """Each process stamps the directory that it uses. The root may be the user's own, so other names are left alone."""
+    """Marks this directory as in use, and deletes ours that have long been unused. The root may hold other files."""
     with contextlib.suppress(OSError):
         os.utime(directory())
     with contextlib.suppress(OSError):

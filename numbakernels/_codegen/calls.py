@@ -1,4 +1,4 @@
-"""Calls between separately compiled functions."""
+"""Lets a kernel use an integer as an address: of a separately compiled function, or of a table of int64."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -12,12 +12,12 @@ _REBIAS = (127 - 15) << 23  # from a half's exponent to a single's
 
 
 def llvm_storage(dtype: np.dtype) -> ir.Type:
-    """A number in the other byte order travels as its bits."""
+    """The LLVM type that holds a dtype. A byte-swapped number is held as an integer of the same bits."""
     return llvm_scalar(dtype) if dtype.isnative else ir.IntType(8 * dtype.itemsize)
 
 
 def cast(code: Code, value: Value, source: np.dtype, target: np.dtype) -> Value:
-    """On vectors of `llvm_storage`. The target's byte order is the machine's."""
+    """Takes and gives vectors of `llvm_storage`. The target must have the machine's byte order."""
     builder = code.builder
     if not source.isnative:
         source = source.newbyteorder()

@@ -1,4 +1,4 @@
-"""The vector vocabulary in which primitives are written, for any element type and vector path."""
+"""Emits LLVM's vector instructions for any element type and instruction set. Primitives are written with it."""
 
 import functools
 import operator
@@ -46,11 +46,11 @@ class Code:
         self.scalable = isinstance(self.vector, ScalableVector)
 
     def blocks(self) -> "Code":
-        """The same vocabulary on the fixed-length vectors that can be shuffled."""
+        """A Code for fixed-length vectors, which can be shuffled even under SVE."""
         return Code(self.builder, self.element, self.element.block, fixed=True)
 
     def at_work(self) -> "Code":
-        """The same vocabulary on memory that holds the work type."""
+        """A Code whose loads and stores do not convert, for memory that holds the work type."""
         return Code(self.builder, Element.of(self.element.work), self.lanes, self.fixed)
 
     def vector_of(self, scalar: ir.Type) -> ir.VectorType:
@@ -97,7 +97,7 @@ class Code:
         return self.builder.load(self.at(pointer, position))
 
     def opaque(self, number: Value) -> Value:
-        """The same number, of which the optimiser knows nothing."""
+        """The same number, hidden from the optimiser."""
         return self.builder.asm(ir.FunctionType(I64, [I64]), "", "=r,0", [number], side_effect=False)
 
     def present(self, pointer: Value) -> Value:
@@ -105,7 +105,7 @@ class Code:
 
     @contextmanager
     def loop(self, stop: Value, first: Value = 0) -> Iterator[Value]:
-        """A loop of at least one round. It stays rolled: primitives do their own unrolling."""
+        """A loop whose body runs at least once. LLVM may not unroll it, since primitives do their own unrolling."""
         builder, entry = self.builder, self.builder.block
         body, done = builder.append_basic_block("loop"), builder.append_basic_block("done")
         builder.branch(body)
@@ -200,7 +200,7 @@ class Code:
                 emit(self.mask(count))
 
     def storing_first(self, count: Value, emit: Callable[[Value], None]) -> None:
-        """`on_first`, without its branch where a masked store is free. Under AVX2, AMD's take a dozen cycles."""
+        """As `on_first`, but with no branch where a masked store is free. AMD's take a dozen cycles under AVX2."""
         return emit(self.mask(count)) if vector_path().masks_are_free else self.on_first(count, emit)
 
     def prefetch(self, pointer: Value) -> None:
@@ -223,7 +223,7 @@ class Code:
         return self.convert(self.splat(self.builder.load(pointer)), *self.element)
 
     def repeated(self, pointer: Value, count: int) -> Value:
-        """So many adjacent elements, over and over."""
+        """A vector that repeats `count` adjacent elements."""
         if count == 1:
             return self.splat_of(pointer)
         run = Code(self.builder, self.element, count, fixed=True).load(pointer)
@@ -270,7 +270,7 @@ class Code:
         return (self.builder.fdiv if self.floating else self.builder.sdiv)(a, b)
 
     def quotients(self, dividends: list[Value], divisor: Value) -> list[Value]:
-        """Floats, rounded as by a division, which is slow. One FMA gives the remainder, and another mends by it."""
+        """Correctly rounded float quotients, from one slow division. An FMA finds each remainder, and one adds it."""
         if vector_path().isa == "generic":
             return [self.divide(dividend, divisor) for dividend in dividends]
         reciprocal, negated, results = self.divide(self.constant(1), divisor), self.builder.fneg(divisor), []
@@ -310,14 +310,14 @@ class Code:
         return best
 
     def largest_magnitude(self, values: Sequence[Value]) -> Value:
-        """Of floats. They are compared by their bits, so NaN wins at no cost."""
+        """The largest absolute value in each lane. The floats are compared by their bits, so NaN wins for free."""
         sizes = [self._bits(self.call_lanewise("fabs", value)) for value in values]
         while len(sizes) > 1:  # in pairs, so that few comparisons wait for each other
             sizes = [*sizes[2:], self.call_lanewise("umax", *sizes[:2])]
         return self.builder.bitcast(sizes[0], self.vector)
 
     def largest_lane(self, magnitudes: Value) -> Value:
-        """Of floats with no sign. NaN wins."""
+        """The largest lane of a vector of non-negative floats. NaN wins."""
         bits = self._bits(magnitudes)
         largest = self.call(f"llvm.vector.reduce.umax.{mangled(bits.type)}", bits.type.element, bits)
         return self.builder.bitcast(largest, self.scalar)
@@ -340,7 +340,7 @@ class Code:
         return self.builder.select(self.compare(value, ">", high), high, value)
 
     def extreme_lane(self, value: Value, relation: str) -> Value:
-        """The largest (">") or the smallest ("<"). NaN wins."""
+        """The largest (">") or the smallest ("<") lane of a vector. NaN wins."""
         name = f"llvm.vector.reduce.{self.element.work.kind.replace('i', 's')}{'max' if relation == '>' else 'min'}"
         result = self.call(f"{name}.{mangled(value.type)}", self.scalar, value)
         if not self.floating:

@@ -1,4 +1,4 @@
-"""The table of vector paths, and the choice of one for this process."""
+"""Detects the CPU, and chooses this process's *vector path*: its instruction set, vector length and register tile."""
 
 import ctypes
 import functools
@@ -117,11 +117,11 @@ def vector_path() -> VectorPath:
 
 
 def has_masked_loads(dtype: np.dtype) -> bool:
-    """Elsewhere one becomes a branch for each lane. They are used for float32 and float64 alone."""
+    """Without them LLVM emits a branch for each lane. We use them for float32 and float64 alone."""
     return dtype.kind == "f" and dtype.itemsize > 2 and vector_path().isa in ("avx2", "avx512", "sve")
 
 
 def has_half_conversions() -> bool:
-    """Without them LLVM calls a library function that is not there."""
+    """Whether the CPU converts float16. If it cannot, LLVM calls a library function that is not linked."""
     isa = vector_path().isa
     return isa in ("neon", "sve") or (isa != "generic" and "f16c" in detect().features)

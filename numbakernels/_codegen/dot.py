@@ -1,6 +1,7 @@
-"""Exact products of small integers that are packed into 32-bit words. A lane's products are added to its sum.
+"""Emits 8-bit and 16-bit dot products, which add the products within each 32-bit lane to that lane's sum, exactly.
 
-A word holds four bytes where the CPU has an instruction for those, and else two 16-bit numbers. Nothing saturates.
+A lane's 32 bits are a *word*, and the small integers in it are its *terms*. A word holds four bytes where the CPU has
+an instruction for those, and else two 16-bit numbers. Nothing saturates.
 """
 
 import numpy as np
@@ -16,7 +17,7 @@ _PAIRED_PRODUCTS = {16: "sse2.pmadd.wd", 32: "avx2.pmadd.wd", 64: "avx512.pmaddw
 
 
 def factor_type(terms: int) -> np.dtype:
-    """Weights are signed, but x86 multiplies them by unsigned bytes."""
+    """The dtype of the inputs that the signed weights multiply. x86's instruction for bytes wants them unsigned."""
     return np.dtype("i2" if terms == HALVES else "u1" if vector_path().byte_dot == "vpdpbusd" else "i1")
 
 

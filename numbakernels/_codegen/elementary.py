@@ -80,7 +80,7 @@ def _split(code: Code, x: Value) -> tuple[Value, Value]:
 
 
 def _split_any(code: Code, x: Value) -> tuple[Value, Value]:
-    """It splits the magnitude. For zero, infinity and NaN, `e` is their logarithm."""
+    """As `_split`, for the magnitude of any float. For zero, infinity and NaN, `e` is their logarithm."""
     select, limits, size = code.builder.select, np.finfo(code.element.work), magnitude(code, x)
     is_subnormal = code.compare(size, "<", code.constant(limits.tiny))
     twos, mantissa = _split(code, select(is_subnormal, code.multiply(size, code.constant(2.0**limits.nmant)), size))
@@ -101,7 +101,7 @@ def _log_of_split(code: Code, twos: Value, mantissa: Value) -> Value:
 
 
 def log(code: Code, x: Value) -> Value:
-    """Of positive normal numbers."""
+    """For positive normal numbers only."""
     return _log_of_split(code, *_split(code, x))
 
 
@@ -149,7 +149,7 @@ def erf(code: Code, x: Value) -> Value:
 
 
 def exp_of_any(code: Code, x: Value) -> Value:
-    """Right to both ends of the range."""
+    """Unlike `exp`, it is accurate up to both ends of the float's range."""
     root = exp(code, code.multiply(x, code.constant(0.5)))
     return code.multiply(root, root)
 
@@ -183,7 +183,7 @@ def _exact_sum(code: Code, larger: Value, smaller: Value) -> tuple[Value, Value]
 
 
 def _long_log(code: Code, mantissa: Value) -> tuple[Value, Value]:
-    """As the sum of two floats, which has some six bits more than one."""
+    """The logarithm as the sum of two floats, which together hold about six bits more than one."""
     one = code.constant(1)
     above, (below, below_error) = code.subtract(mantissa, one), _exact_sum(code, one, mantissa)
     ratio = code.divide(above, below)

@@ -27,7 +27,7 @@ class _Holder:
 
 
 def _set_handler(handler: Callable[..., Any]) -> None:
-    """Python's alone. `signal.signal` also replaces the system's, which a library such as faulthandler may own."""
+    """Sets only Python's handler. `signal.signal` also replaces the system's, which faulthandler, say, may own."""
     action = ctypes.create_string_buffer(_SIGACTION_BYTES)
     _sigaction(signal.SIGINT, None, action)
     try:
@@ -54,7 +54,7 @@ def _release(holder: _Holder) -> None:
 
 @contextmanager
 def held() -> Iterator[None]:
-    """The handler runs when the block ends, or when one nested in it does."""
+    """Defers Python's handler for Ctrl-C until the block ends, or until a block nested in it does."""
     is_outermost = _install_holder()
     try:
         yield
@@ -70,7 +70,7 @@ def held() -> Iterator[None]:
 
 
 def _after_fork() -> None:
-    """The child lacks the thread that would have ended the block."""
+    """Restores the handler in a forked child, which lacks the thread that would have left `held`."""
     holder = signal.getsignal(signal.SIGINT)
     if isinstance(holder, _Holder) and holder.thread != threading.get_ident():
         _set_handler(holder.handler)

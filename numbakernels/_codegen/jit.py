@@ -1,8 +1,8 @@
-"""How kernels are compiled: lazily, once, and with the same options everywhere.
+"""The decorators that make Python functions callable from compiled code. Each is compiled lazily, and once.
 
-A task handles one item of a job, and calls three kinds of function. A `@kernel` is inlined. A
-`@routine` is compiled once for all its callers. A `@leaf` is an inner loop that is compiled once
-for each tile or window size, so that the task around it need not be.
+A task handles one item of a job, and calls three kinds of function. A *kernel* is inlined into its caller. A *routine*
+is compiled once, and all its callers link to it. A *leaf* is an inner loop that is called through an address in the
+job. It is compiled for each tile or window size, so that the task around it need not be.
 """
 
 import functools
@@ -48,7 +48,7 @@ def _result_type(function: Callable[..., Any]) -> types.Type:
 
 
 def routine(function: Function) -> Function:
-    """A shared function of a job. A standalone job inlines it instead."""
+    """A function of a job that is compiled once for all its callers. A standalone job inlines it instead."""
 
     def call(context: Any, builder: Any, signature: Any, args: list[Any]) -> Any:
         kinds = _general(function, signature.args)
@@ -87,7 +87,10 @@ def _leaf_or_inlined(function: Function, call_leaf: Callable[..., Any]) -> Funct
 
 
 def specialised(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A leaf for which a standalone job inlines the variant whose constants are 0. That one must serve for all."""
+    """A leaf that `nopython`'s standalone jobs can call too. They inline its variant whose constants are all 0.
+
+    That variant must therefore handle every case.
+    """
     return _leaf_or_inlined(function, _call_leaf)
 
 
@@ -98,7 +101,7 @@ def _call_switched(function: Callable[..., Any], context: Any, builder: Any, sig
 
 
 def switched(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Like `specialised`, but the job's field is a tuple of addresses, and the second argument its index."""
+    """As `specialised`, but the job's field is a tuple of addresses, and the second argument selects one."""
     return _leaf_or_inlined(function, _call_switched)
 
 

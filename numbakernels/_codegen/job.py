@@ -1,8 +1,8 @@
-"""A job is a task's arguments: a record in Python, and a block of 64-bit slots that kernels read as attributes.
+"""Defines jobs. A job is a task's arguments: a record in Python, and 64-bit slots that kernels read as attributes.
 
-Its Numba type carries the element type and the `Constant` fields, so one kernel source is
-specialised by being called with a job of that type. A subclass appends its fields, so a routine
-compiled for a base class serves every job derived from it. A field may be another job, without constants.
+Its Numba type carries the element type and the `Constant` fields, so one kernel source is specialised by being called
+with a job of that type. A subclass appends its fields, so a routine compiled for a base class serves every job derived
+from it. A field may be another job, without constants.
 """
 
 import functools
@@ -96,7 +96,7 @@ def numba_type(annotation: Any, element: Element) -> types.Type:
 
 
 class JobType(types.Type):
-    """A `standalone` job's routines are linked in rather than shared, as users' functions need."""
+    """The Numba type of a job. A `standalone` job inlines its routines, as code in a user's function must."""
 
     def __init__(
         self, declaration: type, element: Element, values: Mapping[str, Any], standalone: bool = False

@@ -1,4 +1,4 @@
-"""From LLVM IR to object code, and from that to an address. Numba's settings for its optimiser play no part."""
+"""Optimises LLVM IR, compiles it to object code, and loads that. Numba's settings for its optimiser play no part."""
 
 import functools
 
@@ -20,7 +20,7 @@ this_machine = functools.cache(_new_machine)
 
 
 def optimised(modules: list[str], symbol: str, machine: llvm.TargetMachine) -> llvm.ModuleRef:
-    """One module that defines `symbol` alone. Kernels are vectorised as they are written."""
+    """Links the modules into one that exports only `symbol`. LLVM's vectorisers are off: kernels use vectors."""
     module = link(modules)
     for value in (*module.functions, *module.global_variables):
         if not value.is_declaration and value.name != symbol:
@@ -43,7 +43,7 @@ def _engine() -> llvm.ExecutionEngine:
 
 
 def load(code: bytes, symbol: str) -> int:
-    """What it calls must have been loaded."""
+    """Loads object code, and returns the address of `symbol`. The functions that it calls must be loaded already."""
     _engine().add_object_file(llvm.ObjectFileRef.from_data(code))
     _engine().finalize_object()
     return _engine().get_function_address(symbol)

@@ -1,4 +1,4 @@
-"""Turns a function that emits code into one that kernels can call."""
+"""Defines *primitives*: Python functions that emit LLVM instructions in the place where a kernel calls them."""
 
 from collections.abc import Callable
 from typing import Any
@@ -13,7 +13,7 @@ from .types import TABLE, VectorType
 
 
 def plain(kind: types.Type) -> types.Type:
-    """One type for literals, booleans and int64, so that each function is compiled once."""
+    """Maps integer literals and booleans to int64, so that a function is not compiled again for each of them."""
     if isinstance(kind, types.BaseNamedTuple):
         return types.BaseTuple.from_types([plain(member) for member in kind], kind.instance_class)
     return types.int64 if isinstance(kind, types.IntegerLiteral | types.Boolean) else kind

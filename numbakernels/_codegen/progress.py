@@ -1,4 +1,4 @@
-"""Tells a person who is waiting for the compiler why, in one line."""
+"""Prints one line to a terminal or a notebook when compiling takes long, so that the user knows why."""
 
 import os
 import sys
@@ -19,7 +19,7 @@ _wait = _Wait()
 
 
 def _is_watched(stream: object) -> bool:
-    """A terminal or a notebook."""
+    """Whether the stream is a terminal or a notebook."""
     is_terminal = getattr(stream, "isatty", bool)()
     return is_terminal or any(kind.__module__.startswith("ipykernel") for kind in type(stream).__mro__)
 
@@ -31,13 +31,13 @@ def say(message: str) -> None:
 
 
 def expect(what: str) -> None:
-    """A new call begins, which may have to compile this."""
+    """Starts timing a new call. `what` names the kernel that it may have to compile."""
     _wait.what, _wait.seconds = what, 0.0
 
 
 @contextmanager
 def compiling() -> Iterator[None]:
-    """Around each stage of the compiler. The line comes when they have added up to a wait."""
+    """Times one stage of the compiler. The line is printed once the stages add up to `PATIENCE_SECONDS`."""
     start = time.monotonic()
     yield
     _wait.seconds += time.monotonic() - start

@@ -1,4 +1,4 @@
-"""Jobs that are filled in by compiled code rather than by Python."""
+"""Support for *standalone* jobs, which `nopython`'s compiled code fills in, where otherwise Python does."""
 
 from collections.abc import Callable
 from typing import Any
@@ -25,7 +25,7 @@ def _check_room(declaration: type) -> None:
 
 
 def job_maker(kind: JobType) -> Callable[..., Any]:
-    """A function of an int64 array of JOB_SLOTS zeros, which it sees as a job of this type."""
+    """A compilable function that views an int64 array of JOB_SLOTS zeros as a job of this type."""
     _check_room(kind.declaration)
 
     @intrinsic
@@ -36,7 +36,7 @@ def job_maker(kind: JobType) -> Callable[..., Any]:
 
 
 def sibling_maker(declaration: type) -> Callable[..., Any]:
-    """The same for a job of this class that takes its element type from another job, the second argument."""
+    """As `job_maker`, but the job takes its element type from another job, which is the second argument."""
     _check_room(declaration)
 
     @intrinsic

@@ -34,7 +34,7 @@ def compare_and_swap(code: Code, slot: Value, expected: Value, new: Value) -> Va
 
 @primitive(types.int64)
 def microseconds(code: Code) -> Value:
-    """Of a clock that never goes back."""
+    """Reads a monotonic clock."""
     if sys.platform == "win32":
         return code.times(code.call("GetTickCount64", I64), 1000)
     reading = stack_slots(code.builder, I64, size=2)
@@ -43,7 +43,7 @@ def microseconds(code: Code) -> Value:
 
 
 def _c_function(name: str, returns: ir.Type) -> Callable[..., Any]:
-    """Its arguments and its result travel as int64, pointers too."""
+    """A primitive that calls this C function. Its arguments and its result are all int64, pointers too."""
 
     def emit(code: Code, *args: Value) -> Value:
         result = code.call(name, returns, *args)

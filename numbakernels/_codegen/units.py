@@ -1,4 +1,7 @@
-"""A unit is a function that is compiled apart. Its machine code comes from memory, the disk or the compiler."""
+"""Compiles and loads *units*: functions that are compiled and cached apart, such as variants, routines and drivers.
+
+A unit's machine code comes from memory, from the disk cache, or failing those from the compiler.
+"""
 
 import functools
 import gc
@@ -54,7 +57,7 @@ class Unit(NamedTuple):
         return f"{_PREFIX}{self.function.__name__}_{identity}"
 
     def as_callee(self) -> str:
-        """Its symbol. It is compiled along with any unit that calls that."""
+        """Its symbol, for a call to it. It will be compiled along with any unit that calls that symbol."""
         _called[self.symbol] = self
         return self.symbol
 

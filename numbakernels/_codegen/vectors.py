@@ -72,7 +72,7 @@ def as_table(code: Code, pointer: Value) -> Value:
 
 @primitive(PointerType(Element.of("int32")))
 def as_indices(code: Code, table: Value) -> Value:
-    """Twice as many fit as a table has entries."""
+    """Views a table of int64 as twice as many int32."""
     return code.builder.bitcast(table, I32.as_pointer())
 
 
@@ -129,7 +129,7 @@ def move_alternate(code: Code, target: Value, source: Value, count: Value) -> No
 
 @primitive(vector_for)
 def larger_magnitude(code: Code, a: Value, b: Value) -> Value:
-    """NaN wins."""
+    """The larger absolute value in each lane. NaN wins."""
     return code.largest_magnitude([a, b])
 
 

@@ -1,4 +1,4 @@
-"""Sums wider than their terms: float64 for floats, and 128-bit scalars for integers."""
+"""Lets kernels keep sums that are wider than their terms: float64 for floats, and 128-bit scalars for integers."""
 
 import operator
 from typing import Any
@@ -47,7 +47,7 @@ define(operator.mul, _both_wide, lambda _, builder, __, args: builder.mul(*args)
 
 
 def _divide(code: Code, dividend: Value, divisor: Value) -> Value:
-    """Unsigned. Long division stands in for the run-time library's, which Numba does not link."""
+    """Unsigned 128-bit division. It is written out, since Numba does not link the run-time library's."""
     builder = code.builder
     quotient = code.variable(_I128(0))
     with builder.if_else(builder.icmp_unsigned("<", dividend, _I128(1 << 64)), likely=True) as (short, long):

@@ -1,1 +1,1 @@
-"""Programs, and the threads and memory that run them."""
+"""Defines Programs, and runs them on the host: their layout in memory, their threads and their scratch."""

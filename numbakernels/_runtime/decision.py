@@ -1,4 +1,4 @@
-"""What lowering decided, in a form for people."""
+"""The Decision that `explain` returns, and its display as a table of text or HTML."""
 
 import html
 from dataclasses import dataclass, field

@@ -33,12 +33,12 @@ def _run_in_numpy(step: PlacedStep, words: np.ndarray, *arrays: Any) -> None:
 
 
 class Executable:
-    """A layout with the image of one shape, which its tape gives. Threads may share one."""
+    """A Layout with the sizes of one shape filled in: `image` is what its tape gave. Threads may share one."""
 
     __slots__ = "_brief_table", "_least_bytes", "_scratch_bytes", "image", "layout", "shape", "size", "strides"
 
     def __init__(self, layout: Layout, image: np.ndarray) -> None:
-        """Each new shape passes here, so it makes few objects, which the garbage collector would have to visit."""
+        """This runs for each new shape, so it makes few objects, which the garbage collector would have to visit."""
         figures, middle = image[layout.figures].tolist(), 3 + layout.ndim
         self.layout, self.image, self._scratch_bytes, self.size = layout, image, figures[1], figures[2]
         self._least_bytes = figures[0] + figures[1] + layout.counter_bytes

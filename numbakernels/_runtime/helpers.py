@@ -1,8 +1,8 @@
-"""The driver on threads of our own, which help the caller with its launch.
+"""Runs a launch on the calling thread and on *helpers*: threads of our own, for when Numba's cannot be used.
 
-Each helper has a mailbox. The caller puts an offer into free ones, does the work itself, and then takes back the
-offers that nobody accepted. So a helper that is late, busy or missing only means that the caller does its share.
-Helpers are plain threads of the system that never take the GIL, and they last as long as the process.
+Each helper has a mailbox. The caller posts an offer of work to free ones, starts on the work itself, and then takes
+back the offers that nobody accepted. So a helper that is late, busy or missing only leaves more to the caller. Helpers
+are plain threads of the system that never take the GIL, and they last as long as the process.
 """
 
 import ctypes
@@ -43,7 +43,7 @@ _AWAKE_MICROSECONDS = 250  # enough for the Python between two layers
 
 @kernel
 def _await_offer(mailbox: Table) -> int:
-    """A helper sleeps by waiting for a lock that it already holds."""
+    """Polls the mailbox for a while, and then sleeps by waiting for a lock that it already holds."""
     bedtime = microseconds() + _AWAKE_MICROSECONDS
     while True:
         offer = read_shared(mailbox + _MAIL)
@@ -69,7 +69,7 @@ def _serve(address: int) -> None:
 
 @kernel
 def _invite(board: Table, offer: int, wanted: int) -> int:
-    """Returns how many mailboxes it tried."""
+    """Posts the offer to `wanted` idle helpers, and returns how many mailboxes it tried."""
     tried = 0
     while wanted and tried < read_shared(board):
         tried += 1
@@ -84,7 +84,7 @@ def _invite(board: Table, offer: int, wanted: int) -> int:
 
 @kernel
 def _dismiss(board: Table, offer: int, tried: int) -> None:
-    """After this no helper touches the call's memory."""
+    """Takes back the offers, and waits for the helpers that accepted. After this none touches the call's memory."""
     for number in range(1, tried + 1):
         mail, spins = board + (number * _MAILBOX_SLOTS + _MAIL), 0
         compare_and_swap(mail, offer, _FREE)
@@ -120,7 +120,7 @@ def serve_address() -> int:
 
 
 def hire(count: int) -> None:
-    """Have so many helpers, as far as the system lets threads start."""
+    """Starts helpers until there are `count`, or until the system refuses another thread."""
     if _started.value < count:
         with interrupts.held(), compiler_lock:
             serve = serve_address()
@@ -131,5 +131,5 @@ def hire(count: int) -> None:
 
 
 def forget() -> None:
-    """The child of a fork has none of its parent's threads."""
+    """Empties the mailboxes in the child of a fork, which has none of its parent's threads."""
     ctypes.memset(_BOARD, 0, 8 * _MAILBOX_SLOTS * (_started.value + 1))

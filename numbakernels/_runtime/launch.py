@@ -1,8 +1,11 @@
-"""The compiled loop in which a worker runs a launch: one or more tasks, in order.
+"""The compiled loop in which each worker thread runs a *launch*: adjacent tasks, in order, with no Python between.
+
+A *driver* is the built-in function that Python calls to start the workers; `threads.py` chooses one. The workers share
+out each task's items. Each has *scratch*, which is memory that no other worker touches.
 
 A launch is a table of int64: a header, then a record for each task. A record holds a header of its own, the job's
-slots, and (slot, array, bytes to zero) for each slot that holds an offset into an array. Each worker completes its
-own copy of the job, so the table never changes and any number of calls may use it at once.
+slots, and (slot, array, bytes to zero) for each slot that holds an offset into an array. Each worker completes its own
+copy of the job, so the table never changes and any number of calls may use it at once.
 """
 
 import functools
@@ -46,7 +49,7 @@ def task_record(address: int, items: int, slots: list[int], pointers: list[tuple
 
 
 def counter_bytes(tasks: int, workers: int) -> int:
-    """A task counts its finished items, and those taken from each worker's share."""
+    """Each task has a counter of its finished items, and one of the items taken from each worker's share."""
     return 8 * _COUNTER_SLOTS * tasks * (workers + 1)
 
 
@@ -80,7 +83,7 @@ def _launch_of(arguments: int) -> Table:
 
 @kernel
 def _scratch_of(arguments: int, worker: int) -> int:
-    """The counters lie where one more worker's would."""
+    """The address of a worker's scratch. The counters follow the last worker's."""
     launch = _launch_of(arguments)
     return data_of(table_at(arguments)[_BLOCK]) + launch[_SCRATCH_START] + worker * launch[SCRATCH_BYTES]
 
@@ -106,7 +109,7 @@ def _share_items(record: Table, job: int, state: Table, counters: Table, worker:
 
 @kernel
 def pause(spins: int) -> int:
-    """One more round of a wait. Returns the new count."""
+    """One round of a spin wait, which yields the core once it has lasted long. Returns the new count of rounds."""
     if spins > _SPINS_BEFORE_YIELDING:
         yield_core()
     return spins + 1
@@ -126,13 +129,13 @@ def _work(arguments: int, worker: int) -> None:
     for task in range(launch[_TASKS]):
         _copy_job(record, table_at(arguments) + _BLOCK, scratch)
         _share_items(record, scratch, state, counters, worker)
-        if task + 1 < launch[_TASKS] or worker == 0:  # the caller keeps watch to the end
+        if task + 1 < launch[_TASKS] or worker == 0:  # the calling thread watches for Ctrl-C to the end
             _await_items(state, counters, record[_ITEMS])
         record = record + (_RECORD_HEADER + record[_SLOTS] + 3 * record[_POINTERS])
         counters = counters + (state[_WORKER_COUNT] + 1) * _COUNTER_SLOTS
 
 
-# What a driver does. `arguments` is the address of its array of objects.
+# The steps of a driver. `arguments` is the address of the array of Python objects that it was called with.
 
 
 @kernel
@@ -154,5 +157,5 @@ def work(arguments: int, worker: int) -> None:
 
 @kernel
 def join(arguments: int) -> None:
-    """Work as the next worker that is not there yet."""
+    """Works on the launch under the next worker number that is free."""
     work(arguments, fetch_and_add(state_of(arguments) + _NEXT_WORKER, 1))

@@ -23,7 +23,7 @@ from .view import View
 
 _CYCLES_PER_WORKER = 20_000  # less work than this does not pay for waking a thread
 _LEAST_SHARES = 4  # of that size, to pay for the parallel launch itself
-_BRIEF_CYCLES = 1_000_000  # and Ctrl-C can wait for this much
+_BRIEF_CYCLES = 1_000_000  # a launch with less work than this does not check for Ctrl-C
 
 
 def _whole_lines(size: int) -> int:
@@ -41,7 +41,7 @@ def kernel_address(task: Task) -> int:
 
 
 def plain_slot(annotation: Any, value: Any, element: Element) -> Any:
-    """The bits of a slot that is the same in every call."""
+    """The value of a job's slot that does not point into a call's arrays, as the bits of an int64 or a Size."""
     if annotation is Scalar or annotation is float:
         bits = np.array(value, element.work if annotation is Scalar else float).tobytes()
         return int(np.frombuffer(bits.ljust(8, b"\0"), np.int64)[0])
@@ -53,9 +53,9 @@ def plain_slot(annotation: Any, value: Any, element: Element) -> Any:
 
 
 class Place(NamedTuple):
-    """Of a NumPy step's view: its array's position among the block and the call's arrays, and where its words start.
+    """Where to find a view of a NumPy step. `array` is its position among the block and the call's arrays.
 
-    Those are its offset, its shape and its strides.
+    Its offset, shape and strides lie among the tape's words, from `start` on.
     """
 
     array: int
@@ -70,10 +70,11 @@ class PlacedStep(NamedTuple):
 
 
 class Layout:
-    """`stages` holds a PlacedStep, or for a launch where its table starts in the tape's image.
+    """A Program as the executor reads it. All numbers that depend on the shape lie in the image of `tape`.
 
-    `figures` is the slice of that image with the start and the size of a worker's scratch, and then the size,
-    the shape and the strides of the result.
+    `stages` holds a PlacedStep for each NumPy step, and for each launch the place in the image where its table starts.
+    `figures` is the slice of the image with the start and the size of a worker's scratch, and then the size, the shape
+    and the strides of the result.
     """
 
     def __init__(self, program: Program, recording: Recording | None = None) -> None:
@@ -112,7 +113,7 @@ class Layout:
         return len(self._words) - len(words)
 
     def _add_table(self, table: np.ndarray | Lattice) -> int:
-        """One that depends on sizes lies in the image."""
+        """Puts a table that depends on recorded sizes among the tape's words, and returns where it starts."""
         if isinstance(table, np.ndarray):
             return self._add([entry if varies(entry) else int(entry) for entry in table.flat])
         room = max(1, representative(table.size))

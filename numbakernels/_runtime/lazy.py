@@ -1,4 +1,4 @@
-"""An attribute computed on first use."""
+"""A decorator for an attribute that is computed on first use."""
 
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar

@@ -1,4 +1,4 @@
-"""Aligned arrays, and the scratch memory that each calling thread keeps between calls."""
+"""Allocates aligned arrays, and the block of scratch memory that each calling thread keeps between calls."""
 
 import ctypes
 import math
@@ -19,7 +19,7 @@ _NOTHING = np.empty(0, _BYTE)
 
 
 def address(array: np.ndarray) -> int:
-    """`array.ctypes` is far slower."""
+    """The address of the array's data. `array.ctypes` is far slower."""
     return _word_at(id(array) + ARRAY_DATA_OFFSET).value
 
 
@@ -44,7 +44,7 @@ _kept = _Kept()
 
 
 def scratch(size: int, workers: int = 1) -> np.ndarray:
-    """At least so many bytes, which this thread's next call will use again."""
+    """A block of at least `size` bytes. Unless it is huge, this thread's next call uses it again."""
     block = _kept.block
     if len(block) < size:
         block = aligned((size,), _BYTE)

@@ -1,4 +1,4 @@
-"""Operations and their parts are nested tuples. This rewrites the values of one type within them."""
+"""Replaces the values of one type within nested tuples, such as the Views or the sizes in an Operation."""
 
 from collections.abc import Callable
 from typing import Any

@@ -1,4 +1,4 @@
-"""The driver on Numba's threads, and the rules for when those may be used."""
+"""Runs a launch on Numba's threads through `prange`, and decides whether those threads are safe to use."""
 
 import ctypes
 import functools
@@ -57,7 +57,7 @@ def _load_tbb() -> bool:
 
 
 def _start_layer() -> None:
-    """Numba's OpenMP layer sets a count that PyTorch shares."""
+    """Starts Numba's threads. Its OpenMP layer changes a thread count that PyTorch shares, so that is restored."""
     torch = sys.modules.get("torch")
     count = torch and torch.get_num_threads()
     with suppress(ValueError):  # the layer that the user asked for is missing
@@ -68,10 +68,10 @@ def _start_layer() -> None:
 
 @interrupts.held()
 def prepare() -> bool:
-    """Start Numba's threads if they will do, and say whether they will.
+    """Starts Numba's threads if its threading layer is safe, and returns whether they can be used.
 
-    TBB does. OpenMP is for the user to choose or start: GNU's spins on NumPy's cores, and breaks every later fork.
-    The workqueue layer aborts on concurrent launches, the user's own included.
+    TBB is safe. OpenMP is used only if the user chose or started it: GNU's spins on NumPy's cores, and breaks every
+    later fork. The workqueue layer aborts on concurrent launches, the user's own included.
     """
     chosen = _chosen_layer()
     if started_layer() is None and chosen != "workqueue" and (chosen == "omp" or _load_tbb()):

@@ -1,4 +1,4 @@
-"""A Program: steps over numbered, typed buffers, with the Decision that made it. It holds no array of the caller's."""
+"""Defines a Program, which is steps over numbered buffers, and its Builder. It holds no array of the caller's."""
 
 import math
 from collections.abc import Callable, Hashable
@@ -29,7 +29,7 @@ class Scratch(NamedTuple):
 
 
 class Watch:
-    """As the value of a job's table: the launch's watch, for `is_interrupted`."""
+    """As the value of a job's table: the launch's record of Ctrl-C, which the kernel passes to `is_interrupted`."""
 
 
 class Task(NamedTuple):
@@ -76,12 +76,12 @@ class Program:
 
     @property
     def nbytes(self) -> int:
-        """About what it takes to keep, with its Operation and its compiled form."""
+        """About how much memory it takes to keep, with its Operation and its compiled form."""
         return self._own_bytes + sum(maker._own_bytes for _, maker in self.constants)
 
     @property
     def _own_bytes(self) -> int:
-        """Without the constants: a maker lists all those before it again."""
+        """This leaves out the constants, since each constant's Program lists all the earlier ones again."""
         values = [value for step in self.steps if isinstance(step, Task) for value in vars(step.job).values()]
         tables = sum(value.nbytes for value in values if isinstance(value, np.ndarray))
         return _STEP_BYTES * (1 + len(self.steps)) + tables
@@ -118,7 +118,7 @@ class Builder:
         return View.dense(Buffer("temporary", len(self._temporaries) - 1), shape, dtype)
 
     def spare(self, shape: tuple[int, ...], dtype: np.dtype) -> View:
-        """A temporary that the next operation to ask for one like it gets too."""
+        """A temporary that is shared by all the operations that ask for this shape and dtype."""
         for view in self._spares:
             if (view.shape, view.dtype) == (shape, dtype):
                 return view
@@ -126,7 +126,7 @@ class Builder:
         return self._spares[-1]
 
     def dense(self, view: View, dtype: np.dtype) -> View:
-        """The view itself, or a copy."""
+        """The view itself if it is dense and of this dtype, and else a copy that is."""
         if view.is_dense(dtype):
             return view
         copy = self.temporary(view.shape, dtype)
@@ -151,7 +151,7 @@ class Builder:
         return View.dense(Buffer("constant", len(self._constants) - 1), shape, dtype)
 
     def _lasting(self, name: Hashable) -> Hashable:
-        """A view of another constant goes by that one's name, since its number holds for this program alone."""
+        """A name that holds across Programs. A View of another constant has a local number, so its name is used."""
         if isinstance(name, View) and name.buffer.role == "constant":
             return self._constants[name.buffer.number][0], name[1:]
         return tuple(map(self._lasting, name)) if type(name) is tuple else name

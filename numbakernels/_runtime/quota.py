@@ -1,4 +1,4 @@
-"""How many CPUs' worth of time Linux's control groups give this process. A container's `--cpus` is such a quota."""
+"""Reads how many CPUs' worth of time Linux's control groups give this process, as a container's `--cpus` sets it."""
 
 import contextlib
 import math
@@ -21,7 +21,7 @@ def _unescaped(path: str) -> str:
 
 
 def _own_groups(process: Path) -> Iterator[tuple[str, PurePosixPath]]:
-    """Each with the type of its file system. Version 2 names no controllers."""
+    """The process's CPU control groups, each with the type of its file system. Version 2 names no controllers."""
     for line in _lines(process / "cgroup"):
         _, controllers, group = line.split(":", 2)
         if not controllers or "cpu" in controllers.split(","):
@@ -29,7 +29,7 @@ def _own_groups(process: Path) -> Iterator[tuple[str, PurePosixPath]]:
 
 
 def _quota_files(process: Path) -> Iterator[list[Path]]:
-    """Those of the process's group and of all above it, as far as a mount shows them."""
+    """The quota files of the process's group and of all above it, as far as a mount shows them."""
     groups = dict(_own_groups(process))
     for line in _lines(process / "mountinfo"):
         mount, _, source = line.partition(" - ")
@@ -50,7 +50,7 @@ def _cpus(files: list[Path]) -> int | None:
 
 
 def cpu_quota(process: Path = Path("/proc/self")) -> int | None:
-    """The tightest one, rounded up. None if there is none, as on other systems."""
+    """The tightest quota, rounded up to whole CPUs. It is None if there is none, as on other systems."""
     with contextlib.suppress(OSError, ValueError):
         return min(filter(None, map(_cpus, _quota_files(process))), default=None)
     return None

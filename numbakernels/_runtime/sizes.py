@@ -39,7 +39,7 @@ Structure = TypeVar("Structure")
 
 @functools.lru_cache(maxsize=4096)
 def size_class(extent: int) -> int:
-    """The representative of its class."""
+    """The representative of the extent's size class, which is the largest extent in it."""
     if extent <= EXACT_UP_TO:
         return extent
     return ((extent - 1) | (1 << (extent - 1).bit_length() - CLASS_BITS) - 1) + 1
@@ -58,7 +58,7 @@ class Recording:
         self._is_open = True
 
     def input(self, value: int) -> "Size":
-        """The next number that `Tape.replay` is given."""
+        """A new Size, which stands for the next of the numbers that `Tape.replay` is given."""
         self.inputs.append(Size(self, value, 1 << len(self.inputs), (size_class(value),)))
         return self.inputs[-1]
 
@@ -88,7 +88,7 @@ class Recording:
             self.steps.append((operation, 0, *key[1:]))
 
     def pin(self, size: "Size") -> None:
-        """It pins the inputs under the size, so that all that derives from those stays consistent."""
+        """Fixes every input that the size derives from at its present value, so that other sizes stay consistent."""
         for each in self.inputs:
             if each.sources & size.sources & ~self.pinned:
                 self.guard(IS_EQUAL, each, each.value)
@@ -161,7 +161,7 @@ def _arithmetic(operation: int, a: Any, b: Any) -> Any:
 
 
 def _within_reach(bound: Any, other: Any) -> Any:
-    """A limit too large for a register gives way to a stricter one, if the size is within that too."""
+    """Lowers a bound that is too large for a register, if the size that it is compared with is below both."""
     reach = LARGEST // 2
     return min(bound, reach) if type(bound) is int and type(other) is Size and other.value < reach else bound
 
@@ -288,10 +288,10 @@ def varies(size: int) -> bool:
 
 
 def representative(structure: Structure) -> Structure:
-    """As it would be for the representative shape, in plain integers. Costs and choices are worked out on this."""
+    """A copy with each Size replaced by its value for the class's largest shape. Costs and choices use this."""
     return converted(structure, Size, lambda size: size.recording.representative(size))
 
 
 def pinned(structure: Structure) -> Structure:
-    """In plain integers, which restricts the Program to these very sizes."""
+    """A copy with each Size replaced by its present value, which restricts the Program to these very sizes."""
     return converted(structure, Size, int)

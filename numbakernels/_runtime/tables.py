@@ -1,4 +1,4 @@
-"""The tables of integers that jobs point to. They may hold recorded sizes, and are then filled for each shape."""
+"""Builds the tables of integers that jobs point to. One that holds recorded sizes is filled again for each shape."""
 
 import math
 from typing import Any, NamedTuple
@@ -36,6 +36,6 @@ def lattice(*axes: tuple[int, int]) -> Offsets:
 
 
 def table(rows: list[Any]) -> np.ndarray:
-    """Of rows of integers or recorded sizes. `np.array` would pin those."""
+    """A flat table from rows of integers or recorded sizes. `np.array` would pin those."""
     entries = [entry for row in rows for entry in row]
     return np.fromiter(entries, object if any(map(varies, entries)) else np.int64, len(entries))

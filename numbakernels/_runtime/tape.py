@@ -38,9 +38,9 @@ _STEP_WORDS = 4
 
 
 class Tape:
-    """It closes the recording. `image` is that of the shape which was recorded, and its words start at `first`.
+    """A finished recording, ready to replay. `image` is that of the recorded shape, and its words start at `first`.
 
-    `lattices` gives for each one where its entries and its axes lie among the words, and the number of those axes.
+    `lattices` gives for each Lattice where its entries and its axes lie among the words, and the number of axes.
     """
 
     def __init__(self, recording: Recording, words: list[Any], lattices: list[tuple[int, int, int]]) -> None:
@@ -65,7 +65,7 @@ class Tape:
 
 @kernel
 def _fill_lattice(entries: Table, axes: Table, count: int) -> None:
-    """From the last axis outwards, each repeats all that is there so far."""
+    """Computes `tables.offsets`. From the last axis outwards, each axis repeats all the entries so far."""
     entries[0], filled = 0, 1
     for axis in range(count - 1, -1, -1):
         repeats, step = axes[2 * axis], axes[2 * axis + 1]
@@ -76,7 +76,7 @@ def _fill_lattice(entries: Table, axes: Table, count: int) -> None:
 
 @kernel
 def _holds(operation: int, a: int, b: int) -> bool:
-    """Arithmetic that 64 bits cannot do fails too, which leaves the shape to Python."""
+    """Whether a guard holds. Arithmetic that 64 bits cannot do fails too, so that Python plans that shape."""
     if IS_LESS <= operation <= IS_AT_MOST:
         return a < b or (a == b and operation == IS_AT_MOST)
     if IS_EQUAL <= operation <= IS_UNEQUAL:

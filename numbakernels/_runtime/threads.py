@@ -1,4 +1,4 @@
-"""How many workers a launch gets, and which of the two drivers runs it."""
+"""Chooses how many workers a launch gets, and its driver: Numba's `prange`, or our own helper threads."""
 
 import contextlib
 import os
@@ -63,7 +63,7 @@ def is_main_thread() -> bool:
 
 
 def _numbas_threads() -> int:
-    """Without starting them."""
+    """Numba's thread count, found without starting its threads."""
     return started_thread_count() if prange_driver.started_layer() else numba.config.NUMBA_NUM_THREADS
 
 
@@ -81,9 +81,9 @@ def compile_drivers() -> None:
 
 
 def team(useful: int, limit: int | None, on_main_thread: bool) -> tuple[int, Driver]:
-    """How many workers to use for a launch that could occupy so many, and what drives them.
+    """The number of workers and the driver, for a launch that could keep `useful` workers busy.
 
-    Before a fork, TBB can stop its threads only if no thread but the forking one has used them.
+    Only the main thread uses `prange`: before a fork, TBB can stop its threads only if no other thread has used them.
     """
     if useful == 1:
         return 1, helpers.driver()

@@ -1,4 +1,4 @@
-"""Arrays without their data: where the elements lie within a numbered buffer."""
+"""Defines a View, which is an array without its data: it says where the elements lie within a numbered buffer."""
 
 import math
 from collections.abc import Sequence
@@ -103,11 +103,11 @@ class View(NamedTuple):
         return self._replace(shape=shape, strides=(0,) * (len(shape) - self.ndim) + tuple(own))
 
     def unbroadcast(self) -> "View":
-        """Without what it repeats."""
+        """The view with each broadcast axis cut to length 1."""
         return self.sliced(*(slice(None if stride else 1) for stride in self.strides))
 
     def pieces(self, dtype: np.dtype) -> list["View"]:
-        """Each element cut into smaller ones, with a view for each place."""
+        """Splits each element into smaller ones of `dtype`, and gives a view for each position within the element."""
         places = range(0, self.dtype.itemsize, dtype.itemsize)
         return [self._replace(dtype=dtype, offset=self.offset + place) for place in places]
 

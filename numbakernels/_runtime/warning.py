@@ -1,4 +1,4 @@
-"""Warnings from within a Program, which may run at any depth below the user's call."""
+"""Issues a warning that points at the user's call, however deep within a Program it arises."""
 
 import inspect
 import warnings

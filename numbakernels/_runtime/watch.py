@@ -1,7 +1,7 @@
-"""Lets Ctrl-C stop a launch.
+"""Lets Ctrl-C stop a launch. A launch's *watch* is a few shared slots that record whether it was interrupted.
 
-Python runs its signal handlers on the main thread alone. While that thread works on a launch, it takes the GIL now
-and then to run them. If one raises, every worker drops its work, and the launch ends with that exception.
+Python runs its signal handlers on the main thread alone. While that thread works on a launch, it takes the GIL now and
+then to run them. If one raises, every worker drops its work, and the launch ends with that exception.
 """
 
 from .._codegen.jit import kernel
@@ -32,7 +32,7 @@ def leave_python(watch: Table, heeds_signals: int) -> None:
 
 @kernel
 def return_to_python(watch: Table) -> int:
-    """The result of a built-in function."""
+    """Takes the GIL again, and gives the driver's result: a Python object, or 0 if a signal handler raised."""
     acquire_gil(watch[_THREAD_STATE])
     return 0 if watch[_INTERRUPTED] else box_integer(0)
 

@@ -1,1 +1,1 @@
-"""The GPU path: the same problems and decisions as on the host, with kernels for Numba's CUDA target."""
+"""The GPU backend. It lowers the host's Operations to kernels for Numba's CUDA target, and to cuBLAS products."""

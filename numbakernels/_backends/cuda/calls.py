@@ -1,6 +1,6 @@
-"""Runs calls on GPU arrays. The arguments, the Operations and the cache are the host's.
+"""Runs calls on GPU arrays, with the host's argument checks, Operations and cache.
 
-Checking a call would outlast most kernels, so one that repeats an earlier one is a look-up and its launches.
+Checking a call takes longer than most kernels run, so a repeated call is only a look-up and its launches.
 """
 
 from collections.abc import Hashable, Iterator, Mapping
@@ -35,7 +35,7 @@ def _lasting_copy(array: Any) -> Any:
 
 
 def _operand(name: str, value: Any, constants: Constants) -> Operand | None:
-    """A plan's own arrays have no pending work. It uploads those on the host once."""
+    """A plan's own weight and bias have no pending work. If they lie on the host, they are uploaded once."""
     if is_absent(name, value):
         return None
     if constants is not None and name in ("weight", "bias"):
@@ -49,7 +49,7 @@ def _operand(name: str, value: Any, constants: Constants) -> Operand | None:
 
 
 def _views(operands: Mapping[str, Any], given: list[Operand | None]) -> list[Any]:
-    """Of the operands, and then of `out`."""
+    """The Views of the operands, and then that of `out`."""
     inputs = [
         each and view_of(name, each, Buffer("input", number))._replace(weak=type(value) in PYTHON_NUMBERS)
         for number, ((name, value), each) in enumerate(zip(operands.items(), given, strict=False))
@@ -83,7 +83,7 @@ class _Call:
         return any(start < high and low < stop for start, stop in inputs)
 
     def queue(self, given: list[Operand | None], out: Any, constants: Constants) -> Any:
-        """On the current stream, with what `_read` gives."""
+        """Queues the call on the current stream. `given` is what `_read` returns."""
         program, addresses = self._usual, [each.address if each else 0 for each in given]
         if out is None:
             out, addresses[-1] = program.new_result()
@@ -95,7 +95,7 @@ class _Call:
 
 @contextmanager
 def _on_stream(stream: int, others: set[int]) -> Iterator[None]:
-    """The work follows what is pending on the other streams, and what they get later follows the work."""
+    """Work queued in the block waits for what the other streams have pending, and their later work waits for it."""
     for other in others:
         device.order(other, stream)
     try:

@@ -1,4 +1,4 @@
-"""Queues a Program's steps on the current stream."""
+"""Runs a Program on the GPU, by queueing its steps on the current stream."""
 
 import itertools
 from collections.abc import Callable, Hashable
@@ -19,14 +19,14 @@ _SCRATCH, _NOWHERE = -2, -1  # the last two of a call's addresses
 
 
 def _queuer(step: Launch | Product | NumpyStep) -> Callable[..., object]:
-    """It takes the address of each view."""
+    """A function that queues the step, given the address of each of its views."""
     if isinstance(step, NumpyStep):
         return lambda *addresses: step.function(*map(device.array_at, addresses, step.views))
     return device.launcher(step) if isinstance(step, Launch) else device.multiplier(step)
 
 
 class DeviceProgram:
-    """For one GPU, and arrays of the library of `like`. It is compiled when it first runs."""
+    """A Program for one GPU, whose results are of the same library as `like`. It is compiled when it first runs."""
 
     def __init__(self, program: Program, like: Any) -> None:
         self.program, self.nbytes = program, program.nbytes
@@ -51,9 +51,9 @@ class DeviceProgram:
         return [(_queuer(step), list(map(self._place, step.views))) for step in self.program.steps]
 
     def run(self, given: list[int], constants: dict[Hashable, Any]) -> None:
-        """With the addresses of the inputs and then of the output.
+        """`given` holds the addresses of the inputs and then of the output.
 
-        The scratch goes back to its pool at once, which hands it on in the stream's order.
+        The temporaries go back to the memory pool at once. That is safe, since the pool reuses them in stream order.
         """
         addresses = given.copy()
         for key, maker in self._makers:

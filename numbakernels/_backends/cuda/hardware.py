@@ -1,4 +1,4 @@
-"""A real GPU, through CuPy. Work is queued on CuPy's current stream, and a stream is known by its handle."""
+"""Access to a real GPU, through CuPy. Work is queued on CuPy's current stream, and a stream is known by its handle."""
 
 import functools
 import re
@@ -36,7 +36,7 @@ def on_stream(handle: int) -> Any:
 
 
 def order(first: int, then: int) -> None:
-    """The second stream's later work waits for what the first has now. The host does not."""
+    """Makes the later work of the stream `then` wait for what `first` has queued so far. The host does not wait."""
     event = xp.cuda.Event(disable_timing=True)
     event.record(on_stream(first))
     on_stream(then).wait_event(event)
@@ -52,7 +52,7 @@ def address_of(array: Any) -> int:
 
 
 def lasting(shape: tuple[int, ...], dtype: np.dtype, write: Callable[[Any], object]) -> Any:
-    """An array for any stream: it is complete, and no pool hands its memory on while a kernel still reads it."""
+    """An array that is safe on any stream: `write` has finished filling it, and its memory is outside CuPy's pool."""
     with xp.cuda.using_allocator(None):
         array = xp.empty(shape, dtype)
     write(array)
@@ -61,7 +61,7 @@ def lasting(shape: tuple[int, ...], dtype: np.dtype, write: Callable[[Any], obje
 
 
 def cubin_of(kernel: Kernel, arrays: int, capability: tuple[int, int]) -> tuple[bytes, str]:
-    """With the name of its entry. A driver would refuse the PTX of a compiler that is newer than itself."""
+    """The kernel's machine code and its entry's name. A CUDA driver would refuse PTX from a newer compiler."""
     signature = numba.int64, *[numba.types.CPointer(numba.from_dtype(kernel.dtype))] * arrays
     ptx, _ = cuda.compile_ptx(kernel.function, signature, cc=capability, launch_bounds=kernel.block)
     linker = Linker(ObjectCode.from_ptx(ptx.encode()), options=LinkerOptions(arch="sm_{}{}".format(*capability)))
@@ -77,14 +77,14 @@ def _loaded(kernel: Kernel, arrays: int, gpu: int) -> Any:
 
 
 def launcher(launch: Launch) -> Callable[..., None]:
-    """It takes the views' addresses. Passing arrays through Numba would cost ten times as much."""
+    """A function that launches it on its views' addresses. Passing arrays through Numba costs ten times as much."""
     kernel, threads, views = launch
     function, grid, block = _loaded(kernel, len(views), current_gpu()), (-(-threads // kernel.block),), (kernel.block,)
     return lambda *addresses: function(grid, block, (threads, *addresses))
 
 
 def _matrices(view: View) -> tuple[int, int, int]:
-    """Whether its columns are the dense ones, and the elements between its lines and between its matrices."""
+    """A batch of matrices as cuBLAS takes it: whether it is transposed, its leading dimension, and its batch stride."""
     (_, rows, columns), (batch, row, column) = view.shape, (stride // view.dtype.itemsize for stride in view.strides)
     if columns == 1 or column == 1:
         return _AS_IT_IS, row if rows > 1 else columns, batch

@@ -1,6 +1,6 @@
-"""The arrays of each library: where one lies, which stream has its pending work, and how to make another.
+"""Reads and allocates the GPU arrays of CuPy, PyTorch and others: an address, a layout and a stream for each.
 
-Any array would do with `__cuda_array_interface__` alone, but PyTorch and CuPy take longer over that than a launch does.
+`__cuda_array_interface__` would serve for all, but PyTorch and CuPy take longer to build it than a launch takes.
 """
 
 import sys
@@ -41,7 +41,7 @@ def _interface(name: str, value: Any) -> dict[str, Any]:
 
 
 def own_operand(array: Any, stream: int | None) -> Operand:
-    """Of the library that we make arrays with."""
+    """For an array of CuPy, or of NumPy in the simulator."""
     layout = array.shape, array.strides, array.dtype, 0 if _IS_SIMULATED else array.data.device_id
     return Operand(array, device.address_of(array), layout, stream)
 
@@ -88,7 +88,7 @@ def view_of(name: str, given: Operand, buffer: Buffer) -> View:
 
 
 def allocator(like: Any, result: Result) -> Allocator:
-    """For arrays of the same library, on the current stream. Those of an unknown one are CuPy's."""
+    """It makes arrays of the library of `like`, on the current stream. For an unknown library they are CuPy's."""
     view, xp = result.fresh(), device.xp
     if is_tensor(like):
         torch, steps = sys.modules["torch"], [stride // view.dtype.itemsize for stride in view.strides]

@@ -1,4 +1,4 @@
-"""From an Operation to a Program for the GPU. Its algorithms take dense arrays of one dtype."""
+"""Lowers an Operation to a Program for the GPU. The algorithms need dense arrays of one dtype, so others are copied."""
 
 from typing import Any
 
@@ -48,7 +48,7 @@ def described(checked: Any, views: list[Any]) -> Any:
 
 
 def decide(operation: Any) -> tuple[Any, Decision]:
-    """Its DevicePlan, and the Decision."""
+    """The operation's cheapest DevicePlan, and the Decision that reports it."""
     check_request(type(operation), getattr(operation, "algorithm", "auto"))
     survey = Surveyor(REGISTRY, options.current.get()).survey(operation)
     return (chosen := survey.pick()).offer, survey.decision(chosen)

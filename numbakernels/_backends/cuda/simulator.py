@@ -1,4 +1,4 @@
-"""What `hardware.py` offers, for Numba's simulator. NumPy holds the arrays, and work is done at once."""
+"""The functions of `hardware.py`, for Numba's CUDA simulator. NumPy holds the arrays, and work is done at once."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -21,7 +21,7 @@ def gpu_of(address: int) -> int:
 
 
 def current_stream() -> int:
-    """No array's, so that each call enters `on_stream`."""
+    """No array has this stream, so every call goes through `on_stream`."""
     return -1
 
 
@@ -47,7 +47,7 @@ def lasting(shape: tuple[int, ...], dtype: xp.dtype, write: Callable[[Any], obje
 
 
 def launcher(launch: Launch) -> Callable[..., None]:
-    """Each thread is one of Python's, so a lone block has no more than it needs."""
+    """Each simulated thread is a Python thread, so a launch of one block starts no more than it needs."""
     kernel, threads, views = launch
 
     def run(*addresses: int) -> None:

@@ -43,7 +43,7 @@ class Product(NamedTuple):
         return self.left, self.right, self.result
 
     def in_blocks(self) -> Iterator["Product"]:
-        """cuBLAS sums the depth in one run, where each of the terms after a large one can lose a whole rounding."""
+        """Splits a long inner dimension, since cuBLAS sums it in one run, and the rounding error grows with that."""
         depth, whole = self.left.shape[2], slice(None)
         size = even_share(depth, _MOST_DEPTH[self.result.dtype.itemsize])
         for first in range(0, depth, size):

@@ -1,1 +1,1 @@
-"""The operations as compiled code: checks, planning and tasks all run inside the caller's function."""
+"""The implementation of `numbakernels.nopython`. Checks, planning and tasks all run inside the caller's function."""

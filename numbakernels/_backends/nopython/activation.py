@@ -1,4 +1,4 @@
-"""An activation whose name is known when compiling, and whose numbers need not be."""
+"""Reads conv2d's `activation` in compiled code. Its name must be a constant, but its slope or bounds need not be."""
 
 from collections.abc import Callable
 from typing import Any
@@ -56,7 +56,7 @@ def _with_slope(work: np.dtype) -> Callable[..., Any]:
 
 
 def activation_reader(kind: Any, work: np.dtype) -> tuple[Callable[..., Any], bool]:
-    """A function from the argument to the bounds and the chain's table, and whether there is a chain."""
+    """A compilable function from the argument to (low, high, the chain's table), and whether there is a chain."""
     kinds = list(kind) if isinstance(kind, types.BaseTuple) else []
     is_number = [isinstance(each, types.Integer | types.Float) for each in kinds]
     if is_number == [True, True]:

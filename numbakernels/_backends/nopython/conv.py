@@ -1,4 +1,4 @@
-"""conv2d: by a stencil if each group has one channel, and else by blocked im2col, which accepts every problem."""
+"""conv2d in compiled code. It uses a stencil if each group has one channel, and else im2col, which takes any layer."""
 
 from collections.abc import Callable
 from typing import Any
@@ -91,7 +91,7 @@ def _run_pixels(job: Im2col, weight: np.ndarray, groups: int, tile: int) -> None
 
 
 def _filter_functions(shared: bool, bias: Any, dtype: Any) -> tuple[Callable[..., Any], Callable[..., Any]]:
-    """They give dense OIHW weights, and a dense bias, which is empty if there is none."""
+    """Two compilable functions: one gives dense OIHW weights and the groups, one the bias and its due length."""
 
     def for_every_plane(weight: np.ndarray, channels: int, groups: int) -> tuple[np.ndarray, int]:
         if groups != 1:
@@ -116,7 +116,7 @@ def _mode(padding_mode: Any) -> int:
 
 @jitable
 def _run_chain(job: Im2col, chain: np.ndarray, size: int) -> None:
-    """It has one link."""
+    """Applies the activation to the whole result. Its chain has one link."""
     registers = np.empty(_REGISTER_ELEMENTS, np.float64)
     job.chain, job.chain_length, job.registers = as_table(data_of(job, chain)), 1, data_of(job, registers)
     interpret(job, Matrix(job.y, size), Matrix(job.y, size), 1, size)

@@ -1,4 +1,4 @@
-"""Arguments, arrays and bands, in nopython mode."""
+"""What the compiled operations share: checking arguments, placing windows, and allocating or filling the result."""
 
 from collections.abc import Callable
 from typing import Any
@@ -103,7 +103,7 @@ def place(
 
 
 def shape_functions(ndim: int, planar: bool) -> tuple[Callable[..., Any], Callable[..., Any]]:
-    """One gives an image's channels and sizes; the other, the shape of a result that has others."""
+    """Compilable functions for a layout: one splits a shape into channels and sizes, and one builds the result's."""
     if ndim == 2:
         return jitable(lambda shape: (1, shape)), jitable(lambda shape, channels, rows, columns: (rows, columns))
     if planar:
@@ -117,7 +117,7 @@ def shape_functions(ndim: int, planar: bool) -> tuple[Callable[..., Any], Callab
 def describe(
     job: Window, size: int, planar: bool, channels: int, out_channels: int, axes: tuple[Axis, Axis], pixels: int
 ) -> int:
-    """Fill in the geometry for an input of `size` elements, in bands of about so many pixels. Returns their count."""
+    """Fill in the job's geometry for `x` of `size` elements. Returns the count of bands, of about `pixels` each."""
     height, width = axes
     job.planar, job.channels, job.out_channels = planar, channels, out_channels
     job.depth, job.height, job.width = Axis(1, 1, 1, 1, 1, 0, 0), height, width

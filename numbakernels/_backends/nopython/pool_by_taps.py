@@ -1,4 +1,4 @@
-"""Vector pooling that needs no planning: each tap's copy of a band is folded into the result in turn."""
+"""A vectorised pool that needs no planning. For each tap it copies the input under a band, and folds that into `y`."""
 
 from ..._algorithms.pool.regions import Pool, cells_of, divisor_of
 from ..._codegen.jit import kernel
@@ -28,7 +28,7 @@ def _divide(job: TapPool, band: Box, channels: int, y: Pointer) -> None:
 
 @kernel
 def pool_by_taps(job: TapPool, item: int, previous: int) -> None:
-    """An item is a run of the result: a band of one plane, or of whole pixels."""
+    """An item is a contiguous part of the result: a band of one plane, or a band of pixels with all their channels."""
     band, channels = locate_chunk(job, item, job.chunk)
     y, count = job.y + offset_of(job.result, band, channels.first), band.rows * band.columns * channels.count
     strip = Strip(job.partial, band.columns * channels.count, channels.count)

@@ -1,4 +1,4 @@
-"""conv2d for planes and depthwise layers. Each runner completes a job that `conv.py` has described."""
+"""The stencils of compiled conv2d, for planes and depthwise layers. Each completes a job that `conv.py` has begun."""
 
 from collections.abc import Callable
 
@@ -25,8 +25,9 @@ _BAND_PIXELS = 64
 for _task in (across_channels, along_rows, planes_in_place):
     kernel(_task)
 
-# Of (slots, images, dense OIHW weights). It returns False if the layer does not suit it. It works on a copy of the
-# slots, so that it finds its own fields at 0. Runners stay flat: Numba compiles a callee again with each caller.
+# A runner takes (the job's slots, the number of images, dense OIHW weights), and returns False if the layer does not
+# suit it. It works on a copy of the slots, so that the next runner finds its own fields at 0. Runners call few
+# functions of their own, since Numba compiles a callee again with each caller.
 Runner = Callable[[np.ndarray, int, np.ndarray], bool]
 
 

@@ -1,4 +1,4 @@
-"""Pooling and im2col."""
+"""max_pool2d, avg_pool2d and im2col in compiled code."""
 
 from collections.abc import Callable
 from typing import Any
@@ -38,7 +38,7 @@ for _task in (unfold, pool_exact_means, pool_extremes, pool_power_sums):
 
 
 def _pooling(x: Any, layout: Any, reduction: int, with_indices: bool) -> Callable[..., Any]:
-    """Small windows take the vector task; large ones, indices and integer means take a general one."""
+    """A compilable pool. Large windows, indices and integer means take a general task, and others `pool_by_taps`."""
     planar, given = is_planar(layout), dtype_of("x", x, 2 if is_planar(layout) else 3)
     if given.kind == "b" and reduction == MEAN:
         raise TypingError("x of dtype bool has max pooling only")

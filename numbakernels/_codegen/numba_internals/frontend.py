@@ -38,7 +38,7 @@ _numbers = itertools.count()
 
 
 class _Typing:
-    """Numba's typing context, with a memory: it tries every template again for each use of an operator."""
+    """Numba's typing context with a cache. Without one it tries every template for each use of an operator."""
 
     def __init__(self, context: Any) -> None:
         self._context, self.resolve_getattr = context, functools.cache(context.resolve_getattr)
@@ -56,7 +56,7 @@ class _Typing:
 
 
 class _Lowering(_NumbasLowering):
-    """Without what kernels have no use for: reference counts, debug information, and operators on literal types."""
+    """Numba's lowering, without what kernels never use: reference counts, debug information and literal operators."""
 
     def emit_environment_object(self) -> None:
         pass
@@ -93,7 +93,7 @@ def _context_and_flags() -> tuple[Any, Any]:
 
 
 def link(modules: list[str]) -> llvm.ModuleRef:
-    """Each must come before those that it calls."""
+    """Links modules of IR into one. Each must come before those that it calls."""
     linked, *others = map(llvm.parse_assembly, modules)
     for other in others:
         linked.link_in(other)
@@ -101,7 +101,7 @@ def link(modules: list[str]) -> llvm.ModuleRef:
 
 
 class Inlined:
-    """`function` as IR for these types of arguments. To Numba it is a library: its container for code."""
+    """The IR of `function` for these argument types. It poses as a code library, so that Numba can link it in."""
 
     def __init__(self, function: Callable[..., Any], kinds: tuple) -> None:
         (context, flags), body, name = _context_and_flags(), _read_bytecode(function), f"kernel{next(_numbers)}"
@@ -124,7 +124,7 @@ class Inlined:
         return context.call_internal_no_propagate(builder, self._description, signature, args)[1]
 
     def exported(self, symbol: str, returns: Any) -> list[str]:
-        """The modules of a C function that does the same."""
+        """The IR modules of a C function named `symbol`, which wraps this one."""
         context, module = _context_and_flags()[0], self.create_ir_module(symbol)
         result, *args = map(context.get_value_type, (returns, *self._description.argtypes))
         function = ir.Function(module, ir.FunctionType(result, args), symbol)
@@ -133,12 +133,12 @@ class Inlined:
         return [str(module), *self._modules()]
 
     def _modules(self) -> list[str]:
-        """Its own and those of all that it calls. A library of Numba's already holds its callees."""
+        """Its own IR and that of all its callees. A library of Numba's already holds its callees."""
         called = (each._modules() if isinstance(each, Inlined) else [each.get_llvm_str()] for each in self._callees)
         in_order = [self._text, *itertools.chain.from_iterable(called)]
         return list(dict.fromkeys(reversed(in_order)))[::-1]
 
-    # What Numba asks of a library while it lowers into one,
+    # Numba calls these on a library while it lowers a function into it.
 
     def create_ir_module(self, name: str) -> ir.Module:
         return target_context().create_module(name)
@@ -150,7 +150,7 @@ class Inlined:
         if library not in self._callees:
             self._callees.append(library)
 
-    # and when it links one into a function that its own pipeline compiles.
+    # Numba uses these when it links a library into a function that its own pipeline compiles.
 
     _reload_init = ()
 

@@ -1,4 +1,7 @@
-"""What the GPU's algorithms share. Their costs count bytes moved, or arithmetic and launches that take as long."""
+"""What the GPU's algorithms share: the arrays of a batch, the form of an offer, and the units of cost.
+
+A cost counts the bytes moved. Arithmetic and kernel launches count as the bytes that would take as long.
+"""
 
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -15,7 +18,7 @@ MAX_ELEMENTS = 2**31 - 1024  # in one launch, whose threads are numbered in 32 b
 
 
 class Batch(NamedTuple):
-    """All but the bias have a row for each image."""
+    """A call's arrays. All but the bias are matrices with a row for each image."""
 
     x: View
     y: View
@@ -27,7 +30,7 @@ class Batch(NamedTuple):
         return self.x.shape[0]
 
     def pieces(self, scratch: int = 0, threads: int = 0) -> Iterator["Batch"]:
-        """A few images at a time, if each needs so many elements of scratch and threads. The first is the largest."""
+        """Splits the batch to fit the limits, given each image's scratch elements and threads. The first is largest."""
         largest = max(scratch, threads, self.x.shape[1], self.y.shape[1])
         if largest > MAX_ELEMENTS:
             raise UnsupportedError(f"the GPU path handles fewer than 2**31 elements per image, got {largest}.")
@@ -40,7 +43,7 @@ class Batch(NamedTuple):
 
 
 class DevicePlan(NamedTuple):
-    """As the host's Offer. Kernels are compiled for each geometry, so it can hold how to add its steps."""
+    """The GPU's counterpart of an Offer. `build` adds its steps to a Program, for this one geometry."""
 
     kernel: Callable[..., Any]
     cycles: float
@@ -49,5 +52,5 @@ class DevicePlan(NamedTuple):
 
 
 def start_of(scratch: View, *shape: int) -> View:
-    """As much of it as a piece needs."""
+    """The first elements of a scratch buffer, as a dense array of this shape."""
     return View.dense(scratch.buffer, shape, scratch.dtype)

@@ -21,7 +21,7 @@ _PRODUCTS_PER_BYTE, _PRODUCTS_PER_LOAD = 10, 4  # at the peak rate, from which t
 
 
 def _register_tile(conv: Convolution) -> tuple[int, int] | None:
-    """Its output channels and its rows. A huge window or a very long sum needs the plain kernel's compensation."""
+    """The output channels and rows that one thread sums, or None for a huge window or a sum that needs compensation."""
     height = conv.geometry.height
     heights = [rows for rows in range(1, _MOST_ROWS + 1) if extent(height, rows) <= _MOST_CELLS]
     most = 2 * block_terms(conv.work)
@@ -34,7 +34,10 @@ def _register_tile(conv: Convolution) -> tuple[int, int] | None:
 def launcher(
     builder: Builder, conv: Convolution, mends: tuple[int, int] | None = None
 ) -> Callable[[Batch, View | None], Launch]:
-    """For a piece of the batch. Given the size of Winograd's tiles, it `mends` those that have no allowance."""
+    """Gives the function that makes the Launch for a piece of the batch.
+
+    If `mends` is the size of Winograd's tiles, the kernel sums only the tiles that failed the test of their error.
+    """
     layer, geometry, tile = Layer.of(conv), conv.geometry, _register_tile(conv)
     kernel = convolution.tiled(layer, *tile, mends) if tile else convolution.plain(layer)
     outputs, rows = tile or (1, 1)

@@ -1,4 +1,4 @@
-"""Convolution as cuBLAS's product of the weights and a patch matrix. A 1x1 layer's input is its own."""
+"""Convolution as cuBLAS's product of the weights and a patch matrix. A 1x1 layer's input is that matrix already."""
 
 from collections.abc import Iterator
 from functools import partial

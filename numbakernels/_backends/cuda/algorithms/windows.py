@@ -1,4 +1,4 @@
-"""Pools, im2col and col2im, which are one kernel each."""
+"""The GPU's plans for pools, im2col and col2im, which are one kernel each."""
 
 from collections.abc import Callable
 from typing import Any
@@ -18,7 +18,7 @@ _FEW_WINDOWS = 256  # in an image
 
 
 def _one_kernel(make: Callable[..., Any], threads: int, operation: Any, *settings: Any) -> list[DevicePlan]:
-    """With so many threads for each image."""
+    """The plan that launches the kernel from `make`, with `threads` for each image."""
 
     def build(builder: Builder, batch: Batch) -> None:
         kernel = make(operation.geometry._replace(images=1), batch.x.dtype, *settings)
@@ -29,7 +29,7 @@ def _one_kernel(make: Callable[..., Any], threads: int, operation: Any, *setting
 
 
 def _team(pooling: Pooling, windows: int) -> int:
-    """Threads share a large window where neighbours would read far apart, or where windows are few."""
+    """How many threads share a window. Several do if it is large, and windows are few or lie far apart in memory."""
     geometry = pooling.geometry
     is_worthwhile = (geometry.planar and geometry.width.stride >= 4) or windows < _FEW_WINDOWS
     members = min(BLOCK, geometry.taps // _TAPS_PER_MEMBER, MAX_ELEMENTS // max(windows, 1))

@@ -1,6 +1,6 @@
-"""Winograd convolution: a kernel for each transform, and cuBLAS's product for each point between them.
+"""Winograd convolution: a kernel for each transform, and between them a cuBLAS product for each point of the tile.
 
-The direct kernel follows, and sums the tiles that failed the test of their error again.
+Each tile's rounding error is tested. The direct kernel runs last, and recomputes the tiles that failed.
 """
 
 import math
@@ -66,7 +66,7 @@ def _transformed_weights(builder: Builder, conv: Convolution, tile: Pair, weight
 
 
 def _largest_weights(builder: Builder, conv: Convolution, weight: View) -> View:
-    """Of each input channel, in two steps so that no thread's loop is long."""
+    """The largest magnitude among each input channel's weights. Two steps find it, so that no thread's loop is long."""
     taps, parts = conv.geometry.taps, ceil_div(conv.group_out, _ROWS_PER_THREAD)
 
     def find(maker: Builder, largest: View) -> None:

@@ -1,4 +1,4 @@
-"""Convolution in registers, and the epilogue of a matrix product."""
+"""The kernels of direct convolution, and the one that applies the epilogue after a matrix product."""
 
 from collections.abc import Callable
 from typing import Any

@@ -1,4 +1,4 @@
-"""`activation(sum + bias + residual)`, which each convolution's last kernel applies."""
+"""Computes `activation(sum + bias + residual)`, which each convolution's last kernel applies."""
 
 import math
 from collections.abc import Callable

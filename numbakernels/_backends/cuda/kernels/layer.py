@@ -1,4 +1,4 @@
-"""What a convolution's kernels are built from."""
+"""The description of a convolution that its kernels are compiled for."""
 
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ from ...._operations.geometry import Geometry
 
 
 class Layer(NamedTuple):
-    """Calls that differ only in their batch or their strides have the same one."""
+    """Calls that differ only in their batch size or their arrays' strides have the same Layer, and so share kernels."""
 
     geometry: Geometry  # of one image
     work: np.dtype

@@ -1,4 +1,4 @@
-"""im2col and col2im."""
+"""The kernels of im2col and col2im."""
 
 from collections.abc import Callable
 from typing import Any

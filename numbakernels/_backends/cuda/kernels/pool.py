@@ -1,4 +1,4 @@
-"""Pooling. A thread takes several small windows, and a team of threads a large one."""
+"""The pooling kernels. One thread takes several small windows, and a team of threads shares a large one."""
 
 import math
 from collections.abc import Callable

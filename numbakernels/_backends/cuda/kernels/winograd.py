@@ -1,7 +1,7 @@
-"""Winograd's transforms, which also take the test of each tile's error that the CPU's `winograd/error.py` describes.
+"""The kernels of Winograd's transforms. They also test each tile's error, as the CPU's `winograd/error.py` describes.
 
-Between them lies `[point, channel, tile]` for planar arrays, and `[point, tile, channel]` otherwise. Its channels are
-scrambled. A tile that fails the test is left with an allowance that is negative or NaN.
+The transformed data is `[point, channel, tile]` for planar arrays, and `[point, tile, channel]` otherwise. Its channels
+are scrambled. A tile's *allowance* is what remains of its error budget: negative or NaN if it fails.
 """
 
 import math
