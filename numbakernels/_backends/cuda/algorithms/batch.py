@@ -50,6 +50,10 @@ class DevicePlan(NamedTuple):
     build: Callable[[Builder, Batch], None]
     tile: Tile = None
 
+    @property
+    def name(self) -> str:
+        return self.kernel.__name__
+
 
 def start_of(scratch: View, *shape: int) -> View:
     """The first elements of a scratch buffer, as a dense array of this shape."""
