@@ -59,7 +59,8 @@ def _module(primitive: Callable[..., Any], kinds: list[Any]) -> ir.Module:
 def product_assembly(core: str, isa: str = "", terms: int = 0) -> str:
     """Of float32, or of words that hold so many small integers."""
     host, element = CORES[core].host, Element.of(np.int32 if terms else np.float32)
-    arguments = [numba_type(hint, element) for hint in (Indexed, Matrix, int, TilePrefetches, Matrix, int, Destination)]
+    hints = Indexed, int, Matrix, int, TilePrefetches, Matrix, int, Destination
+    arguments = [numba_type(hint, element) for hint in hints]
     cpu.vector_path.cache_clear()
     try:
         with mock.patch.object(cpu, "detect", lambda: host), mock.patch.dict("os.environ", NUMBAKERNELS_ISA=isa):

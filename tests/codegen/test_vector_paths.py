@@ -15,10 +15,10 @@ from ..support import run_python
 STACK = re.compile(r"\b(sp|x29|rsp)\b")
 
 
-def stack_accesses(loop):
-    """x29 is the frame pointer, unless the loop itself computes it like any other register."""
-    computes_x29 = any(re.match(r"add x29, x(?!29)", line) for line in loop)
-    return [line for line in loop if set(STACK.findall(line)) - ({"x29"} if computes_x29 else set())]
+def stack_accesses(assembly):
+    """In the inner loop. x29 is an ordinary register, unless the function makes it the frame pointer."""
+    ordinary = set() if re.search(r"(add|mov)\s+x29, sp", assembly) else {"x29"}
+    return [line for line in inner_loop(assembly) if set(STACK.findall(line)) - ordinary]
 
 
 @pytest.mark.parametrize(
@@ -34,9 +34,9 @@ def stack_accesses(loop):
     ],
 )
 def test_the_products_inner_loop(core, isa, instruction, count):
-    loop = inner_loop(product_assembly(core, isa))
+    loop = inner_loop(assembly := product_assembly(core, isa))
     assert [bool(re.match(instruction, line)) for line in products_in(loop)] == [True] * count
-    assert not stack_accesses(loop)
+    assert not stack_accesses(assembly)
 
 
 @pytest.mark.parametrize(
@@ -54,9 +54,9 @@ def test_the_products_inner_loop(core, isa, instruction, count):
     ],
 )
 def test_the_inner_loop_for_small_integers(core, isa, terms, instruction, count):
-    loop = inner_loop(product_assembly(core, isa, terms))
+    loop = inner_loop(assembly := product_assembly(core, isa, terms))
     assert [bool(re.match(instruction, line)) for line in products_in(loop)] == [True] * count
-    assert terms == 2 or not stack_accesses(loop)
+    assert terms == 2 or not stack_accesses(assembly)
 
 
 def test_the_compiled_product_is_that_loop():
@@ -64,9 +64,9 @@ def test_the_compiled_product_is_that_loop():
     for variant in multiplier_variants(Element.of("f4"))[vectors - 1 :]:
         unit, machine = variant.unit(), machine_code.this_machine()
         with compiler_lock:
-            loop = inner_loop(machine.emit_assembly(machine_code.optimised(unit.modules(), unit.symbol, machine)))
-        assert len(products_in(loop)) == rows * vectors or nk.info()["isa"] == "generic"
-        assert not stack_accesses(loop)
+            assembly = machine.emit_assembly(machine_code.optimised(unit.modules(), unit.symbol, machine))
+        assert len(products_in(inner_loop(assembly))) == rows * vectors or nk.info()["isa"] == "generic"
+        assert not stack_accesses(assembly)
 
 
 @pytest.mark.parametrize(
