@@ -8,7 +8,7 @@ import numpy as np
 from ..._codegen.jit import Variant
 from ..._microkernels.shapes import Grid
 from ..._operations.convolution import Convolution
-from ..._operations.geometry import ceil_div, even_share, extent, odd, round_up
+from ..._operations.geometry import Geometry, ceil_div, even_share, extent, odd, round_up
 from ..._operations.gradients import WeightGradient
 from ..._operations.options import Options
 from ..._runtime.program import Builder, Scratch
@@ -18,6 +18,7 @@ from ..._runtime.view import View
 from .. import cost
 from ..machine import rates
 from ..offer import Offer
+from ..stencil.along_rows import phases
 from ..window import window_job
 from .parts import Order
 from .parts_plan import count_parts, float_variants, gradient_window, is_planar, summed_parts
@@ -30,79 +31,49 @@ _PART_BANDS = 4  # at least
 _TASKS: dict[bool, Callable[..., None]] = {False: depthwise_gradient, True: planes_gradient}
 
 
-class Strips(NamedTuple):
-    """The sizes of a band's two copies. A column is a vector of pixels, or one pixel of a chunk of channels."""
+def _chunk(layer: Convolution, by_pixels: bool) -> int:
+    lanes = layer.element.lanes
+    if by_pixels or layer.geometry.planar:
+        return lanes
+    return even_share(ceil_div(layer.groups, lanes), _CHUNK_BYTES // (lanes * layer.work.itemsize)) * lanes
 
-    layer: Convolution
-    by_pixels: bool
 
-    @property
-    def chunk(self) -> int:
-        layer, lanes = self.layer, self.layer.element.lanes
-        if self.by_pixels or layer.geometry.planar:
-            return lanes
-        return even_share(ceil_div(layer.groups, lanes), _CHUNK_BYTES // (lanes * layer.work.itemsize)) * lanes
+def _band(geometry: Geometry, column_pixels: int) -> tuple[int, int]:
+    columns = even_share(ceil_div(geometry.width.out, column_pixels), _BAND_VECTORS)
+    return even_share(geometry.height.out, _BAND_TERMS // columns), columns * column_pixels
 
-    @property
-    def band(self) -> tuple[int, int]:
-        """The representative's."""
-        geometry, per_column = representative(self.layer.geometry), self.chunk if self.by_pixels else 1
-        columns = even_share(ceil_div(geometry.width.out, per_column), _BAND_VECTORS)
-        return even_share(geometry.height.out, _BAND_TERMS // columns), columns * per_column
 
-    @property
-    def phases(self) -> int:
-        width = self.layer.geometry.width
-        return min(width.stride, extent(width, 1)) if self.by_pixels else 1
+class Strips:
+    """The sizes of a band's copies of the input and of the gradient. The band is chosen for the representative shape.
 
-    @property
-    def input_row(self) -> int:
-        width = self.layer.geometry.width
-        cells = extent(width, self.band[1])
-        return round_up(ceil_div(cells, width.stride), self.chunk) if self.by_pixels else odd(cells) * self.chunk
+    A column of a copy is a vector of pixels, or one pixel of a chunk of channels.
+    """
 
-    @property
-    def gradient_row(self) -> int:
-        return self.band[1] * (1 if self.by_pixels else self.chunk)
-
-    @property
-    def plane_step(self) -> int:
-        return extent(self.layer.geometry.height, self.band[0]) * self.input_row
-
-    @property
-    def input_size(self) -> int:
-        return self.layer.geometry.depth.kernel * self.phases * self.plane_step
-
-    @property
-    def padded_taps(self) -> int:
-        return round_up(self.layer.geometry.taps, TAPS)
-
-    @property
-    def items_per_part(self) -> int:
-        layer = self.layer
-        return layer.geometry.out_channels * layer.group_in if self.by_pixels else ceil_div(layer.groups, self.chunk)
+    def __init__(self, layer: Convolution, by_pixels: bool) -> None:
+        geometry, (depth, height, width), chunk = layer.geometry, layer.geometry.axes, _chunk(layer, by_pixels)
+        self.layer, self.by_pixels, self.chunk = layer, by_pixels, chunk
+        self.band = rows, columns = _band(representative(geometry), chunk if by_pixels else 1)
+        self.phases, cells = phases(width) if by_pixels else 1, extent(width, columns)
+        self.input_row = round_up(ceil_div(cells, width.stride), chunk) if by_pixels else odd(cells) * chunk
+        self.gradient_row = columns * (1 if by_pixels else chunk)
+        self.plane_step = extent(height, rows) * self.input_row
+        self.input_size = depth.kernel * self.phases * self.plane_step
+        self.padded_taps = round_up(geometry.taps, TAPS)
+        self.items_per_part = geometry.out_channels * layer.group_in if by_pixels else ceil_div(layer.groups, chunk)
 
     def tap_offsets(self) -> np.ndarray:
-        depth, height, width = self.layer.geometry.axes
-        lines = offsets(
-            (depth.kernel, self.phases * self.plane_step), (height.kernel, height.dilation * self.input_row)
-        )
+        (depth, height, width), plane = self.layer.geometry.axes, self.plane_step
+        lines = offsets((depth.kernel, self.phases * plane), (height.kernel, height.dilation * self.input_row))
         cells = offsets((width.kernel, width.dilation))
-        places = (
-            cells % width.stride * self.plane_step + cells // width.stride if self.by_pixels else cells * self.chunk
-        )
+        places = cells % width.stride * plane + cells // width.stride if self.by_pixels else cells * self.chunk
         places = np.add.outer(lines, places).ravel()
         return np.pad(places, (0, self.padded_taps - places.size), "edge")
 
     def cycles(self) -> float:
         layer, (rows, columns) = self.layer, self.band
         gathered = (self.input_size + rows * self.gradient_row) / layer.element.lanes
-        is_moved = is_planar(layer.x) != self.by_pixels
-        per_vector = (
-            (cost.operations(3 * layer.element.lanes) if self.by_pixels else rates().transpose)
-            if is_moved
-            else rates().copy
-        )
+        reordering = cost.operations(3 * layer.element.lanes) if self.by_pixels else rates().transpose
+        per_vector = rates().copy if is_planar(layer.x) == self.by_pixels else reordering
         products = rows * self.gradient_row / layer.element.lanes * self.padded_taps * (TAPS + 1) / TAPS
         each = gathered * per_vector + rates().stencil * products + 2 * rows * rates().run + 300
         return self.items_per_part * layer.geometry.bands(rows, columns) * each

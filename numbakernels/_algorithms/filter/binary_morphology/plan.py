@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -42,46 +41,27 @@ def _unpack(inverts: bool, padded: np.ndarray, cells: np.ndarray, y: np.ndarray)
     np.not_equal(cells, inverts, out=y)
 
 
-class _Slabs(NamedTuple):
-    """How a pass lays the image out. Its first axes run across the slabs, and the others are padded."""
+class _Slabs:
+    """The layout of the padded image for one footprint. The axes `across` the slabs come first, and get no padding."""
 
-    shape: tuple[int, ...]
-    footprint: Footprint
-    across: list[int]
-    within: list[int]
-
-    @property
-    def number(self) -> int:
-        return math.prod(self.shape[axis] for axis in self.across)
-
-    @property
-    def padded_shape(self) -> list[int]:
-        return [self.shape[axis] + self.footprint.shape[axis] - 1 for axis in self.within]
-
-    @property
-    def size(self) -> int:
-        return round_up(math.prod(self.padded_shape), _block_cells())
-
-    @property
-    def buffer_size(self) -> int:
-        """The last block's windows reach beyond the last slab."""
-        sides, strides = [self.footprint.shape[axis] for axis in self.within], dense_strides(self.padded_shape, 1)
-        return self.number * self.size + sum((side - 1) * stride for side, stride in zip(sides, strides, strict=True))
-
-    @property
-    def nbytes(self) -> int:
-        return self.buffer_size + 8 * self.number * (self.footprint.area + 2)
+    def __init__(self, shape: tuple[int, ...], footprint: Footprint, across: list[int], within: list[int]) -> None:
+        self.shape, self.footprint, self.across, self.within = shape, footprint, across, within
+        padded_shape = [shape[axis] + footprint.shape[axis] - 1 for axis in within]
+        self.strides = dict(zip(within, dense_strides(padded_shape, 1), strict=True))
+        self.block = block_cells(Element.of(_FLAGS).lanes)
+        self.number = math.prod(shape[axis] for axis in across)
+        self.size = round_up(math.prod(padded_shape), self.block)
+        # The last block's windows reach beyond the last slab.
+        reach = sum((footprint.shape[axis] - 1) * stride for axis, stride in self.strides.items())
+        self.buffer_size = self.number * self.size + reach
+        self.nbytes = self.buffer_size + 8 * self.number * (footprint.area + 2)
 
     def cells(self, buffer: View) -> View:
-        """The image's own, with the axes across the slabs first."""
+        """The image's own cells within the buffer, with the axes across the slabs first."""
         outer, inner = ([self.shape[axis] for axis in axes] for axes in (self.across, self.within))
-        strides = dense_strides(self.padded_shape, 1)
-        offset = sum(self.footprint.before[axis] * stride for axis, stride in zip(self.within, strides, strict=True))
-        return View(buffer.buffer, _FLAGS, (*outer, *inner), (*dense_strides(outer, self.size), *strides), offset)
-
-
-def _block_cells() -> int:
-    return block_cells(Element.of(_FLAGS).lanes)
+        strides = *dense_strides(outer, self.size), *self.strides.values()
+        offset = sum(self.footprint.before[axis] * stride for axis, stride in self.strides.items())
+        return View(buffer.buffer, _FLAGS, (*outer, *inner), strides, offset)
 
 
 def _slabs(shape: tuple[int, ...], footprint: Footprint) -> _Slabs:
@@ -105,7 +85,7 @@ def _windows(slabs: _Slabs, shifts: np.ndarray, offsets: np.ndarray, border: boo
 def _add_pass(
     builder: Builder, operation: BinaryMorphology, one: Pass, slabs: _Slabs, padded: View, cycles: float
 ) -> None:
-    order, cells, block = slabs.across + slabs.within, slabs.cells(padded), _block_cells()
+    order, cells, block = slabs.across + slabs.within, slabs.cells(padded), slabs.block
     shifts, inverts = one.footprint.positions() - one.footprint.before, one.reduction == MAXIMUM
     offsets, blocks = shifts[:, order] @ np.array(cells.strides), slabs.number * slabs.size // block
     readers, queue = np.union1d(-offsets // block, -(offsets // block)), Scratch(ceil_div(blocks, 2))

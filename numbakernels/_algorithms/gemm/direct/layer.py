@@ -2,10 +2,11 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ...._codegen.cpu import vector_path
 from ...._codegen.dot import factor_type
 from ...._codegen.types import Element
-from ...._microkernels.matrix import Panels
 from ...._operations.convolution import Convolution
 from ...._operations.geometry import Strides, even_share, extent, skewed
 from ... import cost
@@ -36,47 +37,35 @@ class Microkernel(NamedTuple):
         return Element.of(factor_type(self.terms)) if self.terms else sums
 
 
-class Layer(NamedTuple):
-    conv: Convolution
-    microkernel: Microkernel
+def _suits_planes(conv: Convolution) -> bool:
+    """In planes, each step of a 1x1 layer's K opens another cache line. With many outputs, a transpose is cheaper."""
+    geometry = conv.geometry
+    skips_little = max(geometry.height.stride, geometry.width.stride) <= 2
+    pays_to_transpose = geometry.taps == 1 and skips_little and conv.group_out >= _OUTPUTS_WORTH_A_TRANSPOSE
+    return geometry.planar and not pays_to_transpose
 
-    @property
-    def is_narrow(self) -> bool:
-        return self.microkernel.depth_group > 1
 
-    @property
-    def operand(self) -> Element:
-        return self.microkernel.operand(self.conv.element)
+def _shift(given: np.dtype, wanted: np.dtype) -> int:
+    """The number to add to the input's bytes to bring them into the range of the left operand."""
+    has_wrong_sign = wanted.itemsize == 1 and given.kind not in ("b", wanted.kind)
+    return 0 if not has_wrong_sign else 128 if wanted.kind == "u" else -128
 
-    @property
-    def shift(self) -> int:
-        """What brings the input's bytes into the range of the left operand."""
-        given, wanted = self.conv.x.dtype, self.operand.stored
-        has_wrong_sign = wanted.itemsize == 1 and given.kind not in ("b", wanted.kind)
-        return 0 if not has_wrong_sign else 128 if wanted.kind == "u" else -128
 
-    @property
-    def panels(self) -> Panels:
-        return panels_of(self.conv, self.microkernel.depth_group)
+class Layer:
+    """A convolution, with the sizes that follow from running it on one microkernel."""
 
-    @property
-    def item_groups(self) -> int:
-        conv = self.conv
-        return even_share(conv.groups, _ITEM_VECTORS * conv.element.lanes // conv.group_out) if self.is_narrow else 1
-
-    @property
-    def strip_groups(self) -> int:
-        """It holds all of them where gathering a part of each pixel would be slower."""
-        takes_one = self.is_narrow or (self.conv.geometry.planar and not self.microkernel.terms)
-        return self.item_groups if takes_one else self.conv.groups
-
-    @property
-    def reads_planes(self) -> bool:
-        """In planes, each step of a 1x1 layer's K opens another cache line. Many outputs pay for a transpose."""
-        geometry = self.conv.geometry
-        skips_little = max(geometry.height.stride, geometry.width.stride) <= 2
-        pays_to_transpose = geometry.taps == 1 and skips_little and self.conv.group_out >= _OUTPUTS_WORTH_A_TRANSPOSE
-        return geometry.planar and not (self.is_narrow or self.microkernel.terms or pays_to_transpose)
+    def __init__(self, conv: Convolution, microkernel: Microkernel) -> None:
+        self.conv, self.microkernel = conv, microkernel
+        self.is_narrow = microkernel.depth_group > 1
+        self.operand = microkernel.operand(conv.element)
+        self.shift = _shift(conv.x.dtype, self.operand.stored)
+        self.panels = panels_of(conv, microkernel.depth_group)
+        self.reads_planes = not (self.is_narrow or microkernel.terms) and _suits_planes(conv)
+        most_groups = _ITEM_VECTORS * conv.element.lanes // conv.group_out if self.is_narrow else 1
+        self.item_groups = even_share(conv.groups, most_groups)
+        # The strip holds all the groups where gathering a part of each pixel would be slower.
+        holds_one_item = self.is_narrow or (conv.geometry.planar and not microkernel.terms)
+        self.strip_groups = self.item_groups if holds_one_item else conv.groups
 
     def largest_band(self) -> Band:
         """A dilation multiplies the rows that two bands both gather, and so their height."""

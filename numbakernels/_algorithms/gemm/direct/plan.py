@@ -69,7 +69,7 @@ def _cycles(layer: Layer, band: Band) -> tuple[float, float]:
 
 
 def _job(builder: Builder, layer: Layer, band: Band, items_per_strip: int) -> Direct:
-    conv, (_, packer, depth_group, terms), in_place = *layer, layer.is_in_place(band)
+    conv, (_, packer, depth_group, terms), in_place = layer.conv, layer.microkernel, layer.is_in_place(band)
     (_, height, width), size, lanes = conv.geometry.axes, layer.operand.stored.itemsize, conv.element.lanes
     strides = strides_of(conv.x, conv.geometry.planar) if in_place else layer.strip(band)
     reached = strides._replace(plane=strides.plane * (conv.geometry.depth.dilation if in_place else 1))
@@ -123,7 +123,7 @@ class DirectBy(NamedTuple):
 
     def bind(self, builder: Builder, conv: Convolution, offer: Offer) -> None:
         layer, rows = self._layer(conv), vector_path().tile_rows
-        typical, strips = layer._replace(conv=representative(layer.conv)), ceil_div(conv.groups, layer.strip_groups)
+        typical, strips = Layer(representative(layer.conv), self.microkernel), ceil_div(conv.groups, layer.strip_groups)
         items = strips if layer.is_narrow else conv.groups * layer.panels.number  # of a band
         costs = partial(_cycles, typical)
         band = best_band(typical.conv, typical.largest_band(), rows, items, costs, builder.workers, strips)
