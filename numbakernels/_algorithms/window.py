@@ -111,10 +111,8 @@ def window_job(
     activation: Activation | None = None,
 ) -> Window:
     activation, planar = activation or Activation().for_result(element.work), geometry.planar
-    reads_natively, natively = (
-        is_native(x, element.stored, planar),
-        writes_natively(y, residual, element.stored, planar),
-    )
+    reads_natively = is_native(x, element.stored, planar)
+    natively = writes_natively(y, residual, element.stored, planar)
     result, residual_strides = strides_of(y, planar), strides_of(residual or y, planar)
     return Window(
         element=element,

@@ -31,9 +31,8 @@ class Survey(NamedTuple):
 
     def eligible(self, like: Candidate | None = None) -> list[Candidate]:
         """A part of a rewrite is run `like` the whole: by the same algorithm, and with the same tile if it can."""
-        own = [
-            each for each in self.candidates if (like.algorithm if like else self.request) in ("auto", each.algorithm)
-        ]
+        request = like.algorithm if like else self.request
+        own = [each for each in self.candidates if request in ("auto", each.algorithm)]
         return [each for each in own if like and each.offer.tile == like.offer.tile] or own
 
     def rivals(self) -> list[Candidate]:

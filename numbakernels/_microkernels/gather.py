@@ -31,9 +31,8 @@ def gather_converted(
         for j in range(0, pixels, width):
             rows, columns, corner = min(height, channels - i), min(width, pixels - j), i * job.source.channel + j * step
             stage = Matrix(job.stage, columns)
-            convert(
-                job, job.x, job.reader, Block(image, offset + corner, rows, columns, job.source.channel, step), stage
-            )
+            block = Block(image, offset + corner, rows, columns, job.source.channel, step)
+            convert(job, job.x, job.reader, block, stage)
             if channels == target.stride <= min(FEW_ROWS, height) and columns >= height:
                 for column in range(0, columns, height):
                     first = block_start(column, columns, height)
@@ -147,10 +146,8 @@ def gather_planes(job: Window, box: Box, row_step: int, column_step: int, channe
     by_columns = narrow and job.mode == CONSTANT and box.plane >= 0 and rows.count > 1
     origin = box.image * job.source.image + box.plane * job.source.plane
     for i in range(channels.count):
-        plane, target = (
-            origin + (channels.first + i) * job.source.channel,
-            Matrix(strip.data + i * strip.pitch, strip.row),
-        )
+        plane = origin + (channels.first + i) * job.source.channel
+        target = Matrix(strip.data + i * strip.pitch, strip.row)
         if by_columns:
             _copy_by_columns(job, job.x + plane, box, row_step, column_step, rows, target)
         else:

@@ -307,19 +307,12 @@ def multiply_vectors(
             position = prefetches.position + first * tiles + tile * k
             listed = 1 if 0 <= position < prefetches.size else 0
             here = moved(destination, row * stride, row if job.planar else 0)
-            multiply_tile(
-                job,
-                Indexed(left.data, left.starts + row, rows, left.offsets + first, k),
-                row,
-                block,
-                vectors,
-                TilePrefetches(
-                    block.data + k * (panel.stride + tile * share), share, listed, job.prefetches + position
-                ),
-                Matrix(partial.data + row * partial.stride, partial.stride),
-                first + resume,
-                Destination(here.data, here.residual, stride, here.channel),
-            )
+            tile_left = Indexed(left.data, left.starts + row, rows, left.offsets + first, k)
+            next_block = block.data + k * (panel.stride + tile * share)
+            ahead = TilePrefetches(next_block, share, listed, job.prefetches + position)
+            sums = Matrix(partial.data + row * partial.stride, partial.stride)
+            target = Destination(here.data, here.residual, stride, here.channel)
+            multiply_tile(job, tile_left, row, block, vectors, ahead, sums, first + resume, target)
             row += rows
     if destination.stride:
         activate_block(job, Matrix(destination.data, destination.stride), left.rows, columns)

@@ -39,13 +39,9 @@ def list_input_lines(job: Window, table: Table, count: int, box: Box, channels: 
     """Appends to the `count` addresses in `table`, and returns the new count."""
     if job.reader.converter:
         return count
-    rows, columns = (
-        steps_within(box.top, 1, box.rows, job.height.size),
-        steps_within(box.left, 1, box.columns, job.width.size),
-    )
-    inside = Box(
-        box.image, max(box.plane, 0), box.top + rows.first, box.left + columns.first, rows.count, columns.count
-    )
+    top, rows = steps_within(box.top, 1, box.rows, job.height.size)
+    left, columns = steps_within(box.left, 1, box.columns, job.width.size)
+    inside = Box(box.image, max(box.plane, 0), box.top + top, box.left + left, rows, columns)
     return _list_lines(job, table, count, job.x, job.source, inside, channels)
 
 

@@ -78,9 +78,8 @@ def scatter_converted(job: Window, sums: Matrix, transposed: int, block: Box, ch
             source = staged_sums(job, sums, transposed, i, j, part)
             if present(job.residual):
                 convert_part(job, job.residual, job.residual_reader, job.residual_strides, part, first, axis, addends)
-            _finish_rows(
-                job, source, part.rows, part.columns, Destination(job.stage, addends, part.columns, first), axis
-            )
+            stage = Destination(job.stage, addends, part.columns, first)
+            _finish_rows(job, source, part.rows, part.columns, stage, axis)
             convert_part(job, job.y, job.writer, job.result, part, first, axis, job.stage)
 
 
@@ -95,10 +94,8 @@ def scatter_pixels(job: Window, box: Box, channels: Span, strip: Strip) -> None:
     if pixels_join and not present(job.bias) and not job.writer.converter:
         rows, columns = 1, rows * columns
     for i in range(lines):
-        sums, block = (
-            Matrix(strip.data + i * strip.row, strip.pitch),
-            Box(box.image, box.plane, box.top + i, box.left, rows, columns),
-        )
+        sums = Matrix(strip.data + i * strip.row, strip.pitch)
+        block = Box(box.image, box.plane, box.top + i, box.left, rows, columns)
         if job.writer.converter:
             scatter_converted(job, sums, job.planar, block, channels.first, axis)
         elif job.planar:

@@ -182,9 +182,8 @@ def _deliver_few_channels(
     code: Code, sums: list[Value], outputs: Outputs, places: list[Value], channels: Value
 ) -> None:
     """Pooled pixels of less than a vector. Masked stores can be slow, so each spills onto the next if it may."""
-    is_safe = code.builder.and_(
-        code.holds(outputs.stride, "==", channels), code.holds(code.times(channels, 2), ">=", code.lanes)
-    )
+    is_dense = code.holds(outputs.stride, "==", channels)
+    is_safe = code.builder.and_(is_dense, code.holds(code.times(channels, 2), ">=", code.lanes))
 
     def emit(masks: list[Value]) -> None:
         for total, place, mask in zip(sums, places, masks, strict=True):
@@ -270,9 +269,8 @@ def reduce_rows(
         taps = code.at(weights, code.read(job.offsets, code.plus(job.lines, line)))
 
         def cell(tap: Value, i: int) -> Value:
-            return code.load(
-                code.at(code.at(start, tap, code.times(job.height.dilation, job.strip_row)), i, source.stride)
-            )
+            row = code.at(start, tap, code.times(job.height.dilation, job.strip_row))
+            return code.load(code.at(row, i, source.stride))
 
         return _Line(
             lambda position: code.load(code.at(start, position, job.strip_row)),

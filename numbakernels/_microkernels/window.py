@@ -104,9 +104,8 @@ def band_at(job: Window, index: int) -> Box:
     rest, left = divmod(index, ceil_div(job.width.out, job.band_columns))
     rest, top = divmod(rest, ceil_div(job.height.out, job.band_rows))
     image, plane = divmod(rest, job.depth.out)
-    top, left = top * job.band_rows, left * job.band_columns
-    rows, columns = min(job.band_rows, job.height.out - top), min(job.band_columns, job.width.out - left)
-    return Box(image, plane, top, left, rows, columns)
+    rows, columns = piece_of(job.height.out, top, job.band_rows), piece_of(job.width.out, left, job.band_columns)
+    return Box(image, plane, rows.first, columns.first, rows.count, columns.count)
 
 
 @kernel

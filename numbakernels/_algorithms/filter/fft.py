@@ -67,9 +67,8 @@ def _by_spectra(before: tuple[int, ...], x: np.ndarray, kernel: np.ndarray, shap
     fft, lengths, pair = _transforms(), _lengths(x.shape, kernel.shape), (x, np.flip(kernel))
     forward, back = (fft.fftn, fft.ifftn) if x.dtype.kind == "c" else (fft.rfftn, fft.irfftn)
     sizes, axes = list(lengths.values()), list(lengths)
-    full = (
-        back(np.multiply(*(forward(each, sizes, axes) for each in pair)), sizes, axes) if axes else np.multiply(*pair)
-    )
+    product = np.multiply(*(forward(each, sizes, axes) if axes else each for each in pair))
+    full = back(product, sizes, axes) if axes else product
     starts = np.subtract(kernel.shape, before) - 1
     return full[tuple(map(slice, starts, starts + shape))]
 
@@ -87,9 +86,7 @@ def multiply_spectra(before: tuple[int, ...], x: np.ndarray, kernel: np.ndarray,
 def choose(operation: Correlation, options: Options) -> list[Offer]:
     x, kernel, y = operation.x, operation.kernel, operation.y
     lengths = _lengths(x.shape, kernel.shape)
-    cells = math.prod(
-        lengths.get(axis, max(sizes)) for axis, sizes in enumerate(zip(x.shape, kernel.shape, strict=True))
-    )
+    cells = math.prod(lengths.get(axis, max(x.shape[axis], kernel.shape[axis])) for axis in range(x.ndim))
     size = cells * _precision(kernel.dtype).itemsize * len(y.parts())
     levels = math.log2(math.prod(lengths.values())) + 2
     return [Offer(multiply_spectra, _CALL_CYCLES + _CYCLES_PER_BYTE_AND_LEVEL * size * levels)]

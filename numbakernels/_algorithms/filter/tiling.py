@@ -127,9 +127,8 @@ class Tiling:
 
         With whole lines along the filtered axes, a tile may replace its input.
         """
-        best = tiling = Tiling(
-            *representative((self.x, self.y, self.axes, self.channels, self.element.work, self.sides))
-        )
+        x, y, axes, sides = representative((self.x, self.y, self.axes, self.sides))
+        best = tiling = Tiling(x, y, axes, self.channels, self.element.work, sides)
         least = cycles(best)
         cuttable = [i for i, axis in enumerate(self.axes) if not (keeps_lines_whole and axis.is_filtered)]
         while tiling.size * self.element.work.itemsize > caches().l1 // 2 or least > 200 * _ITEM_CYCLES * tiling.items:
@@ -138,7 +137,7 @@ class Tiling:
                 break
             cut = min(halves, key=tiling._loss_by_halving)
             sides = [*tiling.sides[:cut], halves[cut], *tiling.sides[cut + 1 :]]
-            tiling = Tiling(best.x, best.y, best.axes, self.channels, self.element.work, sides)
+            tiling = Tiling(x, y, axes, self.channels, self.element.work, sides)
             estimate = cycles(tiling)
             if estimate * tiling._handicap() < least * best._handicap():
                 best, least = tiling, estimate

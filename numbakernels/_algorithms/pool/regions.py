@@ -178,11 +178,9 @@ def _convert_band(job: Pool, band: Box, channels: Span) -> Source:
 def each_pixel(job: AnyPool, item: int, reduce: Callable[[AnyPool, Region, Span, Matrix], None]) -> None:
     """An item is one chunk of channels of one band. `reduce` writes a row for each channel."""
     band, channels = locate_chunk(job, item, job.chunk)
-    source = (
-        _convert_band(job, band, channels)
-        if present(job.strip)
-        else Source(job.x, job.source, 1 if job.reader.converter else 0)
-    )
+    source = Source(job.x, job.source, 1 if job.reader.converter else 0)
+    if present(job.strip):
+        source = _convert_band(job, band, channels)
     planes = cells_of(job, job.depth, band.plane)
     for row in range(band.top, band.top + band.rows):
         rows = cells_of(job, job.height, row)

@@ -29,32 +29,19 @@ _MAX_BYTE_CELLS = 1 << 14  # up to here a float32 quotient of 8-bit sums rounds 
 def _stencil(pool: Pooling) -> Reducing:
     reduction = pool.reduction
     element = Element(pool.work, FLOAT32) if reduction.kind == "avg" and pool.work.kind != "f" else element_of(pool)
-    window = partial(
-        window_job, element, pool.geometry, x=pool.x, y=pool.y, fill=reduction.zero_point or pool.padding_value
-    )
+    fill = reduction.zero_point or pool.padding_value
+    window = partial(window_job, element, pool.geometry, x=pool.x, y=pool.y, fill=fill)
     natively = all(is_native(view, element.stored, pool.geometry.planar) for view in (pool.x, pool.y))
-    return Reducing(
-        pool.geometry,
-        element,
-        reduction.number,
-        window,
-        natively,
-        not reduction.zero_point,
-        1,
-        reduction.count_padding,
-        reduction.divisor,
-    )
+    stencil = Reducing(pool.geometry, element, reduction.number, window, natively, not reduction.zero_point)
+    return stencil._replace(count_padding=reduction.count_padding, divisor=reduction.divisor)
 
 
 def _fits_integer_average(pool: Pooling) -> bool:
     """The stencil cannot saturate, nor tell ceil-mode overhang from padding that is worth a zero point."""
     geometry, reduction = pool.geometry, pool.reduction
     overhangs = any(extent(axis, axis.out) > axis.before + axis.size + axis.after for axis in geometry.axes)
-    return (
-        pool.work.itemsize == 1
-        and geometry.taps <= _MAX_BYTE_CELLS
-        and not (reduction.divisor or (reduction.zero_point and overhangs))
-    )
+    is_exact = pool.work.itemsize == 1 and geometry.taps <= _MAX_BYTE_CELLS
+    return is_exact and not (reduction.divisor or (reduction.zero_point and overhangs))
 
 
 def _fits_stencil(pool: Pooling) -> bool:

@@ -15,7 +15,7 @@ from ..._microkernels.scatter import scatter_pixels
 from ..._microkernels.shapes import Destination, Matrix
 from ..._microkernels.stencil import Outputs, reduce_pixels
 from ..._microkernels.window import Box, Strip, band_at, box_under, destination_at, offset_of
-from ..._operations.geometry import Span, ceil_div, extent, source_index, steps_within
+from ..._operations.geometry import Span, ceil_div, extent, piece_of, round_up, source_index, steps_within
 from .kernel import KnownStencil, Stencil, advanced, count_cells, outputs_to, tile_size
 
 
@@ -107,8 +107,7 @@ def _reduce_band(job: AcrossChannels, band: Box, channels: Span, weights: Pointe
 def across_channels(job: AcrossChannels, item: int, previous: int) -> None:
     """An item is one chunk of output channels of one band."""
     chunks = ceil_div(job.out_channels, job.chunk)
-    band, first = band_at(job, item // chunks), item % chunks * job.chunk
-    channels = Span(first, min(job.chunk, job.out_channels - first))
+    band, channels = band_at(job, item // chunks), piece_of(job.out_channels, item % chunks, job.chunk)
     if job.in_place:  # the strip is the one pixel of padding
         if previous < 0:
             fill_run(job.strip, job.fill, job.channels)
@@ -124,7 +123,6 @@ def across_channels(job: AcrossChannels, item: int, previous: int) -> None:
     _gather_chunk(job, band, channels)
     sums = Strip(job.sums, band.columns * job.pitch, job.pitch)
     outputs = outputs_to(job, Destination(sums.data, sums.data, job.pitch, 0), 0, job.x)
-    _reduce_band(
-        job, band, Span(0, ceil_div(channels.count, lanes(job)) * lanes(job)), job.weights + first, outputs, sums.row
-    )
+    whole_vectors = Span(0, round_up(channels.count, lanes(job)))
+    _reduce_band(job, band, whole_vectors, job.weights + channels.first, outputs, sums.row)
     scatter_pixels(job, band, channels, sums)

@@ -57,11 +57,9 @@ def reduce_plane(
 @kernel
 def _gather_phases(job: AlongRows, band: Box, channels: Span, strip: Pointer) -> None:
     for tap in range(job.depth.kernel):
-        under = box_under(job, band, tap)
+        image, plane, top, left, rows, _ = box_under(job, band, tap)
         for phase in range(phases(job.width)):
-            box = Box(
-                under.image, under.plane, under.top, under.left + phase, under.rows, band.columns + halo(job.width)
-            )
+            box = Box(image, plane, top, left + phase, rows, band.columns + halo(job.width))
             gather_planes(job, box, 1, job.width.stride, channels, Strip(strip, job.strip_row, job.strip_plane))
             strip = strip + job.chunk * job.strip_plane
 

@@ -81,9 +81,7 @@ def bind(builder: Builder, stencil: Reducing, weights: View | None, cycles: floa
     geometry, lanes, strip, height = stencil.geometry, stencil.element.lanes, _strip(stencil), stencil.geometry.height
     band = fitted(height.out, strip.band[0], NEIGHBOURS), fitted(geometry.width.out, strip.band[1], lanes)
     window, takes_whole_planes = stencil.window(band), strip.band[0] >= representative(height.out)
-    next_item = (
-        strip.chunk * window.source.channel if takes_whole_planes else extent(height, band[0]) * window.source.row
-    )
+    next_chunk, next_band = strip.chunk * window.source.channel, extent(height, band[0]) * window.source.row
     shared = stencil.job(
         window,
         weights,
@@ -93,7 +91,7 @@ def bind(builder: Builder, stencil: Reducing, weights: View | None, cycles: floa
         offsets=_line_offsets(stencil, strip.plane, strip.chunk),
         strip_row=strip.row,
         area=stencil.area,
-        source_lead=next_item,
+        source_lead=next_chunk if takes_whole_planes else next_band,
         result_lead=NEIGHBOURS * (window.result.row if strip.band[0] > 1 else lanes),
     )
     job = AlongRows(

@@ -39,15 +39,8 @@ _EXACT_TAPS = 2**24 // 255**2  # float32 holds any sum of so many products of by
 def _stencil(conv: Convolution) -> Reducing:
     work, planar = conv.work, conv.geometry.planar
     natively = is_native(conv.x, work, planar) and writes_natively(conv.y, conv.residual, work, planar)
-    return Reducing(
-        conv.geometry,
-        conv.element,
-        WEIGHTED,
-        partial(convolution_job, conv),
-        natively,
-        conv.geometry.mode == CONSTANT and not conv.fill,
-        conv.group_in,
-    )
+    window, pads_with_zeros = partial(convolution_job, conv), conv.geometry.mode == CONSTANT and not conv.fill
+    return Reducing(conv.geometry, conv.element, WEIGHTED, window, natively, pads_with_zeros, conv.group_in)
 
 
 def channel_fault(conv: Convolution) -> str | None:

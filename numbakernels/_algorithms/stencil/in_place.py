@@ -92,9 +92,8 @@ def _row_starts(code: Code, job: JobReader, origin: Value, first: Value) -> Iter
     keeps, offsets = code.at(job.row_keeps, first), code.at(job.row_offsets, first)
     taps, stride = _window_down(job)
     for i in range((job.tile_rows - 1) * stride + taps):
-        yield builder.inttoptr(
-            code.plus(builder.and_(address, code.read(keeps, i)), code.read(offsets, i)), origin.type
-        )
+        start = code.plus(builder.and_(address, code.read(keeps, i)), code.read(offsets, i))
+        yield builder.inttoptr(start, origin.type)
 
 
 def _filled(code: Code, job: JobReader, vector: Value, mask: Value) -> Value:
@@ -160,10 +159,8 @@ def _reduce(code: Code, job: JobReader, tile: Tile) -> list[Value]:
     sums = [code.variable(code.vector(None)) for _ in range(job.tile_rows)]
     shifts = [first + i * code.lanes for first in range(0, job.taps, job.stride) for i in range(job.stride)]
     masks = {shift: code.within(code.plus(tile.left, _distance(code, job, shift)), job.width.size) for shift in shifts}
-    with (
-        code.loop(job.group_channels if job.reduction == WEIGHTED else 1) as channel,
-        code.loop(job.depth.kernel) as tap,
-    ):
+    channels = job.group_channels if job.reduction == WEIGHTED else 1
+    with code.loop(channels) as channel, code.loop(job.depth.kernel) as tap:
         first = code.plus(code.times(tile.row, _window_down(job)[1]), code.times(tap, job.table_rows))
         rows = functools.partial(_row_starts, code, job, code.at(tile.origin, channel, job.source.channel), first)
         if job.reduction == WEIGHTED:
@@ -244,11 +241,8 @@ def _reduce_phase(
             if job.result_lead:
                 done = earlier_rows + i
                 ahead = (done * job.source.row + j * job.tile_rows * job.stride) * job.height.stride
-                _prefetch(
-                    job,
-                    source + ahead,
-                    destination.data + (done * destination.stride + j * job.tile_rows + job.result_lead),
-                )
+                result = destination.data + (done * destination.stride + j * job.tile_rows + job.result_lead)
+                _prefetch(job, source + ahead, result)
             column = block_start(j, band.columns, width)
             left = under.left + column * job.stride
             tile = Tile(image + left, left, phase * job.phase_rows + i, column, band.columns - column, weights)

@@ -31,12 +31,11 @@ def _is_dilated(stencil: Reducing) -> bool:
 def declines(stencil: Reducing) -> str | None:
     _, height, width = stencil.geometry.axes
     fits_a_band = height.dilation <= min(height.out, _TALLEST_BAND) and width.dilation <= WIDEST_BAND
+    allows_dilation = takes_dilation(stencil.reduction, width.kernel, width.stride) and fits_a_band
     reads_in_place = (
         (_is_flat(stencil) or (height.kernel, height.stride) == (width.kernel, width.stride))
         and (width.kernel, width.stride) in square_windows(stencil.element, stencil.reduction)
-        and (
-            not _is_dilated(stencil) or (takes_dilation(stencil.reduction, width.kernel, width.stride) and fits_a_band)
-        )
+        and (not _is_dilated(stencil) or allows_dilation)
         and stencil.is_native
         and stencil.has_plain_padding
         and not stencil.in_blocks

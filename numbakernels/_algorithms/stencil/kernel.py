@@ -51,9 +51,8 @@ def counted_cells(axis: Axis, output: int, count_padding: int) -> int:
 def count_cells(job: Stencil, band: Box) -> None:
     """A window's divisor is its column's count times its row's."""
     for j in range(band.columns):
-        job.column_counts[j] = (
-            job.divisor if job.divisor else counted_cells(job.width, band.left + j, job.count_padding)
-        )
+        column = band.left + j
+        job.column_counts[j] = job.divisor if job.divisor else counted_cells(job.width, column, job.count_padding)
     planes = counted_cells(job.depth, band.plane, job.count_padding)
     for i in range(band.rows):
         job.row_counts[i] = 1 if job.divisor else planes * counted_cells(job.height, band.top + i, job.count_padding)
@@ -75,13 +74,7 @@ def outputs_to(job: Stencil, destination: Destination, final: int, upcoming: Poi
 
 @kernel
 def advanced(job: Stencil, outputs: Outputs, elements: int, stride: int, columns: int, rows: int) -> Outputs:
-    return Outputs(
-        outputs.data + elements,
-        outputs.residual + elements,
-        stride,
-        outputs.channel,
-        outputs.final,
-        outputs.divisors + columns,
-        outputs.factors + rows,
-        outputs.upcoming + elements * job.area,
-    )
+    data, residual = outputs.data + elements, outputs.residual + elements
+    divisors, factors = outputs.divisors + columns, outputs.factors + rows
+    upcoming = outputs.upcoming + elements * job.area
+    return Outputs(data, residual, stride, outputs.channel, outputs.final, divisors, factors, upcoming)

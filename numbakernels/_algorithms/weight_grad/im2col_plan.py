@@ -93,16 +93,12 @@ def add_task(builder: Builder, layer: Convolution, parts: View, failed: View | N
         pitch = skewed(cut.channels, line)
         tap_step, tables = pixels * pitch, (lattice((cut.channels, 1)), lattice((pixels, pitch)))
         left = cut.taps * tap_step
-    gathered = (
-        1
-        if is_planar(layer.y)
-        else even_share(cut.panels, _GATHERED_BYTES // (work.panels.width * layer.work.itemsize))
-    )
+    panel_bytes = work.panels.width * layer.work.itemsize
+    gathered = 1 if is_planar(layer.y) else even_share(cut.panels, _GATHERED_BYTES // panel_bytes)
     gradient_pitch = skewed(gathered * work.panels.width, line) if gathered > 1 else work.panels.width
     sizes = left, pixels * gradient_pitch, cut.channels * cut.taps * cut.panels * work.panels.width
-    product = gradient_product(work, cut, band, parts, tables, sizes)
     job = PatchProduct(
-        **vars(product),
+        **vars(gradient_product(work, cut, band, parts, tables, sizes)),
         tap_step=tap_step,
         pitch=pitch,
         gathered_panels=gathered,

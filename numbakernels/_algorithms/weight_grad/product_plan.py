@@ -52,9 +52,8 @@ class Work(NamedTuple):
 
     def best_cut(self, largest: Cut, sums_per_channel: int, workers: int) -> Cut:
         layer, lanes = self.layer, self.layer.element.lanes
-        channels = {
-            min(round_up(size, lanes), largest.channels, layer.group_in) for size in _shares(layer.group_in, lanes)
-        }
+        most_channels = min(largest.channels, layer.group_in)
+        channels = {min(round_up(size, lanes), most_channels) for size in _shares(layer.group_in, lanes)}
         most = _SUM_BYTES // (sums_per_channel * self.panels.width * layer.work.itemsize)
         cuts = [
             largest._replace(channels=size, panels=count)

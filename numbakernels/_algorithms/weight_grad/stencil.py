@@ -85,11 +85,8 @@ def _start_part(job: TapSums, part: int) -> Span:
 def depthwise_gradient(job: TapSums, item: int, previous: int) -> None:
     """An item is one part for a chunk of channels, which fill the lanes."""
     part, index = divmod(item, ceil_div(job.channels, job.chunk))
-    channels, bands, sums = (
-        piece_of(job.channels, index, job.chunk),
-        _start_part(job, part),
-        Matrix(job.sums, job.chunk),
-    )
+    channels, sums = piece_of(job.channels, index, job.chunk), Matrix(job.sums, job.chunk)
+    bands = _start_part(job, part)
     for i in range(bands.count):
         if is_interrupted(job.watch):
             return

@@ -84,6 +84,7 @@ def _stencil_job(strips: Strips, order: Order, parts: View) -> TapSums:
     geometry = layer.geometry._replace(planar=True) if by_pixels else layer.geometry
     has_spare_lanes = not by_pixels and layer.groups % layer.element.lanes > 0
     inputs, gradients = (Scratch(n, has_spare_lanes) for n in (strips.input_size, strips.band[0] * strips.gradient_row))
+    column_step = chunk * (1 if by_pixels else geometry.width.stride)
     return TapSums(
         **vars(window_job(layer.element, geometry, strips.band, layer.x, parts)),
         gradient=gradient_window(layer, strips.band, parts, by_pixels),
@@ -91,9 +92,7 @@ def _stencil_job(strips: Strips, order: Order, parts: View) -> TapSums:
         taps=geometry.taps,
         tap_offsets=strips.tap_offsets(),
         chunk=chunk,
-        inputs=Grid(
-            inputs, geometry.height.stride * strips.input_row, chunk * (1 if by_pixels else geometry.width.stride)
-        ),
+        inputs=Grid(inputs, geometry.height.stride * strips.input_row, column_step),
         gradients=Grid(gradients, strips.gradient_row, chunk),
         input_row=strips.input_row,
         plane_step=strips.plane_step,

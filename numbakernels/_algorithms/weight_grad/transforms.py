@@ -16,9 +16,8 @@ def _append_largest(
 ) -> None:
     with each_vector(code, channels, source, target) as (pixels, points):
         largest = code.largest_magnitude(cells_of(code, pixels, *shape))
-        code.store(
-            code.at(points.data, job.tile_height + job.kernel_height - 1, points.row), scaled_square(code, largest)
-        )
+        last_point = code.at(points.data, job.tile_height + job.kernel_height - 1, points.row)
+        code.store(last_point, scaled_square(code, largest))
 
 
 @primitive()

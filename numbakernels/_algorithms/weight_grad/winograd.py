@@ -93,10 +93,8 @@ def winograd_gradient(job: Points, item: int, previous: int) -> None:
             first = (panel if blocks > 1 else 0) * job.points * job.sum_step  # a lone block's are written at once
             for point in range(job.points):
                 left = Indexed(job.left + point * job.inputs.step, job.starts, rows, job.offsets, tiles.count)
-                right, place = (
-                    Matrix(job.weights + point * job.gradients.step, job.panels.width),
-                    first + point * job.sum_step,
-                )
+                right = Matrix(job.weights + point * job.gradients.step, job.panels.width)
+                place = first + point * job.sum_step
                 sums = Matrix(job.sums + place, job.panels.width)
                 multiply(job, left, right, outputs.count, sums, block, nowhere(job), PrefetchList(0, 0))
                 carry_sums(job, place, rows, outputs.count, block + 1, blocks)

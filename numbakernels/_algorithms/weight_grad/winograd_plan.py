@@ -138,12 +138,8 @@ def bind(builder: Builder, gradient: WeightGradient, offer: Offer) -> None:
             by_column=exposures.by_column,
         )
         builder.task(winograd_gradient, job, work.items(cut), work.cycles(cut))
-        builder.task(
-            check_exposures,
-            exposures,
-            gradient.layer.groups,
-            exposures.by_row.data.size + exposures.by_column.data.size,
-        )
+        measures = exposures.by_row.data.size + exposures.by_column.data.size
+        builder.task(check_exposures, exposures, gradient.layer.groups, measures)
         im2col_plan.add_task(builder, layer, parts, exposures.failed)
 
 

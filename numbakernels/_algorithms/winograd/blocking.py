@@ -46,18 +46,15 @@ def _transform_cycles(conv: Convolution, tile: Pair, panels: Panels, block: int)
         gathering = cost.transposes(rows * inputs, element.lanes, (across - 1) * tile[1] + columns, element) / across
         scattering = cost.transposes(tile[0] * outputs, element.lanes, across * tile[1], element) / across
     else:
-        gathered = tile[0] * tile[1] * (1 + bool(conv.group_in % element.lanes))  # borders, or every tile
+        has_spare_lanes = bool(conv.group_in % element.lanes)
+        gathered = tile[0] * tile[1] * (1 + has_spare_lanes)  # borders, or every tile
         gathering = rates().copy * inputs * gathered / 2 + 4 * gathered
         scattering = rates().copy * outputs * tile[0] * tile[1]
-        gathering += rates().masked_store * (
-            geometry.depth.kernel * rows * tile[1] * bool(conv.group_in % element.lanes)
-        )
+        gathering += rates().masked_store * (geometry.depth.kernel * rows * tile[1] * has_spare_lanes)
         scattering += rates().masked_store * (tile[0] * tile[1] * bool(conv.group_out % element.lanes))
     guarding = rates().transform * rows * columns * (inputs + 4 * geometry.depth.kernel) + rates().call
-    return (
-        inputs * per_vector + gathering + guarding + rates().call,
-        outputs * 0.7 * per_vector + scattering + rates().call * panels.number,
-    )
+    writing = outputs * 0.7 * per_vector + scattering + rates().call * panels.number
+    return inputs * per_vector + gathering + guarding + rates().call, writing
 
 
 class Schedule(enum.Enum):
@@ -159,15 +156,9 @@ def best_blocking(conv: Convolution, tile: Pair, panels: Panels, workers: int) -
     affordable = max(1, cost.SCRATCH_LIMIT_BYTES // 2 // per_tile)
     counts = {ceil_div(tiles, step * n) for n in (2, 3, 4, 5, 9, 11)}
     counts |= cost.counts_that_divide(counts, conv.groups * panels.number, workers)
-    sizes = {
-        min(round_up(ceil_div(tiles, count), multiple), tiles, affordable) for count in counts for multiple in (1, step)
-    }
-    offers = [
-        whole._replace(block=size, schedule=each) for each in _schedules(conv, tile, workers) for size in sorted(sizes)
-    ]
-    fitting = [
-        offer
-        for offer in offers
-        if offer.schedule is not Schedule.STAGED or offer.staged_bytes <= cost.SCRATCH_LIMIT_BYTES
-    ]
+    wanted = {round_up(ceil_div(tiles, count), multiple) for count in counts for multiple in (1, step)}
+    sizes = sorted({min(size, tiles, affordable) for size in wanted})
+    offers = [whole._replace(block=size, schedule=each) for each in _schedules(conv, tile, workers) for size in sizes]
+    limit = cost.SCRATCH_LIMIT_BYTES
+    fitting = [offer for offer in offers if offer.schedule is not Schedule.STAGED or offer.staged_bytes <= limit]
     return min(fitting, key=lambda blocking: blocking.makespan(workers))

@@ -138,8 +138,7 @@ def set_allowances(job: Winograd, rows: int, columns: int, allowances: Pointer) 
     for column in range(0, extent(job.width, count * job.band_columns), lanes(job)):
         _find_extremes(job, rows, column)
     for i in range(count):
-        outputs = Span(i * job.band_columns, min(job.band_columns, columns - i * job.band_columns))
-        allowances[i] = _allowance(job, outputs, underflow)
+        allowances[i] = _allowance(job, piece_of(columns, i, job.band_columns), underflow)
 
 
 @kernel

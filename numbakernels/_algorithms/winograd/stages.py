@@ -8,7 +8,7 @@ from ..._codegen.types import Pointer
 from ..._codegen.vectors import address_of, line_elements
 from ..._microkernels.matrix import product_steps, schedule_prefetches
 from ..._microkernels.prefetch import MAX_PREFETCHES
-from ..._operations.geometry import Span, ceil_div
+from ..._operations.geometry import Span, ceil_div, piece_of
 from .guard import have_all_failed, record_peaks
 from .job import Winograd
 from .kernel import MEASURE, TRANSFORM, block_at, collect, multiply_point, read_tiles
@@ -49,7 +49,7 @@ def spread_pieces(job: Stages, item: int, previous: int) -> None:
     """An item is one chunk of channels of one piece."""
     index, chunk = divmod(item, ceil_div(job.group_channels, job.chunk))
     unit, start, tiles = _locate_piece(job, index)
-    channels = Span(chunk * job.chunk, min(job.chunk, job.group_channels - chunk * job.chunk))
+    channels = piece_of(job.group_channels, chunk, job.chunk)
     read_tiles(job, tiles, unit % job.panels.groups, channels, _inputs_of(job, unit) + start * job.slab, TRANSFORM)
 
 

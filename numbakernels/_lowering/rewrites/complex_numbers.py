@@ -61,9 +61,8 @@ def _real_weight(builder: Builder, conv: Convolution) -> View:
     *groups, outputs, inputs = conv.weight.shape[: -conv.rank]
 
     def write(maker: Builder, blocks: View) -> None:
-        maker.numpy(
-            _write_as_matrices, *(view if groups else view.reshaped((1, *view.shape)) for view in (blocks, conv.weight))
-        )
+        grouped = (view if groups else view.reshaped((1, *view.shape)) for view in (blocks, conv.weight))
+        maker.numpy(_write_as_matrices, *grouped)
 
     shape = *groups, 2 * outputs, 2 * inputs, *conv.weight.shape[-conv.rank :]
     return builder.from_weights("complex", shape, conv.work, write)

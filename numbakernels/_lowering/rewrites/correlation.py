@@ -47,18 +47,8 @@ def _as_convolution(operation: Correlation) -> Convolution:
     (kernel, before, mode, fill, _, x, y), first = operation, _first_filtered_axis(operation)
     pads = tuple((before[i], y.shape[i] - x.shape[i] + kernel.shape[i] - 1 - before[i]) for i in range(first, x.ndim))
     ones = (1,) * len(pads)
-    arguments = ConvolutionArguments(
-        len(pads),
-        True,
-        ones,
-        pads,
-        ones,
-        mode=mode,
-        algorithm="depthwise",
-        fill=fill.real,
-        sum_dtype=kernel.dtype.str,
-        result_dtype=y.dtype.str,
-    )
+    arguments = ConvolutionArguments(len(pads), True, ones, pads, ones, mode=mode, algorithm="depthwise")
+    arguments = arguments._replace(fill=fill.real, sum_dtype=kernel.dtype.str, result_dtype=y.dtype.str)
     image, out = (view.reshaped((*view.shape[:first], 1, *view.shape[first:])) for view in (x, y))  # one channel
     return arguments.describe(image, kernel.reshaped(kernel.shape[first:]), None, None, out)
 

@@ -39,9 +39,8 @@ def _advance(code: Code, job: JobReader, row: Value, is_full: Value) -> None:
     with code.loop(job.columns) as column:
         position, low_bins = code.plus(row, code.times(column, job.channels)), code.vector(None)
         entering = code.splat_of(code.at(job.strip, position))
-        leaving = code.splat(
-            builder.select(has_leaver, code.read(job.strip, code.plus(position, back)), code.scalar(BINS))
-        )
+        leaver = code.read(job.strip, code.plus(position, back))
+        leaving = code.splat(builder.select(has_leaver, leaver, code.scalar(BINS)))
         behind = code.at(job.histograms, column, BINS)
         own = code.at(behind, job.width, BINS)
         for count, place in zip(counts, places, strict=True):

@@ -35,13 +35,9 @@ class _Rows:
         self.span, self.width = tiling.span(tiling.sides), SLOT_VECTORS * tiling.element.lanes
         across = max(range(len(tiling.axes) - 1), key=lambda i: (tiling.axes[i].halo, i))
         axis, self.step, self.length = tiling.axes[across], tiling.steps[across], tiling.span(tiling.sides, across + 1)
-        self.axis, self.windows = (
-            max(axis.number, 0),
-            min(max(4, 1 << (axis.halo // 2).bit_length()), representative(axis.out)),
-        )
-        if (
-            not axis.halo or representative(self.length) < self.width // 2
-        ):  # nothing to share, or too few lanes to share it in
+        self.axis = max(axis.number, 0)
+        self.windows = min(max(4, 1 << (axis.halo // 2).bit_length()), representative(axis.out))
+        if not axis.halo or representative(self.length) < self.width // 2:  # nothing to share, or too few lanes for it
             self.windows, self.step, self.length = 1, self.width, self.width
         area = operation.footprint.area
         new_cells = area / self.windows + area / (axis.halo + 1) * (self.windows > 1) * 1.5

@@ -120,10 +120,9 @@ def _multiply_group(job: Narrow, patches: Pointer, pixels: int, group: int, resu
 @leaf
 def multiply_narrow(job: Narrow, band: Box, patches: Pointer, groups: Span) -> None:
     inputs, outputs = job.channels // job.panels.groups, job.out_channels // job.panels.groups
+    pixels = band.rows * band.columns
     for i in range(groups.count):
-        _multiply_group(
-            job, patches + i * inputs, band.rows * band.columns, groups.first + i, job.results + i * outputs
-        )
+        _multiply_group(job, patches + i * inputs, pixels, groups.first + i, job.results + i * outputs)
     results = Strip(job.results, band.columns * job.result_pitch, job.result_pitch)
     scatter_pixels(job, band, Span(groups.first * outputs, groups.count * outputs), results)
 

@@ -78,11 +78,8 @@ class Layer:
     def strip(self, band: Band) -> Strides:
         """Its stride between images is its size. A dot product's runs cross from pixel to pixel, so those are dense."""
         (depth, height, width), lanes = self.conv.geometry.axes, self.operand.lanes
-        rows, columns, channels = (
-            extent(height, band[0]),
-            extent(width, band[1]),
-            self.strip_groups * self.conv.group_in,
-        )
+        rows, columns = extent(height, band[0]), extent(width, band[1])
+        channels = self.strip_groups * self.conv.group_in
         if self.reads_planes:
             channel = skewed(rows * columns, lanes)
             return Strides(depth.kernel * channels * channel, channel, channels * channel, columns, 1)

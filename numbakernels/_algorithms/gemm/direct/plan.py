@@ -39,11 +39,9 @@ def _gather_cycles(layer: Layer, band: Band) -> float:
         return cost.runs(rows * geometry.channels, columns, operand)
     if geometry.planar:
         return cost.transposes(rows * strips, channels, columns, operand)
-    return (
-        cost.runs(rows * strips * columns, channels, operand)
-        if strips > 1
-        else cost.runs(rows, columns * channels, operand)
-    )
+    if strips > 1:
+        return cost.runs(rows * strips * columns, channels, operand)
+    return cost.runs(rows, columns * channels, operand)
 
 
 def _narrow_cycles(layer: Layer, band: Band) -> float:
@@ -52,12 +50,8 @@ def _narrow_cycles(layer: Layer, band: Band) -> float:
     vectors, outputs = ceil_div(panels.channels, conv.element.lanes), layer.item_groups * conv.group_out
     per_panel = cost.product(pixels, ceil_div(vectors, panels.number), conv.k // size)
     per_group = panels.number * per_panel + cost.operations(pixels * vectors * 2 * size)
-    writing = (
-        cost.transposes(1, pixels, outputs, conv.element)
-        if conv.geometry.planar
-        else cost.runs(pixels, outputs, conv.element)
-    )
-    per_item = layer.item_groups * per_group + writing + rates().band
+    copy = partial(cost.transposes, 1) if conv.geometry.planar else cost.runs
+    per_item = layer.item_groups * per_group + copy(pixels, outputs, conv.element) + rates().band
     return conv.geometry.out_pixels / pixels * conv.groups / layer.item_groups * per_item
 
 

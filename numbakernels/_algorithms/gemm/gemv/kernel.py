@@ -9,7 +9,7 @@ from ...._microkernels.scatter import scatter_pixels
 from ...._microkernels.shapes import Matrix
 from ...._microkernels.summation import block_terms
 from ...._microkernels.window import Box, Strip, Window
-from ...._operations.geometry import Span
+from ...._operations.geometry import Span, piece_of
 
 ROWS = 8  # of the weights, which share the loads of a pixel
 
@@ -48,12 +48,12 @@ def _dot_rows(code: Code, job: JobReader, weights: Matrix, rows: Value, pixel: V
 
 
 def dot_products(job: Dots, item: int, previous: int) -> None:
-    row, k, first = Box(0, 0, 0, 0, 1, job.width.size), job.channels, item * job.chunk
-    outputs = Span(first, min(job.chunk, job.out_channels - first))
+    row, k = Box(0, 0, 0, 0, 1, job.width.size), job.channels
+    outputs = piece_of(job.out_channels, item, job.chunk)
     if previous < 0:
         gather_pixels(job, row, 1, 1, Span(0, k), Strip(job.pixels, 0, k))
     for i in range(0, outputs.count, ROWS):
-        weights = Matrix(job.weights + (first + i) * k, k)
+        weights = Matrix(job.weights + (outputs.first + i) * k, k)
         for pixel in range(row.columns):
             _dot_rows(job, weights, outputs.count - i, job.pixels + pixel * k, job.sums + (pixel * job.chunk + i))
     scatter_pixels(job, row, outputs, Strip(job.sums, 0, job.chunk))

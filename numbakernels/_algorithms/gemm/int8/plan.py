@@ -13,7 +13,7 @@ from ...._runtime.tables import Offsets, lattice
 from ...._runtime.view import View
 from ...window import converter_for
 from ..direct.layer import Layer, Microkernel
-from ..packing.kernel import Weights
+from ..packing.plan import strided_weights
 from .kernel import WORD_BYTES, WordPacking, pack_words
 
 
@@ -55,27 +55,20 @@ def offsets(layer: Layer, strides: Strides) -> Offsets:
 def pack(builder: Builder, layer: Layer) -> tuple[View, View | None]:
     """Under a shift, the biases follow the panels in one array."""
     conv, weight, panels, terms, k = layer.conv, layer.conv.weight, layer.panels, layer.microkernel.terms, steps(layer)
-    (run_taps, run_words), taps, size = (
-        _runs(layer),
-        conv.geometry.taps,
-        panels.groups * panels.number * k * panels.width,
-    )
+    run_taps, run_words = _runs(layer)
+    size = panels.groups * panels.number * k * panels.width
 
     def write(maker: Builder, packed: View) -> None:
-        tap_offsets = lattice(*zip(weight.shape[2:], weight.strides[2:], strict=True))
+        runs, tap_bytes = conv.geometry.taps // run_taps, conv.group_in * WORD_BYTES // terms
         job = WordPacking(
             element=conv.element,
-            source=Weights(
-                weight, conv.k, _converter(terms, weight.dtype), weight.strides[0], weight.strides[1], taps, tap_offsets
-            ),
+            source=strided_weights(weight, _converter(terms, weight.dtype)),
             y=packed,
             panels=panels,
             k=k,
             k_block=k,
             inputs=conv.group_in,
-            tap_places=lattice(
-                (taps // run_taps, run_words * WORD_BYTES), (run_taps, conv.group_in * WORD_BYTES // terms)
-            ),
+            tap_places=lattice((runs, run_words * WORD_BYTES), (run_taps, tap_bytes)),
             filters=Scratch(k * panels.width),
             bias=conv.bias,
             biases=packed.sliced(slice(size, None)),

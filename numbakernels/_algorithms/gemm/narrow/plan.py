@@ -28,20 +28,15 @@ def _suits(element: Element, depth_group: int) -> bool:
 def declines(layer: Layer) -> str | None:
     conv, size = layer.conv, layer.microkernel.depth_group
     fits = _suits(conv.element, size) and conv.group_out <= _MOST_VECTORS * conv.element.lanes
-    return (
-        None
-        if fits and conv.group_in % size == 0
-        else "needs floats, and groups of few outputs and an even number of inputs"
-    )
+    reason = "needs floats, and groups of few outputs and an even number of inputs"
+    return None if fits and conv.group_in % size == 0 else reason
 
 
 def pack(builder: Builder, layer: Layer) -> tuple[View, View | None]:
     """A spare lane repeats the last output's weights."""
     conv, size, panels, taps = layer.conv, layer.microkernel.depth_group, layer.panels, layer.conv.geometry.taps
-    weight, shape = (
-        as_weights(builder, conv.weight, conv.work),
-        (conv.groups, panels.number, steps(layer), panels.width),
-    )
+    weight = as_weights(builder, conv.weight, conv.work)
+    shape = conv.groups, panels.number, steps(layer), panels.width
 
     def interleave(maker: Builder, packed: View) -> None:
         output, channel = np.divmod(np.arange(panels.number * panels.width), size)

@@ -15,7 +15,7 @@ from ...._microkernels.matrix import Panels, Product, panel_channels
 from ...._microkernels.prefetch import MAX_PREFETCHES
 from ...._microkernels.runs import fill_run, transpose
 from ...._microkernels.shapes import Matrix
-from ...._operations.geometry import Span, ceil_div
+from ...._operations.geometry import Span, ceil_div, piece_of
 
 
 class Weights(NamedTuple):
@@ -52,9 +52,8 @@ def pack_rows(job: Job, weights: Weights, channels: Span, rows: Span, panel: Mat
         inputs = ceil_div(rows.count - i, weights.taps)
         block = Block(0, 0, inputs, channels.count, weights.input_stride, weights.output_stride)
         address = corner + channel * weights.input_stride + weights.tap_offsets[tap]
-        call_address(
-            weights.converter, job, address, block, Matrix(panel.data + i * panel.stride, weights.taps * panel.stride)
-        )
+        target = Matrix(panel.data + i * panel.stride, weights.taps * panel.stride)
+        call_address(weights.converter, job, address, block, target)
 
 
 @kernel
@@ -73,11 +72,8 @@ def list_weight_lines(job: Product, weights: Weights, channels: Span, rows: Span
 def locate_block(job: Packing, item: int) -> tuple[int, Span, Span]:
     """An item is one block of K of one panel: the panel's number in all the groups, its channels, and the block."""
     index, block = divmod(item, ceil_div(job.k, job.k_block))
-    channels, first = (
-        panel_channels(job.panels, index // job.panels.number, index % job.panels.number),
-        block * job.k_block,
-    )
-    return index, channels, Span(first, min(job.k_block, job.k - first))
+    channels = panel_channels(job.panels, index // job.panels.number, index % job.panels.number)
+    return index, channels, piece_of(job.k, block, job.k_block)
 
 
 def pack_panels(job: Packing, item: int, previous: int) -> None:

@@ -119,6 +119,7 @@ def product_job(
     """
     k_block = even_share(offsets.size, k_block)
     carries = Scratch(larger(starts.size, band[0] * band[1]) * _widest_tile(conv.element) * conv.element.lanes)
+    variants = multiplier_variants(conv.element, depth_group, terms)
     return Product(
         **vars(convolution_job(conv, band)),
         weights=weights,
@@ -134,21 +135,20 @@ def product_job(
         prefetches=Scratch(PREFETCH_LIST_SIZE),
         bands=conv.geometry.bands(*band),
         scatters=conv.geometry.planar and not pixel_runs,
-        multiply_vectors=_multipliers(
-            multiplier_variants(conv.element, depth_group, terms),
-            pixel_runs or part_sizes(panels.channels, panels.width),
-        ),
+        multiply_vectors=_multipliers(variants, pixel_runs or part_sizes(panels.channels, panels.width)),
     )
 
 
-def weights_of(conv: Convolution) -> Weights:
-    weight = conv.weight
-    k = weight.size // weight.shape[0]
-    if weight.is_dense(conv.work):
-        return Weights(weight, k, None, 0, 0, 0, None)
+def strided_weights(weight: View, converter: Variant) -> Weights:
     taps = lattice(*zip(weight.shape[2:], weight.strides[2:], strict=True))
-    converter = converter_for(conv.element, weight.dtype, writes=False)
+    k = weight.size // weight.shape[0]
     return Weights(weight, k, converter, weight.strides[0], weight.strides[1], taps.size, taps)
+
+
+def weights_of(conv: Convolution) -> Weights:
+    if conv.weight.is_dense(conv.work):
+        return Weights(conv.weight, conv.weight.size // conv.weight.shape[0], None, 0, 0, 0, None)
+    return strided_weights(conv.weight, converter_for(conv.element, conv.weight.dtype, writes=False))
 
 
 def as_weights(builder: Builder, view: View, dtype: np.dtype) -> View:
@@ -170,9 +170,8 @@ def packed_weights(builder: Builder, conv: Convolution, panels: Panels) -> View:
         items = panels.groups * panels.number * ceil_div(conv.k, block)
         builder.task(pack_panels, job, items, packing_cycles(conv, panels, conv.k))
 
-    return builder.from_weights(
-        ("panels", conv.weight), (panels.groups, panels.number, conv.k, panels.width), conv.work, pack
-    )
+    shape = panels.groups, panels.number, conv.k, panels.width
+    return builder.from_weights(("panels", conv.weight), shape, conv.work, pack)
 
 
 def packing_cycles(conv: Convolution, panels: Panels, k: int) -> float:
@@ -181,13 +180,10 @@ def packing_cycles(conv: Convolution, panels: Panels, k: int) -> float:
     source = conv.weight_count * conv.work.itemsize
     transposing = cost.transposes(panels.groups * panels.number, panels.width, conv.k, conv.element)
     if not conv.weight.is_dense(conv.work):
-        is_adjacent = conv.weight.strides[0] == conv.weight.dtype.itemsize
         gap = min(LINE_BYTES, *map(abs, conv.weight.strides[:2]))  # what each weight drags into the nearest cache
-        transposing = (
-            cost.runs(conv.weight_count / panels.width, panels.width, conv.element)
-            if is_adjacent
-            else (1.5 + gap / _DRAGGED_BYTES_PER_CYCLE) * conv.weight_count
-        )
+        transposing = (1.5 + gap / _DRAGGED_BYTES_PER_CYCLE) * conv.weight_count
+        if conv.weight.strides[0] == conv.weight.dtype.itemsize:  # the output channels are adjacent already
+            transposing = cost.runs(conv.weight_count / panels.width, panels.width, conv.element)
     return transposing + cost.streaming(source + 2 * size, source + size) + 10_000
 
 
@@ -218,9 +214,8 @@ def best_band(
     bands = [geometry.run_band(size, multiple) for size in sorted(rounded, reverse=True) if size < math.prod(largest)]
 
     def makespan(band: Band) -> float:
-        units = cost.Units(
-            gathers * geometry.bands(*band), panels // gathers, gathers * geometry.out_pixels / math.prod(band)
-        )
+        fill = gathers * geometry.out_pixels / math.prod(band)
+        units = cost.Units(gathers * geometry.bands(*band), panels // gathers, fill)
         return units.makespan(*cycles(band), workers) * (1 if band == largest else _WORTH_CUTTING)
 
     return min([largest, *(band for band in bands if math.prod(band) < math.prod(largest))], key=makespan)

@@ -12,7 +12,7 @@ from ...._microkernels.runs import copy_run, fill_run
 from ...._microkernels.scatter import scatter_pixels
 from ...._microkernels.shapes import Indexed, Matrix
 from ...._microkernels.window import Box, Strip
-from ...._operations.geometry import Span
+from ...._operations.geometry import piece_of
 
 
 class AcrossImages(Product):
@@ -45,7 +45,7 @@ def _pad(job: AcrossImages) -> None:
 
 
 def across_images(job: AcrossImages, item: int, previous: int) -> None:
-    images = Span(item * job.chunk, min(job.chunk, job.channels - item * job.chunk))
+    images = piece_of(job.channels, item, job.chunk)
     gather_pixels(job, Box(0, 0, 0, 0, 1, job.width.size), 1, 1, images, Strip(job.cells, 0, job.chunk))
     _pad(job)
     prefetches, has_bias = schedule_prefetches(job, 0, 0), 1 if present(job.filter_biases) else 0

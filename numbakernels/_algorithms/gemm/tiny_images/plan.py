@@ -38,12 +38,8 @@ def _extents(geometry: Geometry) -> list[int]:
 
 def _cells(conv: Convolution) -> tuple[int, int, int]:
     """Of one image: in the input, with its padding, and in the result."""
-    geometry = conv.geometry
-    return (
-        math.prod(conv.x.shape[-4:]),
-        geometry.channels * math.prod(_extents(geometry)),
-        math.prod(conv.y.shape[-4:]),
-    )
+    padded = conv.geometry.channels * math.prod(_extents(conv.geometry))
+    return math.prod(conv.x.shape[-4:]), padded, math.prod(conv.y.shape[-4:])
 
 
 def _chunk(conv: Convolution) -> int:
@@ -52,9 +48,8 @@ def _chunk(conv: Convolution) -> int:
     if conv.groups > 1 or geometry.images < lanes or (geometry.width.dilation > 1 and geometry.width.kernel > 1):
         return 0
     views = [_in_memory_order(view, geometry.planar) for view in (conv.x, conv.y, conv.residual) if view]
-    if geometry.taps > _MOST_LINES * geometry.width.kernel or not all(
-        view.can_reshape((geometry.images, view.size // geometry.images)) for view in views
-    ):
+    are_dense = all(view.can_reshape((geometry.images, view.size // geometry.images)) for view in views)
+    if geometry.taps > _MOST_LINES * geometry.width.kernel or not are_dense:
         return 0
     affordable = caches().l2 // 2 // (sum(_cells(conv)) * path.vector_bytes)
     return lanes * min(path.tile_vectors, affordable, ceil_div(geometry.images, 2 * lanes))
@@ -123,10 +118,8 @@ def choose(conv: Convolution, options: Options) -> list[Offer]:
     # One line of the kernel drags in the weights of the others that share its cache lines.
     readings = min(products, pixels * ceil_div(LINE_BYTES, geometry.width.kernel * conv.work.itemsize))
     arithmetic = cost.overlapped(products * each, cost.streaming(readings * size, size))
-    cycles = cost.MODEL_WORKERS * cost.makespan(
-        items * (arithmetic + copying), items, cost.MODEL_WORKERS
-    ) + copying_cycles(conv)
-    return [Offer(across_images, cycles, chunk)]
+    cycles = cost.MODEL_WORKERS * cost.makespan(items * (arithmetic + copying), items, cost.MODEL_WORKERS)
+    return [Offer(across_images, cycles + copying_cycles(conv), chunk)]
 
 
 def variants(dtype: np.dtype) -> Iterator[Variant]:

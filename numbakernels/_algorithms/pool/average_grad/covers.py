@@ -29,19 +29,9 @@ class Windows(NamedTuple):
         # `math.gcd` would pin a recorded stride, so it is called only under a dilation.
         common = math.gcd(axis.stride, axis.dilation) if axis.dilation > 1 else 1
         step = axis.dilation // common
-        return cls(
-            axis.size,
-            axis.out,
-            axis.kernel,
-            axis.stride,
-            axis.dilation,
-            axis.before,
-            *counted,
-            adaptive,
-            common,
-            step,
-            pow(axis.stride // common, -1, step) if step > 1 else 0,
-        )
+        inverse = pow(axis.stride // common, -1, step) if step > 1 else 0
+        size, out, taps, stride, dilation, before, _ = axis
+        return cls(size, out, taps, stride, dilation, before, *counted, adaptive, common, step, inverse)
 
     def most_over(self, cells: int) -> int:
         """A bound on the windows that reach so many adjacent cells."""

@@ -96,9 +96,8 @@ def _chunk_of_pixels(pool: Pooling, cycles: float, workers: int) -> int:
     geometry = pool.geometry
     affordable = ceil_div(_MAX_CELLS_PER_ITEM, window_cells(pool))
     share = geometry.out_pixels * geometry.channels / min(workers, max(1, cycles // _LEAST_CYCLES))
-    return min(
-        geometry.channels, _MAX_CHUNK, round_up(min(affordable, max(1, int(share))), Element.of(pool.work).lanes)
-    )
+    chunk = round_up(min(affordable, max(1, int(share))), Element.of(pool.work).lanes)
+    return min(geometry.channels, _MAX_CHUNK, chunk)
 
 
 def window_task(pool: Pooling, kernel: Callable[..., None], cycles: float, workers: int, abreast: int = 1) -> Task:

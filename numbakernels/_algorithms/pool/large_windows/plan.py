@@ -65,11 +65,8 @@ def _offer_for_planes(pool: Pooling) -> Offer:
 def _equal_parts(pool: Pooling) -> int:
     """How many a global mean is cut into. Any other pool has one."""
     geometry, cells = pool.geometry, pool.geometry.taps
-    if (
-        geometry.axes != (Axis(), Axis(), Axis(cells, 1, cells))
-        or pool.reduction.kind != "avg"
-        or pool.reduction.divisor
-    ):
+    is_global = geometry.axes == (Axis(), Axis(), Axis(cells, 1, cells))
+    if not is_global or pool.reduction.kind != "avg" or pool.reduction.divisor:
         return 1
     most = min(representative((_MOST_PARTS // max(geometry.images, 1), cells // _LEAST_PART)))
     return next((parts for parts in range(most, 1, -1) if cells % parts == 0), 1)

@@ -65,10 +65,8 @@ def pool_windows(job: Windows, item: int, previous: int) -> None:
     """An item is one chunk of channels of one band."""
     band, channels = locate_chunk(job, item, job.chunk)
     planes, strides = cells_of(job, job.depth, band.plane), job.strip_strides
-    rows, columns = (
-        cells_under(job, job.height, band.top, band.rows),
-        cells_under(job, job.width, band.left, band.columns),
-    )
+    rows = cells_under(job, job.height, band.top, band.rows)
+    columns = cells_under(job, job.width, band.left, band.columns)
     cells, under = job.strip, Box(band.image, planes.start, rows.first, columns.first, rows.count, columns.count)
     if job.in_place:
         cells = job.x + offset_of(job.source, under, channels.first)
@@ -83,10 +81,8 @@ def pool_windows(job: Windows, item: int, previous: int) -> None:
         first_index = (planes.start * job.height.size + down.start) * job.width.size
         for j in range(band.columns):
             entry, pixel = job.band_cells + 3 * j, Box(band.image, band.plane, band.top + i, band.left + j, 1, 1)
-            corner, counted = (
-                line + (entry[0] - columns.first) * strides.column,
-                planes.counted * down.counted * entry[2],
-            )
+            corner = line + (entry[0] - columns.first) * strides.column
+            counted = planes.counted * down.counted * entry[2]
             window = Cells(corner, planes.inside, down.inside, entry[1], first_index + entry[0], counted)
             outputs = Outputs(job.results + (i * band.columns + j) * job.chunk, job.found)
             if job.in_place:

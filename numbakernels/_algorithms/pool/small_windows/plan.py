@@ -50,13 +50,10 @@ def empty_window_fault(pool: Pooling) -> str | None:
 def declines(pool: Pooling, options: Options) -> str | None:
     if fault := empty_window_fault(pool):
         return fault
-    power, cells = pool.reduction.power, math.prod(cells_under(pool, (1, 1)))
-    if max(cells, pool.geometry.taps) > MOST_CELLS:
-        return f"takes windows that span at most {MOST_CELLS} cells here, got {max(cells, pool.geometry.taps)}"
-    if (
-        pool.reduction.indices
-        and cells_under(pool, (1, 1))[0] * pool.geometry.height.size * pool.geometry.width.size > 2**31
-    ):
+    power, window = pool.reduction.power, cells_under(pool, (1, 1))
+    if (cells := max(math.prod(window), pool.geometry.taps)) > MOST_CELLS:
+        return f"takes windows that span at most {MOST_CELLS} cells here, got {cells}"
+    if pool.reduction.indices and window[0] * pool.geometry.height.size * pool.geometry.width.size > 2**31:
         return "gives indices for at most 2**31 cells in the planes under a window"
     if _is_integer_mean(pool) and pool.reduction.divisor:
         return "cannot saturate an integer average under divisor_override"
@@ -83,10 +80,8 @@ def _leaf(element: Element, reduction: Reduction, is_short: bool = False) -> Var
 
 def _band(pool: Pooling, chunk: int) -> tuple[int, int]:
     """Whole rows if they fit."""
-    rows, columns = pool.geometry.height.out, pool.geometry.width.out
-    while (
-        math.prod(cells_under(pool, (rows, columns))) * chunk * pool.work.itemsize > _STRIP_BYTES and rows * columns > 1
-    ):
+    rows, columns, cell_bytes = pool.geometry.height.out, pool.geometry.width.out, chunk * pool.work.itemsize
+    while math.prod(cells_under(pool, (rows, columns))) * cell_bytes > _STRIP_BYTES and rows * columns > 1:
         rows, columns = (ceil_div(rows, 2), columns) if rows > 2 or columns == 1 else (rows, ceil_div(columns, 2))
     return rows, columns
 
@@ -162,10 +157,8 @@ def bind(builder: Builder, pool: Pooling, offer: Offer) -> None:
     element, (planes, rows, columns) = element_of(pool), cells_under(pool, band)
     gaps, (_, height, width) = [axis.dilation if axis.kernel > 1 else 1 for axis in geometry.axes], geometry.axes
     strides = Steps(rows * columns * chunk, columns * chunk, chunk)
-    strip, results = (
-        Scratch(planes * strides.plane, zeroed=geometry.channels % chunk > 0),
-        Scratch(math.prod(band) * chunk),
-    )
+    strip = Scratch(planes * strides.plane, zeroed=geometry.channels % chunk > 0)
+    results = Scratch(math.prod(band) * chunk)
     if in_place:
         source, strip, results = strides_of(pool.x, planar=False), Scratch(0), Scratch(0)
         strides = Steps(gaps[0] * source.plane, source.row, source.column)

@@ -12,6 +12,7 @@ from ...._codegen.code import Code, Value, index
 from ...._codegen.job import JobReader
 from ...._codegen.primitive import primitive
 from ...._codegen.types import Element, Pointer, Table
+from ...._operations.dtypes import FLOAT64, INT32, INT64
 from ...._operations.reductions import MAXIMUM, MEAN, MINIMUM, NORM
 
 WHOLE_POWERS = 1, 2, 3, 4
@@ -20,7 +21,6 @@ MOST_FLOAT32_CELLS = 64  # a mean of more is summed in float64, so that it stays
 MOST_VECTORS = 4  # of channels that are reduced together
 _EXPONENT = 0x7FF << 52
 _UNIT_ULP = 1.5 * 2**52  # around it, adjacent floats differ by 1, as their bits do
-_FLOAT64, _INT32, _INT64 = map(np.dtype, (np.float64, np.int32, np.int64))
 
 
 class Cells(NamedTuple):
@@ -60,7 +60,7 @@ def _is_nan(code: Code, value: Value) -> Value:
 
 def _extreme(code: Code, job: JobReader, cells: Cells, outputs: Outputs) -> None:
     """The first of equal cells wins, and the last NaN."""
-    builder, places, indices = code.builder, _like(code, _INT32), _like(code, _INT64)
+    builder, places, indices = code.builder, _like(code, INT32), _like(code, INT64)
     best, where = code.variable(code.load(cells.data)), code.variable(places.vector(None))
     with _each_cell(code, job, cells) as (value, place):
         held = builder.load(best)
@@ -72,9 +72,8 @@ def _extreme(code: Code, job: JobReader, cells: Cells, outputs: Outputs) -> None
     code.store(outputs.values, result := builder.load(best))
     if job.gives_indices:
         found = indices.add(builder.sext(builder.load(where), indices.vector), indices.splat(cells.first_index))
-        indices.store(
-            outputs.indices, builder.select(_is_nan(code, result), indices.constant(-1), found) if job.omits else found
-        )
+        found = builder.select(_is_nan(code, result), indices.constant(-1), found) if job.omits else found
+        indices.store(outputs.indices, found)
 
 
 def _power(code: Code, x: Value, power: Value) -> Value:
@@ -84,14 +83,14 @@ def _power(code: Code, x: Value, power: Value) -> Value:
 
 def _number(code: Code, cell: Value) -> tuple[Value, Value]:
     """In float64 with 0 for NaN, and whether it was that."""
-    wide = _like(code, _FLOAT64)
-    value = code.convert(cell, code.element.work, _FLOAT64)
+    wide = _like(code, FLOAT64)
+    value = code.convert(cell, code.element.work, FLOAT64)
     return code.builder.select(is_nan := _is_nan(wide, value), wide.vector(None), value), is_nan
 
 
 def _sum_of_powers(code: Code, job: JobReader, cells: Cells, factor: Value) -> Value:
     """Of the cells' magnitudes times a factor. Small whole powers go by multiplying."""
-    builder, wide = code.builder, _like(code, _FLOAT64)
+    builder, wide = code.builder, _like(code, FLOAT64)
     total = code.variable(wide.vector(None))
     with _each_cell(code, job, cells) as (cell, _):
         share = wide.multiply(elementary.magnitude(wide, _number(code, cell)[0]), factor)
@@ -115,17 +114,14 @@ def _root(wide: Code, job: JobReader, total: Value, count: Value) -> Value:
 
 def _norm(code: Code, job: JobReader, cells: Cells, peak: Value, count: Value) -> Value:
     """So that no power leaves the range, cells are scaled by the largest, or exactly by the power of two below it."""
-    builder, wide, bits = code.builder, _like(code, _FLOAT64), _like(code, _INT64)
+    builder, wide, bits = code.builder, _like(code, FLOAT64), _like(code, INT64)
     scale = wide.clamp(peak, wide.constant(np.finfo(float).tiny), wide.constant(np.finfo(float).max))
     if job.whole_power:
-        scale = builder.bitcast(
-            builder.and_(builder.bitcast(scale, bits.vector), bits.constant(_EXPONENT)), wide.vector
-        )
+        exponent = builder.and_(builder.bitcast(scale, bits.vector), bits.constant(_EXPONENT))
+        scale = builder.bitcast(exponent, wide.vector)
     total = _root(wide, job, _sum_of_powers(code, job, cells, wide.divide(wide.constant(1), scale)), count)
-    is_peak = builder.or_(
-        wide.compare(peak, "==", wide.constant(np.inf)),
-        wide.compare(wide.splat(job.power), "==", wide.constant(np.inf)),
-    )
+    infinity = wide.constant(np.inf)
+    is_peak = builder.or_(wide.compare(peak, "==", infinity), wide.compare(wide.splat(job.power), "==", infinity))
     return builder.select(is_peak, peak, wide.multiply(total, scale))
 
 
@@ -142,16 +138,15 @@ def _short_mean(code: Code, job: JobReader, cells: Cells, outputs: Outputs) -> N
 
 def _plain_sum(code: Code, job: JobReader, cells: Cells, outputs: Outputs) -> None:
     """A mean, or a norm whose powers cannot leave float64's range. NaN and infinity look after themselves."""
-    builder, wide = code.builder, _like(code, _FLOAT64)
+    builder, wide = code.builder, _like(code, FLOAT64)
     total = code.variable(wide.vector(None))
     with _each_cell(code, job, cells) as (cell, _):
-        value = code.convert(
-            elementary.magnitude(code, cell) if job.whole_power == 1 else cell, code.element.work, _FLOAT64
-        )
+        term = elementary.magnitude(code, cell) if job.whole_power == 1 else cell
+        value = code.convert(term, code.element.work, FLOAT64)
         code.update(total, wide.add, wide.multiply(value, value) if job.whole_power == 2 else value)
     total, count = builder.load(total), _count(wide, job, cells)
     result = wide.divide(total, count) if job.reduction == MEAN else _root(wide, job, total, count)
-    code.store(outputs.values, code.convert(result, _FLOAT64, code.element.work))
+    code.store(outputs.values, code.convert(result, FLOAT64, code.element.work))
 
 
 def is_plain_sum(reduction: int, work: np.dtype, omits: bool, whole_power: int) -> bool:
@@ -162,7 +157,7 @@ def _float_sum(code: Code, job: JobReader, cells: Cells, outputs: Outputs) -> No
     """A mean or a norm, in float64."""
     if is_plain_sum(job.reduction, code.element.work, job.omits, job.whole_power):
         return _plain_sum(code, job, cells, outputs)
-    builder, wide = code.builder, _like(code, _FLOAT64)
+    builder, wide = code.builder, _like(code, FLOAT64)
     total, peak, missing = (code.variable(wide.vector(None)) for _ in range(3))
     with _each_cell(code, job, cells) as (cell, _):
         value, is_nan = _number(code, cell)
@@ -173,16 +168,13 @@ def _float_sum(code: Code, job: JobReader, cells: Cells, outputs: Outputs) -> No
     missing = builder.load(missing)
     counted = wide.subtract(wide.splat_integer(cells.counted), missing)
     count = builder.select(code.holds(job.divisor, "!=", 0), wide.splat_integer(job.divisor), counted)
-    result = (
-        wide.divide(builder.load(total), count)
-        if job.reduction == MEAN
-        else _norm(code, job, cells, builder.load(peak), count)
-    )
+    if job.reduction == MEAN:
+        result = wide.divide(builder.load(total), count)
+    else:
+        result = _norm(code, job, cells, builder.load(peak), count)
     is_spoilt = wide.compare(missing, ">=", wide.splat_integer(_inside(code, cells)) if job.omits else wide.constant(1))
-    code.store(
-        outputs.values,
-        code.convert(builder.select(is_spoilt, wide.constant(np.nan), result), _FLOAT64, code.element.work),
-    )
+    result = builder.select(is_spoilt, wide.constant(np.nan), result)
+    code.store(outputs.values, code.convert(result, FLOAT64, code.element.work))
 
 
 def _inside(code: Code, cells: Cells) -> Value:
@@ -191,21 +183,21 @@ def _inside(code: Code, cells: Cells) -> Value:
 
 def _small_as_float(code: Code, integers: Value) -> Value:
     """Below 2**51. AVX2 would convert 64-bit lanes one by one."""
-    wide = _like(code, _FLOAT64)
+    wide = _like(code, FLOAT64)
     bits = code.add(integers, code.builder.bitcast(wide.constant(_UNIT_ULP), code.vector))
     return wide.subtract(code.builder.bitcast(bits, wide.vector), wide.constant(_UNIT_ULP))
 
 
 def _small_rounded(code: Code, floats: Value) -> Value:
     """The way back, rounding half to even."""
-    wide = _like(code, _FLOAT64)
+    wide = _like(code, FLOAT64)
     bits = code.builder.bitcast(wide.add(floats, wide.constant(_UNIT_ULP)), code.vector)
     return code.subtract(bits, code.builder.bitcast(wide.constant(_UNIT_ULP), code.vector))
 
 
 def _integer_mean(code: Code, job: JobReader, cells: Cells, outputs: Outputs) -> None:
     """Long division of 64-bit lanes in two halves, each of whose sums is exact in float64. It rounds half to even."""
-    builder, wide, shift = code.builder, _like(code, _FLOAT64), code.constant(32)
+    builder, wide, shift = code.builder, _like(code, FLOAT64), code.constant(32)
 
     def halves(value: Value) -> list[Value]:
         high = (builder.ashr if code.element.work.kind == "i" else builder.lshr)(value, shift)
@@ -244,12 +236,8 @@ def reduce_cells(code: Code, job: JobReader, cells: Cells, channels: Value, outp
         last = code.plus(channels, code.builder.neg(code.least(channels, group.lanes)))
         with code.loop(group.vectors_for(channels)) as number:
             first = code.least(code.times(number, group.lanes), last)
-            reduce(
-                group,
-                job,
-                cells._replace(data=code.at(cells.data, first)),
-                Outputs(*(code.at(each, first) for each in outputs)),
-            )
+            window = cells._replace(data=code.at(cells.data, first))
+            reduce(group, job, window, Outputs(*(code.at(each, first) for each in outputs)))
 
     most = _vectors_at_once(code, job)
     vectors = code.builder.select(code.holds(channels, ">=", most * code.lanes), index(most), index(1))

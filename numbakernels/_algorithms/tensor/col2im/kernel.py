@@ -8,7 +8,7 @@ from ...._microkernels.scatter import scatter_pixels, scatter_planes
 from ...._microkernels.shapes import Matrix
 from ...._microkernels.summation import bank, withdraw
 from ...._microkernels.window import Box, Strip, Window, offset_of
-from ...._operations.geometry import Axis, Span, ceil_div, cell, steps_within
+from ...._operations.geometry import Axis, Span, ceil_div, cell, piece_of, steps_within
 from ...._runtime.watch import is_interrupted
 
 
@@ -41,9 +41,8 @@ def _fold_tap(job: Fold, run: Box, channels: int, patches: int, tap: int, sums: 
     if job.reader.converter:
         step = job.source.column if channels == 1 else job.source.channel
         source = Matrix(job.patches, channels)
-        convert(
-            job, job.x, job.reader, Block(run.image, offset, inside.count, channels, job.source.column, step), source
-        )
+        block = Block(run.image, offset, inside.count, channels, job.source.column, step)
+        convert(job, job.x, job.reader, block, source)
     if job.chunk > 1:
         for j in range(inside.count):
             add_run(target + j * stride * sums.stride, source.data + j * source.stride, channels)
@@ -57,9 +56,8 @@ def _fold_tap(job: Fold, run: Box, channels: int, patches: int, tap: int, sums: 
 @kernel
 def _sum_run(job: Fold, run: Box, channels: Span, sums: Matrix) -> None:
     length, reach = run.columns * channels.count, (job.width.out - 1) * job.width.stride
-    taps = steps_within(
-        cell(job.width, 0, 0) + reach - run.left, job.width.dilation, job.width.kernel, run.columns + reach
-    )
+    last_window = cell(job.width, 0, 0) + reach - run.left
+    taps = steps_within(last_window, job.width.dilation, job.width.kernel, run.columns + reach)
     fill_run(sums.data, 0, length)
     terms, blocks = 0, 0
     for line in range(job.depth.kernel * job.height.kernel):
@@ -84,9 +82,8 @@ def _locate_run(job: Fold, item: int) -> tuple[Box, Span]:
     rest, row = divmod(rest, job.height.size)
     rest, plane = divmod(rest, job.depth.size)
     image, chunk = divmod(rest, ceil_div(job.channels, job.chunk))
-    left, first = band * job.band_columns, chunk * job.chunk
-    run = Box(image, plane, row, left, 1, min(job.band_columns, job.width.size - left))
-    return run, Span(first, min(job.chunk, job.channels - first))
+    left, columns = piece_of(job.width.size, band, job.band_columns)
+    return Box(image, plane, row, left, 1, columns), piece_of(job.channels, chunk, job.chunk)
 
 
 def fold(job: Fold, item: int, previous: int) -> None:

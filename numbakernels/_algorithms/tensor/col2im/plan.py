@@ -24,11 +24,9 @@ _LONG_KERNEL = 16
 
 
 def _takes_channels(folding: Folding) -> bool:
-    """Into the lanes."""
-    x = folding.x
-    return x.shape[-4] > 1 and (
-        not folding.geometry.planar or abs(x.strides[-4]) < abs(x.strides[-1]) or x.shape[-1] == 1
-    )
+    """Whether the lanes of a vector hold channels, rather than the pixels of a row."""
+    x, planar = folding.x, folding.geometry.planar
+    return x.shape[-4] > 1 and (not planar or abs(x.strides[-4]) < abs(x.strides[-1]) or x.shape[-1] == 1)
 
 
 def _with_taps_in_lanes(folding: Folding) -> Folding:
@@ -37,9 +35,8 @@ def _with_taps_in_lanes(folding: Folding) -> Folding:
     if _takes_channels(folding) or geometry.taps > width.kernel or width.stride == 1 or width.kernel < _LONG_KERNEL:
         return folding
     swapped = width._replace(out=width.kernel, kernel=width.out, stride=width.dilation, dilation=width.stride)
-    return folding._replace(
-        geometry=geometry._replace(width=swapped), x=folding.x.transposed((*lead, -1, -4, -3, -2, -5))
-    )
+    x = folding.x.transposed((*lead, -1, -4, -3, -2, -5))
+    return folding._replace(geometry=geometry._replace(width=swapped), x=x)
 
 
 def _cycles(folding: Folding, element: Element, chunk: int, is_converted: bool) -> float:

@@ -39,11 +39,9 @@ def gather_patches(job: Window, band: Box, channels: Span, strip: Strip, tap_str
 def _unfold_converted(job: Patches, band: Box, channels: Span) -> None:
     pixels, result = band.rows * band.columns, job.result
     pixel_step = result.column if band.columns > 1 else result.row
-    strip = (
-        Strip(job.strip, band.columns, pixels)
-        if job.planar
-        else Strip(job.strip, band.columns * channels.count, channels.count)
-    )
+    strip = Strip(job.strip, band.columns * channels.count, channels.count)
+    if job.planar:
+        strip = Strip(job.strip, band.columns, pixels)
     gather_patches(job, band, channels, strip, pixels * channels.count)
     for tap in range(job.depth.kernel * job.height.kernel * job.width.kernel):
         offset = offset_of(result, band, channels.first) + tap * job.tap_stride

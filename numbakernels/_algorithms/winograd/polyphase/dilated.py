@@ -72,12 +72,8 @@ def declines(conv: Convolution, options: Options) -> str | None:
 def _copy_cycles(conv: Convolution, mosaic: View) -> float:
     size, channels = mosaic.size * conv.work.itemsize, mosaic.shape[1]
     pixels, copies = mosaic.size / channels, 1 + (rates().transpose / rates().copy if conv.geometry.planar else 1)
-    return (
-        cost.runs(pixels, channels, conv.element, copies)
-        + 30 * pixels
-        + cost.streaming(2 * size, 2 * size)
-        + cost.fresh_pages(size)
-    )
+    copying = cost.runs(pixels, channels, conv.element, copies) + 30 * pixels
+    return copying + cost.streaming(2 * size, 2 * size) + cost.fresh_pages(size)
 
 
 def _add_copy(builder: Builder, conv: Convolution, kernel: Callable[..., None], axes: list[Axis], mosaic: View) -> None:
@@ -100,9 +96,8 @@ def _add_copy(builder: Builder, conv: Convolution, kernel: Callable[..., None], 
         chunk=chunk,
         strip=Scratch(band[0] * band[1] * chunk, zeroed=channels % lanes > 0),
     )
-    builder.task(
-        kernel, job, pixels.bands(*band) * ceil_div(channels, chunk), _copy_cycles(*representative((conv, mosaic)))
-    )
+    items = pixels.bands(*band) * ceil_div(channels, chunk)
+    builder.task(kernel, job, items, _copy_cycles(*representative((conv, mosaic))))
 
 
 def _without_epilogue(dense: Convolution) -> Convolution:

@@ -101,10 +101,8 @@ def bind(builder: Builder, conv: Convolution, offer: Offer) -> None:
     def spread(maker: Builder, target: View) -> None:
         maker.numpy(partial(_spread_weights, places), target, conv.weight)
 
-    name = "phases", conv.geometry.planar, conv.weight
-    unfolding, dense = _split(
-        conv, builder.temporary, builder.from_weights(name, _weight_shape(conv), conv.work, spread)
-    )
+    weight = builder.from_weights(("phases", conv.geometry.planar, conv.weight), _weight_shape(conv), conv.work, spread)
+    unfolding, dense = _split(conv, builder.temporary, weight)
     patches.add_copy(builder, unfolding)
     winograd.add_steps(builder, dense, offer.setting, conv)
 
