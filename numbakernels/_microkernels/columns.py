@@ -38,15 +38,14 @@ def _emit(
 
 @primitive()
 def copy_column(
-    code: Code, job: JobReader, source: Matrix, rows: Value, valid: Span, count: Value, target: Matrix
+    code: Code, job: JobReader, step: Value, source: Matrix, rows: Value, valid: Span, count: Value, target: Matrix
 ) -> None:
-    """Up to `lanes` columns. Those of the source outside `valid` are not read, and give the job's fill."""
-    _emit(code, job, 1, source, rows, valid, count, target)
+    """Copies up to `lanes` adjacent columns, or under a `step` of 2 up to `block_lanes` alternate ones.
 
-
-@primitive()
-def copy_alternate_column(
-    code: Code, job: JobReader, source: Matrix, rows: Value, valid: Span, count: Value, target: Matrix
-) -> None:
-    """The same from every second column of the source, for up to `block_lanes` of them."""
-    _emit(code.blocks(), job, 2, source, rows, valid, count, target)
+    Columns of the source outside `valid` are not read, and give the job's fill.
+    """
+    with code.builder.if_else(code.holds(step, "==", 1)) as (adjacent, alternate):
+        with adjacent:
+            _emit(code, job, 1, source, rows, valid, count, target)
+        with alternate:
+            _emit(code.blocks(), job, 2, source, rows, valid, count, target)

@@ -7,7 +7,7 @@ from .._codegen.jit import kernel, leaf, routine
 from .._codegen.types import Pointer
 from .._codegen.vectors import block_lanes, lanes, move
 from .._operations.geometry import CONSTANT, Span, source_index, steps_within
-from .columns import copy_alternate_column, copy_column
+from .columns import copy_column
 from .conversion import Block, convert
 from .runs import block_start, copy_run, fill_run, transpose
 from .shapes import Matrix
@@ -130,10 +130,7 @@ def _copy_by_columns(
         valid = Span(max(-left, 0), max(job.width.size - max(left, 0), 0))
         source = Matrix(corner + j * column_step, row_step * job.source.row)
         copy = Matrix(target.data + (rows.first * target.stride + j), target.stride)
-        if column_step == 1:
-            copy_column(job, source, rows.count, valid, box.columns - j, copy)
-        else:
-            copy_alternate_column(job, source, rows.count, valid, box.columns - j, copy)
+        copy_column(job, column_step, source, rows.count, valid, box.columns - j, copy)
         j += lanes(job) if column_step == 1 else block_lanes(job)
 
 

@@ -1,5 +1,7 @@
 """Winograd's transforms for the weight gradient. Each operand gets one more point, for the test in `guard.py`."""
 
+from collections.abc import Callable
+
 from ..._codegen.code import Code, Value
 from ..._codegen.jit import leaf
 from ..._codegen.job import JobReader
@@ -11,24 +13,21 @@ from .guard import scaled_square
 _inputs, _gradients, _sums = map(transformer, ("input", "output.T", "weight.T"))
 
 
-def _append_largest(
-    code: Code, job: JobReader, shape: tuple[int, int], source: Grid, target: Grid, channels: Value
-) -> None:
-    with each_vector(code, channels, source, target) as (pixels, points):
-        largest = code.largest_magnitude(cells_of(code, pixels, *shape))
-        last_point = code.at(points.data, job.tile_height + job.kernel_height - 1, points.row)
-        code.store(last_point, scaled_square(code, largest))
+def _largest_appender(has_halo: bool) -> Callable[..., None]:
+    """A primitive that writes the extra point. A tile of the input has a halo, and one of the gradient has none."""
+
+    @primitive()
+    def append_largest(code: Code, job: JobReader, source: Grid, target: Grid, channels: Value) -> None:
+        points = job.tile_height + job.kernel_height - 1, job.tile_width + job.kernel_width - 1
+        rows, columns = points if has_halo else (job.tile_height, job.tile_width)
+        with each_vector(code, channels, source, target) as (pixels, transformed):
+            largest = code.largest_magnitude(cells_of(code, pixels, rows, columns))
+            code.store(code.at(transformed.data, points[0], transformed.row), scaled_square(code, largest))
+
+    return append_largest
 
 
-@primitive()
-def _append_largest_input(code: Code, job: JobReader, source: Grid, target: Grid, channels: Value) -> None:
-    shape = job.tile_height + job.kernel_height - 1, job.tile_width + job.kernel_width - 1
-    _append_largest(code, job, shape, source, target, channels)
-
-
-@primitive()
-def _append_largest_gradient(code: Code, job: JobReader, source: Grid, target: Grid, channels: Value) -> None:
-    _append_largest(code, job, (job.tile_height, job.tile_width), source, target, channels)
+_append_largest_input, _append_largest_gradient = map(_largest_appender, (True, False))
 
 
 @leaf

@@ -8,9 +8,8 @@ import numpy as np
 
 from ..._codegen.cpu import LINE_BYTES
 from ..._codegen.jit import Variant
-from ..._codegen.types import Element
 from ..._operations.convolution import Convolution
-from ..._operations.dtypes import INT64, work_type
+from ..._operations.dtypes import INT64
 from ..._operations.geometry import ceil_div, round_up, skewed
 from ..._operations.gradients import WeightGradient
 from ..._operations.options import Options
@@ -24,7 +23,7 @@ from ..machine import rates
 from ..offer import Offer
 from ..winograd import rules
 from ..winograd.blocking import run_of
-from ..winograd.plan import transform_variant
+from ..winograd.plan import transform_variant, transform_variants
 from ..winograd.rules import Pair, kernel_of, points_of
 from ..winograd.spreading import Spreading
 from . import im2col_plan
@@ -155,6 +154,4 @@ def choose(gradient: WeightGradient, options: Options) -> list[Offer]:
 def variants(dtype: np.dtype) -> Iterator[Variant]:
     yield from float_variants(dtype, winograd_gradient, check_exposures)
     if dtype.kind == "f":
-        for leaf in (transform_layer_inputs, transform_gradients, transform_sums):
-            for kernel, tiles in rules.TILES.items():
-                yield from (transform_variant(leaf, Element.of(work_type(dtype)), kernel, tile) for tile in tiles)
+        yield from transform_variants(dtype, transform_layer_inputs, transform_gradients, transform_sums)

@@ -1,6 +1,7 @@
 """Winograd convolution: its blocks of tiles, their costs, and its job."""
 
 import copy
+import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -41,6 +42,11 @@ def transform_variant(leaf: Callable[..., Any], element: Element, kernel: Pair, 
     return Variant.of(
         leaf, element, tile_height=tile[0], tile_width=tile[1], kernel_height=kernel[0], kernel_width=kernel[1]
     )
+
+
+def transform_variants(dtype: np.dtype, *leaves: Callable[..., Any]) -> Iterator[Variant]:
+    for leaf, kernel in itertools.product(leaves, TILES):
+        yield from (transform_variant(leaf, Element.of(work_type(dtype)), kernel, tile) for tile in TILES[kernel])
 
 
 def _pack(conv: Convolution, tile: Pair, panels: Panels, builder: Builder, packed: View, largest: View) -> None:
@@ -144,8 +150,8 @@ def _product(blocking: Blocking, weights: View | None) -> Product:
     conv, tile, block, slab = blocking.conv, blocking.tile, blocking.block, slab_of(blocking.conv)
     channels = offsets((conv.geometry.depth.kernel, round_up(conv.group_in, slab)), (conv.group_in, 1))
     starts, steps = lattice((block, slab)), channels // slab * slab * block + channels % slab
-    left_lead = slab * block if summed_channels(conv) > slab else 0
-    product = product_job(conv, tile, blocking.panels, weights, starts, steps, k_block(conv, tile), left_lead)
+    product = product_job(conv, tile, blocking.panels, weights, starts, steps, k_block(conv, tile))
+    product.left_lead = slab * block if summed_channels(conv) > slab else 0
     rows_with_spares = block + vector_path().tile_rows  # the last register tile raises the peaks of all its rows
     product.peaks, product.peak_step = Scratch(rows_with_spares * conv.element.lanes, zeroed=True), Scratch(1)
     return product
@@ -234,7 +240,4 @@ def variants(dtype: np.dtype) -> Iterator[Variant]:
         stages = measure_pieces, spread_pieces, multiply_points, collect_pieces
         yield from (Variant.of(task, element) for task in (pack_winograd, winograd, winograd_late, *stages, mend_tiles))
         yield from multiplier_variants(element)
-        for leaf in (transform_inputs, transform_weights, transform_outputs):
-            yield from (
-                transform_variant(leaf, element, kernel, tile) for kernel, tiles in TILES.items() for tile in tiles
-            )
+        yield from transform_variants(dtype, transform_inputs, transform_weights, transform_outputs)

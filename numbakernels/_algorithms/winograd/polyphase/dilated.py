@@ -1,15 +1,12 @@
 """A dilated layer is a dense one over a mosaic of its phases. Neighbouring phases share their zero padding."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
-from ...._codegen.jit import Variant
-from ...._codegen.types import Element
 from ...._operations.activation import Activation
 from ...._operations.convolution import Convolution
-from ...._operations.dtypes import work_type
 from ...._operations.geometry import CONSTANT, Axis, Geometry, ceil_div, even_share, extent
 from ...._operations.options import Options
 from ...._runtime.program import Builder, Scratch
@@ -118,7 +115,3 @@ def bind(builder: Builder, conv: Convolution, offer: Offer) -> None:
     _add_copy(builder, conv, to_mosaic, padded, dense.x)
     winograd.bind(builder, dense, offer)
     _add_copy(builder, conv, from_mosaic, [Axis(axis.out, axis.out) for axis in axes], dense.y)
-
-
-def variants(dtype: np.dtype) -> Iterator[Variant]:
-    yield from (Variant.of(task, Element.of(work_type(dtype))) for task in (to_mosaic, from_mosaic))

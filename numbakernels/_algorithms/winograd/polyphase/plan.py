@@ -6,11 +6,15 @@ from typing import Any
 import numpy as np
 
 from ...._codegen.jit import Variant
+from ...._codegen.types import Element
 from ...._operations.convolution import Convolution
+from ...._operations.dtypes import work_type
 from ...._operations.options import Options
 from ...._runtime.program import Builder
 from ...offer import Offer
+from ...tensor.im2col.kernel import unfold
 from . import dilated, strided
+from .kernel import from_mosaic, to_mosaic
 
 
 def _splitting(conv: Convolution) -> Any:
@@ -33,5 +37,4 @@ def bind(builder: Builder, conv: Convolution, offer: Offer) -> None:
 
 def variants(dtype: np.dtype) -> Iterator[Variant]:
     if dtype.kind == "f":
-        yield from dilated.variants(dtype)
-        yield from strided.variants(dtype)
+        yield from (Variant.of(task, Element.of(work_type(dtype))) for task in (to_mosaic, from_mosaic, unfold))

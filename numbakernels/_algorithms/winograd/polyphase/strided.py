@@ -4,15 +4,12 @@ Its kernel is the caller's, padded with zeros to a multiple of the stride.
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
-from ...._codegen.jit import Variant
-from ...._codegen.types import Element
 from ...._operations.convolution import Convolution
-from ...._operations.dtypes import work_type
 from ...._operations.geometry import Axis, Geometry, ceil_div
 from ...._operations.options import Options
 from ...._operations.patches import Unfolding, by_taps
@@ -22,7 +19,6 @@ from ... import cost
 from ...machine import rates
 from ...offer import Offer
 from ...tensor.im2col import plan as patches
-from ...tensor.im2col.kernel import unfold
 from .. import plan as winograd
 from ..rules import tiles_for
 
@@ -114,7 +110,3 @@ def choose(conv: Convolution, options: Options) -> list[Offer]:
     copying += cost.fresh_pages(size) + (0 if conv.prepacked else cost.numpy_copy(dense.weight.size))
     offers = [winograd.offer_of(dense, tile) for tile in tiles_for(dense, options)]
     return [offer._replace(cycles=offer.cycles + copying) for offer in offers]
-
-
-def variants(dtype: np.dtype) -> Iterator[Variant]:
-    yield Variant.of(unfold, Element.of(work_type(dtype)))
