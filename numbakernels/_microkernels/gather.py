@@ -3,11 +3,13 @@
 A box's rows lie `row_step` apart and its columns `column_step`.
 """
 
+from .._codegen.code import Code, Value
 from .._codegen.jit import kernel, leaf, routine
+from .._codegen.job import JobReader
+from .._codegen.primitive import primitive
 from .._codegen.types import Pointer
 from .._codegen.vectors import block_lanes, lanes, move
 from .._operations.geometry import CONSTANT, Span, source_index, steps_within
-from .columns import copy_column
 from .conversion import Block, convert
 from .runs import block_start, copy_run, fill_run, transpose
 from .shapes import Matrix
@@ -116,6 +118,51 @@ def _copy_by_rows(job: Window, plane: int, box: Box, row_step: int, column_step:
         _pad_row(job, box, line, column_step, Span(stop, box.columns - stop), copy)
 
 
+def _emit_column(
+    code: Code, job: JobReader, step: int, source: Matrix, rows: Value, valid: Span, count: Value, target: Matrix
+) -> None:
+    """The masks are worked out once for all the rows."""
+    builder, width, stop = code.builder, code.lanes, code.plus(valid.first, valid.count)
+    starts = range(0, step * width, width)
+    fill = code.convert(code.splat(job.fill), code.element.work, code.element.stored)
+
+    def readable(start: int) -> Value:
+        before, within = (code.mask(code.plus(bound, -start)) for bound in (valid.first, stop))
+        return builder.xor(before, within)
+
+    def copy(masks: list[Value], written: Value) -> None:
+        with code.loop(rows) as row:
+            line, parts = code.at(source.data, row, source.stride), []
+            for start, mask in zip(starts, masks, strict=True):
+                part = code.load_raw(code.at(line, start), mask)
+                parts.append(part if mask is None else builder.select(mask, part, fill))
+            vector = parts[0] if step == 1 else code.shuffle(parts[0], parts[1], range(0, 2 * width, 2))
+            code.store_raw(code.at(target.data, row, target.stride), vector, written)
+
+    whole = builder.and_(code.holds(valid.first, "==", 0), code.holds(stop, ">=", step * width))
+    with builder.if_else(builder.and_(whole, code.holds(count, ">=", width))) as (inside, edge):
+        with inside:
+            copy([None] * step, None)
+        with edge:
+            masks = [readable(start) for start in starts]
+            code.on_first(count, lambda written: copy(masks, written))
+
+
+@primitive()
+def _copy_column(
+    code: Code, job: JobReader, step: Value, source: Matrix, rows: Value, valid: Span, count: Value, target: Matrix
+) -> None:
+    """Copies up to `lanes` adjacent columns, or under a `step` of 2 up to `block_lanes` alternate ones.
+
+    Columns of the source outside `valid` are not read, and give the job's fill.
+    """
+    with code.builder.if_else(code.holds(step, "==", 1)) as (adjacent, alternate):
+        with adjacent:
+            _emit_column(code, job, 1, source, rows, valid, count, target)
+        with alternate:
+            _emit_column(code.blocks(), job, 2, source, rows, valid, count, target)
+
+
 @kernel
 def _copy_by_columns(
     job: Window, plane: Pointer, box: Box, row_step: int, column_step: int, rows: Span, target: Matrix
@@ -130,7 +177,7 @@ def _copy_by_columns(
         valid = Span(max(-left, 0), max(job.width.size - max(left, 0), 0))
         source = Matrix(corner + j * column_step, row_step * job.source.row)
         copy = Matrix(target.data + (rows.first * target.stride + j), target.stride)
-        copy_column(job, column_step, source, rows.count, valid, box.columns - j, copy)
+        _copy_column(job, column_step, source, rows.count, valid, box.columns - j, copy)
         j += lanes(job) if column_step == 1 else block_lanes(job)
 
 

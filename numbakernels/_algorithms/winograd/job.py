@@ -29,7 +29,7 @@ class Winograd(Product):
     block: int  # tiles in an item
     run: int  # tiles that are gathered or scattered together
     chunk: int  # channels that are gathered together
-    point_rows: int
+    points: int  # in a tile
     point_columns: int
     slab: int  # channels; a multiple of the chunk
     input_step: int  # between points

@@ -119,7 +119,7 @@ def multiply_point(
     products: Pointer,
     prefetches: PrefetchList,
 ) -> None:
-    number, width = (group * job.panels.number + panel) * job.point_rows * job.point_columns + point, job.panels.width
+    number, width = (group * job.panels.number + panel) * job.points + point, job.panels.width
     left = Indexed(inputs + point * job.input_step, job.starts, tiles, job.offsets, job.k)
     weights, sums = Matrix(job.weights + number * job.k * width, width), Matrix(products + point * job.sum_step, width)
     job.peak_step[0] = job.peak_steps[point]
@@ -128,7 +128,7 @@ def multiply_point(
 
 def winograd(job: Winograd, item: int, previous: int) -> None:
     """An item is one panel of one group of one block."""
-    groups, points = job.panels.groups, job.point_rows * job.point_columns
+    groups, points = job.panels.groups, job.points
     unit, panel = divmod(item, job.panels.number)
     block, group = divmod(unit, groups)
     tiles, channels = block_at(job, block), panel_channels(job.panels, group, panel)

@@ -49,7 +49,7 @@ def winograd_late(job: Late, item: int, previous: int) -> None:
     unit, panel = divmod(item, job.panels.number)
     block, group = divmod(unit, job.panels.groups)
     tiles, outputs = block_at(job, block), panel_channels(job.panels, group, panel)
-    points, width = job.point_rows * job.point_columns, job.panels.width
+    points, width = job.points, job.panels.width
     if previous // job.panels.number != unit:
         read_tiles(job, tiles, group, Span(0, job.k), job.inputs, TRANSFORM)
     for first in range(0, job.k, job.k_block):

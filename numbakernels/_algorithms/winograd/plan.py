@@ -2,18 +2,19 @@
 
 import copy
 import itertools
+import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
-from ..._codegen.cpu import vector_path
+from ..._codegen.cpu import LINE_BYTES, vector_path
 from ..._codegen.jit import Variant
 from ..._codegen.types import Element
 from ..._microkernels.matrix import Panels, Product
 from ..._operations.convolution import Convolution
 from ..._operations.dtypes import work_type
-from ..._operations.geometry import ceil_div, even_share, fitted, round_up, skewed
+from ..._operations.geometry import ceil_div, even_share, extent, fitted, odd, round_up, skewed
 from ..._operations.options import Options
 from ..._runtime.program import Builder, Scratch
 from ..._runtime.sizes import representative
@@ -27,8 +28,7 @@ from .error import ErrorModel, error_model, peak_steps
 from .job import Record, Winograd
 from .kernel import WinogradPacking, pack_winograd, winograd
 from .late import STAGED_CHANNELS, Late, winograd_late
-from .mending import mend_tiles
-from .mending_plan import add_mending
+from .mending import Mending, mend_tiles
 from .rules import TILES, Pair, declines, k_block, kernel_of, points_of, summed_channels, tiles_for
 from .stages import Stages, collect_pieces, measure_pieces, multiply_points, spread_pieces
 from .transforms import transform_inputs, transform_outputs, transform_weights
@@ -36,6 +36,8 @@ from .transforms import transform_inputs, transform_outputs, transform_weights
 __all__ = ["bind", "choose", "declines", "variants"]
 
 _PACKED_CHANNELS = 16  # input channels that are packed together
+_MENDED_PIXELS = 256  # in an item: enough to pay for packing the weights, which each item does for itself
+_CYCLES_PER_TEST = 4
 
 
 def transform_variant(leaf: Callable[..., Any], element: Element, kernel: Pair, tile: Pair) -> Variant:
@@ -184,7 +186,7 @@ def _job(builder: Builder, blocking: Blocking, layer: Convolution, model: ErrorM
         block=block,
         run=run,
         chunk=chunk,
-        point_rows=rows,
+        points=rows * columns,
         point_columns=columns,
         slab=slab,
         input_step=input_step,
@@ -208,6 +210,35 @@ def _job(builder: Builder, blocking: Blocking, layer: Convolution, model: ErrorM
     )
 
 
+def _add_mending(builder: Builder, layer: Convolution, tile: Pair, record: Record, per_peak: float) -> None:
+    """Adds the task that sums failed tiles again. Its cost assumes ordinary data, in which no tile fails."""
+    (depth, height, width), panels, tiles = layer.geometry.axes, panels_of(layer), record.tiles
+    rows, lanes = extent(height, tile[0]), layer.element.lanes
+    columns = max(extent(width, tile[1]), tile[1] * width.stride)  # a run also holds the columns that a stride skips
+    pitch = skewed(layer.group_in, LINE_BYTES // layer.work.itemsize) if layer.group_in > lanes else layer.group_in
+    affordable = cost.SCRATCH_LIMIT_BYTES // 2 // (depth.kernel * rows * columns * pitch * layer.work.itemsize)
+    block = even_share(representative(tiles), max(1, min(affordable, ceil_div(_MENDED_PIXELS, math.prod(tile)))))
+    row = odd(block * columns) * pitch
+    offsets = lattice((layer.group_in, 1), (depth.kernel, rows * row), (height.kernel, row), (width.kernel, pitch))
+    product = product_job(layer, tile, panels, None, lattice((0, 1)), offsets)
+    product.weights, product.starts = Scratch(product.k_block * panels.width), Scratch(block * math.prod(tile))
+    product.carries = None
+    job = Mending(
+        **vars(product),
+        record=record,
+        per_peak=per_peak,
+        block=block,
+        runs=Scratch(1 + 2 * block),
+        strip=Scratch(depth.kernel * rows * row),
+        strip_row=row,
+        strip_pitch=pitch,
+        sums=Scratch(block * math.prod(tile) * panels.width),
+        oihw=weights_of(layer),
+    )
+    items = ceil_div(tiles, block) * layer.groups * panels.number
+    builder.task(mend_tiles, job, items, _CYCLES_PER_TEST * representative(tiles) * layer.groups * panels.number)
+
+
 def add_steps(builder: Builder, conv: Convolution, tile: Pair, layer: Convolution) -> None:
     """`conv` is a dense layer of stride 1 that has the same result as the caller's `layer`."""
     blocking = _blocking(conv, tile, builder.workers)
@@ -218,7 +249,7 @@ def add_steps(builder: Builder, conv: Convolution, tile: Pair, layer: Convolutio
         job = copy.copy(first)
         job.record = first.record._replace(first_tile=tiles.first, tiles=tiles.count)
         _SCHEDULES[blocking.schedule](builder, blocking._replace(tiles=tiles.count), job)
-        add_mending(builder, layer, tile, job.record, model.per_peak)
+        _add_mending(builder, layer, tile, job.record, model.per_peak)
 
 
 def offer_of(conv: Convolution, tile: Pair) -> Offer:

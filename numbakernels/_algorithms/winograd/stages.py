@@ -31,12 +31,12 @@ def _locate_piece(job: Stages, index: int) -> tuple[int, int, Span]:
 
 @kernel
 def _inputs_of(job: Stages, unit: int) -> Pointer:
-    return job.inputs + unit * job.point_rows * job.point_columns * job.input_step
+    return job.inputs + unit * job.points * job.input_step
 
 
 @kernel
 def _products_of(job: Stages, unit: int, panel: int) -> Pointer:
-    return job.products + (unit * job.panels.number + panel) * job.point_rows * job.point_columns * job.sum_step
+    return job.products + (unit * job.panels.number + panel) * job.points * job.sum_step
 
 
 def measure_pieces(job: Stages, item: int, previous: int) -> None:
@@ -55,7 +55,7 @@ def spread_pieces(job: Stages, item: int, previous: int) -> None:
 
 def multiply_points(job: Stages, item: int, previous: int) -> None:
     """An item is one point of one panel of one unit."""
-    rest, point = divmod(item, job.point_rows * job.point_columns)
+    rest, point = divmod(item, job.points)
     unit, panel = divmod(rest, job.panels.number)
     block, group = divmod(unit, job.panels.groups)
     if have_all_failed(job, block_at(job, block), group):
