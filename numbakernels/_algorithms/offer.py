@@ -1,4 +1,4 @@
-"""What a kernel's planning code gives the planner. It is usually a module `plan.py` with these functions.
+"""The interface between a kernel and the planner. A kernel's plan is usually a module `plan.py` with these functions.
 
 `declines(operation, options)` gives the reason if the kernel cannot run the operation. Being slow is no reason. A
 kernel that takes everything leaves this out.

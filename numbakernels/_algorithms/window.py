@@ -1,4 +1,4 @@
-"""Turns views of (*batch, C, D, H, W) into the job that every kernel's own job extends."""
+"""Builds the `Window` job, which most kernels' jobs extend, from views of shape (*batch, C, D, H, W)."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -23,7 +23,7 @@ _CHANNELS, _DEPTH, _HEIGHT, _WIDTH = range(-4, 0)
 
 
 def unit_of(view: View) -> int:
-    """Strides count elements, or bytes where they are no whole number of those, as in a packed record."""
+    """The bytes in one unit of its strides: the item size, or 1 if it is unaligned, as in a packed record."""
     itemsize = view.dtype.itemsize
     is_whole = all(size == 1 or stride % itemsize == 0 for size, stride in zip(view.shape, view.strides, strict=True))
     return itemsize if view.aligned and is_whole else 1
@@ -52,7 +52,7 @@ def is_native(view: View, dtype: np.dtype, planar: bool) -> bool:
 
 
 def writes_natively(y: View, residual: View | None, dtype: np.dtype, planar: bool) -> bool:
-    """The epilogue in registers finds a sum's residual at the sum's own offset."""
+    """Whether the result needs no converter. The epilogue then reads the residual at the result's own offsets."""
     if residual is None:
         return is_native(y, dtype, planar)
     is_alike = is_native(residual, dtype, planar) and strides_of(residual, planar) == strides_of(y, planar)

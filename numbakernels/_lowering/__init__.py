@@ -16,7 +16,7 @@ from .rows import Rewrite
 
 
 class _Lowering:
-    """Its decision and its rivals are those of the first operation that has a choice."""
+    """Adds operations to a builder. It keeps the decision and the count of rivals of the first that has a choice."""
 
     def __init__(self, builder: Builder, options: Options, place: int) -> None:
         self._builder, self._options, self._place = builder, options, place
@@ -35,7 +35,7 @@ class _Lowering:
         self._add_chosen(operation, None, None)
 
     def _choose(self, operation: Any, within: Rewrite | None, like: Candidate | None) -> Candidate:
-        """What suits the representative may not accept this very shape. Then the shape gets a choice of its own."""
+        """Chooses for the representative shape. If that choice declines this very shape, it chooses again for that."""
         place, survey = 0 if within else self._place, self._surveyor.survey(representative(operation), within)
         chosen = survey.pick(place, like) if survey.eligible() else None
         if chosen is None or chosen.row.declines(operation, self._options):
@@ -56,7 +56,7 @@ class _Lowering:
 
 
 def lower(operation: Any, inputs: int, options: Options, place: int = 0) -> Program:
-    """With the rival in this `place` by cost. Nothing is compiled."""
+    """The Program for the offer in this `place` by cost, where 0 is the cheapest. Nothing is compiled."""
     result = operation.result
     check_size(result)
     builder = Builder(inputs, options.threads or default_threads(), getattr(operation, "prepacked", False))

@@ -23,7 +23,7 @@ class Candidate(NamedTuple):
 
 
 class Survey(NamedTuple):
-    """What the rows made of one operation."""
+    """The offers and the refusals of all the rows for one operation."""
 
     request: str  # the algorithm that the caller forces, or "auto"
     candidates: list[Candidate]  # the cheapest first
@@ -36,7 +36,7 @@ class Survey(NamedTuple):
         return [each for each in own if like and each.offer.tile == like.offer.tile] or own
 
     def rivals(self) -> list[Candidate]:
-        """The eligible ones that are worth timing."""
+        """The *rivals* are the eligible candidates that are cheap enough for tuning to time them."""
         eligible = self.eligible()
         return [each for each in eligible if each.offer.cycles <= _TUNING_REACH * eligible[0].offer.cycles]
 
@@ -64,12 +64,12 @@ def passes_on(rewrite: Rewrite, part: Any) -> bool:
 
 
 def _without_offsets(operation: Any) -> Any:
-    """No cost depends on them, and without them most phases of a stride are alike."""
+    """Zeroes the views' offsets, which no cost depends on, so that the phases of a stride can share a survey."""
     return converted(operation, View, lambda view: view._replace(offset=0))
 
 
 class Surveyor:
-    """It takes operations in plain integers. A rewrite's parts go only to later rewrites, so none recurs."""
+    """Surveys operations in plain integers. A rewrite's parts go only to later rewrites, so that none recurs."""
 
     def __init__(self, registry: Sequence[Row], options: Options) -> None:
         self._registry, self._options = registry, options

@@ -1,4 +1,7 @@
-"""Interprets a chain over a block, in pieces that stay in the nearest cache from link to link."""
+"""Interprets a chain, which is a list of element-wise functions called *links*, over a block of values.
+
+The block is taken in pieces that stay in the L1 cache from one link to the next.
+"""
 
 import math
 from collections.abc import Callable
@@ -46,7 +49,7 @@ def _hardsigmoid(code: Code, x: Value) -> Value:
 
 
 def _saturate(code: Code, x: Value, lowest: Value) -> Value:
-    """To the range of a byte. NaN gives the lowest."""
+    """Clamps to the range of a byte that starts at `lowest`. NaN gives the lowest value."""
     raised = code.builder.select(code.compare(x, ">", lowest), x, lowest)
     return code.clamp(raised, lowest, code.add(lowest, code.constant(255)))
 
@@ -83,7 +86,7 @@ _NAMES = [*_UNARY, *_BINARY]
 
 
 def _registers(chain: Chain) -> list[int]:
-    """For each link's result. It may take the place of one that this link is the last to read."""
+    """The scratch register for each link's result. It may reuse one that this link is the last to read."""
     last_reader = {source.value: i for i, link in enumerate(chain) for source in link.sources if source.kind == LINK}
     registers: list[int] = []
     for i in range(len(chain)):
@@ -141,7 +144,7 @@ def _pointer_like(code: Code, pointer: Value, address: Value) -> Value:
 
 
 class _Piece(NamedTuple):
-    """Its columns are whole vectors, or less than one."""
+    """A part of the block. Its columns are whole vectors, or less than one."""
 
     top: int
     left: int

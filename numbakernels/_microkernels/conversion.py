@@ -1,7 +1,8 @@
-"""Carries blocks between an operand of any dtype and strides, and dense scratch of the kernel's own type.
+"""Copies blocks between an operand of any dtype and strides, and dense scratch of the kernel's own type.
 
-A kernel reads or writes an operand where it lies if it can. Otherwise the operand's Access names a
-converter, which is compiled for that dtype alone, so the kernel itself is the same for all of them.
+A kernel reads or writes an operand where it lies if it can. Otherwise the operand's `Access` names a *converter*, which
+is compiled for that dtype alone, so the kernel itself is the same for all of them. Converted values often pass through
+the *stage*, a small block of scratch that every `Window` job has.
 """
 
 from typing import NamedTuple
@@ -61,7 +62,7 @@ def _load(code: Code, dtype: np.dtype, address: Value, step: Value | None) -> Va
 
 
 def _store_alternate(code: Code, vector: Value, address: Value) -> None:
-    """To every second element, as the phases of a transposed layer want it."""
+    """Stores to every second element, as a transposed convolution of stride 2 does."""
     half, pointer = code.lanes // 2, code.builder.bitcast(address, code.stored.element.as_pointer())
     mask = code.vector_of(I1)([1, 0] * half)
     for first in (0, half):
@@ -126,7 +127,7 @@ def converter(job: Conversion, address: int, block: Block, dense: Matrix) -> Non
 
 @routine
 def convert(job: Job, operand: Pointer, access: Access, block: Block, dense: Matrix) -> None:
-    """From the operand to `dense`, or the other way if its converter writes."""
+    """Copies from the operand to `dense`, or the other way if its converter writes."""
     image, offset, rows, columns, row_step, column_step = block
     if present(access.batch):
         for axis in range(access.batch[0]):

@@ -1,4 +1,4 @@
-"""What every kernel does to its finished sums: `activation(sum + bias + residual)`.
+"""The *epilogue* is what every kernel does to its finished sums: `activation(sum + bias + residual)`.
 
 Bias, residual and a clamp are applied in registers, on the way to memory. Any other activation is a
 chain, which is interpreted over each block while it is still in the cache.
@@ -30,7 +30,7 @@ def finish(
     places: Sequence[Value],
     mask: Value = None,
 ) -> None:
-    """Emit the part in registers, for variables that go to these places of the destination."""
+    """Emits bias, residual, clamp and store, for variables that go to these places of the destination."""
     builder = code.builder
     with builder.if_then(code.present(job.bias)):
         add_bias()
@@ -47,7 +47,7 @@ def finish(
 
 @primitive()
 def finish_run(code: Code, job: JobReader, sums: Value, count: Value, destination: Destination) -> None:
-    """The part in registers for one row of `count` sums in memory, which may be the destination itself."""
+    """Applies `finish` to one row of `count` sums in memory, which may be the destination itself."""
     builder = code.builder
 
     def emit(place: Value, mask: Value) -> None:
@@ -70,7 +70,7 @@ def finish_run(code: Code, job: JobReader, sums: Value, count: Value, destinatio
 
 @kernel
 def activate_block(job: Window, block: Matrix, rows: int, columns: int) -> None:
-    """The rest of the epilogue, in place, for what the part in registers has just written."""
+    """Runs the chain, if there is one, in place on a block that `finish` has just written."""
     if job.chain_length:
         joins = block.stride == columns
         run_chain(job, block, block, 1 if joins else rows, rows * columns if joins else columns)

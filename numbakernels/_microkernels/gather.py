@@ -104,7 +104,7 @@ def _pad_row(job: Window, box: Box, line: int, step: int, border: Span, target: 
 
 @kernel
 def _copy_by_rows(job: Window, plane: int, box: Box, row_step: int, column_step: int, target: Matrix) -> None:
-    """For any step, any kind of padding and any input."""
+    """Copies one plane row by row. It handles any step, any kind of padding and any input."""
     inside = steps_within(box.left, column_step, box.columns, job.width.size)
     start, stop = inside.first, inside.first + inside.count
     for i in range(box.rows):

@@ -77,7 +77,7 @@ def _accumulate(
 
 
 def _places(code: Code, sums: Sums, rows: list[Value], stride: Value) -> list[Value]:
-    """Of each sum in a matrix."""
+    """The offset of each sum in a matrix with this stride."""
     starts = [code.times(row, stride) for row in rows]
     return [code.plus(starts[i], j * code.lanes) for i, j in sums]
 
@@ -89,7 +89,7 @@ def _add_matrix(code: Code, sums: Sums, rows: list[Value], matrix: Matrix) -> No
 
 @contextmanager
 def _sampling_peaks(code: Code, job: JobReader, sums: Sums, first_row: Value, k: Value) -> Iterator[Span]:
-    """A loop over parts of the `k` steps. If the job has `peaks`, the sums pause once to raise their rows' own."""
+    """A loop over the `k` steps in up to two parts. Between them it records the running sums in the job's `peaks`."""
     builder = code.builder
     if not code.floating:
         yield Span(0, k)
@@ -109,7 +109,7 @@ def _sampling_peaks(code: Code, job: JobReader, sums: Sums, first_row: Value, k:
 
 
 def _prefetch_result(code: Code, job: JobReader, destination: Destination, rows: Value, vectors: int) -> None:
-    """The lines arrive during the arithmetic, rather than holding up the stores after it."""
+    """Prefetches the result's lines, so that they arrive during the arithmetic and do not hold up the stores."""
     columns = range(0, vectors * code.lanes, LINE_BYTES // code.element.stored.itemsize)
     residual = code.builder.select(code.present(job.residual), destination.residual, destination.data)
     with code.loop(rows) as row:
@@ -196,7 +196,7 @@ class Panels(NamedTuple):
 
 
 class Multipliers(NamedTuple):
-    """By the vectors in a row of the tile. Only those that a job needs are compiled, and the others are null."""
+    """The product's variants, by the vectors in a row of the tile. Those that a job does not need are null."""
 
     one: Leaf
     two: Leaf
@@ -235,7 +235,7 @@ def panel_channels(panels: Panels, group: int, panel: int) -> Span:
 
 @kernel
 def product_steps(rows: int, k: int) -> int:
-    """At least: a tile of fewer rows takes more, so its prefetches come a little early."""
+    """A lower bound on the steps of a product. Tiles of fewer rows take more, so they prefetch a little early."""
     return ceil_div(rows, tile_rows()) * k
 
 
@@ -262,7 +262,7 @@ def nowhere(job: Product) -> Destination:
 
 @kernel
 def _carry(job: Product, partial: Matrix, rows: int, columns: int, block: int, is_last: bool) -> None:
-    """Before a block of K, so that adding up many blocks loses no more than adding up a few."""
+    """Called before a block of K, it makes the sum a compensated one (see `summation.py`)."""
     if block % BLOCKS_PER_CARRY == 0:
         bank(job.carries, partial, rows, columns, block == BLOCKS_PER_CARRY)
     if is_last:

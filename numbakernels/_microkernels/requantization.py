@@ -29,7 +29,7 @@ class Requantizing(Window):
 
 
 class _Sums(NamedTuple):
-    """A block of them, and the channel of its first."""
+    """The size of a block of sums, and the channel of the first."""
 
     rows: int
     columns: int

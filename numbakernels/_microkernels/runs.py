@@ -46,7 +46,7 @@ def _pick_block(code: Code, target: Value, source: Value, cells: Value) -> None:
 
 @kernel
 def pick_run(target: Pointer, source: Pointer, cells: Table, count: int) -> None:
-    """The cells that a table names."""
+    """Copies the elements that a table names, as `target[:count] = source[cells[:count]]`."""
     whole = count - count % block_lanes(target)
     for i in range(0, whole, block_lanes(target)):
         _pick_block(target + i, source, cells + i)
@@ -56,7 +56,7 @@ def pick_run(target: Pointer, source: Pointer, cells: Table, count: int) -> None
 
 @kernel
 def block_start(start: int, count: int, side: int) -> int:
-    """The last block overlaps its neighbour where it can, which spares it the masks."""
+    """Where a block starts. The last one overlaps its neighbour where it can, so that it needs no masks."""
     return max(0, min(start, count - side))
 
 

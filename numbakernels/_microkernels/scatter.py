@@ -59,7 +59,7 @@ def part_at(block: Box, within: Box, channel: int, axis: int) -> tuple[Box, int]
 
 @kernel
 def staged_sums(job: Window, sums: Matrix, transposed: int, i: int, j: int, part: Box) -> Matrix:
-    """Those of the part that starts at row `i` and column `j`. They are in the stage if they need transposing."""
+    """The sums of the part that starts at row `i` and column `j`, transposed into the stage if need be."""
     if not transposed:
         return Matrix(sums.data + (i * sums.stride + j), sums.stride)
     stage = Matrix(job.stage, part.columns)

@@ -59,7 +59,7 @@ def fold(code: Code, job: JobReader, total: Value, value: Value, weight: Value =
 
 
 def pooled(code: Code, job: JobReader, values: list[Value]) -> Value:
-    """Their sum or their extreme."""
+    """The sum, maximum or minimum of the values, as the job's reduction says."""
     if job.reduction == MEAN:
         return functools.reduce(code.add, values)
     return code.extreme(values[0], ">" if job.reduction == MAXIMUM else "<", *values[1:])
@@ -107,7 +107,7 @@ def _in_blocks(code: Code, sums: list[Value]) -> Iterator[Callable[[], None]]:
 
 
 def _pool_separably(code: Code, job: JobReader, count: int, line_at: Callable[[Value, Value], _Line]) -> list[Value]:
-    """Across the lines first, since neighbours share those results."""
+    """Pools across the lines first and then along them, since neighbouring windows share the first results."""
     first = line_at(0, code.read(job.offsets))
     across = [code.variable(first.shared(i)) for i in range((count - 1) * job.known_stride + job.known_taps)]
     with code.builder.if_then(code.holds(job.lines, ">", 1), likely=True), code.loop(job.lines, 1) as number:
@@ -181,7 +181,7 @@ def _deliver(
 def _deliver_few_channels(
     code: Code, sums: list[Value], outputs: Outputs, places: list[Value], channels: Value
 ) -> None:
-    """Pooled pixels of less than a vector. Masked stores can be slow, so each spills onto the next if it may."""
+    """Stores pooled pixels of less than a vector. Masked stores can be slow, so each overlaps the next if it may."""
     is_dense = code.holds(outputs.stride, "==", channels)
     is_safe = code.builder.and_(is_dense, code.holds(code.times(channels, 2), ">=", code.lanes))
 
@@ -199,7 +199,7 @@ def _deliver_few_channels(
 def _deliver_bytes(
     code: Code, job: JobReader, sums: list[Value], outputs: Outputs, places: list[Value], channel: Value
 ) -> None:
-    """The end of a quantised layer. Its sums are whole numbers, which floats hold exactly."""
+    """Requantises and stores the sums of a quantised layer. They are whole numbers, which floats hold exactly."""
     steps = Steps(code, job)
     bias = code.convert(steps.integers.load(code.bytes_on(job.bias, code.times(channel, 4))), INT32, FLOAT32)
     scaling = steps.scaling(channel, steps.floats.load)

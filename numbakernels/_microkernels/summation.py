@@ -1,7 +1,7 @@
-"""Keeps the rounding error of a long sum from growing with its length.
+"""Compensated summation, which keeps the rounding error of a long sum from growing with its length.
 
-Terms are added in blocks. After each block the running sum is banked: it moves into a carry, and what that addition
-rounds away stays behind as the start of the next block. The result is the running sum plus the carry.
+Terms are added in blocks. After each block the running sum is *banked*: it is added to a second accumulator, the
+*carry*, and what that addition rounds away starts the next block. The result is the running sum plus the carry.
 """
 
 import numpy as np
@@ -17,7 +17,7 @@ _OPEN, _DEPOSIT, _CLOSE = range(3)
 
 
 def block_terms(dtype: np.dtype) -> int:
-    """At worst a block's error is half its terms times the unit roundoff, and these keep that within the bound."""
+    """The terms in a block. At worst its error is half as many unit roundoffs, which stays within the error bound."""
     return FLOAT64_BLOCK if dtype.itemsize == 8 else 256
 
 
@@ -57,7 +57,7 @@ def _settle(code: Code, carries: Value, sums: Matrix, rows: Value, columns: Valu
 
 @kernel
 def bank(carries: Pointer, sums: Matrix, rows: int, columns: int, is_first: bool) -> None:
-    """For sums in memory. The carries are dense, and the first call initialises them."""
+    """Banks sums that lie in memory. The carries are dense, and the first call initialises them."""
     _settle(carries, sums, rows, columns, _OPEN if is_first else _DEPOSIT)
 
 

@@ -1,6 +1,7 @@
-"""Carries one tile of an array of any rank into a dense strip, border included, and its results back out.
+"""Copies one tile of a filter's input, of any rank and with its border, into a dense strip, and the results back.
 
-In the strip each cell of a window is one offset, whichever axes the window spans. A result lies at its window's start.
+In the strip, each cell of a window lies at a fixed offset, whichever axes the window spans. A result is stored at the
+first cell of its window.
 """
 
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""The geometry that all tasks share: a window sliding over an image."""
+"""The job that most tasks extend, which describes a window sliding over an image, and helpers that locate its items."""
 
 from typing import NamedTuple
 
@@ -110,7 +110,7 @@ def band_at(job: Window, index: int) -> Box:
 
 @kernel
 def locate_chunk(job: Window, item: int, chunk: int) -> tuple[Box, Span]:
-    """For items that go through all the bands of some channels before the next ones."""
+    """An item's band and channels, where items go through all the bands of one chunk of channels before the next."""
     bands = bands_of(job, 1)
     rest, band = divmod(item, bands)
     image, index = divmod(rest, ceil_div(job.channels, chunk))

@@ -1,1 +1,1 @@
-"""The filters behind the drop-ins, which work on tiles of an array of any rank."""
+"""The image filters behind `compat`. They work on an array of any rank, one *tile* (a box of outputs) at a time."""

@@ -1,4 +1,4 @@
-"""A correlation as a product of spectra. The transforms are SciPy's if it is installed, and else NumPy's."""
+"""Correlation by FFT. The transforms are SciPy's if it is installed, and otherwise NumPy's."""
 
 import math
 from collections.abc import Iterable
@@ -24,7 +24,7 @@ _LINE_PRODUCTS, _OTHER_PRODUCTS = (46, 5e6), (0.4, 1e4)
 
 
 def _scipy_would_take_one(operation: Correlation) -> bool:
-    """These bounds err towards sums. Along a line SciPy counts only the products of the overlap."""
+    """Whether SciPy is sure to choose an FFT. In 1-D it counts only the products where the arrays overlap."""
     x, kernel, y = operation.x, operation.kernel, operation.y
     full = math.prod(a + b - 1 for a, b in zip(x.shape, kernel.shape, strict=True))
     outputs, (rate, least) = (min(x.size, y.size), _LINE_PRODUCTS) if x.ndim == 1 else (y.size, _OTHER_PRODUCTS)
@@ -46,7 +46,7 @@ def _fast_length(least: int) -> int:
 
 
 def _lengths(x: tuple[int, ...], kernel: tuple[int, ...]) -> dict[int, int]:
-    """By axis. Where one array has a single cell, broadcasting does the work."""
+    """The FFT's length for each axis. An axis on which either array has size 1 is broadcast instead."""
     return {axis: _fast_length(a + b - 1) for axis, (a, b) in enumerate(zip(x, kernel, strict=True)) if min(a, b) > 1}
 
 

@@ -58,7 +58,7 @@ def has_short_rows(shape: Sequence[int]) -> bool:
 
 
 def _array_axes(x: View, y: View, footprints: Sequence[Footprint]) -> list[ArrayAxis]:
-    """In the result's order in memory."""
+    """The axes in the result's memory order. Unfiltered neighbours are merged where the strides allow it."""
     axes: list[ArrayAxis] = []
     for number in sorted(range(y.ndim), key=lambda number: -abs(y.strides[number])):
         shape, before, mode, _ = max(footprints, key=lambda footprint: footprint.shape[number])
@@ -101,7 +101,7 @@ class Tiling:
 
     @classmethod
     def whole(cls, x: View, y: View, footprints: Sequence[Footprint], work: np.dtype) -> "Tiling":
-        """One tile, with rows as long as they can be."""
+        """The whole result as one tile, with rows as long as they can be."""
         axes, channels = _array_axes(x, y, footprints), 1
         if len(axes) > 1:
             inner, lengths = axes[-1], representative([axis.out for axis in axes])
@@ -115,7 +115,7 @@ class Tiling:
 
     @classmethod
     def down_the_rows(cls, x: View, y: View, line: Footprint, work: np.dtype) -> "Tiling":
-        """One tile, in which the line crosses the rows."""
+        """The whole result as one tile, in which the 1-D window runs down the columns."""
         axes = _array_axes(x, y, [line])
         others = [axis for axis in axes if not axis.is_filtered] or [ArrayAxis()]
         columns = max(reversed(range(len(others))), key=lambda i: min(representative(others[i].out), _SHORT_AXIS))
@@ -146,7 +146,7 @@ class Tiling:
         return Tiling(self.x, self.y, self.axes, self.channels, self.element.work, sides), least
 
     def _handicap(self) -> float:
-        """Strips that add much to the memory of the result must be clearly faster than smaller ones."""
+        """A factor on the cost, so that a strip which is large beside the result wins only if it is clearly faster."""
         small = max(_SMALL_STRIP_BYTES, _SMALL_STRIP_SHARE * self.y.size * self.y.dtype.itemsize)
         return 1 if self.size * self.element.work.itemsize <= small else _LARGE_STRIP_HANDICAP
 
@@ -162,7 +162,7 @@ class Tiling:
         return overhead / (self.sides[i] + overhead)
 
     def cycles(self, per_item: float, visits: float, bytes_per_cell: int) -> float:
-        """Of all items, given the arithmetic of one, and how often it goes through its scratch."""
+        """The cycles of all items, given the arithmetic of one and the number of times that it goes over its strip."""
         size, vectors = self.size * bytes_per_cell, self.size / self.element.lanes
         per_visit = 0 if size <= caches().l1 else 2 if size <= caches().l2 // 2 else 12
         step = abs(self.axes[-1].source_stride) // self.channels
@@ -180,12 +180,12 @@ class Tiling:
         return next(i for i, axis in enumerate(self.axes) if axis.number == number)
 
     def offsets(self, positions: np.ndarray) -> np.ndarray:
-        """In the strip, of rows of coordinates along the arrays' axes."""
+        """The offsets in the strip of `positions`, each row of which has a coordinate for every axis of the arrays."""
         steps = {axis.number: step for axis, step in zip(self.axes, self.steps, strict=True)}
         return sum((column * steps.get(number, 0) for number, column in enumerate(positions.T)), positions[:, 0] * 0)
 
     def reach(self, footprint: Footprint) -> int:
-        """From the first cell of its box to the last."""
+        """The distance in the strip from the first cell of the footprint's box to the last."""
         return sum(self.steps[self.index_of(number)] * (footprint.shape[number] - 1) for number in footprint.spanned)
 
     def span(self, extents: Sequence[int], first_axis: int = 0) -> int:

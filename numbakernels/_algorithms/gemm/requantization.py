@@ -1,4 +1,4 @@
-"""Gives the job of an integer kernel the epilogue of a quantised layer."""
+"""Sets up a job to *requantise*: to scale a layer's integer sums to steps of its quantised result, and round them."""
 
 from collections.abc import Iterator
 
@@ -21,7 +21,7 @@ _FLOAT, _BYTE = Element.of(FLOAT32), Element.of(np.uint8)
 
 
 def _in_steps(low: float, high: float, output: Affine) -> list[float]:
-    """Bounds as distances from the zero point, and within what the integers hold."""
+    """The bounds of a clamp in steps from the zero point, limited to what the result's dtype holds."""
     lowest, highest = (limit - output.zero_point for limit in value_range(output.dtype))
     return np.clip([low / output.scale, high / output.scale], lowest, highest).tolist()
 
@@ -53,7 +53,7 @@ def _as_unsigned(view: View) -> View:
 
 
 def add_requantization(job: Window, conv: Convolution, epilogue: Requantization) -> None:
-    """A chain needs floats, so its last links quantise."""
+    """A chain works on floats, so if there is one, links are appended to it that quantise its result."""
     output, chain = epilogue.output, epilogue.activation.chain
     to_bytes = output is not None and not chain
     if chain and output:

@@ -1,4 +1,4 @@
-"""Walks a band window by window, and makes each window's cells readable as the work type."""
+"""What the kernels that pool one window at a time share: their job, the loop over a band, and access to the cells."""
 
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
@@ -68,7 +68,7 @@ class Region(NamedTuple):
 
 
 class Piece(NamedTuple):
-    """Some of them, within one plane: few enough to convert in the stage, and to add up in one block."""
+    """A part of a window within one plane, small enough to convert in the stage and to add up in one block."""
 
     cells: Grid
     rows: int
@@ -107,7 +107,7 @@ def _cuts_planes(region: Region) -> bool:
 
 @kernel
 def _cut(region: Region) -> tuple[int, int, int]:
-    """The rows in a piece, and how many pieces a plane has down and across."""
+    """How a plane of the window is split: the rows in a piece, and the number of pieces down and across."""
     height = max(1, _piece_limit(region) // region.columns.inside)
     return height, ceil_div(region.rows.inside, height), ceil_div(region.columns.inside, _piece_limit(region))
 

@@ -1,11 +1,11 @@
-"""The same pool over other axes, which suit the kernels better."""
+"""Reshapes a pool into an equivalent one whose axes suit the kernels better."""
 
 from ..._operations.geometry import Axis, Geometry
 from ..._operations.pooling import Pooling
 
 
 def as_one_row(pool: Pooling) -> Pooling:
-    """A global pool has no use for rows and planes."""
+    """Flattens the image of a global pool into one row, if its strides allow it."""
     axes, cells = pool.geometry.axes, pool.geometry.taps
     shape = *pool.x.shape[:-3], 1, 1, cells
     if any((axis.out, axis.kernel, axis.dilation, axis.before) != (1, axis.size, 1, 0) for axis in axes):
@@ -15,7 +15,7 @@ def as_one_row(pool: Pooling) -> Pooling:
 
 
 def as_one_image(pool: Pooling) -> Pooling:
-    """Planes of a batch are just more channels, if their strides allow it. Those fill vectors and items better."""
+    """Treats a planar batch as one image with more channels, if its strides allow it, to fill vectors and items."""
     geometry, planes = pool.geometry, pool.geometry.images * pool.geometry.channels
     views = {name: view for name in ("x", "y", "indices") if (view := getattr(pool, name))}
     shapes = {name: (planes, *view.shape[-3:]) for name, view in views.items()}
@@ -28,7 +28,7 @@ def as_one_image(pool: Pooling) -> Pooling:
 
 
 def as_one_plane(pool: Pooling) -> Pooling | None:
-    """One image's signals as the rows of a plane, where they are neighbours in a stencil's tiles."""
+    """Treats the 1-D channels of one image as the rows of a plane, so that a stencil's tile takes several at once."""
     geometry, rows = pool.geometry, pool.geometry.channels
     if not geometry.planar or geometry.axes[:2] != (Axis(), Axis()) or geometry.images != 1 or rows <= 1:
         return None

@@ -51,7 +51,7 @@ def _fits_stencil(pool: Pooling) -> bool:
 
 
 class PoolStencil(NamedTuple):
-    """`plan` is a stencil's. One that `joins_signals` takes 1-D signals as the rows of a plane."""
+    """Runs a pool by a stencil's `plan`. With `joins_signals`, it takes 1-D signals as the rows of a plane."""
 
     plan: Any
     joins_signals: bool = False

@@ -43,7 +43,7 @@ def reduce_row(
 
 @kernel
 def _point_at_row(job: AcrossChannels, image: int, plane: int, row: int, columns: Span, entries: Table) -> None:
-    """The columns are those of one phase."""
+    """Fills the table with the addresses of one phase of an input row."""
     line = job.x + offset_of(job.source, Box(image, plane, row, 0, 1, 1), 0)
     inside = steps_within(columns.first, job.phases, columns.count if (plane | row) >= 0 else 0, job.width.size)
     for j in range(inside.first, inside.first + inside.count):

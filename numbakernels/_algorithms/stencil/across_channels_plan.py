@@ -1,4 +1,4 @@
-"""Sizes and costs of `across_channels`."""
+"""Plans `across_channels`, the stencil with a channel in each lane."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -63,19 +63,19 @@ def _gains_by_gathering(geometry: Geometry, element: Element) -> bool:
 
 
 def _neighbours_in_pairs(geometry: Geometry, element: Element) -> int:
-    """Under a stride they share few loads, so a tile of crowded pixels does better to span fewer."""
+    """The outputs in a tile of vector pairs. Strided windows share few loads, so crowded pixels get a smaller tile."""
     return 2 if geometry.width.stride > 1 and _sets_of_pixels(geometry, element) <= _FEW_SETS else NEIGHBOURS // 2
 
 
 def _gains_by_pairs(stencil: Reducing) -> bool:
-    """Half as many neighbours then share a load, which costs a wide window more than it gains."""
+    """Whether to take two vectors at once. Only half as many outputs then share a load, so wide windows lose."""
     element, width = stencil.element, stencil.geometry.width
     is_narrow = width.kernel <= WIDEST_FOR_PAIRS and not stencil.in_blocks
     return has_pairs(element) and is_narrow and stencil.geometry.channels % (2 * element.lanes) == 0
 
 
 def _phases(stencil: Reducing, columns: int) -> int:
-    """Of a table's row. Each needs enough neighbours for their shared loads to matter."""
+    """The phases that a row of the table is listed in. Each must have enough outputs for shared loads to matter."""
     width = stencil.geometry.width
     shares_loads = stencil.reduction == WEIGHTED and width.stride == 1 and stencil.known(width._replace(dilation=1))
     return width.dilation if shares_loads and columns >= width.dilation * NEIGHBOURS // 2 else 1
@@ -101,7 +101,7 @@ class _Cut(NamedTuple):
 
 
 def _cut(stencil: Reducing) -> _Cut:
-    """For the representative shape."""
+    """Divides the work of the representative shape into items."""
     geometry, element, lanes = stencil.geometry, stencil.element, stencil.element.lanes
     depth, height, width = geometry.axes
     masked_lanes = min((n for n in masked_widths(element) if geometry.channels <= min(n, lanes - 1)), default=0)

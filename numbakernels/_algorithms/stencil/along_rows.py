@@ -39,7 +39,7 @@ def halo(axis: Axis) -> int:
 def reduce_plane(
     job: KnownStencil, strip: Pointer, rows: int, columns: int, weights: Pointer, outputs: Outputs
 ) -> None:
-    """A lone row has no neighbours above or below, so its own next vectors stand in for them."""
+    """Reduces a band of one plane, several rows at a time. A lone row is taken several vectors at a time instead."""
     step, run = job.height.stride * job.strip_row, NEIGHBOURS * lanes(job)
     stand_ins = columns // run * run if rows == 1 and not job.known_taps and not job.averages else 0
     row = column = 0

@@ -1,4 +1,4 @@
-"""Sizes and costs of `along_rows`."""
+"""Plans `along_rows`, the stencil that gathers planes and has adjacent pixels in the lanes."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -32,7 +32,7 @@ def _line_offsets(stencil: Reducing, plane: int, chunk: int) -> np.ndarray:
 
 
 class _Strip(NamedTuple):
-    """Its sizes are those of the representative shape, whose band is the largest of its class."""
+    """The sizes of the strip for the representative shape, whose band is the largest of its class."""
 
     band: tuple[int, int]
     row: int

@@ -1,4 +1,4 @@
-"""Depthwise convolution, with any channel multiplier, and filters of single planes. The kernels are the stencils'."""
+"""Plans depthwise convolution, with any channel multiplier, and filters of single planes, on the stencils."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -52,7 +52,7 @@ def channel_fault(conv: Convolution) -> str | None:
 
 
 def scratch_fault(conv: Convolution) -> str | None:
-    """If no stencil has room for the window of a layer of planes."""
+    """The reason, if no stencil has enough scratch for the window of this planar layer."""
     return across_channels_plan.declines(_stencil(conv)) and along_rows_plan.declines(_stencil(conv))
 
 
@@ -76,7 +76,7 @@ def _between_bytes(conv: Convolution) -> Reducing | None:
 
 
 class AcrossChannels:
-    """The weights are one wide panel: a row of all the channels for each tap."""
+    """Runs a layer by `across_channels`. The weights are one wide panel, with a row of all channels for each tap."""
 
     def _operands(self, conv: Convolution) -> tuple[Reducing, Convolution, Panels]:
         stencil = _between_bytes(conv) or _stencil(conv)
@@ -102,7 +102,7 @@ class AcrossChannels:
 
 
 class OnPlanes(NamedTuple):
-    """`plan` is that of a stencil with pixels in the lanes. It also suits groups too narrow to fill them with channels.
+    """Runs a layer by the `plan` of a stencil with pixels in the lanes. It also suits groups of a few channels.
 
     Channels that come last are taken apart into planes, if they are too few to fill a vector.
     """

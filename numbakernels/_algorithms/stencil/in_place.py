@@ -77,17 +77,17 @@ class Tile(NamedTuple):
 
 
 def _window_down(job: JobReader) -> tuple[int, int]:
-    """Its taps and its stride."""
+    """The window's taps and stride along the height."""
     return (1, 1) if job.is_flat else (job.taps, job.stride)
 
 
 def _distance(code: Code, job: JobReader, shift: int) -> Value:
-    """In cells, of a load that starts so many taps along a row."""
+    """The offset in cells of a load that starts `shift` taps along a row."""
     return code.times(job.width.dilation, shift) if job.is_dilated else shift
 
 
 def _row_starts(code: Code, job: JobReader, origin: Value, first: Value) -> Iterator[Value]:
-    """Each is emitted when it is wanted, or LLVM would hold them all in registers."""
+    """The address of each input row. Each is emitted only when it is used, or LLVM would keep all in registers."""
     builder, address = code.builder, code.builder.ptrtoint(origin, I64)
     keeps, offsets = code.at(job.row_keeps, first), code.at(job.row_offsets, first)
     taps, stride = _window_down(job)
@@ -97,14 +97,14 @@ def _row_starts(code: Code, job: JobReader, origin: Value, first: Value) -> Iter
 
 
 def _filled(code: Code, job: JobReader, vector: Value, mask: Value) -> Value:
-    """In the lanes that a masked load has left 0. Under AVX2 a blend would take a pipe from the comparisons."""
+    """Puts the fill in the lanes that a masked load left 0. Under AVX2 a blend would compete with the comparisons."""
     if vector_path().isa == "avx2":
         return code.add(vector, code.builder.select(mask, code.constant(-0.0), code.splat(job.fill)))
     return code.builder.select(mask, vector, code.splat(job.fill))
 
 
 def _lane_order(code: Code) -> list[int]:
-    """Of the outputs under stride 2, since AVX2 shuffles quickly only within half a vector. It is its own inverse."""
+    """The order of outputs under stride 2, since AVX2 shuffles fast only within halves. It is its own inverse."""
     if vector_path().isa != "avx2":
         return [*range(code.lanes)]
     length = code.lanes // 4
@@ -112,7 +112,7 @@ def _lane_order(code: Code) -> list[int]:
 
 
 def _cells(code: Code, job: JobReader, start: Value, taps: range, masks: dict[int, Value]) -> Iterator[Value]:
-    """Under these taps of a row. Under stride 2 each pair of taps shares its loads."""
+    """The input vectors under these taps of a row. Under stride 2 each pair of taps shares its loads."""
 
     def load(shift: int) -> Value:
         vector = code.load(code.at(start, _distance(code, job, shift)), masks[shift])
@@ -184,7 +184,7 @@ def _prefetch(code: Code, job: JobReader, source: Value, result: Value) -> None:
 
 @primitive()
 def _reduce_tile(code: Code, job: JobReader, tile: Tile, destination: Destination) -> None:
-    """Rows are written from the bottom up, so that the real last one stays."""
+    """Computes a tile and writes it from the bottom up, so that the real last row overwrites any surplus ones."""
     code = code if job.stride == 1 else code.blocks()
     sums, rows = _reduce(code, job, tile)[::-1], range(job.tile_rows)[::-1]
     places = [code.read(code.at(job.places, tile.row), i) for i in rows]

@@ -1,4 +1,4 @@
-"""When `planes_in_place` applies, and its sizes and costs."""
+"""Plans `planes_in_place`, the stencil that reads small windows straight from planar input."""
 
 import itertools
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""What depthwise convolution and pooling share: windows that reduce within a channel."""
+"""The job and the helpers that the three stencils share."""
 
 from ..._codegen.jit import kernel
 from ..._codegen.types import Constant, Pointer, Table, Work
@@ -40,7 +40,7 @@ class KnownStencil(Stencil):
 
 @kernel
 def counted_cells(axis: Axis, output: int, count_padding: int) -> int:
-    """A window's share in the divisor. Overhang beyond the padding never counts."""
+    """The cells along one axis that count in a window's divisor. Overhang beyond the padding never counts."""
     start, size = cell(axis, output, 0), axis.size
     if count_padding:
         start, size = start + axis.before, axis.before + size + axis.after
@@ -49,7 +49,7 @@ def counted_cells(axis: Axis, output: int, count_padding: int) -> int:
 
 @kernel
 def count_cells(job: Stencil, band: Box) -> None:
-    """A window's divisor is its column's count times its row's."""
+    """Fills in the counts of a band's rows and columns. A window's divisor is the product of its two."""
     for j in range(band.columns):
         column = band.left + j
         job.column_counts[j] = job.divisor if job.divisor else counted_cells(job.width, column, job.count_padding)
@@ -60,7 +60,7 @@ def count_cells(job: Stencil, band: Box) -> None:
 
 @kernel
 def tile_size(remaining: int) -> int:
-    """Each tile of 7 leaves one more for the last tile, so enough of them make the rest a multiple of 8."""
+    """The outputs in the next register tile. Tiles of 7 are used where they make the rest a multiple of 8."""
     if 0 < 7 * (-remaining % NEIGHBOURS) <= remaining:
         return 7
     return NEIGHBOURS if remaining >= NEIGHBOURS else 4 if remaining >= 4 else 2 if remaining >= 2 else 1

@@ -33,12 +33,12 @@ def known_windows(element: Element, reduction: int) -> tuple[tuple[int, int], ..
 
 
 def masked_widths(element: Element) -> list[int]:
-    """The shortest vectors are the quickest, and hold a pixel's colours."""
+    """The lanes of the masked vectors for few channels. The shortest is the quickest, and holds a pixel's colours."""
     return [16 // element.work.itemsize, element.lanes] if has_masked_loads(element.stored) else []
 
 
 def has_pairs(element: Element) -> bool:
-    """Two of AVX2's vectors are a cache line. Read together, they need not outlast a tile's other lines."""
+    """Whether vectors can be read in pairs. Two of AVX2's use up a cache line, so it need not stay in the cache."""
     return vector_path().isa == "avx2" and element.stored.kind == "f"
 
 
@@ -110,7 +110,7 @@ class Reducing(NamedTuple):
 
     @property
     def terms(self) -> int:
-        """In one window."""
+        """The number of terms in one window."""
         return self.geometry.taps * self.group_channels
 
     @property
@@ -129,7 +129,7 @@ class Reducing(NamedTuple):
 
     @property
     def area(self) -> int:
-        """Of input per output, or 0 where prefetching does not pay."""
+        """The input cells for each output, or 0 where prefetching does not pay."""
         area = self.geometry.height.stride * self.geometry.width.stride
         return area if self.is_native and area <= 4 and cost.pays_to_prefetch(self.footprint) else 0
 
@@ -140,12 +140,12 @@ class Reducing(NamedTuple):
         return representative(cells) * self.element.stored.itemsize
 
     def with_streaming(self, cycles: float) -> float:
-        """This is alike for all the kernels, so it does not rank them, but it calls for threads."""
+        """Adds the memory traffic. It is the same for all kernels, so it only affects the use of threads."""
         return cycles + cost.streaming(self.footprint, self.footprint)
 
 
 def rows_that_fit(stencil: Reducing, input_rows: int, most: int) -> int:
-    """Output rows in a band: a few at least, or the rows that bands share would dominate."""
+    """The output rows in a band. There are at least a few, or the input rows that bands share would dominate."""
     height = stencil.geometry.height
     least = min(2 * (extent(height, 1) - 1) // height.stride, 16)
     return even_share(height.out, min(max((input_rows - extent(height, 1)) // height.stride + 1, least), most))

@@ -1,1 +1,1 @@
-"""The gradient of a convolution with respect to its weights: a product whose depth is the pixels."""
+"""The gradient of a convolution with respect to its weights, which is a matrix product that sums over the pixels."""

@@ -1,4 +1,4 @@
-"""Decides whether a weight gradient that Winograd gave can stand.
+"""Tests whether a weight gradient from Winograd is accurate enough, or must be computed again by im2col.
 
 The transforms multiply every `x` of a tile by every value of its gradient, also those that meet in no window. Such
 products cancel only up to rounding, so a fill value beside a masked gradient would swamp the weights. The rounding
@@ -61,7 +61,7 @@ def _least_counted(dtype: np.dtype) -> float:
 
 
 def exposure_limit(dtype: np.dtype) -> float:
-    """In the scale of `scaled_square`."""
+    """The largest allowed ratio of exposure to weight, in the scale of `scaled_square`."""
     return _MOST_EXPOSURE / _least_counted(dtype) ** 0.5
 
 
@@ -81,7 +81,7 @@ def _if_swamped(code: Code, square: Value, largest: Value) -> Value:
 
 @kernel
 def list_of(maxima: Maxima, number: int, channel: int) -> Matrix:
-    """From this channel on, with a row for each measure."""
+    """One list of the maxima from this channel on, with a row for each measure."""
     return Matrix(maxima.data + (number * MEASURES * maxima.channels + channel), maxima.channels)
 
 
@@ -94,7 +94,7 @@ def _raise(place: Pointer, values: Any, count: int) -> None:
 def note_filters(
     squares: Pointer, weights: Matrix, taps: int, columns: Span, by_row: Matrix, by_column: Matrix
 ) -> None:
-    """For some columns of one row of a panel, whose weights have a row for each tap."""
+    """Records the measures of some columns in one row of a panel. `weights` has a row for each tap."""
     row_square = row_swamped = row_largest = row_smallest = zero(squares)
     for j in range(columns.first, columns.first + columns.count, lanes(squares)):
         count = columns.first + columns.count - j
@@ -137,7 +137,7 @@ def _is_exposed(job: Exposures, square: Scalar, weight: Scalar, factor: float) -
 
 @kernel
 def _count_exposed(job: Exposures, square: Scalar, weights: Pointer, channels: int) -> int:
-    """To how many of the channels' weights this exposure would matter."""
+    """The number of channels beside whose weight this exposure would matter."""
     count = 0
     for channel in range(channels):
         count += _is_exposed(job, square, weights[channel], _LARGEST_OVER_SMALLEST)

@@ -1,4 +1,4 @@
-"""The plain sum: a block's patches are copied out, tap by tap, and multiplied by the gradient at their pixels."""
+"""The weight gradient by im2col: the patches of a block of pixels are copied out and multiplied by the gradient."""
 
 from ..._codegen.jit import kernel
 from ..._codegen.types import Table

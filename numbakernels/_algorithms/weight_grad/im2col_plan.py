@@ -1,4 +1,4 @@
-"""The weight gradient as a plain matrix product. It takes every call."""
+"""Plans the weight gradient by im2col, which accepts every layer."""
 
 import math
 from collections.abc import Iterator
@@ -29,12 +29,12 @@ _PART_PIXELS = 512  # at least, to pay for writing the part's weights
 
 
 def _block_pixels(layer: Convolution) -> int:
-    """With channels last, each pixel takes a line of the nearest cache in both operands."""
+    """The pixels in a block. With channels last, each takes a line of the L1 cache in both operands."""
     return 256 if layer.geometry.planar else 128
 
 
 def _largest_cut(layer: Convolution) -> Cut:
-    """Its patches take half of the L2 cache, or what a vector of channels needs for a small kernel."""
+    """The largest item. Its patches fill at most half of the L2 cache."""
     rows, taps = caches().l2 // 2 // (_block_pixels(layer) * layer.work.itemsize), layer.geometry.taps
     return Cut(max(1, min(rows // taps, layer.group_in)), even_share(taps, rows), 1)
 
@@ -79,7 +79,7 @@ def _best_cut(work: Work, workers: int) -> Cut:
 
 
 def add_task(builder: Builder, layer: Convolution, parts: View, failed: View | None) -> None:
-    """Given flags, it writes all parts anew if one of those has `failed`, and otherwise does nothing."""
+    """Adds the task. Given the flags in `failed`, it does nothing unless one is set, and then rewrites all parts."""
     layer, count = _arranged(layer), parts.size // layer.weight_count
     typical = _work(representative(layer), count)
     work = typical._replace(layer=layer, order=_order(layer, count))

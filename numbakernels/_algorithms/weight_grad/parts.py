@@ -1,7 +1,7 @@
-"""The order of the sum, which follows from the shapes alone.
+"""Fixes the order of a weight gradient's sum over the pixels. It depends on the shapes alone, not on the threads.
 
-The bands of all images are cut into parts, and each part into blocks. An item sums one part for some of the weights,
-block after block. A last task adds up the parts.
+The bands of all images are split into *parts*, and each part into *blocks*, which are summed in registers. An item sums
+one part for some of the weights, block after block. A last task adds up the parts.
 """
 
 from typing import NamedTuple
@@ -39,7 +39,7 @@ def share_of(whole: Span, index: int, shares: int) -> Span:
 
 @kernel
 def carry(carries: Pointer, sums: Matrix, rows: int, columns: int, done: int, blocks: int) -> None:
-    """After each block, so that adding up many loses no more than adding up a few."""
+    """Called after each block, it makes the sum a compensated one, so that its error does not grow with the blocks."""
     if done % BLOCKS_PER_CARRY == 0:
         bank(carries, sums, rows, columns, done == BLOCKS_PER_CARRY)
     if done == blocks >= BLOCKS_PER_CARRY:

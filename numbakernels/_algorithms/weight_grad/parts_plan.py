@@ -20,7 +20,7 @@ _MOST_PARTS, _ENOUGH_ITEMS = 32, 64
 
 
 def count_parts(bands: int, least_bands: int, items: int) -> int:
-    """Where the weights are too few to give many workers so many `items`, parts of the pixels make up for it."""
+    """The number of parts. There are several if the weights alone give too few `items` to keep many workers busy."""
     parts, most = 1, min(_MOST_PARTS, ceil_div(_ENOUGH_ITEMS, items))
     while 2 * parts <= most and 2 * parts * least_bands <= bands:
         parts *= 2  # a power of two shares out evenly
@@ -28,13 +28,13 @@ def count_parts(bands: int, least_bands: int, items: int) -> int:
 
 
 def _take_diagonal(filters: np.ndarray, merged: np.ndarray) -> None:
-    """Of groups that were multiplied as one, each keeps the products of its own channels."""
+    """Where groups were multiplied as one, keeps only the products of each group with its own channels."""
     filters[...] = np.einsum("gioik->giok", merged)
 
 
 @contextmanager
 def summed_parts(builder: Builder, layer: Convolution, y: View, number: int) -> Iterator[View]:
-    """Within the block, tasks write the layer's weights for each part. They get them as the result of a Window."""
+    """Gives the array in which tasks write each part's weights. On leaving, it adds the steps that sum the parts."""
     size, factor = layer.weight_count, layer.weight_count // y.size
     total = builder.temporary((size,), y.dtype) if factor > 1 else y
     parts = builder.temporary((number, size), y.dtype) if number > 1 else total
@@ -48,13 +48,13 @@ def summed_parts(builder: Builder, layer: Convolution, y: View, number: int) -> 
 
 
 def is_planar(image: View) -> bool:
-    """The input and the gradient may differ in this."""
+    """Whether the image has its channels first in memory. The input and the gradient may differ in this."""
     channels, *others = zip(image.shape[-4:], map(abs, image.strides[-4:]), strict=True)
     return channels[0] == 1 or any(size > 1 and stride < channels[1] for size, stride in others)
 
 
 def gradient_window(layer: Convolution, band: tuple[int, int], parts: View, planar: bool = False) -> Window:
-    """Its input is the gradient of the layer's result, and its bands are the layer's."""
+    """A job that gathers the gradient of the layer's result, in the same bands as the layer's own job."""
     axes, channels = tuple(Axis(axis.out, axis.out) for axis in layer.geometry.axes), layer.geometry.out_channels
     geometry = Geometry.of(layer.geometry.images, channels, channels, planar or is_planar(layer.y), axes)
     return window_job(layer.element, geometry, band, layer.y, parts)

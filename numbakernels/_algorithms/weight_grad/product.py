@@ -1,4 +1,4 @@
-"""What the two matrix products share. Their rows are input channels and taps, and their columns output channels."""
+"""What the im2col and Winograd gradients share: a product of input channels and taps (rows) by output channels."""
 
 from typing import NamedTuple
 
@@ -27,7 +27,7 @@ class GradientProduct(Product):
 
 
 class Share(NamedTuple):
-    """An item's. Its channels and panels count within the group."""
+    """The work of one item. Its channels and panels count from the start of the group."""
 
     part: int
     group: int
@@ -71,7 +71,7 @@ def carry_sums(job: GradientProduct, place: int, rows: int, columns: int, done: 
 
 @kernel
 def write_weights(job: GradientProduct, share: Share, outputs: Span, first: int, rows: int, sums: Pointer) -> None:
-    """So many of the share's rows, from the `first`, for one panel."""
+    """Writes `rows` of the share's rows, starting at `first`, for one panel."""
     size = job.group_channels * job.taps
     row = share.channels.first * job.taps + share.taps.first + first
     filters = Matrix(job.y + ((share.part * job.out_channels + outputs.first) * size + row), size)

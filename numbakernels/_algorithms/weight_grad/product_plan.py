@@ -1,4 +1,4 @@
-"""How the two matrix products cut the weights into items, and their common job."""
+"""Divides the weights into items for the im2col and Winograd gradients, and builds their common job."""
 
 from typing import NamedTuple
 
@@ -21,7 +21,7 @@ _WIDE_GROUP = 16
 
 
 class Cut(NamedTuple):
-    """What one item takes."""
+    """The size of one item: how many input channels, taps and panels it takes."""
 
     channels: int
     taps: int
@@ -29,7 +29,7 @@ class Cut(NamedTuple):
 
 
 class Work(NamedTuple):
-    """An item prepares both its operands, so cutting one side repeats the work on the other."""
+    """The costs of a gradient. An item gathers both its operands, so splitting one side repeats work on the other."""
 
     layer: Convolution
     panels: Panels
@@ -74,7 +74,7 @@ def in_wide_groups(layer: Convolution) -> Convolution:
 
 
 def efficient_items(layer: Convolution) -> int:
-    """How many the weights alone can be cut into."""
+    """The number of items that the weights alone can be split into without much waste."""
     return layer.groups * ceil_div(layer.group_in, _SIDE) * ceil_div(layer.group_out, _SIDE)
 
 

@@ -1,4 +1,4 @@
-"""For layers too narrow for a matrix product. A few taps' sums stay in registers while a band passes under them."""
+"""The weight gradient of layers too narrow for a matrix product. A few taps' sums stay in registers for a band."""
 
 from ..._codegen.code import Code, Value
 from ..._codegen.jit import kernel, routine

@@ -1,4 +1,4 @@
-"""The weight gradient of narrow layers: "depthwise" has channels in the lanes, and "direct" has pixels."""
+"""Plans the weight gradient of narrow layers. "depthwise" has channels in the lanes, and "direct" has pixels."""
 
 from collections.abc import Callable, Iterator
 from typing import NamedTuple

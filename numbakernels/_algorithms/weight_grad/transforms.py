@@ -44,5 +44,5 @@ def transform_gradients(job: Tile, source: Grid, target: Grid, channels: int) ->
 
 @leaf
 def transform_sums(job: Tile, source: Grid, target: Grid, channels: int) -> None:
-    """From the points to the taps."""
+    """Transforms the sums at the points back into the taps of a filter."""
     _sums(job, source, target, channels)

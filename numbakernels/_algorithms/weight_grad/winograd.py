@@ -39,7 +39,7 @@ class Points(GradientProduct):
 
 @routine
 def spread(job: Window, layout: Spreading, tiles: Span, plane: int, channels: Span, points: Pointer) -> None:
-    """The input under one plane of the kernel. `points` is the place of the first tile and channel."""
+    """Transforms the tiles under one plane of the kernel. `points` is the place of the first tile and channel."""
     done = 0
     while done < tiles.count:
         run = run_at(job, tiles.first + done, min(layout.run, tiles.count - done))
@@ -53,7 +53,7 @@ def spread(job: Window, layout: Spreading, tiles: Span, plane: int, channels: Sp
 
 @kernel
 def _own_columns(job: Points, row: int, outputs: Span) -> Span:
-    """Those of a panel that lie in the same group of the caller's as the row does. There may be none."""
+    """The columns of a panel that lie in the same one of the caller's groups as the row. There may be none."""
     first = row // job.by_row.group_channels * job.by_column.group_channels - outputs.first
     return Span(max(first, 0), min(first + job.by_column.group_channels, outputs.count) - max(first, 0))
 

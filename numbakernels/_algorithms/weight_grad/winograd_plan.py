@@ -41,7 +41,7 @@ _SLAB = 16
 
 
 def _tiles(layer: Convolution, options: Options) -> list[Pair]:
-    """The error of a large tile would be near the bound before the sum over the tiles adds its own."""
+    """The allowed tiles. A large one's error would be near the bound before the sum over the tiles adds its own."""
     return rules.tiles_for(layer, options, lambda conv, tile: not rules.amplifies(conv, tile))
 
 
@@ -81,7 +81,7 @@ def _best_cut(work: Work, tile: Pair, workers: int) -> Cut:
 
 
 def _spreading(work: Work, tile: Pair, image: View, slab: int, channels: int, transform: Variant) -> Spreading:
-    """For so many channels in all."""
+    """The layout of one transformed operand, which has `channels` channels in all."""
     layer, lanes, (rows, columns) = work.layer, work.layer.element.lanes, points_of(work.layer, tile)
     chunk = lanes if is_planar(image) else slab
     run, step = run_of(layer, tile, chunk), skewed(work.order.block * channels, LINE_BYTES // layer.work.itemsize)
@@ -90,7 +90,7 @@ def _spreading(work: Work, tile: Pair, image: View, slab: int, channels: int, tr
 
 
 def _exposures_job(builder: Builder, work: Work, cut: Cut, groups: int) -> Exposures:
-    """`groups` are the caller's."""
+    """The job of the test in `guard.py`. `groups` counts the caller's groups, before narrow ones were merged."""
     layer, parts = work.layer, work.order.parts
 
     def maxima(lists: int, channels: int) -> Maxima:

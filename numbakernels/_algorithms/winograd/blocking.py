@@ -1,4 +1,4 @@
-"""How many tiles go through the product together, what that costs, and how the work is cut for the workers."""
+"""Chooses how many Winograd tiles form a *block*, which is multiplied at once, and how the workers share the work."""
 
 import enum
 import math
@@ -23,20 +23,20 @@ def slab_of(conv: Convolution) -> int:
 
 
 def run_of(conv: Convolution, tile: Pair, chunk: int) -> int:
-    """Its strip fits the nearest cache."""
+    """The number of tiles that are gathered together, so that their strip fits the L1 cache."""
     rows, columns = points_of(conv, tile)
     width = caches().l1 // (rows * chunk * conv.work.itemsize)
     return max(1, (min(width, 64) - columns) // tile[1] + 1)
 
 
 def run_and_chunk(conv: Convolution, tile: Pair) -> Pair:
-    """Planes are transposed one vector of channels at a time."""
+    """The tiles and the channels that are gathered together. Planes are transposed a vector of channels at a time."""
     chunk = conv.element.lanes if conv.geometry.planar else slab_of(conv)
     return run_of(conv, tile, chunk), chunk
 
 
 def _transform_cycles(conv: Convolution, tile: Pair, panels: Panels, block: int) -> tuple[float, float]:
-    """Of the inputs and of the outputs, for one tile of one group."""
+    """The cycles of the input's transform and of the output's, for one tile of one group."""
     geometry, element, (rows, columns) = conv.geometry, conv.element, points_of(conv, tile)
     inputs = geometry.depth.kernel * ceil_div(conv.group_in, element.lanes)
     outputs = panels.number * (panels.width // element.lanes)
@@ -58,7 +58,7 @@ def _transform_cycles(conv: Convolution, tile: Pair, panels: Panels, block: int)
 
 
 class Schedule(enum.Enum):
-    """They all give the same bits."""
+    """The ways to arrange the work in tasks. They all give the same bits."""
 
     FUSED = "one task, on weights that are transformed beforehand"
     STAGED = "on those too, a task for each transform and one for the products"
@@ -66,7 +66,7 @@ class Schedule(enum.Enum):
 
 
 class Blocking(NamedTuple):
-    """A unit is one group of one block."""
+    """A layer's block size and schedule, with their costs. A *unit* is one group of channels of one block."""
 
     conv: Convolution
     tile: Pair
@@ -94,7 +94,7 @@ class Blocking(NamedTuple):
         return self.units * self.points * self.block * channels * self.conv.work.itemsize
 
     def rounds(self, workers: int) -> list[Span]:
-        """Of nearly equal numbers of whole blocks. The first is the longest."""
+        """Splits the tiles into rounds of nearly equal numbers of whole blocks. The first round is the longest."""
         count = ceil_div(representative(self.tiles), workers * _ROUND_TILES)
         if count <= 1:
             return [Span(0, self.tiles)]
@@ -102,7 +102,7 @@ class Blocking(NamedTuple):
         return [Span(i * most, smaller(most, self.tiles - i * most)) for i in range(count) if i * most < self.tiles]
 
     def _weight_cycles(self) -> float:
-        """Of transforming them once."""
+        """The cycles of transforming the weights once."""
         conv = self.conv
         stored_rows = 0 if self.schedule is Schedule.LATE else self.points * summed_channels(conv)
         vectors = self.weight_bytes / conv.work.itemsize / conv.element.lanes
@@ -124,7 +124,7 @@ class Blocking(NamedTuple):
         return cost.overlapped(arithmetic, traffic, 0.15) + spills
 
     def step_cycles(self) -> tuple[float, float, float]:
-        """Of transforming the inputs, multiplying, and transforming back."""
+        """The cycles of transforming the inputs, of multiplying, and of transforming back."""
         inputs, outputs = _transform_cycles(self.conv, self.tile, self.panels, self.block)
         return self.tiles * self.conv.groups * inputs, self._product_cycles(), self.tiles * self.conv.groups * outputs
 

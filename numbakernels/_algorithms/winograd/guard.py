@@ -34,7 +34,7 @@ def record_peaks(job: Winograd, tiles: Span, group: int, slot: int) -> None:
 
 @kernel
 def block_of(record: Record, number: int, most: int) -> Span:
-    """When the round is cut into blocks of `most` tiles, and a rest."""
+    """The tiles of one block, when the round is split into blocks of `most` tiles and a rest."""
     block = piece_of(record.tiles, number, most)
     return Span(record.first_tile + block.first, block.count)
 
@@ -63,7 +63,7 @@ def add_magnitudes(
     target: Matrix,
     first_channel: Value,
 ) -> None:
-    """For some channels of a box of pixels, a vector of columns at a time. Spare columns repeat the last one.
+    """Sums the magnitudes of a box of pixels over some channels. Spare columns of a vector repeat the last one.
 
     The sums are added to those of the channels before `first_channel`.
     """
@@ -96,7 +96,7 @@ def magnitudes_of(job: Winograd, plane: int) -> Matrix:
 
 @kernel
 def _find_extremes(job: Winograd, outputs: int, column: int) -> None:
-    """For a vector of a run's columns, and so many rows of outputs."""
+    """Finds the largest pixel and the smallest window in a vector of a run's columns, over `outputs` rows."""
     brightest = zero(job)
     for row in range(extent(job.height, job.band_rows)):
         pixels, across = zero(job), zero(job)
@@ -119,7 +119,7 @@ def _find_extremes(job: Winograd, outputs: int, column: int) -> None:
 
 @kernel
 def _allowance(job: Winograd, outputs: Span, underflow: Scalar) -> Scalar:
-    """Of the tile with these columns of a run. A tile of zeros is exact."""
+    """The allowance of the tile that has these columns of a run. A tile of zeros is exact, and passes."""
     pixels = job.extremes + outputs.first
     windows = pixels + job.magnitude_row
     brightest, dimmest = pixels[0], windows[0]
@@ -132,7 +132,7 @@ def _allowance(job: Winograd, outputs: Span, underflow: Scalar) -> Scalar:
 
 @kernel
 def set_allowances(job: Winograd, rows: int, columns: int, allowances: Pointer) -> None:
-    """From the magnitudes of a run of tiles that has so many rows and columns of outputs."""
+    """Sets the allowances of a run of tiles, with so many rows and columns of outputs, from its magnitudes."""
     count = ceil_div(columns, job.band_columns)
     underflow = job.underflow + job.underflow * job.weight_sum[0]
     for column in range(0, extent(job.width, count * job.band_columns), lanes(job)):
@@ -143,7 +143,7 @@ def set_allowances(job: Winograd, rows: int, columns: int, allowances: Pointer) 
 
 @kernel
 def have_all_failed(job: Winograd, tiles: Span, group: int) -> bool:
-    """Then their products are not worth taking."""
+    """Whether all these tiles will be summed again anyway, so that their products can be skipped."""
     allowances, failed = allowance_at(job.record, group, tiles.first), 0
     while failed < tiles.count and not allowances[failed] >= 0:
         failed += 1

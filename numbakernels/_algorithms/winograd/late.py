@@ -1,8 +1,10 @@
-"""Transforms the weights late: a block of K at a time, in the cache, just before its products.
+"""Winograd for a call with few tiles, which transforms each block of weights just before it multiplies by them.
 
-Transformed weights are up to seven times as large as the caller's. A plain call with few tiles would spend most of its
-time on writing them to memory and reading them back. The kernel has one plane, so K counts channels.
-The largest weights are known only when this task ends, so another one measures the tiles after it.
+Transformed weights are up to seven times as large as the caller's. If they were all transformed first, such a call
+would spend most of its time writing them to memory and reading them back. Here they stay in the cache. The filter must
+be 2-D, so K counts channels.
+
+The guard needs the largest weights, which are known only when this task ends. So a later task measures the tiles.
 """
 
 from ..._codegen.jit import kernel

@@ -33,7 +33,7 @@ class Mending(Product):
 
 @kernel
 def _has_failed(job: Mending, group: int, tile: int) -> bool:
-    """The sums of a tile with no allowance may never have been taken."""
+    """Whether the tile fails the test. One with a negative allowance does, and its sums may not have been taken."""
     allowance = allowance_at(job.record, group, tile)[0]
     passes = allowance >= 0
     for slot in range(job.record.slots if passes else 0):

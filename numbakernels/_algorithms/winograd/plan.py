@@ -1,4 +1,4 @@
-"""Winograd convolution: its blocks of tiles, their costs, and its job."""
+"""Plans Winograd convolution: the transform of the weights, the tasks of each schedule, and the mending after them."""
 
 import copy
 import itertools
@@ -124,7 +124,7 @@ _SCHEDULES = {Schedule.FUSED: _add_fused, Schedule.STAGED: _add_stages, Schedule
 
 
 def _transformed_weights(builder: Builder, blocking: Blocking) -> tuple[View | None, View]:
-    """With the largest weights of each panel, which are found on the way."""
+    """The transformed weights, and the largest weights of each panel, which are found on the way."""
     conv, tile, panels, _, _, schedule = blocking
     count = conv.groups * panels.number * conv.group_in
     if schedule is Schedule.LATE:
@@ -141,14 +141,14 @@ def _transformed_weights(builder: Builder, blocking: Blocking) -> tuple[View | N
 
 
 def _blocking(conv: Convolution, tile: Pair, workers: int) -> Blocking:
-    """The representative's, with as many blocks. One that was a whole number of register tiles stays so."""
+    """The representative shape's blocking, fitted to this shape. A block of whole register tiles stays one."""
     best, rows = best_blocking(representative(conv), tile, panels_of(conv), workers), vector_path().tile_rows
     tiles = conv.geometry.bands(*tile)
     return best._replace(conv=conv, tiles=tiles, block=fitted(tiles, best.block, 1 if best.block % rows else rows))
 
 
 def _product(blocking: Blocking, weights: View | None) -> Product:
-    """Its left operand is one point's `[slab, tile, channel]`."""
+    """The job of the matrix product, whose left operand is one point's `[slab, tile, channel]`."""
     conv, tile, block, slab = blocking.conv, blocking.tile, blocking.block, slab_of(blocking.conv)
     channels = offsets((conv.geometry.depth.kernel, round_up(conv.group_in, slab)), (conv.group_in, 1))
     starts, steps = lattice((block, slab)), channels // slab * slab * block + channels % slab
@@ -160,7 +160,7 @@ def _product(blocking: Blocking, weights: View | None) -> Product:
 
 
 def _record(builder: Builder, blocking: Blocking, tiles: int) -> Record:
-    """For a round of so many tiles. Staged, each point's product is an item, and so is the transform back."""
+    """The guard's record of a round. Each item on a tile needs a slot: if staged, each point and the transform back."""
     conv, panels = blocking.conv, blocking.panels.number
     slots = panels * (blocking.points + 1) if blocking.schedule is Schedule.STAGED else panels
     allowances, peaks = (builder.temporary((conv.groups, count, tiles), conv.work) for count in (1, slots))

@@ -55,7 +55,7 @@ def _padding_fault(conv: Convolution, rule: str) -> str | None:
 
 
 def layer_fault(conv: Convolution, options: Options) -> str | None:
-    """What rules out a layer's weight gradient too."""
+    """The reason, if Winograd cannot run this layer. These rules hold for its weight gradient too."""
     axes = conv.geometry.axes[-conv.rank :]
     strides, dilations = tuple(axis.stride for axis in axes), tuple(axis.dilation for axis in axes)
     forced = conv.algorithm == "winograd"
@@ -94,12 +94,12 @@ def amplifies(conv: Convolution, tile: Pair) -> bool:
 
 
 def is_small(conv: Convolution) -> bool:
-    """Among few outputs the largest may be small, so the same error is a greater share of it."""
+    """Whether it has few outputs. The largest may then be small, so the same error is a greater share of it."""
     return representative(conv.geometry.out_pixels) * conv.geometry.out_channels < 1024
 
 
 def _is_clamped(conv: Convolution) -> bool:
-    """An activation with two bounds keeps the largest output small too."""
+    """Whether a float32 activation has two bounds, which keeps the largest output small too."""
     return conv.work.itemsize == 4 and all(map(math.isfinite, (conv.activation.low, conv.activation.high)))
 
 
@@ -114,7 +114,7 @@ def _keeps_error_bound(conv: Convolution, tile: Pair) -> bool:
 
 
 def k_block(conv: Convolution, tile: Pair) -> int:
-    """Rounding errors grow with the length of a block's sum, and blocks average each other's out."""
+    """The channels in a block of the sum. Errors grow with its length, and those of different blocks average out."""
     terms, most = summed_channels(conv), SLAB
     if amplifies(conv, tile):
         most = SLAB // 4 if is_small(conv) else SLAB // 2 if terms <= SLAB else SLAB

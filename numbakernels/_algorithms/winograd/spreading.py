@@ -13,7 +13,7 @@ from ..._operations.geometry import Span, ceil_div
 
 
 class Spreading(NamedTuple):
-    """The points are `[point, slab, tile, channel]`."""
+    """The layout of transformed tiles, which is `[point, slab, tile, channel]`. A slab is some adjacent channels."""
 
     strip: Pointer
     block: int  # tiles
@@ -55,7 +55,7 @@ def box_under_tiles(job: Window, run: Box, plane: int) -> Box:
 
 @kernel
 def pixels_of(job: Window, layout: Spreading, box: Box, chunk: Span) -> Grid:
-    """With channels last: where they lie, or else gathered into the strip."""
+    """The box's pixels with channels last: in the input itself if possible, and otherwise gathered into the strip."""
     if _readable_in_place(job, box, chunk):
         return Grid(job.x + offset_of(job.source, box, chunk.first), job.source.row, job.source.column)
     pixels = Grid(layout.strip, (box.columns | 1) * layout.chunk, layout.chunk)

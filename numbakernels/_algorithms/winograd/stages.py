@@ -1,4 +1,4 @@
-"""The same arithmetic as separate tasks, for layers whose blocks are too few for the workers.
+"""Winograd with its transforms and products as separate tasks, for layers with too few blocks for the workers.
 
 Between the tasks, each unit (one group of one block) has its transformed inputs and its products in shared memory.
 """
@@ -23,7 +23,7 @@ class Stages(Winograd):
 
 @kernel
 def _locate_piece(job: Stages, index: int) -> tuple[int, int, Span]:
-    """Its unit, where it starts in the block, and its tiles, of which the last block may have none."""
+    """A piece's unit, its start within the block, and its tiles. A piece of the last block may have none."""
     unit, piece = divmod(index, ceil_div(job.block, job.piece))
     block, start = block_at(job, unit // job.panels.groups), piece * job.piece
     return unit, start, Span(block.first + start, min(job.piece, block.count - start))

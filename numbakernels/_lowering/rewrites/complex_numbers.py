@@ -1,4 +1,4 @@
-"""Kernels know real numbers only. A complex image becomes a real one with two channels for each of its own."""
+"""Rewrites complex operations as real ones, for the kernels. Each complex channel becomes two real channels."""
 
 import math
 from collections.abc import Iterator
@@ -99,7 +99,7 @@ def _real_pool(builder: Builder, pool: Pooling) -> Iterator[Pooling]:
 
 
 def _real_foldings(builder: Builder, folding: Folding) -> Iterator[Folding]:
-    """The parts of the numbers add up apart."""
+    """The real and the imaginary parts are folded separately."""
     work = work_type(folding.y.dtype)
     sources = folding.x.pieces(work.newbyteorder(folding.x.dtype.byteorder))
     return (folding._replace(x=x, y=y) for x, y in zip(sources, folding.y.pieces(work), strict=True))

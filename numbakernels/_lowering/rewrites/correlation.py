@@ -1,4 +1,4 @@
-"""A correlation as plain sums. A long line has a kernel of its own, a stencil takes most, and a filter the rest."""
+"""Rewrites a direct correlation as a depthwise convolution, or else as a filter. Long 1-D kernels need neither."""
 
 from collections.abc import Iterator
 
@@ -72,7 +72,7 @@ def _filter_fault(operation: Correlation, options: Options) -> str | None:
 
 
 def _as_filter(builder: Builder, operation: Correlation) -> Iterator[Filter]:
-    """These sums are not taken in blocks, so floats get all the digits there are."""
+    """A filter's sums are not compensated, so floats are summed in at least float64."""
     kernel, before, mode, fill, _, x, y = operation
     work = np.promote_types(kernel.dtype, np.float64) if kernel.dtype.kind == "f" else kernel.dtype
     only_pass = Pass(WEIGHTED, Footprint(kernel.shape, before, mode), builder.dense(kernel, work))

@@ -34,7 +34,7 @@ def _with_dense_bias(builder: Builder, operation: Any) -> Iterator[Any]:
 
 
 def _words(builder: Builder, view: View) -> list[View]:
-    """Elements that are only moved travel as unsigned words, and wider ones a word at a time."""
+    """Views of the elements as unsigned integers, for copying. An element wider than 8 bytes gives several views."""
     dtype = view.dtype
     if not dtype.isnative and (dtype.kind == "c" or dtype.itemsize > 8):  # swapping each word would not do
         view = builder.dense(view, native(dtype))
@@ -66,7 +66,7 @@ def _if_filters_are_dense(gradient: WeightGradient, options: Options) -> str | N
 
 
 def _write_filters(y: np.ndarray, filters: np.ndarray) -> None:
-    """A weight with spatial axes only stands for the filters of all channels."""
+    """A weight with only spatial axes is shared by all the channels, so its gradient is the sum of theirs."""
     y[...] = filters.reshape(-1, *y.shape).sum(0, np.float64)
 
 

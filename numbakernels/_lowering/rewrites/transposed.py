@@ -1,6 +1,7 @@
 """A transposed convolution has no kernels of its own. These three rewrites turn it into plain ones.
 
-By phases: each phase of the stride is a plain convolution with its share of the taps, and writes its own outputs.
+By phases: a *phase* is the outputs whose positions leave one remainder when divided by the stride. Each phase is a
+plain convolution with its share of the taps.
 
 Reordered: in a plane a phase's outputs are not adjacent. So it can pay to work with channels last, between two copies.
 
@@ -35,7 +36,7 @@ _REORDERING_CYCLES = 0.6  # for each element of planes, which the product reads 
 
 
 def _as_oihw(builder: Builder, conv: Convolution, weight: View, outer_axes: int) -> View:
-    """With so many axes merged into that of the outputs, by a copy if need be."""
+    """The weight with its first `outer_axes` axes merged into that of the outputs, by a copy if need be."""
     shape = math.prod(weight.shape[:outer_axes]), *weight.shape[outer_axes:]
     return (weight if weight.can_reshape(shape) else as_weights(builder, weight, conv.work)).reshaped(shape)
 

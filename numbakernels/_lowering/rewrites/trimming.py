@@ -1,7 +1,7 @@
-"""Leaves out the taps that lie in zero padding: for every output, or for a zone of them under a large dilation.
+"""Rewrites a convolution so that it skips the taps that lie in zero padding, which are many under a large dilation.
 
-They add nothing unless their weight is not finite. Then they make their channel NaN throughout the zone, which a bias
-for each zone can do.
+A *zone* is a box of outputs that skip the same taps, and each becomes a smaller convolution. A skipped tap adds nothing
+unless its weight is not finite. Then it makes its channel NaN throughout the zone, so the zone gets a NaN bias.
 """
 
 import itertools
@@ -44,7 +44,7 @@ def _stretch(axis: Axis, start: int, stop: int) -> Stretch:
 
 
 def _stretches(axis: Axis) -> list[Stretch]:
-    """Cut wherever a tap enters or leaves the input. Without a dilation they would be too thin."""
+    """Splits the axis wherever a tap enters or leaves the input. Without a dilation the pieces would be too thin."""
     taps = range(axis.kernel if axis.dilation > 1 and axis.kernel <= _MOST_ZONES else 0)
     inside = [steps_within(cell(axis, 0, tap), axis.stride, axis.out, axis.size) for tap in taps]
     cuts = {0, axis.out, *(cut for first, count in inside for cut in (first, first + count))}
@@ -71,7 +71,7 @@ def _one_zone(conv: Convolution) -> list[Zone]:
 
 
 def _many_zones(conv: Convolution) -> list[Zone]:
-    """Along as many axes as is affordable, if that saves enough products."""
+    """Splits along as many axes as is affordable, if that saves enough products. Otherwise there are no zones."""
     axes, whole = conv.geometry.axes[-conv.rank :], _whole_stretches(conv)
     for count in range(conv.rank, 0, -1):
         stretches = [*map(_stretches, axes[:count]), *([each] for each in whole[count:])]

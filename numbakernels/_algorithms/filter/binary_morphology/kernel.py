@@ -1,7 +1,8 @@
-"""Erodes a padded image in place, round after round. A round visits only the blocks near the last one's changes.
+"""Erodes a padded binary image in place, round after round. A round visits only the blocks near the last changes.
 
-Each cell is a byte of flags. The rounds depend on each other, so all are one item. The image is a row of slabs, each
-with offsets of its own, so the axes that run across the slabs need no padding.
+Each cell is a byte of flags, and a block is a cache line of cells. The rounds depend on each other, so they are all one
+item. The image is stored as a sequence of *slabs*, which are its slices along some axes. Each slab has its own list of
+window offsets, so those axes need no padding.
 """
 
 import numpy as np
@@ -37,13 +38,13 @@ class Frontier(Job):
 
 @kernel
 def block_cells(vector_lanes: int) -> int:
-    """Whole vectors, and so many that the queues are small beside the image."""
+    """The cells in a block. They are whole vectors, and so many that the queues are small beside the image."""
     return ceil_div(LINE_BYTES, vector_lanes) * vector_lanes
 
 
 @primitive(types.boolean)
 def _mark_changes(code: Code, job: JobReader, cells: Value, window: Value) -> Value:
-    """In one vector. Returns whether there are any."""
+    """Flags the cells of one vector that this round will change, and returns whether there are any."""
     builder, eroded = code.builder, code.variable(code.splat_integer(code.read(window)))
     inside = code.read(window, 1)
     with builder.if_then(code.holds(inside, ">", 0), likely=True), code.loop(inside) as cell:
@@ -63,7 +64,7 @@ def _make_changes(code: Code, cells: Value) -> None:
 
 @kernel
 def _round(job: Frontier, queue: Pointer, count: int, following: Pointer) -> int:
-    """Returns the length of the following queue."""
+    """Erodes the blocks in `queue` once. It lists the next round's in `following`, and returns their number."""
     changed, queued, size = 0, 0, block_cells(lanes(job))
     for i in range(count):
         if i % 256 == 255 and is_interrupted(job.watch):

@@ -1,4 +1,4 @@
-"""NumPy packs the image and the mask into the kernel's flags. A dilation is the erosion of the complement."""
+"""Plans repeated binary erosion, on flags that NumPy packs. A dilation is the erosion of the complement."""
 
 import math
 from collections.abc import Iterator
@@ -110,7 +110,7 @@ def _add_pass(
 
 
 def choose(operation: BinaryMorphology, options: Options) -> list[Offer]:
-    """The cycles are those of the first round."""
+    """The cost counts only the first round, since the later ones depend on the data."""
     vectors = operation.y.size / Element.of(_FLAGS).lanes
     return [Offer(erode_repeatedly, cost.operations(vectors * (2 * operation.passes[0].footprint.area + 20)))]
 

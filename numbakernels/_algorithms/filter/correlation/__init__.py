@@ -1,1 +1,1 @@
-"""A correlation as plain sums, in any order."""
+"""Correlation with a long 1-D kernel, by direct sums whose order need not be SciPy's."""

@@ -1,4 +1,4 @@
-"""A long kernel along the rows. Taps that lie one vector apart read the same vectors, so they share their loads."""
+"""Correlates rows with a long 1-D kernel. Taps that lie one vector apart read the same data, so they share loads."""
 
 from ...._codegen.code import Code, Value, index
 from ...._codegen.job import JobReader
@@ -9,7 +9,7 @@ from ...._microkernels.tiles import Tiles, gather_tile, scatter_tile
 from ...._runtime.watch import is_interrupted
 
 BLOCK_VECTORS, SHARING_TAPS = 8, 4
-BLOCK_TAPS = 256  # are summed apart, which bounds the rounding error. Whole groups of taps fill it.
+BLOCK_TAPS = 256  # Each block of taps is summed apart, which bounds the rounding error. It holds whole groups of taps.
 
 
 class Line(Tiles):
@@ -29,7 +29,7 @@ def _add_taps(code: Code, sums: list[Value], cells: Value, weights: Value, count
 
 @primitive()
 def _add_block(code: Code, job: JobReader, position: Value, first: Value, taps: Value) -> None:
-    """So many taps from the first on, for one block of results."""
+    """Adds the products of `taps` taps, starting at `first`, to one block of results."""
     builder, sums = code.builder, [code.variable(code.vector(None)) for _ in range(BLOCK_VECTORS)]
     cells, weights, done = code.at(job.strip, code.plus(position, first)), code.at(job.weights, first), index(0)
     for count in SHARING_TAPS, SHARING_TAPS // 2:

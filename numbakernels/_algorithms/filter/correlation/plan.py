@@ -1,4 +1,4 @@
-"""A correlation with a long line of weights that runs along the rows."""
+"""Plans a correlation with a long 1-D kernel that runs along the rows."""
 
 from collections.abc import Iterable
 from functools import partial

@@ -1,1 +1,1 @@
-"""Ranks of 8-bit values in a box, at a cost that does not depend on its size."""
+"""Rank filters of 8-bit images over a box, at a cost that does not depend on the size of the box."""

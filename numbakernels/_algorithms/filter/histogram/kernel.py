@@ -30,7 +30,7 @@ class Histograms(Tiles):
 
 @primitive()
 def _advance(code: Code, job: JobReader, row: Value, is_full: Value) -> None:
-    """This row enters the histograms. If they are full, another leaves."""
+    """Adds a row to the columns' histograms, removes the oldest if they are full, and writes a row of results."""
     builder, places = code.builder, range(0, BINS, code.lanes)
     # Counts start below 0, so that the sign tells whether they exceed the rank.
     counts = [code.variable(code.splat_integer(builder.not_(job.rank))) for _ in places]

@@ -1,4 +1,4 @@
-"""One side of the box lies along a tile's rows. Counts are 16-bit, and so is the strip."""
+"""Plans the histogram rank filter. One side of the box lies along a tile's rows. Counts and the strip are 16-bit."""
 
 from collections.abc import Iterator
 

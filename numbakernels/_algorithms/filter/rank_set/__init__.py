@@ -1,1 +1,1 @@
-"""Ranks in large windows of any shape and dtype, at a cost that grows with their outline."""
+"""Rank filters for large windows of any shape and dtype, at a cost that grows with the window's outline."""

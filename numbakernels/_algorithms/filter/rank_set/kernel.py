@@ -1,7 +1,7 @@
-"""A tile is sorted once, which gives each cell an ordinal. A window is then a set of bits, one for each ordinal.
+"""A rank filter that sorts each tile once. A cell's *ordinal* is its place in that order, and a window is a bit set.
 
-As the window slides, only the cells on its outline flip their bits, and a cursor follows the rank from word to word.
-Each step depends on the one before, so this is scalar. It takes over where a network would be slower still.
+As the window slides, only the cells on its outline flip their bits, and a cursor follows the rank from one 64-bit word
+to the next. Each step depends on the one before, so this is scalar. It is used where a sorting network would be slower.
 """
 
 import numpy as np
@@ -40,7 +40,7 @@ class Ordinals(Tiles):
 
 @primitive(types.int64)
 def _digit(code: Code, cell: Value, shift: Value) -> Value:
-    """Of an unsigned key that sorts as the value does, with NaN last."""
+    """One radix digit of an unsigned key that sorts as the cell's value does, with NaN last."""
     builder, work = code.builder, code.element.work
     value, kind = builder.load(cell), type(I64)(8 * work.itemsize)
     key, sign = builder.bitcast(value, kind), kind(np.iinfo(f"i{work.itemsize}").min)
@@ -54,7 +54,7 @@ def _digit(code: Code, cell: Value, shift: Value) -> Value:
 
 @kernel
 def _sort(job: Ordinals) -> tuple[Pointer, Pointer]:
-    """By radix. Gives the position of each ordinal, and the ordinal at each position."""
+    """Sorts the strip by radix. Returns the position of each ordinal, and the ordinal at each position."""
     order, other = as_indices(job.first_order), as_indices(job.second_order)
     for i in range(job.size):
         order[i] = i
@@ -78,7 +78,7 @@ def _sort(job: Ordinals) -> tuple[Pointer, Pointer]:
 
 @kernel
 def _flip(job: Ordinals, ordinals: Pointer, offsets: Table, count: int, cursor: int) -> int:
-    """Returns how many of the bits lie in words before the cursor."""
+    """Flips the bits of the cells at these offsets, and returns how many lie in words before the cursor."""
     below = 0
     for i in range(count):
         ordinal = np.int64(ordinals[offsets[i]])

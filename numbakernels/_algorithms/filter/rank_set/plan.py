@@ -1,4 +1,4 @@
-"""The window slides along the axis on which the fewest cells enter it."""
+"""Plans the rank filter on bit sets. The window slides along the axis on which the fewest cells enter it."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -20,7 +20,7 @@ _INDEX_BYTES = 4
 
 
 def _outline(footprint: Footprint) -> tuple[int, np.ndarray, np.ndarray]:
-    """That axis, and the cells that leave and that enter. Later axes are nearer in memory, and win a tie."""
+    """The axis to slide along, and the cells that leave and enter. Later axes are nearer in memory, and win a tie."""
     runs = {axis: footprint.runs(axis) for axis in footprint.spanned[::-1]}
     axis = min(runs, key=lambda axis: len(runs[axis][0]))
     return axis, *runs[axis]

@@ -1,6 +1,6 @@
-"""A sum goes down the rows of the strip, with a line in each lane. An item is all the tiles along those lines.
+"""Computes box means by a running sum down the rows of the strip, with one column in each lane.
 
-The window starts one cell early, with the cell that leaves the sum.
+An item is all the tiles down those columns. The window starts one cell early, at the cell that leaves the sum.
 """
 
 from ...._codegen.jit import kernel

@@ -1,4 +1,4 @@
-"""Tiles whose rows lie along the summed axis, whichever that is in memory."""
+"""Plans the running mean. The summed axis runs down a tile, wherever that axis lies in memory."""
 
 import math
 from collections.abc import Iterator

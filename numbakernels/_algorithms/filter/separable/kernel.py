@@ -1,4 +1,4 @@
-"""An item gathers a tile, sweeps over its strip in place, and scatters what is left there.
+"""Runs the passes of a filter on one tile: it gathers the strip, sweeps over it in place, and writes the result.
 
 Sums take their terms in the order given, and round each product on its own. That is SciPy's arithmetic, bit for bit.
 """
@@ -32,7 +32,7 @@ class Stages(NamedTuple):
 
 
 class SweepRecord(NamedTuple):
-    """It writes `rows` runs from `start` to `stop`, `step` apart. A chunk of every run goes before the next chunk."""
+    """One sweep. It writes `rows` runs from `start` to `stop`, `step` apart, one chunk of all the runs at a time."""
 
     stage: int
     target: int
@@ -144,7 +144,7 @@ def sweep_chunk(job: KnownSweeps, stage: int, sweep: SweepRecord, start: int, le
 
 @kernel
 def _refill(job: Sweeps, item: int, number: int) -> None:
-    """Earlier passes have filtered the border too, but each pass is to find the fill there."""
+    """Writes the fill value to the border again, since earlier passes have filtered the border too."""
     axis = tile_axis(job, number)
     inside = steps_within(first_output(axis, item) - axis.before, 1, axis.extent, axis.size)
     stop = inside.first + inside.count

@@ -1,4 +1,4 @@
-"""Chooses which passes share a tile. The first group reads the input, and later ones work on the result in place."""
+"""Groups a filter's passes into tasks. The first group reads the input, and later ones work in place on the result."""
 
 import functools
 import itertools
@@ -82,14 +82,14 @@ def _group(operation: Filter, sweeps: list[list[Sweep]]) -> _Group:
 
 
 def _is_hard_to_beat(tiling: Tiling) -> bool:
-    """So little is done twice, or at all, that another trip through memory cannot pay."""
+    """Whether the tiles are so small, or overlap so little, that splitting the group cannot pay."""
     cells, outputs, items = representative((tiling.size, math.prod(tiling.sides) * tiling.channels, tiling.items))
     size, is_lean = cells * tiling.element.work.itemsize, cells < 1.5 * outputs
     return (items == 1 and size <= 2 * caches().l1) or (is_lean and size <= caches().l2)
 
 
 def _groups(operation: Filter, store: View) -> list[_Group]:
-    """The cheapest way to cut the passes into groups, which keep the image in `store` between them."""
+    """The cheapest way to split the passes into groups. Between two groups the image is kept in `store`."""
     passes, sweeps, middle = operation.passes, list(map(sweeps_of, operation.passes)), between_passes(store)
 
     @functools.cache
@@ -114,7 +114,7 @@ def _leaf(element: Element, reduction: int, weighted: bool, paired: bool, roundi
 
 
 def _rounding(work: np.dtype, dtype: np.dtype) -> np.dtype | None:
-    """Half precision is ours alone, and keeps all digits until the end."""
+    """The dtype that a pass rounds its result to, if any. SciPy has no float16, so that is rounded only at the end."""
     dtype = native(_UINT8 if dtype.kind == "b" else dtype)
     return None if dtype == np.float16 or np.can_cast(work, dtype) else dtype
 
@@ -145,7 +145,7 @@ def _walk(tiling: Tiling, one: Pass, sweep: Sweep, region: list[int]) -> tuple[i
 
 
 def _as_wavefront(records: list[SweepRecord], lanes: int) -> list[SweepRecord]:
-    """Along one long run the sweeps take turns, each as far ahead as the next one reads. So they meet in the cache."""
+    """Interleaves the sweeps over one long run, so that each reads what the one before it has left in the cache."""
     leads = [0]
     for record, following in reversed([*itertools.pairwise(records)]):
         leads.insert(0, leads[0] + round_up(representative(record.stop - following.stop), lanes))
@@ -200,7 +200,7 @@ def _add_task(group: _Group, builder: Builder) -> None:
 
 
 def _has_long_lines(group: _Group) -> bool:
-    """Work in place holds whole lines in the strip. If they are few, a copy of the image takes less."""
+    """Whether a copy of the image takes less memory than working in place, which holds whole lines in the strip."""
     strip, y = group.tiling.size * _buffers(group.sweeps) * group.filter.work.itemsize, group.filter.y
     return representative(strip) > max(2 * caches().l2, representative(y.size) * y.dtype.itemsize / 2)
 

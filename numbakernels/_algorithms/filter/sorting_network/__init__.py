@@ -1,1 +1,1 @@
-"""Ranks by a sorting network, with a window in each lane."""
+"""Rank filters by a sorting network, with one window in each lane."""

@@ -45,7 +45,7 @@ class _Graph:
         return [first, *pairs, *odd[len(even) :], *even[len(odd) :]]
 
     def sort(self, cells: tuple[Cell, ...]) -> list[Wire]:
-        """Rows part at multiples of a power of two, so that other sets of rows find their halves sorted."""
+        """Splits the rows at multiples of a power of two, so that other sets of rows can reuse the sorted halves."""
         if len(cells) <= 1:
             return list(cells)
         if cells not in self._sorted:
@@ -93,7 +93,7 @@ def _assign_slots(
 
 @functools.lru_cache(16)
 def selection_network(footprint: Footprint, rank: int, axis: int, windows: int) -> Network:
-    """The rows are those along `axis`. It takes long to build, and serves images of any shape."""
+    """The windows are adjacent along `axis`. It is cached, since it is slow to build and suits any image."""
     positions, graph = footprint.positions(), _Graph()
     rows, step = positions[:, axis].tolist(), np.eye(positions.shape[1], dtype=np.int64)[axis]
     members = [

@@ -1,4 +1,7 @@
-"""The network is a table, so no window's shape needs compiling. A slot holds several vectors, to share its cost."""
+"""Runs a sorting network over a tile. The network is a table, so a new shape of window needs no compiling.
+
+Its values lie in *slots* of several vectors, which share the cost of reading the table.
+"""
 
 from ...._codegen.code import Code, Value
 from ...._codegen.primitive import primitive

@@ -1,4 +1,4 @@
-"""Lanes run along a tile's rows, and the windows that share a network lie across them."""
+"""Plans the sorting network. Lanes run along a tile's rows, and windows in adjacent rows share one network."""
 
 import math
 from collections.abc import Iterator
@@ -45,7 +45,7 @@ class _Rows:
 
     @property
     def reach(self) -> int:
-        """Whole slots and whole groups of windows go beyond the results."""
+        """The elements that are written, which exceed the results because slots and groups of windows are whole."""
         return round_up(self.span, self.windows * self.step) - self.step + round_up(self.length, self.width)
 
 

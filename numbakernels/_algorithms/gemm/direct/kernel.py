@@ -45,7 +45,7 @@ class Direct(Product):
 
 
 class Narrow(Direct):
-    """The panels count lanes, not channels."""
+    """The job under a depth group (see `Microkernel`). Its panels count lanes, not channels."""
 
     depth_group: Constant
 
@@ -58,14 +58,14 @@ def is_one_run(job: Product, band: Box) -> bool:
 
 @kernel
 def _goes_row_by_row(job: Product, band: Box) -> bool:
-    """Rows that do not join are written one by one, if the panel stays in the nearest cache meanwhile."""
+    """Whether to multiply row by row. That suits rows with gaps between them, if the panel stays in the L1 cache."""
     stays_near = job.k <= job.k_block and band.columns >= 2 * tile_rows()
     return stays_near and not job.writer.converter and job.rows_join == 0
 
 
 @routine
 def list_band_lines(job: Product, index: int, group: int, panel: int) -> int:
-    """A panel that will be transposed needs its place in the result, and the last one the next band."""
+    """Lists what to prefetch: the result if the sums are transposed, and for the last panel the next band's input."""
     count, panels = 0, job.panels
     if job.scatters:
         count = list_result_lines(job, job.prefetches, count, band_at(job, index), panel_channels(panels, group, panel))
@@ -77,7 +77,7 @@ def list_band_lines(job: Product, index: int, group: int, panel: int) -> int:
 
 @routine
 def multiply_band(job: Product, index: int, patches: Pointer, group: int, panel: int, sums: Pointer) -> None:
-    """One panel of output channels for a band, which is whole rows or a part of one."""
+    """Computes one panel of output channels for a band, which is whole rows or a part of one row."""
     band, channels, width = band_at(job, index), panel_channels(job.panels, group, panel), job.panels.width
     weights = Matrix(job.weights + (group * job.panels.number + panel) * job.k * width, width)
     is_whole_vectors = not job.planar and channels.count % lanes(job) == 0
@@ -107,7 +107,7 @@ def _add_up_lanes(code: Code, job: JobReader, sums: Matrix, rows: Value, columns
 
 @kernel
 def _multiply_group(job: Narrow, patches: Pointer, pixels: int, group: int, results: Pointer) -> None:
-    """Spare lanes spill over the next results, which are written later."""
+    """Computes one group. Its spare lanes overwrite the next group's results, which are written afterwards."""
     left, width = Indexed(patches, job.starts, pixels, job.offsets, job.k), job.panels.width
     sums, prefetches = Matrix(job.sums, width), schedule_prefetches(job, 0, 0)
     for panel in range(job.panels.number):
@@ -129,7 +129,7 @@ def multiply_narrow(job: Narrow, band: Box, patches: Pointer, groups: Span) -> N
 
 @primitive()
 def _flip_signs(code: Code, data: Value, count: Value) -> None:
-    """Of whole vectors of bytes."""
+    """Flips the top bit of `count` bytes, rounded up to whole vectors."""
     if code.element.work.itemsize == 1:
         with code.loop(code.vectors_for(count)) as vector:
             place = code.at(data, vector, code.lanes)
@@ -138,7 +138,7 @@ def _flip_signs(code: Code, data: Value, count: Value) -> None:
 
 @leaf
 def gather_band(job: Direct, band: Box, channels: Span) -> None:
-    """It is compiled for the strip's type, and its caller for that of the sums."""
+    """Fills the strip. It is compiled apart, since the strip's type may differ from that of the sums."""
     for tap in range(job.depth.kernel):
         box, target = box_under(job, band, tap), job.strip + tap * job.strides.plane
         if job.strides.channel > 1:

@@ -1,4 +1,4 @@
-"""The record of a GEMM microkernel, and the sizes that follow from it for one layer."""
+"""Describes a microkernel of the matrix product, and works out the sizes of one layer that runs on it."""
 
 from typing import Any, NamedTuple
 
@@ -28,12 +28,12 @@ class Microkernel(NamedTuple):
 
     name: str
     packer: Any
-    # Few output channels leave lanes empty. So each can take this many, which sum adjacent input channels apart.
+    # Few output channels would leave lanes empty, so each gets this many lanes, one for each of as many input channels.
     depth_group: int = 1
     terms: int = 0  # the small integers that a dot product takes in each lane
 
     def operand(self, sums: Element) -> Element:
-        """The type of the left one."""
+        """The element type of the product's left operand, which is the image."""
         return Element.of(factor_type(self.terms)) if self.terms else sums
 
 
@@ -68,7 +68,7 @@ class Layer:
         self.strip_groups = self.item_groups if holds_one_item else conv.groups
 
     def largest_band(self) -> Band:
-        """A dilation multiplies the rows that two bands both gather, and so their height."""
+        """Under a dilation neighbouring bands gather more rows in common, so the bands are made taller."""
         geometry, (depth, height, width) = self.conv.geometry, self.conv.geometry.axes
         per_pixel = self.strip_groups * self.conv.group_in * depth.kernel * height.stride * width.stride
         pixels = band_pixels(per_pixel * self.operand.stored.itemsize, height.dilation)
@@ -76,7 +76,7 @@ class Layer:
         return geometry.run_band(pixels * (height.kernel if self.is_narrow else 1), vector_path().tile_rows)
 
     def strip(self, band: Band) -> Strides:
-        """Its stride between images is its size. A dot product's runs cross from pixel to pixel, so those are dense."""
+        """The strip's strides, where `image` is its size. Dot products read across pixels, so theirs have no gaps."""
         (depth, height, width), lanes = self.conv.geometry.axes, self.operand.lanes
         rows, columns = extent(height, band[0]), extent(width, band[1])
         channels = self.strip_groups * self.conv.group_in
@@ -87,7 +87,7 @@ class Layer:
         return Strides(depth.kernel * rows * columns * pitch, 1, rows * columns * pitch, columns * pitch, pitch)
 
     def strip_bytes(self, band: Band) -> int:
-        """With a spare vector, which the last word or the flip of the signs may reach into."""
+        """It includes a spare vector, which the last dot product or the flip of the signs may reach into."""
         return self.strip(band).image * self.operand.stored.itemsize + vector_path().vector_bytes
 
     def is_in_place(self, band: Band) -> bool:

@@ -1,4 +1,4 @@
-"""The packer of the plain microkernel, whose K runs in the order of OIHW."""
+"""Packs weights for the plain microkernel, whose K runs in the order of OIHW. `Microkernel` lists these functions."""
 
 import numpy as np
 

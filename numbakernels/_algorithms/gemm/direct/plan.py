@@ -45,7 +45,7 @@ def _gather_cycles(layer: Layer, band: Band) -> float:
 
 
 def _narrow_cycles(layer: Layer, band: Band) -> float:
-    """Of multiplying, adding up each output's lanes, and writing the results."""
+    """The cycles of multiplying, adding up each output's lanes, and writing the results."""
     conv, panels, pixels, size = layer.conv, layer.panels, math.prod(band), layer.microkernel.depth_group
     vectors, outputs = ceil_div(panels.channels, conv.element.lanes), layer.item_groups * conv.group_out
     per_panel = cost.product(pixels, ceil_div(vectors, panels.number), conv.k // size)
@@ -56,7 +56,7 @@ def _narrow_cycles(layer: Layer, band: Band) -> float:
 
 
 def _cycles(layer: Layer, band: Band) -> tuple[float, float]:
-    """Of all gathers, and of the rest."""
+    """The cycles of all the gathers, and those of everything else."""
     steps = layer.microkernel.packer.steps(layer)
     rest = _narrow_cycles(layer, band) if layer.is_narrow else band_cycles(layer.conv, layer.panels, band, steps)
     return _gather_cycles(layer, band), rest

@@ -1,1 +1,1 @@
-"""Layers of one pixel, as dot products with the weights where they lie."""
+"""Convolutions with one output pixel for each image, which are matrix-vector products."""

@@ -1,4 +1,7 @@
-"""Each weight is used once for each image, so packing it would cost more than the layer. The lanes run along K."""
+"""Multiplies the weights, where they lie, by a few vectors. The lanes run along K.
+
+Each weight is used only once for each image, so packing the weights would cost more than the whole layer.
+"""
 
 from ...._codegen.code import Code, Value
 from ...._codegen.job import JobReader
@@ -25,7 +28,7 @@ class Dots(Window):
 
 @primitive()
 def _dot_rows(code: Code, job: JobReader, weights: Matrix, rows: Value, pixel: Value, sums: Value) -> None:
-    """A row that is missing takes the place of the last one."""
+    """Multiplies a pixel by up to `ROWS` rows of weights. If there are fewer, the last row is repeated."""
     builder, k, block = code.builder, job.channels, block_terms(code.element.work) * code.lanes
     numbers = [code.least(i, code.plus(rows, -1)) for i in range(ROWS)]
     totals = [code.variable(code.vector(None)) for _ in numbers]

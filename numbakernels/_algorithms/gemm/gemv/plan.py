@@ -1,4 +1,4 @@
-"""Convolution as matrix-vector products, for a few images whose one window is the whole of them."""
+"""Plans convolution as matrix-vector products, for a few images that one window covers entirely."""
 
 from collections.abc import Iterator
 
@@ -21,7 +21,7 @@ _WEIGHTS_PER_ITEM = 1 << 16
 
 
 def _as_row(view: View, images: int) -> View:
-    """An image is a pixel, and all its cells are that pixel's channels."""
+    """The batch as one row of pixels, each of which has all the elements of an image as its channels."""
     return view.reshaped((images, view.size // images, 1, 1)).transposed((1, 2, 3, 0))
 
 

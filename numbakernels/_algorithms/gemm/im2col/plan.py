@@ -1,4 +1,4 @@
-"""Blocked im2col. Its scratch follows the size of the weights alone, so it accepts every convolution."""
+"""Plans blocked im2col. Its scratch depends only on the size of the weights, so it accepts every convolution."""
 
 import itertools
 from collections.abc import Iterator
@@ -51,7 +51,7 @@ def _largest_band_of_pixels(conv: Convolution) -> Band:
 
 
 def _pixel_cycles(conv: Convolution, band: Band) -> tuple[float, float]:
-    """Of writing the patches, and of multiplying them."""
+    """With channels last, the cycles of writing the patches and those of multiplying them."""
     copies = conv.geometry.out_pixels * conv.geometry.taps * conv.groups
     return cost.runs(copies, conv.group_in, conv.element) + 6 * copies, band_cycles(conv, panels_of(conv), band, conv.k)
 
@@ -81,7 +81,7 @@ def _tile_vectors(conv: Convolution, band: Band) -> int:
 
 
 def _plane_cycles(conv: Convolution, panels: Panels, band: Band) -> tuple[float, float]:
-    """Of writing the patches, and of multiplying them."""
+    """With channels first, the cycles of writing the patches and those of multiplying them."""
     geometry, element, pixels, tile = conv.geometry, conv.element, band[0] * band[1], _tile_vectors(conv, band)
     vectors, units = ceil_div(pixels, element.lanes), geometry.out_pixels / pixels * conv.groups
     size = conv.weight_count * conv.work.itemsize
@@ -94,7 +94,7 @@ def _plane_cycles(conv: Convolution, panels: Panels, band: Band) -> tuple[float,
 
 
 def _panels_and_largest_band(conv: Convolution) -> tuple[Panels, Band]:
-    """Of planes."""
+    """With channels first, a panel is some rows of the unpacked weights."""
     path, channels = vector_path(), even_share(conv.group_out, _ROW_TILES_PER_ITEM * vector_path().tile_rows)
     widest = path.tile_vectors * conv.element.lanes
     largest = _band(conv, min(max(caches().l2 // 4 // (conv.k * conv.work.itemsize), widest), 512), widest)

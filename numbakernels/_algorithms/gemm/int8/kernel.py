@@ -23,7 +23,7 @@ WORD_BYTES = 4
 
 
 class WordPacking(Packing):
-    """K counts words. The source always has a converter."""
+    """Here K counts words. The weights are always read through a converter."""
 
     inputs: int  # channels in a group
     tap_places: Table  # where each tap's channels start in a filter, in bytes
@@ -42,7 +42,7 @@ def _add_terms(code: Code, job: JobReader, words: Value, total: Value) -> Value:
 
 @kernel
 def _write_biases(job: WordPacking, panel: Matrix, channels: Span) -> None:
-    """They take away what the shift of the input adds."""
+    """Writes biases that cancel what the shift of the input adds to the sums."""
     for i in range(0, channels.count, lanes(job)):
         count, total = channels.count - i, zero(job)
         for step in range(job.k):

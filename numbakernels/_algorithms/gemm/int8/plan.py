@@ -30,7 +30,7 @@ def declines(layer: Layer) -> str | None:
 
 
 def _runs(layer: Layer) -> tuple[int, int]:
-    """The taps and the words of each. A row of the kernel is one run if nothing lies between its taps."""
+    """The taps and the words in a run of adjacent input. A kernel's row is one run if nothing lies between its taps."""
     conv, width = layer.conv, layer.conv.geometry.width
     taps = width.kernel if conv.groups == width.dilation == 1 else 1
     return taps, ceil_div(taps * conv.group_in, layer.microkernel.terms)
@@ -53,7 +53,7 @@ def offsets(layer: Layer, strides: Strides) -> Offsets:
 
 
 def pack(builder: Builder, layer: Layer) -> tuple[View, View | None]:
-    """Under a shift, the biases follow the panels in one array."""
+    """If the input is shifted, the corrected biases follow the panels in the same array."""
     conv, weight, panels, terms, k = layer.conv, layer.conv.weight, layer.panels, layer.microkernel.terms, steps(layer)
     run_taps, run_words = _runs(layer)
     size = panels.groups * panels.number * k * panels.width

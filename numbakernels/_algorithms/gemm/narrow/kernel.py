@@ -1,4 +1,4 @@
-"""Packs weights for a depth group: each output channel takes adjacent lanes, one for each of so many input channels."""
+"""Packs weights for a *depth group*, in which an output channel has several lanes, each for another input channel."""
 
 from ...._codegen.job import Job
 from ...._codegen.types import Pointer, Table

@@ -19,7 +19,7 @@ from ...._operations.geometry import Span, ceil_div, piece_of
 
 
 class Weights(NamedTuple):
-    """OIHW. Unless they are dense and of the job's type, they have a converter, and strides in bytes."""
+    """OIHW weights. Unless they are dense and of the job's type, they have a converter, and strides in bytes."""
 
     data: Pointer
     k: int

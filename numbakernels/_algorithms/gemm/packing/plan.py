@@ -37,7 +37,7 @@ def sum_elements(dtype: np.dtype) -> list[Element]:
 
 
 def as_one_row(conv: Convolution) -> Convolution:
-    """A pointwise layer has no use for rows and planes. Images of one pixel have their channels last too."""
+    """Flattens a pointwise layer's image into one row. Images of one pixel count as having their channels last."""
     geometry = conv.geometry
     if geometry.pixels == geometry.out_pixels == geometry.images and geometry.channels > 1:
         geometry = geometry._replace(planar=False)
@@ -77,7 +77,7 @@ def multiplier_variants(element: Element, depth_group: int = 1, terms: int = 0) 
 
 
 def part_sizes(total: int, most: int) -> list[int]:
-    """When `total` is cut into parts of `most`, and a rest, which may be 0."""
+    """The size of a full part and that of the rest, which may be 0, when `total` is split into parts of `most`."""
     return [smaller(total, most), total % most]
 
 
@@ -93,7 +93,7 @@ def can_read_in_place(conv: Convolution) -> bool:
 
 
 def crowds_the_cache(conv: Convolution) -> bool:
-    """If it is read in place. The product takes a channel of each pixel under a tile in turn, and they share sets."""
+    """Whether reading the input in place would thrash the L1 cache, because a tile's pixels share few of its sets."""
     (depth, height, width), rows, planar = conv.geometry.axes, vector_path().tile_rows, conv.geometry.planar
     pixels = depth.kernel * height.kernel * min(rows * width.kernel, extent(width, rows))
     sets = cost.cache_sets(strides_of(conv.x, planar).column * conv.work.itemsize)
@@ -158,7 +158,7 @@ def as_weights(builder: Builder, view: View, dtype: np.dtype) -> View:
 
 
 def copying_cycles(conv: Convolution) -> float:
-    """For a kernel that takes dense weights as they are."""
+    """The cycles of `as_weights`, for a kernel that reads dense OIHW weights without packing them."""
     return 0 if conv.prepacked or conv.weight.is_dense(conv.work) else cost.numpy_copy(conv.weight.size)
 
 
@@ -174,7 +174,7 @@ def packed_weights(builder: Builder, conv: Convolution, panels: Panels) -> View:
 
 
 def packing_cycles(conv: Convolution, panels: Panels, k: int) -> float:
-    """To pack panels of so many rows."""
+    """The cycles of packing panels of `k` rows."""
     size = panels.groups * panels.number * panels.width * k * conv.work.itemsize
     source = conv.weight_count * conv.work.itemsize
     transposing = cost.transposes(panels.groups * panels.number, panels.width, conv.k, conv.element)
@@ -187,7 +187,7 @@ def packing_cycles(conv: Convolution, panels: Panels, k: int) -> float:
 
 
 def band_pixels(bytes_per_pixel: int, dilation: int = 1) -> int:
-    """Enough to reuse each weight many times, few enough that the band stays in the L2 cache."""
+    """The pixels in a band: enough to reuse each weight many times, and few enough to stay in the L2 cache."""
     return min(max(caches().l2 // 4 // bytes_per_pixel, 56), 224 * dilation)
 
 
@@ -200,9 +200,9 @@ def best_band(
     workers: int,
     gathers: int = 1,
 ) -> Band:
-    """For so many workers, with so many `panels` and `gathers` for each band.
+    """The band with which the workers finish soonest, given that each band has so many `panels` and `gathers`.
 
-    `cycles` are those of all gathers, and of the rest.
+    `cycles` gives, for a band, the cycles of all the gathers and those of everything else.
     """
     geometry = conv.geometry
     planes, plane = max(1, geometry.images * geometry.depth.out), geometry.height.out * geometry.width.out
@@ -221,7 +221,7 @@ def best_band(
 
 
 def band_cycles(conv: Convolution, panels: Panels, band: Band, k: int) -> float:
-    """Multiplying every band by packed panels of `k` steps, and writing the result."""
+    """The cycles of multiplying every band by packed panels of `k` steps, and of writing the result."""
     geometry, element, pixels = conv.geometry, conv.element, band[0] * band[1]
     calls = geometry.out_pixels / pixels * conv.groups * panels.number
     size = conv.groups * panels.number * panels.width * k * conv.work.itemsize

@@ -1,4 +1,4 @@
-"""An item transposes some whole images, so that each cell is a row of vectors, and multiplies those by the weights.
+"""Convolves many tiny images at once. An item transposes some, so that each lane holds one, and then multiplies.
 
 To the gather and the scatter, the images are the channels of one planar row, whose pixels are an image's cells.
 """

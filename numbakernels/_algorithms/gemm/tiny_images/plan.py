@@ -1,4 +1,4 @@
-"""Direct convolution with images in the lanes, for images so small that a band of one would be mostly overhead."""
+"""Plans convolution with an image in each lane, for images so small that one at a time would be mostly overhead."""
 
 import math
 from collections.abc import Iterator
@@ -37,13 +37,13 @@ def _extents(geometry: Geometry) -> list[int]:
 
 
 def _cells(conv: Convolution) -> tuple[int, int, int]:
-    """Of one image: in the input, with its padding, and in the result."""
+    """The elements of one image: in the input, in the padded input, and in the result."""
     padded = conv.geometry.channels * math.prod(_extents(conv.geometry))
     return math.prod(conv.x.shape[-4:]), padded, math.prod(conv.y.shape[-4:])
 
 
 def _chunk(conv: Convolution) -> int:
-    """As many vectors of images as fit the register tile and the cache, or 0."""
+    """The images in an item: as many vectors as fit the register tile and the cache. It is 0 if the layer is unfit."""
     geometry, path, lanes = conv.geometry, vector_path(), conv.element.lanes
     if conv.groups > 1 or geometry.images < lanes or (geometry.width.dilation > 1 and geometry.width.kernel > 1):
         return 0

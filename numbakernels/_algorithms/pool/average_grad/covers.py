@@ -1,4 +1,4 @@
-"""Which windows cover a cell of an axis, and how many cells a window counts."""
+"""For the gradient of an average: finds the windows that cover an input cell, and the divisor of each window."""
 
 import math
 from typing import NamedTuple
@@ -8,7 +8,7 @@ from ...._operations.geometry import Axis, Span, ceil_div, steps_within
 
 
 class Windows(NamedTuple):
-    """Those of one axis. A cell's are `step` apart, and only every `common`th place has any."""
+    """The windows along one axis. Those over a cell are `step` apart, and only every `common`th cell has any."""
 
     size: int
     out: int
@@ -64,7 +64,7 @@ def covering(windows: Windows, position: int) -> Span:
 
 @kernel
 def cells_counted(windows: Windows, window: int) -> int:
-    """At least 1, since a window that counts no cell covers none."""
+    """The window's divisor along this axis. It is at least 1, which is safe since an empty window covers no cell."""
     if windows.adaptive:
         return ceil_div((window + 1) * windows.size, windows.out) - window * windows.size // windows.out
     corner = window * windows.stride - windows.before - windows.counted_start

@@ -1,4 +1,7 @@
-"""Each cell sums its shares of the windows that cover it: first down the rows of windows, and then along that line."""
+"""The gradient of average pooling. Each input cell adds up its shares of the windows that cover it.
+
+The rows of windows over an input row are first summed into one *line*, and then each cell sums along that line.
+"""
 
 from ...._codegen.jit import kernel
 from ...._codegen.types import Pointer, Table
@@ -44,7 +47,7 @@ def _list_covers(job: Sharing, columns: Span, line: Span) -> None:
 
 @kernel
 def _add_windows(job: Sharing, windows: Box, channels: Span) -> None:
-    """One row of them, to the line."""
+    """Adds the shares of one row of windows to the line."""
     strip, line = Strip(job.gathered, 0, job.chunk), job.line + lanes(job)
     cells = 1 if job.divisor else cells_counted(job.planes, windows.plane) * cells_counted(job.rows, windows.top)
     if job.chunk == 1:
@@ -87,7 +90,7 @@ def _sum_along(job: Sharing, columns: int, channels: int) -> None:
 
 @kernel
 def _locate(job: Sharing, item: int) -> tuple[Box, Span]:
-    """The columns change last, so that their covers serve many items."""
+    """The band of columns changes slowest, so that the list of its windows serves many items."""
     band, rest = divmod(item, job.items_per_band)
     rest, top = divmod(rest, ceil_div(job.height.out, job.band_rows))
     rest, plane = divmod(rest, job.depth.out)

@@ -1,4 +1,4 @@
-"""The gradient of an average has one way to run."""
+"""Plans the gradient of average pooling."""
 
 from collections.abc import Iterator
 
@@ -23,7 +23,7 @@ _MOST_PICKS = 32  # for each cell of a row
 
 
 def _chunk(pool: Geometry, terms: int, lanes: int) -> int:
-    """Whole vectors of channels, which is faster even for planes. With too few, a row's pixels fill the lanes."""
+    """The channels in an item. Whole vectors are faster even for planes. It is 1 if pixels fill the lanes instead."""
     if pool.planar and pool.channels < lanes and terms <= _MOST_PICKS:
         return 1
     return round_up(even_share(pool.channels, _MOST_PLANES if pool.planar else _MOST_CHANNELS), lanes)

@@ -1,4 +1,4 @@
-"""Pooling one window at a time. It accepts every pool."""
+"""Plans scalar pooling, one window at a time, which accepts every pool. The other pools share its job."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -32,7 +32,7 @@ def window_cells(pool: Pooling) -> int:
 
 
 def cells_under(pool: Pooling, band: tuple[int, int]) -> list[int]:
-    """The most on each axis."""
+    """The most input cells that lie under a band, along each axis."""
     return [
         min(axis.size, ceil_div(count * axis.size, axis.out) + 1 if pool.adaptive else extent(axis, count))
         for axis, count in zip(pool.geometry.axes, (1, *band), strict=True)
@@ -40,13 +40,13 @@ def cells_under(pool: Pooling, band: tuple[int, int]) -> list[int]:
 
 
 def with_streaming(pool: Pooling, cycles: float) -> float:
-    """This is alike for all the kernels, so it does not rank them, but it calls for threads."""
+    """Adds the time to read the input. It is the same for all kernels, so it only affects the use of threads."""
     size = representative(pool.x.size) * pool.x.dtype.itemsize
     return cycles + cost.streaming(size, size)
 
 
 def _prefetches(pool: Pooling) -> bool:
-    """Where all the pixels share a cache set, the prefetched ones would push out those in use."""
+    """Whether to prefetch. If all the pixels share a cache set, prefetched ones would evict those in use."""
     is_crowded = not pool.geometry.planar and cost.cache_sets(pool.geometry.channels * pool.x.dtype.itemsize) == 1
     return cost.pays_to_prefetch(representative(pool.x.size) * pool.x.dtype.itemsize) and not is_crowded
 
@@ -101,7 +101,7 @@ def _chunk_of_pixels(pool: Pooling, cycles: float, workers: int) -> int:
 
 
 def window_task(pool: Pooling, kernel: Callable[..., None], cycles: float, workers: int, abreast: int = 1) -> Task:
-    """For a kernel that calls `each_pixel`."""
+    """The task of a kernel that calls `each_pixel`."""
     geometry, typical, total = pool.geometry, representative(pool), with_streaming(pool, cycles)
     outputs = max(1, _CELLS_PER_ITEM // window_cells(typical))
     if geometry.planar:

@@ -1,7 +1,8 @@
 """Means, maxima and minima of large or uneven windows, as in global and adaptive pooling.
 
 A short run of vectors is reduced in the work type, and then merged into the window's *totals*. A mean's totals are
-float64, so that long sums stay accurate. The job's fill is the value that changes no total.
+float64, so that long sums stay accurate. The job's fill is the value that changes no total. With few channels last,
+`job.abreast` adjacent pixels are read together to fill the vectors. Such a set of pixels is a *bundle*.
 """
 
 from typing import Any
@@ -85,7 +86,7 @@ def _result(code: Code, job: JobReader, totals: Value, divisor: Value) -> Value:
 
 @primitive(vector_for)
 def _last_cells(code: Code, job: JobReader, first: Value, count: Value) -> Value:
-    """Fewer than a vector."""
+    """Reduces the last `count` cells of a row, which are fewer than a vector."""
     return _reduce_run(code, job, [first], code.mask(count), 0)
 
 
@@ -152,7 +153,7 @@ def _clear_totals(code: Code, job: JobReader, count: Value) -> None:
 
 @primitive()
 def _merge_bundles(code: Code, job: JobReader, cells: Matrix, bundles: Value, places: Span, lead: Value) -> None:
-    """Into these places of the totals. The rest of their last vector is read, and written back unchanged."""
+    """Merges bundles into these places of the totals. The rest of the last vector is written back unchanged."""
     totals = _totals_code(code, job)
 
     def merge(length: int, place: Value, mask: Value) -> None:
@@ -171,7 +172,7 @@ def _merge_bundles(code: Code, job: JobReader, cells: Matrix, bundles: Value, pl
 
 @primitive()
 def _write_pixel(code: Code, job: JobReader, channels: Value, divisor: Value, results: Value) -> None:
-    """It first merges the totals of the pixels that were abreast."""
+    """Merges the totals of a bundle's pixels, and writes the window's result."""
     totals = _totals_code(code, job)
     with code.loop(code.vectors_for(channels)) as vector:
         place, merged = code.times(vector, code.lanes), code.variable(_as_totals(code, job, code.splat(job.fill)))
@@ -186,13 +187,13 @@ def _write_pixel(code: Code, job: JobReader, channels: Value, divisor: Value, re
 
 @kernel
 def _count_runs(job: LargeWindows, region: Region) -> int:
-    """Of up to `RUN` bundles in one row. A bundle is `job.abreast` adjacent pixels, which share vectors."""
+    """The number of runs in the window. A run is up to `RUN` bundles in one row."""
     return region.planes.inside * region.rows.inside * ceil_div(region.columns.inside, RUN * job.abreast)
 
 
 @kernel
 def _take_run(job: LargeWindows, region: Region, channels: Span, number: int) -> None:
-    """It takes as many of the channels at a time as the stage holds, and a last bundle that is short by itself.
+    """Merges one run into the totals, as many channels at a time as the stage holds. A short last bundle goes apart.
 
     The stage holds all the channels if several pixels are abreast, so their places are adjacent.
     """

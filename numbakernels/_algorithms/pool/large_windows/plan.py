@@ -1,4 +1,4 @@
-"""Plain pools of large windows, each of which is reduced as a region of its own."""
+"""Plans means, maxima and minima of large windows, each of which is reduced on its own."""
 
 from collections.abc import Iterator
 
@@ -38,7 +38,7 @@ def _window_width(pool: Pooling) -> int:
 
 
 def _abreast(pool: Pooling) -> int:
-    """Pixels of few channels share vectors, if nothing lies between them. A run of such bundles fits the stage."""
+    """The pixels in a bundle, which share vectors. They must have no gaps, and a run of bundles must fit the stage."""
     channels = pool.geometry.channels
     if is_native(pool.x, pool.work, planar=False) and strides_of(pool.x, planar=False).column != channels:
         return 1
@@ -63,7 +63,7 @@ def _offer_for_planes(pool: Pooling) -> Offer:
 
 
 def _equal_parts(pool: Pooling) -> int:
-    """How many a global mean is cut into. Any other pool has one."""
+    """The number of equal parts that a global mean is split into. It is 1 for any other pool."""
     geometry, cells = pool.geometry, pool.geometry.taps
     is_global = geometry.axes == (Axis(), Axis(), Axis(cells, 1, cells))
     if not is_global or pool.reduction.kind != "avg" or pool.reduction.divisor:
@@ -83,7 +83,7 @@ def _add_task(builder: Builder, pool: Pooling) -> None:
 
 
 def _add_mean_of_means(builder: Builder, pool: Pooling, parts: int) -> None:
-    """A cut by channels would leave few items, each of which reads a little of every pixel."""
+    """Splits a global mean by pixels. By channels there would be few items, each reading part of every pixel."""
     geometry, length = pool.geometry, pool.geometry.taps // parts
     means = builder.temporary((*pool.x.shape[:-3], 1, 1, parts), pool.work).with_channels_last()
     each_part = geometry._replace(width=Axis(geometry.taps, parts, length, length))

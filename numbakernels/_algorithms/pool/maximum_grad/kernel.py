@@ -1,4 +1,4 @@
-"""Adds each value to the cell that its index names. Neighbours may name the same one, so there are no vectors.
+"""The gradient of max pooling: adds each value to the cell that its index names. Indices may repeat, so it is scalar.
 
 Under a huge window thousands of values meet in one cell, and a plain sum of those would leave the error bound. A
 compensated sum takes four times as long, so only a plane that a sample of its indices shows to be crowded gets one.
@@ -37,7 +37,7 @@ class Routing(Job):
 
 @kernel
 def _route(job: Routing, first: int, count: int, cells: Pointer, step: int) -> int:
-    """So many adjacent values. Each has its plane `step` further on than the one before."""
+    """Adds `count` adjacent values, whose planes lie `step` apart. Returns how many indices are out of range."""
     indices, x, size, pitch, strays = job.indices + first, job.x + first, job.cells, job.channels, 0
     for i in range(count):
         if 0 <= indices[i] < size:
@@ -66,14 +66,14 @@ def _clear(job: Routing, image: Pointer, channels: Span) -> None:
 
 @kernel
 def _sampled_index(job: Routing, indices: Table, sample: int) -> int:
-    """Its place in its run of windows is scrambled, so that no width or dilation keeps a cell out of the sample."""
+    """One index from a run of windows. Its place is hashed, so that no width or dilation hides a cell from it."""
     place = (sample * 2654435761 >> 24) % _WINDOWS_PER_SAMPLE  # Fibonacci hashing
     return min(max(indices[(sample * _WINDOWS_PER_SAMPLE + place) * job.channels], 0), job.cells - 1)
 
 
 @kernel
 def _is_crowded(job: Routing, indices: Table, counts: Pointer) -> bool:
-    """For one channel of an image. Its cells of the result are not yet in use, and hold the counts."""
+    """Whether many windows of one plane name the same cell. The counts use that plane of the result as scratch."""
     samples, is_crowded = job.windows // _WINDOWS_PER_SAMPLE, False
     for sample in range(samples):
         counts[_sampled_index(job, indices, sample) * job.channels] = 0
@@ -86,7 +86,7 @@ def _is_crowded(job: Routing, indices: Table, counts: Pointer) -> bool:
 
 @kernel
 def _route_compensated(job: Routing, first: int, cells: Pointer) -> None:
-    """One channel of an image again. Its values start at `first`."""
+    """Does one channel of an image again, with compensated sums. Its values start at `first`."""
     for index in range(job.cells):
         cells[index * job.channels] = job.carries[index] = 0
     for window in range(job.windows):

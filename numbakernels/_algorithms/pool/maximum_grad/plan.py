@@ -1,4 +1,4 @@
-"""The gradient of a maximum has one way to run."""
+"""Plans the gradient of max pooling. Indices that are out of range raise an error after the kernel has run."""
 
 import math
 from collections.abc import Iterator

@@ -79,7 +79,7 @@ def _leaf(element: Element, reduction: Reduction, is_short: bool = False) -> Var
 
 
 def _band(pool: Pooling, chunk: int) -> tuple[int, int]:
-    """Whole rows if they fit."""
+    """The largest band whose strip fits `_STRIP_BYTES`. It has whole rows if they fit."""
     rows, columns, cell_bytes = pool.geometry.height.out, pool.geometry.width.out, chunk * pool.work.itemsize
     while math.prod(cells_under(pool, (rows, columns))) * cell_bytes > _STRIP_BYTES and rows * columns > 1:
         rows, columns = (ceil_div(rows, 2), columns) if rows > 2 or columns == 1 else (rows, ceil_div(columns, 2))
@@ -97,7 +97,7 @@ def _is_in_place(pool: Pooling) -> bool:
 
 
 def _operations(pool: Pooling) -> float:
-    """For one vector of one window."""
+    """The vector operations for one vector of channels of one window."""
     kind, widening = pool.reduction.number, max(1, FLOAT64.itemsize // pool.work.itemsize)
     if pool.reduction.is_extreme:
         return 4 * window_cells(pool) + 8
@@ -112,7 +112,7 @@ def _operations(pool: Pooling) -> float:
 
 
 def _hopping_cycles(pool: Pooling) -> float:
-    """Each page under a window is a stream of its own, and the hardware prefetches only so many."""
+    """The cost of missed prefetches. Each page under a window is a stream, and the hardware follows only so many."""
     geometry, cells = pool.geometry, window_cells(pool)
     pixel_bytes = geometry.channels * pool.x.dtype.itemsize
     has_many_streams = cells * min(pixel_bytes, cost.PAGE_BYTES) > _MOST_STREAMS * cost.PAGE_BYTES
@@ -120,7 +120,7 @@ def _hopping_cycles(pool: Pooling) -> float:
 
 
 def _carrying_cycles(pool: Pooling, band: tuple[int, int]) -> float:
-    """To the strip and back."""
+    """The cycles of gathering the strips and of scattering the results."""
     geometry, element = pool.geometry, Element.of(pool.work)
     planes, rows, columns = cells_under(pool, band)
     strips = geometry.bands(*band) * ceil_div(geometry.channels, element.lanes)
@@ -132,7 +132,7 @@ def _carrying_cycles(pool: Pooling, band: tuple[int, int]) -> float:
 
 
 def _cut_in_place(pool: Pooling, share: float) -> tuple[tuple[int, int], int]:
-    """The band and the chunk. Pixels are split only if they are too few for the workers."""
+    """The band and the channels of an item. Channels are split only if the pixels are too few for the workers."""
     geometry, pixels, step = pool.geometry, share * pool.geometry.out_pixels, MOST_VECTORS * Element.of(pool.work).lanes
     chunk = min(geometry.channels, round_up(math.ceil(pixels * geometry.channels), step))
     return geometry.run_band(max(1, int(pixels))), without_short_rest(geometry.channels, chunk, step)

@@ -1,4 +1,4 @@
-"""What a window's cells reduce to, for a vector of channels. These cover every option of every pool."""
+"""Emits the reduction of one window for a vector of channels, for every kind of pool and every option."""
 
 import functools
 from collections.abc import Iterator
@@ -41,7 +41,7 @@ class Outputs(NamedTuple):
 
 @contextmanager
 def _each_cell(code: Code, job: JobReader, cells: Cells) -> Iterator[tuple[Value, Value]]:
-    """Its vector, and its flat index from the first cell's."""
+    """A loop over the window, which gives each cell's vector and its flat index counted from the first cell."""
     with code.loop(cells.planes) as plane, code.loop(cells.rows) as row, code.loop(cells.columns) as column:
         address, place = cells.data, 0
         for position, step, index_step in zip((plane, row, column), job.steps, job.index_steps, strict=True):
@@ -50,7 +50,7 @@ def _each_cell(code: Code, job: JobReader, cells: Cells) -> Iterator[tuple[Value
 
 
 def _like(code: Code, dtype: np.dtype) -> Code:
-    """As many lanes of another type."""
+    """An emitter for as many lanes of another type."""
     return Code(code.builder, Element.of(dtype), code.lanes)
 
 
@@ -82,14 +82,14 @@ def _power(code: Code, x: Value, power: Value) -> Value:
 
 
 def _number(code: Code, cell: Value) -> tuple[Value, Value]:
-    """In float64 with 0 for NaN, and whether it was that."""
+    """The cell in float64 with NaN replaced by 0, and a mask of the lanes that were NaN."""
     wide = _like(code, FLOAT64)
     value = code.convert(cell, code.element.work, FLOAT64)
     return code.builder.select(is_nan := _is_nan(wide, value), wide.vector(None), value), is_nan
 
 
 def _sum_of_powers(code: Code, job: JobReader, cells: Cells, factor: Value) -> Value:
-    """Of the cells' magnitudes times a factor. Small whole powers go by multiplying."""
+    """Sums the powers of the cells' magnitudes times `factor`. Small whole powers are taken by multiplying."""
     builder, wide = code.builder, _like(code, FLOAT64)
     total = code.variable(wide.vector(None))
     with _each_cell(code, job, cells) as (cell, _):
@@ -102,7 +102,7 @@ def _sum_of_powers(code: Code, job: JobReader, cells: Cells, factor: Value) -> V
 
 
 def _root(wide: Code, job: JobReader, total: Value, count: Value) -> Value:
-    """Of a sum of powers, or of their mean."""
+    """The p-th root of a sum of powers, or of their mean."""
     mean = wide.variable(total)
     with wide.builder.if_then(wide.holds(job.averages, "!=", 0)):
         wide.update(mean, wide.divide, count)
@@ -182,14 +182,14 @@ def _inside(code: Code, cells: Cells) -> Value:
 
 
 def _small_as_float(code: Code, integers: Value) -> Value:
-    """Below 2**51. AVX2 would convert 64-bit lanes one by one."""
+    """Converts integers below 2**51 to float64 through their bits, since AVX2 would convert them one by one."""
     wide = _like(code, FLOAT64)
     bits = code.add(integers, code.builder.bitcast(wide.constant(_UNIT_ULP), code.vector))
     return wide.subtract(code.builder.bitcast(bits, wide.vector), wide.constant(_UNIT_ULP))
 
 
 def _small_rounded(code: Code, floats: Value) -> Value:
-    """The way back, rounding half to even."""
+    """The inverse of `_small_as_float`, rounding half to even."""
     wide = _like(code, FLOAT64)
     bits = code.builder.bitcast(wide.add(floats, wide.constant(_UNIT_ULP)), code.vector)
     return code.subtract(bits, code.builder.bitcast(wide.constant(_UNIT_ULP), code.vector))
@@ -217,7 +217,7 @@ def _integer_mean(code: Code, job: JobReader, cells: Cells, outputs: Outputs) ->
 
 
 def _vectors_at_once(code: Code, job: JobReader) -> int:
-    """They share the loops over the cells, and hide each other's latency. Their state must fit the registers."""
+    """How many vectors share one loop over the cells, to hide latency. Their state must fit the registers."""
     if job.reduction in (MAXIMUM, MINIMUM) or job.is_short:
         return MOST_VECTORS
     if not code.floating or is_plain_sum(job.reduction, code.element.work, job.omits, job.whole_power):
@@ -227,7 +227,7 @@ def _vectors_at_once(code: Code, job: JobReader) -> int:
 
 @primitive()
 def reduce_cells(code: Code, job: JobReader, cells: Cells, channels: Value, outputs: Outputs) -> None:
-    """The last lanes reach back over earlier channels where they can."""
+    """Reduces one window for all the channels. The last vector overlaps earlier channels where it can."""
     reduce = _short_mean if job.is_short else _float_sum if code.floating else _integer_mean
     reduce = _extreme if job.reduction in (MAXIMUM, MINIMUM) else reduce
 

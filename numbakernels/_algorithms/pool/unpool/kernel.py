@@ -1,4 +1,4 @@
-"""Values move as unsigned words. Of two with the same index, the later one stays."""
+"""Copies each value to the cell that its index names, as an unsigned integer. If an index repeats, the last wins."""
 
 from ...._codegen.jit import kernel
 from ...._codegen.job import Job

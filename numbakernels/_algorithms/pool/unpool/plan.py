@@ -1,4 +1,4 @@
-"""Unpooling has one way to run. NumPy checks the indices and zeroes the result first."""
+"""Plans unpooling. NumPy checks the indices and zeroes the result before the kernel runs."""
 
 import math
 from collections.abc import Iterator

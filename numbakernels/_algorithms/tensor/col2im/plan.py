@@ -1,4 +1,4 @@
-"""col2im has one way to run."""
+"""Plans col2im."""
 
 from collections.abc import Iterator
 

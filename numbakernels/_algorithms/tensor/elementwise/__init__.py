@@ -1,1 +1,1 @@
-"""The epilogue as a step of its own."""
+"""Element-wise steps on their own: a chain, a clamp, or a copy that converts or reorders."""

@@ -1,4 +1,4 @@
-"""The first operand takes the place of a strip of sums."""
+"""Applies a chain or a clamp to one band at a time, by treating the first operand as a convolution's sums."""
 
 from typing import NamedTuple
 
@@ -24,7 +24,7 @@ class Others(NamedTuple):
 
 
 class Readers(NamedTuple):
-    """Converters, for those that are not of the work type, or whose columns are neither adjacent nor one element."""
+    """Converters for the operands that are not of the work type, or whose columns are neither dense nor broadcast."""
 
     second: Leaf
     third: Leaf
@@ -79,7 +79,7 @@ def _point_at_others(job: Bands, band: Box) -> None:
 
 
 def elementwise(job: Bands, item: int, previous: int) -> None:
-    """It has a clamp or a chain, but not both."""
+    """An item is one band. The job has a clamp or a chain, but not both."""
     band, is_direct = band_at(job, item), not job.clamps and not job.writer.converter
     source = Matrix(job.x + offset_of(job.source, band, 0), job.source.row)
     target = Matrix(job.y + offset_of(job.result, band, 0), job.result.row)

@@ -1,4 +1,4 @@
-"""Bands that stay in the nearest cache while the chain passes over them."""
+"""Plans an element-wise step, in bands that stay in the L1 cache while the chain passes over them."""
 
 import math
 from collections.abc import Iterator
@@ -40,7 +40,7 @@ def choose(operation: Elementwise, options: Options) -> list[Offer]:
 
 
 def _reader(view: View, element: Element) -> Variant | None:
-    """For a further operand that the chain cannot read where it lies."""
+    """A converter for an operand after the first, if the chain cannot read it where it lies."""
     size = element.work.itemsize
     is_readable = view.dtype == element.work and unit_of(view) == size and view.strides[-1] in (0, size)
     return None if is_readable else converter_for(element, view.dtype, writes=False)

@@ -1,4 +1,4 @@
-"""The paths of the public im2col. Each fast one needs every side unpadded. Elements move as unsigned words."""
+"""Plans the public im2col, whose fast paths all need an unpadded image. Elements are copied as unsigned integers."""
 
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -65,7 +65,7 @@ def _has_plain_runs(unfolding: Unfolding) -> bool:
 
 
 def _as_plain_copy(unfolding: Unfolding) -> Unfolding:
-    """Each image, as it lies in memory, is its only patch. It is one run, and the batch perhaps too."""
+    """When the window covers the image, im2col is a plain copy of each image, or even of the whole batch."""
     geometry, lead = unfolding.geometry, range(unfolding.x.ndim - 4)
     x = unfolding.x if geometry.planar else unfolding.x.transposed((*lead, -3, -2, -1, -4))
     y = unfolding.y.transposed((*lead, -4, -5, -3, -2, -1)) if geometry.planar else unfolding.y

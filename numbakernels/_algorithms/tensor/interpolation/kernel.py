@@ -1,4 +1,4 @@
-"""Each input row is resampled along the width once, into a line. An output row is a blend of up to four lines."""
+"""Nearest and linear interpolation. Input rows are resampled along the width, and an output blends up to four."""
 
 from typing import NamedTuple
 
@@ -68,7 +68,7 @@ def _along_pixels(job: Resampling, cells: Pointer, band: Box, channels: int, lin
 
 @kernel
 def _hold_line(job: Resampling, band: Box, channels: Span, tap: int, plane: int, row: int) -> None:
-    """Of an input row in the plane with this `tap`."""
+    """Resamples a row of the first or second plane (`tap` 0 or 1) into its line, unless the line holds it already."""
     number = 2 * tap + row % 2
     line = job.lines + number * job.line_step
     if job.held[number] != row:
@@ -84,7 +84,7 @@ def _hold_line(job: Resampling, band: Box, channels: Span, tap: int, plane: int,
 
 @kernel
 def _blend(job: Resampling, band: Box, channels: Span, row: int) -> Pointer:
-    """The output row. A second plane or row is left out if it is the first again."""
+    """Computes one output row. A second plane or row is left out if it is the same as the first."""
     planes, rows = job.plane_taps, job.row_taps
     near, far, top, bottom = planes.first[band.plane], planes.second[band.plane], rows.first[row], rows.second[row]
     for tap in range(1 + (far > near)):

@@ -1,4 +1,4 @@
-"""Interpolation has one way to run."""
+"""Plans interpolation, and lists the input cells and the weights of each output."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""A dilated layer is a dense one over a mosaic of its phases. Neighbouring phases share their zero padding."""
+"""Runs a dilated layer as a dense one over a *mosaic*: its phases side by side, sharing their zero padding."""
 
 from collections.abc import Callable
 from functools import partial
@@ -39,7 +39,7 @@ def _dense_axis(axis: Axis, mode: int) -> Axis:
 
 
 def _dense_layer(conv: Convolution, allocate: Callable[[tuple[int, ...], np.dtype], View]) -> Convolution:
-    """It keeps the activation, which limits Winograd's tiles."""
+    """The equivalent dense layer over the mosaic. It keeps the activation, since that limits Winograd's tiles."""
     geometry, axes = conv.geometry, tuple(_dense_axis(axis, conv.geometry.mode) for axis in conv.geometry.axes)
     x = allocate((geometry.images, *(axis.size for axis in axes), geometry.channels), conv.work)
     y = allocate((geometry.images, *(axis.out for axis in axes), geometry.out_channels), conv.work)
@@ -98,7 +98,7 @@ def _add_copy(builder: Builder, conv: Convolution, kernel: Callable[..., None], 
 
 
 def _without_epilogue(dense: Convolution) -> Convolution:
-    """That comes later, as the mosaic is taken apart."""
+    """The epilogue is applied later, while the mosaic is copied to the result."""
     return dense._replace(activation=Activation().for_result(dense.work))
 
 

@@ -1,4 +1,4 @@
-"""Carries an image to and from its mosaic.
+"""Copies the input of a dilated layer into a mosaic, and the result back out of one.
 
 Along a dilated axis, the cells that are equal modulo the dilation form a phase, and a window lies within one phase. The
 mosaic has the phases side by side, each with its padding and with channels last, so a dense kernel can run over it.
@@ -16,7 +16,7 @@ from ...._operations.geometry import Span
 
 
 class Phases(NamedTuple):
-    """Of one axis."""
+    """The places of one axis's phases in the mosaic."""
 
     number: int
     length: int  # from one's start to the next one's
