@@ -53,7 +53,7 @@ RATES = {
     "avx2": Rates(masked_store=12),
     "avx512": Rates(
         product=0.96,
-        transform=2.4,
+        transform=2.1,
         stencil=0.94,
         operation=0.96,
         copy=2.5,

@@ -164,7 +164,8 @@ class Tiling:
     def cycles(self, per_item: float, visits: float, bytes_per_cell: int) -> float:
         """The cycles of all items, given the arithmetic of one and the number of times that it goes over its strip."""
         size, vectors = self.size * bytes_per_cell, self.size / self.element.lanes
-        per_visit = 0 if size <= caches().l1 else 2 if size <= caches().l2 // 2 else 12
+        # The image passes through the first cache too, so a strip cannot have all of that.
+        per_visit = 0 if size <= caches().l1 * 3 // 4 else 2 if size <= caches().l2 // 2 else 12
         step = abs(self.axes[-1].source_stride) // self.channels
         carrying = vectors * 2 * rates().copy if step == self.x.dtype.itemsize else cost.operations(3 * self.size)
         overhead = _ITEM_CYCLES + _ROW_CYCLES * (visits + 2) * self.size / self.pitch

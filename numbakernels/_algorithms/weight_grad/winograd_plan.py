@@ -19,7 +19,6 @@ from ..._runtime.tables import lattice, offsets
 from ..._runtime.view import View
 from .. import cost
 from ..gemm.packing.plan import panels_of
-from ..machine import rates
 from ..offer import Offer
 from ..winograd import rules
 from ..winograd.blocking import run_of
@@ -65,11 +64,11 @@ def _order(layer: Convolution, tile: Pair) -> Order:
 def _work(layer: Convolution, tile: Pair) -> Work:
     geometry, element, panels, (rows, columns) = layer.geometry, layer.element, panels_of(layer), points_of(layer, tile)
     (parts, tiles, block), summed = _order(layer, tile), rules.summed_channels(layer)
-    transform = rates().transform * (rows * columns * (7 + (rows > 1) * rows / 4 + (columns > 1) * columns / 4))
+    transform = cost.operations(rows * columns * (7 + (rows > 1) * rows / 4 + (columns > 1) * columns / 4))
     inputs = tiles * layer.groups * geometry.depth.kernel * (ceil_div(layer.group_in, element.lanes) * transform + 100)
     all_panels, vectors = layer.groups * panels.number, panels.width // element.lanes
     outputs = tiles * all_panels * (0.8 * vectors * transform + 100)
-    products = tiles / block * all_panels * _points(layer, tile) * (cost.product(summed, vectors, block))
+    products = tiles / block * all_panels * _points(layer, tile) * cost.product(summed, vectors, block)
     writing = parts * all_panels * (summed * vectors * transform + cost.transposes(1, layer.k, panels.width, element))
     return Work(layer, panels, Order(parts, tiles, block), inputs, outputs, 1.2 * products + writing)
 

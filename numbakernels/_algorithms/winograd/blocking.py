@@ -112,7 +112,7 @@ class Blocking(NamedTuple):
         conv, panels, block, k = self.conv, self.panels, self.block, summed_channels(self.conv)
         products, blocks = self.tiles / block * conv.groups * panels.number, ceil_div(self.tiles, block)
         block_ends = 2 * ceil_div(k, k_block(conv, self.tile))  # the guard's samples count as such
-        arithmetic = products * self.points * (cost.product(block, panels.width // conv.element.lanes, k, block_ends))
+        arithmetic = products * self.points * cost.product(block, panels.width // conv.element.lanes, k, block_ends)
         held = self.points * block * (k + panels.width) * conv.work.itemsize
         traffic = cost.streaming(blocks * self.weight_bytes, self.weight_bytes + held)
         spilled, footprint = max(0, 1 - 0.7 * caches().l2 / held), held

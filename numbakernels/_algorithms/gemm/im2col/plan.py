@@ -85,7 +85,7 @@ def _plane_cycles(conv: Convolution, panels: Panels, band: Band) -> tuple[float,
     geometry, element, pixels, tile = conv.geometry, conv.element, band[0] * band[1], _tile_vectors(conv, band)
     vectors, units = ceil_div(pixels, element.lanes), geometry.out_pixels / pixels * conv.groups
     size = conv.weight_count * conv.work.itemsize
-    arithmetic = units * panels.number * vectors / tile * (cost.product(panels.width, tile, conv.k))
+    arithmetic = units * panels.number * vectors / tile * cost.product(panels.width, tile, conv.k)
     copying = cost.strided_runs(units * conv.k * band[0], band[1], geometry.width.stride, element)
     # The patches go to the L2 cache in many short streams, and come back for each panel.
     rereading = (2 + panels.number) * units * conv.k * vectors * rates().copy

@@ -225,7 +225,7 @@ def band_cycles(conv: Convolution, panels: Panels, band: Band, k: int) -> float:
     geometry, element, pixels = conv.geometry, conv.element, band[0] * band[1]
     calls = geometry.out_pixels / pixels * conv.groups * panels.number
     size = conv.groups * panels.number * panels.width * k * conv.work.itemsize
-    arithmetic = calls * (cost.product(pixels, panels.width // element.lanes, k))
+    arithmetic = calls * cost.product(pixels, panels.width // element.lanes, k)
     cycles = cost.overlapped(arithmetic, cost.streaming(geometry.bands(*band) * size, size))
     cycles += rates().band * geometry.bands(*band)
     if geometry.planar:
