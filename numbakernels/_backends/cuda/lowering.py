@@ -3,6 +3,7 @@
 from typing import Any
 
 from ..._algorithms.gemm.packing.plan import as_weights
+from ..._algorithms.offer import Offer
 from ..._lowering.choice import Surveyor
 from ..._lowering.registry import check_request
 from ..._operations import options
@@ -16,7 +17,7 @@ from ..._runtime.decision import Decision
 from ..._runtime.program import Builder, Program, Result, assign
 from ..._runtime.view import View
 from .algorithms import REGISTRY
-from .algorithms.batch import Batch, DevicePlan
+from .algorithms.batch import Batch
 
 ON_THE_GPU = ConvolutionArguments, PoolArguments, UnfoldArguments, FoldArguments
 
@@ -48,7 +49,7 @@ def described(checked: Any, views: list[Any]) -> Any:
 
 
 def decide(operation: Any) -> tuple[Any, Decision]:
-    """The operation's cheapest DevicePlan, and the Decision that reports it."""
+    """The operation's cheapest Offer, and the Decision that reports it."""
     check_request(type(operation), getattr(operation, "algorithm", "auto"))
     survey = Surveyor(REGISTRY, options.current.get()).survey(operation)
     return (chosen := survey.pick()).offer, survey.decision(chosen)
@@ -58,7 +59,7 @@ def _as_stored(view: View, result: Result) -> View:
     return view.transposed(result.order) if result.order else view
 
 
-def _add(builder: Builder, operation: Any, plan: DevicePlan, views: list[Any], overlaps: bool) -> None:
+def _add(builder: Builder, operation: Any, plan: Offer, views: list[Any], overlaps: bool) -> None:
     result, images = operation.result, operation.geometry.images
 
     def rows(view: View) -> View:
@@ -74,7 +75,7 @@ def _add(builder: Builder, operation: Any, plan: DevicePlan, views: list[Any], o
         _, _, _, residual, _ = views
         bias = operation.bias and as_weights(builder, operation.bias, result.dtype)
         batch = batch._replace(bias=bias, residual=residual and read(residual.broadcast(result.shape)))
-    plan.build(builder, batch)
+    plan.setting(builder, batch)
     if y != target:
         builder.numpy(assign, target, y)
     if isinstance(operation, Unfolding) and operation.ones:

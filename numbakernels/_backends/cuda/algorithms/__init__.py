@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from ...._algorithms.offer import Offer
 from ...._algorithms.stencil import depthwise
 from ...._lowering.rows import Kernel
 from ...._operations.convolution import Convolution
@@ -10,11 +11,10 @@ from ...._operations.options import Options
 from ...._operations.patches import Folding, Unfolding
 from ...._operations.pooling import Pooling
 from . import direct, im2col, windows, winograd
-from .batch import DevicePlan
 
 
 class _Plan(NamedTuple):
-    choose: Callable[[Any, Options], list[DevicePlan]]
+    choose: Callable[[Any, Options], list[Offer]]
     declines: Callable[[Any, Options], str | None] = lambda *_: None
 
 

@@ -1,15 +1,14 @@
-"""What the GPU's algorithms share: the arrays of a batch, the form of an offer, and the units of cost.
+"""What the GPU's algorithms share: the arrays of a batch, and the units of cost.
 
 A cost counts the bytes moved. Arithmetic and kernel launches count as the bytes that would take as long.
+Kernels are compiled for each geometry, so an Offer's `setting` is the function that adds its steps for a Batch.
 """
 
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from ...._operations.arguments import UnsupportedError
 from ...._operations.geometry import even_share
-from ...._runtime.decision import Tile
-from ...._runtime.program import Builder
 from ...._runtime.view import View
 
 SCRATCH_BYTES = 1 << 30
@@ -40,19 +39,6 @@ class Batch(NamedTuple):
             rows = slice(first, first + count), slice(None)
             residual = self.residual and self.residual.sliced(*rows)
             yield Batch(self.x.sliced(*rows), self.y.sliced(*rows), self.bias, residual)
-
-
-class DevicePlan(NamedTuple):
-    """The GPU's counterpart of an Offer. `build` adds its steps to a Program, for this one geometry."""
-
-    kernel: Callable[..., Any]
-    cycles: float
-    build: Callable[[Builder, Batch], None]
-    tile: Tile = None
-
-    @property
-    def name(self) -> str:
-        return self.kernel.__name__
 
 
 def start_of(scratch: View, *shape: int) -> View:

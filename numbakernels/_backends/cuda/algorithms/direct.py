@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from ...._algorithms.gemm.packing.plan import as_weights
+from ...._algorithms.offer import Offer
 from ...._microkernels.summation import block_terms
 from ...._operations.convolution import Convolution
 from ...._operations.geometry import ceil_div, even_share, extent
@@ -13,7 +14,7 @@ from ...._runtime.view import View
 from ..kernels import convolution
 from ..kernels.layer import Layer
 from ..steps import Launch
-from .batch import LAUNCH_BYTES, Batch, DevicePlan
+from .batch import LAUNCH_BYTES, Batch
 
 _MOST_ROWS, _MOST_OUTPUT_BYTES = 8, 32
 _MOST_CELLS = 32  # of a column, in registers
@@ -59,10 +60,10 @@ def _build(conv: Convolution, builder: Builder, batch: Batch) -> None:
         builder.step(launch(piece, None))
 
 
-def plans(conv: Convolution, options: Options) -> list[DevicePlan]:
+def plans(conv: Convolution, options: Options) -> list[Offer]:
     tile, height = _register_tile(conv), conv.geometry.height
     outputs, rows = tile or (1, 1)
     loads = (min(extent(height, rows), rows * height.kernel) / height.kernel + outputs) / (outputs * rows)
     arithmetic = conv.y.size * conv.k * (1 + _PRODUCTS_PER_LOAD * loads) / _PRODUCTS_PER_BYTE
     cost = max(arithmetic, (conv.x.size + conv.y.size) * conv.work.itemsize) + LAUNCH_BYTES
-    return [DevicePlan(convolution.tiled if tile else convolution.plain, cost, partial(_build, conv))]
+    return [Offer(convolution.tiled if tile else convolution.plain, cost, partial(_build, conv))]

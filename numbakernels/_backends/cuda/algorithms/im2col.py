@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from ...._algorithms.gemm.packing.plan import as_weights
+from ...._algorithms.offer import Offer
 from ...._operations.convolution import Convolution
 from ...._operations.options import Options
 from ...._runtime.program import Builder
@@ -11,7 +12,7 @@ from ...._runtime.view import View
 from ..kernels import convolution, patches
 from ..kernels.layer import Layer
 from ..steps import Launch, Product
-from .batch import LAUNCH_BYTES, PRODUCTS_PER_BYTE, Batch, DevicePlan, start_of
+from .batch import LAUNCH_BYTES, PRODUCTS_PER_BYTE, Batch, start_of
 
 
 def _products_of_planes(conv: Convolution, weight: View, columns: View, y: View) -> Iterator[Product]:
@@ -54,11 +55,11 @@ def _build(conv: Convolution, builder: Builder, batch: Batch) -> None:
             builder.step(Launch(convolution.finishing(layer), piece.y.size, (piece.y, piece.bias, piece.residual)))
 
 
-def plans(conv: Convolution, options: Options) -> list[DevicePlan]:
+def plans(conv: Convolution, options: Options) -> list[Offer]:
     geometry, copies, finishes = conv.geometry, not conv.geometry.is_pointwise, Layer.of(conv).has_epilogue
     patch_bytes = geometry.out_pixels * conv.groups * conv.k * conv.work.itemsize
     result_bytes = conv.y.size * conv.work.itemsize
     arithmetic = geometry.out_pixels * conv.groups * conv.k * max(conv.group_out, 32) / PRODUCTS_PER_BYTE
     launches = copies + finishes + (min(conv.groups, geometry.images) if geometry.planar else 1)
     cost = max(arithmetic, patch_bytes + result_bytes) + copies * patch_bytes + 2 * finishes * result_bytes
-    return [DevicePlan(patches.unfold if copies else Product, cost + launches * LAUNCH_BYTES, partial(_build, conv))]
+    return [Offer(patches.unfold if copies else Product, cost + launches * LAUNCH_BYTES, partial(_build, conv))]

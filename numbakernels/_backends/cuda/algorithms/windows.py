@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from ...._algorithms.offer import Offer
 from ...._operations.geometry import ceil_div, even_share, extent
 from ...._operations.options import Options
 from ...._operations.patches import Folding, Unfolding
@@ -10,14 +11,14 @@ from ...._operations.pooling import Pooling
 from ...._runtime.program import Builder
 from ..kernels import patches, pool
 from ..steps import BLOCK, Launch
-from .batch import MAX_ELEMENTS, Batch, DevicePlan
+from .batch import MAX_ELEMENTS, Batch
 
 _STACKED_WINDOWS, _MOST_CELLS = 4, 64  # of one thread
 _TAPS_PER_MEMBER = 6
 _FEW_WINDOWS = 256  # in an image
 
 
-def _one_kernel(make: Callable[..., Any], threads: int, operation: Any, *settings: Any) -> list[DevicePlan]:
+def _one_kernel(make: Callable[..., Any], threads: int, operation: Any, *settings: Any) -> list[Offer]:
     """The plan that launches the kernel from `make`, with `threads` for each image."""
 
     def build(builder: Builder, batch: Batch) -> None:
@@ -25,7 +26,7 @@ def _one_kernel(make: Callable[..., Any], threads: int, operation: Any, *setting
         for piece in batch.pieces(threads=threads):
             builder.step(Launch(kernel, threads * piece.images, (piece.x, piece.y)))
 
-    return [DevicePlan(make, (operation.x.size + operation.y.size) * operation.x.dtype.itemsize, build)]
+    return [Offer(make, (operation.x.size + operation.y.size) * operation.x.dtype.itemsize, build)]
 
 
 def _team(pooling: Pooling, windows: int) -> int:
@@ -36,7 +37,7 @@ def _team(pooling: Pooling, windows: int) -> int:
     return 1 << (members.bit_length() - 1) if is_worthwhile and members >= 4 else 1
 
 
-def pool_plans(pooling: Pooling, options: Options) -> list[DevicePlan]:
+def pool_plans(pooling: Pooling, options: Options) -> list[Offer]:
     geometry = pooling.geometry
     columns, height = geometry.channels * geometry.width.out, geometry.height
     team, stacked = _team(pooling, columns * height.out), even_share(height.out, _STACKED_WINDOWS)
@@ -46,12 +47,12 @@ def pool_plans(pooling: Pooling, options: Options) -> list[DevicePlan]:
     return _one_kernel(pool.pool_by_teams, columns * height.out * team, pooling, pooling.reduction, team)
 
 
-def unfold_plans(unfolding: Unfolding, options: Options) -> list[DevicePlan]:
+def unfold_plans(unfolding: Unfolding, options: Options) -> list[Offer]:
     geometry = unfolding.geometry
     threads = geometry.channels * geometry.height.out * geometry.width.out
     return _one_kernel(patches.unfold, threads, unfolding, unfolding.fill, unfolding.ones is not None)
 
 
-def fold_plans(folding: Folding, options: Options) -> list[DevicePlan]:
+def fold_plans(folding: Folding, options: Options) -> list[Offer]:
     geometry = folding.geometry
     return _one_kernel(patches.fold, geometry.channels * geometry.height.size * geometry.width.size, folding)

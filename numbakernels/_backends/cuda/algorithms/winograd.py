@@ -7,6 +7,7 @@ import math
 from functools import partial
 
 from ...._algorithms.gemm.packing.plan import as_weights
+from ...._algorithms.offer import Offer
 from ...._algorithms.winograd import rules
 from ...._algorithms.winograd.error import error_model
 from ...._algorithms.winograd.rules import Pair
@@ -19,7 +20,7 @@ from ..kernels import winograd as transforms
 from ..kernels.layer import Layer
 from ..steps import Launch, Product
 from . import direct
-from .batch import LAUNCH_BYTES, PRODUCTS_PER_BYTE, Batch, DevicePlan, start_of
+from .batch import LAUNCH_BYTES, PRODUCTS_PER_BYTE, Batch, start_of
 
 # By kernel, for its tile of 64 points. The worst error is then about 1.5e-5, and grows with the root of the depth.
 _MOST_CHANNELS = {(3, 3): 32, (4, 4): 64, (5, 5): 128, (7, 7): 128}
@@ -104,13 +105,13 @@ def _build(conv: Convolution, tile: Pair, builder: Builder, batch: Batch) -> Non
         builder.step(mending(piece, allowances))
 
 
-def plans(conv: Convolution, options: Options) -> list[DevicePlan]:
+def plans(conv: Convolution, options: Options) -> list[Offer]:
     moved = (conv.group_in + conv.group_out) * conv.work.itemsize
     images = (conv.x.size + conv.y.size) * conv.work.itemsize
     per_point = moved + max(moved, conv.group_in * conv.group_out / PRODUCTS_PER_BYTE)
 
-    def plan(tile: Pair) -> DevicePlan:
+    def plan(tile: Pair) -> Offer:
         cost = conv.geometry.bands(*tile) * _points(conv, tile) * per_point + images + 5 * LAUNCH_BYTES
-        return DevicePlan(transforms.outputs, cost, partial(_build, conv, tile), tile)
+        return Offer(transforms.outputs, cost, partial(_build, conv, tile), tile)
 
     return [plan(tile) for tile in _tiles(conv, options)]
