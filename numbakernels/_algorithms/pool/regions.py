@@ -127,7 +127,7 @@ def is_abandoned(job: Pool, number: int) -> bool:
 
 
 @kernel
-def piece_of(job: Pool, region: Region, channel: int, number: int) -> Piece:
+def piece_at(job: Pool, region: Region, channel: int, number: int) -> Piece:
     planes, rows, columns, output, (data, strides, needs_converting), offset = region
     plane, top, left, height, width = number, 0, 0, rows.inside, columns.inside
     if _cuts_planes(region):

@@ -92,10 +92,10 @@ class Reducing(NamedTuple):
         return self.geometry.out_channels * self.group_channels // self.geometry.channels
 
     def job(self, window: Window, weights: View | None, strip: Scratch, chunk: int, **fields: Any) -> Stencil:
-        """`fields` are those that differ among the stencils. One that is left out is 0."""
-        unused: dict[str, Any] = dict.fromkeys(("lines", "offsets", "strip_row", "neighbours_in_pairs", "area"), 0)
+        """`fields` are those that differ among the stencils."""
+        defaults: dict[str, Any] = {"lines": 0, "offsets": None, "strip_row": 0, "neighbours_in_pairs": 0, "area": 0}
         return Stencil(
-            **unused | fields,
+            **defaults | fields,
             chunk=chunk,
             **vars(window),
             count_padding=self.count_padding,

@@ -32,6 +32,7 @@ from .rules import Pair
 _BOUNDS = {4: 1e-4, 8: 1e-12}  # by item size, as shares of the scale
 _ROUNDINGS = 4  # that a value meets in the transforms, in effect
 _ROUNDINGS_PER_SPREAD = 2.5  # at each step. The worst that a search found was 1.8.
+_SHARE_AT_THE_END = 0.2  # of the samples fall on a block's end, so that its total is seen too
 _POINTS_PER_SAMPLE = 4  # since only about one point in four weighs heavily in an output
 
 
@@ -54,11 +55,11 @@ def _amplification(tile: int, taps: int) -> float:
 def peak_steps(points: Pair, block: int) -> np.ndarray:
     """After how many steps of a block each point takes its sample.
 
-    Irrational strides spread the steps of any row or column of points. A fifth of them fall on the block's end.
+    Irrational strides spread the steps of any row or column of points.
     """
     rows, columns = np.indices(points).reshape(2, -1)
     shares = (rows * (math.sqrt(5) - 1) / 2 + columns * math.sqrt(2) + 0.5) % 1
-    return np.minimum(1 + (1.25 * block * shares).astype(np.int64), block)
+    return np.minimum(1 + (block * shares / (1 - _SHARE_AT_THE_END)).astype(np.int64), block)
 
 
 def scrambled(channels: int) -> np.ndarray:
@@ -67,7 +68,7 @@ def scrambled(channels: int) -> np.ndarray:
 
 
 def error_model(kernel: Pair, tile: Pair, dtype: np.dtype, terms: int, block: int | None) -> ErrorModel:
-    """For sums of so many terms, which are taken in blocks that are sampled, or else in one scrambled run."""
+    """For sums of so many terms. The CPU samples them in each `block`. The GPU gives None, for its one scrambled run."""
     info, steps = np.finfo(dtype), block or terms
     rounding, blocks = float(info.eps) / 2 / _BOUNDS[dtype.itemsize], ceil_div(terms, steps)
     points = math.prod(side + taps - 1 for side, taps in zip(tile, kernel, strict=True))

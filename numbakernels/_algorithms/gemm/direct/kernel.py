@@ -141,7 +141,7 @@ def gather_band(job: Direct, band: Box, channels: Span) -> None:
     """Fills the strip. It is compiled apart, since the strip's type may differ from that of the sums."""
     for tap in range(job.depth.kernel):
         box, target = box_under(job, band, tap), job.strip + tap * job.strides.plane
-        if job.strides.channel > 1:
+        if job.strides.channel > 1:  # the strip holds planes
             gather_planes(job, box, 1, 1, channels, Strip(target, job.strides.row, job.strides.channel))
         else:
             gather_pixels(job, box, 1, 1, channels, Strip(target, job.strides.row, job.strides.column))

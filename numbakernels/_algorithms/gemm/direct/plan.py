@@ -113,7 +113,7 @@ class DirectBy(NamedTuple):
     def choose(self, conv: Convolution, options: Options) -> list[Offer]:
         layer, (name, packer, _, terms) = self._layer(conv), self.microkernel
         cycles = sum(_cycles(layer, layer.largest_band())) + (0 if conv.prepacked else packer.cycles(layer))
-        return [Offer(direct, cycles / (_INT32_SLOWNESS if terms else 1), cycles, microkernel=name)]
+        return [Offer(direct, cycles / (_INT32_SLOWNESS if terms else 1), microkernel=name)]
 
     def bind(self, builder: Builder, conv: Convolution, offer: Offer) -> None:
         layer, rows = self._layer(conv), vector_path().tile_rows
@@ -122,13 +122,15 @@ class DirectBy(NamedTuple):
         costs = partial(_cycles, typical)
         band = best_band(typical.conv, typical.largest_band(), rows, items, costs, builder.workers, strips)
         job = _job(builder, layer, layer.conv.geometry.fitted_band(band, rows), items // strips)
-        builder.task(direct, job, job.bands * items, offer.setting)
+        builder.task(direct, job, job.bands * items, sum(costs(band)))
 
     def variants(self, dtype: np.dtype) -> Iterator[Variant]:
         _, packer, depth_group, terms = self.microkernel
         yield from requantization.variants(dtype)
         for element in sum_elements(dtype):
             if packers := packer.variants(self.microkernel, element, dtype):
-                yield from (*packers, *multiplier_variants(element, depth_group, terms))
+                yield from packers
+                yield from multiplier_variants(element, depth_group, terms)
                 yield from (Variant.of(direct, element), Variant.of(gather_band, self.microkernel.operand(element)))
-                yield from [Variant.of(multiply_narrow, element, depth_group=depth_group)] * (depth_group > 1)
+                if depth_group > 1:
+                    yield Variant.of(multiply_narrow, element, depth_group=depth_group)

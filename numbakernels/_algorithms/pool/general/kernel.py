@@ -13,7 +13,7 @@ from ...._microkernels.shapes import Matrix
 from ...._microkernels.summation import add_compensated
 from ...._microkernels.window import offset_of
 from ...._operations.geometry import Span
-from ..regions import Piece, Pool, Region, count_pieces, divisor_of, each_pixel, is_abandoned, piece_of
+from ..regions import Piece, Pool, Region, count_pieces, divisor_of, each_pixel, is_abandoned, piece_at
 
 
 @kernel
@@ -32,7 +32,7 @@ def _extreme(job: Pool, region: Region, channel: int) -> Scalar:
     for number in range(count_pieces(region)):
         if is_abandoned(job, number):
             break
-        piece = piece_of(job, region, channel, number)
+        piece = piece_at(job, region, channel, number)
         for i in range(piece.rows):
             for j in range(piece.columns):
                 value = _value(piece, i, j)
@@ -56,7 +56,7 @@ def _magnitudes(job: Pool, region: Region, channel: int, power: float, scale: fl
     for number in range(count_pieces(region)):
         if is_abandoned(job, number):
             break
-        piece, block = piece_of(job, region, channel, number), 0.0
+        piece, block = piece_at(job, region, channel, number), 0.0
         for i in range(piece.rows):
             for j in range(piece.columns):
                 value = np.float64(_value(piece, i, j))
@@ -93,7 +93,7 @@ def _exact_mean(job: Pool, region: Region, channel: int) -> Scalar:
     for number in range(count_pieces(region)):
         if is_abandoned(job, number):
             break
-        piece = piece_of(job, region, channel, number)
+        piece = piece_at(job, region, channel, number)
         for i in range(piece.rows):
             for j in range(piece.columns):
                 total = total + wide(_value(piece, i, j))

@@ -25,7 +25,7 @@ from ...._operations.dtypes import FLOAT64
 from ...._operations.geometry import Span, ceil_div
 from ...._operations.reductions import MAXIMUM, MEAN
 from ...._runtime.watch import is_interrupted
-from ..regions import Pool, Region, count_pieces, divisor_of, each_pixel, is_abandoned, piece_of
+from ..regions import Pool, Region, count_pieces, divisor_of, each_pixel, is_abandoned, piece_at
 
 RUN = 8  # vectors
 _LEAD = 8 * RUN  # vectors to prefetch ahead
@@ -124,7 +124,7 @@ def _reduce_rows(job: LargeWindows, cells: Matrix, rows: int, count: int) -> Vec
 def _reduce_planes(job: LargeWindows, region: Region, channels: Span, results: Matrix) -> None:
     divisor, pieces = divisor_of(job, region.planes, region.rows, region.columns), count_pieces(region)
     if pieces == 1 and not region.source.needs_converting:  # it lies alike in every channel
-        cells, rows, count, _ = piece_of(job, region, channels.first, 0)
+        cells, rows, count, _ = piece_at(job, region, channels.first, 0)
         for i in range(channels.count):
             plane = Matrix(cells.data + i * region.source.strides.channel, cells.row)
             results.data[i * results.stride] = _result(job, _reduce_rows(job, plane, rows, count), divisor)
@@ -134,7 +134,7 @@ def _reduce_planes(job: LargeWindows, region: Region, channels: Span, results: M
         for number in range(pieces):
             if is_abandoned(job, number):
                 break
-            cells, rows, count, _ = piece_of(job, region, channels.first + i, number)
+            cells, rows, count, _ = piece_at(job, region, channels.first + i, number)
             piece = _reduce_rows(job, Matrix(cells.data, cells.row), rows, count)
             whole, lost = _merged(job, whole, piece), _with_loss(job, lost, whole, piece)
         results.data[i * results.stride] = _result(job, _merged(job, whole, lost), divisor)
