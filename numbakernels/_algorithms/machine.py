@@ -32,6 +32,7 @@ class Rates(NamedTuple):
     run: float = 24  # to start on a row of a copy or a transpose
     band: float = 1000  # to locate a band of a matrix product, and to list its prefetches
     task: float = 5000  # for the workers to meet, and to start on another
+    l2_vector: float = 1  # that a filter reads from the second cache. The fit times no filter, so it is set by hand.
     shared_byte: float = 1 / 12  # streamed from the shared cache
     memory_byte: float = 1 / 4
 
@@ -63,6 +64,7 @@ RATES = {
         run=10,
         band=2000,
         task=6100,
+        l2_vector=0.7,
         shared_byte=0.1,
         memory_byte=0.35,
     ),

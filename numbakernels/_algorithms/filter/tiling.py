@@ -164,12 +164,11 @@ class Tiling:
     def cycles(self, per_item: float, visits: float, bytes_per_cell: int) -> float:
         """The cycles of all items, given the arithmetic of one and the number of times that it goes over its strip."""
         size, vectors = self.size * bytes_per_cell, self.size / self.element.lanes
-        # The image passes through the first cache too, so a strip cannot have all of that.
-        per_visit = 0 if size <= caches().l1 * 3 // 4 else 2 if size <= caches().l2 // 2 else 12
+        per_visit = 0 if size <= caches().l1 else rates().l2_vector if size <= caches().l2 // 2 else cost.operations(12)
         step = abs(self.axes[-1].source_stride) // self.channels
         carrying = vectors * 2 * rates().copy if step == self.x.dtype.itemsize else cost.operations(3 * self.size)
         overhead = _ITEM_CYCLES + _ROW_CYCLES * (visits + 2) * self.size / self.pitch
-        each = per_item + carrying + cost.operations(vectors * (visits + 2) * per_visit) + overhead
+        each = per_item + carrying + vectors * (visits + 2) * per_visit + overhead
         # Few items leave the cores of a larger machine idle, and the last one is waited for.
         return each * (self.items + min(1, each * self.items / (100 * _ITEM_CYCLES))) * (1 + size / (4 << 20))
 

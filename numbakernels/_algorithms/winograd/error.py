@@ -68,7 +68,7 @@ def scrambled(channels: int) -> np.ndarray:
 
 
 def error_model(kernel: Pair, tile: Pair, dtype: np.dtype, terms: int, block: int | None) -> ErrorModel:
-    """For sums of so many terms. The CPU samples them in each `block`. The GPU gives None, for its one scrambled run."""
+    """For so many terms. The CPU samples each `block` of them. The GPU has one scrambled run, and gives None."""
     info, steps = np.finfo(dtype), block or terms
     rounding, blocks = float(info.eps) / 2 / _BOUNDS[dtype.itemsize], ceil_div(terms, steps)
     points = math.prod(side + taps - 1 for side, taps in zip(tile, kernel, strict=True))
