@@ -13,7 +13,7 @@ WIDE_CLASSES = 1, 1  # Then the tests' small shapes are recorded sizes too, and 
 
 def poison(monkeypatch):
     """Fresh arrays and scratch start as NaN, so a read of something never written shows."""
-    aligned, fresh, scratch = memory.aligned, memory.fresh, memory.scratch
+    aligned, allocator, scratch = memory.aligned, memory.allocator, memory.scratch
 
     def poisoned(array):
         array.ravel("K").view(np.uint8)[:] = 0xFF
@@ -25,7 +25,7 @@ def poison(monkeypatch):
         return block
 
     monkeypatch.setattr(memory, "aligned", lambda *spec: poisoned(aligned(*spec)))
-    monkeypatch.setattr(memory, "fresh", lambda *spec: poisoned(fresh(*spec)))
+    monkeypatch.setattr(memory, "allocator", lambda *spec: lambda: poisoned(allocator(*spec)()))
     monkeypatch.setattr(memory, "scratch", poisoned_scratch)
 
 

@@ -16,6 +16,7 @@ import numpy as np
 from .._codegen import progress
 from .._lowering import lower
 from .._operations import options
+from .._operations.dtypes import INT64
 from .._operations.elementwise import ElementwiseArguments
 from .._operations.image import check_out
 from .._operations.options import Options
@@ -151,7 +152,6 @@ class HostProgram:
 
     def __init__(self, program: Program, threads: int | None, recording: Recording | None = None) -> None:
         self.program, self.threads, self.is_tuned, self._recording = program, threads, False, recording
-        self.dtypes = [output.dtype for output in program.outputs]
         self._makers = [(repr(key), maker) for key, maker in program.constants]  # a string keeps its hash
 
     @lazy
@@ -185,23 +185,25 @@ class HostProgram:
 class BoundProgram:
     """A HostProgram with all its sizes filled in for one shape, ready to take arrays."""
 
-    __slots__ = "_executable", "_program", "nbytes"
+    __slots__ = "_executable", "_new_indices", "_new_result", "_program", "nbytes"
 
     def __init__(self, program: HostProgram, image: np.ndarray, nbytes: int) -> None:
-        self._program, self._executable, self.nbytes = program, Executable(program.layout, image), nbytes
+        executable, outputs = Executable(program.layout, image), program.program.outputs
+        self._program, self._executable, self.nbytes, self._new_indices = program, executable, nbytes, None
+        self._new_result = memory.allocator(executable.shape, outputs[0].dtype, executable.strides, executable.size)
+        if len(outputs) > 1:
+            strides = tuple(stride // outputs[0].dtype.itemsize * INT64.itemsize for stride in executable.strides)
+            self._new_indices = memory.allocator(executable.shape, INT64, strides, executable.size)
 
     def run(self, arrays: list[Any], out: np.ndarray | None, constants: Constants) -> Any:
         """`arrays` are the inputs. The constants and the outputs are appended to that list."""
-        program, executable, dtypes = self._program, self._executable, self._program.dtypes
         if constants is not None:
-            program.add_constants(arrays, constants)
-        y = memory.fresh(executable.shape, dtypes[0], executable.strides, executable.size) if out is None else out
-        arrays.append(y)
-        if len(dtypes) > 1:  # a pool's indices
-            strides = tuple(stride // dtypes[0].itemsize * dtypes[1].itemsize for stride in executable.strides)
-            arrays.append(memory.fresh(executable.shape, dtypes[1], strides, executable.size))
-        executable.run(arrays, program.threads)
-        return y if len(dtypes) == 1 else (y, arrays[-1])
+            self._program.add_constants(arrays, constants)
+        arrays.append(y := self._new_result() if out is None else out)
+        if self._new_indices is not None:
+            arrays.append(self._new_indices())
+        self._executable.run(arrays, self._program.threads)
+        return y if self._new_indices is None else (y, arrays[-1])
 
 
 def _checked_out(out: Any) -> np.ndarray:

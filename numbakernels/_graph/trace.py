@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -75,7 +74,7 @@ class Runner:
         self._inputs, self._threads = inputs, options.current.get().threads
         self.schedule = Schedule(optimised(graph), weights)
         results = [each.fresh() for each in self.schedule.outputs]
-        self._allocators = [partial(memory.fresh, y.shape, y.dtype, y.strides, y.size) for y in results]
+        self._allocators = [memory.allocator(y.shape, y.dtype, y.strides, y.size) for y in results]
 
     def _linker(self) -> Linker:
         progress.expect("the kernels of a network")

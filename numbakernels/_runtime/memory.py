@@ -1,6 +1,7 @@
 """Allocates aligned arrays, and the block of scratch memory that each calling thread keeps between calls."""
 
 import ctypes
+import functools
 import math
 import threading
 from collections.abc import Callable
@@ -29,11 +30,11 @@ def aligned(shape: tuple[int, ...], dtype: np.dtype, strides: tuple[int, ...] | 
     return np.ndarray(shape, dtype, raw, -address(raw) % LINE_BYTES, strides)
 
 
-def fresh(shape: tuple[int, ...], dtype: np.dtype, strides: tuple[int, ...], size: int) -> np.ndarray:
-    """A dense array of `size` elements, which is `aligned` unless it is small."""
+def allocator(shape: tuple[int, ...], dtype: np.dtype, strides: tuple[int, ...], size: int) -> Callable[[], np.ndarray]:
+    """A function that gives a new dense array of `size` elements, which is `aligned` unless it is small."""
     if size * dtype.itemsize < _ALIGN_FROM_BYTES:
-        return _new_array(shape, dtype, None, 0, strides if size else None)
-    return aligned(shape, dtype, strides)
+        return functools.partial(_new_array, shape, dtype, None, 0, strides if size else None)
+    return functools.partial(aligned, shape, dtype, strides)
 
 
 class _Kept(threading.local):

@@ -119,18 +119,21 @@ class _DropIn:
 
     def _keys(self, args: tuple, keywords: dict[str, Any]) -> tuple[Hashable, Hashable, ndarray | None]:
         """Return the cache keys of the recipe and of its Program for this shape, and the output array if any."""
-        x, values, out = args[0], [*args, *keywords.values()], None
-        key, layout = [self, current.get(), x.ndim, x.dtype, *keywords], [x.shape, x.strides, x.flags.aligned]
-        place = len(args) + [*keywords].index("output") if "output" in keywords else self._output_place
-        if (place < len(args) or "output" in keywords) and type(values[place]) is ndarray:
-            out = values.pop(place)
+        x, values, out, place = args[0], args[1:], None, self._output_place
+        key: tuple = self, current.get(), x.ndim, x.dtype
+        layout: tuple = x.shape, x.strides, x.flags.aligned
+        if keywords:
+            key, values = (*key, *keywords), (*values, *keywords.values())
+            place = len(args) + [*keywords].index("output") if "output" in keywords else place
+        if (place < len(args) or "output" in keywords) and type(values[place - 1]) is ndarray:
+            out, values = values[place - 1], values[: place - 1] + values[place:]
             key += place, out.shape == x.shape, out.dtype, out.flags.writeable, np.may_share_memory(out, x)
             layout += out.strides, out.flags.aligned
         try:
-            spelling = *key, *map(_spelled, values[1:])
+            spelling = key + tuple(map(_spelled, values)) if values else key
         except _UnusualError:
             return None, None, out
-        return spelling, (spelling, *layout), out
+        return spelling, spelling + layout, out
 
     def run(self, args: tuple, keywords: dict[str, Any]) -> Any:
         recipe_key = call_key = None
