@@ -10,6 +10,7 @@ from .._operations.quantization import Affine
 
 LIMIT_BYTES = 32 << 20
 _KEY_BYTES = 1 << 10
+_MOST_OFFERED = 2048
 _ATOMS = frozenset([int, bool, float, complex, str, bytes, type(None)])
 _find_bare_bytes = re.compile(rb"s.\0\0\0", re.DOTALL).search  # marshal's code for them, and a length below 256
 _NUMPY_SCALARS: dict[type, type] = {np.dtype(code).type: int for code in "bBhHiIlLqQ"}
@@ -30,6 +31,7 @@ class Cache:
         self._recent: dict[Any, Any] = {}
         self._older: dict[Any, Any] = {}
         self._recent_bytes = 0
+        self._offered: set[int] = set()  # the hashes of keys that have come once
 
     def get(self, key: Any) -> Any:
         entry = self._recent.get(key)
@@ -43,6 +45,14 @@ class Cache:
             self._older, self._recent, self._recent_bytes = self._recent, {}, 0
         self._recent[key] = entry
         self._recent_bytes += size
+
+    def put_if_repeated(self, key: Any, entry: Any) -> None:
+        """For an entry that is cheap to make again. Keeping one that is never used costs a third of a small call."""
+        if (number := hash(key)) in self._offered:
+            return self.put(key, entry)
+        if len(self._offered) >= _MOST_OFFERED:
+            self._offered.clear()
+        self._offered.add(number)
 
 
 programs = Cache(7 / 8)  # what was planned: on the host for a size class, and elsewhere for a shape

@@ -142,7 +142,7 @@ class _DropIn:
             if (bound := cache.calls.get(call_key)) is not None:
                 return bound.run(x, out)
             if (prepared := cache.programs.get(recipe_key)) is not None:
-                cache.calls.put(call_key, bound := prepared.bind(x, out))
+                cache.calls.put_if_repeated(call_key, bound := prepared.bind(x, out))
                 return bound.run(x, out)
         if session.current.get() is not None and _holds_traced((args, keywords)):
             return self._trace(args, keywords)
