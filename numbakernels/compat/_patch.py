@@ -63,6 +63,7 @@ def _accepts(ours: Callable[..., Any], args: tuple, keywords: dict[str, Any]) ->
     return True
 
 
+@functools.cache
 def _stand_in(module: ModuleType, ours: Callable[..., Any], theirs: Callable[..., Any]) -> Callable[..., Any]:
     """The function that replaces SciPy's. An imported name can outlive the patch, so each call checks for one.
 
