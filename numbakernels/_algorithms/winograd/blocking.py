@@ -130,7 +130,11 @@ class Blocking(NamedTuple):
 
     def makespan(self, workers: int) -> float:
         inputs, multiplying, outputs = self.step_cycles()
-        packing = 0 if self.schedule is Schedule.LATE else self._weight_cycles() / workers
+        packing = 0.0
+        if self.schedule is not Schedule.LATE and not self.conv.prepacked:
+            # The workers then fetch the transformed weights from each other's caches.
+            handing_over = cost.streaming(2 * self.weight_bytes, self.weight_bytes)
+            packing = (self._weight_cycles() + handing_over) / workers + rates().task
         if self.schedule is not Schedule.STAGED:
             units = cost.Units(self.units, self.panels.number, self.tiles * self.conv.groups / self.block)
             return packing + units.makespan(inputs, multiplying + outputs, workers)
