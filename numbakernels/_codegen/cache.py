@@ -49,8 +49,12 @@ def _sources(folder: Traversable) -> Iterator[bytes]:
             yield from _sources(entry)
 
 
+def _source_digest() -> str:
+    return hashlib.sha256(b"".join(_sources(resources.files(_PACKAGE)))).hexdigest()
+
+
 # Read at import: a later edit must not file this process's code under the new sources.
-_SOURCES = hashlib.sha256(b"".join(_sources(resources.files(_PACKAGE)))).hexdigest()
+_SOURCES = _source_digest()
 
 
 def _root() -> Path:
