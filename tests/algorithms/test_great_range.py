@@ -62,6 +62,17 @@ def test_a_layer_of_several_rounds(channels_last):
             check_layer(rng, x, weight, {"padding": "same", "groups": 2}, channels_last, "winograd")
 
 
+@pytest.mark.parametrize(("shape", "tile"), [((20, 18, 15), 4), ((4, 26, 21), 6), ((4, 33, 8), 4)])
+def test_a_round_that_the_representative_lacks(shape, tile, monkeypatch):
+    monkeypatch.setattr("numbakernels._algorithms.winograd.blocking._ROUND_TILES", 1)
+    rng = np.random.default_rng(0)
+    x, weight = sample(rng, (1, *shape), "f4"), sample(rng, (4, shape[0], 3, 3), "f4")
+    x[..., -1, -1] = 1e9
+    with nk.options(threads=5, winograd_tile=tile):
+        y = nk.conv2d(x, weight, algorithm="winograd")
+    assert_errors_are_local(y, reference.conv(x, weight), scale_of_conv(x, weight, {}))
+
+
 def test_groups_do_not_share_their_errors(channels_last, any_candidate):
     for rng in seeded(12, channels_last):
         x, weight = sample(rng, (1, 16, 19, 19), "f4"), sample(rng, (16, 2, 3, 3), "f4")

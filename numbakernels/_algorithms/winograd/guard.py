@@ -7,6 +7,7 @@ from ..._codegen.jit import kernel
 from ..._codegen.primitive import primitive
 from ..._codegen.types import Pointer, Scalar, llvm_scalar
 from ..._codegen.vectors import lanes, larger, largest_lane, load, smaller, store, total, zero
+from ..._microkernels.runs import fill_run
 from ..._microkernels.shapes import Grid, Matrix
 from ..._microkernels.transpose import lane_totals
 from ..._operations.geometry import Span, ceil_div, extent, piece_of
@@ -24,12 +25,16 @@ def peak_at(record: Record, group: int, slot: int, tile: int) -> Pointer:
 
 
 @kernel
+def clear_peaks(job: Winograd, tiles: Span) -> None:
+    fill_run(job.peaks, 0, tiles.count * lanes(job))
+
+
+@kernel
 def record_peaks(job: Winograd, tiles: Span, group: int, slot: int) -> None:
-    """Moves the largest lane of each tile's vector in the worker's `peaks` to the record, and clears the vectors."""
+    """Copies the largest lane of each tile's vector in the worker's `peaks` to the record."""
     recorded = peak_at(job.record, group, slot, tiles.first)
     for i in range(tiles.count):
         recorded[i] = largest_lane(load(job.peaks + i * lanes(job)))
-        store(job.peaks + i * lanes(job), zero(job))
 
 
 @kernel

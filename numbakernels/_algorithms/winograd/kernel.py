@@ -15,6 +15,7 @@ from .guard import (
     add_magnitudes,
     allowance_at,
     block_of,
+    clear_peaks,
     have_all_failed,
     load_largest_weights,
     magnitudes_of,
@@ -141,6 +142,7 @@ def winograd(job: Winograd, item: int, previous: int) -> None:
         following = Span((unit + 1) % groups * job.group_channels, job.group_channels)
         count = _list_block_lines(job, count, block_at(job, (unit + 1) // groups), following, True)
     prefetches = schedule_prefetches(job, count, points * steps)
+    clear_peaks(job, tiles)
     for point in range(points):
         multiply_point(job, job.inputs, tiles.count, group, panel, point, job.sums, later(prefetches, point * steps))
     collect(job, tiles, group, panel, job.sums)

@@ -14,7 +14,7 @@ from ..._microkernels.runs import fill_run
 from ..._microkernels.shapes import Grid, Indexed, Matrix
 from ..._operations.geometry import Span
 from ..gemm.packing.kernel import Weights, list_weight_lines, pack_rows
-from .guard import record_peaks
+from .guard import clear_peaks, record_peaks
 from .job import Winograd
 from .kernel import TRANSFORM, block_at, collect, read_tiles
 from .transforms import transform_weights
@@ -54,6 +54,7 @@ def winograd_late(job: Late, item: int, previous: int) -> None:
     points, width = job.points, job.panels.width
     if previous // job.panels.number != unit:
         read_tiles(job, tiles, group, Span(0, job.k), job.inputs, TRANSFORM)
+    clear_peaks(job, tiles)
     for first in range(0, job.k, job.k_block):
         k = min(job.k_block, job.k - first)
         _transform_block(job, outputs, Span(first, k), job.panel_largest + (group * job.panels.number + panel) * job.k)

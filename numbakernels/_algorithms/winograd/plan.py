@@ -155,7 +155,7 @@ def _product(blocking: Blocking, weights: View | None) -> Product:
     product = product_job(conv, tile, blocking.panels, weights, starts, steps, k_block(conv, tile))
     product.left_lead = slab * block if summed_channels(conv) > slab else 0
     rows_with_spares = block + vector_path().tile_rows  # the last register tile raises the peaks of all its rows
-    product.peaks, product.peak_step = Scratch(rows_with_spares * conv.element.lanes, zeroed=True), Scratch(1)
+    product.peaks, product.peak_step = Scratch(rows_with_spares * conv.element.lanes), Scratch(1)
     return product
 
 
@@ -217,7 +217,8 @@ def _add_mending(builder: Builder, layer: Convolution, tile: Pair, record: Recor
     columns = max(extent(width, tile[1]), tile[1] * width.stride)  # a run also holds the columns that a stride skips
     pitch = skewed(layer.group_in, LINE_BYTES // layer.work.itemsize) if layer.group_in > lanes else layer.group_in
     affordable = cost.SCRATCH_LIMIT_BYTES // 2 // (depth.kernel * rows * columns * pitch * layer.work.itemsize)
-    block = even_share(representative(tiles), max(1, min(affordable, ceil_div(_MENDED_PIXELS, math.prod(tile)))))
+    typical = max(1, representative(tiles))  # the representative shape may have no tiles left for the last round
+    block = even_share(typical, max(1, min(affordable, ceil_div(_MENDED_PIXELS, math.prod(tile)))))
     row = odd(block * columns) * pitch
     offsets = lattice((layer.group_in, 1), (depth.kernel, rows * row), (height.kernel, row), (width.kernel, pitch))
     product = product_job(layer, tile, panels, None, lattice((0, 1)), offsets)
@@ -236,7 +237,7 @@ def _add_mending(builder: Builder, layer: Convolution, tile: Pair, record: Recor
         oihw=weights_of(layer),
     )
     items = ceil_div(tiles, block) * layer.groups * panels.number
-    builder.task(mend_tiles, job, items, _CYCLES_PER_TEST * representative(tiles) * layer.groups * panels.number)
+    builder.task(mend_tiles, job, items, _CYCLES_PER_TEST * typical * layer.groups * panels.number)
 
 
 def add_steps(builder: Builder, conv: Convolution, tile: Pair, layer: Convolution) -> None:

@@ -9,7 +9,7 @@ from ..._codegen.vectors import address_of, line_elements
 from ..._microkernels.matrix import product_steps, schedule_prefetches
 from ..._microkernels.prefetch import MAX_PREFETCHES
 from ..._operations.geometry import Span, ceil_div, piece_of
-from .guard import have_all_failed, record_peaks
+from .guard import clear_peaks, have_all_failed, record_peaks
 from .job import Winograd
 from .kernel import MEASURE, TRANSFORM, block_at, collect, multiply_point, read_tiles
 
@@ -65,6 +65,7 @@ def multiply_points(job: Stages, item: int, previous: int) -> None:
     for i in range(lines):  # of the next item's products
         job.prefetches[i] = address_of(products + ((point + 1) * job.sum_step + i * line_elements(job)))
     prefetches = schedule_prefetches(job, lines, product_steps(tiles, job.k))
+    clear_peaks(job, block_at(job, block))
     multiply_point(job, _inputs_of(job, unit), tiles, group, panel, point, products, prefetches)
     record_peaks(job, block_at(job, block), group, (1 + point) * job.panels.number + panel)
 
@@ -74,5 +75,6 @@ def collect_pieces(job: Stages, item: int, previous: int) -> None:
     index, panel = divmod(item, job.panels.number)
     unit, start, tiles = _locate_piece(job, index)
     if not have_all_failed(job, tiles, unit % job.panels.groups):
+        clear_peaks(job, tiles)
         collect(job, tiles, unit % job.panels.groups, panel, _products_of(job, unit, panel) + start * job.panels.width)
         record_peaks(job, tiles, unit % job.panels.groups, panel)
