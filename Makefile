@@ -4,6 +4,8 @@ BIN = $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 OLDEST = $(BIN:$(VENV)/%=$(VENV)-oldest/%)
 OLDEST_TESTS = tests/arm/cases.py tests/codegen/test_numba_internals.py tests/codegen/test_substitutes.py \
 	tests/runtime/test_no_trace.py -k "not lanes_are_as_asked"
+# These rely on the newest onnx's own test cases and messages, or on the extra `examples`.
+NEWEST_ONNX_TESTS = backend_cases.py loading.py models.py
 # NumPy's BLAS computes the tests' reference, and its idle threads would spin on our cores.
 PYTEST = OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest
 
@@ -45,7 +47,8 @@ test-oldest:
 	$(OLDEST)/python -m pip install --quiet --editable ".[onnx]" "numba==0.61.0" "onnx==1.17.0" \
 		"onnxruntime>=1.32" pytest pytest-xdist
 	OPENBLAS_NUM_THREADS=1 $(OLDEST)/python -m pytest -n auto --maxprocesses 4 --dist worksteal $(OLDEST_TESTS)
-	OPENBLAS_NUM_THREADS=1 $(OLDEST)/python -m pytest -n auto --maxprocesses 4 --dist worksteal -m "not slow" tests/onnx
+	OPENBLAS_NUM_THREADS=1 $(OLDEST)/python -m pytest -n auto --maxprocesses 4 --dist worksteal -m "not slow" tests/onnx \
+		$(addprefix --ignore=tests/onnx/test_,$(NEWEST_ONNX_TESTS))
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
