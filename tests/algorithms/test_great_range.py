@@ -144,6 +144,47 @@ def test_outliers_in_other_filters_do_not_hide_one_that_meets_only_zeros(operand
     np.testing.assert_allclose(actual[0, 0], expected[0, 0], atol=1e-3)
 
 
+def _among_outliers(case, x, gradient):
+    if case == "a border pixel, and a pixel that all taps of half the channels see":
+        x[0, :, 0, 0] = x[0, 8:, 9, 9] = 1e9
+    elif case == "a single tap meets a zero":
+        x[0, :, 9, 9], gradient[0, 3, 8, 10] = 1e9, 0
+    elif case == "half of the taps meet a zero":
+        x[0, :, 9, 9], gradient[gradient < 0] = 1e9, 0
+    elif case == "every tile has fill values, which one channel masks":
+        x[:, :, ::4, ::4], gradient[:, 5, ::2, ::2] = 1e9, 0
+    elif case == "one channel is zero but for a border pixel":
+        x[:, 2], x[1, 2, -1, -1] = 0, 1e12
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        "a border pixel, and a pixel that all taps of half the channels see",
+        "a single tap meets a zero",
+        "half of the taps meet a zero",
+        "every tile has fill values, which one channel masks",
+        "one channel is zero but for a border pixel",
+    ],
+)
+@pytest.mark.parametrize("order", [1, -1], ids=["in x", "in the gradient"])
+def test_a_weight_that_misses_the_outliers_is_right_however_many_others_see_them(case, order, channels_last):
+    rng = np.random.default_rng(0)
+    x, gradient = operands = [sample(rng, (2, 24, 20, 20), "f4") for _ in range(2)]
+    _among_outliers(case, *operands[::order])
+    settings = {"stride": (1, 1), "padding": "same", "dilation": (1, 1), "groups": 1}
+    expected, scale = (
+        reference.conv_gradients(a, np.ones((24, 24, 3, 3)), b, **settings)[1]
+        for a, b in [operands, map(abs, operands)]
+    )
+    misses = scale < 1e4
+    x, gradient = (arrange(each, channels_last) for each in operands)
+    layout = layout_of(2, channels_last)
+    actual = nk.grad.conv2d_weight(x, expected.shape, gradient, **settings, layout=layout, algorithm="winograd")
+    assert misses.any()
+    np.testing.assert_allclose(actual[misses], expected[misses], atol=1e-3)
+
+
 @pytest.mark.parametrize("outlier", [1e6, 1e9, 1e20])
 def test_an_outlier_stays_in_its_windows(outlier):
     x = np.ones((1, 32, 32, 32), np.float32)

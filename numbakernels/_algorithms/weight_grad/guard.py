@@ -1,68 +1,80 @@
-"""Tests whether a weight gradient from Winograd is accurate enough, or must be computed again by im2col.
+"""Finds the weights of a gradient from Winograd that its rounding may have swamped, and sums them again plainly.
 
 The transforms multiply every `x` of a tile by every value of its gradient, also those that meet in no window. Such
 products cancel only up to rounding, so a fill value beside a masked gradient would swamp the weights. The rounding
 follows the *exposure* of a filter: the root of the sum of squares, over the tiles, of the largest `|x|` times the
 largest `|gradient|`. The matrix product takes that sum as one more point.
 
-The result stands if each input channel and each output channel passes two tests. One filter alone would not do, since
-its weights may be small by chance.
+A weight stands unless the exposure is far above both of these:
 
-- The exposure is a small multiple of the channel's largest weight.
-- It is a moderate multiple of the smallest weight in at least one of the channel's filters. This catches a huge value
-  at the border, which some taps see and others do not. A channel that is nearly dead has such taps too, but its
-  errors are nothing beside other channels' weights. So it passes if it would with the weights of a quarter of them.
+- The weight itself.
+- What a sum of the layer's ordinary products comes to. Sparse data have many weights that are truly 0, and this lets
+  them stand. It is judged from a sample of the products, since one outlier can make nearly all the weights huge.
 
-An outlier that rightly makes some of a channel's weights huge would let its other filters pass. So a filter whose
-exposure is far above its own largest weight is *swamped*. Sparse data have such filters too, whose true weights are 0.
-The result stands only if their exposure is a moderate multiple of the largest weight of most channels.
+In data of great range a few weights fail by chance, and each of those is summed again. If many fail, or a whole row
+of filters is small beside its exposure, im2col does the call again.
 """
 
-from typing import Any, NamedTuple
+import math
+from typing import NamedTuple
 
 import numpy as np
 
 from ..._codegen.code import Code, Value
-from ..._codegen.jit import kernel
-from ..._codegen.job import Job
+from ..._codegen.jit import kernel, routine
 from ..._codegen.primitive import primitive
 from ..._codegen.types import Pointer, Scalar, Table
-from ..._codegen.vectors import lanes, larger_magnitude, largest_lane, load, magnitude, smaller, store, vector_for, zero
-from ..._microkernels.runs import fill_run
+from ..._codegen.vectors import (
+    lanes,
+    larger,
+    larger_magnitude,
+    largest_lane,
+    load,
+    magnitude,
+    smaller,
+    total,
+    vector_for,
+    zero,
+)
+from ..._microkernels.gather import gather_pixels, gather_planes
 from ..._microkernels.shapes import Matrix
+from ..._microkernels.window import Box, Strip, Window, band_at
 from ..._operations.geometry import Span
+from ..winograd.spreading import run_at, tiles_in
+from .product import GradientProduct, Share, cells_under
 
-_MOST_EXPOSURE = 16  # over the largest weight. Random data have 0.5 to 3, the more the sparser they are.
-_LARGEST_OVER_SMALLEST = 16.0  # how much more it may be over the smallest weight
-_SWAMPED_OVER_LARGEST = 64  # how much more it may be over the largest weight of a single filter
-# Of a filter: its exposure's scaled square, the same if it is swamped, and two of its weights.
-_SQUARE, _SWAMPED, _LARGEST, _SMALLEST, MEASURES = range(5)
+# Rounding is up to about 1e-6 of the exposure in float32. In normal data the exposure is about one typical weight.
+_MOST_OVER_WEIGHT = 8192
+# Trained ResNets reach 20,000. In normal data this is an exposure of some 300 typical weights.
+_MOST_OVER_ORDINARY = 32768
+# Chance cannot make a whole row of a panel small. So a row fails at this multiple of its largest weight, unless its
+# exposure is harmless with this factor to spare.
+_ROW_FACTOR = 16
+_MOST_SUMMED_AGAIN = 8  # in one row of a panel
+SAMPLES, _MOST_DRAWS = 32, 512
+RUN_TILES = 16  # that a plain sum gathers at a time
+_UNKNOWN = -1
 
 
-class Maxima(NamedTuple):
-    """For each channel, the largest of each measure among its filters. Items that share a channel keep a list each."""
+class Guard(NamedTuple):
+    unit: Scalar  # turns the root of a sum of `scaled_square`s into an exposure
+    cells: Pointer  # of the input, under a run of tiles
+    gradients: Pointer  # of the same run
+    samples: Pointer
+    harmless: Pointer  # one number: the exposure up to which any weight stands. An item finds it when it first needs it
+    failed: Table  # for each item
 
-    data: Pointer  # `[list, measure, channel]`
-    lists: int
-    channels: int
-    group_channels: int  # in each of the caller's groups, which are not those of the product if it merged narrow ones
 
-
-class Exposures(Job):
-    by_row: Maxima  # a row is an input channel in one plane of the kernel
-    by_column: Maxima  # a column is an output channel
-    merged: Pointer  # `[measure, channel]`: the lists of one group together
-    limit: Scalar
-    failed: Table  # for each of the caller's groups
+class GuardedProduct(GradientProduct):
+    guard: Guard
 
 
 def _least_counted(dtype: np.dtype) -> float:
     return float(np.finfo(dtype).tiny) ** (1 / 3)
 
 
-def exposure_limit(dtype: np.dtype) -> float:
-    """The largest allowed ratio of exposure to weight, in the scale of `scaled_square`."""
-    return _MOST_EXPOSURE / _least_counted(dtype) ** 0.5
+def exposure_unit(dtype: np.dtype) -> float:
+    return _least_counted(dtype) ** 0.5
 
 
 def scaled_square(code: Code, largest: Value) -> Value:
@@ -74,97 +86,127 @@ def scaled_square(code: Code, largest: Value) -> Value:
 
 
 @primitive(vector_for)
-def _if_swamped(code: Code, square: Value, largest: Value) -> Value:
-    most = code.multiply(largest, code.constant(_SWAMPED_OVER_LARGEST * exposure_limit(code.element.work)))
-    return code.builder.select(code.compare(code.call_lanewise("sqrt", square), ">", most), square, code.vector(None))
+def _exposure(code: Code, square: Value) -> Value:
+    return code.multiply(code.call_lanewise("sqrt", square), code.constant(exposure_unit(code.element.work)))
+
+
+@primitive(vector_for)
+def _if_far_above(code: Code, exposure: Value, weight: Value) -> Value:
+    is_above = code.compare(exposure, ">", code.multiply(weight, code.constant(_MOST_OVER_WEIGHT)))
+    return code.builder.select(is_above, exposure, code.vector(None))
 
 
 @kernel
-def list_of(maxima: Maxima, number: int, channel: int) -> Matrix:
-    """One list of the maxima from this channel on, with a row for each measure."""
-    return Matrix(maxima.data + (number * MEASURES * maxima.channels + channel), maxima.channels)
+def _gather_channel(job: Window, box: Box, channel: int, target: Pointer) -> None:
+    if job.planar:
+        gather_planes(job, box, 1, 1, Span(channel, 1), Strip(target, box.columns, 0))
+    else:
+        gather_pixels(job, box, 1, 1, Span(channel, 1), Strip(target, box.columns, 1))
 
 
 @kernel
-def _raise(place: Pointer, values: Any, count: int) -> None:
-    store(place, larger_magnitude(values, load(place, count)), count)
+def _sum_over(job: GuardedProduct, outputs: Box, group: int, column: int, weight: int) -> float:
+    """What some outputs add to one weight. `column` is the output channel, and `weight` counts through its filters."""
+    (channel, tap), size = divmod(weight, job.taps), outputs.rows * outputs.columns
+    cells, gradients = job.guard.cells, job.guard.gradients
+    _gather_channel(job, cells_under(job, outputs, tap), group * job.group_channels + channel, cells)
+    _gather_channel(job.gradient, outputs, column, gradients)
+    sums = zero(job)
+    for i in range(0, size, lanes(job)):
+        sums = sums + load(cells + i, size - i) * load(gradients + i, size - i)
+    return np.float64(total(sums))
+
+
+@routine
+def _sum_plainly(job: GuardedProduct, share: Share, column: int, weight: int, target: Pointer) -> None:
+    done, result = 0, 0.0
+    while done < share.bands.count:
+        run = run_at(job, share.bands.first + done, min(RUN_TILES, share.bands.count - done))
+        result += _sum_over(job, run, share.group, column, weight)
+        done += tiles_in(job, run)
+    target[0] = result
 
 
 @kernel
-def note_filters(
-    squares: Pointer, weights: Matrix, taps: int, columns: Span, by_row: Matrix, by_column: Matrix
-) -> None:
-    """Records the measures of some columns in one row of a panel. `weights` has a row for each tap."""
-    row_square = row_swamped = row_largest = row_smallest = zero(squares)
-    for j in range(columns.first, columns.first + columns.count, lanes(squares)):
-        count = columns.first + columns.count - j
-        square = load(squares + j, count)
-        largest = smallest = magnitude(load(weights.data + j, count))
-        for tap in range(1, taps):
-            weight = magnitude(load(weights.data + (tap * weights.stride + j), count))
-            largest, smallest = larger_magnitude(weight, largest), smaller(weight, smallest)
-        _raise(by_column.data + (_SQUARE * by_column.stride + j), square, count)
-        swamped = _if_swamped(square, largest)
-        _raise(by_column.data + (_SWAMPED * by_column.stride + j), swamped, count)
-        _raise(by_column.data + (_LARGEST * by_column.stride + j), largest, count)
-        _raise(by_column.data + (_SMALLEST * by_column.stride + j), smallest, count)
-        row_square, row_largest = larger_magnitude(square, row_square), larger_magnitude(largest, row_largest)
-        row_swamped, row_smallest = larger_magnitude(swamped, row_swamped), larger_magnitude(smallest, row_smallest)
-    by_row.data[_SQUARE * by_row.stride] = largest_lane(row_square)
-    by_row.data[_SWAMPED * by_row.stride] = largest_lane(row_swamped)
-    by_row.data[_LARGEST * by_row.stride] = largest_lane(row_largest)
-    by_row.data[_SMALLEST * by_row.stride] = largest_lane(row_smallest)
+def _drawn(draw: int, prime: int, count: int) -> int:
+    """A number below `count`. The multiples of a prime's root spread evenly, and apart from those of other primes."""
+    multiple = draw * math.sqrt(prime)
+    return int((multiple - int(multiple)) * count)
 
 
 @kernel
-def _merge_lists(job: Exposures, maxima: Maxima, group: int) -> None:
-    channels = maxima.group_channels
-    fill_run(job.merged, 0, MEASURES * channels)
-    for number in range(maxima.lists):
-        measures = list_of(maxima, number, group * channels)
-        for measure in range(MEASURES):
-            for j in range(0, channels, lanes(job)):
-                values = load(measures.data + (measure * measures.stride + j), channels - j)
-                _raise(job.merged + (measure * channels + j), values, channels - j)
+def _sample_products(job: GuardedProduct, share: Share) -> int:
+    """Samples the sizes of the non-zero products in the item's part and group, and returns how many it found."""
+    found, draw = 0, 0
+    while found < SAMPLES and draw < _MOST_DRAWS:
+        draw += 1
+        tile = band_at(job, share.bands.first + _drawn(draw, 2, share.bands.count))
+        top, left = tile.top + _drawn(draw, 3, tile.rows), tile.left + _drawn(draw, 5, tile.columns)
+        column = share.group * job.panels.channels + _drawn(draw, 7, job.panels.channels)
+        weight = _drawn(draw, 11, job.group_channels) * job.taps + _drawn(draw, 13, job.taps)
+        product = abs(_sum_over(job, Box(tile.image, tile.plane, top, left, 1, 1), share.group, column, weight))
+        job.guard.samples[found] = product
+        found += product > 0
+    return found
+
+
+@routine
+def _find_harmless_exposure(job: GuardedProduct, share: Share) -> None:
+    """An ordinary product is one that has an eighth of the sample below it."""
+    samples, found, ordinary = job.guard.samples, _sample_products(job, share), 0.0
+    for i in range(found):
+        below = 0
+        for j in range(found):
+            below += samples[j] < samples[i]
+        if below <= found // 8:
+            ordinary = max(ordinary, np.float64(samples[i]))
+    job.guard.harmless[0] = _MOST_OVER_ORDINARY * ordinary * math.sqrt(share.bands.count)
 
 
 @kernel
-def _is_exposed(job: Exposures, square: Scalar, weight: Scalar, factor: float) -> bool:
-    """`factor` is a float64, so a float32 weight's square stays in range."""
-    most = factor * weight * job.limit
-    return square > most * most
+def _harmless_exposure(job: GuardedProduct, share: Share) -> Scalar:
+    if job.guard.harmless[0] == _UNKNOWN:
+        _find_harmless_exposure(job, share)
+    return job.guard.harmless[0]
 
 
 @kernel
-def _count_exposed(job: Exposures, square: Scalar, weights: Pointer, channels: int) -> int:
-    """The number of channels beside whose weight this exposure would matter."""
-    count = 0
-    for channel in range(channels):
-        count += _is_exposed(job, square, weights[channel], _LARGEST_OVER_SMALLEST)
-    return count
+def start_item(job: GuardedProduct, item: int) -> None:
+    job.guard.harmless[0], job.guard.failed[item] = _UNKNOWN, 0
 
 
 @kernel
-def _has_exposed_channel(job: Exposures, maxima: Maxima, group: int) -> bool:
-    """An exposure or a weight that is not finite counts too."""
-    _merge_lists(job, maxima, group)
-    channels = maxima.group_channels
-    squares, swamped = job.merged + _SQUARE * channels, job.merged + _SWAMPED * channels
-    largest = job.merged + _LARGEST * channels
-    smallest = job.merged + _SMALLEST * channels  # the largest of its filters' smallest weights
-    most_swamped = swamped[0]
-    for channel in range(channels):
-        is_finite = squares[channel] < np.inf and largest[channel] < np.inf
-        if not is_finite or _is_exposed(job, squares[channel], largest[channel], 1.0):
-            return True
-        is_suspect = _is_exposed(job, squares[channel], smallest[channel], _LARGEST_OVER_SMALLEST)
-        if is_suspect and 4 * _count_exposed(job, squares[channel], smallest, channels) > 3 * channels:
-            return True
-        most_swamped = swamped[channel] if swamped[channel] > most_swamped else most_swamped
-    return 2 * _count_exposed(job, most_swamped, largest, channels) >= channels
+def _measure_row(job: GuardedProduct, columns: int, squares: Pointer, weights: Matrix) -> tuple[Scalar, Scalar, Scalar]:
+    """The largest weight, the largest exposure, and the largest exposure that is far above a weight of its filter."""
+    largest = exposed = suspect = zero(job)
+    for j in range(0, columns, lanes(job)):
+        smallest = magnitude(load(weights.data + j, columns - j))
+        for tap in range(job.height.kernel * job.width.kernel):
+            weight = magnitude(load(weights.data + (tap * weights.stride + j), columns - j))
+            smallest, largest = smaller(weight, smallest), larger(weight, largest)
+        exposure = _exposure(load(squares + j, columns - j))
+        exposed, suspect = larger_magnitude(exposure, exposed), larger(_if_far_above(exposure, smallest), suspect)
+    return largest_lane(largest), largest_lane(exposed), largest_lane(suspect)
 
 
-def check_exposures(job: Exposures, item: int, previous: int) -> None:
-    """An item is one of the caller's groups."""
-    is_exposed = _has_exposed_channel(job, job.by_row, item) or _has_exposed_channel(job, job.by_column, item)
-    job.failed[item] = 1 if is_exposed else 0
+@kernel
+def mend_row(job: GuardedProduct, share: Share, row: int, outputs: Span, squares: Pointer, weights: Matrix) -> bool:
+    """Mends one row of a panel, or returns False if that would take too long. `weights` has a row for each tap."""
+    largest, exposed, suspect = _measure_row(job, outputs.count, squares, weights)
+    if not exposed < np.inf:
+        return False
+    if exposed > _ROW_FACTOR * largest and _ROW_FACTOR * exposed > _harmless_exposure(job, share):
+        return False
+    if suspect == 0 or suspect <= _harmless_exposure(job, share):
+        return True
+    taps, mended = job.height.kernel * job.width.kernel, 0
+    for j in range(outputs.count):
+        exposure = math.sqrt(squares[j]) * job.guard.unit
+        for tap in range(taps):
+            weight = weights.data + (tap * weights.stride + j)
+            if exposure > _MOST_OVER_WEIGHT * abs(weight[0]) and exposure > job.guard.harmless[0]:
+                if mended == _MOST_SUMMED_AGAIN:
+                    return False
+                _sum_plainly(job, share, outputs.first + j, row * taps + tap, weight)
+                mended += 1
+    return True

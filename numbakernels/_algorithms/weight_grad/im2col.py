@@ -7,11 +7,20 @@ from ..._microkernels.gather import gather_pixels, gather_planes
 from ..._microkernels.matrix import multiply, nowhere, panel_channels
 from ..._microkernels.runs import fill_run
 from ..._microkernels.shapes import Indexed, Matrix, PrefetchList
-from ..._microkernels.window import Box, Strip, band_at
-from ..._operations.geometry import Span, ceil_div, cell
+from ..._microkernels.window import Strip, band_at
+from ..._operations.geometry import Span, ceil_div
 from ..._runtime.watch import is_interrupted
 from .parts import share_of
-from .product import GradientProduct, Share, carry_sums, input_channels, locate_share, output_channels, write_weights
+from .product import (
+    GradientProduct,
+    Share,
+    carry_sums,
+    cells_under,
+    input_channels,
+    locate_share,
+    output_channels,
+    write_weights,
+)
 
 
 class PatchProduct(GradientProduct):
@@ -21,7 +30,7 @@ class PatchProduct(GradientProduct):
     pitch: int  # between channels if planar, and else between pixels
     gathered_panels: int  # of the gradient, at a time
     gradient_pitch: int
-    failed: Table  # if it is there, the task runs only when Winograd's result has failed its test in some group
+    failed: Table  # if it is there, the task runs only when an item of Winograd's has failed its test
     flag_count: int
 
 
@@ -34,21 +43,13 @@ def _is_needed(job: PatchProduct) -> bool:
 
 
 @kernel
-def _cells_under(job: PatchProduct, band: Box, tap: int) -> Box:
-    line, column = divmod(tap, job.width.kernel)
-    plane, row = divmod(line, job.height.kernel)
-    top, left = cell(job.height, band.top, row), cell(job.width, band.left, column)
-    return Box(band.image, cell(job.depth, band.plane, plane), top, left, band.rows, band.columns)
-
-
-@kernel
 def _gather_patches(job: PatchProduct, share: Share, bands: Span) -> int:
     """Returns the count of pixels."""
     pixels, channels, down, across = 0, input_channels(job, share), job.height.stride, job.width.stride
     for index in range(bands.first, bands.first + bands.count):
         band = band_at(job, index)
         for i in range(share.taps.count):
-            box, start = _cells_under(job, band, share.taps.first + i), job.left + i * job.tap_step
+            box, start = cells_under(job, band, share.taps.first + i), job.left + i * job.tap_step
             if job.planar:
                 gather_planes(job, box, down, across, channels, Strip(start + pixels, band.columns, job.pitch))
             else:

@@ -7,8 +7,8 @@ from ..._codegen.types import Pointer
 from ..._microkernels.matrix import Product
 from ..._microkernels.runs import transpose
 from ..._microkernels.shapes import Matrix
-from ..._microkernels.window import Window
-from ..._operations.geometry import Span, ceil_div, piece_of
+from ..._microkernels.window import Box, Window
+from ..._operations.geometry import Span, ceil_div, cell, piece_of
 from .parts import Order, carry, share_of
 
 
@@ -62,6 +62,14 @@ def input_channels(job: GradientProduct, share: Share) -> Span:
 def output_channels(job: GradientProduct, group: int, panels: Span) -> Span:
     first = panels.first * job.panels.width
     return Span(group * job.panels.channels + first, min(panels.count * job.panels.width, job.panels.channels - first))
+
+
+@kernel
+def cells_under(job: GradientProduct, band: Box, tap: int) -> Box:
+    line, column = divmod(tap, job.width.kernel)
+    plane, row = divmod(line, job.height.kernel)
+    top, left = cell(job.height, band.top, row), cell(job.width, band.left, column)
+    return Box(band.image, cell(job.depth, band.plane, plane), top, left, band.rows, band.columns)
 
 
 @kernel

@@ -6,21 +6,20 @@ The sum over the tiles is taken inside the brackets, as a matrix product for eac
 from ..._codegen.jit import kernel, routine
 from ..._codegen.types import Leaf, Pointer
 from ..._microkernels.matrix import multiply, nowhere, panel_channels
-from ..._microkernels.runs import fill_run
 from ..._microkernels.shapes import Grid, Indexed, Matrix, PrefetchList
 from ..._microkernels.window import Window
 from ..._operations.geometry import Span, ceil_div, piece_of
 from ..._runtime.watch import is_interrupted
 from ..winograd.spreading import Spreading, box_under_tiles, pixels_of, run_at, tiles_in, transform_run
-from .guard import MEASURES, Maxima, list_of, note_filters
+from .guard import GuardedProduct, mend_row, start_item
 from .parts import share_of
-from .product import GradientProduct, Share, carry_sums, input_channels, locate_share, write_weights
+from .product import Share, carry_sums, input_channels, locate_share, write_weights
 from .transforms import transform_sums
 
 STAGED_ROWS = 16  # that are transformed back before they are written
 
 
-class Points(GradientProduct):
+class Points(GuardedProduct):
     """A band is a tile, and a row is an input channel in one plane of the kernel.
 
     `sums` is `[panel, point, row, O]`.
@@ -33,8 +32,6 @@ class Points(GradientProduct):
     sum_step: int  # between points
     staged: Pointer
     transform_sums: Leaf
-    by_row: Maxima  # for `Exposures`
-    by_column: Maxima
 
 
 @routine
@@ -52,35 +49,27 @@ def spread(job: Window, layout: Spreading, tiles: Span, plane: int, channels: Sp
 
 
 @kernel
-def _own_columns(job: Points, row: int, outputs: Span) -> Span:
-    """The columns of a panel that lie in the same one of the caller's groups as the row. There may be none."""
-    first = row // job.by_row.group_channels * job.by_column.group_channels - outputs.first
-    return Span(max(first, 0), min(first + job.by_column.group_channels, outputs.count) - max(first, 0))
-
-
-@kernel
-def _write_panel(job: Points, share: Share, panel: int, rows: int, sums: Pointer) -> None:
+def _write_panel(job: Points, share: Share, panel: int, rows: int, sums: Pointer) -> bool:
+    """Returns False, and stops, at a row that the guard cannot mend."""
     width, taps = job.panels.width, job.height.kernel * job.width.kernel
-    outputs, top = panel_channels(job.panels, share.group, panel), input_channels(job, share).first * job.depth.kernel
-    shares = ceil_div(job.group_channels, job.item_channels)
-    by_column = list_of(job.by_column, share.part * shares + share.channels.first // job.item_channels, outputs.first)
-    for measure in range(MEASURES):
-        fill_run(by_column.data + measure * by_column.stride, 0, outputs.count)
+    outputs, top = panel_channels(job.panels, share.group, panel), share.channels.first * job.depth.kernel
     for index in range(ceil_div(rows, STAGED_ROWS)):
         first, count = piece_of(rows, index, STAGED_ROWS)
         for i in range(count):
             points = Grid(sums + (first + i) * width, job.inputs.point_columns * job.sum_step, job.sum_step)
             kernels = Grid(job.staged + i * taps * width, job.width.kernel * width, width)
             transform_sums(job, points, kernels, outputs.count)
-            squares, row = points.data + (job.points - 1) * job.sum_step, top + first + i
-            by_row = list_of(job.by_row, share.part * job.panels.number + panel, row)
-            note_filters(squares, Matrix(kernels.data, width), taps, _own_columns(job, row, outputs), by_row, by_column)
+            squares = points.data + (job.points - 1) * job.sum_step
+            if not mend_row(job, share, top + first + i, outputs, squares, Matrix(kernels.data, width)):
+                return False
         write_weights(job, share, outputs, first * taps, count * taps, job.staged)
+    return True
 
 
 def winograd_gradient(job: Points, item: int, previous: int) -> None:
     share = locate_share(job, item)
     rows, blocks = share.channels.count * job.depth.kernel, ceil_div(share.bands.count, job.order.block)
+    start_item(job, item)
     for block in range(blocks):
         if is_interrupted(job.watch):
             return
@@ -98,5 +87,6 @@ def winograd_gradient(job: Points, item: int, previous: int) -> None:
                 sums = Matrix(job.sums + place, job.panels.width)
                 multiply(job, left, right, outputs.count, sums, block, nowhere(job), PrefetchList(0, 0))
                 carry_sums(job, place, rows, outputs.count, block + 1, blocks)
-            if block == blocks - 1:
-                _write_panel(job, share, share.panels.first + panel, rows, job.sums + first)
+            if block == blocks - 1 and not _write_panel(job, share, share.panels.first + panel, rows, job.sums + first):
+                job.guard.failed[item] = 1
+                return

@@ -26,7 +26,7 @@ from ..winograd.plan import transform_variant, transform_variants
 from ..winograd.rules import Pair, kernel_of, points_of
 from ..winograd.spreading import Spreading
 from . import im2col_plan
-from .guard import MEASURES, Exposures, Maxima, check_exposures, exposure_limit
+from .guard import RUN_TILES, SAMPLES, Guard, exposure_unit
 from .parts import Order
 from .parts_plan import count_parts, float_variants, is_planar, summed_parts
 from .product_plan import Cut, Work, efficient_items, gradient_product, in_wide_groups
@@ -88,25 +88,6 @@ def _spreading(work: Work, tile: Pair, image: View, slab: int, channels: int, tr
     return Spreading(strip, work.order.block, run, chunk, slab, columns, step, transform)
 
 
-def _exposures_job(builder: Builder, work: Work, cut: Cut, groups: int) -> Exposures:
-    """The job of the test in `guard.py`. `groups` counts the caller's groups, before narrow ones were merged."""
-    layer, parts = work.layer, work.order.parts
-
-    def maxima(lists: int, channels: int) -> Maxima:
-        return Maxima(builder.temporary((lists, MEASURES, channels), layer.work), lists, channels, channels // groups)
-
-    by_row = maxima(parts * work.panels.number, layer.groups * rules.summed_channels(layer))
-    by_column = maxima(parts * ceil_div(layer.group_in, cut.channels), layer.groups * layer.group_out)
-    return Exposures(
-        element=layer.element,
-        by_row=by_row,
-        by_column=by_column,
-        merged=Scratch(MEASURES * max(by_row.group_channels, by_column.group_channels)),
-        limit=exposure_limit(layer.work),
-        failed=builder.temporary((groups,), INT64),
-    )
-
-
 def bind(builder: Builder, gradient: WeightGradient, offer: Offer) -> None:
     layer, y, tile = in_wide_groups(gradient.layer), gradient.y, offer.setting
     typical = _work(representative(layer), tile)
@@ -121,7 +102,8 @@ def bind(builder: Builder, gradient: WeightGradient, offer: Offer) -> None:
     starts = np.add.outer(channels // slab * slab * block + channels % slab, offsets((depth, plane * block))).ravel()
     sum_step = skewed(starts.size * width, LINE_BYTES // layer.work.itemsize)
     sizes = points * inputs.step, points * gradients.step, cut.panels * points * sum_step
-    exposures = _exposures_job(builder, work, cut, gradient.layer.groups)
+    run, failed = RUN_TILES * math.prod(tile), builder.temporary((work.items(cut),), INT64)
+    guard = Guard(exposure_unit(layer.work), Scratch(run), Scratch(run), Scratch(SAMPLES), Scratch(1), failed)
     with summed_parts(builder, layer, y, work.order.parts) as parts:
         job = Points(
             **vars(gradient_product(work, cut, tile, parts, (starts, lattice((block, slab))), sizes)),
@@ -132,13 +114,10 @@ def bind(builder: Builder, gradient: WeightGradient, offer: Offer) -> None:
             sum_step=sum_step,
             staged=Scratch(STAGED_ROWS * math.prod(kernel_of(layer)) * width),
             transform_sums=variant(transform_sums),
-            by_row=exposures.by_row,
-            by_column=exposures.by_column,
+            guard=guard,
         )
         builder.task(winograd_gradient, job, work.items(cut), work.cycles(cut))
-        measures = exposures.by_row.data.size + exposures.by_column.data.size
-        builder.task(check_exposures, exposures, gradient.layer.groups, measures)
-        im2col_plan.add_task(builder, layer, parts, exposures.failed)
+        im2col_plan.add_task(builder, layer, parts, failed)
 
 
 def choose(gradient: WeightGradient, options: Options) -> list[Offer]:
@@ -151,6 +130,6 @@ def choose(gradient: WeightGradient, options: Options) -> list[Offer]:
 
 
 def variants(dtype: np.dtype) -> Iterator[Variant]:
-    yield from float_variants(dtype, winograd_gradient, check_exposures)
+    yield from float_variants(dtype, winograd_gradient)
     if dtype.kind == "f":
         yield from transform_variants(dtype, transform_layer_inputs, transform_gradients, transform_sums)
