@@ -43,7 +43,7 @@ from ..._operations.geometry import Span
 from ..winograd.spreading import run_at, tiles_in
 from .product import GradientProduct, Share, cells_under
 
-# Rounding is up to about 1e-6 of the exposure in float32. In normal data the exposure is about one typical weight.
+# Rounding is up to about 1e-5 of the exposure in float32. In normal data the exposure is about one typical weight.
 _MOST_OVER_WEIGHT = 8192
 # Trained ResNets reach 20,000. In normal data this is an exposure of some 300 typical weights.
 _MOST_OVER_ORDINARY = 32768
