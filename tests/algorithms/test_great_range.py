@@ -16,6 +16,7 @@ from ..checks.winograd_range import (
 from ..great_range import RANGES, assert_errors_are_local, scale_of_conv, sums_near_overflow
 from ..support import (
     arrange,
+    assert_close,
     layout_of,
     pick,
     restore,
@@ -155,6 +156,12 @@ def _among_outliers(case, x, gradient):
         x[:, :, ::4, ::4], gradient[:, 5, ::2, ::2] = 1e9, 0
     elif case == "one channel is zero but for a border pixel":
         x[:, 2], x[1, 2, -1, -1] = 0, 1e12
+    elif case == "fill values cover most of the image, and one channel masks them":
+        x[:, :, 8:] = x[..., 8:] = 1e9
+        gradient[:, 0, 7:] = gradient[:, 0, :, 7:] = 0
+    elif case == "one filter masks a moderate outlier among ones":
+        x[:], gradient[:] = 1, 1
+        x[0, 0, 9, 9], gradient[0, 0, 8:11, 8:11] = 3e6, 0
 
 
 @pytest.mark.parametrize(
@@ -165,6 +172,8 @@ def _among_outliers(case, x, gradient):
         "half of the taps meet a zero",
         "every tile has fill values, which one channel masks",
         "one channel is zero but for a border pixel",
+        "fill values cover most of the image, and one channel masks them",
+        "one filter masks a moderate outlier among ones",
     ],
 )
 @pytest.mark.parametrize("order", [1, -1], ids=["in x", "in the gradient"])
@@ -183,6 +192,19 @@ def test_a_weight_that_misses_the_outliers_is_right_however_many_others_see_them
     actual = nk.grad.conv2d_weight(x, expected.shape, gradient, **settings, layout=layout, algorithm="winograd")
     assert misses.any()
     np.testing.assert_allclose(actual[misses], expected[misses], atol=1e-3)
+
+
+@pytest.mark.parametrize("order", [1, -1], ids=["in x", "in the gradient"])
+def test_a_channel_in_a_small_unit_is_not_swamped_by_an_ordinary_masked_value(order):
+    rng = np.random.default_rng(0)
+    x, gradient = operands = [sample(rng, (2, 24, 20, 20), "f4") for _ in range(2)]
+    small, masks = operands[::order]
+    small[:, 0] *= 1e-6
+    small[0, 0, 9, 9], masks[0, :, 8:11, 8:11] = 100, 0
+    settings = {"stride": (1, 1), "padding": "same", "dilation": (1, 1), "groups": 1}
+    expected = reference.conv_gradients(x, np.ones((24, 24, 3, 3)), gradient, **settings)[1]
+    actual = nk.grad.conv2d_weight(x, expected.shape, gradient, **settings, algorithm="winograd")
+    assert_close(actual.take(0, int(order > 0)), expected.take(0, int(order > 0)))
 
 
 @pytest.mark.parametrize("outlier", [1e6, 1e9, 1e20])

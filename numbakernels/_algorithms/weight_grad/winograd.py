@@ -11,9 +11,10 @@ from ..._microkernels.window import Window
 from ..._operations.geometry import Span, ceil_div, piece_of
 from ..._runtime.watch import is_interrupted
 from ..winograd.spreading import Spreading, box_under_tiles, pixels_of, run_at, tiles_in, transform_run
-from .guard import GuardedProduct, mend_row, start_item
+from .guard import GuardedProduct, mend_row
 from .parts import share_of
 from .product import Share, carry_sums, input_channels, locate_share, write_weights
+from .samples import sample_gradients, sample_inputs
 from .transforms import transform_sums
 
 STAGED_ROWS = 16  # that are transformed back before they are written
@@ -53,6 +54,7 @@ def _write_panel(job: Points, share: Share, panel: int, rows: int, sums: Pointer
     """Returns False, and stops, at a row that the guard cannot mend."""
     width, taps = job.panels.width, job.height.kernel * job.width.kernel
     outputs, top = panel_channels(job.panels, share.group, panel), share.channels.first * job.depth.kernel
+    sample_gradients(job, share, outputs)
     for index in range(ceil_div(rows, STAGED_ROWS)):
         first, count = piece_of(rows, index, STAGED_ROWS)
         for i in range(count):
@@ -69,7 +71,8 @@ def _write_panel(job: Points, share: Share, panel: int, rows: int, sums: Pointer
 def winograd_gradient(job: Points, item: int, previous: int) -> None:
     share = locate_share(job, item)
     rows, blocks = share.channels.count * job.depth.kernel, ceil_div(share.bands.count, job.order.block)
-    start_item(job, item)
+    job.guard.failed[item] = 0
+    sample_inputs(job, share)
     for block in range(blocks):
         if is_interrupted(job.watch):
             return

@@ -26,10 +26,11 @@ from ..winograd.plan import transform_variant, transform_variants
 from ..winograd.rules import Pair, kernel_of, points_of
 from ..winograd.spreading import Spreading
 from . import im2col_plan
-from .guard import RUN_TILES, SAMPLES, Guard, exposure_unit
+from .guard import RUN_TILES, Guard
 from .parts import Order
 from .parts_plan import count_parts, float_variants, is_planar, summed_parts
 from .product_plan import Cut, Work, efficient_items, gradient_product, in_wide_groups
+from .samples import PIXELS, PRODUCTS, Samples
 from .transforms import transform_gradients, transform_layer_inputs, transform_sums
 from .winograd import STAGED_ROWS, Points, winograd_gradient
 
@@ -103,7 +104,6 @@ def bind(builder: Builder, gradient: WeightGradient, offer: Offer) -> None:
     sum_step = skewed(starts.size * width, LINE_BYTES // layer.work.itemsize)
     sizes = points * inputs.step, points * gradients.step, cut.panels * points * sum_step
     run, failed = RUN_TILES * math.prod(tile), builder.temporary((work.items(cut),), INT64)
-    guard = Guard(exposure_unit(layer.work), Scratch(run), Scratch(run), Scratch(SAMPLES), Scratch(1), failed)
     with summed_parts(builder, layer, y, work.order.parts) as parts:
         job = Points(
             **vars(gradient_product(work, cut, tile, parts, (starts, lattice((block, slab))), sizes)),
@@ -114,7 +114,8 @@ def bind(builder: Builder, gradient: WeightGradient, offer: Offer) -> None:
             sum_step=sum_step,
             staged=Scratch(STAGED_ROWS * math.prod(kernel_of(layer)) * width),
             transform_sums=variant(transform_sums),
-            guard=guard,
+            samples=Samples(Scratch(PIXELS * cut.channels), Scratch(PIXELS * width), Scratch(PRODUCTS), Scratch(1)),
+            guard=Guard(Scratch(run), Scratch(run), failed),
         )
         builder.task(winograd_gradient, job, work.items(cut), work.cycles(cut))
         im2col_plan.add_task(builder, layer, parts, failed)
