@@ -35,15 +35,19 @@ def _run_in_numpy(step: PlacedStep, words: np.ndarray, *arrays: Any) -> None:
 class Executable:
     """A Layout with the sizes of one shape filled in: `image` is what its tape gave. Threads may share one."""
 
-    __slots__ = "_brief_table", "_least_bytes", "_scratch_bytes", "image", "layout", "shape", "size", "strides"
+    __slots__ = (
+        "_brief_bytes", "_brief_table", "_scratch_bytes", "_scratch_start",
+        "image", "layout", "shape", "size", "strides",
+    )  # fmt: skip
 
     def __init__(self, layout: Layout, image: np.ndarray) -> None:
         """This runs for each new shape, so it makes few objects, which the garbage collector would have to visit."""
         figures, middle = image[layout.figures].tolist(), 3 + layout.ndim
-        self.layout, self.image, self._scratch_bytes, self.size = layout, image, figures[1], figures[2]
-        self._least_bytes = figures[0] + figures[1] + layout.counter_bytes
+        self.layout, self.image = layout, image
+        self._scratch_start, self._scratch_bytes, self.size = figures[:3]
         self.shape, self.strides = tuple(figures[3:middle]), tuple(figures[middle:])  # of the result
         self._brief_table = image[layout.stages[0] :] if layout.drive_briefly else None
+        self._brief_bytes = self.block_bytes(1)
 
     @classmethod
     def of(cls, program: Program) -> "Executable":
@@ -52,13 +56,13 @@ class Executable:
         return cls(layout, layout.tape.image)
 
     def block_bytes(self, workers: int) -> int:
-        more_counters = launch.counter_bytes(self.layout.task_count, workers) - self.layout.counter_bytes
-        return self._least_bytes + (workers - 1) * self._scratch_bytes + more_counters
+        counter_bytes = launch.counter_bytes(self.layout.task_count, workers)
+        return self._scratch_start + workers * self._scratch_bytes + counter_bytes
 
     def run(self, arrays: Sequence[np.ndarray | None], thread_limit: int | None) -> None:
         """`arrays` are the inputs, the constants and the outputs, which overlap none of the others."""
         if self._brief_table is not None:
-            self.layout.drive_briefly(self._brief_table, memory.scratch(self._least_bytes), *arrays)
+            self.layout.drive_briefly(self._brief_table, memory.scratch(self._brief_bytes), *arrays)
             return
         on_main_thread = threads.is_main_thread()
         workers, drive = threads.team(self.layout.useful_workers, thread_limit, on_main_thread)

@@ -81,7 +81,6 @@ class Layout:
         self.program = program  # it owns the tables that jobs point to
         tasks = [step for step in program.steps if isinstance(step, Task)]
         self.task_count, self.useful_workers = len(tasks), useful_workers(tasks)
-        self.counter_bytes = launch.counter_bytes(len(tasks), 1)  # for one worker
         self.ndim = len(program.outputs[0].shape) if program.outputs else 0
         self._temporary_starts = [*itertools.accumulate(map(_whole_lines, (launch.STATE_BYTES, *program.temporaries)))]
         self._scratch_bytes = 0
