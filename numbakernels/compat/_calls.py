@@ -43,9 +43,9 @@ def _spelled(value: Any) -> tuple:
         return value.dtype, value.shape, value.tobytes()
     if (kind is tuple or kind is list) and len(value) <= _MOST_ENTRIES:
         return kind, *map(_spelled, value)
-    if isinstance(value, np.number | np.bool_ | np.dtype) or (
-        getattr(value, "__module__", None) == "numpy" and callable(value)
-    ):
+    if isinstance(value, np.number | np.bool_):
+        return value.dtype, value.tobytes()
+    if isinstance(value, np.dtype) or (getattr(value, "__module__", None) == "numpy" and callable(value)):
         return kind, value
     raise _UnusualError
 

@@ -181,7 +181,8 @@ def test_a_warning_from_within_a_program_names_the_caller():
     assert [warning.filename for warning in caught] == [__file__]
 
 
-def test_the_sign_of_a_zero_cval_is_not_remembered():
-    for cval in 0.0, -0.0, 0.0:
+@pytest.mark.parametrize("kind", [float, np.float64, np.float32])
+def test_the_sign_of_a_zero_cval_is_not_remembered(kind):
+    for cval in map(kind, (0.0, -0.0, 0.0)):
         edge = nk.compat.ndimage.minimum_filter(np.ones(20), 3, mode="constant", cval=cval)[0]
         assert np.signbit(edge) == np.signbit(cval)
