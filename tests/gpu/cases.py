@@ -84,40 +84,38 @@ def on_gpu(gpu, function, x, *args, channels_last=False, **settings):
     return gpu.get(y)
 
 
+def in_layout(gpu, channels_last, function, x, *args, **settings):
+    """Runs the call in either layout. `x` is given, and the result returned, with channels first."""
+    y = on_gpu(gpu, function, arrange(x, channels_last), *args, channels_last=channels_last, **settings)
+    return restore(y, channels_last)
+
+
 @floats
 @pytest.mark.parametrize("algorithm", ["winograd", "im2col", "direct", "depthwise"])
 def test_convolutions(algorithm, dtype, channels_last, gpu, monkeypatch):
     forget_programs(monkeypatch)
     for rng in seeded(CASES, algorithm, dtype, channels_last, gpu.name):
         monkeypatch.setattr(batch, "SCRATCH_BYTES", pick(rng, 1, 2**30))  # one image at a time, or all
-        fixed = (
-            pick(rng, (3, 3), (3, 3), *(kernel for kernel in WINOGRAD_TILES if kernel != (7, 7)))
-            if algorithm == "winograd"
-            else None
-        )
+        kernels = [kernel for kernel in WINOGRAD_TILES if kernel != (7, 7)]
+        fixed = pick(rng, (3, 3), (3, 3), *kernels) if algorithm == "winograd" else None
         sizes, kernel, settings = random_windows(rng, 2, SIDE, fixed, plain=bool(fixed))
         groups = {"winograd": 1, "depthwise": CHANNELS}.get(algorithm, pick(rng, 1, 2, 3))
         inputs, outputs = (1, pick(rng, 1, 2)) if algorithm == "depthwise" else (CHANNELS, CHANNELS - 1)
         inputs, outputs = (pick(rng, 2, 3, inputs), pick(rng, 2, 12)) if algorithm == "direct" else (inputs, outputs)
-        x, weight = (
-            sample(rng, (2, groups * inputs, *sizes), dtype),
-            sample(rng, (groups * outputs, inputs, *kernel), dtype),
-        )
+        x = sample(rng, (2, groups * inputs, *sizes), dtype)
+        weight = sample(rng, (groups * outputs, inputs, *kernel), dtype)
         x.flat[rng.integers(x.size)] = pick(rng, 1, np.nan, np.inf)
         settings |= {
             "groups": groups,
             "padding_mode": pick(rng, "zeros", *reference.PAD_MODES),
             "activation": pick(rng, None, "relu"),
         }
-        bias, residual = (
-            pick(rng, None, sample(rng, len(weight), dtype)),
-            sample(rng, reference.conv(x, weight, **settings).shape, dtype),
-        )
-        residual = pick(rng, None, residual)
+        bias = pick(rng, None, sample(rng, len(weight), dtype))
+        residual = pick(rng, None, sample(rng, reference.conv(x, weight, **settings).shape, dtype))
         expected = reference.conv(x, weight, bias, **settings, residual=residual)
         settings |= {"residual": None if residual is None else arrange(residual, channels_last), "algorithm": algorithm}
-        y = on_gpu(gpu, nk.conv2d, arrange(x, channels_last), weight, bias, channels_last=channels_last, **settings)
-        assert_close(restore(y, channels_last), expected, sum_scale(x, weight))
+        y = in_layout(gpu, channels_last, nk.conv2d, x, weight, bias, **settings)
+        assert_close(y, expected, sum_scale(x, weight))
 
 
 @floats
@@ -125,22 +123,13 @@ def test_convolutions(algorithm, dtype, channels_last, gpu, monkeypatch):
 def test_pools(kind, dtype, channels_last, gpu):
     for rng in seeded(CASES, kind, dtype, channels_last):
         sizes, kernel, settings = random_windows(rng, 2, SIDE)
-        settings["ceil_mode"], x = rng.random() < 0.5, sample(rng, (2, CHANNELS, *sizes), dtype)
-        x.flat[0], rules = np.nan, {} if kind == "max" else {"count_include_pad": rng.random() < 0.5}
-        y = on_gpu(
-            gpu,
-            getattr(nk, f"{kind}_pool2d"),
-            arrange(x, channels_last),
-            kernel,
-            channels_last=channels_last,
-            **settings,
-            **rules,
-        )
-        assert_close(
-            restore(y, channels_last),
-            reference.pool(x, kind, reference.sliding_windows(sizes, kernel, **settings), **rules)[0],
-            1,
-        )
+        settings["ceil_mode"] = rng.random() < 0.5
+        x = sample(rng, (2, CHANNELS, *sizes), dtype)
+        x.flat[0] = np.nan
+        rules = {} if kind == "max" else {"count_include_pad": rng.random() < 0.5}
+        y = in_layout(gpu, channels_last, getattr(nk, f"{kind}_pool2d"), x, kernel, **settings, **rules)
+        cells = reference.sliding_windows(sizes, kernel, **settings)
+        assert_close(y, reference.pool(x, kind, cells, **rules)[0], 1)
 
 
 @pytest.mark.parametrize("activation", [*reference.FUNCTIONS, ("leaky_relu", -0.5), "relu6"], ids=str)
@@ -156,23 +145,20 @@ def test_a_pointwise_layer_needs_no_patches(groups, channels_last, gpu):
     rng = np.random.default_rng(0)
     for images, side, outputs in (3, 5, 8), (1, 1, groups):
         x, weight = sample(rng, (images, 12, side, side), "f4"), sample(rng, (outputs, 12 // groups, 1, 1), "f4")
-        call, settings = (nk.conv2d, arrange(x, channels_last), weight), {"groups": groups, "algorithm": "im2col"}
-        y = on_gpu(gpu, *call, channels_last=channels_last, **settings)
-        assert_close(restore(y, channels_last), reference.conv(x, weight, groups=groups))
+        settings = {"groups": groups, "algorithm": "im2col"}
+        y = in_layout(gpu, channels_last, nk.conv2d, x, weight, **settings)
+        assert_close(y, reference.conv(x, weight, groups=groups))
     assert nk.explain(nk.conv2d, gpu.put(x), gpu.put(weight), **settings).kernel == "Product"
 
 
 @pytest.mark.parametrize("kind", ["max", "min", "avg"])
 def test_large_windows(kind, channels_last, gpu):
-    x, settings = (
-        sample(np.random.default_rng(0), (3, 5, 12, 13), "f4"),
-        {"stride": (5, 7), "padding": ((1, 0), (2, 2))},
-    )
-    x[0, 0, 3, 3], cells = np.nan, reference.sliding_windows((12, 13), (7, 7), **settings, dilation=(1, 1))
-    y = on_gpu(
-        gpu, getattr(nk, f"{kind}_pool2d"), arrange(x, channels_last), 7, channels_last=channels_last, **settings
-    )
-    assert_close(restore(y, channels_last), reference.pool(x, kind, cells)[0])
+    x = sample(np.random.default_rng(0), (3, 5, 12, 13), "f4")
+    x[0, 0, 3, 3] = np.nan
+    settings = {"stride": (5, 7), "padding": ((1, 0), (2, 2))}
+    y = in_layout(gpu, channels_last, getattr(nk, f"{kind}_pool2d"), x, 7, **settings)
+    cells = reference.sliding_windows((12, 13), (7, 7), **settings, dilation=(1, 1))
+    assert_close(y, reference.pool(x, kind, cells)[0])
 
 
 def test_long_sums_keep_the_error_bound(gpu):
@@ -184,11 +170,8 @@ def test_long_sums_keep_the_error_bound(gpu):
 
 
 def check_errors_are_local(gpu, x, weight, channels_last, algorithm, **settings):
-    y = on_gpu(
-        gpu, nk.conv2d, arrange(x, channels_last), weight, channels_last=channels_last, algorithm=algorithm, **settings
-    )
-    expected, scale = reference.conv(x, weight, **settings), scale_of_conv(x, weight, settings)
-    assert_errors_are_local(restore(y, channels_last), expected, scale)
+    y = in_layout(gpu, channels_last, nk.conv2d, x, weight, algorithm=algorithm, **settings)
+    assert_errors_are_local(y, reference.conv(x, weight, **settings), scale_of_conv(x, weight, settings))
 
 
 GREAT_RANGE_LAYERS = [("f4", 5, (3, 3), 4), ("f8", 2, (1, 3), 2)] if SIMULATED else [
@@ -200,10 +183,8 @@ GREAT_RANGE_LAYERS = [("f4", 5, (3, 3), 4), ("f8", 2, (1, 3), 2)] if SIMULATED e
 @pytest.mark.parametrize(("dtype", "channels", "kernel", "tile"), GREAT_RANGE_LAYERS, ids=str)
 def test_winograds_errors_stay_in_their_windows(dtype, channels, kernel, tile, channels_last, gpu):
     for rng in seeded(6 if SIMULATED else 20, dtype, channels, channels_last, gpu.name):
-        x, weight = (
-            sample(rng, (2, channels, SIDE // 2 + 3, SIDE // 2 + 5), dtype),
-            sample(rng, (6, channels, *kernel), dtype),
-        )
+        x = sample(rng, (2, channels, SIDE // 2 + 3, SIDE // 2 + 5), dtype)
+        weight = sample(rng, (6, channels, *kernel), dtype)
         with nk.options(winograd_tile=tile):
             check_errors_are_local(gpu, *great_range(rng, x, weight), channels_last, "winograd", padding="same")
 
@@ -244,27 +225,17 @@ def test_patches(dtype, channels_last, gpu):
     for rng in seeded(CASES, dtype, channels_last):
         sizes, kernel, settings = random_windows(rng, 2, SIDE)
         x, ones = sample(rng, (2, CHANNELS, *sizes), dtype), rng.random() < 0.5
-        columns = on_gpu(
-            gpu,
-            nk.im2col,
-            arrange(x, channels_last),
-            kernel,
-            channels_last=channels_last,
-            **settings,
-            pad_value=3,
-            bias_column=ones,
-        )
-        np.testing.assert_array_equal(
-            columns, as_columns(reference.im2col(x, kernel, **settings, pad_value=3), channels_last, ones)
-        )
+        call = {"channels_last": channels_last, **settings}
+        columns = on_gpu(gpu, nk.im2col, arrange(x, channels_last), kernel, **call, pad_value=3, bias_column=ones)
+        expected = as_columns(reference.im2col(x, kernel, **settings, pad_value=3), channels_last, ones)
+        np.testing.assert_array_equal(columns, expected)
+
+        # col2im is the adjoint of im2col, so the two inner products agree.
         patches = as_columns(reference.im2col(x.astype(float), kernel, **settings), channels_last)
         other = sample(rng, patches.shape, dtype)
-        image = restore(
-            on_gpu(gpu, nk.col2im, other, sizes, kernel, channels_last=channels_last, **settings), channels_last
-        )
-        assert (image * x.astype(float)).sum() == pytest.approx(
-            (patches * other).sum(), abs=1e-5 * np.sqrt(patches.size)
-        )
+        image = restore(on_gpu(gpu, nk.col2im, other, sizes, kernel, **call), channels_last)
+        tolerance = 1e-5 * np.sqrt(patches.size)
+        assert (image * x.astype(float)).sum() == pytest.approx((patches * other).sum(), abs=tolerance)
 
 
 def test_plans_out_and_memory_order(gpu):
