@@ -1,4 +1,4 @@
-"""The nodes that are compared with ONNX Runtime."""
+"""The nodes that are compared with ONNX Runtime: a table with one `add` for each family of nodes."""
 
 from collections import defaultdict
 
@@ -9,11 +9,17 @@ from .nodes import Each, Family
 
 FAMILIES = defaultdict(list)
 FLOATS, NUMBERS = "f4 f2 f8", "f4 f2 f8 i4 i8"
-FLAG, MOST = Each(None, 1), 2**63 - 1
+FLAG = Each(None, 1)  # left at its default, and set
+MOST = 2**63 - 1
 rng = np.random.default_rng(0)
 
 
 def add(kinds, *inputs, outputs=1, dtypes="f4", since=0, until=99, **settings):
+    """For each operator named in `kinds`, a node for every combination of the values given as `Each`.
+
+    Float inputs take each of `dtypes` in turn, and the opsets run from `since` to `until`, inclusive. A setting is
+    an attribute, or else the input of that name. Combinations that an opset's schema forbids are left out.
+    """
     for kind in kinds.split():
         FAMILIES[kind].append(Family(kind, inputs, settings, outputs, dtypes, range(since, until + 1)))
 
