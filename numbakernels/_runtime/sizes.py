@@ -32,7 +32,8 @@ _LONGEST_TABLE = 2048  # Recording each entry of a longer one would cost more th
 # The operations of a record. The first five give a size, and the others are guards.
 ADD, SUBTRACT, MULTIPLY, DIVIDE, LARGER, IS_LESS, IS_AT_MOST, IS_EQUAL, IS_UNEQUAL = range(9)
 _FUNCTIONS: list[Callable[[int, int], int]] = [operator.add, operator.sub, operator.mul, operator.floordiv, max]
-_IDENTITIES = {ADD: 0, SUBTRACT: 0, MULTIPLY: 1, DIVIDE: 1}
+_INTEGERS = int, np.integer, np.bool_
+_IDENTITIES = {ADD: 0, MULTIPLY: 1, DIVIDE: 1}
 _UFUNCS = np.add, np.subtract, np.multiply, np.floor_divide
 Structure = TypeVar("Structure")
 
@@ -57,9 +58,9 @@ class Recording:
         self._representatives: dict[int, int] = {}  # by register
         self._is_open = True
 
-    def input(self, value: int) -> "Size":
+    def input(self, value: int, representative: int | None = None) -> "Size":
         """A new Size, which stands for the next of the numbers that `Tape.replay` is given."""
-        self.inputs.append(Size(self, value, 1 << len(self.inputs), (size_class(value),)))
+        self.inputs.append(Size(self, value, 1 << len(self.inputs), (representative or size_class(value),)))
         return self.inputs[-1]
 
     def register_of(self, value: Any) -> int:
@@ -76,11 +77,11 @@ class Recording:
         return operation, self.register_of(a), self.register_of(b)
 
     def result(self, operation: int, a: Any, b: Any) -> "Size":
-        if (key := self._key(operation, a, b)) not in self._known:
+        if (size := self._known.get(key := self._key(operation, a, b))) is None:
             value, sources = _FUNCTIONS[operation](_value(a), _value(b)), _sources(a) | _sources(b)
             self._known[key] = size = Size(self, value, sources, (operation, a, b))
-            self.steps.append((operation, size.register, *key[1:]))
-        return self._known[key]
+            self.steps.append((operation, size.register, key[1], key[2]))
+        return size
 
     def guard(self, operation: int, a: Any, b: Any) -> None:
         if (key := self._key(operation, a, b)) not in self._known:
@@ -133,30 +134,46 @@ def _folded(size: Any) -> Any:
     """A size that can no longer vary becomes a plain integer, and so does one of NumPy's."""
     if type(size) is Size:
         return size if size.sources & ~size.recording.pinned else size.value
-    return int(size) if isinstance(size, int | np.integer | np.bool_) else size
+    return int(size) if type(size) is not int and isinstance(size, _INTEGERS) else size
 
 
 def _is_recordable(a: Any, b: Any) -> bool:
-    are_integers = type(a) in (int, Size) and type(b) in (int, Size)
-    return are_integers and Size in (type(a), type(b)) and abs(_value(a)) + abs(_value(b)) < LARGEST
-
-
-def _arithmetic(operation: int, a: Any, b: Any) -> Any:
-    a, b = _folded(a), _folded(b)
-    if type(a) is not Size and type(b) is not Size:
-        return _FUNCTIONS[operation](a, b)
-    if type(a) is not Size and operation in (ADD, MULTIPLY, LARGER):
-        a, b = b, a
+    """Whether both are integers that fit a register, and at least one of them varies."""
     size, other = (a, b) if type(a) is Size else (b, a)
-    if isinstance(other, np.ndarray) and other.size <= _LONGEST_TABLE:  # it becomes a table of sizes
-        with_entry = np.frompyfunc(lambda n: _arithmetic(operation, *((a, n) if size is a else (n, b))), 1, 1)
+    return type(size) is Size and type(other) in (int, Size) and abs(size.value) + abs(_value(other)) < LARGEST
+
+
+def _with_constant(operation: int, size: "Size", constant: int) -> Any:
+    """Constants are merged, so that sizes which are always equal are mostly the same Size and need no guard."""
+    if operation == SUBTRACT:
+        operation, constant = ADD, -constant
+    if len(size.origin) == 3 and type(earlier := size.origin[2]) is int:
+        if size.origin[0] == operation and operation in (ADD, MULTIPLY):
+            size, constant = size.origin[1], _FUNCTIONS[operation](earlier, constant)
+        elif (size.origin[0], operation) == (MULTIPLY, DIVIDE) and constant and not earlier % constant:
+            size, operation, constant = size.origin[1], MULTIPLY, earlier // constant
+    if constant == _IDENTITIES.get(operation):
+        return size
+    return 0 if (operation, constant) == (MULTIPLY, 0) else size.recording.result(operation, size, constant)
+
+
+def arithmetic(operation: int, a: Any, b: Any) -> Any:
+    a, b = _folded(a), _folded(b)
+    if type(a) is not Size:
+        if type(b) is not Size:
+            return _FUNCTIONS[operation](a, b)
+        if operation in (ADD, MULTIPLY, LARGER):
+            a, b = b, a
+    size, other = (a, b) if type(a) is Size else (b, a)
+    if type(other) is np.ndarray and other.size <= _LONGEST_TABLE:  # it becomes a table of sizes
+        with_entry = np.frompyfunc(lambda n: arithmetic(operation, *((a, n) if size is a else (n, b))), 1, 1)
         return with_entry(other)
-    if not _is_recordable(a, b) or (operation == MULTIPLY and abs(_value(a) * _value(b)) >= LARGEST):
+    if not _is_recordable(a, b) or (operation == MULTIPLY and abs(size.value * _value(other)) >= LARGEST):
         return _FUNCTIONS[operation](*pinned((a, b)))
-    if type(b) is int and b == _IDENTITIES.get(operation):
-        return a
-    if (operation == MULTIPLY and type(b) is int and not b) or (operation == SUBTRACT and a is b):
-        return 0
+    if type(b) is int:
+        return _with_constant(operation, a, b)
+    if a is b and operation in (SUBTRACT, LARGER):
+        return 0 if operation == SUBTRACT else a
     return size.recording.result(operation, a, b)
 
 
@@ -192,7 +209,7 @@ def _is_equal(size: "Size", other: Any) -> bool:
 
 def _operator_methods(operation: int) -> tuple[Any, Any]:
     """The method for an operator and that for its reflection, such as `__sub__` and `__rsub__`."""
-    return (lambda a, b: _arithmetic(operation, a, b)), (lambda b, a: _arithmetic(operation, a, b))
+    return (lambda a, b: arithmetic(operation, a, b)), (lambda b, a: arithmetic(operation, a, b))
 
 
 class Size:
@@ -218,7 +235,7 @@ class Size:
     __floordiv__, __rfloordiv__ = _operator_methods(DIVIDE)
 
     def __mod__(self, other: Any) -> Any:
-        return self - self // other * other
+        return 0 if other is self or (type(other) is int and other == 1) else self - self // other * other
 
     def __rmod__(self, other: Any) -> Any:
         return other - other // self * self
@@ -267,7 +284,7 @@ class Size:
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
         if method == "__call__" and ufunc in _UFUNCS and not keywords:
-            return _arithmetic(_UFUNCS.index(ufunc), *inputs)
+            return arithmetic(_UFUNCS.index(ufunc), *inputs)
         return getattr(ufunc, method)(*pinned(inputs), **keywords)
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
@@ -276,7 +293,7 @@ class Size:
 
 def larger(a: int, b: int) -> int:
     """As `max`, but it needs no guard."""
-    return _arithmetic(LARGER, a, b)
+    return arithmetic(LARGER, a, b)
 
 
 def smaller(a: int, b: int) -> int:
@@ -290,6 +307,11 @@ def varies(size: int) -> bool:
 def representative(structure: Structure) -> Structure:
     """A copy with each Size replaced by its value for the class's largest shape. Costs and choices use this."""
     return converted(structure, Size, lambda size: size.recording.representative(size))
+
+
+def present(size: int) -> int:
+    """The size's value for the shape in hand, without a guard. What it decides must be right for any other shape."""
+    return _value(size)
 
 
 def pinned(structure: Structure) -> Structure:
