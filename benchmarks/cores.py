@@ -19,7 +19,7 @@ import numbakernels as nk
 from numbakernels._codegen.job import Job, pointee, slots_of
 from numbakernels._runtime import memory
 from numbakernels._runtime.executor import Executable
-from numbakernels._runtime.layout import kernel_address, plain_slot, useful_workers
+from numbakernels._runtime.layout import Load, kernel_address, plain_slot
 from numbakernels._runtime.program import Program, Scratch, Task, Watch
 from numbakernels._runtime.sizes import Size
 from numbakernels._runtime.tables import Lattice, offsets
@@ -141,7 +141,7 @@ def simulated_seconds(call: Callable[[], Any], counts: tuple[int, ...]) -> dict[
                 for timer in run.timers:
                     times.setdefault((timer, afresh), []).append(timer.seconds(afresh))
     for workers, run in runs.items():
-        team = min(workers, useful_workers(run.program.steps))
+        team = min(workers, Load.total(list(map(Load.of, run.program.steps))).useful_workers)
         medians = [[np.median(times[timer, afresh], axis=0) for afresh in (False, True)] for timer in run.timers]
         seconds[workers] = sum(makespan(*pair, team) for pair in medians)
     return seconds

@@ -3,9 +3,13 @@
 A *driver* is the built-in function that Python calls to start the workers; `threads.py` chooses one. The workers share
 out each task's items. Each has *scratch*, which is memory that no other worker touches.
 
-A launch is a table of int64: a header, then a record for each task. A record holds a header of its own, the job's
-slots, and (slot, array, bytes to zero) for each slot that holds an offset into an array. Each worker completes its own
-copy of the job, so the table never changes and any number of calls may use it at once.
+A launch is a table of int64: a header, and then for each task the places of its *record* and of its *operands*, counted
+from the launch's start. A record holds a header of its own, the job's slots, and (slot, array, bytes to zero) for each
+slot that holds an offset into an array. Each worker completes its own copy of the job, so the table never changes and
+any number of calls may use it at once.
+
+A plain call has no operands: its records number the driver's own arrays. In a network, the operands hold (the driver's
+array, offset) for each array that the record numbers, so one record serves all equal layers and all bands.
 """
 
 import functools
@@ -17,6 +21,7 @@ from .._codegen.jit import kernel
 from .._codegen.system import fetch_and_add, read_shared, set_bytes, unbox_integer, yield_core
 from .._codegen.types import Table
 from .._codegen.units import Unit
+from .._codegen.vectors import address_of
 from .memory import ARRAY_DATA_OFFSET
 from .watch import WATCH_SLOTS, is_interrupted, leave_python
 
@@ -25,9 +30,9 @@ _HEEDS_SIGNALS, _WORKERS, _LAUNCH, _BLOCK = range(4)
 # The block holds the state, the temporaries, each worker's scratch, and the counters. The state starts with a watch.
 _WORKER_COUNT, _NEXT_WORKER = WATCH_SLOTS, WATCH_SLOTS + 1
 STATE_BYTES = 128
-# What a job's slot can point into, besides the arrays that follow the block. The launch's table precedes that.
+# What a job's slot can point into, besides the arrays that follow the block. TABLE counts from the task's record.
 OWN_SCRATCH, TABLE, BLOCK = -2, -1, 0
-_WORK, _TASKS, _SCRATCH_START, SCRATCH_BYTES, _LAUNCH_HEADER = range(5)
+_WORK, _TASKS, SCRATCH_START, SCRATCH_BYTES, _LAUNCH_HEADER = range(5)
 _KERNEL, _ITEMS, _SLOTS, _POINTERS, _RECORD_HEADER = range(5)
 _COUNTER_SLOTS = 16  # each counter has cache lines of its own
 _SPINS_BEFORE_YIELDING = 20_000
@@ -39,9 +44,13 @@ def work_address() -> int:
     return Unit(_work, numba.none(numba.int64, numba.int64)).address()
 
 
-def launch_table(records: list[list[int]], scratch_start: int) -> list[int]:
-    """The caller fills in the slot `SCRATCH_BYTES` once it knows all the Program's launches."""
-    return [work_address(), len(records), scratch_start, 0, *(number for record in records for number in record)]
+def launch_table(start: int, tasks: list[tuple[int, int | None]]) -> list[int]:
+    """`tasks` has the places of each record and its operands, in the array where this table will begin at `start`.
+
+    The caller fills in the slots `SCRATCH_START` and `SCRATCH_BYTES`.
+    """
+    places = [0 if place is None else place - start for task in tasks for place in task]
+    return [work_address(), len(tasks), 0, 0, *places]
 
 
 def task_record(address: int, items: int, slots: list[int], pointers: list[tuple[int, int, int]]) -> list[int]:
@@ -59,14 +68,21 @@ def data_of(array: int) -> int:
 
 
 @kernel
-def _copy_job(record: Table, arrays: Table, scratch: int) -> None:
+def _copy_job(record: Table, arrays: Table, operands: int, scratch: int) -> None:
+    """`operands` is an address, or 0 if the task has none."""
     job, slots = table_at(scratch), record + _RECORD_HEADER
     for slot in range(record[_SLOTS]):
         job[slot] = slots[slot]
     pointers = slots + record[_SLOTS]
     for i in range(record[_POINTERS]):
         slot, array = pointers[3 * i], pointers[3 * i + 1]
-        job[slot] += scratch if array == OWN_SCRATCH else data_of(arrays[array])
+        if array < BLOCK:
+            job[slot] += scratch if array == OWN_SCRATCH else address_of(record)
+        elif array == BLOCK or not operands:
+            job[slot] += data_of(arrays[array])
+        else:
+            operand = table_at(operands) + 2 * (array - BLOCK - 1)
+            job[slot] += data_of(arrays[operand[0]]) + operand[1]
         if pointers[3 * i + 2]:
             set_bytes(job[slot], 0, pointers[3 * i + 2])
 
@@ -85,7 +101,7 @@ def _launch_of(arguments: int) -> Table:
 def _scratch_of(arguments: int, worker: int) -> int:
     """The address of a worker's scratch. The counters follow the last worker's."""
     launch = _launch_of(arguments)
-    return data_of(table_at(arguments)[_BLOCK]) + launch[_SCRATCH_START] + worker * launch[SCRATCH_BYTES]
+    return data_of(table_at(arguments)[_BLOCK]) + launch[SCRATCH_START] + worker * launch[SCRATCH_BYTES]
 
 
 @kernel
@@ -125,13 +141,14 @@ def _await_items(state: Table, finished: Table, items: int) -> None:
 
 def _work(arguments: int, worker: int) -> None:
     launch, state, scratch = _launch_of(arguments), state_of(arguments), _scratch_of(arguments, worker)
-    record, counters = launch + _LAUNCH_HEADER, table_at(_scratch_of(arguments, state[_WORKER_COUNT]))
+    counters = table_at(_scratch_of(arguments, state[_WORKER_COUNT]))
     for task in range(launch[_TASKS]):
-        _copy_job(record, table_at(arguments) + _BLOCK, scratch)
+        places = launch + (_LAUNCH_HEADER + 2 * task)
+        record, operands = launch + places[0], address_of(launch + places[1]) if places[1] else 0
+        _copy_job(record, table_at(arguments) + _BLOCK, operands, scratch)
         _share_items(record, scratch, state, counters, worker)
         if task + 1 < launch[_TASKS] or worker == 0:  # the calling thread watches for Ctrl-C to the end
             _await_items(state, counters, record[_ITEMS])
-        record = record + (_RECORD_HEADER + record[_SLOTS] + 3 * record[_POINTERS])
         counters = counters + (state[_WORKER_COUNT] + 1) * _COUNTER_SLOTS
 
 

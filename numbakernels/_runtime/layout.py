@@ -30,10 +30,23 @@ def _whole_lines(size: int) -> int:
     return (size + LINE_BYTES - 1) // LINE_BYTES * LINE_BYTES
 
 
-def useful_workers(tasks: Sequence[Task]) -> int:
-    if sum(task.cycles for task in tasks) < _LEAST_SHARES * _CYCLES_PER_WORKER:
-        return 1
-    return max(1, *(min(representative(task.items), int(task.cycles // _CYCLES_PER_WORKER)) for task in tasks))
+class Load(NamedTuple):
+    """The estimated work of some tasks, and the most workers that any of them can keep busy."""
+
+    cycles: float
+    workers: int
+
+    @classmethod
+    def of(cls, task: Task) -> "Load":
+        return cls(task.cycles, min(representative(task.items), int(task.cycles // _CYCLES_PER_WORKER)))
+
+    @classmethod
+    def total(cls, loads: Sequence["Load"]) -> "Load":
+        return cls(sum(load.cycles for load in loads), max((load.workers for load in loads), default=1))
+
+    @property
+    def useful_workers(self) -> int:
+        return 1 if self.cycles < _LEAST_SHARES * _CYCLES_PER_WORKER else max(1, self.workers)
 
 
 def kernel_address(task: Task) -> int:
@@ -55,13 +68,13 @@ def plain_slot(annotation: Any, value: Any, element: Element) -> Any:
 class Place(NamedTuple):
     """Where to find a view of a NumPy step. `array` is its position among the block and the call's arrays.
 
-    Its offset, shape and strides lie among the tape's words, from `start` on.
+    The others are places in the image: of its shape and then its strides, and of the numbers that add up to its offset.
     """
 
     array: int
     dtype: np.dtype
-    ndim: int
-    start: int
+    shape_and_strides: list[int]
+    offsets: list[int]
 
 
 class PlacedStep(NamedTuple):
@@ -69,43 +82,68 @@ class PlacedStep(NamedTuple):
     places: list[Place]
 
 
-class Layout:
-    """A Program as the executor reads it. All numbers that depend on the shape lie in the image of `tape`.
+class Launch(NamedTuple):
+    """The places in the image of a launch's table, and of its tasks' records."""
 
-    `stages` holds a PlacedStep for each NumPy step, and for each launch the place in the image where its table starts.
+    start: int
+    records: list[int]
+
+
+def shifted(stage: Launch | PlacedStep, by: int) -> Any:
+    """The stage, for an image that lies so many words further on."""
+
+    def moved(places: list[int]) -> list[int]:
+        return [place + by for place in places]
+
+    if isinstance(stage, Launch):
+        return Launch(stage.start + by, moved(stage.records))
+    places = [Place(array, dtype, moved(axes), moved(offsets)) for array, dtype, axes, offsets in stage.places]
+    return PlacedStep(stage.function, places)
+
+
+class Stages:
+    """What the executor runs. All the numbers that depend on the shape lie in an *image*, which is an array of int64.
+
     `figures` is the slice of the image with the start and the size of a worker's scratch, and then the size, the shape
-    and the strides of the result.
+    and the strides of the result, which has `ndim` axes.
     """
 
+    def __init__(self, stages: list[Launch | PlacedStep], load: Load, figures: slice, ndim: int) -> None:
+        self.stages, self.load, self.figures, self.ndim = stages, load, figures, ndim
+        self.most_tasks = max((len(stage.records) for stage in stages if isinstance(stage, Launch)), default=0)
+        self.useful_workers = load.useful_workers
+        # Most small programs are one launch on the calling thread, and every step of Python counts in them.
+        is_one_launch = len(stages) == self.useful_workers == 1 and self.most_tasks
+        is_brief, heeds_signals = is_one_launch and load.cycles < _BRIEF_CYCLES, False
+        self.drive_briefly: Any = functools.partial(helpers.driver(), heeds_signals, 1) if is_brief else None
+
+
+class Layout(Stages):
+    """The stages of one Program. `tape` makes their image for each shape."""
+
     def __init__(self, program: Program, recording: Recording | None = None) -> None:
-        self.program = program  # it owns the tables that jobs point to
-        tasks = [step for step in program.steps if isinstance(step, Task)]
-        self.task_count, self.useful_workers = len(tasks), useful_workers(tasks)
-        self.ndim = len(program.outputs[0].shape) if program.outputs else 0
+        self.program, self._tables = program, list[np.ndarray]()  # jobs hold the tables' addresses
         self._temporary_starts = [*itertools.accumulate(map(_whole_lines, (launch.STATE_BYTES, *program.temporaries)))]
         self._scratch_bytes = 0
         self._words: list[Any] = []
         self._lattices: list[tuple[int, int, int]] = []
-        stages: list[Any] = []
+        stages: list[Launch | PlacedStep] = []
         for is_launch, group in itertools.groupby(program.steps, lambda step: isinstance(step, Task)):
             steps: list[Any] = list(group)
             if is_launch:
                 stages.append(self._add_launch(steps))
             else:
                 stages += [PlacedStep(step.function, list(map(self._place, step.views))) for step in steps]
-        launches = [stage for stage in stages if type(stage) is int]
-        for start in launches:
-            self._words[start + launch.SCRATCH_BYTES] = self._scratch_bytes
+        scratch = self._temporary_starts[-1], self._scratch_bytes
+        for start in [stage.start for stage in stages if isinstance(stage, Launch)]:
+            self._words[start + launch.SCRATCH_START], self._words[start + launch.SCRATCH_BYTES] = scratch
         result = [(view.size, *view.shape, *view.strides) for view in (each.fresh() for each in program.outputs[:1])]
-        figures = self._add([self._temporary_starts[-1], self._scratch_bytes, *(result[0] if result else [0])])
-        self.tape = Tape(recording or Recording(), self._words, self._lattices)
-        self.stages = [self.tape.first + stage if type(stage) is int else stage for stage in stages]
-        self.figures = slice(self.tape.first + figures, None)
-        # Most small programs are one launch on the calling thread, and every step of Python counts in them.
-        is_one_launch = len(stages) == len(launches) == self.useful_workers == 1
-        is_brief, heeds_signals = is_one_launch and sum(task.cycles for task in tasks) < _BRIEF_CYCLES, False
-        self.drive_briefly: Any = functools.partial(helpers.driver(), heeds_signals, 1) if is_brief else None
-        del self._words
+        figures = self._add([*scratch, *(result[0] if result else [0])])
+        load = Load.total([Load.of(step) for step in program.steps if isinstance(step, Task)])
+        self.tape = tape = Tape(recording or Recording(), self._words, self._lattices)
+        stages = [shifted(stage, tape.first) for stage in stages]
+        super().__init__(stages, load, slice(tape.first + figures, None), len(result[0]) // 2 if result else 0)
+        del self._words, self._temporary_starts, self._scratch_bytes
 
     def _add(self, words: Sequence[Any]) -> int:
         self._words += words
@@ -127,8 +165,9 @@ class Layout:
         (role, number), program = view.buffer, self.program
         if role == "temporary":
             return launch.BLOCK, self._temporary_starts[number] + view.offset
-        first = {"input": 0, "constant": program.inputs, "output": program.inputs + len(program.constants)}[role]
-        return launch.BLOCK + 1 + first + number, view.offset
+        outputs = program.inputs + len(program.constants)
+        firsts = {"input": 0, "constant": program.inputs, "output": outputs, "numbers": outputs + len(program.outputs)}
+        return launch.BLOCK + 1 + firsts[role] + number, view.offset
 
     def _slots_and_pointers(self, task: Task) -> tuple[list[Any], list[tuple[int, int, int]]]:
         """A worker's scratch holds its copy of the job, and then the regions that the job asks for."""
@@ -152,18 +191,23 @@ class Layout:
                 slots.append(self._add_table(value))
             else:
                 slots.append(plain_slot(annotation, value, element))
+                self._tables += [value] * isinstance(value, np.ndarray)
         self._scratch_bytes = larger(self._scratch_bytes, used)
         return slots, pointers
 
-    def _add_launch(self, tasks: list[Any]) -> int:
-        jobs, records = list(map(self._slots_and_pointers, tasks)), []
-        for task, (slots, pointers) in zip(tasks, jobs, strict=True):
-            for slot, array, _ in pointers:
-                if array == launch.TABLE:  # the tables lie just before the launch's own
-                    slots[slot] = 8 * (slots[slot] - len(self._words))
-            records.append(launch.task_record(kernel_address(task), task.items, slots, pointers))
-        return self._add(launch.launch_table(records, self._temporary_starts[-1]))
+    def _add_record(self, task: Task) -> int:
+        slots, pointers = self._slots_and_pointers(task)
+        for slot, array, _ in pointers:
+            if array == launch.TABLE:
+                slots[slot] = 8 * (slots[slot] - len(self._words))
+        return self._add(launch.task_record(kernel_address(task), task.items, slots, pointers))
+
+    def _add_launch(self, tasks: list[Any]) -> Launch:
+        records = list(map(self._add_record, tasks))
+        table = launch.launch_table(len(self._words), [(record, None) for record in records])
+        return Launch(self._add(table), records)
 
     def _place(self, view: View) -> Place:
         array, offset = self._locate(view)
-        return Place(array, view.dtype, view.ndim, self._add([offset, *view.shape, *view.strides]))
+        start = self._add([offset, *view.shape, *view.strides])
+        return Place(array, view.dtype, list(range(start + 1, len(self._words))), [start])

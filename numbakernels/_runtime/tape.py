@@ -6,7 +6,7 @@ executor needs. Those that depend on sizes are copied from their registers.
 
 import functools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -57,7 +57,7 @@ class Tape:
         recording.close()
         self.nbytes = self.image.nbytes + self._code.nbytes
 
-    def replay(self, inputs: list[int]) -> np.ndarray | None:
+    def replay(self, inputs: Sequence[int]) -> np.ndarray | None:
         """The image for these inputs, or None if a guard fails."""
         image = self.image.copy()
         return image if replayer()(self._code, image, *inputs) else None

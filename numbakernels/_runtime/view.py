@@ -8,9 +8,9 @@ import numpy as np
 
 
 class Buffer(NamedTuple):
-    """A constant is made from a plan's weights once, and kept by the plan."""
+    """A constant is made from a plan's weights once, and kept by the plan. A network's chains may read its numbers."""
 
-    role: Literal["input", "constant", "output", "temporary"]
+    role: Literal["input", "constant", "output", "temporary", "numbers"]
     number: int
 
 
@@ -55,6 +55,10 @@ class View(NamedTuple):
     @property
     def size(self) -> int:
         return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
 
     @property
     def is_contiguous(self) -> bool:

@@ -48,4 +48,5 @@ def test_winograd_mends_nan_within_its_launch_and_leaves_the_other_tiles_alone(l
 
 @pytest.mark.parametrize(("cycles", "workers"), [([], 1), ([60_000], 1), ([60_000, 60_000], 3), ([10**7], 8)])
 def test_threads_must_pay_for_the_launch_as_a_whole(cycles, workers):
-    assert layout.useful_workers([SimpleNamespace(cycles=each, items=8) for each in cycles]) == workers
+    loads = [layout.Load.of(SimpleNamespace(cycles=each, items=8)) for each in cycles]
+    assert layout.Load.total(loads).useful_workers == workers
