@@ -7,7 +7,7 @@ import numpy as np
 
 from .._codegen.jit import Variant
 from .._codegen.types import Element
-from .._microkernels.chain import chain_table, register_elements, run_chain
+from .._microkernels.chain import chain_table, register_elements, run_chain, variables_of
 from .._microkernels.conversion import Access, converter
 from .._microkernels.gather import gather_converted
 from .._microkernels.scatter import scatter_converted
@@ -144,6 +144,7 @@ def window_job(
         high=activation.high,
         chain=chain_table(activation.chain),
         chain_length=len(activation.chain),
+        variables=variables_of(activation.chain),
         registers=Scratch(register_elements(activation.chain)),
         operands=None,
         run_chain=Variant.of(run_chain, element) if activation.chain else None,

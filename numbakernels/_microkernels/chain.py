@@ -16,8 +16,9 @@ from .._codegen.job import Job, JobReader
 from .._codegen.primitive import primitive
 from .._codegen.types import Pointer, Table, llvm_scalar
 from .._codegen.vectors import lanes, load, splat, store, vector_for
-from .._operations.chain import LINK, NUMBER, Chain, Source
+from .._operations.chain import LINK, NUMBER, VARIABLE, Chain, Source
 from .._operations.geometry import ceil_div
+from .._runtime.view import Buffer, View
 from .shapes import Grid, Matrix
 from .window import Window
 
@@ -99,6 +100,11 @@ def register_elements(chain: Chain) -> int:
     return PIECE_ELEMENTS * (_STAGES + max(_registers(chain)) + 1) if chain else 0
 
 
+def variables_of(chain: Chain) -> View | None:
+    has_variables = any(source.kind == VARIABLE for link in chain for source in link.sources)
+    return View(Buffer("numbers", 0), np.dtype(float), (), ()) if has_variables else None
+
+
 def chain_table(chain: Chain) -> np.ndarray:
     registers = _registers(chain)
 
@@ -161,6 +167,8 @@ def _register(job: Window, number: int, piece: _Piece) -> Matrix:
 def _vectors_of(job: Window, source: Table, first: Matrix, piece: _Piece, stage: Pointer) -> Grid:
     """Numbers, repeated elements and partial vectors are made into whole ones in the stage."""
     kind, value = source[0], source[1]
+    if kind == VARIABLE:
+        kind, value = NUMBER, job.variables[value]
     if kind == NUMBER:
         store(stage, _number(job, value))
         return Grid(stage, 0, 0)

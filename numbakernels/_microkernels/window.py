@@ -69,6 +69,7 @@ class Window(Job):
     high: Scalar
     chain: Table
     chain_length: int
+    variables: Table  # the bits of those that the chain reads
     registers: Pointer  # the chain's scratch
     operands: Table  # of each of the chain's but the first: its address, and its steps along rows and columns
     run_chain: Leaf

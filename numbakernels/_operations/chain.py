@@ -7,12 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-NUMBER, OPERAND, LINK = range(3)
+NUMBER, OPERAND, LINK, VARIABLE = range(4)
 MOST_OPERANDS = 6
 
 
 class Source(NamedTuple):
-    """What a link reads: a number, one of the chain's arrays, or the result of an earlier link."""
+    """What a link reads: a number, one of the chain's arrays, or the result of an earlier link.
+
+    In a network it may also be a variable, which is one of the float64 numbers that each call provides.
+    """
 
     kind: int
     value: int  # a position, or the bits of a float64, which tell -0.0 from 0.0 in a key

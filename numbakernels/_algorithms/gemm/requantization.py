@@ -6,7 +6,7 @@ import numpy as np
 
 from ..._codegen.jit import Variant
 from ..._codegen.types import Element
-from ..._microkernels.chain import chain_table, register_elements, run_chain
+from ..._microkernels.chain import chain_table, register_elements, run_chain, variables_of
 from ..._microkernels.requantization import scatter_requantized
 from ..._microkernels.window import Requantizer, Window
 from ..._operations.chain import in_turn
@@ -66,7 +66,7 @@ def add_requantization(job: Window, conv: Convolution, epilogue: Requantization)
     job.residual_reader = access_to(residual, element, in_place)
     job.scatter_converted = Variant.of(scatter_requantized, _FLOAT, to_bytes=to_bytes, adds=residual is not None)
     job.chain, job.chain_length, job.registers = chain_table(chain), len(chain), Scratch(register_elements(chain))
-    job.run_chain = Variant.of(run_chain, _FLOAT) if chain else None
+    job.run_chain, job.variables = Variant.of(run_chain, _FLOAT) if chain else None, variables_of(chain)
 
 
 def variants(dtype: np.dtype) -> Iterator[Variant]:
