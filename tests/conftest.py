@@ -13,7 +13,7 @@ WIDE_CLASSES = 1, 1  # Then the tests' small shapes are recorded sizes too, and 
 
 def poison(monkeypatch):
     """Fresh arrays and scratch start as NaN, so a read of something never written shows."""
-    aligned, allocator, scratch = memory.aligned, memory.allocator, memory.scratch
+    aligned, allocator, scratch, take = memory.aligned, memory.allocator, memory.scratch, memory.Arenas.take
 
     def poisoned(array):
         array.ravel("K").view(np.uint8)[:] = 0xFF
@@ -27,6 +27,7 @@ def poison(monkeypatch):
     monkeypatch.setattr(memory, "aligned", lambda *spec: poisoned(aligned(*spec)))
     monkeypatch.setattr(memory, "allocator", lambda *spec: lambda: poisoned(allocator(*spec)()))
     monkeypatch.setattr(memory, "scratch", poisoned_scratch)
+    monkeypatch.setattr(memory.Arenas, "take", lambda *spec: poisoned(take(*spec)))
 
 
 @pytest.fixture(autouse=True)

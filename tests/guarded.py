@@ -13,9 +13,11 @@ import pytest
 
 import numbakernels as nk
 from benchmarks.cores import bound_program
+from numbakernels._backends.host import HostProgram
 from numbakernels._codegen.job import pointee, slots_of
-from numbakernels._runtime.executor import Executable, array_at
-from numbakernels._runtime.layout import kernel_address, plain_slot
+from numbakernels._graph.schedule.linking import Linked
+from numbakernels._runtime.executor import Executable, _run_in_numpy, array_at
+from numbakernels._runtime.layout import PlacedStep, kernel_address, plain_slot
 from numbakernels._runtime.program import Scratch, Task, Watch
 from numbakernels._runtime.view import Buffer, View
 from numbakernels._runtime.watch import WATCH_SLOTS
@@ -40,7 +42,7 @@ from .checks.transposed import check_transposed
 from .checks.winograd_range import check_great_range, check_values_that_meet_only_zeros
 from .compat.kernels import check_every_kernel
 from .conftest import draw_candidates, draw_tiles, poison
-from .graph.graphs import check_random_graph
+from .graph.graphs import MAKERS_FOR_ANY_SIZE, check_random_graph, force_bands
 from .support import assert_close, check_conv, numbers, pick, random_conv, random_pool, sample, seeded
 
 libc = ctypes.CDLL(None)
@@ -90,12 +92,30 @@ def as_bytes(array):
 def fence_every_program(monkeypatch, at_end, seen):
     """Inputs and constants are read-only pages."""
 
+    def run_network(executable, arrays):
+        """Each step gets fenced copies of the arrays that it uses."""
+        linked, image = executable.layout, executable.image
+        for part in linked.parts:
+            if isinstance(part, PlacedStep):
+                _run_in_numpy(part, image, None, *arrays)
+                continue
+            layout, start = linked.programs[part.program].layout, linked.starts[part.program]
+            own = Executable(layout, image[start : start + layout.tape.image.size])
+            places = [(arrays[array - 1], image.item(offset)) for array, offset in part.operands]
+            run_program(own, [(as_bytes(array)[0], as_bytes(array)[1] + offset) for array, offset in places])
+
     def run(executable, arrays, _):
+        if isinstance(executable.layout, Linked):
+            run_network(executable, arrays)
+        else:
+            run_program(executable, [None if array is None else as_bytes(array) for array in arrays])
+
+    def run_program(executable, memories):
         program = bound_program(executable)
         roles = [("input", program.inputs), ("constant", len(program.constants)), ("output", len(program.outputs))]
         buffers = [Buffer(role, number) for role, count in roles for number in range(count)]
         originals = {
-            buffer: as_bytes(array) for buffer, array in zip(buffers, arrays, strict=True) if array is not None
+            buffer: each for buffer, each in zip([*buffers, Buffer("numbers", 0)], memories, strict=False) if each
         }
         originals |= {
             Buffer("temporary", i): (np.full(size, 0xFF, np.uint8), 0) for i, size in enumerate(program.temporaries)
@@ -122,6 +142,7 @@ def fence_every_program(monkeypatch, at_end, seen):
             originals[buffer][0][:] = copies[buffer]
 
     monkeypatch.setattr(Executable, "run", run)
+    monkeypatch.setattr(HostProgram, "forget_steps", lambda program: None)
 
 
 def exercise(rng, last):
@@ -205,6 +226,9 @@ def main(at_end):
             check_interpolation(rng, "f4", rng.random() < 0.5)
         for rng in seeded(20, at_end, "networks"):
             check_random_graph(rng, "f4")
+            with pytest.MonkeyPatch.context() as patch:
+                force_bands(patch, rng)
+                check_random_graph(rng, "f4", MAKERS_FOR_ANY_SIZE)
         for rng in seeded(20, at_end, "bytes"):
             check_integer_sums(rng, rng.random() < 0.5, rank=pick(rng, 1, 2, 2, 3))
             check_quantized_layer(rng, rng.random() < 0.5)

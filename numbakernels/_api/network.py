@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 import types
 import uuid
-from collections import OrderedDict
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,18 +17,22 @@ import numpy as np
 from .._backends.arrays import Traced, as_array
 from .._graph import trees
 from .._graph.captures import Captures
+from .._graph.numbers import Number
 from .._graph.reach import Code
+from .._graph.schedule.runner import Shared
+from .._graph.schedule.scheduler import OtherShape
 from .._graph.session import Untraceable, untraceable
-from .._graph.trace import Trace, Uncompiled
+from .._graph.trace import Call, Freedom, Trace, Uncompiled
 from .._graph.values import plain_array
 from .._graph.weights import Weights
 from .._operations import options
 from .._operations.arguments import show
 from .._runtime.lazy import lazy
 from .public import public, renamed
-from .report import NetworkReport, report_of
+from .report import NetworkReport, report_of, uncompiled_report
 
-MOST_TRACES = 8
+MOST_TRACES = 16
+_MOST_WRONG_GUESSES = 2  # of a NumPy step's shapes. The first may be chance, as when two axes were equal.
 _MOST_CHANGES_IN_A_ROW = 3  # if captured values change more often, tracing each call costs far more than it saves
 _TIMING_ROUNDS = 15
 _last_unpickled: dict[str, Network] = {}
@@ -53,17 +58,46 @@ def _as_argument(leaf: Any) -> Any:
     return leaf if _is_plain(leaf) or isinstance(leaf, np.ndarray | np.generic) else as_array("an input", leaf)
 
 
-def _on_tracers(function: Callable[..., Any], given: Arguments, *tracers: Any) -> Any:
+def _on_tracers(function: Callable[..., Any], given: Arguments, tracers: list[Any], floats: list[Any]) -> Any:
     for leaf in trees.leaves(given):
         if isinstance(leaf, np.ndarray):
             plain_array("an input", leaf)
-    remaining = iter(tracers)
-    args, keywords = trees.mapped(lambda leaf: leaf if _is_plain(leaf) else next(remaining), given)
+    arrays, numbers = iter(tracers), iter(floats)
+
+    def stand_in(leaf: Any) -> Any:
+        return next(numbers) if type(leaf) is float else leaf if _is_plain(leaf) else next(arrays)
+
+    args, keywords = trees.mapped(stand_in, given)
     before = trees.mapped(id, (args, keywords)), trees.leaves((args, keywords))  # holding leaves stops reuse of ids
     returned = function(*args, **keywords)
     if trees.mapped(id, (args, keywords)) != before[0]:
         raise untraceable("it changes a list or a dictionary that it is given")
     return returned
+
+
+def _described(given: Arguments) -> tuple[Hashable, Call]:
+    """The key that says which traces may serve the call, and the arguments that those are not specific to."""
+    arrays: list[np.ndarray] = []
+    extents: list[int] = []
+    floats: list[float] = []
+
+    def described(leaf: Any) -> Any:
+        if type(leaf) is float:
+            floats.append(leaf)
+            return ...
+        if type(leaf) is not np.ndarray and _is_plain(leaf):
+            return leaf
+        arrays.append(array := as_array("an input", leaf))
+        extents.extend(array.shape)
+        kind = ..., array.dtype.kind, array.itemsize, array.ndim
+        return kind if array is leaf else (*kind, type(leaf))
+
+    key = repr(trees.mapped(described, given)), options.current.get()
+    return key, Call(arrays, tuple(extents), floats)
+
+
+def _exact(key: Hashable, call: Call) -> Hashable:
+    return key, call.extents, repr(call.floats)
 
 
 def _run_uncompiled(function: Callable[..., Any], given: Arguments) -> Any:
@@ -89,59 +123,74 @@ def _from_function(token: str, function: Callable[..., Any]) -> Network:
 class Network:
     """What `compile` and `onnx.load` give. Call it as the function, or give it to `explain` or `compare`.
 
-    It is traced once for each set of input shapes and dtypes, and again when a captured value changes. Threads may
-    share it.
+    One trace serves inputs of any size and any float arguments, as far as the function does not branch on them. It is
+    traced again when a captured value changes. Threads may share it.
     """
 
     __module__ = "numbakernels"
 
     def __init__(self, function: Callable[..., Any]) -> None:
         functools.update_wrapper(self, function, updated=())
-        self._function, self._weights, self._token = function, Weights(), uuid.uuid4().hex
-        self._traces: OrderedDict[Any, Trace | Uncompiled] = OrderedDict()
+        self._function, self._shared, self._token = function, Shared(), uuid.uuid4().hex
+        self._traces: list[tuple[Hashable, Trace]] = []  # the latest to be used first
+        self._uncompiled: dict[Hashable, Uncompiled] = {}  # for these very sizes and floats
         self._captures: Captures | None = None
         self._installed_code: Code = {}
         self._changes_in_a_row = 0
+        self._wrong_guesses: Counter[str] = Counter()
 
     def __call__(self, /, *args: Any, **keywords: Any) -> Any:
         given = self._bind_inputs(args, keywords)
         for leaf in trees.leaves(given):
-            if isinstance(leaf, Traced):  # it is part of another network
+            if isinstance(leaf, Traced) or (type(leaf) is Number and leaf.ledger.is_open):  # within another network
                 return self._function(*given[0], **given[1])
         try:
-            trace, arrays = self._trace_for(given)
-            return trace.run(arrays) if type(trace) is Trace else _run_uncompiled(self._function, given)
+            return self._using(given, Trace.run, lambda _: _run_uncompiled(self._function, given))
         except MemoryError as error:
             raise renamed(Network, error) from None
 
     def _bind_inputs(self, args: tuple, keywords: dict[str, Any]) -> Arguments:
         return args, keywords
 
-    def _trace_for(self, given: Arguments, only_looks: bool = False) -> tuple[Trace | Uncompiled, list[np.ndarray]]:
-        arrays: list[np.ndarray] = []
+    def _free_extents(self, given: Arguments, call: Call) -> list[bool]:
+        """For each of the call's extents, whether another call may have another."""
+        return [True] * len(call.extents)
 
-        def described(leaf: Any) -> Any:
-            if type(leaf) is not np.ndarray and _is_plain(leaf):
-                return leaf
-            arrays.append(array := as_array("an input", leaf))
-            layout = ..., array.dtype.kind, array.itemsize, array.shape
-            return layout if array is leaf else (*layout, type(leaf))
+    def _using(
+        self, given: Arguments, use: Callable[..., Any], instead: Callable[..., Any], only_looks: bool = False
+    ) -> Any:
+        """Gives `use(trace, call, values)`, or `instead(uncompiled)`. It drops a trace that guessed wrongly."""
+        key, call = _described(given)
+        while True:
+            trace, values = self._trace_for(key, call, given, only_looks)
+            if isinstance(trace, Uncompiled):
+                return instead(trace)
+            try:
+                return use(trace, call, values)
+            except OtherShape as error:
+                if trace.was_traced_on(call):
+                    raise TypeError(*error.args) from None
+                self._traces = [entry for entry in self._traces if entry[1] is not trace]
+                self._wrong_guesses[error.step_name] += 1
 
-        key = repr(trees.mapped(described, given)), options.current.get()
-        trace = self._traces.get(key)
-        if trace is None or (type(trace) is Trace and not trace.captures.are_current()):
-            trace = self._traced(key, given, arrays, only_looks)
-        else:
-            self._changes_in_a_row = 0
-        try:
-            self._traces.move_to_end(key)
-            if len(self._traces) > MOST_TRACES:
-                self._traces.popitem(last=False)
-        except KeyError:  # it was not kept, or another thread has dropped it
-            pass
-        if type(trace) is Trace and not trace.can_write_to(arrays):
-            return Uncompiled("it writes to an argument that is read-only, or that shares its memory"), arrays
-        return trace, arrays
+    def _trace_for(
+        self, key: Hashable, call: Call, given: Arguments, only_looks: bool
+    ) -> tuple[Trace | Uncompiled, Any]:
+        """The trace, and the values of its ledger for this call."""
+        trace: Trace | Uncompiled | None = None
+        for entry in (traces := self._traces):
+            if entry[0] == key and (values := entry[1].ledger.replay(call.extents, call.floats)) is not None:
+                if entry is not traces[0]:
+                    self._traces = [entry, *(other for other in traces if other is not entry)]
+                if entry[1].captures.are_current():
+                    trace, self._changes_in_a_row = entry[1], 0
+                break
+        if trace is None:
+            trace = self._uncompiled.get(_exact(key, call)) or self._traced(key, call, given, only_looks)
+            values = trace.ledger.values if isinstance(trace, Trace) else None
+        if isinstance(trace, Trace) and not trace.can_write_to(call.arrays):
+            return Uncompiled("it writes to an argument that is read-only, or that shares its memory"), None
+        return trace, values
 
     def _current_captures(self) -> Captures:
         """The record of the globals and closures that the function reads. If they changed, drop the old traces."""
@@ -151,38 +200,48 @@ class Network:
         if captures is not None:
             self._changes_in_a_row += 1
             self._token = uuid.uuid4().hex  # or a worker would go on with the network that it has
-        self._traces = OrderedDict(item for item in list(self._traces.items()) if type(item[1]) is Uncompiled)
-        captures, self._weights = Captures(self._function, self._installed_code), Weights()
-        self._captures = captures
+        self._traces, self._shared.weights = [], Weights()
+        self._captures = captures = Captures(self._function, self._installed_code)
         return captures
 
-    def _traced(self, key: Any, given: Arguments, arrays: list[np.ndarray], only_looks: bool) -> Trace | Uncompiled:
+    def _most_general_trace(self, call: Call, given: Arguments, captures: Captures) -> Trace:
+        """A function that fails on Numbers is traced again on its floats themselves, and then on its sizes too."""
+        function = functools.partial(_on_tracers, self._function, given)
+        are_scalars = [isinstance(leaf, np.generic) for leaf in trees.leaves(given) if not _is_plain(leaf)]
+        unguessable = {name for name, count in self._wrong_guesses.items() if count >= _MOST_WRONG_GUESSES}
+        free = self._free_extents(given, call)
+        tries = [Freedom(free, True, unguessable)] * bool(call.floats) + [Freedom(free, False, unguessable)] * any(free)
+        for freedom in tries if captures.accepts_numbers else []:
+            with contextlib.suppress(Exception):  # the last try raises the function's own errors
+                return Trace(function, call, are_scalars, freedom, captures, self._shared)
+        return Trace(function, call, are_scalars, Freedom([False] * len(free), False, ()), captures, self._shared)
+
+    def _traced(self, key: Hashable, call: Call, given: Arguments, only_looks: bool) -> Trace | Uncompiled:
         """Make a new trace. If the function changed a value that it captures, the trace is used once and not kept."""
         captures = self._current_captures()
         if self._changes_in_a_row > _MOST_CHANGES_IN_A_ROW and not only_looks:
             return Uncompiled("what it captures changes with every call")
-        leaves = [leaf for leaf in trees.leaves(given) if not _is_plain(leaf)]
-        inputs = [leaf if isinstance(leaf, np.generic) else array for leaf, array in zip(leaves, arrays, strict=True)]
         try:
-            trace = Trace(functools.partial(_on_tracers, self._function, given), inputs, captures, self._weights)
+            trace = self._most_general_trace(call, given, captures)
         except Untraceable as obstacle:
-            uncompiled = self._traces[key] = Uncompiled(obstacle.reason)
+            uncompiled = Uncompiled(obstacle.reason)
+            self._uncompiled = dict([*self._uncompiled.items()][1 - MOST_TRACES :]) | {_exact(key, call): uncompiled}
             return uncompiled
         if captures.are_current():
-            self._traces[key] = trace
-        elif only_looks or not trace.can_write_to(arrays) or any(map(captures.may_overlap, arrays)):
+            self._traces = [(key, trace), *self._traces[: MOST_TRACES - 1]]
+        elif only_looks or not trace.can_write_to(call.arrays) or any(map(captures.may_overlap, call.arrays)):
             captures.restore()
             if captures.misses_code:
-                return self._traced(key, given, arrays, only_looks)
+                return self._traced(key, call, given, only_looks)
             return Uncompiled("it changes what it captures")
         return trace
 
     def _explain(self, /, *args: Any, **keywords: Any) -> NetworkReport:
-        return report_of(self._trace_for(self._bind_inputs(args, keywords), only_looks=True)[0])
+        return self._using(self._bind_inputs(args, keywords), report_of, uncompiled_report, only_looks=True)
 
     def _compare(self, /, *args: Any, **keywords: Any) -> NetworkReport:
-        trace, arrays = self._trace_for(self._bind_inputs(args, keywords), only_looks=True)
-        return report_of(trace, trace.time_steps(arrays, _TIMING_ROUNDS).tolist() if type(trace) is Trace else None)
+        timed_report = functools.partial(report_of, rounds=_TIMING_ROUNDS)
+        return self._using(self._bind_inputs(args, keywords), timed_report, uncompiled_report, only_looks=True)
 
     def __repr__(self) -> str:
         return f"<Network {getattr(self, '__name__', show(self._function))}>"
@@ -215,8 +274,8 @@ def compile(function: Callable[..., Any]) -> Network:
     Parameters
     ----------
     function : callable
-        It takes and returns arrays, alone or in tuples, lists and dictionaries. Arguments that are numbers,
-        strings or None are passed as they are, and other values of them mean another trace.
+        It takes and returns arrays, alone or in tuples, lists and dictionaries. The arrays may have any size,
+        and floats any value. Integers, strings and None are passed as they are, and other values mean another trace.
 
     Returns
     -------

@@ -90,7 +90,7 @@ class Plan:
         rank, arrays = rank_of(self._weight, given["layout"]), {"weight": self._weight, "bias": self._bias}
         checked = self._check(rank, *given.values(), 0)
         check_request(self._operation, checked.algorithm)
-        as_arrays = [np.asarray(value) if type(value) in PYTHON_NUMBERS else value for value in arrays.values()]
+        as_arrays = [np.asarray(value) if value.__class__ in PYTHON_NUMBERS else value for value in arrays.values()]
         checked.checked_filter(*views_of(arrays, as_arrays, None)[:2])
         given = copy.deepcopy(given)
         self._given = rank, *given.values()

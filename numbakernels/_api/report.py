@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from .._graph.linking import arena_of
-from .._graph.steps import Step
-from .._graph.trace import Trace, Uncompiled
+from .._graph.schedule.binding import view_for
+from .._graph.schedule.linking import Part
+from .._graph.trace import Call, Trace, Uncompiled
 from .._runtime.decision import html_table, text_table, tile_name
-from .._runtime.program import NumpyStep, Task
+from .._runtime.program import NumpyStep, Program, Task
 
 
 def subplots(owner: str, *grid: int, **settings: Any) -> Any:
@@ -95,16 +95,35 @@ class NetworkReport:
         return figure
 
 
-def _row(step: Step, seconds: float | None) -> StepReport:
-    decision, kinds = step.program.decision, set(map(type, step.program.steps))
+def _kernel_of(program: Program) -> tuple[str, bool]:
+    """Its name, and whether NumPy runs any part of it."""
+    decision, kinds = program.decision, set(map(type, program.steps))
     kernels = [f"{decision.kernel} {tile_name(decision.tile)}".strip()] if decision and Task in kinds else []
-    kernel = " and ".join(kernels + ["NumPy"] * (NumpyStep in kinds))
-    return StepReport(step.names, kernel, step.outputs[0].shape, NumpyStep in kinds, seconds)
+    return " and ".join(kernels + ["NumPy"] * (NumpyStep in kinds)), NumpyStep in kinds
 
 
-def report_of(trace: Trace | Uncompiled, seconds: Sequence[float] | None = None) -> NetworkReport:
-    if isinstance(trace, Uncompiled):
-        return NetworkReport((StepReport(("function",), "NumPy", (), True, None),), 0, uncompiled=trace.reason)
-    schedule = trace.schedule
-    rows = map(_row, schedule.steps, seconds or [None] * len(schedule.steps))  # type: ignore[list-item]
-    return NetworkReport(tuple(rows), arena_of(schedule)[1], trace.captures.checked_bytes)
+def uncompiled_report(uncompiled: Uncompiled) -> NetworkReport:
+    return NetworkReport((StepReport(("function",), "NumPy", (), True, None),), 0, uncompiled=uncompiled.reason)
+
+
+def report_of(trace: Trace, call: Call, values: list[Any], rounds: int = 0) -> NetworkReport:
+    """With `rounds`, it times the steps. All the bands of a step make one row, which names the largest one's kernel."""
+    if trace.has_guesses and not trace.was_traced_on(call):
+        trace.outputs_for(call, values)  # only running a NumPy step checks its shapes
+    binder, sizes = trace.runner.binder_for(values)
+    steps, seconds = binder.schedule.steps, trace.time_steps(call, values, rounds) if rounds else None
+    bands: dict[int, list[int]] = {}
+    for number, step in enumerate(steps):
+        bands.setdefault(id(step.whole or step), []).append(number)
+    kernel_of = functools.cache(lambda number: _kernel_of(binder.calls[number].planned(sizes.tolist()).program))
+
+    def row(numbers: list[int]) -> StepReport:
+        whole = steps[numbers[0]].whole or steps[numbers[0]]
+        own = [number for number in numbers if steps[number].names == whole.names]
+        part = binder.parts[max(own, key=lambda number: view_for(steps[number].outputs[0], sizes).size)]
+        kernel, in_numpy = kernel_of(part.program) if isinstance(part, Part) else ("NumPy", True)
+        kernel += f" in {len(own)} bands" * (len(own) > 1)
+        total = sum(seconds[number] for number in numbers) if seconds else None
+        return StepReport(whole.names, kernel, view_for(whole.outputs[0], sizes).shape, in_numpy, total)
+
+    return NetworkReport(tuple(map(row, bands.values())), binder.arena_bytes(sizes), trace.captures.checked_bytes)

@@ -13,7 +13,7 @@ from .._operations import arguments
 from .._operations.dtypes import largest_magnitude, magnitude
 from .._runtime.view import Buffer, View
 
-PYTHON_NUMBERS = frozenset([int, float, complex])
+PYTHON_NUMBERS = frozenset([int, float, complex])  # look `__class__` up in it, which a traced number answers too
 _OPTIONAL = frozenset(["bias", "residual", "weights"])
 _SCALARS = int, float, complex, np.generic
 _MOST_AXES = 64
@@ -106,7 +106,7 @@ def as_arrays(operands: Mapping[str, Any]) -> list[Any]:
 def views_of(operands: Mapping[str, Any], arrays: list[Any], out: Any) -> list[Any]:
     """The Views of the operands in their order, and then that of `out`."""
     inputs = [
-        None if array is None else View.of(Buffer("input", number), array, type(given) in PYTHON_NUMBERS)
+        None if array is None else View.of(Buffer("input", number), array, given.__class__ in PYTHON_NUMBERS)
         for number, (given, array) in enumerate(zip(operands.values(), arrays, strict=True))
     ]
     return [*inputs, None if out is None else View.of(Buffer("output", 0), out)]
@@ -143,4 +143,4 @@ def kept_copy(name: str, value: Any, own_copy: Callable[[str, Any], Any]) -> Any
     """The copy of a bias that a plan keeps. A Python number stays one, so that it is still promoted weakly."""
     if value is None:
         return None
-    return as_array(name, value).item() if type(value) in PYTHON_NUMBERS else own_copy(name, value)
+    return as_array(name, value).item() if value.__class__ in PYTHON_NUMBERS else own_copy(name, value)

@@ -210,7 +210,7 @@ def _convolve_block(
 def _residual_blocks(residual: Any, dtype: np.dtype, chunks: tuple[tuple[int, ...], ...]) -> da.Array:
     """An axis of size 1 stays one block, which Dask broadcasts."""
     if not is_lazy(residual):
-        residual = np.array(as_array("residual", residual), dtype if type(residual) in PYTHON_NUMBERS else None)
+        residual = np.array(as_array("residual", residual), dtype if residual.__class__ in PYTHON_NUMBERS else None)
     residual = da.asarray(residual[(*[None] * (len(chunks) - residual.ndim), ...)])
     for axis, sizes in enumerate(chunks):  # under query planning, a rechunking that takes several steps fails
         residual = residual.rechunk({axis: (1,) if residual.shape[axis] == 1 else sizes})

@@ -57,7 +57,7 @@ def run(
         if array is None:
             parts.append(None)
         else:
-            parts += array.shape, array.strides, array.dtype, array.flags.aligned, type(given) in PYTHON_NUMBERS
+            parts += array.shape, array.strides, array.dtype, array.flags.aligned, given.__class__ in PYTHON_NUMBERS
     target = None
     if out is not None:
         target = _checked_out(out)
@@ -74,12 +74,15 @@ def run(
     return result if out is None else _with_out(result, out)
 
 
-class _SizeClass(NamedTuple):
+class SizeClass(NamedTuple):
     programs: tuple["HostProgram", ...] = ()  # the latest first
 
     @property
     def nbytes(self) -> int:
         return sum(program.nbytes for program in self.programs)
+
+    def adding(self, program: "HostProgram") -> "SizeClass":
+        return SizeClass((program, *self.programs[: _MOST_RECORDINGS - 1]))
 
 
 def bind(
@@ -91,14 +94,14 @@ def bind(
         operation = checked.describe(*views_of(operands, arrays, out))
         return _tuned(operation, arrays, lambda rival: rival.run(arrays.copy(), out, constants)).bound
     parts, numbers = size_class_of(checked, operands, [*arrays, out])
-    known = cache.programs.get(key := (current, *parts)) or _SizeClass()
+    known = cache.programs.get(key := (current, *parts)) or SizeClass()
     for program in known.programs:
         if (image := program.layout.tape.replay(numbers)) is not None:
             return BoundProgram(program, image, _BOUND_BYTES + image.nbytes)
     program = _recorded_program(checked, list(operands), views_of(operands, arrays, out))
     _expect_compiling(program, arrays)
     bound = program.bound  # laying it out ends the recording, which threads cannot share
-    cache.programs.put(key, _SizeClass((program, *known.programs[: _MOST_RECORDINGS - 1])))
+    cache.programs.put(key, known.adding(program))
     return bound
 
 
@@ -152,7 +155,7 @@ class HostProgram:
 
     def __init__(self, program: Program, threads: int | None, recording: Recording | None = None) -> None:
         self.program, self.threads, self.is_tuned, self._recording = program, threads, False, recording
-        self._makers = [(repr(key), maker) for key, maker in program.constants]  # a string keeps its hash
+        self.makers = [(repr(key), maker) for key, maker in program.constants]  # a string keeps its hash
 
     @lazy
     def nbytes(self) -> int:
@@ -173,8 +176,14 @@ class HostProgram:
         """It is bound to the shapes that it was planned on, and counts this Program's bytes since it keeps it alive."""
         return BoundProgram(self, self.layout.tape.image, self.nbytes)
 
+    def forget_steps(self) -> None:
+        """Keeps only what running needs, which is a fifth of the memory. A network has hundreds of Programs."""
+        layout = self.layout
+        self.program = layout.program = dataclasses.replace(self.program, steps=(), outputs=(), temporaries=())
+        self.nbytes, self._recording = self.program.nbytes + layout.tape.nbytes, None
+
     def add_constants(self, arrays: list[Any], constants: dict[Hashable, np.ndarray]) -> None:
-        for key, maker in self._makers:
+        for key, maker in self.makers:
             if (constant := constants.get(key)) is None:
                 constant = memory.aligned(maker.outputs[0].shape, maker.outputs[0].dtype)
                 Executable.of(maker).run([*arrays, constant], self.threads)  # it may read the constants before it
@@ -225,7 +234,7 @@ def _overlaps(check: Check, arrays: list[Any], out: np.ndarray) -> bool:
 
 
 def lowered(operation: Any, inputs: int, current: Options) -> HostProgram:
-    """The Program for one exact shape rather than a size class, as networks and tuning need it."""
+    """The Program for one exact shape rather than a size class, as tuning and `explain` need it."""
     key = type(operation), operation, current
     if (program := cache.programs.get(key)) is None:
         program = HostProgram(lower(operation, inputs, current), current.threads)

@@ -8,21 +8,21 @@ from .._runtime.sizes import FIXED_OPERANDS, Recording, pinned, size_class, vari
 from .._runtime.view import View
 from .arrays import PYTHON_NUMBERS
 
-_SHAPE_ARGUMENT = "input_size"  # this argument of a gradient varies along with the shapes of its arrays
+SHAPE_ARGUMENT = "input_size"  # this argument of a gradient varies along with the shapes of its arrays
 
 
 def size_class_of(checked: Any, operands: Mapping[str, Any], arrays: list[Any]) -> tuple[list[Hashable], list[int]]:
     """The cache key of a call's size class, and the sizes to replay its recording with. `arrays` end with `out`."""
-    numbers = [*getattr(checked, _SHAPE_ARGUMENT, ())]
+    numbers = [*getattr(checked, SHAPE_ARGUMENT, ())]
     key: list[Any] = [type(checked), checked]
     if numbers:
-        key[1] = checked._replace(**{_SHAPE_ARGUMENT: tuple(map(size_class, numbers))})
+        key[1] = checked._replace(**{SHAPE_ARGUMENT: tuple(map(size_class, numbers))})
     for name, array in zip((*operands, "out"), arrays):  # noqa: B905  the check would slow each new shape
         if array is None:
             key.append(None)
             continue
         shape = array.shape
-        key += array.dtype, array.flags.aligned, not shape and type(operands.get(name)) in PYTHON_NUMBERS
+        key += array.dtype, array.flags.aligned, not shape and operands.get(name).__class__ in PYTHON_NUMBERS
         if name.startswith(FIXED_OPERANDS):
             key += shape, array.strides
         else:
@@ -33,8 +33,8 @@ def size_class_of(checked: Any, operands: Mapping[str, Any], arrays: list[Any]) 
 
 def recorded(recording: Recording, checked: Any, names: list[str], views: list[Any]) -> tuple[Any, list[Any]]:
     """The arguments and the views, with their sizes as the recording's inputs in the order of `size_class_of`."""
-    if shape := getattr(checked, _SHAPE_ARGUMENT, ()):
-        checked = checked._replace(**{_SHAPE_ARGUMENT: _recorded_shape(recording, shape)})
+    if shape := getattr(checked, SHAPE_ARGUMENT, ()):
+        checked = checked._replace(**{SHAPE_ARGUMENT: _recorded_shape(recording, shape)})
     pairs = zip([*names, "out"], views, strict=True)
     return checked, [
         view and (view if name.startswith(FIXED_OPERANDS) else _recorded_view(recording, view)) for name, view in pairs

@@ -14,11 +14,10 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from .._backends.arrays import PYTHON_NUMBERS
 from .._operations.chain import OPERAND, Link, Source
 from .._operations.convolution import ConvolutionArguments
-from .._operations.image import check_size
-from .._runtime.program import Result
-from . import numpy_steps
-from .layers import layer
+from . import numpy_steps, shapes
+from .layers import layer, source_of
 from .nodes import Map, Node, Reduce
+from .numbers import Number
 from .values import Value, first_traced, node_of
 
 _MOST_MULTIPLIED = 4  # integer powers up to this one are computed by repeated multiplication
@@ -26,16 +25,16 @@ _LONGEST_REDUCTION = 2**31 - 1
 
 
 def _as_operand(value: Any) -> Any:
-    return value if isinstance(value, Value) or type(value) in PYTHON_NUMBERS else np.asarray(value)
+    return value if isinstance(value, Value | Number) or type(value) in PYTHON_NUMBERS else np.asarray(value)
 
 
 def _result_type(ufunc: np.ufunc, operands: list[Any]) -> np.dtype:
-    kinds = [type(each) if type(each) in PYTHON_NUMBERS else each.dtype for each in operands]
+    kinds = [each.__class__ if each.__class__ in PYTHON_NUMBERS else each.dtype for each in operands]
     return ufunc.resolve_dtypes((*kinds, None))[-1]
 
 
 def has_kernels(result: np.dtype, *operands: Any) -> bool:
-    dtypes = [result, *(each.dtype for each in operands if type(each) not in PYTHON_NUMBERS)]
+    dtypes = [result, *(each.dtype for each in operands if each.__class__ not in PYTHON_NUMBERS)]
     are_real = all(dtype.kind in "fiub" and dtype.itemsize <= 8 for dtype in dtypes)
     return are_real and result.kind == "f" and result.isnative
 
@@ -47,11 +46,11 @@ def _is_number(operand: Any) -> bool:
 @np.errstate(over="ignore")
 def _applied(function: str, dtype: np.dtype, *operands: Any) -> Value:
     inputs: list[Node] = []
-    shape, sources = np.broadcast_shapes(*map(np.shape, operands)), []
-    check_size(Result(shape, dtype))
+    shape, sources = shapes.broadcast(*map(np.shape, operands)), []
+    shapes.check_size(shape, dtype)
     for operand in operands:
         if _is_number(operand):
-            sources.append(Source.of_number(np.asarray(operand, dtype).item()))
+            sources.append(source_of(operand, dtype))
         else:
             sources.append(Source(OPERAND, len(inputs)))
             inputs.append(node_of(operand))
@@ -59,7 +58,9 @@ def _applied(function: str, dtype: np.dtype, *operands: Any) -> Value:
 
 
 def _power(dtype: np.dtype, base: Any, exponent: Any) -> Value:
-    number: Any = np.asarray(exponent).item() if _is_number(exponent) and np.ndim(exponent) <= np.ndim(base) else None
+    number: Any = None
+    if _is_number(exponent) and np.ndim(exponent) <= np.ndim(base):
+        number = exponent if type(exponent) is Number else np.asarray(exponent).item()
     if number == 0.5:
         return _applied("sqrt", dtype, base)
     if number not in range(1, _MOST_MULTIPLIED + 1):
@@ -105,7 +106,8 @@ def _reducing(kind: str) -> Callable[..., Any]:
             return NotImplemented
         axes = normalize_axis_tuple(range(a.ndim) if axis is None else axis, a.ndim)
         shape = tuple(1 if each in axes else size for each, size in enumerate(a.shape))
-        y = a.new(a.node if shape == a.shape else Reduce(shape, a.dtype, (a.node,), kind=kind, axes=axes))
+        is_idle = shapes.are_always_equal(shape, a.shape)
+        y = a.new(a.node if is_idle else Reduce(shape, a.dtype, (a.node,), kind=kind, axes=axes))
         return y if keepdims else y.new(np.squeeze(y, axes).node)
 
     return trace
@@ -123,12 +125,13 @@ def _deviation(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
 
 def _dense(x: Node, weight: Node, groups: int = 1) -> Node:
     """A matrix product, written as a convolution with one tap and channels last."""
-    return layer(ConvolutionArguments(1, False, (1,), "valid", (1,), groups), (x, weight, None, None), "matmul")
+    operands = {"x": x, "weight": weight, "bias": None, "residual": None}
+    return layer(ConvolutionArguments(1, False, (1,), "valid", (1,), groups), operands, "matmul")
 
 
 def _batched_product(a: Any, b: Any) -> Node:
     """Batched products as one grouped convolution, with a group for each pair. The result is (M, batch * N)."""
-    batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    batch = shapes.broadcast(a.shape[:-2], b.shape[:-2])
     a, b = (np.broadcast_to(each, batch + each.shape[-2:]) for each in (a, b))
     x, weight = np.moveaxis(a, -2, 0).reshape(a.shape[-2], -1), b.mT.reshape(-1, b.shape[-2], 1)
     return _dense(node_of(x), node_of(weight), math.prod(batch))
@@ -147,7 +150,7 @@ def _matmul(left: Any, right: Any) -> Any:
     if columns.ndim == 2:
         y = new(_dense(node_of(rows), node_of(columns.T[..., None])))
     else:
-        batch = np.broadcast_shapes(rows.shape[:-2], columns.shape[:-2])
+        batch = shapes.broadcast(rows.shape[:-2], columns.shape[:-2])
         y = np.moveaxis(new(_batched_product(rows, columns)).reshape(rows.shape[-2], *batch, -1), 0, -2)
     return new(np.squeeze(y, (-2,) * (a.ndim == 1) + (-1,) * (b.ndim == 1)).node)
 

@@ -13,9 +13,11 @@ from typing import Any
 
 import numpy as np
 
+from . import trees
+from .numbers import numbers_in, present
 from .observation import Observations, observing, refusing_draws
 from .reach import ABSENT, Binding, Code, Reach, as_numpy, parts_of
-from .session import Untraceable
+from .session import NeedsValues, Untraceable
 from .values import may_change
 
 _layout = operator.attrgetter("shape", "strides", "dtype", "flags.writeable")
@@ -66,6 +68,11 @@ def _refill(container: Any, parts: list[list]) -> None:
             container.update(dict(zip(*parts, strict=True)))
         else:
             (container.update if isinstance(container, set) else container.extend)(parts[0])
+
+
+def _without_numbers(entry: Any) -> Any:
+    """An entry of a log, with the traced values in place of Numbers."""
+    return trees.mapped(present, entry) if numbers_in(trees.leaves(entry)) else entry
 
 
 def _are_same(these: Any, those: Any) -> bool:
@@ -140,31 +147,40 @@ class Captures:
             raise Untraceable(f"it {observations.readings[0]}")
         self._installed_code.update(observations.installed_code)
 
+    @property
+    def accepts_numbers(self) -> bool:
+        """A Number passes `isinstance`, but not a test of its `type`."""
+        return self._reach.compared_types.isdisjoint(["int", "float"])
+
     @contextlib.contextmanager
-    def lent(self) -> Iterator[None]:
+    def lent(self, is_last_try: bool) -> Iterator[None]:
         """The context in which the function is traced.
 
-        Its changes to captured values are undone if it proves untraceable, since it will then run again uncompiled, or
-        if it has stored a traced array among them.
+        Its changes to captured values are undone if it fails and will run again, whether traced or uncompiled, or if it
+        has stored a traced array among them.
         """
         if self._reach.has_iterator:
             raise Untraceable("it captures an iterator, whose state cannot be checked")
-        if self._reach.tests_exact_type:  # a traced array passes `isinstance`, but `type` gives Tracer
+        if "ndarray" in self._reach.compared_types:  # a traced array passes `isinstance`, but `type` gives Tracer
             raise Untraceable("it compares a type with np.ndarray, rather than use isinstance")
         logs = [(log, len(log)) for log in self._reach.logs]
 
-        def holds_tracer() -> bool:
+        def stored() -> Reach:
+            for log, length in logs:
+                log[length:] = map(_without_numbers, log[length:])
             entries = [entry for log, length in logs for entry in log[length:]]
             has_changed = bool(entries) or not self.are_current()
-            return has_changed and Reach((self._function, entries), self._installed_code.copy()).has_tracer
+            return Reach((self._function, entries), self._installed_code.copy()) if has_changed else Reach((), {})
 
         try:
             with self._observed() if self._reach.has_code else contextlib.nullcontext():
                 yield
-            if holds_tracer():
+            if (reach := stored()).has_tracer:
                 raise Untraceable("it stores a traced array in what it captures")
+            if reach.has_number and not is_last_try:
+                raise NeedsValues
         except BaseException as error:
-            if isinstance(error, Untraceable) or holds_tracer():
+            if isinstance(error, Untraceable) or not is_last_try or stored().has_tracer:
                 self.restore()
                 for log, length in logs:
                     del log[length:]

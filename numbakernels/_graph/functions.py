@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from . import arithmetic, numpy_steps, trees, views, writes
+from .numbers import pinned, present
 from .session import untraceable
-from .values import Value, first_traced, node_of
+from .values import Value, node_of
 
 _NATIVE = views.FUNCTIONS | arithmetic.FUNCTIONS
-_READ_NO_VALUES = {np.shape, np.ndim, np.size, np.result_type, np.iscomplexobj, np.isrealobj}
+_READ_NO_VALUES = {np.ndim, np.result_type, np.iscomplexobj, np.isrealobj}
 _FILLED_LIKE = {np.zeros_like: np.zeros_like, np.empty_like: np.zeros_like, np.ones_like: np.ones_like}
 _RESULT_FOLLOWS_DATA = "lets the data decide its result's dtype or shape"
 _UNTRACEABLE = {
@@ -26,7 +27,14 @@ signature_of = functools.cache(inspect.signature)
 
 
 def _stand_in(leaf: Any) -> Any:
-    return np.broadcast_to(np.zeros((), leaf.dtype), leaf.shape) if isinstance(leaf, Value) else leaf
+    """An array with the leaf's dtype and number of axes."""
+    return np.zeros((1,) * len(leaf.shape), leaf.dtype) if isinstance(leaf, Value) else present(leaf)
+
+
+def _filled_like(function: Callable[..., Any], a: Any, *args: Any, shape: Any = None, **keywords: Any) -> Value:
+    """The result is a traced array, so that the function can write to it."""
+    cell = _FILLED_LIKE[function](np.zeros((), a.dtype), *pinned(args), **trees.mapped(pinned, keywords))
+    return a.new_array(node_of(np.broadcast_to(a.new_array(node_of(cell)), a.shape if shape is None else shape)))
 
 
 def accepts(function: Callable[..., Any], args: Sequence[Any], keywords: Mapping[str, Any]) -> bool:
@@ -46,9 +54,8 @@ def traced_call(function: Callable[..., Any], args: tuple, keywords: Mapping[str
     numpy_steps.check_subclasses("an operand", trees.leaves((args, keywords)))
     if function in _READ_NO_VALUES:
         return function(*trees.mapped(_stand_in, args), **trees.mapped(_stand_in, keywords))
-    if function in _FILLED_LIKE:  # the result is a traced array, so that the function can write to it
-        filled = _FILLED_LIKE[function](*trees.mapped(_stand_in, args), **trees.mapped(_stand_in, keywords))
-        return first_traced([*args, *keywords.values()]).new_array(node_of(filled))
+    if function in _FILLED_LIKE and args:
+        return _filled_like(function, *args, **keywords)
     if function in writes.WRITE_TO_FIRST:
         return writes.write_to_first(function.__name__, function, *args, **keywords)
     trace = _NATIVE.get(function)

@@ -1,19 +1,20 @@
 """The graph of a traced function. A node stands for an array, and never changes."""
 
-import dataclasses
+import copy
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from .._operations.chain import Chain
 from .._operations.options import Options
+from .._runtime.nested import converted
 from .._runtime.view import View
-
-Shape = tuple[int, ...]
+from .numbers import Number, numbers_in, pinned
+from .shapes import Run, Shape, are_always_equal, run_of
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -22,6 +23,8 @@ class Node:
 
     For an operation with several results, this node is the first result, and a `Later` node is each of the others.
     """
+
+    SIZED: ClassVar[tuple[str, ...]] = ("shape",)  # the fields that may hold Numbers
 
     shape: Shape
     dtype: np.dtype
@@ -36,12 +39,15 @@ class Node:
         return [each for each in self.inputs if each is not None]
 
     def changed(self, **fields: Any) -> Self:
-        return dataclasses.replace(self, **fields)
+        node = copy.copy(self)
+        vars(node).update(fields)
+        return node
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Input(Node):
     number: int
+    weak: bool = False
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -61,7 +67,10 @@ class Layer(Node):
     A convolution's inputs are x, weight, bias and residual. A quantised one has its scaling as a fifth.
     """
 
+    SIZED = "shape", "arguments"
+
     arguments: Any  # already validated. Their `describe` method gives the Operation
+    operands: tuple[str, ...]  # the names of the inputs
     options: Options
     names: tuple[str, ...]  # for reports: the operation's name, and those of the operations fused into it
 
@@ -90,11 +99,13 @@ class Concat(Node):
 class Pad(Node):
     widths: tuple[tuple[int, int], ...]
     mode: int
-    fill: Any
+    fill: Any  # or None, if a second input gives it
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class NumpyCall(Node):
+    SIZED = "shape", "later"
+
     name: str
     function: Callable[..., list[Any]]  # from the inputs' arrays to all the results
     later: tuple[tuple[Shape, np.dtype], ...]
@@ -127,21 +138,27 @@ class Transpose(Alias):
         return Transpose(source.shape, source.dtype, (value,), order=tuple(map(self.order.index, range(self.ndim))))
 
 
-def _with_part(slices: tuple[slice, ...], whole: np.ndarray, part: np.ndarray) -> list[np.ndarray]:
-    copy = whole.copy()
-    copy[slices] = part
-    return [copy]
+def _with_part(key: tuple, whole: np.ndarray, part: np.ndarray) -> list[np.ndarray]:
+    changed = whole.copy()
+    changed[tuple(each if isinstance(each, slice) else slice(each, each + 1 or None) for each in key)] = part
+    return [changed]
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Slice(Alias):
-    slices: tuple[slice, ...]
+    SIZED = "shape", "runs"
+
+    runs: tuple[Run, ...]
+    key: tuple  # a position or a slice for each axis
 
     def of(self, source: View) -> View:
-        return source.sliced(*self.slices)
+        pairs = list(zip(self.runs, source.strides, strict=True))
+        offset = source.offset + sum(run.start * stride for run, stride in pairs)
+        strides = tuple(run.step * stride for run, stride in pairs)
+        return source._replace(shape=self.shape, strides=strides, offset=offset)
 
     def written(self, source: Node, value: Node) -> Node:
-        assign = partial(_with_part, self.slices)
+        assign = partial(_with_part, pinned(self.key))
         return NumpyCall(source.shape, source.dtype, (source, value), name="assignment", function=assign, later=())
 
 
@@ -170,10 +187,11 @@ def computes(node: Node, function: str) -> bool:
     return isinstance(node, Map) and [link.function for link in node.chain] == [function]
 
 
-def sliced(x: Node, slices: tuple[slice, ...]) -> Node:
-    shape = tuple(len(range(size)[part]) for size, part in zip(x.shape, slices, strict=True))
-    is_whole = shape == x.shape and all((part.step or 1) > 0 for part in slices)
-    return x if is_whole else Slice(shape, x.dtype, (x,), slices=slices)
+def sliced(x: Node, key: tuple) -> Node:
+    runs = tuple(map(run_of, key, x.shape))
+    shape = tuple(run.count for run in runs)
+    is_whole = are_always_equal(shape, x.shape) and all(run.step > 0 for run in runs)
+    return x if is_whole else Slice(shape, x.dtype, (x,), runs=runs, key=key)
 
 
 def along(axis: int, ndim: int, part: slice) -> tuple[slice, ...]:
@@ -200,6 +218,22 @@ class Graph(NamedTuple):
                 seen.add(node)
                 stack += [(node, True), *((source, False) for source in reversed(node.sources))]
         return ordered
+
+    def sizes(self) -> list[Number]:
+        """The Numbers that its shapes and arguments hold, each once."""
+        held = numbers_in([getattr(node, field) for node in self.nodes() for field in node.SIZED])
+        return list({number.register: number for number in held}.values())
+
+    def resized(self, sizes: Mapping[int, Any]) -> "Graph":
+        """The graph with each Number replaced by the size that is given for its register."""
+
+        def resized(node: Node, _: Any) -> Node:
+            fields = converted(
+                [getattr(node, field) for field in node.SIZED], Number, lambda each: sizes[each.register]
+            )
+            return node.changed(**dict(zip(node.SIZED, fields, strict=True)))
+
+        return self.rewritten(resized)
 
     def replaced(self, replacements: Mapping[Node, Node]) -> "Graph":
         """The graph with some nodes swapped for others, whose inputs must be nodes of this graph."""

@@ -28,6 +28,7 @@ import numpy as np
 
 from .._backends.arrays import Traced, is_on_device
 from .bytecode import Names, names_in
+from .numbers import Number
 
 ABSENT = object()
 Code = dict[tuple[str, types.CodeType], dict[str, Any]]  # maps (file name, code object) to that code's globals
@@ -124,7 +125,8 @@ class Reach:
         self.arrays: list[Any] = []
         self.generators: list[Any] = []  # of random numbers
         self.logs: list[Any] = []  # lists that the function only appends to
-        self.has_code = self.has_iterator = self.has_tracer = self.tests_exact_type = False
+        self.has_code = self.has_iterator = self.has_tracer = self.has_number = False
+        self.compared_types: set[str] = set()  # names that it may compare `type(x)` with
         self.names: set[str] = set()  # the attributes that its code may read
         self.modules: set[str] = set()  # those that it holds, imports, or takes a function or a class from
         self._assigned: set[str] = set()
@@ -158,6 +160,8 @@ class Reach:
             self.modules.add(str(value.__module__ if issubclass(kind, _NAMED_CALLABLES) else kind.__module__))
         if issubclass(kind, Traced):
             self.has_tracer = True
+        elif kind is Number:
+            self.has_number = True
         elif issubclass(kind, np.void):  # a record is a view of its array
             self._pending.append(value.base)
         elif value is ABSENT or (issubclass(kind, _NOT_FOLLOWED) and _is_library(kind.__module__)):
@@ -237,7 +241,7 @@ class Reach:
         if not {"environ", "getenv"}.isdisjoint(names.attributes | names.globals):
             self._pending.append(os.environ)
         self.modules |= names.imports
-        self.tests_exact_type |= "ndarray" in names.compared
+        self.compared_types |= names.compared
         for name in names.globals:
             self._visit_variable(dict.get, namespace, name, name in names.variables)
         for name in names.imports:

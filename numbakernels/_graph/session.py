@@ -1,13 +1,14 @@
 """The state of the trace in progress, and the errors that end it because the function cannot be traced."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextvars import ContextVar
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .nodes import Node
+from .numbers import Ledger, Number
 
 
 class Untraceable(TypeError):
@@ -18,12 +19,38 @@ class Untraceable(TypeError):
         self.reason = reason
 
 
+class NeedsValues(TypeError):
+    """The function must be traced on its sizes and floats themselves, rather than on Numbers."""
+
+
+class Guess(NamedTuple):
+    """A NumPy step, whose results' shapes were guessed from these Numbers. Running the step checks the guess."""
+
+    function: Callable[..., Any]
+    numbers: list[Number]
+
+
 class Session(NamedTuple):
     evaluate: Callable[[Sequence[Node]], list[np.ndarray]]  # computes nodes from the call's real arguments
+    ledger: Ledger
+    has_numbers: bool
+    inputs: list[Node]  # those of the arrays, and then those of the ledger's `arrays`
+    unguessable: Collection[str]  # the names of NumPy steps that must pin their sizes
+    guesses: list[Guess]
     refusals: list[TypeError]
 
 
 current: ContextVar[Session | None] = ContextVar("session", default=None)
+
+
+def active() -> Session:
+    session = current.get()
+    assert session is not None
+    return session
+
+
+def has_numbers() -> bool:
+    return (session := current.get()) is not None and session.has_numbers
 
 
 def noted(refusal: TypeError) -> TypeError:
@@ -41,8 +68,8 @@ def untraceable(reason: str) -> TypeError:
 
 
 @contextlib.contextmanager
-def tracing(evaluate: Callable[[Sequence[Node]], list[np.ndarray]]) -> Iterator[None]:
-    token = current.set(session := Session(evaluate, []))
+def tracing(session: Session) -> Iterator[None]:
+    token = current.set(session)
     try:
         yield
     except Exception:

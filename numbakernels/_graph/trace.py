@@ -1,28 +1,24 @@
-"""Traces a function for one set of input shapes and dtypes, and runs the Program that comes of it."""
+"""Traces a function for inputs of any size, and runs the graph that comes of it."""
 
-import time
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._backends.arrays import as_array
-from .._codegen import progress
-from .._operations import options
 from .._operations.dtypes import native
-from .._runtime import memory
-from .._runtime.executor import Executable
-from .._runtime.lazy import lazy
+from .._runtime.nested import converted
 from . import session, trees
 from .captures import Captures
-from .linking import Linker
-from .nodes import Graph, Input, Node
+from .nodes import Graph, Input, Node, NumpyCall
+from .numbers import Ledger, Number, numbers_in, pinned, present
 from .passes import optimised
-from .schedule import Schedule
+from .schedule.runner import Runner, Shared
 from .tracer import Tracer
 from .values import Value, node_of
-from .weights import Weights
 
+_NO_VARIABLES = np.zeros(1)
 _ARRAY = object()  # marks the place of an array in what the function returned
 _FROM_ANOTHER_TRACE = "the function uses a traced array that was kept from another trace. Pass it as an input."
 
@@ -32,16 +28,10 @@ def _is_array(leaf: Any) -> bool:
 
 
 def _arrays_in(returned: Any) -> list[Any]:
-    if others := [leaf for leaf in trees.leaves(returned) if not _is_array(leaf) and not trees.is_plain(leaf)]:
+    if others := [leaf for leaf in trees.leaves(returned) if not _is_array(leaf) and not trees.is_plain(present(leaf))]:
         kind = type(others[0]).__name__
         raise TypeError(f"a network returns arrays, alone or in tuples, lists and dictionaries, got a {kind}.")
     return list(filter(_is_array, trees.leaves(returned)))
-
-
-def _dense(array: np.ndarray) -> np.ndarray:
-    flags = array.flags
-    is_dense = flags.c_contiguous and flags.aligned and array.dtype.isnative
-    return array if is_dense else array.astype(native(array.dtype), "C")
 
 
 def _overlaps_itself(array: np.ndarray) -> bool:
@@ -67,77 +57,93 @@ class Uncompiled(NamedTuple):
         return trees.mapped(lambda leaf: np.array(leaf, order="C", subok=True) if _is_array(leaf) else leaf, returned)
 
 
-class Runner:
-    """Optimises and schedules a graph, and runs it. The Program is linked at the first run."""
+class Call(NamedTuple):
+    """The arguments that a trace is not specific to. `extents` are those of all the arrays, one after the other."""
 
-    def __init__(self, graph: Graph, inputs: int, weights: Weights) -> None:
-        self._inputs, self._threads = inputs, options.current.get().threads
-        self.schedule = Schedule(optimised(graph), weights)
-        results = [each.fresh() for each in self.schedule.outputs]
-        self._allocators = [memory.allocator(y.shape, y.dtype, y.strides, y.size) for y in results]
-
-    def _linker(self) -> Linker:
-        progress.expect("the kernels of a network")
-        return Linker(self.schedule, self._inputs, self._threads)
-
-    @lazy
-    def _linked(self) -> tuple[Executable, list[np.ndarray]]:
-        linker = self._linker()
-        return Executable.of(linker.whole()), linker.constants
-
-    def outputs_for(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
-        (executable, constants), outputs = self._linked, [allocate() for allocate in self._allocators]
-        executable.run([*map(_dense, arrays), *constants, *outputs], self._threads)
-        return outputs
-
-    def time_steps(self, arrays: Sequence[np.ndarray], rounds: int) -> np.ndarray:
-        """The median time of each step in seconds. The steps run in order, each as a launch of its own."""
-        linker = self._linker()
-        programs, arena = linker.each_step(), memory.aligned((linker.arena_bytes,), np.dtype(np.uint8))
-        given = [*map(_dense, arrays), *linker.constants]
-        outputs = [*(allocate() for allocate in self._allocators), arena]
-        calls = [(Executable.of(program), [*given[: program.inputs], *outputs]) for program in programs]
-        seconds = np.zeros((rounds + 1, len(calls)))
-        for times in seconds:
-            for number, (executable, operands) in enumerate(calls):
-                start = time.perf_counter()
-                executable.run(operands, self._threads)
-                times[number] = time.perf_counter() - start
-        return np.median(seconds[1:], axis=0)
+    arrays: list[np.ndarray]
+    extents: tuple[int, ...]
+    floats: list[float]
 
 
-class Trace(Runner):
-    """The traced form of `function`, which takes arrays only. Returned values other than arrays are kept as they are.
+class Freedom(NamedTuple):
+    """Which of a call's numbers the function gets as Numbers. The trace holds only for the values of the others."""
 
-    If the function writes to an argument, the new contents are an extra output, which `run` copies to the caller's
-    array.
+    extents: Sequence[bool]
+    floats: bool
+    unguessable: Collection[str]  # the NumPy steps whose shapes were guessed wrongly too often
+
+
+def _further_inputs(ledger: Ledger, values: Sequence[Any]) -> tuple[list[np.ndarray], np.ndarray]:
+    """The Numbers that steps read as arrays, and the variables of the chains."""
+    arrays = [np.array(values[number.register]) for number in ledger.arrays]
+    variables = [values[number.register] for number in ledger.variables]
+    return arrays, np.array(variables, float) if variables else _NO_VARIABLES
+
+
+def _pin_unchecked(guesses: list[session.Guess], graph: Graph) -> bool:
+    """A step that never runs cannot check its guess, so its sizes are pinned. Says whether any guess is left."""
+    running = {node.function for node in graph.nodes() if isinstance(node, NumpyCall)}
+    pinned([guess.numbers for guess in guesses if guess.function not in running])
+    return any(guess.function in running for guess in guesses)
+
+
+class Trace:
+    """The traced form of `function`, which takes a list of arrays and one of floats.
+
+    Returned values other than arrays are kept as they are. If the function writes to an argument, the new contents are
+    an extra output, which `run` copies to the caller's array.
     """
 
     def __init__(
-        self, function: Callable[..., Any], given: Sequence[Any], captures: Captures, weights: Weights
+        self,
+        function: Callable[..., Any],
+        call: Call,
+        are_scalars: Sequence[bool],
+        freedom: Freedom,
+        captures: Captures,
+        shared: Shared,
     ) -> None:
-        arrays = list(map(np.asarray, given))
-        inputs = [Input(array.shape, native(array.dtype), number=number) for number, array in enumerate(arrays)]
-        tracers = [Tracer(node, isinstance(each, np.generic)) for node, each in zip(inputs, given, strict=True)]
+        self.ledger = ledger = Ledger(call.extents, call.floats, lambda array: Tracer(node_of(array)))
+        self.captures, self._traced = captures, repr((call.extents, call.floats))
+        extents = (
+            each if is_free else pinned(each) for each, is_free in zip(ledger.extents, freedom.extents, strict=True)
+        )
+        inputs: list[Node] = [
+            Input(tuple(itertools.islice(extents, array.ndim)), native(array.dtype), number=number)
+            for number, array in enumerate(call.arrays)
+        ]
+        floats = ledger.floats if freedom.floats else pinned(ledger.floats)
+        tracers = list(map(Tracer, inputs, are_scalars))
 
         def graph_of(nodes: Sequence[Node]) -> Graph:
-            graph = Graph(tuple(nodes))
-            if any(isinstance(node, Input) and node not in inputs for node in graph.nodes()):
+            graph, own = Graph(tuple(nodes)), set(inputs)
+            if any(isinstance(node, Input) and node not in own for node in graph.nodes()):
                 raise TypeError(_FROM_ANOTHER_TRACE)
             return graph
 
         def evaluate(nodes: Sequence[Node]) -> list[np.ndarray]:
-            return Runner(graph_of(nodes), len(inputs), weights).outputs_for(arrays)
+            arrays, variables = _further_inputs(ledger, ledger.values)
+            runner = Runner(optimised(graph_of(nodes)), len(inputs), shared)
+            return runner.outputs_for([*call.arrays, *arrays], ledger.values, variables)
 
-        with captures.lent():
-            with session.tracing(evaluate):
-                returned = function(*tracers)
-            self._written = [number for number, tracer in enumerate(tracers) if tracer.node is not inputs[number]]
-            results = [*_arrays_in(returned), *(tracers[number] for number in self._written)]
-            graph = graph_of([node_of(leaf, "a result") for leaf in results])
-        super().__init__(graph, len(inputs), weights)
-        self.captures = captures
-        self._nesting = trees.mapped(lambda leaf: _ARRAY if _is_array(leaf) else leaf, returned)
+        has_numbers = any(freedom.extents) or (freedom.floats and bool(floats))
+        tracing = session.Session(evaluate, ledger, has_numbers, inputs, freedom.unguessable, [], [])
+        needed: list[Number] = []
+        try:
+            with captures.lent(is_last_try=not has_numbers), session.tracing(tracing):
+                returned = function(tracers, floats)
+                self._written = [number for number, tracer in enumerate(tracers) if tracer.node is not inputs[number]]
+                results = [*_arrays_in(returned), *(tracers[number] for number in self._written)]
+                graph = graph_of([node_of(leaf, "a result") for leaf in results])
+            self.has_guesses = _pin_unchecked(tracing.guesses, graph)
+            self.runner = Runner(optimised(graph), len(inputs), shared)
+            self._nesting = trees.mapped(lambda leaf: _ARRAY if _is_array(leaf) else leaf, returned)
+            needed = [*self.runner.sizes, *numbers_in(trees.leaves(self._nesting))]
+        finally:
+            ledger.close(needed)
+
+    def was_traced_on(self, call: Call) -> bool:
+        return repr((call.extents, call.floats)) == self._traced
 
     def can_write_to(self, arrays: Sequence[np.ndarray]) -> bool:
         """Whether each argument that the function writes to is writeable and overlaps nothing, as tracing assumed."""
@@ -149,11 +155,24 @@ class Trace(Runner):
                 return False
         return True
 
-    def run(self, arrays: Sequence[np.ndarray]) -> Any:
-        outputs = self.outputs_for(arrays)
+    def outputs_for(self, call: Call, values: list[Any]) -> list[np.ndarray]:
+        """`values` are what the ledger has replayed for this call."""
+        arrays, variables = _further_inputs(self.ledger, values)
+        return self.runner.outputs_for(call.arrays + arrays, values, variables)
+
+    def time_steps(self, call: Call, values: list[Any], rounds: int) -> list[float]:
+        arrays, variables = _further_inputs(self.ledger, values)
+        return self.runner.time_steps(call.arrays + arrays, values, variables, rounds)
+
+    def run(self, call: Call, values: list[Any]) -> Any:
+        outputs = self.outputs_for(call, values)
         for number in reversed(self._written):
-            arrays[number][...] = outputs.pop()
+            call.arrays[number][...] = outputs.pop()
         if self._nesting is _ARRAY:
             return outputs[0]
         results = iter(outputs)
-        return trees.mapped(lambda leaf: next(results) if leaf is _ARRAY else leaf, self._nesting)
+
+        def filled(leaf: Any) -> Any:
+            return next(results) if leaf is _ARRAY else converted(leaf, Number, lambda each: values[each.register])
+
+        return trees.mapped(filled, self._nesting)

@@ -113,7 +113,7 @@ class Tracer(Value, NDArrayOperatorsMixin):
     def __len__(self) -> int:
         if not self.shape:
             raise TypeError("len() of unsized object")
-        return self.shape[0]
+        return operator.index(self.shape[0])
 
     def __iter__(self) -> Iterator[Any]:
         if not self.shape:  # NumPy iterates over an axis or a shape that is no integer

@@ -7,8 +7,9 @@ from typing import Any, Self
 import numpy as np
 
 from .._backends.arrays import PYTHON_NUMBERS, Traced, as_array
-from .nodes import Alias, Constant, Node
-from .session import untraceable
+from .nodes import Alias, Constant, Input, Node
+from .numbers import Number
+from .session import active, untraceable
 
 
 class _Memory:
@@ -142,10 +143,20 @@ def plain_array(name: str, value: Any) -> np.ndarray:
     return array
 
 
+def _input_of(number: Number) -> Node:
+    """A further input of the graph, which each call fills with the number's value."""
+    session, is_weak = active(), number.__class__ in PYTHON_NUMBERS
+    session.ledger.arrays.append(number)
+    session.inputs.append(Input((), as_array("a number", number.value).dtype, number=len(session.inputs), weak=is_weak))
+    return session.inputs[-1]
+
+
 def node_of(value: Any, name: str = "an operand") -> Node:
     if isinstance(value, Value):
         return value.node
-    return Constant.of(frozen(as_array(name, value)), weak=type(value) in PYTHON_NUMBERS)
+    if type(value) is Number and value.ledger.is_open:
+        return _input_of(value)
+    return Constant.of(frozen(as_array(name, value)), weak=value.__class__ in PYTHON_NUMBERS)
 
 
 def first_traced(values: Any) -> Any:

@@ -4,34 +4,51 @@ Most are first called on an empty stand-in, so that NumPy itself checks the argu
 """
 
 import itertools
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from .._operations.geometry import CIRCULAR, CONSTANT, REFLECT, REPLICATE, SYMMETRIC
-from .._operations.image import check_size
-from .._runtime.program import Result
-from . import numpy_steps, trees
+from . import numpy_steps, shapes, trees
 from .nodes import Broadcast, Pad, Reshape, Transpose, concatenated, sliced
+from .numbers import derived, numbers_in, present
 from .session import untraceable
+from .shapes import Shape, hollow
 from .values import Value, first_traced, node_of
 
 _PAD_MODES = {"constant": CONSTANT, "reflect": REFLECT, "edge": REPLICATE, "wrap": CIRCULAR, "symmetric": SYMMETRIC}
 
 
-def _hollow(shape: tuple[int, ...]) -> np.ndarray:
-    """An array of this shape that takes no memory, since its dtype has size 0."""
-    return np.empty(shape, [])
-
-
-def _reshaped(x: Value, shape: tuple[int, ...]) -> Value:
+def _reshaped(x: Value, shape: Shape) -> Value:
     """Splitting axes always gives a view. Merging them may copy, depending on the strides."""
-    node = x.node if shape == x.shape else Reshape(shape, x.dtype, (x.node,))
-    old, new = ({1, *itertools.accumulate(each, operator.mul)} for each in (x.shape, shape))
-    return x.sure_view(node) if old <= new else x.possible_view(node)
+    node = x.node if shapes.are_always_equal(shape, x.shape) else Reshape(shape, x.dtype, (x.node,))
+    return x.sure_view(node) if shapes.only_splits(x.shape, shape) else x.possible_view(node)
+
+
+def _squeezed(shape: Shape, axis: Any = None) -> Shape:
+    axes = range(len(shape)) if axis is None else normalize_axis_tuple(axis, len(shape)) if shape else ()
+    return tuple(size for each, size in enumerate(shape) if each not in axes or size != 1)
+
+
+def _expanded(shape: Shape, axis: Any) -> Shape:
+    labels = np.expand_dims(hollow(range(2, 2 + len(shape))), axis).shape
+    return tuple(1 if label == 1 else shape[label - 2] for label in labels)
+
+
+def _as_asked(old: Shape, shape: Any = None, *_: Any, newshape: Any = None, **__: Any) -> Shape:
+    return shapes.reshaped(old, newshape if shape is None else shape)
+
+
+_NEW_SHAPES: dict[Any, Callable[..., Shape]] = {
+    np.reshape: _as_asked,
+    np.ravel: lambda shape, order="C": (math.prod(shape),),
+    np.squeeze: _squeezed,
+    np.expand_dims: _expanded,
+}
 
 
 def _reshaping(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -40,7 +57,8 @@ def _reshaping(function: Callable[..., Any]) -> Callable[..., Any]:
         orders = {each.upper() for each in given if isinstance(each, str)}
         if orders & {"A", "K"} or keywords.get("copy") is False:
             raise untraceable(f"what {function.__name__} gives depends on the order in memory")
-        y = _reshaped(a, function(_hollow(a.shape), *args, **keywords).shape)
+        function(hollow(a.shape), *present(args), **trees.mapped(present, keywords))
+        y = _reshaped(a, _NEW_SHAPES[function](a.shape, *args, **keywords))
         if "F" in orders:
             y = np.transpose(_reshaped(np.transpose(a), y.shape[::-1]))  # type: ignore[assignment,call-overload]
         if keywords.get("copy"):
@@ -52,14 +70,18 @@ def _reshaping(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def _transposing(function: Callable[..., Any]) -> Callable[..., Any]:
     def trace(x: Value, *args: Any, **keywords: Any) -> Any:
-        order = function(_hollow(tuple(range(len(x.shape)))), *args, **keywords).shape
+        order = function(hollow(range(len(x.shape))), *args, **keywords).shape
         return x.sure_view(Transpose(tuple(x.shape[axis] for axis in order), x.dtype, (x.node,), order=order))
 
     return trace
 
 
 def _broadcast_to(array: Value, shape: Any) -> Any:
-    node = Broadcast(np.broadcast_to(_hollow(array.shape), shape).shape, array.dtype, (array.node,))
+    np.broadcast_to(hollow(array.shape), present(shape))
+    wanted = tuple(map(shapes.as_extent, shape if np.ndim(present(shape)) else [shape]))
+    joint = shapes.broadcast(wanted, array.shape)
+    shapes.require(joint == wanted)
+    node = Broadcast(joint, array.dtype, (array.node,))
     y = array.new_array(node) if array.is_scalar else array.sure_view(node)
     y.is_writeable = False
     return y
@@ -76,20 +98,22 @@ def getitem(x: Value, key: Any) -> Any:
         if any(isinstance(leaf, Value) and leaf.dtype.kind == "b" for leaf in trees.leaves(entries)):
             raise numpy_steps.refuse_data_dependence("indexing by a mask")
         return numpy_steps.call("indexing", operator.getitem, x, key)
-    shape, slices = np.shape(_hollow(x.shape)[key]), []
-    given = [entry for entry in (*entries, *[...] * (... not in entries)) if entry is not None]
-    for entry in given:
-        if entry is ...:
-            slices += [slice(None)] * (len(x.shape) + 1 - len(given))
-        else:
-            slices.append(entry if isinstance(entry, slice) else slice(entry, int(entry) + 1 or None))
-    node = sliced(x.node, tuple(slices))
+    hollow(x.shape)[present(key)]  # NumPy checks the key
+    whole = [slice(None)] * (len(x.shape) - sum(entry is not None and entry is not ... for entry in entries))
+    has_ellipsis = any(entry is ... for entry in entries)
+    spelled = [
+        each for entry in (*entries, *[...] * (not has_ellipsis)) for each in (whole if entry is ... else [entry])
+    ]
+    node = sliced(x.node, tuple(entry for entry in spelled if entry is not None))
+    extents = iter(node.shape)
+    picked = [(entry, 1 if entry is None else next(extents)) for entry in spelled]
+    shape = tuple(extent for entry, extent in picked if entry is None or isinstance(entry, slice))
     y = _reshaped(x.new_array(node) if x.is_scalar else x.sure_view(node), shape)
-    return y if shape or ... in entries else y.new(y.node)  # one element comes as a scalar
+    return y if shape or has_ellipsis else y.new(y.node)  # one element comes as a scalar
 
 
 def _flip(m: Value, axis: Any = None) -> Any:
-    axes = range(len(m.shape)) if axis is None else np.lib.array_utils.normalize_axis_tuple(axis, len(m.shape))
+    axes = range(len(m.shape)) if axis is None else normalize_axis_tuple(axis, len(m.shape))
     return getitem(m, tuple(slice(None, None, -1 if each in axes else 1) for each in range(len(m.shape))))
 
 
@@ -98,8 +122,14 @@ def _splitting(function: Callable[..., Any]) -> Callable[..., Any]:
         if any(isinstance(leaf, Value) for leaf in trees.leaves(indices_or_sections)):
             raise numpy_steps.refuse_data_dependence(f"np.{function.__name__}")
         lead = (slice(None),) * normalize_axis_index(axis, len(ary.shape))
-        parts = function(np.arange(ary.shape[axis]), indices_or_sections)
-        return [getitem(ary, (*lead, slice(part[0], part[-1] + 1) if part.size else slice(0))) for part in parts]
+        function(hollow([size := ary.shape[axis]]), present(indices_or_sections))
+        if np.ndim(present(indices_or_sections)):
+            bounds = [0, *indices_or_sections, None]
+        else:
+            share, rest = divmod(size, count := int(indices_or_sections))
+            longer = 0 if function is np.split and not rest else rest
+            bounds = [part * share + derived(min, part, longer) for part in range(count + 1)]
+        return [getitem(ary, (*lead, slice(*ends))) for ends in itertools.pairwise(bounds)]
 
     return trace
 
@@ -109,11 +139,16 @@ def _concatenate(arrays: Any, /, axis: int | None = 0) -> Any:
         return NotImplemented
     parts = [node_of(array) for array in arrays]
     axis = normalize_axis_index(axis, parts[0].ndim)
-    if len({(part.ndim, part.shape[:axis], part.shape[axis + 1 :]) for part in parts}) > 1:
-        shapes = ", ".join(str(part.shape) for part in parts)
-        raise ValueError(f"arrays to concatenate may differ along axis {axis} only, got shapes {shapes}.")
+    others = [(part.ndim, part.shape[:axis], part.shape[axis + 1 :]) for part in parts]
+    if any(each != others[0] for each in others):
+        given = ", ".join(str(part.shape) for part in parts)
+        raise ValueError(f"arrays to concatenate may differ along axis {axis} only, got shapes {given}.")
     dtype = np.result_type(*(part.dtype for part in parts))
     return first_traced(arrays).new(concatenated(parts, axis, dtype) if len(parts) > 1 else parts[0])
+
+
+def _size(a: Value, axis: Any = None) -> int:
+    return math.prod(a.shape if axis is None else [a.shape[each] for each in normalize_axis_tuple(axis, len(a.shape))])
 
 
 def _copy(a: Value, order: str = "K") -> Value:
@@ -125,24 +160,33 @@ def _stack(arrays: Any, axis: int = 0) -> Any:
 
 
 def _pad(array: Value, pad_width: Any, mode: Any = "constant", *, constant_values: Any = 0) -> Any:
-    given = np.asarray(pad_width)
+    given = np.asarray(present(pad_width))
     if mode not in _PAD_MODES or given.dtype.kind != "i" or isinstance(constant_values, Value):
         return NotImplemented
-    widths = tuple(map(tuple, np.broadcast_to(given, (len(array.shape), 2)).tolist()))
+    entries = trees.leaves(pad_width) if numbers_in(pad_width) else given.ravel().tolist()
+    places = np.broadcast_to(np.arange(given.size).reshape(given.shape), (len(array.shape), 2))
+    widths = tuple((shapes.as_extent(entries[before]), shapes.as_extent(entries[after])) for before, after in places)
     shape = tuple(size + sum(sides) for size, sides in zip(array.shape, widths, strict=True))
-    check_size(Result(shape, array.dtype))
+    shapes.check_size(shape, array.dtype)
     # Padding that repeats the data is made of slices, so it must be narrower than the array.
-    fits = mode == "constant" or all(max(sides) < size for size, sides in zip(array.shape, widths, strict=True))
-    if given.min(initial=0) < 0 or np.ndim(constant_values) or not fits:
+    fits = mode == "constant" or all(
+        derived(max, *sides) < size for size, sides in zip(array.shape, widths, strict=True)
+    )
+    if any(width < 0 for width in entries) or np.ndim(constant_values) or not fits:
         return NotImplemented
-    fill = np.array(constant_values).astype(array.dtype)
-    return array.new_array(Pad(shape, array.dtype, (array.node,), widths=widths, mode=_PAD_MODES[mode], fill=fill))
+    if numbers_in(constant_values) and array.dtype.kind == "f":
+        inputs, fill = (array.node, node_of(constant_values)), None
+    else:
+        inputs, fill = (array.node,), np.array(constant_values).astype(array.dtype)  # type: ignore[assignment]
+    return array.new_array(Pad(shape, array.dtype, inputs, widths=widths, mode=_PAD_MODES[mode], fill=fill))
 
 
 FUNCTIONS: dict[Any, Callable[..., Any]] = {
-    **{each: _reshaping(each) for each in (np.reshape, np.ravel, np.squeeze, np.expand_dims)},
+    **{each: _reshaping(each) for each in _NEW_SHAPES},
     **{each: _transposing(each) for each in (np.transpose, np.moveaxis, np.swapaxes, np.matrix_transpose)},
     **{each: _splitting(each) for each in (np.split, np.array_split)},
+    np.shape: lambda a: a.shape,
+    np.size: _size,
     np.broadcast_to: _broadcast_to,
     np.flip: _flip,
     np.concatenate: _concatenate,

@@ -23,6 +23,6 @@ class Weights:
     def of(self, array: np.ndarray) -> Weight:
         samples = array.flat[:: max(1, array.size // _SAMPLES) | 1].tobytes()
         known = self._known.get(key := (array.shape, array.strides, array.dtype, samples))
-        if known is None or not np.array_equal(known.array, array, equal_nan=True):
+        if known is None or not (known.array is array or np.array_equal(known.array, array, equal_nan=True)):
             known = self._known[key] = Weight(array)
         return known

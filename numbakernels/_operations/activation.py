@@ -11,7 +11,7 @@ from .dtypes import value_range, work_type
 
 _CLAMPS = {"relu": (0, math.inf), "relu6": (0, 6)}
 _FUNCTIONS = "leaky_relu", "sigmoid", "tanh", "silu", "gelu", "hardswish", "hardsigmoid"
-_DEFAULT_SLOPE = 0.01
+_DEFAULT_SLOPE, LARGEST_SLOPE = 0.01, float(np.finfo(np.float32).max)
 
 
 class Activation(NamedTuple):
@@ -34,7 +34,7 @@ class Activation(NamedTuple):
             )
         if isinstance(value[0], str):
             name = arguments.one_of("an activation with a slope", value[0], ("leaky_relu",))
-            if abs(slope := arguments.real("activation's slope", value[1])) > float(np.finfo(np.float32).max):
+            if abs(slope := arguments.real("activation's slope", value[1])) > LARGEST_SLOPE:
                 raise ValueError(f"activation's slope must be finite in float32, got {slope}.")
             return cls._of_function(name, slope)
         low, high = map(_bound, value)

@@ -4,6 +4,7 @@ import numbers
 import operator
 import reprlib
 from collections.abc import Collection
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,8 @@ SIDES = {
     2: "((top, bottom), (left, right))",
     3: "((front, back), (top, bottom), (left, right))",
 }
+# Whether the call is being recorded in a network. An integer may then be a stand-in for a size that varies.
+is_traced: ContextVar[bool] = ContextVar("numbakernels.is_traced", default=False)
 
 
 class UnsupportedError(ValueError):
@@ -38,7 +41,7 @@ def show(value: Any) -> str:
 
 
 def integer(name: str, value: Any, low: int = 1, high: int = MAX_ARGUMENT) -> int:
-    if type(value) is not int:
+    if type(value) is not int and not (value.__class__ is int and is_traced.get()):
         if isinstance(value, bool | np.bool_):
             raise TypeError(f"{name} must be an integer, got {value}.")
         try:

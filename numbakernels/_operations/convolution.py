@@ -121,7 +121,7 @@ class ConvolutionArguments(NamedTuple):
         weight = self.checked_filter(weight, bias)
         is_spatial = weight.ndim == self.rank
         image = Image.of(x, self.rank, self.channels_first, may_be_bare=is_spatial)
-        if not is_spatial:
+        if not is_spatial and image.channels != weight.shape[1] * self.groups:  # a message would pin traced sizes
             why = f"a weight of OIHW shape {weight.shape} with groups={self.groups}"
             image.check_channels(x.shape, weight.shape[1] * self.groups, why)
         axes = place_windows(image.spatial, weight.shape[-self.rank :], self.stride, self.dilation, self.padding)
@@ -198,6 +198,6 @@ def check_bias(bias: View | None, shape: tuple[int, ...]) -> None:
 
 def _broadcast_residual(residual: View, shape: tuple[int, ...]) -> View:
     pairs = zip(reversed(residual.shape), reversed(shape), strict=False)
-    if residual.ndim > len(shape) or any(size not in (1, wanted) for size, wanted in pairs):
+    if residual.ndim > len(shape) or any(size not in (wanted, 1) for size, wanted in pairs):
         raise ValueError(f"residual must broadcast to the result's shape {shape}, got {residual.shape}.")
     return residual.broadcast(shape)

@@ -92,7 +92,8 @@ def source_index(position: int, size: int, mode: int) -> int:
     return position if position < size else period - position - repeats_edge
 
 
-# `nopython` compiles the next functions too, so they must stay within what Numba supports.
+# `nopython` compiles the next functions too, so they must stay within what Numba supports. They compute with
+# comparisons rather than branch on them, since a network would be traced again for each branch.
 
 
 def named_padding(name: str, size: int, span: int, stride: int) -> tuple[int, int]:
@@ -100,7 +101,8 @@ def named_padding(name: str, size: int, span: int, stride: int) -> tuple[int, in
         return 0, 0
     if name == "full":
         return span - 1, span - 1
-    total = max(0, (ceil_div(size, stride) - 1) * stride + span - size)
+    lacking = (ceil_div(size, stride) - 1) * stride + span - size
+    total = lacking * (lacking > 0)
     return (total // 2, total - total // 2) if name == "same" else (total - total // 2, total // 2)
 
 
@@ -108,8 +110,8 @@ def place_axis(size: int, taps: int, stride: int, dilation: int, pads: tuple[int
     """Lay windows along one axis. The result's `out` is below 1 if no window fits."""
     before, after = pads
     steps, rest = divmod(before + size + after - dilation * (taps - 1) - 1, stride)
-    overhangs = ceil_mode and rest > 0 and (steps + 1) * stride - before < size
-    return Axis(size, steps + (2 if overhangs else 1), taps, stride, dilation, before, after)
+    overhangs = ceil_mode and (rest > 0) & ((steps + 1) * stride - before < size)
+    return Axis(size, steps + overhangs + 1, taps, stride, dilation, before, after)
 
 
 def has_empty_window(axis: Axis) -> bool:
@@ -166,7 +168,7 @@ class Geometry(NamedTuple):
         cls, images: int, channels: int, out_channels: int, planar: bool, axes: tuple[Axis, ...], mode: int = CONSTANT
     ) -> "Geometry":
         depth, height, width = (Axis(),) * (3 - len(axes)) + axes
-        return cls(images, channels, out_channels, planar or channels == out_channels == 1, depth, height, width, mode)
+        return cls(images, channels, out_channels, planar or 1 == channels == out_channels, depth, height, width, mode)
 
     @property
     def axes(self) -> tuple[Axis, Axis, Axis]:

@@ -1,12 +1,14 @@
 """Sorts an array's axes into batch, channels and space, and gives a result its shape and memory order."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from .._runtime.program import Result
-from .._runtime.view import View
+from .._runtime.sizes import pinned
+from .._runtime.view import Buffer, View
 from .arguments import layout_name
 
 MAX_RESULT_BYTES = 2**40
@@ -41,7 +43,7 @@ class Image(NamedTuple):
             return cls((), 1, shape, True, bare=True)
         batch, tail = shape[: -rank - 1], shape[-rank - 1 :]
         channels, spatial = (tail[0], tail[1:]) if channels_first else (tail[-1], tail[:-1])
-        return cls(batch, int(channels), spatial, channels_first)  # a Program is for one count of channels
+        return cls(batch, pinned(channels), spatial, channels_first)  # a Program is for one count of channels
 
     @classmethod
     def of(cls, x: View, rank: int, channels_first: bool, may_be_bare: bool, name: str = "x") -> "Image":
@@ -82,6 +84,27 @@ class Image(NamedTuple):
         return view.reshaped((*view.shape[:-rank], *[1] * added, *view.shape[-rank:]))
 
 
+class Unplaced(View):
+    """An array of a network that is being traced. Its strides are chosen later, so no size need be examined for them.
+
+    As `out`, it stands for a result of any shape.
+    """
+
+    is_contiguous = True
+
+    @classmethod
+    def of_shape(cls, shape: tuple[int, ...], dtype: np.dtype, weak: bool = False) -> View:
+        return cls(Buffer("input", 0), dtype, shape, (0,) * len(shape), weak=weak)
+
+    def runs(self, first: int = 0, stop: int | None = None) -> list[tuple[int, int]]:
+        return []
+
+    def reshaped(self, shape: Sequence[int]) -> View:
+        return self.of_shape(tuple(shape), self.dtype, self.weak)
+
+    broadcast = reshaped
+
+
 def check_size(result: Result) -> None:
     if math.prod(size or 1 for size in result.shape) * result.dtype.itemsize > MAX_RESULT_BYTES:
         raise ValueError(
@@ -100,5 +123,7 @@ def output_view(result: Result, out: View | None) -> View:
     """Where the result goes: to the caller's `out`, or to a fresh array."""
     if out is None:
         return result.fresh()
+    if isinstance(out, Unplaced):
+        return Unplaced.of_shape(result.shape, result.dtype)
     check_out(result, out)
     return out

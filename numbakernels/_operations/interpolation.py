@@ -33,7 +33,7 @@ class TorchSampling(NamedTuple):
     align_corners: bool
 
     def count(self, size: int) -> int:  # type: ignore[override]
-        return self.size or math.floor(min(size * (self.factor or 1), 2**62))
+        return self.size or math.floor(size * min(self.factor or 1, 2**62))
 
     def positions(self, size: int) -> np.ndarray:
         outputs = np.arange(count := self.count(size), dtype=float)
@@ -43,6 +43,18 @@ class TorchSampling(NamedTuple):
         if not self.linear:  # PyTorch rounds the step and the product to float32, which decides ties
             return np.floor(outputs.astype(np.float32) * np.float32(step)).astype(float)
         return outputs * (size - 1) / max(count - 1, 1) if self.align_corners else (outputs + 0.5) * step - 0.5
+
+
+class ListedSampling(NamedTuple):
+    """Positions that are given one by one, as the bytes of float64."""
+
+    listed: bytes
+
+    def count(self, size: int) -> int:  # type: ignore[override]
+        return len(self.positions(size))
+
+    def positions(self, size: int) -> np.ndarray:
+        return np.frombuffer(self.listed)
 
 
 class Interpolation(NamedTuple):
@@ -107,7 +119,7 @@ class InterpolationArguments(NamedTuple):
             raise TypeError(f"x must hold real numbers, got {x.dtype}. Use its parts.")
         image = Image.of(x, self.rank, self.channels_first, may_be_bare=self.channels_first)
         counts = tuple(sampling.count(size) for sampling, size in zip(self.samplings, image.spatial, strict=True))
-        if min(counts) < 1:
+        if any(count < 1 for count in counts):
             raise ValueError(f"scale_factor leaves no cell of the spatial axes {image.spatial}, got sizes {counts}.")
         dtype = FLOAT64 if self.linear and x.dtype.kind != "f" else native(x.dtype)
         result, axes = image.result(image.channels, counts, dtype), tuple(map(Axis, image.spatial, counts))

@@ -57,10 +57,13 @@ class PipelineArguments(NamedTuple):
     extents: tuple[Extent, ...]
     dtype: np.dtype
 
+    def result_for(self, shape: tuple[int, ...]) -> Result:
+        pairs = zip(shape, self.extents, strict=True)
+        return Result(tuple((size + extent.margin) // extent.divisor for size, extent in pairs), self.dtype)
+
     def describe(self, *views: Any) -> Pipeline:
         *inputs, out = views
-        pairs = zip(inputs[0].shape, self.extents, strict=True)
-        result = Result(tuple((size + extent.margin) // extent.divisor for size, extent in pairs), self.dtype)
+        result = self.result_for(inputs[0].shape)
         images = [view for name, view in zip(self.operands, inputs, strict=True) if not name.startswith(FIXED_OPERANDS)]
         temporaries = tuple(
             View.dense(Buffer("temporary", number), result.shape, dtype)

@@ -52,7 +52,7 @@ class Adaptive(NamedTuple):
     def place(self, sizes: tuple[int, ...]) -> tuple[tuple[Axis, ...], bool]:
         pairs = [(size, count or size) for size, count in zip(sizes, self.counts, strict=True)]
         axes = tuple(Axis(size, count, max(size // count, 1), max(size // count, 1)) for size, count in pairs)
-        return axes, any(size % count for size, count in pairs)
+        return axes, sum(size % count for size, count in pairs) > 0
 
 
 class Reduction(NamedTuple):
@@ -152,7 +152,7 @@ class PoolArguments(NamedTuple):
         image = Image.of(x, self.rank, self.channels_first, may_be_bare=self.channels_first)
         axes, uneven = self.windows.place(image.spatial)
         result = image.result(image.channels, tuple(axis.out for axis in axes), dtype)
-        empty = not uneven and any(map(has_empty_window, axes))
+        empty = isinstance(self.windows, Sliding) and any(map(has_empty_window, axes))
         if empty and dtype.kind != "f":
             raise ValueError(
                 f"a window lies entirely outside the input, and {dtype} has no value for that. "

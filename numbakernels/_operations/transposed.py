@@ -131,7 +131,7 @@ class TransposedArguments(NamedTuple):
         weight = self.checked_filter(weight, bias)
         is_spatial, kernel = weight.ndim == rank, weight.shape[-rank:]
         image = Image.of(x, rank, forward.channels_first, may_be_bare=is_spatial)
-        if not is_spatial:
+        if not is_spatial and image.channels != weight.shape[0]:  # a message would pin traced sizes
             image.check_channels(x.shape, weight.shape[0], f"a weight of shape {weight.shape}")
         filters = None if is_spatial else groups * weight.shape[1]
         adjoint = _place(forward, image.spatial, kernel, self.output_padding)

@@ -1,5 +1,6 @@
-"""Allocates aligned arrays, and the block of scratch memory that each calling thread keeps between calls."""
+"""Allocates aligned arrays, and keeps scratch memory and networks' arenas between calls."""
 
+import contextlib
 import ctypes
 import functools
 import math
@@ -12,6 +13,7 @@ from .._codegen.cpu import LINE_BYTES
 
 _ALIGN_FROM_BYTES = 32 << 10  # below this, finding the address costs more than split loads do
 _KEEP_BYTES_PER_WORKER = 32 << 20
+KEPT_ARENA_BYTES = 256 << 20
 ARRAY_DATA_OFFSET = object.__basicsize__  # the first field of NumPy's array struct, as its C interface reads it
 _new_array: Callable[..., np.ndarray] = np.ndarray
 _word_at = ctypes.c_size_t.from_address
@@ -30,7 +32,9 @@ def aligned(shape: tuple[int, ...], dtype: np.dtype, strides: tuple[int, ...] | 
     return np.ndarray(shape, dtype, raw, -address(raw) % LINE_BYTES, strides)
 
 
-def allocator(shape: tuple[int, ...], dtype: np.dtype, strides: tuple[int, ...], size: int) -> Callable[[], np.ndarray]:
+def allocator(
+    shape: tuple[int, ...], dtype: np.dtype, strides: tuple[int, ...] | None, size: int
+) -> Callable[[], np.ndarray]:
     """A function that gives a new dense array of `size` elements, which is `aligned` unless it is small."""
     if size * dtype.itemsize < _ALIGN_FROM_BYTES:
         return functools.partial(_new_array, shape, dtype, None, 0, strides if size else None)
@@ -62,3 +66,21 @@ def withhold() -> np.ndarray:
 
 def restore(block: np.ndarray) -> None:
     _kept.block = block
+
+
+class Arenas:
+    """The arenas that one network keeps between calls. Threads that call it at once each take their own."""
+
+    def __init__(self) -> None:
+        self._spares: list[np.ndarray] = []
+
+    def take(self, size: int) -> np.ndarray:
+        with contextlib.suppress(IndexError):
+            if len(arena := self._spares.pop()) >= size:
+                return arena
+            del arena  # before a larger one is allocated
+        return aligned((size,), _BYTE)
+
+    def keep(self, arena: np.ndarray) -> None:
+        if len(arena) + sum(map(len, self._spares)) <= KEPT_ARENA_BYTES:
+            self._spares.append(arena)

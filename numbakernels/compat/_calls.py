@@ -16,6 +16,7 @@ from .._api.docstrings import Function
 from .._backends import cache, host
 from .._backends.arrays import refuse_masked, views_of, with_mask
 from .._graph import layers, numpy_steps, session, trees
+from .._graph.numbers import pinned, present
 from .._graph.values import Value, check_target
 from .._operations.options import current
 from .._runtime.decision import Decision
@@ -162,6 +163,7 @@ class _DropIn:
         if len(named) < len(args) + len(keywords) or self._names[0] not in named:
             return self._body(*args, **keywords)  # Python says what is wrong with them
         x, out = named.pop(self._names[0]), named.get("output")
+        named = trees.mapped(pinned, named)
         if not isinstance(out, Value | ndarray):
             return self._traced_result(x, named)
         check_target(out)
@@ -176,9 +178,11 @@ class _DropIn:
         if not _holds_traced((x, others)):
             return self.run((x,), others)
         if isinstance(x, Value) and not _holds_traced(others):
-            recipe = self._recipe([image := np.broadcast_to(np.zeros((), x.dtype), x.shape)], others)
+            recipe = self._recipe([image := np.broadcast_to(np.zeros((), x.dtype), present(x.shape))], others)
             if isinstance(recipe, Recipe) and recipe.serves_again(image):
                 prepared = _Prepared(self._body.__name__, recipe, None)
+                if not recipe.suits_any_shape:
+                    pinned(x.shape)
                 prepared.warn()
                 return layers.run(lambda: prepared.arguments, (), prepared.operands(x), None)
         return numpy_steps.call(self._body.__name__, lambda x, **others: self.run((x,), others), x, **others)

@@ -23,9 +23,14 @@ _SHAPING_INPUTS = {
 }
 
 
-def shaping_inputs(operator: Operator) -> tuple[str, ...]:
-    is_reduction = operator.kind.startswith("Reduce")
-    return operator.inputs[_AFTER_DATA if is_reduction else _SHAPING_INPUTS.get(operator.kind, slice(0))]
+def shaping_positions(operator: Operator) -> range:
+    """Those of the inputs whose values decide the shapes of the node's results."""
+    positions = range(len(operator.inputs))
+    if operator.kind in _SHAPE_FOLLOWS_DATA:
+        return positions
+    return positions[
+        _AFTER_DATA if operator.kind.startswith("Reduce") else _SHAPING_INPUTS.get(operator.kind, slice(0))
+    ]
 
 
 def dependencies(model: Model) -> dict[str, frozenset[str]]:
@@ -39,8 +44,7 @@ def dependencies(model: Model) -> dict[str, frozenset[str]]:
 
 
 def _shaped_by(operator: Operator, depends: dict[str, frozenset[str]]) -> set[str]:
-    names = operator.inputs if operator.kind in _SHAPE_FOLLOWS_DATA else shaping_inputs(operator)
-    return set().union(*(depends.get(name, ()) for name in names))
+    return set().union(*(depends.get(operator.inputs[position], ()) for position in shaping_positions(operator)))
 
 
 def inputs_by_value(model: Model, depends: dict[str, frozenset[str]]) -> set[str]:

@@ -3,6 +3,7 @@
 Constants are real arrays, so a node that depends only on constants is computed once, during the trace.
 """
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -16,21 +17,30 @@ from ._analysis import last_uses
 from ._operators import OPERATORS
 from ._operators.quantization import ON_INTEGERS, Quantized, as_real
 from ._reading import Model, Operator, attributes_of
+from ._sizes import Sizes, as_operands, computed, real_array
 from ._types import Widened, is_narrow, narrowed, widened
+
+
+def _keywords(function: Any, attributes: dict[str, Any], context: dict[str, Any]) -> dict[str, Any]:
+    parameters = signature_of(function).parameters
+    return attributes | {name: value for name, value in context.items() if name in parameters}
 
 
 def _by_table(table: dict[str, Any], kind: str, inputs: list[Any], attributes: dict, context: dict[str, Any]) -> Any:
     if (function := table.get(kind)) is None:
         return NotImplemented
-    parameters = signature_of(function).parameters
-    keywords = attributes | {name: value for name, value in context.items() if name in parameters}
+    keywords = _keywords(function, attributes, context)
     # A later opset may have given the operator an input or an attribute that ours lacks.
     return function(*inputs, **keywords) if accepts(function, inputs, keywords) else NotImplemented
 
 
+def _on_sizes(kind: str, attributes: dict[str, Any], context: dict[str, Any], *inputs: Any) -> Any:
+    return OPERATORS[kind](*inputs, **_keywords(OPERATORS[kind], attributes, context))
+
+
 def _kept(value: Any) -> Any:
     """Prepares a result for later nodes: a traced one of a narrow type is widened, and a constant is made read-only."""
-    if isinstance(value, Quantized | Widened):
+    if isinstance(value, Quantized | Widened | Sizes):
         return value
     if not are_known(value):
         return Widened(widened(value), value.dtype) if is_narrow(value.dtype) else value
@@ -60,6 +70,11 @@ def _with_narrow_types(operator: Operator, types: list[Any], results: list[Any])
 
 
 def _results(operator: Operator, inputs: list[Any], attributes: dict[str, Any], context: dict[str, Any]) -> Any:
+    if operator.kind in ("Shape", "Size") or any(isinstance(each, Sizes) for each in inputs):
+        run = functools.partial(_on_sizes, operator.kind, attributes, context | {"any_traced": None})
+        if (results := computed(operator.kind, inputs, run)) is not NotImplemented:
+            return results
+        inputs = as_operands(operator, inputs)
     if any(isinstance(each, Quantized) for each in inputs):
         if (results := _by_table(ON_INTEGERS, operator.kind, inputs, attributes, context)) is not NotImplemented:
             return results
@@ -98,7 +113,7 @@ class Interpreter:
             values.update(zip(operator.outputs, _run(operator, attributes, operands, any_traced), strict=False))
             for name in spent:
                 values.pop(name, None)
-        results = tuple(narrowed(as_real(values[output.name])) for output in self._model.outputs)
+        results = tuple(narrowed(as_real(real_array(values[output.name]))) for output in self._model.outputs)
         for (name, dtype, _), result in zip(self._model.outputs, results, strict=True):
             if dtype is not None and result.dtype != dtype:
                 raise ValueError(f'the model declares its output "{name}" as {dtype}, but makes {result.dtype}.')

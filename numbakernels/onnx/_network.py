@@ -12,6 +12,7 @@ import onnx
 from .._api.network import ByValue, Network, unpickled
 from .._api.public import public
 from .._backends.arrays import Traced, as_array
+from .._graph.trace import Call
 from .._operations.dtypes import native
 from ._analysis import check_support, dependencies, inputs_by_value
 from ._interpreter import Interpreter
@@ -61,6 +62,14 @@ class LoadedNetwork(Network):
         if len(by_value) == len(inputs):  # without a traced input, a random draw would become a constant
             inputs[""] = np.zeros(1, np.float32)
         return (), inputs | by_value
+
+    def _free_extents(self, given: tuple[tuple, dict[str, Any]], call: Call) -> list[bool]:
+        """An extent that the model declares has been checked, and never varies."""
+        names, free = [name for name, value in given[1].items() if not isinstance(value, ByValue)], []
+        for name, array in zip(names, call.arrays, strict=True):
+            declared = self._declared[name].shape if name else array.shape
+            free += [True] * array.ndim if declared is None else [type(size) is not int for size in declared]
+        return free
 
     def __reduce__(self) -> tuple:
         return _from_pickle, (_PICKLE_VERSION, self._token, self._model.proto.SerializeToString())

@@ -1,8 +1,10 @@
 """Seeded random functions of images, with branches, shared values, views and several outputs."""
 
 import numpy as np
+import pytest
 
 import numbakernels as nk
+from numbakernels._graph.schedule import bands
 
 from ..support import numbers, pick, sample
 
@@ -71,8 +73,7 @@ def pad(rng, x):
 
 
 def view(rng, x):
-    images, channels, rows, columns = x.shape
-    groups, start = np.gcd(channels, 4), rng.integers(channels)
+    groups, start = np.gcd(x.shape[1], 4), rng.integers(x.shape[1])
     return pick(
         rng,
         lambda x: x[:, start:],
@@ -80,8 +81,8 @@ def view(rng, x):
         lambda x: x[-1][None],
         lambda x: x.swapaxes(2, 3),
         lambda x: x.transpose(0, 3, 1, 2),
-        lambda x: x.reshape(images, channels, columns, rows),
-        lambda x: x.reshape(images, groups, -1, rows, columns).swapaxes(1, 2).reshape(x.shape),
+        lambda x: x.reshape(*x.shape[:2], *x.shape[:1:-1]),
+        lambda x: x.reshape(x.shape[0], groups, x.shape[1] // groups, *x.shape[2:]).swapaxes(1, 2).reshape(x.shape),
         lambda x: np.concatenate(np.array_split(x, 2, 1)[::-1], 1),
     )
 
@@ -101,6 +102,44 @@ def in_numpy(rng, x):
     return pick(rng, np.sin, lambda x: np.sort(x, 1), lambda x: np.where(x > 0, x, x / 4), lambda x: x[:, [0, -1]])
 
 
+def by_channel(rng, x):
+    scale = np.asarray(1 + rng.random((x.shape[1], 1, 1)), x.dtype)
+    return lambda x: x * scale - 0.5
+
+
+def by_size(rng, x):
+    mode = pick(rng, "constant", "edge", "symmetric")
+    return pick(
+        rng,
+        lambda x: x / x.shape[2] ** 0.5,
+        lambda x: x + 1 if x.shape[3] % 2 else -x,
+        lambda x: nk.max_pool2d(x, 2, ceil_mode=True) if x.shape[2] > 6 else x,
+        lambda x: x[:, :, x.shape[2] // 3 :, : max(1, x.shape[3] - 2)],
+        lambda x: np.pad(x, [(0, 0), (0, 0), (0, -x.shape[2] % 4), (x.shape[3] % 2, 0)], mode),
+        lambda x: x + nk.interpolate(nk.avg_pool2d(x, 3, 2, 1), x.shape[2:], mode="bilinear"),
+        lambda x: nk.interpolate(x, scale_factor=1.5),
+        lambda x: x[..., 1:, :] - np.diff(x, axis=2) if x.shape[2] > 1 else x,
+    )
+
+
+def enlarged(rng, x):
+    size, stride, dilation = pick(rng, 1, 2, 3, 4), pick(rng, 1, 2, 3), pick(rng, 1, 1, 2)
+    weight = sample(rng, (x.shape[1], pick(rng, 3, 16), size, size), x.dtype) / (size * x.shape[1] ** 0.5)
+    padding, extra = rng.integers(size // 2 + size % 2), rng.integers(stride)
+    return lambda x: nk.conv_transpose2d(x, weight, None, stride, padding, extra, dilation=dilation)[..., :9]
+
+
+def wide_window(rng, x):
+    size, stride, dilation = pick(rng, 2, 3, 5), pick(rng, 1, 1, 2, 3), pick(rng, 1, 1, 2)
+    weight = sample(rng, (pick(rng, 3, 16), x.shape[1], size, 3), x.dtype) / (size * x.shape[1] ** 0.5)
+    mode, counts = pick(rng, "zeros", "zeros", "reflect", "replicate", "circular"), pick(rng, False, True)
+    return pick(
+        rng,
+        lambda x: nk.conv2d(x, weight, None, stride, "same", dilation, padding_mode=mode),
+        lambda x: nk.avg_pool2d(x, 3, 2, 1, ceil_mode=True, count_include_pad=counts),
+    )
+
+
 def other_dtype(rng, x):
     return lambda x: (x.astype("f8") * 3 + x).astype(x.dtype)
 
@@ -108,6 +147,10 @@ def other_dtype(rng, x):
 MAKERS = (
     *[convolution] * 6, *[affine, activation] * 3, *[pad, view] * 2,
     transposed, pool, pool, resize, reduction, product, in_numpy, other_dtype,
+)  # fmt: skip
+MAKERS_FOR_ANY_SIZE = (
+    *[convolution] * 6, *[by_size] * 3, *[by_channel, activation, wide_window] * 2,
+    pad, view, enlarged, pool, resize, reduction, in_numpy, other_dtype,
 )  # fmt: skip
 
 
@@ -126,7 +169,7 @@ def join(rng, values, first):
     return lambda *parts: np.concatenate(parts, axis), [pick(rng, *fitting) for _ in range(pick(rng, 1, 2))] + [first]
 
 
-def random_graph(rng, dtype):
+def random_graph(rng, dtype, makers=MAKERS):
     """A function and its inputs. Values that grow large are squashed, so that one bound suits all."""
     shape = pick(rng, 1, 2), pick(rng, *CHANNELS), *numbers(rng, 2, 3, 14)
     inputs = [sample(rng, shape, dtype) for _ in range(pick(rng, 1, 2))]
@@ -138,7 +181,7 @@ def random_graph(rng, dtype):
         elif rng.random() < 0.25 and values[first].size < 20_000:
             steps.append(join(rng, values, first))
         else:
-            steps.append((pick(rng, *MAKERS)(rng, values[first]), [first]))
+            steps.append((pick(rng, *makers)(rng, values[first]), [first]))
         values.append(steps[-1][0](*(values[i] for i in steps[-1][1])))
     outputs = [-1, *numbers(rng, pick(rng, 0, 1, 3), 0, len(values) - 1)]
 
@@ -151,12 +194,39 @@ def random_graph(rng, dtype):
     return function, inputs
 
 
-def check_random_graph(rng, dtype):
-    function, inputs = random_graph(rng, dtype)
-    network = nk.compile(function)
+def check_network(network, inputs):
     results = network(*inputs)
-    for result, expected in zip(results, function(*inputs), strict=True):
-        tolerance = BOUNDS[dtype] * np.abs(expected).max(initial=1)
-        steps = repr(nk.explain(network, *inputs))
-        np.testing.assert_allclose(result, expected, rtol=0, atol=tolerance, strict=True, err_msg=steps)
-    return network, inputs, results
+    for result, expected in zip(results, network.__wrapped__(*inputs), strict=True):
+        tolerance = BOUNDS[inputs[0].dtype.str[1:]] * np.abs(expected).max(initial=1)
+        np.testing.assert_allclose(result, expected, rtol=0, atol=tolerance, strict=True)
+    return results
+
+
+def check_random_graph(rng, dtype, makers=MAKERS):
+    function, inputs = random_graph(rng, dtype, makers)
+    network = nk.compile(function)
+    return network, inputs, check_network(network, inputs)
+
+
+def check_other_shapes(rng, network, inputs, count):
+    """Returns the inputs that the function accepts, with the network's results. It must refuse the others too."""
+    accepted = []
+    for _ in range(count):
+        shape = pick(rng, 0, 1, 1, 2, 3, 5), inputs[0].shape[1], *numbers(rng, 2, 1, pick(rng, 6, 20, 40))
+        others = [sample(rng, shape, each.dtype) for each in inputs]
+        try:
+            network.__wrapped__(*others)
+        except (ValueError, IndexError) as error:
+            with pytest.raises(type(error)):
+                network(*others)
+        else:
+            accepted.append((others, check_network(network, others)))
+    return accepted
+
+
+def force_bands(monkeypatch, rng):
+    """Every array counts as large, and a band has a few rows or images."""
+    by_images = rng.random() < 0.2
+    for name, value in ("LARGE_BYTES", 0), ("BAND_BYTES", 1), ("TILE_ROWS", pick(rng, 1, 2, 3, 5)):
+        monkeypatch.setattr(bands, name, value)
+    monkeypatch.setattr(bands, "_has_small_images", lambda steps: by_images)

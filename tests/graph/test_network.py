@@ -33,9 +33,14 @@ def test_it_stands_for_its_function():
         nk.compile(X)
 
 
+def _bound(network):
+    trace = network._traces[0][1]
+    return trace.runner._bound_for(trace.ledger.values)
+
+
 def test_no_python_runs_between_the_layers():
     features(X)
-    assert len(list(features._traces.values())[-1]._linked[0].layout.stages) == 1
+    assert len(_bound(features).executable.layout.stages) == 1
 
 
 def test_nested_arguments_and_results():
@@ -46,19 +51,21 @@ def test_nested_arguments_and_results():
     assert_close(network([X, X], power=1, name="other")["sum"], 2 * X)
 
 
-def test_it_is_traced_once_for_each_shape_and_keeps_a_bounded_number():
-    shapes = []
-    network = nk.compile(lambda x: shapes.append(x.shape) or x + 1)
+def test_it_keeps_a_bounded_number_of_traces():
+    lengths = []
+    network = nk.compile(lambda x: lengths.append(len(x)) or x + 1)
     for size in (1, 2, 1, *range(3, MOST_TRACES + 2), 1, 2):
         network(np.ones(size))
-    assert shapes == [(size,) for size in (*range(1, MOST_TRACES + 2), 2)]
+    assert lengths == [*range(1, MOST_TRACES + 2), 2]
 
 
 def test_traces_share_their_packed_weights():
-    network = nk.compile(features.__wrapped__)
-    network(X), network(X[:1])
-    first, second = ({array.ctypes.data for array in trace._linked[1]} for trace in network._traces.values())
-    assert first == second
+    network, addresses = nk.compile(lambda x, shift: features.__wrapped__(x) + shift), []
+    for shift in 1, 2:
+        network(X, shift)
+        addresses.append({array.ctypes.data for array in _bound(network).constants})
+    assert len(network._traces) == 2
+    assert addresses[0] == addresses[1]
 
 
 def test_any_operand_of_a_layer_may_be_traced():

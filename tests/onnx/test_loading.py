@@ -195,7 +195,7 @@ def test_the_session():
     assert session.get_providers() == ["CPUExecutionProvider"]
     assert_close(session.run(None, {"image": X})[0], EXPECTED)
     assert [each.tolist() for each in session.run(["n"], {"image": X})] == [[2, 16, 6, 6]]
-    assert [current.threads for _, current in session._network._traces] == [3]
+    assert [current.threads for (_, current), _ in session._network._traces] == [3]
     with pytest.raises(ValueError, match=r"has the outputs \['y', 'n'\], got \['c'\]"):
         session.run(["c"], {"image": X})
 

@@ -40,10 +40,10 @@ def _operand(name: str, value: Any, constants: Constants) -> Operand | None:
         return None
     if constants is not None and name in ("weight", "bias"):
         if (kept := constants.get(key := (name, device.current_gpu()))) is None:
-            is_on_host = type(value) is np.ndarray or type(value) in PYTHON_NUMBERS
+            is_on_host = type(value) is np.ndarray or value.__class__ in PYTHON_NUMBERS
             kept = constants[key] = own_operand(_lasting_copy(_uploaded(name, value)) if is_on_host else value, None)
         return kept
-    if type(value) in PYTHON_NUMBERS:
+    if value.__class__ in PYTHON_NUMBERS:
         return own_operand(_uploaded(name, value), device.current_stream())
     return operand(name, value)
 
@@ -51,7 +51,7 @@ def _operand(name: str, value: Any, constants: Constants) -> Operand | None:
 def _views(operands: Mapping[str, Any], given: list[Operand | None]) -> list[Any]:
     """The Views of the operands, and then that of `out`."""
     inputs = [
-        each and view_of(name, each, Buffer("input", number))._replace(weak=type(value) in PYTHON_NUMBERS)
+        each and view_of(name, each, Buffer("input", number))._replace(weak=value.__class__ in PYTHON_NUMBERS)
         for number, ((name, value), each) in enumerate(zip(operands.items(), given, strict=False))
     ]
     return [*inputs, given[-1] and view_of("out", given[-1], Buffer("output", 0))]

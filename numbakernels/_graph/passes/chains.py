@@ -10,6 +10,7 @@ import numpy as np
 from ..._operations.chain import LINK, MOST_OPERANDS, OPERAND, Link, Source
 from ..._operations.elementwise import chain_type
 from ..nodes import Graph, Map, Node, computes
+from ..shapes import are_alike
 
 _MOST_NODES = 32  # a chain's intermediate results must fit in the L1 cache
 
@@ -39,7 +40,7 @@ def _must_be_stored(node: Map) -> bool:
 
 def _can_join(node: Map, group: list[Map]) -> bool:
     """Whether the node fits the group. A node of a smaller shape does not, as broadcasting would repeat its work."""
-    is_alike = (node.shape, _float_type(node)) == (group[0].shape, _float_type(group[0]))
+    is_alike = _float_type(node) == _float_type(group[0]) and are_alike(node.shape, group[0].shape)
     has_room = len(group) < _MOST_NODES and len(_operands([*group, node])) <= MOST_OPERANDS
     return is_alike and has_room and not _must_be_stored(node)
 

@@ -7,6 +7,7 @@ from ..._operations.convolution import ConvolutionArguments
 from ..._operations.quantized_convolution import QuantizedArguments
 from ..._operations.transposed import TransposedArguments
 from ..nodes import Layer, Node, is_layer
+from ..shapes import are_alike
 
 
 def is_convolution(node: Node) -> bool:
@@ -29,7 +30,7 @@ def with_settings(layer: Layer, **changes: Any) -> Layer:
 
 def can_activate(layer: Any, consumer: Node) -> bool:
     """Whether the layer is a convolution with no activation yet, and has the consumer's shape and dtype."""
-    is_alike = (layer.shape, layer.dtype) == (consumer.shape, consumer.dtype)
+    is_alike = layer.dtype == consumer.dtype and are_alike(layer.shape, consumer.shape)
     return is_alike and has_weights(layer) and settings_of(layer).activation == Activation()
 
 

@@ -5,6 +5,7 @@ from collections import Counter
 from ..._operations.activation import Activation
 from ..._operations.chain import FIRST_OPERAND, LINK, NUMBER, Chain, Link, Source
 from ..nodes import Map, Node, computes
+from ..shapes import are_alike
 from .convolutions import can_activate, can_take, with_settings
 
 
@@ -39,7 +40,7 @@ def fuse_residual(node: Node, uses: Counter[Node]) -> Node:
     if not computes(node, "add") or len(node.inputs) < 2:
         return node
     for layer, addend in (node.inputs, node.inputs[::-1]):
-        is_whole = (addend.shape, addend.dtype) == (node.shape, node.dtype)
+        is_whole = addend.dtype == node.dtype and are_alike(addend.shape, node.shape)
         if is_whole and uses[layer] == 1 and can_take(layer, node) and layer.inputs[3] is None:
             return layer.changed(inputs=(*layer.inputs[:3], addend), names=(*layer.names, "residual"))
     return node

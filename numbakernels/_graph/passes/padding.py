@@ -9,15 +9,17 @@ from ..._operations.convolution import ConvolutionArguments
 from ..._operations.geometry import CIRCULAR, CONSTANT, REFLECT, REPLICATE, SYMMETRIC
 from ..._operations.pooling import PoolArguments, Sliding
 from ..nodes import Broadcast, Constant, Layer, Node, Pad, along, concatenated, sliced
+from ..numbers import numbers_in
+from ..shapes import is_always
 
 Widths = tuple[tuple[int, int], ...]
 
 
 def _spatial_widths(pad: Pad, arguments: Any) -> Widths | None:
-    """The padding of the layer's spatial axes, or None if other axes are padded too."""
+    """The padding of the layer's spatial axes, or None if other axes are padded too or if it follows a size."""
     stop = pad.ndim - (not arguments.channels_first and pad.ndim > arguments.rank)
     others = pad.widths[: stop - arguments.rank] + pad.widths[stop:]
-    return None if np.any(others) else pad.widths[stop - arguments.rank : stop]
+    return None if numbers_in(pad.widths) or np.any(others) else pad.widths[stop - arguments.rank : stop]
 
 
 def _explicit(padding: Any, rank: int) -> Widths | None:
@@ -57,7 +59,7 @@ _MERGES: dict[type, Any] = {ConvolutionArguments: _into_convolution, PoolArgumen
 def merge_padding(node: Node, _: Counter[Node]) -> Node:
     if not isinstance(node, Layer) or type(node.arguments) not in _MERGES or not isinstance(pad := node.inputs[0], Pad):
         return node
-    widths = _spatial_widths(pad, node.arguments) if all(pad.inputs[0].shape) else None
+    widths = _spatial_widths(pad, node.arguments) if all(pad.inputs[0].shape) and pad.fill is not None else None
     if widths is None or (merged := _MERGES[type(node.arguments)](node.arguments, pad, widths)) is None:
         return node
     return node.changed(inputs=(*pad.inputs, *node.inputs[1:]), arguments=merged, names=("pad", *node.names))
@@ -66,12 +68,13 @@ def merge_padding(node: Node, _: Counter[Node]) -> Node:
 def _border(pad: Pad, x: Node, axis: int, width: int, is_after: bool) -> Node:
     shape, size = (*x.shape[:axis], width, *x.shape[axis + 1 :]), x.shape[axis]
     if pad.mode == CONSTANT:
-        return Broadcast(shape, x.dtype, (Constant.of(pad.fill),))
+        fill = pad.inputs[1] if pad.fill is None else Constant.of(pad.fill)
+        return Broadcast(shape, fill.dtype, (fill,))
     sides = {
         REPLICATE: (slice(1), slice(-1, None)),
         CIRCULAR: (slice(size - width, None), slice(width)),
         REFLECT: (slice(width, 0, -1), slice(-2, -2 - width, -1)),
-        SYMMETRIC: (slice(width - 1, None, -1), slice(-1, -1 - width, -1)),
+        SYMMETRIC: (slice(width - 1 - size, None, -1), slice(-1, -1 - width, -1)),
     }
     return Broadcast(shape, x.dtype, (sliced(x, along(axis, x.ndim, sides[pad.mode][is_after])),))
 
@@ -81,7 +84,7 @@ def expand_padding(pad: Node, _: Counter[Node]) -> Node:
         return pad
     x = pad.inputs[0]
     for axis, (before, after) in enumerate(pad.widths):
-        first = [_border(pad, x, axis, before, False)] if before else []
-        last = [_border(pad, x, axis, after, True)] if after else []
+        first = [] if is_always(before, 0) else [_border(pad, x, axis, before, False)]
+        last = [] if is_always(after, 0) else [_border(pad, x, axis, after, True)]
         x = concatenated([*first, x, *last], axis, x.dtype) if first or last else x
     return x

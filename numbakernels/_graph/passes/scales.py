@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._operations.chain import NUMBER, Source
+from ..._operations.chain import NUMBER, OPERAND, VARIABLE, Source
 from ..._operations.transposed import TransposedArguments
 from ..nodes import Constant, Layer, Map, Node
 from .convolutions import can_take, settings_of
@@ -22,6 +22,8 @@ def _per_channel(node: Map, source: Source, layer: Layer) -> np.ndarray | None:
     """The source's value for each channel, if it is a constant that varies along no other axis."""
     settings = settings_of(layer)
     axis = -settings.rank - 1 if settings.channels_first else -1
+    if source.kind == VARIABLE:
+        return None
     if source.kind == NUMBER:
         return np.full(layer.shape[axis], source.number)
     operand = node.inputs[source.value]
@@ -88,7 +90,7 @@ def fold_scale(node: Node, uses: Counter[Node]) -> Node:
         return node
     function, left, right = node.chain[0]
     for own, other in [(left, right), (right, left)][: 2 if function in ("add", "multiply") else 1]:
-        layer: Any = None if own.kind == NUMBER else node.inputs[own.value]
+        layer: Any = node.inputs[own.value] if own.kind == OPERAND else None
         if layer is None or uses[layer] > 1 or not can_take(layer, node) or not _is_foldable(layer):
             continue
         if (values := _per_channel(node, other, layer)) is None:

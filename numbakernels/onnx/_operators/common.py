@@ -5,9 +5,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from ..._graph.numbers import numbers_in
+from ..._graph.shapes import check_size
 from ..._operations.arguments import one_of
-from ..._operations.image import check_size
-from ..._runtime.program import Result
 
 _Row = TypeVar("_Row")
 
@@ -18,7 +18,7 @@ def like(x: Any, y: Any) -> Any:
 
 
 def integers(values: Any) -> tuple[int, ...]:
-    return tuple(np.ravel(values).tolist())
+    return tuple(values) if numbers_in(values) else tuple(np.ravel(values).tolist())
 
 
 def chosen(attribute: str, value: str, table: Mapping[str, _Row]) -> _Row:
@@ -27,7 +27,7 @@ def chosen(attribute: str, value: str, table: Mapping[str, _Row]) -> _Row:
 
 def checked_shape(sizes: Iterable[Any], dtype: Any) -> tuple[int, ...]:
     """The sizes as a shape. They come from the model and may be absurd, so an array over the size limit is refused."""
-    check_size(Result(shape := tuple(map(int, sizes)), np.dtype(dtype)))
+    check_size(shape := tuple(size if numbers_in(size) else int(size) for size in sizes), np.dtype(dtype))
     return shape
 
 

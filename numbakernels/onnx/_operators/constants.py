@@ -1,4 +1,4 @@
-"""Operators whose results depend only on shapes and attributes, and so are computed once, during the trace."""
+"""Operators whose results depend only on shapes and attributes. They are constants unless a size varies."""
 
 import math
 from collections.abc import Callable
@@ -6,9 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from ..._graph import numpy_steps
+from ..._graph.numbers import numbers_in
+from ..._graph.values import node_of
 from ..._operations.arguments import UnsupportedError
-from .._types import cast, dtype_of
-from .common import checked_shape, integers, like
+from .._types import cast, dtype_of, work_type
+from .common import checked_shape, integers
 
 _CONSTANT_TYPES = {
     "value": None,
@@ -25,17 +28,26 @@ def _constant(**attributes: Any) -> Any:
     return np.asarray(value, _CONSTANT_TYPES[name])
 
 
-def _constant_of_shape(shape: Any, value: Any = None) -> Any:
+def _constant_of_shape(shape: Any, value: Any = None, *, any_traced: Any) -> Any:
     fill = np.zeros((), np.float32) if value is None else value.reshape(())
-    return np.broadcast_to(fill, checked_shape(integers(shape), fill.dtype))
+    sizes = checked_shape(integers(shape), fill.dtype)
+    return np.broadcast_to(any_traced.new_array(node_of(fill)) if numbers_in(sizes) else fill, sizes)
 
 
-def _range(start: Any, limit: Any, delta: Any, stash_type: int = 1) -> Any:
-    first, span, step = start.item(), limit.item() - start.item(), delta.item()
-    if not math.isfinite(span / step):
-        raise ValueError(f"a range from {first} to {limit.item()} by {step} has no end.")
-    count = math.ceil(span / step) if start.dtype.kind == "f" else -(-span // step)
-    return like(start, first + np.arange(*checked_shape([max(count, 0)], start.dtype)) * step)
+def _counted(first: float, limit: float, step: float, *, dtype: np.dtype) -> np.ndarray:
+    if not math.isfinite((span := limit - first) / step):
+        raise ValueError(f"a range from {first} to {limit} by {step} has no end.")
+    count = math.ceil(span / step) if dtype.kind == "f" else -(-span // step)
+    return (first + np.arange(*checked_shape([max(count, 0)], dtype)) * step).astype(dtype)
+
+
+def _range(start: Any, limit: Any, delta: Any, stash_type: int = 1, *, types: list[np.dtype]) -> Any:
+    numbers, dtype = [start.item(), limit.item(), delta.item()], work_type(types[0])
+    return (
+        numpy_steps.call("range", _counted, *numbers, dtype=dtype)
+        if numbers_in(numbers)
+        else _counted(*numbers, dtype=dtype)
+    )
 
 
 def _eye_like(x: Any, *, types: list[np.dtype], dtype: int = 0, k: int = 0) -> Any:
@@ -46,8 +58,8 @@ def _eye_like(x: Any, *, types: list[np.dtype], dtype: int = 0, k: int = 0) -> A
 OPERATORS: dict[str, Callable[..., Any]] = {
     "Constant": _constant,
     "ConstantOfShape": _constant_of_shape,
-    "Shape": lambda x, start=0, end=None: np.array(x.shape[start:end], np.int64),
-    "Size": lambda x: np.int64(x.size),
+    "Shape": lambda x, start=0, end=None: x.shape[start:end],
+    "Size": lambda x: math.prod(x.shape),
     "Range": _range,
     "EyeLike": _eye_like,
 }

@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._backends import backend_for
+from ..._graph.numbers import derived, pinned
 from ..._graph.numpy_steps import numpy_step
 from ..._operations.arguments import one_of
 from ..._operations.dtypes import value_range
 from ..._operations.interpolation import InterpolationArguments
-from .common import along, checked_shape, chosen, like
+from .common import along, checked_shape, chosen, integers, like
 from .sampling import LINEAR, Interpolant, cubic, weighted
 
 # Each gives positions in the input, from the output indices, the scale, the input's size and the output's size.
@@ -36,8 +37,9 @@ _ROUNDINGS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 class _Sampling(NamedTuple):
     """Where the outputs lie along one axis."""
 
+    size: int
     outputs: int
-    scale: float
+    scale: float | None  # None stands for the ratio of the two
     transform: str
     rounding: str | None
     crop: tuple[float, ...] = (0, 1)
@@ -47,7 +49,11 @@ class _Sampling(NamedTuple):
 
     @property
     def moves(self) -> bool:
-        return self.scale != 1 or self.crop != (0, 1)
+        return (self.outputs != self.size if self.scale is None else self.scale != 1) or self.crop != (0, 1)
+
+    @property
+    def factor(self) -> float:
+        return self.outputs / self.size if self.scale is None else self.scale
 
     def unrounded(self, size: int) -> np.ndarray:
         """The outputs' positions in the input. Those that decide a tie or an edge use float32, as in ONNX Runtime."""
@@ -55,7 +61,7 @@ class _Sampling(NamedTuple):
         if not self.moves:
             return numbers.astype(float)
         if self.transform != _CROP:
-            return _TRANSFORMS[self.transform](numbers, self.scale, size, self.outputs).astype(float)
+            return _TRANSFORMS[self.transform](numbers, self.factor, size, self.outputs).astype(float)
         start, end = np.array(self.crop, np.float32)
         if self.outputs == 1:
             return np.full(1, (start + end) / 2 * (size - 1), float)
@@ -85,7 +91,7 @@ def _by_kernel(x: Any, samplings: list[_Sampling]) -> Any:
 
 
 def _along_axis(x: Any, axis: int, sampling: _Sampling, kind: Interpolant, antialias: int, exclude_outside: int) -> Any:
-    size, stretch = x.shape[axis], max(1 / sampling.scale, 1) if antialias else 1
+    size, stretch = x.shape[axis], max(1 / sampling.factor, 1) if antialias else 1
     cells, weights = kind.taps(sampling.positions(size), stretch)
     if exclude_outside:
         weights = weights * ((cells >= 0) & (cells < size))
@@ -114,22 +120,26 @@ def _resample(
     return np.where(is_outside, like(x, np.array(extrapolation_value)), like(x, y))
 
 
-def _from_scales(shape: list[int], scales: Any) -> tuple[list[int], list[float]]:
+def _scaled(size: int, factor: float) -> int:
+    return math.floor(np.float32(size) * np.float32(factor))
+
+
+def _from_scales(shape: list[int], scales: Any) -> tuple[list[int], list[Any]]:
     factors = np.asarray(() if scales is None else scales, np.float32)
     if len(factors) != len(shape) or not (np.isfinite(factors) & (factors > 0)).all():
         raise ValueError(f"scales must be {len(shape)} positive numbers, got {factors}.")
-    return [math.floor(each) for each in np.array(shape, np.float32) * factors], factors.tolist()
+    pairs = zip(shape, factors.tolist(), strict=True)
+    return [size if factor == 1 else derived(_scaled, size, factor) for size, factor in pairs], factors.tolist()
 
 
-def _from_sizes(shape: list[int], sizes: Any, policy: str) -> tuple[list[int], list[float]]:
+def _from_sizes(shape: list[int], sizes: tuple[int, ...], policy: str) -> tuple[list[int], list[Any]]:
     pairs = zip(sizes, shape, strict=True)
     if len(sizes) != len(shape) or any(count < 0 or (count and not size) for count, size in pairs):
-        raise ValueError(f"axes of the sizes {shape} cannot be resized to {sizes}.")
-    scales = [int(count) / size if size else 1 for count, size in zip(sizes, shape, strict=True)]
+        raise ValueError(f"axes of the sizes {shape} cannot be resized to {list(sizes)}.")
     if pick := chosen("keep_aspect_ratio_policy", policy, {"stretch": None, "not_larger": min, "not_smaller": max}):
-        scale = np.float32(pick(scales))
-        return [math.floor(scale * size + 0.5) for size in shape], [float(scale)] * len(shape)
-    return list(map(int, sizes)), scales
+        scale = np.float32(pick(count / size if size else 1 for count, size in zip(sizes, shape, strict=True)))
+        return [math.floor(scale * size + 0.5) for size in pinned(shape)], [float(scale)] * len(shape)
+    return list(sizes), [None] * len(sizes)
 
 
 def _resize(
@@ -156,16 +166,16 @@ def _resize(
         scales, transform = roi, "asymmetric"
     axes = axes or range(x.ndim)
     shape, has_sizes = [x.shape[axis] for axis in axes], sizes is not None and sizes.size
-    given = _from_sizes(shape, sizes, keep_aspect_ratio_policy) if has_sizes else _from_scales(shape, scales)
+    given = _from_sizes(shape, integers(sizes), keep_aspect_ratio_policy) if has_sizes else _from_scales(shape, scales)
     has_crops = transform == _CROP and roi is not None and roi.size
     crops = roi.reshape(2, -1).T.tolist() if has_crops else [(0, 1)] * len(axes)
-    samplings = [_Sampling(size, 1, transform, None if kind else rounding) for size in x.shape]
+    samplings = [_Sampling(size, size, 1, transform, None if kind else rounding) for size in x.shape]
     for axis, count, scale, crop in zip(axes, *given, crops, strict=True):
         if opset < 11:
             rounding = "ceil" if scale < 1 else "floor"
         if antialias and count == x.shape[axis]:  # ONNX Runtime and PyTorch then leave the axis as it is
             scale = 1
-        samplings[axis] = _Sampling(count, scale, transform, None if kind else rounding, tuple(crop))
+        samplings[axis] = _Sampling(x.shape[axis], count, scale, transform, None if kind else rounding, tuple(crop))
     counts = checked_shape((each.outputs for each in samplings), x.dtype)
     if 0 in counts:
         return np.empty(counts, x.dtype)
@@ -174,6 +184,7 @@ def _resize(
     has_kernel = not has_crops and (kind is None or (kind is LINEAR and x.dtype.kind == "f" and not antialias))
     if has_kernel and (y := _by_kernel(x, samplings)) is not NotImplemented:
         return y
+    pinned(x.shape)  # the samplings are for this shape
     filtering = {"antialias": antialias, "exclude_outside": exclude_outside, "extrapolation_value": extrapolation_value}
     return _resample(x, samplings=samplings, kind=kind, **filtering)
 

@@ -1,11 +1,14 @@
 """The operators that move elements by a fixed rule, and compute nothing."""
 
+import itertools
 import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from ..._graph.numbers import derived
+from ..._graph.shapes import broadcast
 from ..._operations.arguments import one_of
 from .common import checked_shape, chosen, integers
 
@@ -15,7 +18,7 @@ _TO_SPACE = {"DCR": (0, 3, 4, 1, 5, 2), "CRD": (0, 1, 4, 2, 5, 3)}
 
 
 def _expand(x: Any, shape: Any) -> Any:
-    return np.broadcast_to(x, np.broadcast_shapes(x.shape, checked_shape(integers(shape), x.dtype)))
+    return np.broadcast_to(x, broadcast(x.shape, checked_shape(integers(shape), x.dtype)))
 
 
 def _tile(x: Any, repeats: Any) -> Any:
@@ -32,7 +35,9 @@ def _slice(x: Any, starts: Any, ends: Any, axes: Any = None, steps: Any = None) 
     slices, count = [slice(None)] * x.ndim, len(starts)
     axes, steps = range(count) if axes is None else axes, [1] * count if steps is None else steps
     for axis, start, end, step in zip(*map(integers, (axes, starts, ends, steps)), strict=True):
-        slices[axis] = slice(max(start, -x.shape[axis]), None if end in _OPEN_ENDS else end, step)
+        slices[axis] = slice(
+            start if step > 0 else derived(max, start, -x.shape[axis]), None if end in _OPEN_ENDS else end, step
+        )
     return x[tuple(slices)]
 
 
@@ -40,10 +45,10 @@ def _split(x: Any, split: Any = None, *, outputs: int, axis: int = 0, num_output
     if split is None or not len(split):
         if x.shape[axis] % outputs and not num_outputs:
             raise ValueError(f"an axis of {x.shape[axis]} has no {outputs} equal parts.")
-        return np.split(x, np.arange(1, outputs) * -(-x.shape[axis] // outputs), axis)
-    if (sum(sizes := integers(split)), len(sizes)) != (x.shape[axis], outputs) or min(sizes) < 0:
+        return np.split(x, [part * -(-x.shape[axis] // outputs) for part in range(1, outputs)], axis)
+    if (sum(sizes := integers(split)), len(sizes)) != (x.shape[axis], outputs) or any(size < 0 for size in sizes):
         raise ValueError(f"split must be {outputs} sizes that add up to {x.shape[axis]}, got {sizes}.")
-    return np.split(x, np.cumsum(sizes[:-1], dtype=int), axis)
+    return np.split(x, list(itertools.accumulate(sizes[:-1])), axis)
 
 
 def _pad(
@@ -52,13 +57,16 @@ def _pad(
     """Negative pads crop."""
     if not x.ndim:
         return x
-    widths = np.zeros((x.ndim, 2), int)
-    widths[list(range(x.ndim) if axes is None else integers(axes))] = np.reshape(pads, (2, -1)).T
-    crops = tuple(slice(before, -after or None) for before, after in np.maximum(-widths, 0).tolist())
+    sides = np.zeros((x.ndim, 2), object)
+    sides[list(range(x.ndim) if axes is None else integers(axes))] = np.reshape(pads, (2, -1)).T
+    widths = [[0 if side < 0 else side for side in pair] for pair in sides.tolist()]
+    crops = tuple(
+        slice(-before if before < 0 else None, after if after < 0 else None) for before, after in sides.tolist()
+    )
     if (mode := one_of("mode", mode, ("constant", "reflect", "edge", "wrap"))) != "constant":
-        return np.pad(x[crops], np.maximum(widths, 0), mode)  # type: ignore[call-overload]
+        return np.pad(x[crops], widths, mode)  # type: ignore[call-overload]
     fill = value if constant_value is None else constant_value.reshape(())
-    return np.pad(x, np.maximum(widths, 0), constant_values=fill)[crops]
+    return np.pad(x, widths, constant_values=fill)[crops]
 
 
 def _center_crop_pad(x: Any, shape: Any, axes: Any = None) -> Any:
@@ -72,8 +80,8 @@ def _center_crop_pad(x: Any, shape: Any, axes: Any = None) -> Any:
 def _depth_to_space(x: Any, blocksize: int, mode: str = "DCR") -> Any:
     (images, depth, rows, columns), order = x.shape, chosen("mode", mode, _TO_SPACE)
     channels = depth // blocksize**2
-    spread = np.array([images, channels, rows, blocksize, columns, blocksize])
-    blocks = x.reshape(integers(spread[np.argsort(order)])).transpose(order)
+    spread = images, channels, rows, blocksize, columns, blocksize
+    blocks = x.reshape([spread[axis] for axis in np.argsort(order)]).transpose(order)
     return blocks.reshape(images, channels, rows * blocksize, columns * blocksize)
 
 

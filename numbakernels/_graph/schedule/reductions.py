@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterator
 
-from .._operations.dtypes import work_type
-from .._operations.pooling import PoolArguments, Reduction, Sliding
-from .._runtime.view import View
-from .nodes import Reduce
-from .steps import Step, kernel_step
+from ..._operations.dtypes import work_type
+from ..._operations.pooling import Adaptive, PoolArguments, Reduction
+from ..._runtime.sizes import varies
+from ..._runtime.view import View
+from ..nodes import Reduce
+from .steps import Step, copy_step, kernel_step
 
 _REDUCTIONS = {
     "sum": Reduction("avg", divisor=1),
@@ -35,17 +36,19 @@ def _pool(kind: str, x: View, y: View, first: int, stop: int) -> Step:
     def arranged(view: View) -> View:
         runs = (kept, reduced) if channels_first else (reduced, kept)
         sizes = [view.transposed(run).size for run in runs]
+        if channels_first and varies(sizes[0]):  # a Program is for one count of channels, but for any of images
+            sizes.insert(1, 1)
         return view.transposed([*batch, *runs[0], *runs[1]]).reshaped([*view.transposed(batch).shape, *sizes])
 
-    length = (x.transposed(reduced).size,)
-    window = Sliding(length, length, "valid", (1,), False)
-    pool = PoolArguments(1, channels_first, window, _REDUCTIONS[kind], as_dtype=y.dtype.str)
-    return kernel_step((kind,), pool.describe, [arranged(x)], arranged(y))
+    pool = PoolArguments(1, channels_first, Adaptive((1,)), _REDUCTIONS[kind], as_dtype=y.dtype.str)
+    return kernel_step((kind,), pool, [arranged(x)], arranged(y))
 
 
 def reduction_steps(node: Reduce, x: View, y: View, temporary: Callable[..., View]) -> Iterator[Step]:
     order = x.memory_order
     x, y = x.transposed(order), y.transposed(order)
+    if x.shape == y.shape:
+        yield copy_step(x, y)
     while x.shape != y.shape:
         stop = max(axis + 1 for axis in range(x.ndim) if x.shape[axis] != y.shape[axis])
         first = _longest_run(stop, lambda axis: y.shape[axis] == 1, [x])

@@ -1,54 +1,53 @@
 """Turns a graph into a list of steps, and gives each array a buffer: an input, constant, output or temporary."""
 
-import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from .._operations.chain import OPERAND, Link, Source
-from .._operations.elementwise import chain_type
-from .._operations.transposed import TransposedConvolution
-from .._runtime.program import Result
-from .._runtime.view import Buffer, View
-from .layers import has_indices, image_axes
-from .nodes import Alias, Concat, Constant, Graph, Input, Later, Layer, Map, Node, NumpyCall, Reduce, Reshape
-from .passes.concatenation import Part, can_write_into, place_parts
-from .passes.convolutions import has_weights, with_settings
-from .passes.layout import choose_layouts, has_channels_last
+from ..._operations.chain import OPERAND, Link, Source
+from ..._operations.dtypes import INT64
+from ..._operations.elementwise import chain_type
+from ..._runtime.program import Result
+from ..._runtime.sizes import pinned
+from ..._runtime.view import Buffer, View
+from ..layers import has_indices, image_axes
+from ..nodes import Alias, Concat, Constant, Graph, Input, Later, Layer, Map, Node, NumpyCall, Reduce, Reshape
+from ..passes.concatenation import Part, can_write_into, place_parts
+from ..passes.convolutions import has_weights, with_settings
+from ..passes.layout import choose_layouts, has_channels_last
+from ..weights import Weights
 from .reductions import reduction_steps
-from .steps import Step, chain_step, copy_step, kernel_step, numpy_step
-from .weights import Weights
+from .steps import Step, chain_step, copy_step
 
 
-def _in_order(operation: Any, planar: bool) -> Any:
-    """Sets whether the operation runs with channels first in memory (`planar`) or last.
+class OtherShape(TypeError):
+    """A NumPy step gave a shape or a dtype that the trace did not expect."""
 
-    A plain call takes this from its input, and only from a dense one. In a network the result's layout decides.
-    """
-    if isinstance(operation, TransposedConvolution):
-        return operation._replace(whole=_in_order(operation.whole, planar))
-    return operation._replace(geometry=operation.geometry._replace(planar=planar))
+    def __init__(self, name: str) -> None:
+        super().__init__(f"the shape or dtype that {name} gives depends on the data, so it cannot be traced.")
+        self.step_name = name
 
 
-def _call_numpy(node: NumpyCall, *arrays: np.ndarray) -> None:
-    outputs, inputs = arrays[: 1 + len(node.later)], arrays[1 + len(node.later) :]
+def _call_numpy(name: str, function: Callable[..., list[Any]], count: int, *arrays: np.ndarray) -> None:
+    outputs, inputs = arrays[:count], arrays[count:]
     for array in inputs:
         array.flags.writeable = False
-    for output, result in zip(outputs, node.function(*inputs), strict=True):
-        if np.shape(result) != output.shape or np.asarray(result).dtype != output.dtype:
-            raise TypeError(f"the shape or dtype that {node.name} gives depends on the data, so it cannot be traced.")
+    results = function(*inputs)
+    if [(np.shape(each), np.asarray(each).dtype) for each in results] != [(y.shape, y.dtype) for y in outputs]:
+        raise OtherShape(name)
+    for output, result in zip(outputs, results, strict=True):
         output[...] = result
 
 
 class Schedule:
-    """A graph's steps. `constants` holds arrays and `temporaries` sizes in bytes, both indexed by buffer number."""
+    """A graph's steps. `constants` holds arrays and `temporaries` dense views, both indexed by buffer number."""
 
     def __init__(self, graph: Graph, weights: Weights) -> None:
         self.steps: list[Step] = []
         self.constants: list[np.ndarray] = []
-        self.temporaries: list[int] = []
+        self.temporaries: list[View] = []
         self.outputs = tuple(Result(node.shape, node.dtype) for node in graph.outputs)
         self.kept: list[object] = []  # keeps the weights alive, so that other traces can share them
         self._weights, self._layouts = weights, choose_layouts(graph)
@@ -67,8 +66,8 @@ class Schedule:
             self._copy(self._view(node), result)
 
     def _temporary(self, shape: tuple[int, ...], dtype: np.dtype) -> View:
-        self.temporaries.append(math.prod(shape) * dtype.itemsize)
-        return View.dense(Buffer("temporary", len(self.temporaries) - 1), shape, dtype)
+        self.temporaries.append(View.dense(Buffer("temporary", len(self.temporaries)), shape, dtype))
+        return self.temporaries[-1]
 
     def _temporary_like(self, layout: View) -> View:
         order = layout.memory_order
@@ -100,12 +99,14 @@ class Schedule:
         return self._targets[node]
 
     def _copy(self, source: View, target: View) -> None:
-        if source != target and target.size:
+        if (source.buffer != target.buffer or source != target) and target.size:
             self.steps.append(copy_step(source, target))
 
     def _add(self, node: Node) -> View:
         adders: dict[type, Callable[[Any], View]] = {
-            Input: lambda node: View.dense(Buffer("input", node.number), node.shape, node.dtype),
+            Input: lambda node: View.dense(Buffer("input", node.number), node.shape, node.dtype)._replace(
+                weak=node.weak
+            ),
             Later: lambda node: self._later[node.inputs[0], node.number],
             Layer: self._add_layer,
             Map: self._add_map,
@@ -139,15 +140,15 @@ class Schedule:
     def _add_numpy_call(self, node: NumpyCall) -> View:
         outputs = [self._temporary(*each) for each in ((node.shape, node.dtype), *node.later)]
         self._later |= {(node, number): view for number, view in enumerate(outputs)}
-        function = partial(_call_numpy, node.changed(inputs=()))
-        self.steps.append(numpy_step(node.name, function, list(map(self._view, node.inputs)), outputs))
+        function = partial(_call_numpy, node.name, node.function, len(outputs))
+        self.steps.append(Step((node.name,), tuple(map(self._view, node.inputs)), tuple(outputs), function))
         return outputs[0]
 
     def _operand(self, node: Node, y: View) -> View:
         """The view of a chain's operand. A constant is stored in the result's axis order and the chain's dtype."""
         if not isinstance(node, Constant):
             return self._view(node)
-        order, value = y.memory_order, node.value.reshape((1,) * (y.ndim - node.ndim) + node.shape)
+        order, value = y.memory_order, node.value.reshape((1,) * (y.ndim - node.ndim) + node.value.shape)
         stored = np.ascontiguousarray(value.transpose(order), chain_type(y.dtype))
         return self._constant(stored).transposed(np.argsort(order).tolist())
 
@@ -176,19 +177,18 @@ class Schedule:
         self.kept += kept
         shared = [each and each.changed(value=own.array) for each, own in zip(given, kept, strict=True)]
         node = with_settings(node, prepacked=True).changed(inputs=(x, *shared, *others))
-        return node, weight.packed.setdefault((node.arguments, bias), {})
+        return node, weight.packed.setdefault((pinned(node.arguments), bias), {})
 
     def _add_layer(self, node: Layer) -> View:
         y, (layer, packed) = self._target(node), self._with_kept_weights(node)
-
-        def describe(*views: View) -> Any:
-            operation = layer.arguments.describe(*views)
-            return _in_order(operation, not has_channels_last(y, *axes)) if (axes := image_axes(node)) else operation
-
-        step = kernel_step(node.names, describe, list(map(self._view, layer.inputs)), y, node.options)
+        inputs = tuple(map(self._view, layer.inputs))
+        step = Step(node.names, inputs, (y,), None, layer.arguments, node.operands, node.options, packed=packed)
+        if axes := image_axes(node):
+            step = step._replace(planar=not has_channels_last(y, *axes), spatial_axes=axes[1])
         if has_indices(node):
-            self._later[node, 1] = self._temporary_like(step.program.outputs[1].fresh())
+            result = step.operation(step.arguments, step.call_views).result
+            self._later[node, 1] = self._temporary_like(result._replace(dtype=INT64).fresh())
             step = step._replace(outputs=(y, self._later[node, 1]))
         if y.size:
-            self.steps.append(step._replace(packed=packed))
+            self.steps.append(step)
         return y

@@ -1,0 +1,123 @@
+"""Plans a network's steps as plain calls are planned: once for a size class, and then bound to each shape.
+
+A network has a hundred steps to plan, so its classes are wider than a plain call's: one for each doubling. Only the
+sizes that vary in the network have classes at all, so a network of fixed shape is planned for that very shape.
+"""
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._backends.cache import Cache
+from ..._backends.host import HostProgram, SizeClass
+from ..._backends.recording import SHAPE_ARGUMENT
+from ..._codegen import progress
+from ..._lowering import lower
+from ..._runtime import sizes
+from ..._runtime.nested import converted
+from ..._runtime.sizes import FIXED_OPERANDS, Recording, Size
+from .steps import Step
+
+
+def reader(registers: Sequence[int]) -> Callable[[Sequence[Any]], tuple]:
+    """A function that gives the values of these registers."""
+    return operator.itemgetter(*registers) if len(registers) > 1 else lambda values: tuple(values[i] for i in registers)
+
+
+class _Kind:
+    """The part of a cache key that is the same for all shapes. It keeps its hash, since each new shape needs that."""
+
+    def __init__(self, *parts: Any) -> None:
+        self._parts, self._hash = parts, hash(parts)
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: Any) -> bool:
+        return self._parts == other._parts
+
+
+class _Formula(NamedTuple):
+    """A size, as an operation on two others. Without an operation, it is the call's input number `a`."""
+
+    operation: int | None
+    a: Any
+    b: Any = None
+
+    def of(self, inputs: list[Any]) -> Any:
+        if self.operation is None:
+            return inputs[self.a]
+        a, b = (each.of(inputs) if type(each) is _Formula else each for each in (self.a, self.b))
+        return sizes.arithmetic(self.operation, a, b)
+
+
+def _inputs_in(structure: Any) -> set[int]:
+    found: set[int] = set()
+
+    def visit(formula: _Formula) -> None:
+        found.update([formula.a] if formula.operation is None else _inputs_in([formula.a, formula.b]))
+
+    converted(structure, _Formula, visit)
+    return found
+
+
+def _exactly(size: int) -> int:
+    return size
+
+
+def _class_of_batch(size: int) -> int:
+    return 1 << (size - 1).bit_length()
+
+
+def _class_of_extent(size: int) -> int:
+    return size if size <= sizes.EXACT_UP_TO else 1 << (size - 1).bit_length()
+
+
+class Call:
+    """What equal steps share. Its inputs are those of the schedule's sizes that the step's views derive from."""
+
+    def __init__(self, step: Step) -> None:
+        registers: dict[int, int] = {}  # the number of each input, by its register in the schedule
+
+        def formula(size: Size) -> _Formula:
+            if len(size.origin) == 1:
+                return _Formula(None, registers.setdefault(size.register, len(registers)))
+            return _Formula(size.origin[0], *converted(size.origin[1:], Size, formula))
+
+        self._step, self._formulas = step, converted((step.call_views, step.arguments), Size, formula)
+        self._kind = _Kind(type(step.arguments), self._formulas[1], *self._formulas[0], step.options, step.planar)
+        self._inputs, self.identity = reader(list(registers)), (self._kind, *registers)
+        self._classes = list(map(self._class_of, range(len(registers))))
+
+    def _class_of(self, number: int) -> Callable[[int], int]:
+        """A Program is for the exact shapes of its weights, and the exact values of its arguments."""
+        (views, arguments), step = self._formulas, self._step
+        weights = [view for name, view in zip(step.operands, views, strict=False) if name.startswith(FIXED_OPERANDS)]
+        settings = arguments._replace(**{SHAPE_ARGUMENT: ()}) if hasattr(arguments, SHAPE_ARGUMENT) else arguments
+        if number in _inputs_in([weights, settings]):
+            return _exactly
+        return _class_of_batch if views[0].ndim > 2 and number in _inputs_in(views[0].shape[0]) else _class_of_extent
+
+    def planned(self, values: Sequence[int]) -> HostProgram:
+        """A new Program for these values of the schedule's registers. Nothing is compiled yet."""
+        step, recording, inputs = self._step, Recording(), []
+        for value, class_of in zip(self._inputs(values), self._classes, strict=True):
+            size = recording.input(value, class_of(value))
+            inputs.append(value if class_of(value - 1) != class_of(value) != class_of(value + 1) else size)
+        views, arguments = converted(self._formulas, _Formula, lambda formula: formula.of(inputs))
+        program = lower(step.operation(arguments, views), len(step.inputs), step.options)
+        return HostProgram(program, step.options.threads, recording)
+
+    def bound(self, values: Sequence[int], programs: Cache) -> tuple[HostProgram, np.ndarray]:
+        """The Program, and its image for these values of the schedule's registers."""
+        inputs = self._inputs(values)
+        known = programs.get(key := (self._kind, *map(operator.call, self._classes, inputs))) or SizeClass()
+        for program in known.programs:
+            if (image := program.layout.tape.replay(inputs)) is not None:
+                return program, image
+        progress.expect("the kernels of a network")
+        (program := self.planned(values)).forget_steps()
+        programs.put(key, known.adding(program))
+        return program, program.layout.tape.image

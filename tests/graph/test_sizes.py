@@ -1,0 +1,211 @@
+"""One trace serves inputs of any size, and floats of any value."""
+
+import gc
+import json
+import math
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import numbakernels as nk
+from numbakernels._graph import trees
+from numbakernels._runtime import memory
+
+from ..support import assert_close, sample
+
+RNG = np.random.default_rng(0)
+WEIGHT, MATRIX = sample(RNG, (8, 8, 3, 3), "f4") / 8, sample(RNG, (8, 5), "f4")
+SHAPES = [(2, 8, 9, 14), (1, 8, 20, 20), (3, 8, 33, 7), (5, 8, 8, 8), (2, 8, 9, 14)]
+X = sample(RNG, SHAPES[0], "f4")
+
+
+@pytest.fixture(autouse=True)
+def _without_collections():
+    """A library's callback for a collection would count as code that the function runs, and cause another trace."""
+    gc.disable()
+    yield
+    gc.enable()
+
+
+def count_traces(function, calls):
+    traces = []
+    network = nk.compile(lambda *arguments: traces.append(None) or function(*arguments))
+    for arguments in calls:
+        for result, expected in zip(*map(trees.leaves, (network(*arguments), function(*arguments))), strict=True):
+            if isinstance(expected, np.ndarray | np.generic):
+                np.testing.assert_allclose(result, np.asarray(expected), 1e-3, 1e-4, strict=True)
+            else:
+                assert (type(result), result) == (type(expected), expected)
+    assert nk.explain(network, *calls[0]).uncompiled is None
+    return len(traces)
+
+
+def on_shapes(function):
+    return count_traces(function, [(sample(RNG, shape, "f4"),) for shape in SHAPES])
+
+
+def attention(x):
+    tokens = x.reshape(*x.shape[:2], -1).mT
+    scores = tokens @ tokens.mT / tokens.shape[-1] ** 0.5
+    odds = np.exp(scores - scores.max(-1, keepdims=True))
+    return odds / odds.sum(-1, keepdims=True) @ tokens
+
+
+FOR_ANY_SIZE = {
+    "layers": lambda x: nk.max_pool2d(nk.conv2d(x, WEIGHT, stride=2, padding="same"), 2, ceil_mode=True),
+    "a transposed layer": lambda x: nk.conv_transpose2d(x, WEIGHT, stride=2),
+    "a classifier": lambda x: nk.adaptive_avg_pool2d(x, 1).reshape(x.shape[0], -1) @ MATRIX,
+    "a window of the whole size": lambda x: nk.avg_pool2d(x, x.shape[2:]),
+    "a skip connection": lambda x: np.concatenate([nk.interpolate(nk.max_pool2d(x, 2), x.shape[2:]), x], 1),
+    "a scale factor": lambda x: nk.interpolate(x, scale_factor=1.5, mode="bilinear"),
+    "a size from a float": lambda x: nk.interpolate(x, (round(x.shape[2] * 0.7), math.ceil(x.shape[3] / 3))),
+    "sizes as values": lambda x: x.sum((2, 3)) / (x.shape[2] * x.shape[3]) + np.sqrt(x.size) * MATRIX[:, 0],
+    "crops": lambda x: x[-1, :, x.shape[2] // 2 :, :10][..., ::-2],
+    "padding to a multiple": lambda x: np.pad(x, [(0, 0), (0, 0), (0, -x.shape[2] % 4), (0, -x.shape[3] % 4)]),
+    "splitting": lambda x: np.array_split(x, 3, 2) + np.split(x, [1, x.shape[3] - 2], 3),
+    "attention": attention,
+    "NumPy steps": lambda x: (np.sort(x, 2), np.where(x > 0, x, 0), np.roll(x, x.shape[3] // 2, 3), x.argmax(1)),
+    "filled arrays": lambda x: np.ones_like(x) + np.zeros_like(x, "f8"),
+    "returned sizes": lambda x: (x, x.shape, x.shape[2] / 2, isinstance(x.shape[0], int)),
+    "a drop-in": lambda x: nk.compat.ndimage.gaussian_filter(x[0, 0], 1.5),
+}
+
+
+@pytest.mark.parametrize("name", FOR_ANY_SIZE)
+def test_one_trace_serves_all_sizes(name):
+    assert on_shapes(FOR_ANY_SIZE[name]) == 1
+
+
+def test_each_branch_on_a_size_is_traced_once():
+    assert on_shapes(lambda x: x + 1 if x.shape[2] > 10 else x[..., 1:]) == 2
+
+
+def _with_a_table(x):
+    return x * {int: 2}[type(x.shape[0])]
+
+
+NEED_THE_VALUES = {
+    "range": lambda x: sum(x[i] for i in range(x.shape[0])),
+    "len": lambda x: x * len(x),
+    "a new array": lambda x: x + np.arange(x.shape[3], dtype="f4"),
+    "a key": lambda x: x * {2: 1, 1: 2, 3: 3, 5: 4}[x.shape[0]],
+    "a string": lambda x: x * len(f"{x.shape[2]}"),
+    "math": lambda x: x * math.log(x.shape[2]),
+    "JSON": lambda x: x * len(json.dumps(x.shape)),
+    "the exact type": lambda x: x * (2 if type(x.shape[0]) is int else 3),
+    "a table of types": _with_a_table,
+    "a NumPy step with another shape": lambda x: np.diff(x, axis=3) * 2,
+    "the shape of a step that never runs": lambda x: x * np.diff(x).shape[3],
+    "a closure in a NumPy step": lambda x: np.apply_along_axis(lambda line, n=x.shape[0]: line * n, 1, x[..., :2, :2]),
+    "a plan": lambda x: nk.ConvPlan(WEIGHT, padding=x.shape[0])(x),
+    "a call on constants": lambda x: x.sum() + nk.conv2d(X, WEIGHT, padding=x.shape[0]),
+}
+
+
+@pytest.mark.parametrize("name", NEED_THE_VALUES)
+def test_code_that_needs_the_sizes_themselves_gets_them(name):
+    assert on_shapes(NEED_THE_VALUES[name]) > 1
+
+
+def test_a_size_that_the_function_stores_is_an_integer():
+    state, log = {}, []
+
+    def function(x):
+        state["rows"] = x.shape[2]
+        log.append(x.shape)
+        return x + 1
+
+    nk.compile(function)(X)
+    assert json.dumps([state, log]) == '[{"rows": 9}, [[2, 8, 9, 14]]]'
+
+
+@pytest.mark.parametrize(
+    ("function", "error"),
+    [
+        (lambda x: nk.conv2d(x, WEIGHT, dilation=4), ValueError),
+        (lambda x: x.reshape(-1, 7), ValueError),
+        (lambda x: x + X[0, 0, 0], ValueError),
+        (lambda x: np.split(x, 2), ValueError),
+        (lambda x: x[:, :, 8], IndexError),
+        (lambda x: x[:, :, [8]], IndexError),
+        (lambda x: x * (1 / (x.shape[0] - 3)), ZeroDivisionError),
+    ],
+)
+def test_a_later_shape_raises_what_the_function_would(function, error):
+    (network := nk.compile(function))(X)
+    with pytest.raises(error):
+        network(np.ones((3, 8, 5, 5), "f4"))
+
+
+def test_explain_gives_the_shapes_of_the_call():
+    (network := nk.compile(lambda x: np.diff(x) + 1))(X)
+    assert [row.shape for row in nk.explain(network, X[1:, :, :, 4:]).rows] == [(1, 8, 9, 9)] * 2
+
+
+FOR_ANY_FLOAT = {
+    "a scale": lambda x, f: nk.conv2d(x, WEIGHT) * f,
+    "arithmetic": lambda x, f: (1 - f) * x + x * x * (f / 2) ** 2 - abs(f),
+    "a NumPy scalar": lambda x, f: x * np.exp(-f),
+    "float16": lambda x, f: x.astype("f2") + f,
+    "integers": lambda x, f: x.astype("i4") * f,
+    "a clamp": lambda x, f: np.clip(nk.conv2d(x, WEIGHT), -abs(f), 9),
+    "a slope": lambda x, f: nk.conv2d(x, WEIGHT, activation=("leaky_relu", f)),
+    "the bounds of an activation": lambda x, f: nk.activate(x, (f, 9)),
+    "a threshold": lambda x, f: np.where(x > f, x, f),
+    "a bias": lambda x, f: nk.conv2d(x, WEIGHT[0, 0], f),
+    "scaled weights": lambda x, f: nk.conv2d(x, WEIGHT * f),
+    "a fill value": lambda x, f: np.pad(x, 1, constant_values=f),
+    "a size": lambda x, f: x[..., : round(5 + f)],
+    "a result": lambda x, f: (x, f * 2),
+    "another network": lambda x, f: _scaled(x, f + 1),
+}
+_scaled = nk.compile(lambda x, f: x * f)
+
+
+@pytest.mark.parametrize("name", FOR_ANY_FLOAT)
+def test_one_trace_serves_all_floats(name):
+    assert count_traces(FOR_ANY_FLOAT[name], [(X, each) for each in (0.25, -1.5, 3.0, 0.0)]) == 1
+
+
+@pytest.mark.parametrize(
+    ("function", "traces"),
+    [
+        (lambda x, f: x * f if f > 0 else x, 2),
+        (lambda x, f: x * math.copysign(1, f), 4),
+        (lambda x, f: abs(x) ** (f + 2), 3),
+        (lambda x, f: nk.compat.ndimage.gaussian_filter(x, abs(f)), 3),
+    ],
+)
+def test_a_float_that_decides_something_is_traced_again(function, traces):
+    assert count_traces(function, [(X, each) for each in (0.0, -0.0, 1.0, 0.75)]) == traces
+
+
+def test_a_float_is_fused_into_the_layer_before_it():
+    network = nk.compile(lambda x, f: (nk.conv2d(x, WEIGHT) * f).mean((2, 3)))
+    assert nk.explain(network, X, 0.5).rows[0].label == "conv + multiply"
+
+
+def test_threads_share_a_network_while_their_shapes_differ():
+    def function(x):
+        return nk.conv2d(np.maximum(nk.conv2d(x, WEIGHT, padding=1), 0), WEIGHT, padding=1) / x.shape[3]
+
+    network, inputs = nk.compile(function), [sample(RNG, (1 + i % 3, 8, 5 + i, 70 - i), "f4") for i in range(60)]
+    with ThreadPoolExecutor(4) as pool:
+        for result, x in zip(pool.map(network, inputs), inputs, strict=True):
+            assert_close(result, function(x))
+
+
+@pytest.mark.parametrize("is_kept", [True, False])
+def test_the_arena_is_kept_within_its_limit(monkeypatch, is_kept):
+    network, x = nk.compile(lambda x: (x + 1).sum(0) * (x + 2).max()), np.ones((100, 100_000), "f4")
+    monkeypatch.setattr(memory, "KEPT_ARENA_BYTES", (2 if is_kept else 0.5) * x.nbytes)
+    network(x)
+    tracemalloc.start()
+    try:
+        network(x)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert (peak < x.nbytes / 10) == is_kept
