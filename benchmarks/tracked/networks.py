@@ -65,6 +65,13 @@ def _unet(x: Any) -> Any:
     return _conv(y, 2, 1)
 
 
+def dncnn(x: Any) -> Any:
+    y = x
+    for _ in range(16):
+        y = _relu(_conv(y, 64, 3))
+    return x - _conv(y, x.shape[1], 3)
+
+
 NETWORKS: dict[str, Callable[[Any], Any]] = {
     "VGG-16": _vgg16,
     "ResNet-18": functools.partial(_resnet, (2, 2, 2, 2), False),
