@@ -71,8 +71,9 @@ def varying_networks() -> Iterator[Row]:
     yield from _in_passes("text recogniser", _ocr_model("ch_PP-OCRv4_rec_infer.onnx"), lines)
     photos = [image(32 * (17 + i // 16), 32 * (17 + i % 16)) for i in rng.permutation(256)[:90]]
     yield from _in_passes("text detector", _ocr_model("ch_PP-OCRv4_det_infer.onnx"), photos)
-    sentences = [sentence(tokens) for tokens in rng.permutation(range(5, 101))]
-    yield from _in_passes("MiniLM", hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), sentences)
+    path = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+    yield from _in_passes("MiniLM", path, list(map(sentence, rng.integers(5, 101, 600))))
+    yield from _in_passes("MiniLM, no length twice", path, list(map(sentence, rng.permutation(range(5, 101)))))
 
 
 def ocr_pages() -> Iterator[Row]:

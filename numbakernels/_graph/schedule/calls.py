@@ -67,12 +67,13 @@ def _exactly(size: int) -> int:
     return size
 
 
-def _class_of_batch(size: int) -> int:
+def _power_of_two(size: int) -> int:
     return 1 << (size - 1).bit_length()
 
 
-def _class_of_extent(size: int) -> int:
-    return size if size <= sizes.EXACT_UP_TO else 1 << (size - 1).bit_length()
+def _class_of_side(size: int) -> int:
+    """Which tile suits a small image depends on its very sides."""
+    return size if size <= sizes.EXACT_UP_TO else _power_of_two(size)
 
 
 class Call:
@@ -89,16 +90,18 @@ class Call:
         self._step, self._formulas = step, converted((step.call_views, step.arguments), Size, formula)
         self._kind = _Kind(type(step.arguments), self._formulas[1], *self._formulas[0], step.options, step.planar)
         self._inputs, self.identity = reader(list(registers)), (self._kind, *registers)
-        self._classes = list(map(self._class_of, range(len(registers))))
+        self._classes = self._classes_of(len(registers))
 
-    def _class_of(self, number: int) -> Callable[[int], int]:
-        """A Program is for the exact shapes of its weights, and the exact values of its arguments."""
+    def _classes_of(self, inputs: int) -> list[Callable[[int], int]]:
+        """A Program is for the exact shapes of its weights and values of its arguments, and then records nothing."""
         (views, arguments), step = self._formulas, self._step
         weights = [view for name, view in zip(step.operands, views, strict=False) if name.startswith(FIXED_OPERANDS)]
         settings = arguments._replace(**{SHAPE_ARGUMENT: ()}) if hasattr(arguments, SHAPE_ARGUMENT) else arguments
-        if number in _inputs_in([weights, settings]):
-            return _exactly
-        return _class_of_batch if views[0].ndim > 2 and number in _inputs_in(views[0].shape[0]) else _class_of_extent
+        if _inputs_in([weights, settings]):
+            return [_exactly] * inputs
+        axes = step.spatial_axes or ()
+        sides = _inputs_in([view.shape[axis] for view in (views[0], views[-1]) for axis in axes if len(axes) > 1])
+        return [_class_of_side if number in sides else _power_of_two for number in range(inputs)]
 
     def planned(self, values: Sequence[int]) -> HostProgram:
         """A new Program for these values of the schedule's registers. Nothing is compiled yet."""
