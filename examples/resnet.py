@@ -44,16 +44,21 @@ def block(weights: Weights, x: np.ndarray, name: str, stride: int) -> np.ndarray
     return np.maximum(x + y, 0)
 
 
+def features(weights: Weights, image: np.ndarray) -> np.ndarray:
+    """From (height, width, 3) to a vector for each cell of 32x32 pixels."""
+    places = [(stage, i) for stage in range(1, 5) for i in range(6) if f"layer{stage}.{i}.conv1.weight" in weights]
+    x = nk.max_pool2d(np.maximum(normalised_conv(weights, image, "conv1", "bn1", 2), 0), 3, 2, 1, layout="HWC")
+    for stage, i in places:
+        x = block(weights, x, f"layer{stage}.{i}", 2 if stage > 1 and i == 0 else 1)
+    return x
+
+
 def compiled_resnet(weights: Weights) -> nk.Network:
     """From (height, width, 3) to logits."""
-    places = [(stage, i) for stage in range(1, 5) for i in range(6) if f"layer{stage}.{i}.conv1.weight" in weights]
 
     @nk.compile
     def resnet(image: np.ndarray) -> np.ndarray:
-        x = nk.max_pool2d(np.maximum(normalised_conv(weights, image, "conv1", "bn1", 2), 0), 3, 2, 1, layout="HWC")
-        for stage, i in places:
-            x = block(weights, x, f"layer{stage}.{i}", 2 if stage > 1 and i == 0 else 1)
-        return x.mean((0, 1)) @ weights["fc.weight"].T + weights["fc.bias"]
+        return features(weights, image).mean((0, 1)) @ weights["fc.weight"].T + weights["fc.bias"]
 
     return resnet
 
@@ -62,7 +67,7 @@ def default_photo() -> Path:
     return Path(str(resources.files("skimage") / "data" / "chelsea.png"))
 
 
-def read_photo(path: Path) -> np.ndarray:
+def open_photo(path: Path) -> Image.Image:
     try:
         with Image.open(path) as file:
             photo = ImageOps.exif_transpose(file)
@@ -71,9 +76,14 @@ def read_photo(path: Path) -> np.ndarray:
             photo = Image.alpha_composite(Image.new("RGBA", photo.size, "white"), photo.convert("RGBA"))
     except (OSError, ValueError, Image.DecompressionBombError) as error:
         sys.exit(f"Cannot read the photo {path}: {getattr(error, 'strerror', None) or 'not a readable image'}.")
+    return photo.convert("RGB")
+
+
+def read_photo(path: Path) -> np.ndarray:
+    photo = open_photo(path)
     side, (width, height) = min(photo.size) * CROP_SHARE, photo.size
     centre = ((width - side) / 2, (height - side) / 2, (width + side) / 2, (height + side) / 2)
-    pixels = np.asarray(photo.convert("RGB").resize((SIDE, SIDE), Image.Resampling.BICUBIC, centre), np.float32)
+    pixels = np.asarray(photo.resize((SIDE, SIDE), Image.Resampling.BICUBIC, centre), np.float32)
     return (pixels / 255 - MEAN) / DEVIATION
 
 
@@ -85,6 +95,13 @@ def download(repository: str, name: str) -> str:
         return hf_hub_download(repository, name)
     except Exception as error:  # its kind depends on the hub's HTTP library
         sys.exit(f"Cannot download {repository}/{name} ({type(error).__name__}). Check the network connection.")
+
+
+def read_weights(repository: str) -> Weights:
+    weights = load_file(download(repository, "model.safetensors"))
+    for weight in weights.values():
+        weight.flags.writeable = False  # or every call would check it for changes
+    return weights
 
 
 def seconds_per_image(model: nk.Network, image: np.ndarray) -> float:
@@ -103,10 +120,7 @@ def main() -> None:
     args = parser.parse_args()
     image = read_photo(args.photo or default_photo())
     names = json.loads(Path(download(CLASS_NAMES, "config.json")).read_text(encoding="utf-8"))["id2label"]
-    weights = load_file(download(MODELS[args.model], "model.safetensors"))
-    for weight in weights.values():
-        weight.flags.writeable = False  # or every call would check it for changes
-    model = compiled_resnet(weights)
+    model = compiled_resnet(read_weights(MODELS[args.model]))
     logits = model(image)
     odds = np.exp(logits - logits.max())
     for label in np.argsort(-logits)[:5]:

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
@@ -18,6 +20,17 @@ def test_it_names_the_cat():
     assert len(lines) == 6
     assert "cat" in lines[0]
     assert "ms per image" in lines[5]
+
+
+@pytest.mark.long
+def test_it_finds_the_cat_in_a_large_photo():
+    weights_of("resnet18")
+    source = "import sys; sys.path.insert(0, 'examples'); " + RUN.replace("resnet.py", "large_photo.py")
+    found, cost = run_python(source).stdout.splitlines()
+    x, y = map(int, re.search(r"cat.* near x=(\d+), y=(\d+)", found).groups())
+    assert 2600 <= x <= 3050
+    assert 900 <= y <= 1200
+    assert int(re.search(r"(\d+) MB", cost)[1]) < 300  # the first layer's result alone has 768 MB
 
 
 def plain_logits(convolve, weights, image):
