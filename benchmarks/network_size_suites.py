@@ -109,7 +109,7 @@ def varying_floats() -> Iterator[Row]:
 
 
 def large_images() -> Iterator[Row]:
-    """The times are for each million pixels."""
+    """The times are for each million pixels. The memory is the peak beyond the input and the result."""
     network, images = nk.compile(dncnn), {side: normal(1, 1, side, side) for side in (192, 2048)}
     np.testing.assert_allclose(
         network(images[2048])[..., :170, :170], network(images[2048][..., :192, :192])[..., :170, :170], atol=1e-3
@@ -119,8 +119,8 @@ def large_images() -> Iterator[Row]:
     tracemalloc.start()
     peak = -nk.compile(dncnn)(x).nbytes + tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    note = f"4096x4096 needs {peak / 1e6:.0f} MB beyond its input and result"
-    yield Row("DnCNN on 2048x2048", "", times[2048] / 2.048**2, "192x192", times[192] / 0.192**2, note)
+    yield Row("DnCNN on 2048x2048, for each pixel", "", times[2048] / 2.048**2, "192x192", times[192] / 0.192**2)
+    yield Row("DnCNN on 4096x4096, memory", "GB, shown as seconds", peak / 1e9, "400 MB", 0.4)
 
 
 def deep_graphs() -> Iterator[Row]:

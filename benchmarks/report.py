@@ -23,6 +23,7 @@ SECTIONS = {
     "shapes": ("3x3x3", "dilated 3x3", "transposed", "awkward layers", "awkward pools", "nopython"),
     "mended": ("all tiles redone",),
     "varying": ("varying",),
+    "network sizes": ("text ", "MiniLM", "RapidOCR", "a float", "DnCNN", "a first result"),
     "tiny": ("tiny", "3x3 with"),
     "startup": ("import and",),
     "networks": ("network", "loading"),

@@ -25,6 +25,7 @@ from numbakernels.compat import ndimage
 
 from . import peaks, peers
 from .timing import ROUNDS, Row, against, one_turn, race, times_of
+from .tracked.networks import dncnn
 from .tracked.workloads import LAYERS, LAYOUTS, OTHER_LAYERS, POOLS, SCRIPTS, Layer, as_nchw, in_layout, normal
 
 DENSE_3X3 = [layer for layer in LAYERS.values() if layer.group == "3x3"]
@@ -208,6 +209,7 @@ def ctrl_c() -> Iterator[Row]:
         "a 301x301 kernel": partial(nk.conv2d, image, box),
         "a 301x301 Lp pool": partial(nk.lp_pool2d, image, 3, 301, 1),
         "ndimage on uint8": partial(ndimage.correlate, (image > 0).view(np.uint8), box),
+        "a network in bands": partial(nk.compile(dncnn), normal(1, 1, 1024, 1024)),
         "a wide 7x7 layer": partial(nk.conv2d, normal(1, 512, 256, 256), normal(512, 512, 7, 7), stride=(1, 2)),
     }
     for name, call in calls.items():

@@ -195,6 +195,20 @@ class Network:
         self.run(self.image)
 
 
+class VaryingNetwork:
+    """More shapes than a network keeps bound, so that each call binds again."""
+
+    def setup(self) -> None:
+        self.run, values = nk.compile(NETWORKS["MobileNetV2"]), normal(3 * 128 * 128)
+        sides = [(65 + i // 16, 65 + i % 16) for i in range(256)]
+        self.images = [values[: 3 * rows * columns].reshape(1, 3, rows, columns) for rows, columns in sides]
+        self.time_images()
+
+    def time_images(self) -> None:
+        for image in self.images:
+            self.run(image)
+
+
 class Memory:
     """The difference between the two is the result, the packed weights and the scratch."""
 
