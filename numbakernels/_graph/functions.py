@@ -9,7 +9,7 @@ import numpy as np
 
 from . import arithmetic, numpy_steps, trees, views, writes
 from .numbers import pinned, present
-from .session import untraceable
+from .session import pinning_on_error, untraceable
 from .values import Value, node_of
 
 _NATIVE = views.FUNCTIONS | arithmetic.FUNCTIONS
@@ -46,6 +46,7 @@ def accepts(function: Callable[..., Any], args: Sequence[Any], keywords: Mapping
     return True
 
 
+@pinning_on_error
 def traced_call(function: Callable[..., Any], args: tuple, keywords: Mapping[str, Any]) -> Any:
     if function in _UNTRACEABLE:
         raise untraceable(f"{function.__name__} {_UNTRACEABLE[function]}")

@@ -29,6 +29,7 @@ from .._operations.unpooling import UnpoolArguments
 from .._runtime.program import Result
 from .nodes import Later, Layer, Map, Node
 from .numbers import Number, derived, numbers_in, present
+from .session import pinning_on_error
 from .shapes import check_size
 from .values import check_target, first_traced, node_of
 
@@ -139,6 +140,7 @@ def _activated(y: Any, activation: Any) -> Any:
     return y.new_array(Map(y.shape, y.dtype, (y.node,), chain=(link,)))
 
 
+@pinning_on_error
 def run(check: Callable[..., Any], arguments: tuple, operands: Mapping[str, Any], out: Any, *_: Any) -> Any:
     arguments, activation = _without_varying_activation(check, arguments, next(iter(operands.values())))
     with _keeping_numbers():

@@ -180,8 +180,13 @@ def _settled(value: Any) -> Any:
 def derived(function: Callable[..., Any], *operands: Any) -> Any:
     """`function(*operands)`, as a Number if any operand is one. The function gets plain scalars, and must give one."""
     operands = tuple(map(_settled, operands))
-    number = next((each for each in operands if type(each) is Number), None)
-    return function(*operands) if number is None else number.ledger.result(function, *operands)
+    if (number := next((each for each in operands if type(each) is Number), None)) is None:
+        return function(*operands)
+    try:
+        return number.ledger.result(function, *operands)
+    except Exception:
+        pinned(operands)  # the function may catch the error, and so branch on them
+        raise
 
 
 def _is_scalar(value: Any) -> bool:

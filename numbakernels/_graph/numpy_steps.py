@@ -15,7 +15,7 @@ from .._backends.arrays import PYTHON_NUMBERS
 from . import session, trees
 from .nodes import Later, Node, NumpyCall
 from .numbers import Number, numbers_in, pinned, present
-from .session import Guess, NeedsValues, noted, untraceable
+from .session import Guess, NeedsValues, noted, pinning_on_error, untraceable
 from .shapes import Shape, check_size
 from .values import Value, frozen, node_of, plain_array
 
@@ -155,6 +155,7 @@ def refuse_data_dependence(name: str) -> TypeError:
     return noted(TypeError(message))
 
 
+@pinning_on_error
 def call(name: str, function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
     if name in _SHAPE_FOLLOWS_DATA or (function is np.where and len(args) == 1):
         raise refuse_data_dependence(f"np.{name}")

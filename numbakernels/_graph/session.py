@@ -1,6 +1,7 @@
 """The state of the trace in progress, and the errors that end it because the function cannot be traced."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextvars import ContextVar
 from typing import Any, NamedTuple
@@ -8,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .nodes import Node
-from .numbers import Ledger, Number
+from .numbers import Ledger, Number, pinned
 
 
 class Untraceable(TypeError):
@@ -51,6 +52,21 @@ def active() -> Session:
 
 def has_numbers() -> bool:
     return (session := current.get()) is not None and session.has_numbers
+
+
+def pinning_on_error(record: Callable[..., Any]) -> Callable[..., Any]:
+    """A decorator. Checks look at the sizes in hand without guards, so a function that catches an error pins them."""
+
+    @functools.wraps(record)
+    def run(*args: Any, **keywords: Any) -> Any:
+        try:
+            return record(*args, **keywords)
+        except Exception:
+            if session := current.get():
+                pinned([session.ledger.extents, session.ledger.floats])
+            raise
+
+    return run
 
 
 def noted(refusal: TypeError) -> TypeError:

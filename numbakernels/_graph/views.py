@@ -16,7 +16,7 @@ from .._operations.geometry import CIRCULAR, CONSTANT, REFLECT, REPLICATE, SYMME
 from . import numpy_steps, shapes, trees
 from .nodes import Broadcast, Pad, Reshape, Transpose, concatenated, sliced
 from .numbers import derived, numbers_in, present
-from .session import untraceable
+from .session import pinning_on_error, untraceable
 from .shapes import Shape, hollow
 from .values import Value, first_traced, node_of
 
@@ -92,6 +92,7 @@ def _is_basic(entry: Any) -> bool:
     return is_position or entry is None or entry is ... or isinstance(entry, slice)
 
 
+@pinning_on_error
 def getitem(x: Value, key: Any) -> Any:
     entries = key if isinstance(key, tuple) else (key,)
     if not all(map(_is_basic, entries)):

@@ -139,6 +139,33 @@ def test_a_later_shape_raises_what_the_function_would(function, error):
         network(np.ones((3, 8, 5, 5), "f4"))
 
 
+FAIL_ON_A_SMALL_INPUT = {
+    "arithmetic": lambda x: x * (1 / (x.shape[0] - 3)),
+    "a reshape": lambda x: x.reshape(-1, 7),
+    "broadcasting": lambda x: x + X[0, 0, 0],
+    "a position": lambda x: x[:, :, 8],
+    "a split": lambda x: np.split(x, 2),
+    "a layer": lambda x: nk.conv2d(x, WEIGHT, dilation=4),
+    "a NumPy step": lambda x: x[:, :, [8]],
+}
+
+
+def _catching(function):
+    def run(x):
+        try:
+            return function(x)
+        except (ArithmeticError, IndexError, ValueError):
+            return -x
+
+    return run
+
+
+@pytest.mark.parametrize("name", FAIL_ON_A_SMALL_INPUT)
+def test_an_error_that_the_function_catches_is_a_branch(name):
+    calls = [(sample(RNG, (3, 8, 5, 5), "f4"),), (X,)]
+    assert count_traces(_catching(FAIL_ON_A_SMALL_INPUT[name]), calls) == 2
+
+
 def test_explain_gives_the_shapes_of_the_call():
     (network := nk.compile(lambda x: np.diff(x) + 1))(X)
     assert [row.shape for row in nk.explain(network, X[1:, :, :, 4:]).rows] == [(1, 8, 9, 9)] * 2
