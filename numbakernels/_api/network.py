@@ -7,7 +7,6 @@ import functools
 import inspect
 import types
 import uuid
-from collections import Counter
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any
@@ -20,7 +19,6 @@ from .._graph.captures import Captures
 from .._graph.numbers import Number
 from .._graph.reach import Code
 from .._graph.schedule.runner import Shared
-from .._graph.schedule.scheduler import OtherShape
 from .._graph.session import Untraceable, untraceable
 from .._graph.trace import Call, Freedom, Trace, Uncompiled
 from .._graph.values import plain_array
@@ -32,7 +30,6 @@ from .public import public, renamed
 from .report import NetworkReport, report_of, uncompiled_report
 
 MOST_TRACES = 16
-_MOST_WRONG_GUESSES = 2  # of a NumPy step's shapes. The first may be chance, as when two axes were equal.
 _MOST_CHANGES_IN_A_ROW = 3  # if captured values change more often, tracing each call costs far more than it saves
 _TIMING_ROUNDS = 15
 _last_unpickled: dict[str, Network] = {}
@@ -96,10 +93,6 @@ def _described(given: Arguments) -> tuple[Hashable, Call]:
     return key, Call(arrays, tuple(extents), floats)
 
 
-def _exact(key: Hashable, call: Call) -> Hashable:
-    return key, call.extents, repr(call.floats)
-
-
 def _run_uncompiled(function: Callable[..., Any], given: Arguments) -> Any:
     """Call the function directly, with the caller's own lists and dictionaries unless they need converting."""
     converted = trees.mapped(_as_argument, given)
@@ -137,7 +130,6 @@ class Network:
         self._captures: Captures | None = None
         self._installed_code: Code = {}
         self._changes_in_a_row = 0
-        self._wrong_guesses: Counter[str] = Counter()
 
     def __call__(self, /, *args: Any, **keywords: Any) -> Any:
         given = self._bind_inputs(args, keywords)
@@ -159,7 +151,11 @@ class Network:
     def _using(
         self, given: Arguments, use: Callable[..., Any], instead: Callable[..., Any], only_looks: bool = False
     ) -> Any:
-        """Gives `use(trace, call, values)`, or `instead(uncompiled)`. It drops a trace that guessed wrongly."""
+        """Gives `use(trace, call, values)`, or `instead(uncompiled)`.
+
+        If a trace of another call fails, this call gets its own. The trace may have guessed the shapes of a NumPy step
+        wrongly, or the function may catch the error.
+        """
         key, call = _described(given)
         while True:
             trace, values = self._trace_for(key, call, given, only_looks)
@@ -167,11 +163,10 @@ class Network:
                 return instead(trace)
             try:
                 return use(trace, call, values)
-            except OtherShape as error:
+            except (ArithmeticError, LookupError, TypeError, ValueError):
                 if trace.was_traced_on(call):
-                    raise TypeError(*error.args) from None
-                self._traces = [entry for entry in self._traces if entry[1] is not trace]
-                self._wrong_guesses[error.step_name] += 1
+                    raise
+                trace.keep_from(call)
 
     def _trace_for(
         self, key: Hashable, call: Call, given: Arguments, only_looks: bool
@@ -179,14 +174,14 @@ class Network:
         """The trace, and the values of its ledger for this call."""
         trace: Trace | Uncompiled | None = None
         for entry in (traces := self._traces):
-            if entry[0] == key and (values := entry[1].ledger.replay(call.extents, call.floats)) is not None:
+            if entry[0] == key and (values := entry[1].values_for(call)) is not None:
                 if entry is not traces[0]:
                     self._traces = [entry, *(other for other in traces if other is not entry)]
                 if entry[1].captures.are_current():
                     trace, self._changes_in_a_row = entry[1], 0
                 break
         if trace is None:
-            trace = self._uncompiled.get(_exact(key, call)) or self._traced(key, call, given, only_looks)
+            trace = self._uncompiled.get((key, call.exactly())) or self._traced(key, call, given, only_looks)
             values = trace.ledger.values if isinstance(trace, Trace) else None
         if isinstance(trace, Trace) and not trace.can_write_to(call.arrays):
             return Uncompiled("it writes to an argument that is read-only, or that shares its memory"), None
@@ -208,13 +203,12 @@ class Network:
         """A function that fails on Numbers is traced again on its floats themselves, and then on its sizes too."""
         function = functools.partial(_on_tracers, self._function, given)
         are_scalars = [isinstance(leaf, np.generic) for leaf in trees.leaves(given) if not _is_plain(leaf)]
-        unguessable = {name for name, count in self._wrong_guesses.items() if count >= _MOST_WRONG_GUESSES}
         free = self._free_extents(given, call)
-        tries = [Freedom(free, True, unguessable)] * bool(call.floats) + [Freedom(free, False, unguessable)] * any(free)
+        tries = [Freedom(free, True)] * bool(call.floats) + [Freedom(free, False)] * any(free)
         for freedom in tries if captures.accepts_numbers else []:
             with contextlib.suppress(Exception):  # the last try raises the function's own errors
                 return Trace(function, call, are_scalars, freedom, captures, self._shared)
-        return Trace(function, call, are_scalars, Freedom([False] * len(free), False, ()), captures, self._shared)
+        return Trace(function, call, are_scalars, Freedom([False] * len(free), False), captures, self._shared)
 
     def _traced(self, key: Hashable, call: Call, given: Arguments, only_looks: bool) -> Trace | Uncompiled:
         """Make a new trace. If the function changed a value that it captures, the trace is used once and not kept."""
@@ -224,8 +218,8 @@ class Network:
         try:
             trace = self._most_general_trace(call, given, captures)
         except Untraceable as obstacle:
-            uncompiled = Uncompiled(obstacle.reason)
-            self._uncompiled = dict([*self._uncompiled.items()][1 - MOST_TRACES :]) | {_exact(key, call): uncompiled}
+            uncompiled, latest = Uncompiled(obstacle.reason), [*self._uncompiled.items()][1 - MOST_TRACES :]
+            self._uncompiled = dict(latest) | {(key, call.exactly()): uncompiled}
             return uncompiled
         if captures.are_current():
             self._traces = [(key, trace), *self._traces[: MOST_TRACES - 1]]

@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
@@ -36,7 +36,6 @@ class Session(NamedTuple):
     ledger: Ledger
     has_numbers: bool
     inputs: list[Node]  # those of the arrays, and then those of the ledger's `arrays`
-    unguessable: Collection[str]  # the names of NumPy steps that must pin their sizes
     guesses: list[Guess]
     refusals: list[TypeError]
 

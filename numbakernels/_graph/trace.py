@@ -1,7 +1,7 @@
 """Traces a function for inputs of any size, and runs the graph that comes of it."""
 
 import itertools
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -64,13 +64,15 @@ class Call(NamedTuple):
     extents: tuple[int, ...]
     floats: list[float]
 
+    def exactly(self) -> tuple[tuple[int, ...], str]:
+        return self.extents, repr(self.floats)  # which tells -0.0 from 0.0, and finds NaN again
+
 
 class Freedom(NamedTuple):
     """Which of a call's numbers the function gets as Numbers. The trace holds only for the values of the others."""
 
     extents: Sequence[bool]
     floats: bool
-    unguessable: Collection[str]  # the NumPy steps whose shapes were guessed wrongly too often
 
 
 def _further_inputs(ledger: Ledger, values: Sequence[Any]) -> tuple[list[np.ndarray], np.ndarray]:
@@ -104,7 +106,8 @@ class Trace:
         shared: Shared,
     ) -> None:
         self.ledger = ledger = Ledger(call.extents, call.floats, lambda array: Tracer(node_of(array)))
-        self.captures, self._traced = captures, repr((call.extents, call.floats))
+        self.captures, self._traced = captures, call.exactly()
+        self._required: tuple = ()  # the leading parts of `_traced` that a call must share
         extents = (
             each if is_free else pinned(each) for each, is_free in zip(ledger.extents, freedom.extents, strict=True)
         )
@@ -127,7 +130,7 @@ class Trace:
             return runner.outputs_for([*call.arrays, *arrays], ledger.values, variables)
 
         has_numbers = any(freedom.extents) or (freedom.floats and bool(floats))
-        tracing = session.Session(evaluate, ledger, has_numbers, inputs, freedom.unguessable, [], [])
+        tracing = session.Session(evaluate, ledger, has_numbers, inputs, [], [])
         needed: list[Number] = []
         try:
             with captures.lent(is_last_try=not has_numbers), session.tracing(tracing):
@@ -143,7 +146,18 @@ class Trace:
             ledger.close(needed)
 
     def was_traced_on(self, call: Call) -> bool:
-        return repr((call.extents, call.floats)) == self._traced
+        return call.exactly() == self._traced
+
+    def keep_from(self, call: Call) -> None:
+        """Restricts the trace to its own extents, and to its own floats too if only those set this call apart."""
+        parts = 2 if call.extents == self._traced[0] else 1
+        self._required = self._traced[: max(parts, len(self._required))]
+
+    def values_for(self, call: Call) -> list[Any] | None:
+        """The values of the ledger's registers for this call, or None if the trace does not hold for it."""
+        if self._required and call.exactly()[: len(self._required)] != self._required:
+            return None
+        return self.ledger.replay(call.extents, call.floats)
 
     def can_write_to(self, arrays: Sequence[np.ndarray]) -> bool:
         """Whether each argument that the function writes to is writeable and overlaps nothing, as tracing assumed."""
@@ -156,7 +170,6 @@ class Trace:
         return True
 
     def outputs_for(self, call: Call, values: list[Any]) -> list[np.ndarray]:
-        """`values` are what the ledger has replayed for this call."""
         arrays, variables = _further_inputs(self.ledger, values)
         return self.runner.outputs_for(call.arrays + arrays, values, variables)
 

@@ -161,9 +161,25 @@ def _catching(function):
 
 
 @pytest.mark.parametrize("name", FAIL_ON_A_SMALL_INPUT)
-def test_an_error_that_the_function_catches_is_a_branch(name):
-    calls = [(sample(RNG, (3, 8, 5, 5), "f4"),), (X,)]
+@pytest.mark.parametrize("order", [1, -1])
+def test_an_error_that_the_function_catches_is_a_branch(name, order):
+    calls = [(sample(RNG, (3, 8, 5, 5), "f4"),), (X,)][::order]
     assert count_traces(_catching(FAIL_ON_A_SMALL_INPUT[name]), calls) == 2
+
+
+def test_guesses_that_were_wrong_by_chance_do_not_stop_later_ones():
+    shapes = [(2, 2, 2), (3, 2, 3), (4, 3, 2), *[(size + 4, size + 2, size) for size in range(5, 12)]]
+    assert count_traces(lambda x: np.einsum("ijk->kij", x), [(sample(RNG, shape, "f4"),) for shape in shapes]) == 3
+
+
+def test_a_trace_that_guessed_wrongly_still_serves_its_shape_with_any_float():
+    calls = [(x, each) for each in (0.5, 1.5, 2.5) for x in (X, X[..., 1:])]
+    assert count_traces(lambda x, f: np.diff(x) * f, calls) == 2
+
+
+def test_a_float_may_decide_the_shape_of_a_numpy_step():
+    calls = [(X, each) for each in (2.0, 3.0, 2.0)]
+    assert count_traces(lambda x, f: np.repeat(x, round(f), 3), calls) == 2
 
 
 def test_explain_gives_the_shapes_of_the_call():

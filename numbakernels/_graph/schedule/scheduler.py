@@ -22,21 +22,13 @@ from .reductions import reduction_steps
 from .steps import Step, chain_step, copy_step
 
 
-class OtherShape(TypeError):
-    """A NumPy step gave a shape or a dtype that the trace did not expect."""
-
-    def __init__(self, name: str) -> None:
-        super().__init__(f"the shape or dtype that {name} gives depends on the data, so it cannot be traced.")
-        self.step_name = name
-
-
 def _call_numpy(name: str, function: Callable[..., list[Any]], count: int, *arrays: np.ndarray) -> None:
     outputs, inputs = arrays[:count], arrays[count:]
     for array in inputs:
         array.flags.writeable = False
     results = function(*inputs)
     if [(np.shape(each), np.asarray(each).dtype) for each in results] != [(y.shape, y.dtype) for y in outputs]:
-        raise OtherShape(name)
+        raise TypeError(f"the shape or dtype that {name} gives depends on the data, so it cannot be traced.")
     for output, result in zip(outputs, results, strict=True):
         output[...] = result
 
