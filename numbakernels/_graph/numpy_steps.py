@@ -141,10 +141,17 @@ def _guessed(shape: Shape, sources: list[Shape], numbers: list[Number]) -> Shape
     return tuple(map(guessed, range(len(shape)), shape)) if numbers else shape
 
 
-def _shapes_of(step: _Call, traced: list[Any], arrays: list[np.ndarray]) -> list[Shape]:
+def _may_be_an_empty_view(array: np.ndarray, samples: list[np.ndarray]) -> bool:
+    """It shares no memory now, so the trace cannot tell which input it would share it with at other sizes."""
+    return not array.size and (array.base is not None or any(array is sample for sample in samples))
+
+
+def _shapes_of(step: _Call, traced: list[Any], samples: list[np.ndarray], arrays: list[np.ndarray]) -> list[Shape]:
     sources = [value.shape for value in traced if isinstance(value, Value)]
     if numbers := numbers_in([sources, traced]):
         session.active().guesses.append(Guess(step, numbers))
+        if any(_may_be_an_empty_view(array, samples) for array in arrays):
+            pinned(numbers)
     return [_guessed(array.shape, sources, numbers) for array in arrays]
 
 
@@ -170,7 +177,8 @@ def call(name: str, function: Callable[..., Any], /, *args: Any, **keywords: Any
     arrays = list(map(np.asarray, results))
     if not arrays or any(array.dtype.kind not in "fiubc" for array in arrays):
         raise noted(TypeError(f"{name} cannot be traced, since it does not return arrays of numbers."))
-    (shape, dtype), *later = zip(_shapes_of(step, traced, arrays), (each.dtype for each in arrays), strict=True)
+    shapes = _shapes_of(step, traced, samples, arrays)
+    (shape, dtype), *later = zip(shapes, (each.dtype for each in arrays), strict=True)
     first = NumpyCall(shape, dtype, inputs, name=name, function=step, later=tuple(later))
     nodes = [first, *(Later(*each, (first,), number=number) for number, each in enumerate(later, 1))]
     tracer = next((value for value in traced if isinstance(value, Value)), None)

@@ -182,6 +182,17 @@ def test_a_float_may_decide_the_shape_of_a_numpy_step():
     assert count_traces(lambda x, f: np.repeat(x, round(f), 3), calls) == 2
 
 
+@pytest.mark.parametrize("view", [np.fliplr, np.atleast_2d, np.real])
+def test_a_view_that_was_empty_at_first_shows_writes_later(view):
+    def function(x):
+        seen = view(y := x + 1)
+        y *= 0
+        return seen
+
+    (network := nk.compile(function))(X[:0])
+    assert not network(X).any()
+
+
 def test_explain_gives_the_shapes_of_the_call():
     (network := nk.compile(lambda x: np.diff(x) + 1))(X)
     assert [row.shape for row in nk.explain(network, X[1:, :, :, 4:]).rows] == [(1, 8, 9, 9)] * 2
