@@ -80,7 +80,7 @@ def _broadcast_to(array: Value, shape: Any) -> Any:
     np.broadcast_to(hollow(array.shape), present(shape))
     wanted = tuple(map(shapes.as_extent, shape if np.ndim(present(shape)) else [shape]))
     joint = shapes.broadcast(wanted, array.shape)
-    shapes.require(joint == wanted)
+    shapes.require(joint == wanted and all(extent >= 0 for extent in wanted))
     node = Broadcast(joint, array.dtype, (array.node,))
     y = array.new_array(node) if array.is_scalar else array.sure_view(node)
     y.is_writeable = False

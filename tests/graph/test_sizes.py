@@ -128,6 +128,8 @@ def test_a_size_that_the_function_stores_is_an_integer():
         (lambda x: x.reshape(-1, 7), ValueError),
         (lambda x: x + X[0, 0, 0], ValueError),
         (lambda x: np.split(x, 2), ValueError),
+        (lambda x: np.broadcast_to(x.max(), x.shape[2] - 7).shape, ValueError),
+        (lambda x: np.concatenate([np.ones_like(x, shape=x.shape[2] - 7), x.ravel()]), ValueError),
         (lambda x: x[:, :, 8], IndexError),
         (lambda x: x[:, :, [8]], IndexError),
         (lambda x: x * (1 / (x.shape[0] - 3)), ZeroDivisionError),
