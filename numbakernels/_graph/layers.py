@@ -26,9 +26,10 @@ from .._operations.quantization import DequantizeArguments, QuantizeArguments
 from .._operations.quantized_convolution import QuantizedArguments
 from .._operations.transposed import TransposedArguments
 from .._operations.unpooling import UnpoolArguments
+from .._runtime.nested import converted
 from .._runtime.program import Result
 from .nodes import Later, Layer, Map, Node
-from .numbers import Number, derived, numbers_in, present
+from .numbers import Number, derived, numbers_in, present, settled
 from .session import pinning_on_error
 from .shapes import check_size
 from .values import check_target, first_traced, node_of
@@ -142,6 +143,7 @@ def _activated(y: Any, activation: Any) -> Any:
 
 @pinning_on_error
 def run(check: Callable[..., Any], arguments: tuple, operands: Mapping[str, Any], out: Any, *_: Any) -> Any:
+    arguments = converted(arguments, Number, settled)
     arguments, activation = _without_varying_activation(check, arguments, next(iter(operands.values())))
     with _keeping_numbers():
         checked, x = check(*arguments), first_traced([*operands.values(), out])

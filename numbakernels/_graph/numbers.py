@@ -172,14 +172,14 @@ def is_same(a: Any, b: Any) -> bool:
     return type(a) is type(b) is Number and a.register == b.register and a.ledger is b.ledger
 
 
-def _settled(value: Any) -> Any:
-    """A Number of a finished trace counts as its value."""
+def settled(value: Any) -> Any:
+    """A Number of a finished trace, as a cache may hold, counts as its value. Its register means nothing to another."""
     return value.value if type(value) is Number and not value.ledger.is_open else value
 
 
 def derived(function: Callable[..., Any], *operands: Any) -> Any:
     """`function(*operands)`, as a Number if any operand is one. The function gets plain scalars, and must give one."""
-    operands = tuple(map(_settled, operands))
+    operands = tuple(map(settled, operands))
     if (number := next((each for each in operands if type(each) is Number), None)) is None:
         return function(*operands)
     try:

@@ -12,7 +12,7 @@ import numpy as np
 
 from .._operations import image
 from .._runtime.program import Result
-from .numbers import Number, derived, is_same, pinned, present
+from .numbers import Number, derived, is_same, pinned, present, settled
 
 Shape = tuple[int, ...]
 
@@ -33,7 +33,7 @@ def require(condition: bool) -> None:
 
 
 def as_extent(value: Any) -> int:
-    return value if value.__class__ is int else derived(operator.index, value)
+    return settled(value) if value.__class__ is int else derived(operator.index, value)
 
 
 def is_always(extent: int, value: int) -> bool:

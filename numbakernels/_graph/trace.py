@@ -12,7 +12,7 @@ from .._runtime.nested import converted
 from . import session, trees
 from .captures import Captures
 from .nodes import Graph, Input, Node, NumpyCall
-from .numbers import Ledger, Number, numbers_in, pinned, present
+from .numbers import Ledger, Number, numbers_in, pinned, present, settled
 from .passes import optimised
 from .schedule.runner import Runner, Shared
 from .tracer import Tracer
@@ -25,6 +25,10 @@ _FROM_ANOTHER_TRACE = "the function uses a traced array that was kept from anoth
 
 def _is_array(leaf: Any) -> bool:
     return isinstance(leaf, Value | np.ndarray | np.generic)
+
+
+def _kept(leaf: Any) -> Any:
+    return _ARRAY if _is_array(leaf) else converted(leaf, Number, settled)
 
 
 def _arrays_in(returned: Any) -> list[Any]:
@@ -140,7 +144,7 @@ class Trace:
                 graph = graph_of([node_of(leaf, "a result") for leaf in results])
             self.has_guesses = _pin_unchecked(tracing.guesses, graph)
             self.runner = Runner(optimised(graph), len(inputs), shared)
-            self._nesting = trees.mapped(lambda leaf: _ARRAY if _is_array(leaf) else leaf, returned)
+            self._nesting = trees.mapped(_kept, returned)
             needed = [*self.runner.sizes, *numbers_in(trees.leaves(self._nesting))]
         finally:
             ledger.close(needed)

@@ -1,5 +1,6 @@
 """One trace serves inputs of any size, and floats of any value."""
 
+import functools
 import gc
 import json
 import math
@@ -193,6 +194,17 @@ def test_a_view_that_was_empty_at_first_shows_writes_later(view):
 
     (network := nk.compile(function))(X[:0])
     assert not network(X).any()
+
+
+@pytest.mark.parametrize(
+    "use", [lambda x, n: (x, n), lambda x, n: x[:, :, n], lambda x, n: nk.interpolate(x, n), lambda x, n: np.pad(x, n)]
+)
+def test_a_size_that_was_cached_in_another_trace_is_its_value(use):
+    half = functools.cache(lambda size: size // 2)
+    nk.compile(lambda x: x[: half(x.shape[1])])(X[0, 0, :, :9])
+    network = nk.compile(lambda x: use(x * (x.shape[3] * 3), half(x.shape[2])))
+    for x in X, X[..., 2:]:
+        np.testing.assert_equal(network(x), network.__wrapped__(x))
 
 
 def test_explain_gives_the_shapes_of_the_call():
