@@ -24,6 +24,8 @@ BODIES = {
     "an expansion": "s = Concat<axis = 0>(n, rest, h, w) e = Equal(s, rest) t = Where(e, one, s) "
     "cell = Slice(table, one, two, three) y = Expand(cell, t)",
     "a range": "count = Gather(shape, last) r = Range(first, count, step) f = Cast<to = 1>(r) y = Mul(x, f)",
+    "a range with an offset": "count = Gather(shape, last) end = Add(count, last) r = Range(last, end, step) "
+    "f = Cast<to = 1>(r) y = Mul(x, f)",
     "a size as a value": "f = Cast<to = 1>(w) root = Sqrt(f) y = Div(x, root)",
     "the count of elements": "size = Size(x) f = Cast<to = 1>(size) y = Div(x, f)",
     "a resize by scales": "y = Resize(x, , scales)",

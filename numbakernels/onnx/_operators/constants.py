@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..._graph import numpy_steps
-from ..._graph.numbers import numbers_in
+from ..._graph.numbers import derived, numbers_in
 from ..._graph.values import node_of
 from ..._operations.arguments import UnsupportedError
 from .._types import cast, dtype_of, work_type
@@ -34,20 +34,21 @@ def _constant_of_shape(shape: Any, value: Any = None, *, any_traced: Any) -> Any
     return np.broadcast_to(any_traced.new_array(node_of(fill)) if numbers_in(sizes) else fill, sizes)
 
 
-def _counted(first: float, limit: float, step: float, *, dtype: np.dtype) -> np.ndarray:
+def _count(first: float, limit: float, step: float) -> int:
     if not math.isfinite((span := limit - first) / step):
         raise ValueError(f"a range from {first} to {limit} by {step} has no end.")
-    count = math.ceil(span / step) if dtype.kind == "f" else -(-span // step)
-    return (first + np.arange(*checked_shape([max(count, 0)], dtype)) * step).astype(dtype)
+    return max(math.ceil(span / step) if isinstance(span, float) else -(-span // step), 0)
+
+
+def _counted(count: int, first: float, step: float, dtype: np.dtype) -> np.ndarray:
+    return (first + np.arange(*checked_shape([count], dtype)) * step).astype(dtype)
 
 
 def _range(start: Any, limit: Any, delta: Any, stash_type: int = 1, *, types: list[np.dtype]) -> Any:
-    numbers, dtype = [start.item(), limit.item(), delta.item()], work_type(types[0])
-    return (
-        numpy_steps.call("range", _counted, *numbers, dtype=dtype)
-        if numbers_in(numbers)
-        else _counted(*numbers, dtype=dtype)
-    )
+    """The count is the step's first argument, so that it is the first guess for the result's size."""
+    first, step = start.item(), delta.item()
+    given = derived(_count, first, limit.item(), step), first, step, work_type(types[0])
+    return numpy_steps.call("range", _counted, *given) if numbers_in(given) else _counted(*given)
 
 
 def _eye_like(x: Any, *, types: list[np.dtype], dtype: int = 0, k: int = 0) -> Any:
