@@ -13,7 +13,8 @@ from .common import integers, like
 def _reduction(function: Callable[..., Any]) -> Callable[..., Any]:
     def reduce(x: Any, axes: Any = None, keepdims: int = 1, noop_with_empty_axes: int = 0) -> Any:
         given = () if axes is None else integers(axes)
-        return like(x, function(x, given or (() if noop_with_empty_axes else None), keepdims=bool(keepdims)))
+        y = function(x, given or (() if noop_with_empty_axes else None), keepdims=bool(keepdims))
+        return y if x.dtype == object else like(x, y)  # an array of sizes may reduce to a bare one
 
     return reduce
 
