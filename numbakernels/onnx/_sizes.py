@@ -21,7 +21,7 @@ _ELEMENTWISE = {
     "Add", "Sub", "Mul", "Div", "Mod", "Neg", "Abs", "Min", "Max", "Floor", "Ceil", "Round", "Sqrt", "Pow",
     "Reciprocal", "Cast", "Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "Where",
 }  # fmt: skip
-_TAKE_NUMBERS = {"Reshape", "Expand", "Slice", "Split", "Resize", "ConstantOfShape", "Range", "Pad"}
+_TAKE_NUMBERS = {"Reshape", "Expand", "Slice", "Split", "Resize", "ConstantOfShape", "Range", "Pad", "Tile"}
 
 
 @dataclass(frozen=True, eq=False)

@@ -29,6 +29,8 @@ BODIES = {
     "a size as a value": "f = Cast<to = 1>(w) root = Sqrt(f) y = Div(x, root)",
     "the count of elements": "size = Size(x) f = Cast<to = 1>(size) y = Div(x, f)",
     "a product of sizes": "size = ReduceProd<keepdims = 0>(shape) f = Cast<to = 1>(size) y = Div(x, f)",
+    "tiles": "r = Concat<axis = 0>(one, two, three, two) y = Tile(x, r)",
+    "a constant for each image": "r = Concat<axis = 0>(n, one, one, one) y = Tile(table, r)",
     "a resize by scales": "y = Resize(x, , scales)",
     "a resize to sizes": "more = Add(sides, three) s = Concat<axis = 0>(lead, more) y = Resize(x, , , s)",
     "sizes that go through floats": "f = Cast<to = 1>(sides) g = Mul(f, half) c = Ceil(g) i = Cast<to = 7>(c) "

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._graph.numbers import derived
+from ..._graph.numbers import derived, numbers_in
 from ..._graph.shapes import broadcast
 from ..._operations.arguments import one_of
 from .common import checked_shape, chosen, integers
@@ -22,8 +22,13 @@ def _expand(x: Any, shape: Any) -> Any:
 
 
 def _tile(x: Any, repeats: Any) -> Any:
-    shape = checked_shape((size * count for size, count in zip(x.shape, integers(repeats), strict=True)), x.dtype)
-    return np.tile(x, integers(repeats)).reshape(shape)
+    """If a size varies it is a broadcast, since the shape of a NumPy step could not be guessed."""
+    pairs = list(zip(integers(repeats), x.shape, strict=True))
+    shape = checked_shape((count * size for count, size in pairs), x.dtype)
+    if not numbers_in(shape):
+        return np.tile(x, integers(repeats)).reshape(shape)
+    spread = np.expand_dims(x, tuple(range(0, 2 * x.ndim, 2)))
+    return np.broadcast_to(spread, tuple(itertools.chain(*pairs))).reshape(shape)
 
 
 def _reshape(x: Any, shape: Any, allowzero: int = 0) -> Any:
