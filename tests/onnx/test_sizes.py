@@ -8,6 +8,7 @@ import pytest
 import numbakernels as nk
 
 from ..support import sample
+from .support import loaded
 
 _HEADER = """<ir_version: 9, opset_import: ["": 18]> g (float[N, 4, H, W] x) => (float[?, ?, ?, ?] y)
     <int64[1] zero = {0}, int64[1] one = {1}, int64[1] two = {2}, int64[1] three = {3}, int64[1] four = {4},
@@ -54,3 +55,12 @@ def test_a_shape_may_be_an_output():
     text = '<ir_version: 9, opset_import: ["": 18]> g (float[N, 3] x) => (int64[2] y) { y = Shape(x) }'
     network = nk.onnx.load(onnx.parser.parse_model(text))
     assert [network(np.ones((rows, 3), "f4")).tolist() for rows in (5, 0, 7)] == [[5, 3], [0, 3], [7, 3]]
+
+
+def test_group_normalisation_is_traced_once_for_any_batch():
+    network = loaded(
+        "g (float[N, 4, W] x) => (float[N, 4, W] y) <float[4] s = {1, 2, 3, 4}>"
+        "{ y = GroupNormalization<num_groups = 2>(x, s, s) }"
+    )
+    assert [network(np.ones((rows, 4, 3), "f4")).shape[0] for rows in (2, 3, 5)] == [2, 3, 5]
+    assert len(network._traces) == 1

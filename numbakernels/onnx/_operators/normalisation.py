@@ -74,7 +74,7 @@ def _instance_norm(x: Any, scale: Any, bias: Any, epsilon: float = 1e-5) -> Any:
 
 def _group_norm(x: Any, scale: Any, bias: Any, *, num_groups: int, epsilon: float = 1e-5, stash_type: int = 1) -> Any:
     """Before opset 21, the scale and the bias are for whole groups."""
-    groups = x.reshape(len(x), num_groups, x.shape[1] // num_groups, math.prod(x.shape[2:]))
+    groups = x.reshape(x.shape[0], num_groups, x.shape[1] // num_groups, math.prod(x.shape[2:]))
     scale, bias = (each.reshape(num_groups, -1, 1) for each in (scale, bias))
     return (_standardised(groups, (2, 3), epsilon)[0] * scale + bias).reshape(x.shape)
 
