@@ -161,6 +161,8 @@ class Captures:
         """
         if self._reach.has_iterator:
             raise Untraceable("it captures an iterator, whose state cannot be checked")
+        if self._reach.has_number:
+            raise Untraceable("it captures a size or a float of a network that is being traced")
         if "ndarray" in self._reach.compared_types:  # a traced array passes `isinstance`, but `type` gives Tracer
             raise Untraceable("it compares a type with np.ndarray, rather than use isinstance")
         logs = [(log, len(log)) for log in self._reach.logs]

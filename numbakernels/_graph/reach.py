@@ -161,7 +161,7 @@ class Reach:
         if issubclass(kind, Traced):
             self.has_tracer = True
         elif kind is Number:
-            self.has_number = True
+            self.has_number |= value.ledger.is_open
         elif issubclass(kind, np.void):  # a record is a view of its array
             self._pending.append(value.base)
         elif value is ABSENT or (issubclass(kind, _NOT_FOLLOWED) and _is_library(kind.__module__)):

@@ -250,6 +250,10 @@ def test_a_float_that_decides_something_is_traced_again(function, traces):
     assert count_traces(function, [(X, each) for each in (0.0, -0.0, 1.0, 0.75)]) == traces
 
 
+def test_an_inner_network_may_capture_a_float():
+    count_traces(lambda x, f: x + nk.compile(lambda y: y * f)(X), [(X, 2.0), (X, 3.0)])
+
+
 def test_a_float_is_fused_into_the_layer_before_it():
     network = nk.compile(lambda x, f: (nk.conv2d(x, WEIGHT) * f).mean((2, 3)))
     assert nk.explain(network, X, 0.5).rows[0].label == "conv + multiply"
