@@ -8,8 +8,10 @@ import numpy as np
 
 from .._backends.arrays import PYTHON_NUMBERS, Traced, as_array
 from .nodes import Alias, Constant, Input, Node
-from .numbers import Number
+from .numbers import Number, pinned
 from .session import active, untraceable
+
+_INT64 = np.iinfo(np.int64)
 
 
 class _Memory:
@@ -143,9 +145,11 @@ def plain_array(name: str, value: Any) -> np.ndarray:
     return array
 
 
-def _input_of(number: Number) -> Node:
+def _input_of(number: Any) -> Node:
     """A further input of the graph, which each call fills with the number's value."""
     session, is_weak = active(), number.__class__ in PYTHON_NUMBERS
+    if number.__class__ is int and not _INT64.min <= number <= _INT64.max:  # its array has another dtype
+        pinned(number)
     session.ledger.arrays.append(number)
     session.inputs.append(Input((), as_array("a number", number.value).dtype, number=len(session.inputs), weak=is_weak))
     return session.inputs[-1]

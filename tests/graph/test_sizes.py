@@ -134,6 +134,7 @@ def test_a_size_that_the_function_stores_is_an_integer():
         (lambda x: x[:, :, 8], IndexError),
         (lambda x: x[:, :, [8]], IndexError),
         (lambda x: x * (1 / (x.shape[0] - 3)), ZeroDivisionError),
+        (lambda x: x.astype("i8") + 2 ** (25 * x.shape[0]), OverflowError),
     ],
 )
 def test_a_later_shape_raises_what_the_function_would(function, error):
