@@ -1,12 +1,13 @@
 """Runs chains of steps band by band, where their arrays are too large for the caches.
 
 A step computes a band of rows when a later step needs it. An array that only the chain uses is never whole: its buffer
-is a *window* that holds the rows still needed. When the window is full, those rows are moved to its start.
+is a *window* that holds the rows still needed. When the window is full, those rows are carried over to a new one.
 The bands follow from the shapes alone, so the bits do not depend on the threads.
 """
 
+import itertools
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from ..._operations.geometry import ceil_div
@@ -105,51 +106,61 @@ class _Order:
 
 
 class _Window:
-    """The part of an inner buffer that is stored: `capacity` rows of each plane, from row `top` on."""
+    """The part of an inner buffer that is stored: `capacity` rows of each plane, from row `top` on.
 
-    def __init__(self, whole: View, rows: Rows, bands: list[_Band]) -> None:
-        """There is room for the live rows twice, so that moving them never overlaps."""
-        self._rows, self._top = rows, 0
+    Its steps are kept in lists, one for each band. `last_use` is the list of the latest band that used the window.
+    """
+
+    def __init__(self, whole: View, rows: Rows, bands: list[_Band], temporary: Callable[..., View]) -> None:
+        """There is room for the live rows twice, so that no row is carried over much more than once."""
+        self._rows, self._top, self._temporary, self.last_use = rows, 0, temporary, list[Step]()
         spans = [max(self._stop_of(band), band.live.stop) - band.live.start for band in bands]
         self._capacity = min(max(spans, default=0) + max((len(band.live) for band in bands), default=0), rows.count)
         shape = whole.nbytes // rows.plane, self._capacity, rows.stride // whole.dtype.itemsize
-        self.stored = View.dense(whole.buffer, shape, whole.dtype)
+        self._stored = temporary(shape, whole.dtype)
 
     def _stop_of(self, band: _Band) -> int:
         return self._rows.first_of(band.member.y) + band.rows.stop
 
-    def make_room(self, band: _Band) -> Step | None:
-        """Gives the step that moves the live rows, if one is needed."""
+    def make_room(self, band: _Band, whole: Step) -> list[Step]:
+        """A full window gives way to a new one. In between only the live rows are kept, so others can use its bytes."""
         if self._stop_of(band) - self._top <= self._capacity:
-            return None
+            return []
         first, count, self._top = band.live.start - self._top, len(band.live), band.live.start
-        source, target = (self.stored.sliced(slice(start, start + count), slice(None)) for start in (first, 0))
-        return copy_step(source, target) if count else None
+        old, self._stored = self._stored, self._temporary(self._stored.shape, self._stored.dtype)
+        if not count:
+            return []
+        live = old.sliced(slice(first, first + count), slice(None))
+        carried = self._temporary(live.shape, live.dtype)
+        self.last_use.append(copy_step(live, carried)._replace(whole=whole))
+        return [copy_step(carried, self._stored.sliced(slice(count), slice(None)))._replace(whole=whole)]
 
     def within(self, view: View, axis: int) -> View:
         plane, stored_plane = self._rows.plane, self._capacity * self._rows.stride
         planes, rest = divmod(view.offset, plane)
         strides = [stride if stride % plane else stride // plane * stored_plane for stride in view.strides]
         strides[axis] = view.strides[axis]
-        return view._replace(
-            strides=tuple(strides), offset=planes * stored_plane + rest - self._top * self._rows.stride
-        )
+        offset = planes * stored_plane + rest - self._top * self._rows.stride
+        return view._replace(buffer=self._stored.buffer, strides=tuple(strides), offset=offset)
 
 
-def _steps_of(band: _Band, windows: dict[Buffer, _Window]) -> Iterator[Step]:
+def _steps_of(band: _Band, windows: dict[Buffer, _Window]) -> list[Step]:
     member, whole = band.member, band.member.step.whole or band.member.step
+    steps = windows[member.y.buffer].make_room(band, whole) if member.y.buffer in windows else []
 
     def part(view: View, rows: range) -> View:
         view = view.sliced(*along(member.axis, view.ndim, slice(rows.start, rows.stop)))
-        return windows[view.buffer].within(view, member.axis) if view.buffer in windows else view
+        if (window := windows.get(view.buffer)) is None:
+            return view
+        window.last_use = steps
+        return window.within(view, member.axis)
 
-    if member.y.buffer in windows and (move := windows[member.y.buffer].make_room(band)):
-        yield move._replace(whole=whole)
     inputs = list(member.step.inputs)
     for position, (view, rows) in zip(member.cut, member.reads(band.rows), strict=True):
         inputs[position] = part(view, rows)
     arguments, y = member.rule.arguments(band.rows), part(member.y, band.rows)
-    yield member.step._replace(inputs=tuple(inputs), outputs=(y,), arguments=arguments, whole=whole)
+    steps.append(member.step._replace(inputs=tuple(inputs), outputs=(y,), arguments=arguments, whole=whole))
+    return steps
 
 
 def _is_large(view: View) -> bool:
@@ -186,10 +197,7 @@ def cut(schedule: Schedule) -> bool:
         written = defaultdict(list)
         for band in bands:
             written[band.member.y.buffer].append(band)
-        windows = {buffer: _Window(buffers[buffer], chain.rows[buffer], written[buffer]) for buffer in inner}
-        for buffer, window in windows.items():
-            schedule.temporaries[buffer.number] = window.stored
-        steps[chain.first : chain.first + len(chain.members)] = [
-            step for band in bands for step in _steps_of(band, windows)
-        ]
+        windows = {each: _Window(buffers[each], chain.rows[each], written[each], schedule.temporary) for each in inner}
+        by_band = [_steps_of(band, windows) for band in bands]  # a later band may add to an earlier one's steps
+        steps[chain.first : chain.first + len(chain.members)] = itertools.chain(*by_band)
     return has_bands

@@ -60,7 +60,7 @@ class Binder:
         self._firsts = {"input": _FIRST_INPUT, "output": outputs, "constant": outputs + len(schedule.outputs)}
         self._zero, self._arena_bytes = self._register_of(0), self._register_of(arena_bytes)
         self._results = [(list(map(self._register_of, each.shape)), each.dtype) for each in schedule.outputs]
-        self._buffer_bytes = list({self._register_of(view.nbytes) for view in schedule.temporaries})
+        self._buffer_bytes = list({self._register_of(schedule.temporaries[each].nbytes) for each in self._starts})
         self.calls: list[Call] = []
         self._numbers: dict[Any, int] = {}  # of the calls, by their identities
         self.parts = [

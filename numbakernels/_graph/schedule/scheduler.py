@@ -57,13 +57,13 @@ class Schedule:
         for node, result in results:
             self._copy(self._view(node), result)
 
-    def _temporary(self, shape: tuple[int, ...], dtype: np.dtype) -> View:
+    def temporary(self, shape: tuple[int, ...], dtype: np.dtype) -> View:
         self.temporaries.append(View.dense(Buffer("temporary", len(self.temporaries)), shape, dtype))
         return self.temporaries[-1]
 
     def _temporary_like(self, layout: View) -> View:
         order = layout.memory_order
-        return self._temporary(layout.transposed(order).shape, layout.dtype).transposed(np.argsort(order).tolist())
+        return self.temporary(layout.transposed(order).shape, layout.dtype).transposed(np.argsort(order).tolist())
 
     def _constant(self, array: np.ndarray) -> View:
         self.constants.append(array)
@@ -114,7 +114,7 @@ class Schedule:
             return node.of(source)
         target = self._temporary_like(self._layouts[node])
         if not target.can_reshape(source.shape):
-            target = self._temporary(node.shape, node.dtype)
+            target = self.temporary(node.shape, node.dtype)
         self._copy(source, target.reshaped(source.shape))
         return target
 
@@ -126,11 +126,11 @@ class Schedule:
 
     def _add_reduction(self, node: Reduce) -> View:
         y = self._target(node)
-        self.steps += reduction_steps(node, self._view(node.inputs[0]), y, self._temporary)
+        self.steps += reduction_steps(node, self._view(node.inputs[0]), y, self.temporary)
         return y
 
     def _add_numpy_call(self, node: NumpyCall) -> View:
-        outputs = [self._temporary(*each) for each in ((node.shape, node.dtype), *node.later)]
+        outputs = [self.temporary(*each) for each in ((node.shape, node.dtype), *node.later)]
         self._later |= {(node, number): view for number, view in enumerate(outputs)}
         function = partial(_call_numpy, node.name, node.function, len(outputs))
         self.steps.append(Step((node.name,), tuple(map(self._view, node.inputs)), tuple(outputs), function))
