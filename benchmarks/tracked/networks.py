@@ -11,7 +11,7 @@ import numbakernels as nk
 
 
 def _conv(x: Any, channels: int, size: int, stride: int = 1, groups: int = 1) -> Any:
-    shape = channels, x.shape[1] // groups, size, size
+    shape = int(channels), int(x.shape[1] // groups), size, size  # a seed needs plain integers
     weight = np.random.default_rng(shape).standard_normal(shape, np.float32) / (shape[1] * size * size) ** 0.5
     return nk.conv2d(x, weight, np.full(channels, 0.05, np.float32), stride, size // 2, groups=groups)
 
