@@ -13,7 +13,7 @@ from .._operations.chain import Chain
 from .._operations.options import Options
 from .._runtime.nested import converted
 from .._runtime.view import View
-from .numbers import Number, numbers_in, pinned
+from .numbers import Number, numbers_in
 from .shapes import Run, Shape, are_always_equal, run_of
 
 
@@ -116,6 +116,10 @@ class Later(Node):
     number: int  # which of its input's several results it is
 
 
+def _node_of(number: Any) -> Node:
+    return number.ledger.as_array(number).node if type(number) is Number else Constant.of(np.array(number))
+
+
 class Alias(Node):
     """Another view of its input's elements."""
 
@@ -138,9 +142,10 @@ class Transpose(Alias):
         return Transpose(source.shape, source.dtype, (value,), order=tuple(map(self.order.index, range(self.ndim))))
 
 
-def _with_part(key: tuple, whole: np.ndarray, part: np.ndarray) -> list[np.ndarray]:
+def _with_part(steps: list[int], whole: np.ndarray, part: np.ndarray, *starts: np.ndarray) -> list[np.ndarray]:
     changed = whole.copy()
-    changed[tuple(each if isinstance(each, slice) else slice(each, each + 1 or None) for each in key)] = part
+    onwards = changed[tuple(slice(int(start), None, step) for start, step in zip(starts, steps, strict=True))]
+    onwards[tuple(map(slice, part.shape))] = part
     return [changed]
 
 
@@ -149,7 +154,6 @@ class Slice(Alias):
     SIZED = "shape", "runs"
 
     runs: tuple[Run, ...]
-    key: tuple  # a position or a slice for each axis
 
     def of(self, source: View) -> View:
         pairs = list(zip(self.runs, source.strides, strict=True))
@@ -158,8 +162,10 @@ class Slice(Alias):
         return source._replace(shape=self.shape, strides=strides, offset=offset)
 
     def written(self, source: Node, value: Node) -> Node:
-        assign = partial(_with_part, pinned(self.key))
-        return NumpyCall(source.shape, source.dtype, (source, value), name="assignment", function=assign, later=())
+        """The starts are inputs of the step, since they may follow the sizes."""
+        starts = [_node_of(run.start) for run in self.runs]
+        assign, inputs = partial(_with_part, [run.step for run in self.runs]), (source, value, *starts)
+        return NumpyCall(source.shape, source.dtype, inputs, name="assignment", function=assign, later=())
 
 
 class Broadcast(Alias):
@@ -188,10 +194,11 @@ def computes(node: Node, function: str) -> bool:
 
 
 def sliced(x: Node, key: tuple) -> Node:
+    """`key` has a position or a slice for each axis."""
     runs = tuple(map(run_of, key, x.shape))
     shape = tuple(run.count for run in runs)
     is_whole = are_always_equal(shape, x.shape) and all(run.step > 0 for run in runs)
-    return x if is_whole else Slice(shape, x.dtype, (x,), runs=runs, key=key)
+    return x if is_whole else Slice(shape, x.dtype, (x,), runs=runs)
 
 
 def along(axis: int, ndim: int, part: slice) -> tuple[slice, ...]:

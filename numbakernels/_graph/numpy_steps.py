@@ -7,11 +7,12 @@ other sizes is a guess, which each run of the step checks. If it is wrong, the f
 import functools
 import warnings
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._backends.arrays import PYTHON_NUMBERS
+from .._runtime.nested import converted
 from . import session, trees
 from .nodes import Later, Node, NumpyCall
 from .numbers import Number, numbers_in, pinned, present
@@ -35,6 +36,18 @@ class _Slot:
 _ARRAY, _PYTHON_NUMBER, _NUMPY_SCALAR = _Slot(lambda array: array), _Slot(np.ndarray.item), _Slot(lambda a: a[()])
 
 
+class _Slice(NamedTuple):
+    """A slice among a call's arguments, in a form in which `trees` reaches the Numbers that it holds."""
+
+    start: Any
+    stop: Any
+    step: Any
+
+
+def _opened(leaf: Any) -> Any:
+    return _Slice(leaf.start, leaf.stop, leaf.step) if type(leaf) is slice and numbers_in(leaf) else leaf
+
+
 class _Call:
     def __init__(self, function: Callable[..., Any], arguments: tuple[tuple, Mapping[str, Any]]) -> None:
         self.function, self.arguments = function, arguments
@@ -42,7 +55,7 @@ class _Call:
     def nested(self, *arrays: np.ndarray) -> Any:
         given = iter(arrays)
         filled = trees.mapped(lambda leaf: leaf.convert(next(given)) if type(leaf) is _Slot else leaf, self.arguments)
-        return self.function(*filled[0], **filled[1])
+        return self.function(*converted(filled[0], _Slice, lambda ends: slice(*ends)), **filled[1])
 
     def __call__(self, *arrays: np.ndarray) -> list[Any]:
         return trees.leaves(self.nested(*arrays))
@@ -164,6 +177,7 @@ def refuse_data_dependence(name: str) -> TypeError:
 def call(name: str, function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
     if name in _SHAPE_FOLLOWS_DATA or (function is np.where and len(args) == 1):
         raise refuse_data_dependence(f"np.{name}")
+    args = trees.mapped(_opened, args)
     check_subclasses("an operand", given := trees.leaves((args, keywords)))
     ufunc = getattr(function, "__self__", function)
     if any(map(_may_hold_numbers, [*given, *[ufunc] * isinstance(ufunc, np.ufunc)])) and session.has_numbers():

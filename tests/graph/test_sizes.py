@@ -54,7 +54,15 @@ def attention(x):
     return odds / odds.sum(-1, keepdims=True) @ tokens
 
 
+def with_halves_changed(x):
+    y = x + 1
+    y[:, :, : x.shape[2] // 2] = 0
+    y[-1, ..., x.shape[3] // 2 :: -1] *= 2
+    return y
+
+
 FOR_ANY_SIZE = {
+    "writes to slices": with_halves_changed,
     "layers": lambda x: nk.max_pool2d(nk.conv2d(x, WEIGHT, stride=2, padding="same"), 2, ceil_mode=True),
     "a transposed layer": lambda x: nk.conv_transpose2d(x, WEIGHT, stride=2),
     "a classifier": lambda x: nk.adaptive_avg_pool2d(x, 1).reshape(x.shape[0], -1) @ MATRIX,
