@@ -173,6 +173,7 @@ class _DropIn:
         cast(Any, out)[...] = y
         return out
 
+    @session.pinning_on_error
     def _traced_result(self, x: Any, others: dict[str, Any]) -> Any:
         """Add the recipe to the network as a layer, or as a NumPy step if it depends on the values of traced arrays."""
         if not _holds_traced((x, others)):
