@@ -227,6 +227,12 @@ def check_other_shapes(rng, network, inputs, count):
 def force_bands(monkeypatch, rng):
     """Every array counts as large, and a band has a few rows or images."""
     by_images = rng.random() < 0.2
-    for name, value in ("LARGE_BYTES", 0), ("BAND_BYTES", 1), ("TILE_ROWS", pick(rng, 1, 2, 3, 5)):
+    for name, value in (
+        ("LARGE_BYTES", 0),
+        ("BAND_BYTES", 1),
+        ("_BAND_OVER_WEIGHTS", 0),
+        ("TILE_ROWS", pick(rng, 1, 2, 3, 5)),
+    ):
         monkeypatch.setattr(bands, name, value)
+    monkeypatch.setattr(bands, "MOST_OF_THE_MEMORY", np.inf)
     monkeypatch.setattr(bands, "_has_small_images", lambda steps: by_images)

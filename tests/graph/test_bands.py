@@ -36,21 +36,21 @@ def u_net(x):
 @pytest.mark.parametrize("function", [denoiser, u_net])
 def test_the_memory_does_not_grow_with_the_height(function):
     network = nk.compile(function)
-    reports = [nk.explain(network, np.broadcast_to(np.float32(0), (1, 1, rows, 4096))) for rows in (4200, 6000)]
-    assert reports[0].buffer_bytes == reports[1].buffer_bytes < 150e6  # one whole array has over 1,000 MB
+    reports = [nk.explain(network, np.broadcast_to(np.float32(0), (1, 1, rows, 4096))) for rows in (8400, 9000)]
+    assert reports[0].buffer_bytes == reports[1].buffer_bytes < 150e6  # one whole array has over 2,000 MB
     assert all("bands" in row.kernel for row in reports[1].rows)
 
 
 @pytest.mark.parametrize("function", [denoiser, u_net])
 def test_an_image_beyond_the_limit_equals_its_function(function):
-    network, x = nk.compile(function), sample(np.random.default_rng(0), (1, 1, 1000, 1100), "f4")
+    network, x = nk.compile(function), sample(np.random.default_rng(0), (1, 1, 1400, 1600), "f4")
     assert "bands" in nk.explain(network, x).rows[0].kernel
     assert_close(network(x), function(x), bound=1e-4)
 
 
 def test_a_large_batch_is_cut_between_its_images():
     rows = nk.explain(nk.compile(denoiser), np.broadcast_to(np.float32(0), (64, 1, 256, 256))).rows
-    assert all(row.kernel.endswith(" in 64 bands") for row in rows[:-1])
+    assert all(row.kernel.endswith(" in 32 bands") for row in rows[:-1])
 
 
 @pytest.mark.parametrize("rank", [1, 3])

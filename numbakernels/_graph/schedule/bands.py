@@ -17,8 +17,9 @@ from .chains import Chain, Member, Rows, chains_of
 from .scheduler import Schedule
 from .steps import Step, copy_step
 
-LARGE_BYTES = 64 << 20
-BAND_BYTES = 4 << 20
+LARGE_BYTES = 128 << 20  # Cutting bands takes some tenths of a second for each shape, which less work does not repay.
+BAND_BYTES, _BAND_OVER_WEIGHTS = 8 << 20, 4
+MOST_OF_THE_MEMORY = 3 / 4  # Bands that need more than this share of the whole arrays' memory only cost time.
 TILE_ROWS = 12  # a multiple of the height of each of Winograd's usual tiles
 
 
@@ -27,7 +28,10 @@ class _Progress:
 
     def __init__(self, member: Member, unit: int, bands: int) -> None:
         self.member, self.count = member, member.y.shape[member.axis]
-        self.height = unit << max((self.count // (unit * bands)).bit_length() - 1, 0)
+        # Each band reads all the weights, so it must be large beside them.
+        weights = sum(view.nbytes for i, view in enumerate(member.step.inputs) if view and i not in member.cut)
+        rows = max(self.count // bands, _BAND_OVER_WEIGHTS * weights * self.count // member.y.nbytes)
+        self.height = unit << max((rows // unit).bit_length() - 1, 0)
         self.done, self.stop, self.has_reader = 0, self.height, False
         self.sources: dict[Buffer, list[_Progress]] = {}  # the earlier members that write what it reads
 
@@ -178,7 +182,7 @@ def _has_small_images(steps: list[Step]) -> bool:
     """Whether the layers' arrays are large only for their batches. Whole images are then the better bands."""
     layers = [step for step in steps if step.spatial_axes]
     images = [(view, len(step.spatial_axes or ())) for step in layers for view in (step.inputs[0], step.outputs[0])]
-    return all(view.ndim > rank + 1 and view.nbytes // view.shape[0] <= LARGE_BYTES // 4 for view, rank in images)
+    return all(view.ndim > rank + 1 and view.nbytes // view.shape[0] <= LARGE_BYTES // 8 for view, rank in images)
 
 
 def cut(schedule: Schedule) -> bool:

@@ -90,7 +90,7 @@ class Call:
         self._step, self._formulas = step, converted((step.call_views, step.arguments), Size, formula)
         self._kind = _Kind(type(step.arguments), self._formulas[1], *self._formulas[0], step.options, step.planar)
         self._inputs, self.identity = reader(list(registers)), (self._kind, *registers)
-        self._classes = self._classes_of(len(registers))
+        self._classes = self._classes_of(len(registers)) if registers else []
 
     def _classes_of(self, inputs: int) -> list[Callable[[int], int]]:
         """A Program is for the exact shapes of its weights and values of its arguments, and then records nothing."""

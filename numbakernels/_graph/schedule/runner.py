@@ -64,8 +64,9 @@ class Runner:
         """The schedule for this shape, and the image of its sizes. Bands are cut for the one shape."""
         binder, image = self._for_any_size(sizes := self._sizes_of(values))
         if binder.largest_buffer(image) > bands.LARGE_BYTES and bands.cut(schedule := self._schedule(sizes)):
-            binder = Binder(schedule, Recording(), self._inputs)
-            return binder, binder.tape.image
+            banded = Binder(schedule, Recording(), self._inputs)
+            if banded.arena_bytes(banded.tape.image) < bands.MOST_OF_THE_MEMORY * binder.arena_bytes(image):
+                return banded, banded.tape.image
         return binder, image
 
     def _bound_for(self, values: Sequence[Any]) -> Bound:
