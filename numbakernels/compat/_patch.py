@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+from collections import Counter
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
 from types import ModuleType
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from .._api.inspection import explain
+from .._runtime.sizes import size_class
 from ._departures import departure_test
 
 _MODULES = "ndimage", "signal"
@@ -22,8 +24,23 @@ _SMALL_DTYPES = dict.fromkeys(["convolve", "correlate"], "bBhH")
 _SMALL_DTYPES |= {f"binary_{name}": "?bBhHiIlLqQfd" for name in ("erosion", "dilation", "opening", "closing")}
 _PLAIN_KEYWORDS = frozenset(["mode", "cval", "border_value"])
 _DEFAULT_WINDOW = np.ones((3, 3))
-_MOST_PRODUCTS_FOR_SCIPY = 150_000  # it takes about 0.1 ms for so many, and planning a size class takes 3 ms
+_MOST_PRODUCTS_FOR_SCIPY = 150_000  # it takes about 0.1 ms for so many
+_PRODUCTS_FOR_A_PLAN, _MOST_COUNTED = 4_500_000, 1024  # planning a size class takes as long as SciPy does for those
+_products_so_far: Counter[tuple] = Counter()  # of the larger calls, for each size class
 _SAFE_SIDE = 16  # SciPy reflects a window wrongly, out of bounds, if it is eight times as long as an axis of 2 or more
+
+
+def _is_rare(kind: str, x: np.ndarray, window: np.ndarray) -> bool:
+    """Whether SciPy has so far spent less time on the call's size class than planning it would take.
+
+    Sums that may pass `2**31` never count as rare. SciPy's result is then undefined, and must not depend on history.
+    """
+    if window.dtype.kind not in "biuf" or not np.abs(window, dtype=float).sum() < 2**15:
+        return False
+    if len(_products_so_far) >= _MOST_COUNTED:
+        _products_so_far.clear()
+    _products_so_far[key := (kind, x.dtype, window.shape, *map(size_class, x.shape))] += x.size * window.size
+    return _products_so_far[key] <= _PRODUCTS_FOR_A_PLAN
 
 
 def _is_small(dtypes: str, args: tuple, keywords: dict[str, Any]) -> bool:
@@ -33,9 +50,9 @@ def _is_small(dtypes: str, args: tuple, keywords: dict[str, Any]) -> bool:
     x, window = args if len(args) == 2 else (args[0], _DEFAULT_WINDOW)
     if type(x) is not np.ndarray or type(window) is not np.ndarray or x.dtype.char not in dtypes:
         return False
-    return x.size * window.size <= _MOST_PRODUCTS_FOR_SCIPY and (
-        window.size < _SAFE_SIDE or max(window.shape) < _SAFE_SIDE
-    )
+    if window.size >= _SAFE_SIDE and max(window.shape) >= _SAFE_SIDE:
+        return False
+    return x.size * window.size <= _MOST_PRODUCTS_FOR_SCIPY or _is_rare(dtypes, x, window)
 
 
 def _needs_scipy(value: Any) -> bool:

@@ -3,6 +3,7 @@
 import inspect
 import pickle
 import warnings
+from collections import Counter
 
 import dask.array
 import numpy as np
@@ -168,7 +169,7 @@ def test_what_we_refuse_gets_scipys_result_or_error():
 )
 def test_a_small_call_goes_to_scipy_where_the_bits_are_equal(name, dtype, runs):
     rng = np.random.default_rng(0)
-    x, window = (120 * rng.random((200, 200)) ** 9).astype(dtype), rng.integers(0, 3, (3, 3))
+    x, window = (120 * rng.random((800, 800)) ** 9).astype(dtype), rng.integers(0, 3, (3, 3))
     with nk.compat.patch():
         function = getattr(scipy.ndimage, name)
         small = function(x[:30, :30], window)
@@ -176,6 +177,15 @@ def test_a_small_call_goes_to_scipy_where_the_bits_are_equal(name, dtype, runs):
         function(x, window), function(x[:30, :30], window, output=dtype)
         assert runs() == 2
     assert small.tobytes() == getattr(ndimage, name)(x[:30, :30], window).tobytes()
+
+
+def test_a_larger_call_goes_to_scipy_until_planning_its_size_class_has_paid(monkeypatch, runs):
+    monkeypatch.setattr(nk.compat._patch, "_products_so_far", Counter())
+    x = np.random.default_rng(0).random((310, 310)) > 0.1
+    with nk.compat.patch():
+        results = [scipy.ndimage.binary_erosion(x) for _ in range(8)]
+    assert runs() == 3
+    np.testing.assert_array_equal(results[0], results[-1], strict=True)
 
 
 def test_a_small_call_stays_ours_where_scipy_differs():
@@ -227,7 +237,7 @@ def test_scipys_own_tests_pass(modules, selection):
         from numbakernels._backends import cache
         from scipy._lib._array_api import xp_capabilities_table as table
         nk.compat.patch()
-        nk.compat._patch._MOST_PRODUCTS_FOR_SCIPY = -1  # their images are tiny
+        nk.compat._patch._MOST_PRODUCTS_FOR_SCIPY = nk.compat._patch._PRODUCTS_FOR_A_PLAN = -1  # their images are tiny
         for function in (*vars(scipy.ndimage).values(), *vars(scipy.signal).values()):
             if getattr(function, "__wrapped__", None) in table:
                 table[function] = table[function.__wrapped__]
