@@ -4,7 +4,9 @@ A network has a hundred steps to plan, so its classes are wider than a plain cal
 sizes that vary in the network have classes at all, so a network of fixed shape is planned for that very shape.
 """
 
+import functools
 import operator
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -20,6 +22,8 @@ from ..._runtime.nested import converted
 from ..._runtime.sizes import FIXED_OPERANDS, Recording, Size
 from .steps import Step
 
+_EXACT_SIDES = 16
+
 
 def reader(registers: Sequence[int]) -> Callable[[Sequence[Any]], tuple]:
     """A function that gives the values of these registers."""
@@ -27,16 +31,10 @@ def reader(registers: Sequence[int]) -> Callable[[Sequence[Any]], tuple]:
 
 
 class _Kind:
-    """The part of a cache key that is the same for all shapes. It keeps its hash, since each new shape needs that."""
+    """Stands for the part of a cache key that is the same for all shapes, which would be slow to hash for each."""
 
-    def __init__(self, *parts: Any) -> None:
-        self._parts, self._hash = parts, hash(parts)
 
-    def __hash__(self) -> int:
-        return self._hash
-
-    def __eq__(self, other: Any) -> bool:
-        return self._parts == other._parts
+_kinds: weakref.WeakValueDictionary[tuple, _Kind] = weakref.WeakValueDictionary()
 
 
 class _Formula(NamedTuple):
@@ -63,17 +61,15 @@ def _inputs_in(structure: Any) -> set[int]:
     return found
 
 
-def _exactly(size: int) -> int:
-    return size
-
-
+@functools.lru_cache(4096)
 def _power_of_two(size: int) -> int:
     return 1 << (size - 1).bit_length()
 
 
+@functools.lru_cache(4096)
 def _class_of_side(size: int) -> int:
     """Which tile suits a small image depends on its very sides."""
-    return size if size <= sizes.EXACT_UP_TO else _power_of_two(size)
+    return size if size <= _EXACT_SIDES else _power_of_two(size)
 
 
 class Call:
@@ -88,7 +84,9 @@ class Call:
             return _Formula(size.origin[0], *converted(size.origin[1:], Size, formula))
 
         self._step, self._formulas = step, converted((step.call_views, step.arguments), Size, formula)
-        self._kind = _Kind(type(step.arguments), self._formulas[1], *self._formulas[0], step.options, step.planar)
+        self._kind = _kinds.setdefault(
+            (type(step.arguments), self._formulas[1], *self._formulas[0], step.options, step.planar), _Kind()
+        )
         self._inputs, self.identity = reader(list(registers)), (self._kind, *registers)
         self._classes = self._classes_of(len(registers)) if registers else []
 
@@ -98,7 +96,7 @@ class Call:
         weights = [view for name, view in zip(step.operands, views, strict=False) if name.startswith(FIXED_OPERANDS)]
         settings = arguments._replace(**{SHAPE_ARGUMENT: ()}) if hasattr(arguments, SHAPE_ARGUMENT) else arguments
         if _inputs_in([weights, settings]):
-            return [_exactly] * inputs
+            return [int] * inputs
         axes = step.spatial_axes or ()
         sides = _inputs_in([view.shape[axis] for view in (views[0], views[-1]) for axis in axes if len(axes) > 1])
         return [_class_of_side if number in sides else _power_of_two for number in range(inputs)]
