@@ -25,6 +25,7 @@ from .._graph.values import plain_array
 from .._graph.weights import Weights
 from .._operations import options
 from .._operations.arguments import show
+from .._runtime.collector import paused_collector
 from .._runtime.lazy import lazy
 from .public import public, renamed
 from .report import NetworkReport, report_of, uncompiled_report
@@ -199,6 +200,7 @@ class Network:
         self._captures = captures = Captures(self._function, self._installed_code)
         return captures
 
+    @paused_collector()
     def _most_general_trace(self, call: Call, given: Arguments, captures: Captures) -> Trace:
         """A function that fails on Numbers is traced again on its floats themselves, and then on its sizes too."""
         function = functools.partial(_on_tracers, self._function, given)

@@ -22,14 +22,6 @@ SHAPES = [(2, 8, 9, 14), (1, 8, 20, 20), (3, 8, 33, 7), (5, 8, 8, 8), (2, 8, 9, 
 X = sample(RNG, SHAPES[0], "f4")
 
 
-@pytest.fixture(autouse=True)
-def _without_collections():
-    """A library's callback for a collection would count as code that the function runs, and cause another trace."""
-    gc.disable()
-    yield
-    gc.enable()
-
-
 def count_traces(function, calls):
     traces = []
     network = nk.compile(lambda *arguments: traces.append(None) or function(*arguments))
@@ -116,6 +108,18 @@ NEED_THE_VALUES = {
 @pytest.mark.parametrize("name", NEED_THE_VALUES)
 def test_code_that_needs_the_sizes_themselves_gets_them(name):
     assert on_shapes(NEED_THE_VALUES[name]) > 1
+
+
+def test_the_garbage_collector_is_left_as_it_was():
+    with pytest.raises(ValueError, match="cannot reshape"):
+        nk.compile(lambda x: x.reshape(5))(X)
+    assert gc.isenabled()
+    gc.disable()
+    try:
+        nk.compile(np.negative)(X)
+        assert not gc.isenabled()
+    finally:
+        gc.enable()
 
 
 def test_a_size_that_the_function_stores_is_an_integer():

@@ -11,6 +11,7 @@ from ..._backends.cache import Cache
 from ..._operations import options
 from ..._operations.dtypes import native
 from ..._runtime import memory
+from ..._runtime.collector import paused_collector
 from ..._runtime.sizes import Recording
 from ..nodes import Graph
 from ..weights import Weights
@@ -71,8 +72,9 @@ class Runner:
 
     def _bound_for(self, values: Sequence[Any]) -> Bound:
         if (bound := self._bound.get(sizes := self._sizes_of(values))) is None:
-            binder, image = self.binder_for(values)
-            self._bound.put(sizes, bound := binder.bound(image, self._shared.programs))
+            with paused_collector():
+                binder, image = self.binder_for(values)
+                self._bound.put(sizes, bound := binder.bound(image, self._shared.programs))
         return bound
 
     def outputs_for(
