@@ -20,12 +20,17 @@ from ..support import (
     sum_scale,
 )
 
+_SLOW_TO_COMPILE = pytest.mark.parametrize(
+    "channels_last", [False, pytest.param(True, marks=pytest.mark.long)], ids=["channels-first", "channels-last"]
+)
+
 
 def explicit(settings, sizes, kernel):
     padding = reference.pairs(settings["padding"], sizes, kernel, settings["stride"], settings["dilation"])
     return settings["stride"], tuple(padding), settings["dilation"]
 
 
+@_SLOW_TO_COMPILE
 def test_conv2d(channels_last):
     layout = layout_of(2, channels_last)
     conv = numba.njit(
@@ -98,6 +103,7 @@ def test_conv2d_with_numbers_in_its_activation():
             call()
 
 
+@_SLOW_TO_COMPILE
 def test_pools_and_im2col(channels_last):
     layout = layout_of(2, channels_last)
 

@@ -33,6 +33,7 @@ def u_net(x):
     return nk.conv2d(nk.conv2d(joined, JOINED, padding=1), LAST, padding=1)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("function", [denoiser, u_net])
 def test_the_memory_does_not_grow_with_the_height(function):
     network = nk.compile(function)
@@ -41,6 +42,7 @@ def test_the_memory_does_not_grow_with_the_height(function):
     assert all("bands" in row.kernel for row in reports[1].rows)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("function", [denoiser, u_net])
 def test_an_image_beyond_the_limit_equals_its_function(function):
     network, x = nk.compile(function), sample(np.random.default_rng(0), (1, 1, 1400, 1600), "f4")

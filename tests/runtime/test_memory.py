@@ -17,7 +17,7 @@ linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's memory
 
 
 @posix
-@pytest.mark.parametrize("side", ["start", "end"])
+@pytest.mark.parametrize("side", [pytest.param("start", marks=pytest.mark.long), "end"])
 def test_no_kernel_touches_a_guard_page(side):
     ran = run_python("import sys; from tests.guarded import main; main(sys.argv[1] == 'end')", side).stdout.split()
     functions = {entry.function for dtype in ("f4", "i1") for entry in variants(np.dtype(dtype))}
