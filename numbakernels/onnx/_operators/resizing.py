@@ -116,7 +116,7 @@ def _resample(
             positions = along(axis, x.ndim, sampling.unrounded(size))
             is_outside = is_outside | (positions < 0) | (positions > size - 1)
     if y.dtype != x.dtype:  # round(6) keeps 254.9999999 from being truncated to 254
-        y = np.clip(np.trunc(y.round(6)) if kind is LINEAR and not antialias else np.rint(y), *value_range(x.dtype))
+        y = np.clip(np.trunc(y.round(6)) if kind == LINEAR and not antialias else np.rint(y), *value_range(x.dtype))
     return np.where(is_outside, like(x, np.array(extrapolation_value)), like(x, y))
 
 
