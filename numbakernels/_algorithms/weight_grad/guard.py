@@ -38,13 +38,15 @@ from ..._microkernels.window import Box, Strip, Window
 from ..._operations.geometry import Span
 from ..winograd.spreading import run_at, tiles_in
 from .product import Share, cells_under
-from .samples import SampledProduct, is_harmless
+from .samples import SampledProduct, harmless_in_group, is_harmless
 
 # In float32, rounding is usually 3e-7 of the exposure and at worst 7e-6. Normal data have an exposure of about one
 # typical weight. A weight is suspect at the first multiple of itself, or at the second if that holds for several of its
 # filter's weights. Either is rare by chance.
 _MOST_OVER_ONE, _MOST_OVER_SEVERAL, _SEVERAL = 16384, 128, 3
-_MARGIN = 16  # An exposure of this multiple of a whole row's weights must be harmless with as much to spare.
+# Chance cannot make a whole row of a panel small. So a row fails at this multiple of its largest weight, unless its
+# exposure is harmless with this factor to spare.
+_ROW_FACTOR = 16
 _MOST_SUMMED_AGAIN = 16  # in one row of a panel
 RUN_TILES = 16  # that a plain sum gathers at a time
 
@@ -109,35 +111,39 @@ def _sum_plainly(job: GuardedProduct, share: Share, column: int, weight: int, ta
 
 
 @kernel
-def _mark_suspects(job: GuardedProduct, columns: int, squares: Pointer, weights: Matrix) -> tuple[Scalar, Scalar]:
+def _mark_suspects(
+    job: GuardedProduct, columns: int, squares: Pointer, weights: Matrix
+) -> tuple[Scalar, Scalar, Scalar]:
     """Replaces each filter's square by its exposure if it has a suspect weight, or else by 0.
 
-    It returns the largest of those exposures, and the largest weight.
+    It returns the largest of those exposures, the largest of all exposures, and the largest weight.
     """
-    worst = largest = zero(job)
+    worst = exposed = largest = zero(job)
     for j in range(0, columns, lanes(job)):
         smallest = second = third = exposure = _exposure(load(squares + j, columns - j))
         for tap in range(job.height.kernel * job.width.kernel):
             weight = magnitude(load(weights.data + (tap * weights.stride + j), columns - j))
             third, second = smaller(larger(second, weight), third), smaller(larger(smallest, weight), second)
             smallest, largest = smaller(weight, smallest), larger(weight, largest)
+        exposed = larger(exposure, exposed)
         exposure = _if_suspect(exposure, smallest, third)
         store(squares + j, exposure, columns - j)
         worst = larger_magnitude(exposure, worst)
-    return largest_lane(worst), largest_lane(largest)
+    return largest_lane(worst), largest_lane(exposed), largest_lane(largest)
 
 
 @kernel
 def mend_row(job: GuardedProduct, share: Share, row: int, outputs: Span, squares: Pointer, weights: Matrix) -> bool:
     """Mends one row of a panel, or returns False if that would take too long. `weights` has a row for each tap."""
-    worst, largest = _mark_suspects(job, outputs.count, squares, weights)
+    worst, exposed, largest = _mark_suspects(job, outputs.count, squares, weights)
+    if exposed > _ROW_FACTOR * largest and _ROW_FACTOR * exposed > harmless_in_group(job, share):
+        return False
     if not 0 < worst < np.inf:
         return worst == 0
     taps, mended, channel = job.height.kernel * job.width.kernel, 0, row // job.depth.kernel - share.channels.first
     for j in range(outputs.count):
         exposure, kernel_weights = squares[j], weights.data + j
-        margin = _MARGIN if exposure > _MARGIN * largest else 1
-        if exposure == 0 or is_harmless(job, share, margin * np.float64(exposure), channel, j):
+        if exposure == 0 or is_harmless(job, share, exposure, channel, j):
             continue
         small = 0
         for tap in range(taps):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._codegen.jit import kernel, routine
-from ..._codegen.types import Pointer
+from ..._codegen.types import Pointer, Scalar
 from ..._microkernels.gather import gather_pixels
 from ..._microkernels.window import Box, Strip, band_at
 from ..._operations.geometry import Span
@@ -106,7 +106,15 @@ def _find_harmless_exposure(job: SampledProduct, share: Share) -> None:
 
 
 @kernel
-def is_harmless(job: SampledProduct, share: Share, exposure: float, channel: int, column: int) -> bool:
+def harmless_in_group(job: SampledProduct, share: Share) -> Scalar:
+    """The exposure that is harmless beside the ordinary products of any two channels."""
+    if job.samples.harmless[0] == _UNKNOWN:
+        _find_harmless_exposure(job, share)
+    return job.samples.harmless[0]
+
+
+@kernel
+def is_harmless(job: SampledProduct, share: Share, exposure: Scalar, channel: int, column: int) -> bool:
     """Whether a filter's exposure is small beside its own products, or beside its group's if it has hardly any."""
     inputs, gradients = job.samples.inputs + channel, job.samples.gradients + column
     least, found, swamped = exposure / (_MOST_PER_TILE * share.bands.count), 0, 0
@@ -115,6 +123,4 @@ def is_harmless(job: SampledProduct, share: Share, exposure: float, channel: int
         found, swamped = found + (product > 0), swamped + ((product > 0) & (product < least))
     if swamped > found // 2:
         return False
-    if found < 2 and job.samples.harmless[0] == _UNKNOWN:
-        _find_harmless_exposure(job, share)
-    return found >= 2 or exposure <= job.samples.harmless[0]
+    return found >= 2 or exposure <= harmless_in_group(job, share)
