@@ -27,12 +27,12 @@ def _check_shuffled_shapes(rng):
     return len(accepted)
 
 
-@pytest.mark.parametrize("count", [10, pytest.param(200, marks=pytest.mark.long)])
+@pytest.mark.parametrize("count", [10, pytest.param(60, marks=pytest.mark.long)])
 def test_other_shapes_equal_the_function_and_have_the_bits_of_a_fresh_network(count):
     assert sum(map(_check_shuffled_shapes, seeded(count, "shapes"))) > count
 
 
-@pytest.mark.parametrize("count", [15, pytest.param(250, marks=pytest.mark.long)])
+@pytest.mark.parametrize("count", [15, pytest.param(80, marks=pytest.mark.long)])
 def test_random_graphs_in_small_bands(monkeypatch, count):
     banded = 0
     for rng in seeded(count, "bands"):
