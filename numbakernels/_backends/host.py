@@ -177,7 +177,7 @@ class HostProgram:
         return BoundProgram(self, self.layout.tape.image, self.nbytes)
 
     def forget_steps(self) -> None:
-        """Keeps only what running needs, which is a fifth of the memory. A network has hundreds of Programs."""
+        """Keeps only what running needs, since a network has hundreds of Programs."""
         layout = self.layout
         self.program = layout.program = dataclasses.replace(self.program, steps=(), outputs=(), temporaries=())
         self.nbytes, self._recording = self.program.nbytes + layout.tape.nbytes, None
