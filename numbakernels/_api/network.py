@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from .._backends.arrays import Traced, as_array
+from .._codegen.collector import paused_collector
 from .._graph import trees
 from .._graph.captures import Captures
 from .._graph.numbers import Number
@@ -25,7 +26,6 @@ from .._graph.values import plain_array
 from .._graph.weights import Weights
 from .._operations import options
 from .._operations.arguments import show
-from .._runtime.collector import paused_collector
 from .._runtime.lazy import lazy
 from .public import public, renamed
 from .report import NetworkReport, report_of, uncompiled_report

@@ -4,17 +4,16 @@ A unit's machine code comes from memory, from the disk cache, or failing those f
 """
 
 import functools
-import gc
 import hashlib
 import os
 import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numba
 
 from . import cache, interrupts, machine_code, numba_internals, progress
+from .collector import paused_collector
 from .numba_internals import WITH_ALLOCATOR, compiler_lock
 from .numba_internals.frontend import OPTIONS, Inlined
 
@@ -32,18 +31,6 @@ if hasattr(os, "register_at_fork"):  # or a child could inherit the lock from a 
 def inlined(function: Callable[..., Any], kinds: tuple) -> Inlined:
     with interrupts.held():
         return Inlined(function, kinds)
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Compiling makes so many objects that searching them for cycles would be a tenth of its time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 class Unit(NamedTuple):
@@ -68,7 +55,7 @@ class Unit(NamedTuple):
         if (symbol := self.symbol) not in _addresses:
             with interrupts.held(), compiler_lock:
                 if not _load(symbol):
-                    with _collector_paused():
+                    with paused_collector():
                         _compile(self)
         return _addresses[symbol]
 

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from ..._backends.cache import Cache
+from ..._codegen.collector import paused_collector
 from ..._operations import options
 from ..._operations.dtypes import native
 from ..._runtime import memory
-from ..._runtime.collector import paused_collector
 from ..._runtime.sizes import Recording
 from ..nodes import Graph
 from ..weights import Weights

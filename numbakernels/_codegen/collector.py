@@ -1,4 +1,4 @@
-"""Pauses Python's garbage collector while a network is traced or planned."""
+"""Pauses Python's garbage collector while a kernel is compiled, or a network is traced or planned."""
 
 import contextlib
 import gc
@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 @contextlib.contextmanager
 def paused_collector() -> Iterator[None]:
-    """Those make many objects that stay alive. Each collection would visit all of them again, and free next to none."""
+    """Those make so many objects that searching them for cycles would be a tenth of their time or more."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
