@@ -9,8 +9,9 @@ from collections.abc import Iterator
 def paused_collector() -> Iterator[None]:
     """Those make so many objects that searching them for cycles would be a tenth of their time or more."""
     was_enabled = gc.isenabled()
-    gc.disable()
     try:
+        if was_enabled:  # or else another thread's pause could end just before this, and nothing would end ours
+            gc.disable()
         yield
     finally:
         if was_enabled:

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import numbakernels as nk
+from numbakernels._codegen.collector import paused_collector
 from numbakernels._graph import trees
 from numbakernels._runtime import memory
 
@@ -120,6 +121,17 @@ def test_the_garbage_collector_is_left_as_it_was():
         assert not gc.isenabled()
     finally:
         gc.enable()
+
+
+def test_a_pause_that_ends_as_another_starts_leaves_the_collector_running(monkeypatch):
+    """The first ends where a thread may be switched out: just after the second has asked for the state."""
+    (first := paused_collector()).__enter__()
+    monkeypatch.setattr(gc, "isenabled", lambda: bool(first.__exit__(None, None, None)))
+    with paused_collector():
+        monkeypatch.undo()
+    is_running = gc.isenabled()
+    gc.enable()
+    assert is_running
 
 
 def test_a_size_that_the_function_stores_is_an_integer():
