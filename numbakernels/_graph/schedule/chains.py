@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from ..._runtime.view import Buffer, View
-from .rows import RowByRow, Rule, is_elementwise, row_axis, rule_of
+from .rows import Rule, is_elementwise, row_axis, rule_of
 from .steps import Step
 
 _RESIDUAL = "residual"
@@ -78,7 +78,7 @@ def _row_axes(steps: list[Step], by_images: bool) -> list[int | None]:
 
 
 def _member(step: Step, axis: int | None) -> Member | None:
-    if axis is None or (rule := RowByRow(step.arguments) if is_elementwise(step) else rule_of(step, axis)) is None:
+    if axis is None or (rule := rule_of(step, axis)) is None:
         return None
     if is_elementwise(step):
         return Member(step, axis, rule, tuple(range(len(step.inputs))))

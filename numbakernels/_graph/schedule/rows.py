@@ -28,7 +28,7 @@ class Rule(Protocol):
     def arguments(self, rows: range) -> Any: ...
 
 
-class RowByRow(NamedTuple):
+class _RowByRow(NamedTuple):
     whole: Any
 
     def needed(self, rows: range) -> range:
@@ -39,7 +39,7 @@ class RowByRow(NamedTuple):
 
 
 def _with_padding(arguments: Any, axes: tuple[Axis, ...], index: int, own: tuple[int, int]) -> Any:
-    padding = tuple(own if each == index else (axis.before, max(axis.after, 0)) for each, axis in enumerate(axes))
+    padding = tuple(own if each == index else (axis.before, axis.after) for each, axis in enumerate(axes))
     if isinstance(arguments, ConvolutionArguments):
         return arguments._replace(padding=padding)
     field = "windows" if isinstance(arguments, PoolArguments) else "forward"
@@ -125,10 +125,10 @@ def _stays_near(axis: Axis, mode: int) -> bool:
 
 
 def rule_of(step: Step, axis: int) -> Rule | None:
+    """For an element-wise step, or a layer with spatial axes. None means that it needs its whole input."""
     arguments, spatial = step.arguments, step.spatial_axes
     if spatial is None or axis not in spatial:
-        is_a_gradient = step.operands[0] != "x"
-        return None if is_a_gradient else RowByRow(arguments)
+        return _RowByRow(arguments)
     operation, index = step.operation(arguments, step.call_views), spatial.index(axis)
     if isinstance(arguments, TransposedArguments):
         is_cropped = all(min(each.before, each.after) >= 0 for each in operation.adjoint)
