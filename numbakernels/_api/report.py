@@ -111,7 +111,7 @@ def report_of(trace: Trace, call: Call, values: list[Any], rounds: int = 0) -> N
     if trace.has_guesses and not trace.was_traced_on(call):
         trace.outputs_for(call, values)  # only running a NumPy step checks its shapes
     binder, sizes = trace.runner.binder_for(values)
-    steps, seconds = binder.schedule.steps, trace.time_steps(call, values, rounds) if rounds else None
+    steps, seconds = binder.schedule.steps, trace.time_steps(binder, sizes, call, values, rounds) if rounds else None
     bands: dict[int, list[int]] = {}
     for number, step in enumerate(steps):
         bands.setdefault(id(step.whole or step), []).append(number)

@@ -14,6 +14,7 @@ from .captures import Captures
 from .nodes import Graph, Input, Node, NumpyCall
 from .numbers import Ledger, Number, numbers_in, pinned, present, settled
 from .passes import optimised
+from .schedule.binding import Binder
 from .schedule.runner import Runner, Shared
 from .tracer import Tracer
 from .values import Value, node_of
@@ -177,9 +178,9 @@ class Trace:
         arrays, variables = _further_inputs(self.ledger, values)
         return self.runner.outputs_for(call.arrays + arrays, values, variables)
 
-    def time_steps(self, call: Call, values: list[Any], rounds: int) -> list[float]:
+    def time_steps(self, binder: Binder, image: np.ndarray, call: Call, values: list[Any], rounds: int) -> list[float]:
         arrays, variables = _further_inputs(self.ledger, values)
-        return self.runner.time_steps(call.arrays + arrays, values, variables, rounds)
+        return self.runner.time_steps(binder, image, call.arrays + arrays, variables, rounds)
 
     def run(self, call: Call, values: list[Any]) -> Any:
         outputs = self.outputs_for(call, values)

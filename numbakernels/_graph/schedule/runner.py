@@ -87,14 +87,13 @@ class Runner:
         return outputs
 
     def time_steps(
-        self, arrays: Sequence[np.ndarray], values: Sequence[Any], variables: np.ndarray, rounds: int
+        self, binder: Binder, image: np.ndarray, arrays: Sequence[np.ndarray], variables: np.ndarray, rounds: int
     ) -> list[float]:
         """The median time of each step in seconds. The steps run in order, each as a launch of its own."""
-        binder, image = self.binder_for(values)
-        whole = self._bound_for(values)
-        steps = binder.each_step(image, self._shared.programs)
-        arena = self._shared.arenas.take(whole.arena_bytes)
-        given = [*map(_dense, arrays), *(allocate() for allocate in whole.allocators)]
+        if not (steps := binder.each_step(image, self._shared.programs)):
+            return []
+        arena = self._shared.arenas.take(binder.arena_bytes(image))
+        given = [*map(_dense, arrays), *(allocate() for allocate in steps[0].allocators)]  # the network's outputs
         seconds = np.zeros((rounds + 1, len(steps)))
         for times, (number, step) in itertools.product(seconds, enumerate(steps)):
             start = time.perf_counter()
