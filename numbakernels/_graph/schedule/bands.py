@@ -18,20 +18,20 @@ from .scheduler import Schedule
 from .steps import Step, copy_step
 
 LARGE_BYTES = 128 << 20  # Cutting bands takes some tenths of a second for each shape, which less work does not repay.
-BAND_BYTES, _BAND_OVER_WEIGHTS = 8 << 20, 4
+BAND_BYTES = 8 << 20  # about the most that a band of a chain's largest result takes
+_BAND_OVER_WEIGHTS = 4  # Each band reads all its step's weights, so it should have about so many times their bytes.
 MOST_OF_THE_MEMORY = 3 / 4  # Bands that need more than this share of the whole arrays' memory only cost time.
 TILE_ROWS = 12  # a multiple of the height of each of Winograd's usual tiles
 
 
 class _Progress:
-    """How far one member has come. Its first band ends at `stop`, and the later ones have `height` rows."""
+    """How far one member has come. Its next band is from `done` to `stop`, and the later ones have `height` rows."""
 
     def __init__(self, member: Member, unit: int, bands: int) -> None:
         self.member, self.count = member, member.y.shape[member.axis]
-        # Each band reads all the weights, so it must be large beside them.
         weights = sum(view.nbytes for i, view in enumerate(member.step.inputs) if view and i not in member.cut)
         rows = max(self.count // bands, _BAND_OVER_WEIGHTS * weights * self.count // member.y.nbytes)
-        self.height = unit << max((rows // unit).bit_length() - 1, 0)
+        self.height = unit << max((rows // unit).bit_length() - 1, 0)  # rounded down to a power of two of units
         self.done, self.stop, self.has_reader = 0, self.height, False
         self.sources: dict[Buffer, list[_Progress]] = {}  # the earlier members that write what it reads
 
@@ -52,7 +52,7 @@ class _Band(NamedTuple):
 
 
 class _Order:
-    """Orders a chain's bands, so that each is computed just before it is needed."""
+    """Orders a chain's bands, so that each is computed just before it is needed. Only it uses the `inner` buffers."""
 
     def __init__(self, chain: Chain, inner: set[Buffer]) -> None:
         self._rows, self._inner = chain.rows, inner
@@ -80,6 +80,7 @@ class _Order:
                 yield writer, min(first_of(view) + rows.stop - first_of(writer.member.y), writer.count)
 
     def _live(self, buffer: Buffer) -> range:
+        """From the first row that a band will yet read or write, to the last that is written. It may be empty."""
         first_of, writers = self._rows[buffer].first_of, self._writers[buffer]
         readers = [each for each in self._readers[buffer] if each.band]
         reads = [read for each in readers for read in each.member.reads(each.band) if read[0].buffer == buffer]
@@ -140,6 +141,7 @@ class _Window:
         return [copy_step(carried, self._stored.sliced(slice(count), slice(None)))._replace(whole=whole)]
 
     def within(self, view: View, axis: int) -> View:
+        """A view of some rows of the whole buffer, moved to where the window now stores them."""
         plane, stored_plane = self._rows.plane, self._capacity * self._rows.stride
         planes, rest = divmod(view.offset, plane)
         strides = [stride if stride % plane else stride // plane * stored_plane for stride in view.strides]
@@ -174,7 +176,8 @@ def _is_large(view: View) -> bool:
 def _trimmed(chain: Chain, buffers: dict[Buffer, View]) -> Chain:
     """The chain from its first step on a large array to its last."""
     are_large = [any(_is_large(buffers.get(view.buffer, view)) for view in each.step.views) for each in chain.members]
-    places = [place for place, is_large in enumerate(are_large) if is_large] or [0, -1]
+    if not (places := [place for place, is_large in enumerate(are_large) if is_large]):
+        return chain._replace(members=[])
     return Chain(chain.first + places[0], chain.members[places[0] : places[-1] + 1], chain.rows)
 
 
@@ -192,7 +195,7 @@ def cut(schedule: Schedule) -> bool:
     uses = Counter(view.buffer for step in steps for view in step.views)
     chains = [_trimmed(chain, buffers) for chain in chains_of(steps, buffers, _has_small_images(steps))]
     has_bands = False
-    for chain in reversed(chains):
+    for chain in reversed(chains):  # so that the earlier ones keep their positions among the steps
         own = Counter(view.buffer for member in chain.members for view in member.step.views)
         inner = {buffer for buffer in own if buffer.role == "temporary" and own[buffer] == uses[buffer]}
         if not any(_is_large(buffers[buffer]) for buffer in inner):
