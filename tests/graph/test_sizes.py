@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import numbakernels as nk
+from numbakernels._backends import cache
 from numbakernels._codegen.collector import paused_collector
 from numbakernels._graph import trees
 from numbakernels._runtime import memory
@@ -306,3 +307,26 @@ def test_the_arena_is_kept_within_its_limit(monkeypatch, is_kept):
     finally:
         tracemalloc.stop()
     assert (peak < x.nbytes / 10) == is_kept
+
+
+def test_memory_stays_flat_over_many_shapes(monkeypatch):
+    """A resize is planned for each shape, so this fills all the caches, which get a small limit."""
+    monkeypatch.setattr(cache, "LIMIT_BYTES", 128 << 10)
+
+    @nk.compile
+    def network(x, share):
+        y = nk.conv2d(x, WEIGHT, padding=1)
+        return y + share * nk.interpolate(nk.max_pool2d(y, 2), x.shape[2:])
+
+    shapes, held = np.random.default_rng(0).permutation(np.mgrid[44:64, 44:64].reshape(2, -1).T), []
+    network(np.ones((1, 8, 64, 64), "f4"), 0.5)
+    tracemalloc.start()
+    try:
+        for part in np.split(shapes, 8):
+            for rows, columns in part.tolist():
+                network(np.ones((1, 8, rows, columns), "f4"), rows / columns)
+            gc.collect()
+            held.append(tracemalloc.get_traced_memory()[0])
+    finally:
+        tracemalloc.stop()
+    assert max(held[5:]) < max(held[:3]) + 200_000  # a kilobyte for each shape would add more
