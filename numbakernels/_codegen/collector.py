@@ -2,17 +2,34 @@
 
 import contextlib
 import gc
+import os
 from collections.abc import Iterator
+
+_pauses: set[object] = set()  # a token for each one in progress that found the collector running
+
+
+def _after_fork() -> None:
+    """The child lacks the other threads, so their pauses would never end."""
+    if _pauses:
+        _pauses.clear()
+        gc.enable()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
 
 
 @contextlib.contextmanager
 def paused_collector() -> Iterator[None]:
     """Those make so many objects that searching them for cycles would be a tenth of their time or more."""
-    was_enabled = gc.isenabled()
+    if not gc.isenabled():  # Disabling it anyway could undo the end of another thread's pause.
+        yield
+        return
+    token = object()
     try:
-        if was_enabled:  # or else another thread's pause could end just before this, and nothing would end ours
-            gc.disable()
+        _pauses.add(token)
+        gc.disable()
         yield
     finally:
-        if was_enabled:
-            gc.enable()
+        gc.enable()
+        _pauses.discard(token)

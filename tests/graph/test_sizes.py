@@ -4,6 +4,7 @@ import functools
 import gc
 import json
 import math
+import os
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -133,6 +134,18 @@ def test_a_pause_that_ends_as_another_starts_leaves_the_collector_running(monkey
     is_running = gc.isenabled()
     gc.enable()
     assert is_running
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="it needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_the_collector_runs_in_a_child_that_another_thread_forks_during_a_pause():
+    def childs_status():
+        if (child := os.fork()) == 0:
+            os._exit(not gc.isenabled())
+        return os.waitpid(child, 0)[1]
+
+    with paused_collector(), ThreadPoolExecutor(1) as pool:
+        assert pool.submit(childs_status).result() == 0
 
 
 def test_a_size_that_the_function_stores_is_an_integer():
