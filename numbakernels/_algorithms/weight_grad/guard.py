@@ -9,6 +9,10 @@ A weight is *suspect* if the exposure is far above it. That also happens by chan
 that are truly 0. So a suspect stands if the exposure is harmless beside the filter's ordinary products. Those are
 sampled, since one outlier can make nearly all the weights huge. Any other suspect is summed again, and if there are
 many, im2col does the whole call again.
+
+A *filter* is the taps that join one input channel to one output channel, in one plane of the kernel. The test takes a
+*row* at a time: the filters of one input channel and plane, for a panel of output channels. If a whole row is small
+beside its exposure, that too sends the call to im2col.
 """
 
 from typing import NamedTuple
@@ -41,11 +45,12 @@ from .product import Share, cells_under
 from .samples import SampledProduct, harmless_in_group, is_harmless
 
 # In float32, rounding is usually 3e-7 of the exposure and at worst 7e-6. Normal data have an exposure of about one
-# typical weight. A weight is suspect at the first multiple of itself, or at the second if that holds for several of its
-# filter's weights. Either is rare by chance.
-_MOST_OVER_ONE, _MOST_OVER_SEVERAL, _SEVERAL = 16384, 128, 3
-# Chance cannot make a whole row of a panel small. So a row fails at this multiple of its largest weight, unless its
-# exposure is harmless with this factor to spare.
+# typical weight, so chance rarely reaches these limits.
+_MOST_OVER_ONE = 16384  # a weight is suspect if the exposure is this many times as large
+_MOST_OVER_SEVERAL = 128  # or this many times, if that holds for `_SEVERAL` weights of its filter
+_SEVERAL = 3  # `_mark_suspects` relies on this value, as it keeps the three smallest weights
+# Chance cannot make a whole row small. So a row fails if its largest exposure is this many times its largest weight,
+# unless that exposure would still be harmless if it were this many times as large.
 _ROW_FACTOR = 16
 _MOST_SUMMED_AGAIN = 16  # in one row of a panel
 RUN_TILES = 16  # that a plain sum gathers at a time
@@ -134,7 +139,7 @@ def _mark_suspects(
 
 @kernel
 def mend_row(job: GuardedProduct, share: Share, row: int, outputs: Span, squares: Pointer, weights: Matrix) -> bool:
-    """Mends one row of a panel, or returns False if that would take too long. `weights` has a row for each tap."""
+    """Mends one row of filters, or returns False if im2col must do the call again. `weights` is `[tap, column]`."""
     worst, exposed, largest = _mark_suspects(job, outputs.count, squares, weights)
     if exposed > _ROW_FACTOR * largest and _ROW_FACTOR * exposed > harmless_in_group(job, share):
         return False
