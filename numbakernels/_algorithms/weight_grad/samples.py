@@ -16,11 +16,13 @@ from ..._operations.geometry import Span
 from .product import GradientProduct, Share, cells_under, input_channels
 
 PIXELS = 16  # at which all channels are sampled
-PRODUCTS, _MOST_DRAWS = 32, 512  # of the whole group
-# A tile has 16 products, and rounding is usually 3e-7 of the exposure. With this multiple of an ordinary product for
-# each tile, rounding stays within 1e-4 of the sum of their sizes.
+PRODUCTS = 32  # non-zero ones, from any two channels of the group
+_MOST_DRAWS = 512  # to find those
+# A filter's exposure is harmless up to this many times its median sampled product, for each tile. At the usual rounding
+# of 3e-7 of the exposure, and 16 non-zero products in a tile, that is an error of 1e-4 of the sum of their sizes.
 _MOST_PER_TILE = 4096
-_MOST_OVER_GROUP = 32768  # times the group's ordinary product and the root of the tiles. Trained ResNets reach 20,000.
+# In a group, an exposure is harmless up to this many times the ordinary product, times the root of the number of tiles.
+_MOST_OVER_GROUP = 32768  # trained ResNets reach 20,000
 _UNKNOWN = -1
 
 
@@ -94,7 +96,7 @@ def _sample_group(job: SampledProduct, share: Share) -> int:
 
 @routine
 def _find_harmless_exposure(job: SampledProduct, share: Share) -> None:
-    """An ordinary product is one that has a sixteenth of the sample below it."""
+    """The ordinary product is a low one, with a sixteenth of the sample below it, so that outliers do not sway it."""
     products, found, ordinary = job.samples.products, _sample_group(job, share), 0.0
     for i in range(found):
         below = 0
