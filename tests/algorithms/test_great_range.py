@@ -207,6 +207,43 @@ def test_a_channel_in_a_small_unit_is_not_swamped_by_an_ordinary_masked_value(or
     assert_close(actual.take(0, int(order > 0)), expected.take(0, int(order > 0)))
 
 
+def _assert_each_weight_is_right(x, gradient, kernel, bound):
+    """Each weight's error is at most `bound` times the sum of its products' sizes, and the threads change no bit."""
+    rank, shape = len(kernel), (gradient.shape[1], x.shape[1], *kernel)
+    settings = {"stride": (1,) * rank, "padding": "same", "dilation": (1,) * rank, "groups": 1}
+    expected, scale = (
+        reference.conv_gradients(a, np.ones(shape), b, **settings)[1]
+        for a, b in [(x, gradient), (abs(x), abs(gradient))]
+    )
+    results = []
+    for threads in 1, 3:
+        with nk.options(threads=threads):
+            results.append(
+                getattr(nk.grad, f"conv{rank}d_weight")(x, shape, gradient, **settings, algorithm="winograd")
+            )
+    np.testing.assert_array_equal(*results)
+    assert (abs(results[0] - expected) <= bound * scale).all()
+
+
+@pytest.mark.parametrize(("unit", "fill"), [(1e-6, -1), (1e-9, -1), (1e-4, -99)])
+@pytest.mark.parametrize("order", [1, -1], ids=["in x", "in the gradient"])
+def test_a_channel_in_a_small_unit_is_not_swamped_where_the_other_operand_is_sparse(order, unit, fill):
+    for rng in seeded(6, order, unit):
+        x, gradient = operands = [sample(rng, (2, 24, 32, 32), "f4") for _ in range(2)]
+        small, sparse = operands[::order]
+        small[:, 0] *= unit
+        sparse *= rng.random((2, 1, 32, 32)) < 0.02
+        small[:, 0, 9:22, 10:23], sparse[..., 8:23, 9:24] = fill, 0
+        _assert_each_weight_is_right(x, gradient, (3, 3), 3e-4)  # each weight has only some 30 products
+
+
+@pytest.mark.parametrize("spike", [65535, 3e5])
+def test_a_spike_at_the_start_of_a_signal_does_not_swamp_the_one_tap_that_misses_it(spike):
+    x, gradient = np.random.default_rng(0).standard_normal((2, 8, 32, 2000), np.float32)
+    x[0, 0, 2] = spike
+    _assert_each_weight_is_right(x, gradient, (7,), 1e-4)
+
+
 @pytest.mark.parametrize("outlier", [1e6, 1e9, 1e20])
 def test_an_outlier_stays_in_its_windows(outlier):
     x = np.ones((1, 32, 32, 32), np.float32)

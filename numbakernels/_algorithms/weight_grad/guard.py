@@ -46,7 +46,7 @@ from .samples import SampledProduct, harmless_in_group, is_harmless
 
 # In float32, rounding is usually 3e-7 of the exposure and at worst 7e-6. Normal data have an exposure of about one
 # typical weight, so chance rarely reaches these limits.
-_MOST_OVER_ONE = 16384  # a weight is suspect if the exposure is this many times as large
+_MOST_OVER_ONE = 4096  # a weight is suspect if the exposure is this many times as large
 _MOST_OVER_SEVERAL = 128  # or this many times, if that holds for `_SEVERAL` weights of its filter
 _SEVERAL = 3  # `_mark_suspects` relies on this value, as it keeps the three smallest weights
 # Chance cannot make a whole row small. So a row fails if its largest exposure is this many times its largest weight,

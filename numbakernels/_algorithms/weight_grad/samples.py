@@ -18,19 +18,21 @@ from .product import GradientProduct, Share, cells_under, input_channels
 PIXELS = 16  # at which all channels are sampled
 PRODUCTS = 32  # non-zero ones, from any two channels of the group
 _MOST_DRAWS = 512  # to find those
-# A filter's exposure is harmless up to this many times its median sampled product, for each tile. At the usual rounding
-# of 3e-7 of the exposure, and 16 non-zero products in a tile, that is an error of 1e-4 of the sum of their sizes.
-_MOST_PER_TILE = 4096
+# A filter's exposure is harmless up to this many times its median sampled product, for each output. At the usual
+# rounding of 3e-7 of the exposure, that is an error of 4e-5 of the sum of the products' sizes.
+_MOST_PER_OUTPUT = 128
 # In a group, an exposure is harmless up to this many times the ordinary product, times the root of the number of tiles.
 _MOST_OVER_GROUP = 32768  # trained ResNets reach 20,000
+_CHANCE = 4  # a channel's smallest sample may be this many times below the group's ordinary value, in the same unit
 _UNKNOWN = -1
+_HARMLESS, _ORDINARY_INPUT, _ORDINARY_GRADIENT = range(FINDINGS := 3)
 
 
 class Samples(NamedTuple):
     inputs: Pointer  # `[pixel, channel]`, for the item's channels
     gradients: Pointer  # `[pixel, column]`, for one panel
-    products: Pointer
-    harmless: Pointer  # one number, which an item finds when it first needs it: what is harmless in the whole group
+    sizes: Pointer  # `[finding, product]`: of the group's products, and of their two factors
+    findings: Pointer  # about the whole group. An item works them out when it first needs them.
 
 
 class SampledProduct(GradientProduct):
@@ -65,7 +67,7 @@ def _gather_gradient(job: SampledProduct, share: Share, draw: int, outputs: Span
 @kernel
 def sample_inputs(job: SampledProduct, share: Share) -> None:
     """An item starts with this."""
-    job.samples.harmless[0] = _UNKNOWN
+    job.samples.findings[_HARMLESS] = _UNKNOWN
     for draw in range(PIXELS):
         _gather_input(job, share, draw, input_channels(job, share), job.samples.inputs + draw * job.item_channels)
 
@@ -79,50 +81,73 @@ def sample_gradients(job: SampledProduct, share: Share, outputs: Span) -> None:
 @kernel
 def _sample_group(job: SampledProduct, share: Share) -> int:
     """Samples the sizes of the non-zero products of any two channels, and returns how many it found."""
-    products, found, draw = job.samples.products, 0, 0
+    products, found, draw = job.samples.sizes, 0, 0
+    inputs, gradients = products + _ORDINARY_INPUT * PRODUCTS, products + _ORDINARY_GRADIENT * PRODUCTS
     while found < PRODUCTS and draw < _MOST_DRAWS:
         channel = share.group * job.group_channels + _drawn(draw, 11, job.group_channels)
         column = share.group * job.panels.channels + _drawn(draw, 13, job.panels.channels)
-        _gather_gradient(job, share, draw, Span(column, 1), products + found)
-        gradient = products[found]
-        if gradient != 0:
-            _gather_input(job, share, draw, Span(channel, 1), products + found)
-            products[found] = abs(products[found] * gradient)
-        if products[found] > 0:
-            found += 1
+        _gather_gradient(job, share, draw, Span(column, 1), gradients + found)
+        if gradients[found] != 0:
+            _gather_input(job, share, draw, Span(channel, 1), inputs + found)
+            inputs[found], gradients[found] = abs(inputs[found]), abs(gradients[found])
+            products[found] = inputs[found] * gradients[found]
+            found += products[found] > 0
         draw += 1
     return found
 
 
-@routine
-def _find_harmless_exposure(job: SampledProduct, share: Share) -> None:
-    """The ordinary product is a low one, with a sixteenth of the sample below it, so that outliers do not sway it."""
-    products, found, ordinary = job.samples.products, _sample_group(job, share), 0.0
-    for i in range(found):
+@kernel
+def _ordinary(sizes: Pointer, count: int) -> float:
+    """The ordinary size is a low one, with a sixteenth of the sample below it, so that outliers do not sway it."""
+    ordinary = 0.0
+    for i in range(count):
         below = 0
-        for j in range(found):
-            below += products[j] < products[i]
-        if below <= found // 16:
-            ordinary = max(ordinary, np.float64(products[i]))
-    job.samples.harmless[0] = _MOST_OVER_GROUP * ordinary * math.sqrt(share.bands.count)
+        for j in range(count):
+            below += sizes[j] < sizes[i]
+        if below <= count // 16:
+            ordinary = max(ordinary, np.float64(sizes[i]))
+    return ordinary
+
+
+@routine
+def _study_group(job: SampledProduct, share: Share) -> None:
+    findings, found = job.samples.findings, _sample_group(job, share)
+    for i in range(FINDINGS):
+        findings[i] = _ordinary(job.samples.sizes + i * PRODUCTS, found)
+    findings[_HARMLESS] *= _MOST_OVER_GROUP * math.sqrt(share.bands.count)
 
 
 @kernel
 def harmless_in_group(job: SampledProduct, share: Share) -> Scalar:
     """The exposure that is harmless beside the ordinary products of any two channels."""
-    if job.samples.harmless[0] == _UNKNOWN:
-        _find_harmless_exposure(job, share)
-    return job.samples.harmless[0]
+    if job.samples.findings[_HARMLESS] == _UNKNOWN:
+        _study_group(job, share)
+    return job.samples.findings[_HARMLESS]
+
+
+@kernel
+def _unit(samples: Pointer, stride: int, ordinary: Scalar) -> float:
+    """A channel's unit as a share of its group's, which is 1 unless a sample shows it to be smaller."""
+    smallest = np.inf
+    for i in range(PIXELS):
+        size = abs(np.float64(samples[i * stride]))
+        smallest = min(smallest, size if size > 0 else np.inf)
+    return _CHANCE * smallest / ordinary if _CHANCE * smallest < ordinary else 1.0
 
 
 @kernel
 def is_harmless(job: SampledProduct, share: Share, exposure: Scalar, channel: int, column: int) -> bool:
-    """Whether a filter's exposure is small beside its own products, or beside its group's if it has hardly any."""
-    inputs, gradients = job.samples.inputs + channel, job.samples.gradients + column
-    least, found, swamped = exposure / (_MOST_PER_TILE * share.bands.count), 0, 0
+    """Whether a filter's exposure is small beside its own products.
+
+    If the sample has hardly any, the group's products stand in for them, in the units of the filter's two channels.
+    """
+    inputs, gradients, findings = job.samples.inputs + channel, job.samples.gradients + column, job.samples.findings
+    outputs = share.bands.count * job.band_rows * job.band_columns
+    least, found, swamped = exposure / (_MOST_PER_OUTPUT * outputs), 0, 0
     for i in range(PIXELS):
         product = abs(np.float64(inputs[i * job.item_channels]) * gradients[i * job.panels.width])
         found, swamped = found + (product > 0), swamped + ((product > 0) & (product < least))
-    if swamped > found // 2:
-        return False
-    return found >= 2 or exposure <= harmless_in_group(job, share)
+    if swamped > found // 2 or found >= 2:
+        return swamped <= found // 2
+    harmless = harmless_in_group(job, share) * _unit(inputs, job.item_channels, findings[_ORDINARY_INPUT])
+    return exposure <= harmless * _unit(gradients, job.panels.width, findings[_ORDINARY_GRADIENT])

@@ -30,7 +30,7 @@ from .guard import RUN_TILES, Guard
 from .parts import Order
 from .parts_plan import count_parts, float_variants, is_planar, summed_parts
 from .product_plan import Cut, Work, efficient_items, gradient_product, in_wide_groups
-from .samples import PIXELS, PRODUCTS, Samples
+from .samples import FINDINGS, PIXELS, PRODUCTS, Samples
 from .transforms import transform_gradients, transform_layer_inputs, transform_sums
 from .winograd import STAGED_ROWS, Points, winograd_gradient
 
@@ -114,7 +114,9 @@ def bind(builder: Builder, gradient: WeightGradient, offer: Offer) -> None:
             sum_step=sum_step,
             staged=Scratch(STAGED_ROWS * math.prod(kernel_of(layer)) * width),
             transform_sums=variant(transform_sums),
-            samples=Samples(Scratch(PIXELS * cut.channels), Scratch(PIXELS * width), Scratch(PRODUCTS), Scratch(1)),
+            samples=Samples(
+                Scratch(PIXELS * cut.channels), Scratch(PIXELS * width), Scratch(FINDINGS * PRODUCTS), Scratch(FINDINGS)
+            ),
             guard=Guard(Scratch(run), Scratch(run), failed),
         )
         builder.task(winograd_gradient, job, work.items(cut), work.cycles(cut))
