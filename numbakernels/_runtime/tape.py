@@ -5,7 +5,6 @@ executor needs. Those that depend on sizes are copied from their registers.
 """
 
 import functools
-import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -16,7 +15,9 @@ from .._codegen.calls import table_at
 from .._codegen.jit import kernel
 from .._codegen.system import box_integer, unbox_integer
 from .._codegen.types import Table
+from .._codegen.vectors import address_of
 from .launch import data_of
+from .memory import address
 from .sizes import (
     ADD,
     DIVIDE,
@@ -33,7 +34,7 @@ from .sizes import (
 )
 from .tables import offsets
 
-_COPY, _FILL_LATTICE, _END = range(IS_UNEQUAL + 1, IS_UNEQUAL + 4)
+_COPY, _FILL_LATTICE, _LOAD, _CALL, _END = range(IS_UNEQUAL + 1, IS_UNEQUAL + 6)
 _STEP_WORDS = 4
 
 
@@ -52,7 +53,7 @@ class Tape:
             steps.append((_FILL_LATTICE, first + start, first + axes, count))
             entries = offsets(*np.reshape(values[axes : axes + 2 * count], (count, 2)).tolist())
             self.image[first + start :][: entries.size] = entries
-        inputs = map(operator.attrgetter("register"), recording.inputs)
+        self._inputs = inputs = [size.register for size in recording.inputs]
         self._code = np.array([*inputs, *(word for step in recording.steps + steps for word in step), _END], np.int64)
         recording.close()
         self.nbytes = self.image.nbytes + self._code.nbytes
@@ -61,6 +62,27 @@ class Tape:
         """The image for these inputs, or None if a guard fails."""
         image = self.image.copy()
         return image if replayer()(self._code, image, *inputs) else None
+
+    def as_steps(self, start: int, inputs: Sequence[int]) -> list[int]:
+        """Steps that replay this tape in a larger image, from `start` on, on the inputs in those registers of it."""
+        steps = [_LOAD, start, address(self.image), self.image.size]
+        for own, register in zip(self._inputs, inputs, strict=True):
+            steps += _COPY, start + own, register, 0
+        return [*steps, _CALL, start, address(self._code[len(inputs) :]), 0]
+
+
+class JoinedTapes:
+    """Replays several tapes in one call. Each comes with its start in the image and with its inputs' registers."""
+
+    def __init__(self, tapes: Sequence[tuple[Tape, int, Sequence[int]]]) -> None:
+        self._tapes = [tape for tape, _, _ in tapes]  # the code holds their addresses
+        steps = [word for tape, start, inputs in tapes for word in tape.as_steps(start, inputs)]
+        self._code = np.array([*steps, _END], np.int64)
+        self.nbytes = self._code.nbytes
+
+    def replay_in(self, image: np.ndarray) -> bool:
+        """Returns whether all the guards hold."""
+        return bool(replayer()(self._code, image))
 
 
 @kernel
@@ -107,10 +129,19 @@ def replay_tape(owner: int, arguments: int, count: int) -> int:
     step, image = table_at(data_of(objects[0])), table_at(data_of(objects[1]))
     for i in range(count - 2):
         image[step[i]] = unbox_integer(objects[2 + i])
-    step = step + (count - 2)
-    while step[0] != _END:
+    step, whole, caller = step + (count - 2), image, 0
+    while step[0] != _END or caller:
         if step[0] == _COPY:
             image[step[1]] = image[step[2]]
+        elif step[0] == _LOAD:
+            source, target = table_at(step[2]), image + step[1]
+            for i in range(step[3]):
+                target[i] = source[i]
+        elif step[0] == _CALL:
+            step, image, caller = table_at(step[2]), whole + step[1], address_of(step)
+            continue
+        elif step[0] == _END:
+            step, image, caller = table_at(caller), whole, 0
         elif step[0] == _FILL_LATTICE:
             _fill_lattice(image + step[1], image + step[2], step[3])
         elif not _holds(step[0], image[step[2]], image[step[3]]):

@@ -23,6 +23,7 @@ from .steps import Step
 
 # The driver's arrays are the block, these two, the inputs, the outputs, the constants and the packed weights.
 _ARENA, _VARIABLES, _FIRST_INPUT = range(launch.BLOCK + 1, launch.BLOCK + 4)
+_MOST_LINKS = 32  # kept for one set of classes
 
 
 class _Packed(NamedTuple):
@@ -31,9 +32,15 @@ class _Packed(NamedTuple):
     linked: Linked
     constants: list[np.ndarray]
 
+
+class _Links(NamedTuple):
+    """What has been linked for shapes whose sizes all lie in the same classes, the latest first."""
+
+    packed: tuple[_Packed, ...] = ()
+
     @property
     def nbytes(self) -> int:
-        return self.linked.nbytes
+        return sum(each.linked.nbytes for each in self.packed)
 
 
 class Bound(NamedTuple):
@@ -66,7 +73,8 @@ class Binder:
         self.parts = [
             self._numpy_step(step) if step.function else self._part(step, Call(step)) for step in schedule.steps
         ]
-        self.tape, self._packed = Tape(recording, [], []), Cache(1)
+        self._classes = list({pair for call in self.calls for pair in zip(call.registers, call.classes, strict=True)})
+        self.tape, self._links = Tape(recording, [], []), Cache(1)
         del self._register_of, self._numbers, self._starts
 
     def _operand(self, view: View | None) -> Operand:
@@ -117,9 +125,12 @@ class Binder:
         self,
         steps: list[Step],
         unpacked: Sequence[Part | PlacedStep],
-        programs: tuple[HostProgram, ...],
+        calls: list[Call],
         sizes: np.ndarray,
+        cache: Cache,
     ) -> _Packed:
+        values = sizes.tolist()
+        programs = [call.program_for(values, cache) for call in calls]
         constants, parts = list(self.schedule.constants), list[Part | PlacedStep]()
         positions: dict[int, Operand] = {}
         for step, part in zip(steps, unpacked, strict=True):
@@ -132,10 +143,10 @@ class Binder:
                     constants.append(array)
             inputs, others = part.operands[: len(step.inputs)], part.operands[len(step.inputs) :]
             parts.append(Part(part.program, [*inputs, *(positions[id(array)] for array in packed), *others]))
-        return _Packed(Linked(parts, programs, len(sizes)), constants)
+        return _Packed(Linked(parts, programs, [call.registers for call in calls], len(sizes)), constants)
 
-    def _bound(self, packed: _Packed, sizes: np.ndarray, images: Sequence[np.ndarray]) -> Bound:
-        image = packed.linked.image_of(sizes, images)
+    def _bound(self, packed: _Packed, sizes: np.ndarray, image: np.ndarray | None) -> Bound:
+        assert image is not None, "a Program takes the sizes that it was chosen for"
         allocators = [_allocator(list(map(sizes.item, shape)), dtype) for shape, dtype in self._results]
         return Bound(
             Executable(packed.linked, image), packed.constants, self.arena_bytes(sizes), allocators, image.nbytes
@@ -143,23 +154,26 @@ class Binder:
 
     def bound(self, sizes: np.ndarray, cache: Cache) -> Bound:
         """`sizes` is what the tape gave, and `cache` holds the network's Programs."""
-        values = sizes.tolist()
-        found = [call.bound(values, cache) for call in self.calls]
-        programs, images = zip(*found, strict=True) if found else ((), ())
-        if (packed := self._packed.get(programs)) is None:
-            self._packed.put(programs, packed := self._link(self.schedule.steps, self.parts, programs, sizes))
-        return self._bound(packed, sizes, images)
+        key = tuple(class_of(sizes.item(register)) for register, class_of in self._classes)
+        known = self._links.get(key) or _Links()
+        for packed in known.packed:
+            if (image := packed.linked.image_of(sizes)) is not None:
+                return self._bound(packed, sizes, image)
+        packed = self._link(self.schedule.steps, self.parts, self.calls, sizes, cache)
+        self._links.put(key, _Links((packed, *known.packed[: _MOST_LINKS - 1])))
+        bound = self._bound(packed, sizes, packed.linked.image_of(sizes))
+        # A schedule that is cut into bands serves this shape alone, so only the Bound keeps its launches alive.
+        return bound._replace(nbytes=bound.nbytes + packed.linked.nbytes)
 
     def each_step(self, sizes: np.ndarray, cache: Cache) -> list[Bound]:
         """Each step on its own, for timing."""
-        values, steps = sizes.tolist(), []
+        steps = []
         for step, part in zip(self.schedule.steps, self.parts, strict=True):
             if isinstance(part, PlacedStep):
-                steps.append(self._bound(self._link([step], [part], (), sizes), sizes, ()))
+                packed = self._link([step], [part], [], sizes, cache)
             else:
-                program, image = self.calls[part.program].bound(values, cache)
-                packed = self._link([step], [part._replace(program=0)], (program,), sizes)
-                steps.append(self._bound(packed, sizes, [image]))
+                packed = self._link([step], [part._replace(program=0)], [self.calls[part.program]], sizes, cache)
+            steps.append(self._bound(packed, sizes, packed.linked.image_of(sizes)))
         return steps
 
 

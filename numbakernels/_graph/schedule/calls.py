@@ -10,8 +10,6 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from ..._backends.cache import Cache
 from ..._backends.host import HostProgram, SizeClass
 from ..._backends.recording import SHAPE_ARGUMENT
@@ -87,8 +85,8 @@ class Call:
         self._kind = _kinds.setdefault(
             (type(step.arguments), self._formulas[1], *self._formulas[0], step.options, step.planar), _Kind()
         )
-        self._inputs, self.identity = reader(list(registers)), (self._kind, *registers)
-        self._classes = self._classes_of(len(registers)) if registers else []
+        self.registers, self.identity = list(registers), (self._kind, *registers)
+        self._inputs, self.classes = reader(self.registers), self._classes_of(len(registers)) if registers else []
 
     def _classes_of(self, inputs: int) -> list[Callable[[int], int]]:
         """A Program is for the exact shapes of its weights and values of its arguments, and then records nothing."""
@@ -104,21 +102,21 @@ class Call:
     def planned(self, values: Sequence[int]) -> HostProgram:
         """A new Program for these values of the schedule's registers. Nothing is compiled yet."""
         step, recording, inputs = self._step, Recording(), []
-        for value, class_of in zip(self._inputs(values), self._classes, strict=True):
+        for value, class_of in zip(self._inputs(values), self.classes, strict=True):
             size = recording.input(value, class_of(value))
             inputs.append(value if class_of(value - 1) != class_of(value) != class_of(value + 1) else size)
         views, arguments = converted(self._formulas, _Formula, lambda formula: formula.of(inputs))
         program = lower(step.operation(arguments, views), len(step.inputs), step.options)
         return HostProgram(program, step.options.threads, recording)
 
-    def bound(self, values: Sequence[int], programs: Cache) -> tuple[HostProgram, np.ndarray]:
-        """The Program, and its image for these values of the schedule's registers."""
+    def program_for(self, values: Sequence[int], programs: Cache) -> HostProgram:
+        """The Program that takes these values of the schedule's registers."""
         inputs = self._inputs(values)
-        known = programs.get(key := (self._kind, *map(operator.call, self._classes, inputs))) or SizeClass()
+        known = programs.get(key := (self._kind, *map(operator.call, self.classes, inputs))) or SizeClass()
         for program in known.programs:
-            if (image := program.layout.tape.replay(inputs)) is not None:
-                return program, image
+            if program.layout.tape.replay(inputs) is not None:
+                return program
         progress.expect("the kernels of a network")
         (program := self.planned(values)).forget_steps()
         programs.put(key, known.adding(program))
-        return program, program.layout.tape.image
+        return program

@@ -13,6 +13,7 @@ import numpy as np
 from ..._backends.host import HostProgram
 from ..._runtime import launch
 from ..._runtime.layout import Launch, Load, Place, PlacedStep, Stages, shifted
+from ..._runtime.tape import JoinedTapes
 
 _MOST_TASKS = 1024  # in one launch, since each needs counters for every worker
 _BYTES_PER_WORD = 40  # of the tables, with the lists that describe them
@@ -40,9 +41,18 @@ def _moved(place: Place, operands: list[Operand]) -> Place:
 
 
 class Linked(Stages):
-    """The stages of steps that run these very Programs. `registers` counts the words of the schedule's image."""
+    """The stages of steps that run these very Programs.
 
-    def __init__(self, parts: Sequence[Part | PlacedStep], programs: Sequence[HostProgram], registers: int) -> None:
+    `registers` counts the words of the schedule's image, and `inputs` says which of those each Program reads.
+    """
+
+    def __init__(
+        self,
+        parts: Sequence[Part | PlacedStep],
+        programs: Sequence[HostProgram],
+        inputs: Sequence[Sequence[int]],
+        registers: int,
+    ) -> None:
         self.parts, self.programs = parts, programs
         *self.starts, self._first = itertools.accumulate(
             [registers, *(each.layout.tape.image.size for each in programs)]
@@ -62,7 +72,8 @@ class Linked(Stages):
         self._scratch_starts = np.append(launches + launch.SCRATCH_START, self._first)
         self._scratch_sizes = np.append(launches + launch.SCRATCH_BYTES, self._first + 1)
         figures = [start + each.layout.figures.start for start, each in zip(self.starts, programs, strict=True)]
-        self._figures, self.nbytes = np.array(figures, int), _BYTES_PER_WORD * len(self._words)
+        self._tapes = JoinedTapes(list(zip((each.layout.tape for each in programs), self.starts, inputs, strict=True)))
+        self._figures, self.nbytes = np.array(figures, int), _BYTES_PER_WORD * len(self._words) + self._tapes.nbytes
         del self._words, self._offsets
 
     def _tasks_and_steps(self) -> list[tuple[int, int] | PlacedStep]:
@@ -89,10 +100,14 @@ class Linked(Stages):
         self._words += launch.launch_table(start, tasks)
         return Launch(start, [record for record, _ in tasks])
 
-    def image_of(self, sizes: np.ndarray, images: Sequence[np.ndarray]) -> np.ndarray:
-        """The steps' own temporaries and scratch share one block, which must hold those of any of them."""
-        image = np.concatenate([sizes, *images, self._tables])
+    def image_of(self, sizes: np.ndarray) -> np.ndarray | None:
+        """The image for the schedule's `sizes`, or None if they fail a guard of one of the Programs."""
+        image = np.empty(self._first + self._tables.size, np.int64)
+        image[: sizes.size], image[self._first :] = sizes, self._tables
+        if not self._tapes.replay_in(image):
+            return None
         image[self._copies[0]] = image[self._copies[1]]
+        # The steps' own temporaries and scratch share one block, which must hold those of any of them.
         image[self._scratch_starts] = image[self._figures].max(initial=launch.STATE_BYTES)
         image[self._scratch_sizes] = image[self._figures + 1].max(initial=0)
         return image
