@@ -6,7 +6,7 @@ out each task's items. Each has *scratch*, which is memory that no other worker 
 A launch is a table of int64: a header, and then for each task the places of its *record* and of its *operands*, counted
 from the launch's start. A record holds a header of its own, the job's slots, and (slot, array, bytes to zero) for each
 slot that holds an offset into an array. Each worker completes its own copy of the job, so the table never changes and
-any number of calls may use it at once.
+any number of calls may use it at once. The last slot is the address of the task's condition, or 0 if it has none.
 
 A plain call has no operands: its records number the driver's own arrays. In a network, the operands hold (the driver's
 array, offset) for each array that the record numbers, so one record serves all equal layers and all bands.
@@ -139,6 +139,18 @@ def _await_items(state: Table, finished: Table, items: int) -> None:
         spins = pause(spins)
 
 
+@kernel
+def _is_skipped(record: Table, job: Table, finished: Table) -> bool:
+    """Whether the task's condition is 0. If it is, the task counts as finished at once.
+
+    A worker may come so late that later tasks have reused the condition's memory. But then the task is finished anyway.
+    """
+    condition = job[record[_SLOTS] - 1]
+    if condition and not read_shared(table_at(condition)):
+        fetch_and_add(finished, record[_ITEMS])
+    return condition != 0 and read_shared(finished) >= record[_ITEMS]
+
+
 def _work(arguments: int, worker: int) -> None:
     launch, state, scratch = _launch_of(arguments), state_of(arguments), _scratch_of(arguments, worker)
     counters = table_at(_scratch_of(arguments, state[_WORKER_COUNT]))
@@ -146,7 +158,8 @@ def _work(arguments: int, worker: int) -> None:
         places = launch + (_LAUNCH_HEADER + 2 * task)
         record, operands = launch + places[0], address_of(launch + places[1]) if places[1] else 0
         _copy_job(record, table_at(arguments) + _BLOCK, operands, scratch)
-        _share_items(record, scratch, state, counters, worker)
+        if not _is_skipped(record, table_at(scratch), counters):
+            _share_items(record, scratch, state, counters, worker)
         if task + 1 < launch[_TASKS] or worker == 0:  # the calling thread watches for Ctrl-C to the end
             _await_items(state, counters, record[_ITEMS])
         counters = counters + (state[_WORKER_COUNT] + 1) * _COUNTER_SLOTS

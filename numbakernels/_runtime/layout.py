@@ -13,7 +13,7 @@ import numpy as np
 from .._codegen.cpu import LINE_BYTES
 from .._codegen.jit import Variant
 from .._codegen.job import constants_of, pointee, slots_of
-from .._codegen.types import Element, Scalar
+from .._codegen.types import Element, Scalar, Table
 from . import helpers, launch, memory
 from .program import Program, Scratch, Task, Watch
 from .sizes import Recording, Size, larger, representative, varies
@@ -171,7 +171,7 @@ class Layout(Stages):
 
     def _slots_and_pointers(self, task: Task) -> tuple[list[Any], list[tuple[int, int, int]]]:
         """A worker's scratch holds its copy of the job, and then the regions that the job asks for."""
-        fields, element = list(slots_of(task.job)), task.job.element
+        fields, element = [*slots_of(task.job), (Table, task.condition)], task.job.element
         slots, pointers, used = [], [], _whole_lines(8 * len(fields))
         for slot, (annotation, value) in enumerate(fields):
             if isinstance(value, View):
@@ -191,7 +191,7 @@ class Layout(Stages):
                 slots.append(self._add_table(value))
             else:
                 slots.append(plain_slot(annotation, value, element))
-                self._tables += [value] * isinstance(value, np.ndarray)
+                self._tables += [value] if isinstance(value, np.ndarray) else []
         self._scratch_bytes = larger(self._scratch_bytes, used)
         return slots, pointers
 

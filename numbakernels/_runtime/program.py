@@ -1,7 +1,8 @@
 """Defines a Program, which is steps over numbered buffers, and its Builder. It holds no array of the caller's."""
 
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -36,12 +37,15 @@ class Task(NamedTuple):
     """A step that calls `kernel(job, item, previous item)` for each item. `cycles` is the estimated work.
 
     A pointer of the job holds a View, Scratch, Watch, a table or None. A leaf holds a Variant or None.
+
+    A `condition` is an int64 that an earlier task writes. The task is skipped if that is 0.
     """
 
     kernel: Callable[..., None]
     job: Job
     items: int
     cycles: float
+    condition: View | None = None
 
 
 class NumpyStep(NamedTuple):
@@ -103,12 +107,20 @@ class Builder:
         self._temporaries: list[int] = []
         self._spares: list[View] = []
         self._constants: list[tuple[Hashable, Program]] = []
+        self._condition: View | None = None
 
     def step(self, step: Any) -> None:
         self._steps.append(step)
 
     def task(self, kernel: Callable[..., None], job: Job, items: int, cycles: float) -> None:
-        self.step(Task(kernel, job, items, cycles))
+        self.step(Task(kernel, job, items, cycles, self._condition))
+
+    @contextmanager
+    def only_if(self, condition: View) -> Iterator[None]:
+        """Gives a condition to the tasks that are added meanwhile. NumPy steps and a plan's constants have none."""
+        self._condition = condition
+        yield
+        self._condition = None
 
     def numpy(self, function: Callable[..., object], *views: View) -> None:
         self.step(NumpyStep(function, views))
