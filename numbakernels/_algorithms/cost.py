@@ -33,6 +33,11 @@ def streaming(size: float, footprint: float) -> float:
     return size * ((1 - missed) * rates().shared_byte + missed * rates().memory_byte)
 
 
+def fetching(size: float) -> float:
+    """What reading `size` bytes costs more if they come from memory, and not from the shared cache."""
+    return size * (rates().memory_byte - rates().shared_byte)
+
+
 def pays_to_prefetch(footprint: float) -> bool:
     """For a kernel that does little but read, it takes arrays that strain the shared cache."""
     return footprint > caches().shared // 2

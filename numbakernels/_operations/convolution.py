@@ -39,6 +39,7 @@ class Convolution(NamedTuple):
     y: View
     result: Result
     requantization: Requantization | None = None  # it takes the activation's place
+    is_cold: bool = False  # whether other layers push its weights out of the caches between two calls
 
     @property
     def element(self) -> Element:
@@ -85,6 +86,7 @@ class ConvolutionArguments(NamedTuple):
     fill: float = 0
     sum_dtype: str = ""  # these two override NumPy's rules, for the drop-ins and quantised layers
     result_dtype: str = ""
+    is_cold: bool = False
 
     @classmethod
     def checked(
@@ -186,6 +188,7 @@ class ConvolutionArguments(NamedTuple):
             residual and image.arranged(_broadcast_residual(residual, result.shape), planes_apart),
             image.arranged(output_view(result, out), planes_apart),
             result,
+            is_cold=self.is_cold,
         )
 
 

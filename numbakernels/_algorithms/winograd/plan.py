@@ -255,7 +255,10 @@ def add_steps(builder: Builder, conv: Convolution, tile: Pair, layer: Convolutio
 
 def offer_of(conv: Convolution, tile: Pair) -> Offer:
     blocking = best_blocking(conv, tile, panels_of(conv), cost.MODEL_WORKERS)
-    return Offer(winograd, cost.MODEL_WORKERS * blocking.makespan(cost.MODEL_WORKERS), tile, tile[-conv.rank :])
+    cycles = cost.MODEL_WORKERS * blocking.makespan(cost.MODEL_WORKERS)
+    if conv.is_cold:  # the weights' own size is left out, since every kernel must fetch that
+        cycles += cost.fetching(blocking.weight_bytes - conv.weight_count * conv.work.itemsize)
+    return Offer(winograd, cycles, tile, tile[-conv.rank :])
 
 
 def choose(conv: Convolution, options: Options) -> list[Offer]:

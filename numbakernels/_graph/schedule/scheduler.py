@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ..._algorithms.machine import caches
 from ..._operations.chain import OPERAND, Link, Source
 from ..._operations.dtypes import INT64
 from ..._operations.elementwise import chain_type
@@ -43,6 +44,7 @@ class Schedule:
         self.outputs = tuple(Result(node.shape, node.dtype) for node in graph.outputs)
         self.kept: list[object] = []  # keeps the weights alive, so that other traces can share them
         self._weights, self._layouts = weights, choose_layouts(graph)
+        self._is_cold = sum(node.value.nbytes for node in graph.nodes() if isinstance(node, Constant)) > caches().shared
         self._parts = place_parts(graph, self._layouts)
         self._views: dict[Any, Any] = {None: None}  # those of the nodes that are already scheduled
         self._targets: dict[Node, View] = {}
@@ -168,7 +170,7 @@ class Schedule:
         weight, bias = kept = [each and self._weights.of(each.value) for each in given]
         self.kept += kept
         shared = [each and each.changed(value=own.array) for each, own in zip(given, kept, strict=True)]
-        node = with_settings(node, prepacked=True).changed(inputs=(x, *shared, *others))
+        node = with_settings(node, prepacked=True, is_cold=self._is_cold).changed(inputs=(x, *shared, *others))
         return node, weight.packed.setdefault((pinned(node.arguments), bias), {})
 
     def _add_layer(self, node: Layer) -> View:
