@@ -27,7 +27,7 @@ from numbakernels._runtime.view import Buffer, View
 from numbakernels._runtime.watch import WATCH_SLOTS
 
 from .timing import Row
-from .tracked.workloads import LAYERS, LAYOUTS, in_layout
+from .tracked.workloads import LAYERS, LAYOUTS, TRAINED_LAYERS, in_layout
 
 WORKERS = 8, 16, 64
 LEAST_SECONDS = 3e-4  # on one worker
@@ -90,10 +90,14 @@ class _Timer:
             self._owned.append(value)
             slots.append(plain_slot(annotation, value, task.job.element))
         self._job = np.array(slots)
-        self._kernel = _Kernel(kernel_address(task))
+        self._kernel, self._condition = _Kernel(kernel_address(task)), None
+        if task.condition:
+            self._condition = buffers[task.condition.buffer][task.condition.offset :].view(np.int64)
 
     def seconds(self, afresh: bool) -> np.ndarray:
         """Of each item. `afresh`, it finds nothing in the scratch from the item before, and must redo that."""
+        if self._condition is not None and not self._condition[0]:
+            return np.zeros(0)
         return _time_items(self._kernel, memory.address(self._job), self._items, afresh) - _timing_overhead()
 
 
@@ -148,11 +152,11 @@ def simulated_seconds(call: Callable[[], Any], counts: tuple[int, ...]) -> dict[
 
 
 def many_cores() -> Iterator[Row]:
-    for layer in LAYERS.values():
+    for layer in [*LAYERS.values(), *TRAINED_LAYERS.values()]:
         x, weight = layer.arrays()
         for layout in LAYOUTS:
             plan, given = nk.ConvPlan(weight, layout=layout, **layer.settings), in_layout(x, layout)
             seconds = simulated_seconds(lambda plan=plan, given=given: plan(given), (1, *WORKERS))
             for workers in WORKERS if seconds[1] >= LEAST_SECONDS else ():
-                work = f"simulated on {workers} workers, {layout}"
+                work = f"simulated on {workers} workers, {layout}" + ", trained layers" * (layer.zeros > 0)
                 yield Row(work, layer.label, seconds[workers], "one worker", seconds[1])

@@ -40,6 +40,7 @@ from .checks.special_kernels import check_special_kernels, preferring
 from .checks.summation import check_banked_sums
 from .checks.transposed import check_transposed
 from .checks.winograd_range import check_great_range, check_values_that_meet_only_zeros
+from .checks.zeros import check_skipped_zeros
 from .compat.kernels import check_every_kernel
 from .conftest import draw_candidates, draw_tiles, poison
 from .graph.graphs import MAKERS_FOR_ANY_SIZE, check_random_graph, force_bands
@@ -133,6 +134,8 @@ def fence_every_program(monkeypatch, at_end, seen):
 
         for step in program.steps:
             if isinstance(step, Task):
+                if step.condition and not array_of(step.condition).item():
+                    continue
                 seen.add(step.kernel.__name__)
                 run_task(step, data_of, at_end)
             else:
@@ -222,6 +225,8 @@ def main(at_end):
                 check_tiny_images(rng, "f4", rng.random() < 0.5)
         for rng in seeded(20, at_end, "special"):
             check_special_kernels(rng, rng.random() < 0.5)
+        for rng in seeded(16, at_end, "zeros"):
+            check_skipped_zeros(rng, "f4", rng.random() < 0.5)
         for rng in seeded(20, at_end, "interpolation"):
             check_interpolation(rng, "f4", rng.random() < 0.5)
         for rng in seeded(20, at_end, "networks"):

@@ -2,11 +2,11 @@
 
 from . import short
 from .networks import NETWORKS
-from .workloads import LAYERS, LAYOUTS, POOLS, SCRIPTS
+from .workloads import LAYERS, LAYOUTS, POOLS, SCRIPTS, TRAINED_LAYERS
 
 
 class Convolution(short.Convolution):
-    params = ([f"auto {label}" for label in LAYERS], list(LAYOUTS))
+    params = ([f"auto {label}" for label in LAYERS | TRAINED_LAYERS], list(LAYOUTS))
 
 
 class Pooling(short.Pooling):

@@ -15,7 +15,7 @@ from numbakernels import nopython
 from numbakernels.compat import ndimage
 
 from .networks import NETWORKS
-from .workloads import CROP_FILTERS, LAYERS, LAYOUTS, POOLS, SCRIPTS, in_layout, normal, shuffled_sides
+from .workloads import CROP_FILTERS, LAYERS, LAYOUTS, POOLS, SCRIPTS, TRAINED_LAYERS, in_layout, normal, shuffled_sides
 
 
 class Convolution:
@@ -26,17 +26,16 @@ class Convolution:
             "direct general/resnet_3_down",
             "im2col pointwise/resnet_2_expand",
             "depthwise depthwise/mobilenet_3",
+            "auto resnet50/256x14_to_1024_1x1",
         ],
         list(LAYOUTS),
     )
 
     def setup(self, case: str, layout: str) -> None:
         algorithm, label = case.split()
-        x, self.weight = LAYERS[label].arrays()
-        self.x, self.settings = (
-            in_layout(x, layout),
-            LAYERS[label].settings | {"layout": layout, "algorithm": algorithm},
-        )
+        layer = (LAYERS | TRAINED_LAYERS)[label]
+        x, self.weight = layer.arrays()
+        self.x, self.settings = in_layout(x, layout), layer.settings | {"layout": layout, "algorithm": algorithm}
         self.plan = nk.ConvPlan(self.weight, **self.settings)
         self.plan(self.x)
         nk.conv2d(self.x, self.weight, **self.settings)

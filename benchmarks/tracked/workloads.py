@@ -58,6 +58,7 @@ class Layer(NamedTuple):
     pad_h: int
     pad_w: int
     dilation: int
+    zeros: int = 0  # the percentage of them in its input
 
     @property
     def label(self) -> str:
@@ -70,6 +71,8 @@ class Layer(NamedTuple):
 
     def arrays(self, dtype: Any = np.float32) -> tuple[np.ndarray, np.ndarray]:
         x = normal(self.n, self.c, self.h, self.w, dtype=dtype)
+        if self.zeros:
+            x[x < np.percentile(x, self.zeros)] = 0
         return x, normal(self.k, self.c // self.groups, self.kh, self.kw, dtype=dtype)
 
     def quantized(self, layout: str) -> tuple[Any, np.ndarray]:
@@ -112,6 +115,8 @@ def _read(name: str, kind: Any) -> dict[str, Any]:
 
 LAYERS: dict[str, Layer] = _read("layers.csv", Layer)
 OTHER_LAYERS: dict[str, Layer] = _read("other_layers.csv", Layer)
+# The layers of timm's trained ResNet-18 and ResNet-50, each with the mean share of zeros that it meets on three photos.
+TRAINED_LAYERS: dict[str, Layer] = _read("trained_layers.csv", Layer)
 POOLS: dict[str, Pool] = _read("pools.csv", Pool)
 
 

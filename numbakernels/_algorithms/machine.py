@@ -21,6 +21,7 @@ class Rates(NamedTuple):
     """
 
     product: float = 0.5  # a vector's multiply-add in the register tile of the matrix product
+    sparse_product: float = 0.6  # one in the product that skips zeros, which loads every weight. It is set by hand.
     transform: float = 0.5  # a vector operation in Winograd's transforms
     stencil: float = 0.5  # one in a stencil
     operation: float = 0.5  # any other
@@ -49,11 +50,12 @@ class Caches(NamedTuple):
 # path on Zen 5 chose no better. No Arm CPU has been measured.
 RATES = {
     "generic": Rates(masked_store=12),
-    "neon": Rates(masked_store=12),
-    "sve": Rates(),
+    "neon": Rates(sparse_product=0.75, masked_store=12),
+    "sve": Rates(sparse_product=0.75),
     "avx2": Rates(masked_store=12),
     "avx512": Rates(
         product=0.96,
+        sparse_product=1.25,
         transform=2.1,
         stencil=0.94,
         operation=0.96,

@@ -99,6 +99,8 @@ def _kernel_of(program: Program) -> tuple[str, bool]:
     """Its name, and whether NumPy runs any part of it."""
     decision, kinds = program.decision, set(map(type, program.steps))
     kernels = [f"{decision.kernel} {tile_name(decision.tile)}".strip()] if decision and Task in kinds else []
+    if decision and decision.skips_zeros_from is not None:
+        kernels[0] += f", or sparse from {decision.skips_zeros_from:.0%} zeros"
     return " and ".join(kernels + ["NumPy"] * (NumpyStep in kinds)), NumpyStep in kinds
 
 

@@ -119,6 +119,21 @@ class Code:
         branch.set_metadata("llvm.loop", self._never_unrolled())
         builder.position_at_end(done)
 
+    @contextmanager
+    def set_bits(self, mask: Value) -> Iterator[Value]:
+        """A loop over the positions of the bits that are set in an int64, from the lowest up. There may be none."""
+        builder, entry = self.builder, self.builder.block
+        body, done = builder.append_basic_block("bits"), builder.append_basic_block("done")
+        builder.cbranch(self.holds(mask, "!=", 0), body, done)
+        builder.position_at_end(body)
+        remaining = builder.phi(I64)
+        remaining.add_incoming(mask, entry)
+        yield builder.cttz(remaining, I1(True))
+        following = builder.and_(remaining, self.plus(remaining, -1))
+        remaining.add_incoming(following, builder.block)
+        builder.cbranch(self.holds(following, "!=", 0), body, done).set_metadata("llvm.loop", self._never_unrolled())
+        builder.position_at_end(done)
+
     def _never_unrolled(self) -> Value:
         module = self.builder.module
         rule = module.add_metadata(["llvm.loop.unroll.disable"])

@@ -1,7 +1,11 @@
 """From an Operation to a Program: choose a row of the registry for its size class, and let that add its steps."""
 
+import dataclasses
 from typing import Any
 
+from .._algorithms.gemm.sparse import plan as sparse
+from .._algorithms.offer import Offer
+from .._operations.convolution import Convolution
 from .._operations.dtypes import INT64
 from .._operations.image import check_size
 from .._operations.options import Options
@@ -12,7 +16,7 @@ from .._runtime.sizes import pinned, representative
 from .._runtime.threads import default_threads
 from .choice import Candidate, Surveyor, passes_on
 from .registry import REGISTRY, check_request
-from .rows import Rewrite
+from .rows import Kernel, Rewrite
 
 
 class _Lowering:
@@ -50,9 +54,22 @@ class _Lowering:
         if not operation.y.size:
             return
         if not isinstance(row, Rewrite):
-            return row.plan.bind(self._builder, operation, offer)
+            return self._add_kernel(row, operation, offer)
         for part in row.parts(self._builder, operation):
             self._add_chosen(part, row, chosen if passes_on(row, part) else None)
+
+    def _add_kernel(self, row: Kernel, operation: Any, offer: Offer) -> None:
+        """A convolution that would gain by skipping zeros gets both sets of tasks, and each call's input picks one."""
+        builder, is_convolution = self._builder, type(operation) is Convolution
+        if not is_convolution or (zeros := sparse.least_zeros(operation, offer.cycles, self._options)) is None:
+            return row.plan.bind(builder, operation, offer)
+        assert self.decision is not None
+        self.decision = dataclasses.replace(self.decision, skips_zeros_from=zeros)
+        is_sparse, is_dense = sparse.add_sampling(builder, operation, zeros)
+        with builder.only_if(is_sparse):
+            sparse.bind(builder, operation)
+        with builder.only_if(is_dense):
+            row.plan.bind(builder, operation, offer)
 
 
 def lower(operation: Any, inputs: int, options: Options, place: int = 0) -> Program:

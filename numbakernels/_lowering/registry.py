@@ -19,6 +19,7 @@ from .._algorithms.gemm.direct.plan import DirectBy
 from .._algorithms.gemm.gemv import plan as gemv
 from .._algorithms.gemm.im2col import plan as im2col
 from .._algorithms.gemm.microkernels import MICROKERNELS
+from .._algorithms.gemm.sparse import plan as sparse
 from .._algorithms.gemm.tiny_images import plan as tiny_images
 from .._algorithms.pool.average_grad import plan as average_grad
 from .._algorithms.pool.general import plan as general_pool
@@ -118,6 +119,6 @@ def check_request(kind: type, algorithm: str) -> None:
 
 def variants(dtype: np.dtype) -> list[Variant]:
     """All that calls can compile whose arrays have this real dtype."""
-    own = [variant for row in KERNELS for variant in row.plan.variants(dtype)]
+    own = [variant for row in KERNELS for variant in row.plan.variants(dtype)] + list(sparse.variants(dtype))
     shared = [each for variant in own for each in conversion_variants(variant.element, dtype)]
     return list(dict.fromkeys(own + shared))

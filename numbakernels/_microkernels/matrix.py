@@ -108,7 +108,7 @@ def _sampling_peaks(code: Code, job: JobReader, sums: Sums, first_row: Value, k:
                 code.store(place, code.largest_magnitude([*values, code.load(place)]))
 
 
-def _prefetch_result(code: Code, job: JobReader, destination: Destination, rows: Value, vectors: int) -> None:
+def prefetch_result(code: Code, job: JobReader, destination: Destination, rows: Value, vectors: int) -> None:
     """Prefetches the result's lines, so that they arrive during the arithmetic and do not hold up the stores."""
     columns = range(0, vectors * code.lanes, LINE_BYTES // code.element.stored.itemsize)
     residual = code.builder.select(code.present(job.residual), destination.residual, destination.data)
@@ -130,6 +130,21 @@ def _finish(code: Code, job: JobReader, sums: Sums, rows: list[Value], destinati
                 _add_matrix(code, sums, [0] * len(rows), Matrix(bias, 0))
 
     finish(code, job, list(sums.values()), add_bias, destination, _places(code, sums, rows, destination.stride))
+
+
+def write_sums(
+    code: Code, job: JobReader, sums: Sums, rows: list[Value], partial: Matrix, resume: Value, destination: Destination
+) -> None:
+    """Adds `partial` if `resume` is set. The sums go to `destination`, or to `partial` if that has a stride of 0."""
+    builder = code.builder
+    with builder.if_then(code.holds(resume, "!=", 0)):
+        _add_matrix(code, sums, rows, partial)
+    with builder.if_else(code.holds(destination.stride, "!=", 0)) as (finished, unfinished):
+        with finished:
+            _finish(code, job, sums, rows, destination)
+        with unfinished:
+            for total, place in zip(sums.values(), _places(code, sums, rows, partial.stride), strict=True):
+                code.store(code.at(partial.data, place), builder.load(total))
 
 
 @primitive()
@@ -160,7 +175,7 @@ def multiply_tile(
 
     def emit(width: int) -> None:
         with builder.if_then(code.holds(destination.stride, "!=", 0)):
-            _prefetch_result(code, job, destination, left.rows, width)
+            prefetch_result(code, job, destination, left.rows, width)
         sums = {(i, j): code.variable(code.vector(None)) for i in reversed(range(height)) for j in range(width)}
         with _sampling_peaks(code, job, sums, first_row, left.k) as steps:
             accumulate = functools.partial(_accumulate, code, job, sums, left, panel, steps)
@@ -171,14 +186,7 @@ def multiply_tile(
                     unlisted = prefetches._replace(addresses=None)
                     code.switch(left.rows, range(1, height + 1), functools.partial(accumulate, unlisted))
         rows = [0, *(code.least(i, code.plus(left.rows, -1)) for i in range(1, height))]
-        with builder.if_then(code.holds(resume, "!=", 0)):
-            _add_matrix(code, sums, rows, partial)
-        with builder.if_else(code.holds(destination.stride, "!=", 0)) as (finished, unfinished):
-            with finished:
-                _finish(code, job, sums, rows, destination)
-            with unfinished:
-                for total, place in zip(sums.values(), _places(code, sums, rows, partial.stride), strict=True):
-                    code.store(code.at(partial.data, place), builder.load(total))
+        write_sums(code, job, sums, rows, partial, resume, destination)
 
     if job.known_vectors:
         emit(job.known_vectors)

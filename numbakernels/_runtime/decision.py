@@ -29,7 +29,8 @@ class Decision:
     """The algorithm and tile that a call uses.
 
     `rejected` maps each algorithm that declined to its reason. `costs` maps each eligible
-    (algorithm, tile) to its estimated cycles on one core. `kernel` names the one that really runs.
+    (algorithm, tile) to its estimated cycles on one core. `kernel` names the one that really runs, unless
+    at least the share `skips_zeros_from` of the input is zeros. Then a product that skips them runs instead.
     """
 
     __module__ = "numbakernels"
@@ -39,6 +40,7 @@ class Decision:
     rejected: dict[str, str] = field(default_factory=dict)
     costs: dict[tuple[str, Tile], float] = field(default_factory=dict)
     kernel: str = ""
+    skips_zeros_from: float | None = None
 
     def _rows(self) -> list[tuple[str, ...]]:
         rows: list[tuple[str, ...]] = [("algorithm", "tile", "estimated cycles", "verdict")]
@@ -46,6 +48,10 @@ class Decision:
             chosen = (name, tile) == (self.algorithm, self.tile)
             verdict = f"chosen: {self.kernel}" if self.kernel else "chosen"
             rows.append((name, tile_name(tile), f"{cycles:,.0f}", verdict if chosen else ""))
+        if self.skips_zeros_from is not None:
+            rows.append(
+                ("skipping zeros", "", "", f"runs instead if {self.skips_zeros_from:.0%} of the input is zeros")
+            )
         return rows + [(name, "", "", f"declines: {reason}") for name, reason in self.rejected.items()]
 
     def __repr__(self) -> str:

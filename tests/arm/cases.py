@@ -32,6 +32,7 @@ from ..checks.winograd_range import (
     check_transposed_layer,
     check_values_that_meet_only_zeros,
 )
+from ..checks.zeros import check_skipped_zeros
 from ..compat.kernels import check_every_kernel
 from ..support import assert_close, check_conv, numbers, pick, sample, seeded
 
@@ -74,6 +75,11 @@ def test_other_dtypes_and_shapes_of_great_range(channels_last):
         check_great_range(rng, "polyphase", "f4", 2, channels_last)
         check_transposed_layer(rng, "f4", channels_last)
         check_values_that_meet_only_zeros(rng, "f8", channels_last)
+
+
+def test_skipped_zeros(channels_last):
+    for rng in seeded(6, channels_last):
+        check_skipped_zeros(rng, "f4", channels_last, vectors=16)
 
 
 def test_a_dilated_volume(channels_last):

@@ -6,8 +6,9 @@ from .direct.layer import Microkernel
 from .int8 import plan as int8
 from .narrow import plan as narrow
 
+PLAIN = Microkernel("", plain)
 MICROKERNELS = [
-    Microkernel("", plain),
+    PLAIN,
     Microkernel("narrow", narrow, depth_group=2),
     Microkernel("narrow", narrow, depth_group=4),
     Microkernel("int8", int8, terms=BYTES),

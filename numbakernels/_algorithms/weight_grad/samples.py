@@ -10,6 +10,7 @@ import numpy as np
 
 from ..._codegen.jit import kernel, routine
 from ..._codegen.types import Pointer, Scalar
+from ..._microkernels.draws import drawn
 from ..._microkernels.gather import gather_pixels
 from ..._microkernels.window import Box, Strip, band_at
 from ..._operations.geometry import Span
@@ -40,22 +41,15 @@ class SampledProduct(GradientProduct):
 
 
 @kernel
-def _drawn(draw: int, prime: int, count: int) -> int:
-    """A number below `count`. The multiples of a prime's root spread evenly, and apart from those of other primes."""
-    multiple = (draw + 1) * math.sqrt(prime)
-    return int((multiple - int(multiple)) * count)
-
-
-@kernel
 def _drawn_output(job: SampledProduct, share: Share, draw: int) -> Box:
-    tile = band_at(job, share.bands.first + _drawn(draw, 2, share.bands.count))
-    top, left = tile.top + _drawn(draw, 3, tile.rows), tile.left + _drawn(draw, 5, tile.columns)
+    tile = band_at(job, share.bands.first + drawn(draw, 2, share.bands.count))
+    top, left = tile.top + drawn(draw, 3, tile.rows), tile.left + drawn(draw, 5, tile.columns)
     return Box(tile.image, tile.plane, top, left, 1, 1)
 
 
 @routine
 def _gather_input(job: SampledProduct, share: Share, draw: int, channels: Span, target: Pointer) -> None:
-    cell = cells_under(job, _drawn_output(job, share, draw), _drawn(draw, 7, job.taps))
+    cell = cells_under(job, _drawn_output(job, share, draw), drawn(draw, 7, job.taps))
     gather_pixels(job, cell, 1, 1, channels, Strip(target, 0, channels.count))
 
 
@@ -84,8 +78,8 @@ def _sample_group(job: SampledProduct, share: Share) -> int:
     products, found, draw = job.samples.sizes, 0, 0
     inputs, gradients = products + _ORDINARY_INPUT * PRODUCTS, products + _ORDINARY_GRADIENT * PRODUCTS
     while found < PRODUCTS and draw < _MOST_DRAWS:
-        channel = share.group * job.group_channels + _drawn(draw, 11, job.group_channels)
-        column = share.group * job.panels.channels + _drawn(draw, 13, job.panels.channels)
+        channel = share.group * job.group_channels + drawn(draw, 11, job.group_channels)
+        column = share.group * job.panels.channels + drawn(draw, 13, job.panels.channels)
         _gather_gradient(job, share, draw, Span(column, 1), gradients + found)
         if gradients[found] != 0:
             _gather_input(job, share, draw, Span(channel, 1), inputs + found)

@@ -28,7 +28,7 @@ from .layer import Layer, Microkernel
 _INT32_SLOWNESS = 2  # the other kernels' costs count a product of int32 as one of floats
 
 
-def _gather_cycles(layer: Layer, band: Band) -> float:
+def gather_cycles(layer: Layer, band: Band) -> float:
     conv, geometry, operand = layer.conv, layer.conv.geometry, layer.operand
     if layer.is_in_place(band):  # the cache lines that a transpose would save
         return geometry.out_pixels * conv.weight_count / 1000 if geometry.planar else 0
@@ -59,10 +59,10 @@ def _cycles(layer: Layer, band: Band) -> tuple[float, float]:
     """The cycles of all the gathers, and those of everything else."""
     steps = layer.microkernel.packer.steps(layer)
     rest = _narrow_cycles(layer, band) if layer.is_narrow else band_cycles(layer.conv, layer.panels, band, steps)
-    return _gather_cycles(layer, band), rest
+    return gather_cycles(layer, band), rest
 
 
-def _job(builder: Builder, layer: Layer, band: Band, items_per_strip: int) -> Direct:
+def direct_job(builder: Builder, layer: Layer, band: Band, items_per_strip: int) -> Direct:
     conv, (_, packer, depth_group, terms), in_place = layer.conv, layer.microkernel, layer.is_in_place(band)
     (_, height, width), size, lanes = conv.geometry.axes, layer.operand.stored.itemsize, conv.element.lanes
     strides = strides_of(conv.x, conv.geometry.planar) if in_place else layer.strip(band)
@@ -121,7 +121,7 @@ class DirectBy(NamedTuple):
         items = strips if layer.is_narrow else conv.groups * layer.panels.number  # of a band
         costs = partial(_cycles, typical)
         band = best_band(typical.conv, typical.largest_band(), rows, items, costs, builder.workers, strips)
-        job = _job(builder, layer, layer.conv.geometry.fitted_band(band, rows), items // strips)
+        job = direct_job(builder, layer, layer.conv.geometry.fitted_band(band, rows), items // strips)
         builder.task(direct, job, job.bands * items, sum(costs(band)))
 
     def variants(self, dtype: np.dtype) -> Iterator[Variant]:

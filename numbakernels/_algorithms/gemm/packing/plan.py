@@ -227,9 +227,13 @@ def band_cycles(conv: Convolution, panels: Panels, band: Band, k: int) -> float:
     size = conv.groups * panels.number * panels.width * k * conv.work.itemsize
     arithmetic = calls * cost.product(pixels, panels.width // element.lanes, k)
     cycles = cost.overlapped(arithmetic, cost.streaming(geometry.bands(*band) * size, size))
-    cycles += rates().band * geometry.bands(*band)
-    if geometry.planar:
-        cycles += cost.transposes(calls, pixels, panels.width, element)
-    elif conv.group_out % element.lanes:
-        cycles += cost.runs(calls * pixels, panels.width, element)
-    return cycles
+    return cycles + rates().band * geometry.bands(*band) + scatter_cycles(conv, panels, band)
+
+
+def scatter_cycles(conv: Convolution, panels: Panels, band: Band) -> float:
+    """The cycles of writing those sums to the result that the product cannot write itself."""
+    pixels = band[0] * band[1]
+    calls = conv.geometry.out_pixels / pixels * conv.groups * panels.number
+    if conv.geometry.planar:
+        return cost.transposes(calls, pixels, panels.width, conv.element)
+    return cost.runs(calls * pixels, panels.width, conv.element) if conv.group_out % conv.element.lanes else 0
