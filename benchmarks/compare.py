@@ -29,8 +29,8 @@ SUITES = {
     name: getattr(module, name)
     for module, names in (
         (suites, "layers other_layers mended_layers ncnn plain_calls float64 pools im2col activations"),
-        (suites, "dispatch tiny startup growth threads ctrl_c in_nopython"),
-        (network_suites, "networks loading"),
+        (suites, "sparse_layers sampling_cost dispatch tiny startup growth threads ctrl_c in_nopython"),
+        (network_suites, "networks trained_networks loading"),
         (network_size_suites, "varying_networks ocr_pages varying_floats large_images deep_graphs"),
         (quantized_suites, "quantized_layers quantized_networks"),
         (gradient_suites, "gradients pool_gradients"),

@@ -1,4 +1,4 @@
-"""ONNX models with random weights: architectures that the onnx package ships, and others exported from PyTorch."""
+"""ONNX models, mostly with random weights: some that the onnx package ships, and others exported from PyTorch."""
 
 import io
 import math
@@ -13,8 +13,11 @@ from types import SimpleNamespace
 import numpy as np
 import onnx
 import torch
+from huggingface_hub import hf_hub_download
 from onnx import numpy_helper
 from onnxruntime import quantization
+from safetensors.torch import load_file
+from skimage import data, transform
 from torch import nn
 
 # Of each stage: the expansion, channels, blocks, stride and kernel.
@@ -26,6 +29,11 @@ _EFFICIENTNET_B0 = [
     (1, 16, 1, 1, 3), (6, 24, 2, 2, 3), (6, 40, 2, 2, 5), (6, 80, 3, 2, 3), (6, 112, 3, 1, 5), (6, 192, 4, 2, 5),
     (6, 320, 1, 1, 3),
 ]  # fmt: skip
+TRAINED = {
+    "trained ResNet-18": ("timm/resnet18.a1_in1k", (2, 2, 2, 2), False),
+    "trained ResNet-50": ("timm/resnet50.a1_in1k", (3, 4, 6, 3), True),
+}
+PHOTOS = "astronaut", "chelsea", "coffee"
 
 
 def _random(rng: np.random.Generator, shape: list[int], consumer: onnx.NodeProto, position: int) -> np.ndarray:
@@ -147,6 +155,27 @@ MODELS: dict[str, Callable[[], onnx.ModelProto]] = {
     "EfficientNet-B0": partial(_from_pytorch, partial(_inverted_residuals, _EFFICIENTNET_B0, nn.SiLU, excites=True)),
     "ShuffleNet": partial(shipped, "shufflenet"),
 }
+
+
+def trained(name: str) -> onnx.ModelProto:
+    """A ResNet with timm's weights, named as in `TRAINED`."""
+    repository, counts, bottleneck = TRAINED[name]
+    module, weights = resnet(counts, bottleneck), load_file(hf_hub_download(repository, "model.safetensors"))
+    layers = ["conv1", "bn1"]
+    for stage, count in enumerate(counts, 1):
+        for block in range(count):
+            parts = "conv1", "bn1", "conv2", "bn2", "conv3", "bn3", "downsample.0", "downsample.1"
+            layers += [f"layer{stage}.{block}.{part}" for part in parts]
+    stored = [layer for layer in (*layers, "fc") if f"{layer}.weight" in weights]
+    for layer, own in zip(stored, [each for each in module.modules() if hasattr(each, "weight")], strict=True):
+        own.load_state_dict({key: weights[f"{layer}.{key}"] for key in own.state_dict()})
+    return exported(module)
+
+
+def photo(name: str) -> np.ndarray:
+    """One of scikit-image's, as timm's models want it."""
+    pixels = transform.resize(getattr(data, name)(), (224, 224))
+    return np.float32((pixels - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]).transpose(2, 0, 1)[None].copy()
 
 
 def quantized(model: onnx.ModelProto, images: list[np.ndarray]) -> onnx.ModelProto:

@@ -8,13 +8,14 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import onnx
 import torch
 
 import numbakernels as nk
 
 from . import peers
-from .models import MODELS, image_for
+from .models import MODELS, PHOTOS, TRAINED, image_for, photo, trained
 from .timing import ROUNDS, Row, race
 
 # Each prints the seconds from a path to a first result. Imports are left out.
@@ -29,15 +30,25 @@ options.intra_op_num_threads = int(sys.argv[2])
 """ + _TIMED.format("s = onnxruntime.InferenceSession(sys.argv[1], options); s.run(None, {s.get_inputs()[0].name: x})")
 
 
+def _race(name: str, model: onnx.ModelProto, images: list[np.ndarray]) -> Row:
+    """The times are the means over the images."""
+    stored, ours = model.SerializeToString(), nk.onnx.load(model)
+    rivals = {"ONNX Runtime": peers.onnx_runtime, "OpenVINO": peers.openvino}
+    each = [race({peer: call(stored, x) for peer, call in rivals.items()} | {"ours": partial(ours, x)}) for x in images]
+    times = {who: statistics.mean(own[who] for own in each) for who in each[0]}
+    peer, buffers = min(rivals, key=times.get), nk.explain(ours, images[0]).buffer_bytes
+    ratios = ", ".join(f"{rival} {times[rival] / times['ours']:.2f}" for rival in rivals)
+    return Row("networks", name, times["ours"], peer, times[peer], f"{ratios}; buffers {buffers / 1e6:.1f} MB")
+
+
 def networks() -> Iterator[Row]:
     for name, build in MODELS.items():
-        x, stored = image_for(model := build()), model.SerializeToString()
-        ours = nk.onnx.load(model)
-        rivals = {"ONNX Runtime": peers.onnx_runtime(stored, x), "OpenVINO": peers.openvino(stored, x)}
-        times = race(rivals | {"ours": partial(ours, x)})
-        peer, buffers = min(rivals, key=times.get), nk.explain(ours, x).buffer_bytes
-        ratios = ", ".join(f"{rival} {times[rival] / times['ours']:.2f}" for rival in rivals)
-        yield Row("networks", name, times["ours"], peer, times[peer], f"{ratios}; buffers {buffers / 1e6:.1f} MB")
+        yield _race(name, model := build(), [image_for(model)])
+
+
+def trained_networks() -> Iterator[Row]:
+    for name in TRAINED:
+        yield _race(name, trained(name), list(map(photo, PHOTOS)))
 
 
 def _seconds(script: str, path: Path) -> float:

@@ -22,6 +22,7 @@ SECTIONS = {
     "imaging": ("Gaussian", "Sobel", "box", "median", "grey erosion", "binary opening", "scikit-image"),
     "shapes": ("3x3x3", "dilated 3x3", "transposed", "awkward layers", "awkward pools", "nopython"),
     "mended": ("all tiles redone",),
+    "zeros": ("zeros:",),
     "varying": ("varying",),
     "network sizes": ("text ", "MiniLM", "RapidOCR", "a float", "DnCNN", "a first result"),
     "tiny": ("tiny", "3x3 with"),

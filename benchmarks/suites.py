@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
+from unittest import mock
 
 import numba
 import numpy as np
@@ -21,12 +22,24 @@ import torch
 
 import numbakernels as nk
 from numbakernels import nopython
+from numbakernels._algorithms.gemm.sparse import plan as sparse
 from numbakernels.compat import ndimage
 
 from . import peaks, peers
 from .timing import ROUNDS, Row, against, one_turn, race, times_of
 from .tracked.networks import dncnn
-from .tracked.workloads import LAYERS, LAYOUTS, OTHER_LAYERS, POOLS, SCRIPTS, Layer, as_nchw, in_layout, normal
+from .tracked.workloads import (
+    LAYERS,
+    LAYOUTS,
+    OTHER_LAYERS,
+    POOLS,
+    SCRIPTS,
+    TRAINED_LAYERS,
+    Layer,
+    as_nchw,
+    in_layout,
+    normal,
+)
 
 DENSE_3X3 = [layer for layer in LAYERS.values() if layer.group == "3x3"]
 
@@ -63,12 +76,34 @@ def _plans(layer: Layer) -> Iterator[Row]:
     ours = _in_both_layouts(lambda given, layout: plans[layout](given), x)
     rows = _against_fastest(layer.group, layer.name, ours, peers.convolutions(layer, x, weight))
     for layout, row in zip(LAYOUTS, rows, strict=True):
-        yield row._replace(note=_share_of_peak(layer, plans[layout], in_layout(x, layout), row.ours))
+        share = "" if layer.zeros else _share_of_peak(layer, plans[layout], in_layout(x, layout), row.ours)
+        yield row._replace(note=share)
 
 
 def layers() -> Iterator[Row]:
     for layer in LAYERS.values():
         yield from _plans(layer)
+
+
+def sparse_layers() -> Iterator[Row]:
+    """Inputs with zeros at random places, which is the hardest pattern for the CPU to predict."""
+    pointwise = [layer for layer in LAYERS.values() if layer.group == "pointwise"]
+    for layer in pointwise:
+        yield from _plans(layer._replace(group="zeros: 1x1 layers with 60%", zeros=60))
+    for layer in TRAINED_LAYERS.values():
+        yield from _plans(layer._replace(group=f"zeros: the layers of {layer.group}"))
+
+
+def sampling_cost() -> Iterator[Row]:
+    """What it costs a layer to look for zeros that are not there."""
+    for layer, layout in itertools.product(LAYERS.values(), LAYOUTS):
+        x, weight = layer.arrays()
+        plan, given = nk.ConvPlan(weight, layout=layout, **layer.settings), in_layout(x, layout)
+        if nk.explain(plan, given).skips_zeros_from is not None:
+            with mock.patch.object(sparse, "least_zeros", return_value=None), nk.options(winograd_padding="at_most_1"):
+                plain = partial(contextvars.copy_context().run, plan, given)  # other options make another Program
+                plain()
+            yield against("zeros: none", f"{layer.name} {layout}", partial(plan, given), "never sampling", plain)
 
 
 def mended_layers() -> Iterator[Row]:
