@@ -102,10 +102,20 @@ def check_rows_a_page_apart(rng, dtype):
         np.testing.assert_array_equal(ndimage.median_filter(x, 3), np.sort(cells)[..., 4], strict=True)
 
 
+def check_compiled_medians(rng, dtype):
+    """Rows with NaN take another path than the others."""
+    x, side = sample(rng, (int(rng.integers(4, 30)), pick(rng, 140, 200, 333)), dtype), pick(rng, 3, 5)
+    if x.dtype.kind == "f":
+        x[rng.integers(len(x)), rng.random(x.shape[1]) < 0.7] = pick(rng, np.inf, np.nan, -np.nan)
+    expected = np.sort(cells_around(x, np.ones((side, side), bool), "reflect"))[..., side * side // 2]
+    np.testing.assert_array_equal(ndimage.median_filter(x, side), expected, strict=True)
+
+
 def check_every_kernel(rng):
     for dtype in "f4", "u1":
         check_sums(rng, dtype)
         check_orders(rng, dtype)
+        check_compiled_medians(rng, dtype)
     check_running_mean(rng)
     check_repeated_erosion(rng)
     check_long_line(rng, "f4")

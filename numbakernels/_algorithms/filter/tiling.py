@@ -217,6 +217,6 @@ class Tiling:
         )
 
 
-def tile_variants(task: Callable[..., None], element: Element, dtype: np.dtype) -> Iterator[Variant]:
-    yield Variant.of(task, element)
+def tile_variants(task: Callable[..., None], element: Element, dtype: np.dtype, **constants: int) -> Iterator[Variant]:
+    yield Variant.of(task, element, **constants)
     yield from (converter_for(element, dtype, writes) for writes in (False, True))

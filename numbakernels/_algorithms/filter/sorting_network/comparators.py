@@ -12,6 +12,7 @@ import numpy as np
 
 from ...._operations.filters import Footprint
 
+LEAST_WINDOWS = 4  # that share a network, if any do
 Cell = tuple[int, ...]  # its row, and then its coordinates in the first window
 Wire = int | Cell  # comparator `n` has the outputs `2 * n` and `2 * n + 1`
 
@@ -103,3 +104,8 @@ def selection_network(footprint: Footprint, rank: int, axis: int, windows: int) 
     results, cells = graph.select(members, [], rank), sorted(set.union(*members))
     comparators, result_slots, slots = _assign_slots(graph.comparators, cells, results)
     return Network(np.array(cells)[:, 1:], np.array(comparators, np.int64), np.array(result_slots, np.int64), slots)
+
+
+def median_network(side: int) -> Network:
+    """The network for the medians of squares."""
+    return selection_network(Footprint((side, side), (0, 0), 0), side * side // 2, 0, LEAST_WINDOWS)

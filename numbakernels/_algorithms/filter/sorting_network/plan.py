@@ -17,10 +17,11 @@ from ...._runtime.sizes import representative
 from ... import cost
 from ...offer import Offer
 from ..tiling import Tiling, tile_variants
-from .comparators import selection_network
+from .comparators import LEAST_WINDOWS, Network, median_network, selection_network
 from .kernel import SLOT_VECTORS, Selection, select_by_network
 
 _MOST_CELLS = 1024  # a larger network takes a second to build
+_KNOWN_SIDES = 3, 5
 
 
 def declines(operation: RankFilter, options: Options) -> str | None:
@@ -36,7 +37,7 @@ class _Rows:
         across = max(range(len(tiling.axes) - 1), key=lambda i: (tiling.axes[i].halo, i))
         axis, self.step, self.length = tiling.axes[across], tiling.steps[across], tiling.span(tiling.sides, across + 1)
         self.axis = max(axis.number, 0)
-        self.windows = min(max(4, 1 << (axis.halo // 2).bit_length()), representative(axis.out))
+        self.windows = min(max(LEAST_WINDOWS, 1 << (axis.halo // 2).bit_length()), representative(axis.out))
         if not axis.halo or representative(self.length) < self.width // 2:  # nothing to share, or too few lanes for it
             self.windows, self.step, self.length = 1, self.width, self.width
         area = operation.footprint.area
@@ -67,6 +68,18 @@ def choose(operation: RankFilter, options: Options) -> list[Offer]:
     return [tiling.offer(select_by_network, cycles)]
 
 
+def _known_side(network: Network) -> int:
+    """The side of the square whose median has this very network, or 0 if none that is compiled has."""
+    for side in _KNOWN_SIDES:
+        if len(network.cells) == side * (side + LEAST_WINDOWS - 1):
+            known = median_network(side)
+            if np.array_equal(network.comparators, known.comparators) and np.array_equal(
+                network.results, known.results
+            ):
+                return side
+    return 0
+
+
 def bind(builder: Builder, operation: RankFilter, offer: Offer) -> None:
     tiling, cycles = _tiling(operation)
     rows = _Rows(operation, tiling)
@@ -84,9 +97,11 @@ def bind(builder: Builder, operation: RankFilter, offer: Offer) -> None:
         step=rows.step,
         length=rows.length,
         span=rows.span,
+        known_side=_known_side(network),
     )
     builder.task(select_by_network, job, tiling.items, cycles)
 
 
 def variants(dtype: np.dtype) -> Iterator[Variant]:
-    return tile_variants(select_by_network, Element.of(work_type(dtype)), dtype)
+    for side in 0, *_KNOWN_SIDES:
+        yield from tile_variants(select_by_network, Element.of(work_type(dtype)), dtype, known_side=side)
