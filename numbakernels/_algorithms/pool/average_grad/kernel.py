@@ -9,7 +9,8 @@ from ...._codegen.vectors import lanes, load, splat, store, zero
 from ...._microkernels.gather import gather_pixels, gather_planes
 from ...._microkernels.runs import add_run, fill_run, pick_run
 from ...._microkernels.scatter import scatter_pixels, scatter_planes
-from ...._microkernels.window import Box, Strip, Window
+from ...._microkernels.shapes import Matrix
+from ...._microkernels.window import Box, Strip, Window, offset_of
 from ...._operations.geometry import Span, ceil_div, piece_of
 from ...._runtime.watch import is_interrupted
 from .covers import Windows, cells_counted, covering, reaching
@@ -46,46 +47,61 @@ def _list_covers(job: Sharing, columns: Span, line: Span) -> None:
 
 
 @kernel
-def _add_windows(job: Sharing, windows: Box, channels: Span) -> None:
-    """Adds the shares of one row of windows to the line."""
-    strip, line = Strip(job.gathered, 0, job.chunk), job.line + lanes(job)
+def _pixels_of(job: Sharing, windows: Box, channels: Span) -> Matrix:
+    """A row of windows with channels last, which is gathered unless it lies so in the input."""
+    if job.planar or job.reader.converter:
+        gather_pixels(job, windows, 1, 1, channels, Strip(job.gathered, 0, job.chunk))
+        return Matrix(job.gathered, job.chunk)
+    return Matrix(job.x + offset_of(job.source, windows, channels.first), job.source.column)
+
+
+@kernel
+def _add_windows(job: Sharing, windows: Box, channels: Span, is_first: bool) -> None:
+    """Adds the shares of one row of windows to the line. The first row replaces what the line holds."""
+    line = job.line + lanes(job)
     cells = 1 if job.divisor else cells_counted(job.planes, windows.plane) * cells_counted(job.rows, windows.top)
     if job.chunk == 1:
-        gather_planes(job, windows, 1, 1, channels, strip)
+        gather_planes(job, windows, 1, 1, channels, Strip(job.gathered, 0, 1))
         for i in range(0, windows.columns, lanes(job)):
-            store(line + i, load(line + i) + load(job.gathered + i) / (splat(job, cells) * load(job.divisors + i)))
+            shares = load(job.gathered + i) / (splat(job, cells) * load(job.divisors + i))
+            store(line + i, shares if is_first else load(line + i) + shares)
         return
-    gather_pixels(job, windows, 1, 1, channels, strip)
+    pixels = _pixels_of(job, windows, channels)
     for column in range(windows.columns):
         share = splat(job, 1) / (splat(job, cells) * splat(job, job.divisors[column]))
-        for i in range(column * job.chunk, column * job.chunk + channels.count, lanes(job)):
-            store(line + i, load(line + i) + load(job.gathered + i) * share)
+        pixel, sums = pixels.data + column * pixels.stride, line + column * job.chunk
+        for i in range(0, channels.count, lanes(job)):
+            shares = load(pixel + i, channels.count - i) * share
+            store(sums + i, shares if is_first else load(sums + i) + shares)
 
 
 @kernel
 def _sum_down(job: Sharing, image: int, planes: Span, rows: Span, line: Span, channels: Span) -> None:
-    fill_run(job.line, 0, line.count * job.chunk + 2 * lanes(job))
+    fill_run(job.line, 0, lanes(job) + (0 if planes.count and rows.count else line.count * job.chunk))
     for i in range(planes.count if line.count else 0):
         for j in range(rows.count):
             plane, top = planes.first + i * job.planes.step, rows.first + j * job.rows.step
-            _add_windows(job, Box(image, plane, top, line.first, 1, line.count), channels)
+            _add_windows(job, Box(image, plane, top, line.first, 1, line.count), channels, i + j == 0)
 
 
 @kernel
-def _sum_along(job: Sharing, columns: int, channels: int) -> None:
+def _sum_along_plane(job: Sharing, columns: int) -> None:
     line = job.line + lanes(job)
-    if job.chunk == 1:
-        pick_run(job.sums, line, job.picks, columns)
-        for term in range(1, job.terms):
-            pick_run(job.gathered, line, job.picks + term * columns, columns)
-            add_run(job.sums, job.gathered, columns)
-        return
+    pick_run(job.sums, line, job.picks, columns)
+    for term in range(1, job.terms):
+        pick_run(job.gathered, line, job.picks + term * columns, columns)
+        add_run(job.sums, job.gathered, columns)
+
+
+@kernel
+def _sum_along_pixels(job: Sharing, columns: int, channels: int, target: Matrix) -> None:
     for j in range(columns):
+        first, count = job.line + (lanes(job) + job.firsts[j] * job.chunk), job.counts[j]
         for i in range(0, channels, lanes(job)):
             running = zero(job)
-            for term in range(job.counts[j]):
-                running = running + load(line + ((job.firsts[j] + term * job.columns.step) * job.chunk + i))
-            store(job.sums + (j * job.chunk + i), running)
+            for term in range(count):
+                running = running + load(first + (term * job.columns.step * job.chunk + i))
+            store(target.data + (j * target.stride + i), running, channels - i)
 
 
 @kernel
@@ -110,12 +126,19 @@ def share_averages(job: Sharing, item: int, previous: int) -> None:
         if is_interrupted(job.watch):
             return
         rows = covering(job.rows, row)
-        if rows.first != summed.first or rows.count != summed.count:  # or this row repeats the last
+        is_new = rows.first != summed.first or rows.count != summed.count  # or this row repeats the last
+        if is_new:
             _sum_down(job, band.image, planes, rows, line, channels)
-            _sum_along(job, band.columns, channels.count)
             summed = rows
         run, sums = Box(band.image, band.plane, row, band.left, 1, band.columns), Strip(job.sums, 0, job.chunk)
         if job.chunk == 1:
+            if is_new:
+                _sum_along_plane(job, band.columns)
             scatter_planes(job, run, channels, sums)
-        else:
+        elif job.planar or job.writer.converter:
+            if is_new:
+                _sum_along_pixels(job, band.columns, channels.count, Matrix(job.sums, job.chunk))
             scatter_pixels(job, run, channels, sums)
+        else:
+            target = Matrix(job.y + offset_of(job.result, run, channels.first), job.result.column)
+            _sum_along_pixels(job, band.columns, channels.count, target)
