@@ -23,6 +23,7 @@ from .._algorithms.gemm.sparse import plan as sparse
 from .._algorithms.gemm.tiny_images import plan as tiny_images
 from .._algorithms.pool.average_grad import plan as average_grad
 from .._algorithms.pool.general import plan as general_pool
+from .._algorithms.pool.global_grad import plan as global_grad
 from .._algorithms.pool.large_windows import plan as large_windows
 from .._algorithms.pool.maximum_grad import plan as maximum_grad
 from .._algorithms.pool.small_windows import plan as small_windows
@@ -80,6 +81,7 @@ KERNELS = [
     Kernel(Pooling, "general", general_pool),
     Kernel(Unpooling, "general", unpool),
     Kernel(AverageGradient, "vector", average_grad),
+    Kernel(AverageGradient, "vector", global_grad),
     Kernel(MaximumGradient, "general", maximum_grad),
     Kernel(Unfolding, "whole", unfold.WHOLE),
     Kernel(Unfolding, "pointwise", unfold.POINTWISE),

@@ -134,11 +134,19 @@ def check_values_that_are_not_finite(rng, algorithm, last):
     assert_close(actual, expected, math.sqrt(gradient[:, 0].size))
 
 
+def check_global_average(rng, rank):
+    shape, divisor = (2, pick(rng, 1, 37, 700), *numbers(rng, rank, 1, 8)), pick(rng, None, -3)
+    gradient = sample(rng, (*shape[:2], *(1,) * rank), "f4")
+    actual = getattr(nk.grad, f"avg_pool{rank}d_input")(shape, gradient, shape[2:], divisor_override=divisor)
+    assert_close(actual, np.broadcast_to(gradient / (divisor or np.prod(shape[2:])), shape))
+
+
 def check_every_gradient(rng, rank, last):
     for algorithm in ALGORITHMS:
         check_layer(rng, algorithm, "f4", rank, last)
     check_values_that_are_not_finite(rng, "winograd", last)
     check_pools(rng, "f4", rank, last)
+    check_global_average(rng, rank)
 
 
 X, WEIGHT, GRADIENT = (np.random.default_rng(0).random(shape) for shape in ((2, 4, 6, 6), (5, 4, 3, 3), (2, 5, 4, 4)))
