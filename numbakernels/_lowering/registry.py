@@ -40,6 +40,7 @@ from .._algorithms.weight_grad import winograd_plan as winograd_gradient
 from .._algorithms.weight_grad.stencil_plan import Stencils
 from .._algorithms.window import conversion_variants
 from .._algorithms.winograd import plan as winograd
+from .._algorithms.winograd.integer import plan as integer_winograd
 from .._algorithms.winograd.polyphase import plan as polyphase
 from .._codegen.jit import Variant
 from .._operations import arguments
@@ -57,6 +58,7 @@ from .rows import Kernel, Rewrite
 
 KERNELS = [
     Kernel(Convolution, "winograd", winograd),
+    Kernel(Convolution, "winograd", integer_winograd),
     Kernel(Convolution, "polyphase", polyphase),
     *(Kernel(Convolution, "direct", DirectBy(microkernel)) for microkernel in MICROKERNELS),
     Kernel(Convolution, "direct", OnPlanes(along_rows_plan, is_depthwise=False)),

@@ -54,15 +54,12 @@ def _padding_fault(conv: Convolution, rule: str) -> str | None:
     return None
 
 
-def layer_fault(conv: Convolution, options: Options) -> str | None:
-    """The reason, if Winograd cannot run this layer. These rules hold for its weight gradient too."""
+def window_fault(conv: Convolution, options: Options) -> str | None:
+    """The reason, if the windows or the options rule Winograd out, whatever the dtype."""
     axes = conv.geometry.axes[-conv.rank :]
     strides, dilations = tuple(axis.stride for axis in axes), tuple(axis.dilation for axis in axes)
-    forced = conv.algorithm == "winograd"
-    if not options.winograd and not forced:
+    if not options.winograd and conv.algorithm != "winograd":
         return "is switched off by the option winograd=False"
-    if conv.result.dtype.kind != "f" or conv.requantization:
-        return f"needs a float dtype, got {conv.work if conv.requantization else conv.result.dtype}"
     if max(strides) > 1:
         return f"needs stride 1, got {strides}"
     if max(dilations) > 1:
@@ -73,10 +70,18 @@ def layer_fault(conv: Convolution, options: Options) -> str | None:
         return f"needs one of the kernel sizes {sizes}, got {'x'.join(str(axis.kernel) for axis in axes)}"
     if (tile := _forced_tile(conv, options)) and tile not in TILES[kernel_of(conv)]:
         return f"has the tiles {TILES[kernel_of(conv)]} for this kernel, got winograd_tile={options.winograd_tile}"
-    if fault := _padding_fault(conv, options.winograd_padding):
+    return _padding_fault(conv, options.winograd_padding)
+
+
+def layer_fault(conv: Convolution, options: Options) -> str | None:
+    """The reason, if Winograd cannot run this layer in floats. These rules hold for its weight gradient too."""
+    if conv.result.dtype.kind != "f" or conv.requantization:
+        return f"needs a float dtype, got {conv.work if conv.requantization else conv.result.dtype}"
+    if fault := window_fault(conv, options):
         return fault
     # With no other channels to even its values out, a single plane would often have its tiles summed again.
-    return "is not used on single planes unless it is forced" if conv.group_in == 1 and not forced else None
+    is_single = conv.group_in == 1 and conv.algorithm != "winograd"
+    return "is not used on single planes unless it is forced" if is_single else None
 
 
 def declines(conv: Convolution, options: Options) -> str | None:

@@ -25,7 +25,7 @@ from ..packing.plan import Band, as_one_row, band_cycles, best_band, multiplier_
 from .kernel import Direct, direct, gather_band, multiply_narrow
 from .layer import Layer, Microkernel
 
-_INT32_SLOWNESS = 2  # the other kernels' costs count a product of int32 as one of floats
+INT32_SLOWNESS = 2  # the other kernels' costs count a product of int32 as one of floats
 
 
 def gather_cycles(layer: Layer, band: Band) -> float:
@@ -113,7 +113,7 @@ class DirectBy(NamedTuple):
     def choose(self, conv: Convolution, options: Options) -> list[Offer]:
         layer, (name, packer, _, terms) = self._layer(conv), self.microkernel
         cycles = sum(_cycles(layer, layer.largest_band())) + (0 if conv.prepacked else packer.cycles(layer))
-        return [Offer(direct, cycles / (_INT32_SLOWNESS if terms else 1), microkernel=name)]
+        return [Offer(direct, cycles / (INT32_SLOWNESS if terms else 1), microkernel=name)]
 
     def bind(self, builder: Builder, conv: Convolution, offer: Offer) -> None:
         layer, rows = self._layer(conv), vector_path().tile_rows

@@ -6,6 +6,7 @@ from ...._codegen.cpu import vector_path
 from ...._codegen.dot import BYTES
 from ...._codegen.jit import Variant
 from ...._codegen.types import Element
+from ...._operations.convolution import Convolution
 from ...._operations.dtypes import INT32
 from ...._operations.geometry import Strides, ceil_div
 from ...._runtime.program import Builder, Scratch
@@ -21,9 +22,15 @@ def _converter(terms: int, dtype: np.dtype) -> Variant:
     return converter_for(Element.of(f"i{WORD_BYTES // terms}"), dtype, writes=False)
 
 
+def has_8_bits(conv: Convolution) -> bool:
+    """A quantised layer's weights may have nine, once their zero point is taken away."""
+    has_small_weights = conv.weight.dtype.itemsize == 1 or conv.requantization is not None
+    return conv.work == INT32 and conv.x.dtype.itemsize == 1 and has_small_weights
+
+
 def declines(layer: Layer) -> str | None:
     conv = layer.conv
-    if conv.work != INT32 or conv.x.dtype.itemsize > 1 or not (conv.weight.dtype.itemsize == 1 or conv.requantization):
+    if not has_8_bits(conv):
         return "needs 8-bit images and weights"
     suits_bytes = bool(vector_path().byte_dot) and np.can_cast(conv.weight.dtype, np.int8)
     return None if suits_bytes == (layer.microkernel.terms == BYTES) else "needs another size of weights"
