@@ -33,6 +33,7 @@ from .checks.quantized import (
     check_conversions,
     check_depthwise_between_bytes,
     check_integer_sums,
+    check_integer_winograd,
     check_quantized_layer,
 )
 from .checks.size_classes import CALLS, check_shuffled_shapes
@@ -237,6 +238,7 @@ def main(at_end):
         for rng in seeded(20, at_end, "bytes"):
             check_integer_sums(rng, rng.random() < 0.5, rank=pick(rng, 1, 2, 2, 3))
             check_quantized_layer(rng, rng.random() < 0.5)
+            check_integer_winograd(rng, rng.random() < 0.5)
             check_depthwise_between_bytes(rng)
             check_conversions(rng, "u1")
         for rng in seeded(8, at_end, "gradients"):

@@ -10,8 +10,9 @@ from numpy.typing import ArrayLike
 
 from .._backends.arrays import views_of
 from .._backends.host import own_copy
+from .._codegen.dot import LARGEST_7_BIT_WEIGHT
 from .._operations.convolution import ConvolutionArguments
-from .._operations.dtypes import FLOAT32, INT32, value_range
+from .._operations.dtypes import FLOAT32, INT32, largest_magnitude, value_range
 from .._operations.quantization import (
     BYTE_TYPES,
     Affine,
@@ -155,7 +156,8 @@ class ConvPlan(Plan):
         moved = centred(stored, _per_channel("weight_zero_point", zero_points, len(stored)))
         given_scales = checked_scales("weight_scale", own_copy("weight_scale", weight_scale))
         scales = _per_channel("weight_scale", given_scales, len(stored))
-        self._checked = QuantizedArguments(forward._replace(prepacked=True), source, target)
+        forward = forward._replace(prepacked=True, has_7_bit_weights=largest_magnitude(moved) <= LARGEST_7_BIT_WEIGHT)
+        self._checked = QuantizedArguments(forward, source, target)
         folded, scaling = bias_and_scaling(moved, biases, scales * FLOAT32.type(source.scale), source)
         self._operands: dict[str, Any] = {"weight": moved, "bias": folded, "residual": None, "scaling": scaling}
         arrays = {"weight": stored, "bias": None if bias is None else biases}

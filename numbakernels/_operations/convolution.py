@@ -40,6 +40,7 @@ class Convolution(NamedTuple):
     result: Result
     requantization: Requantization | None = None  # it takes the activation's place
     is_cold: bool = False  # whether other layers push its weights out of the caches between two calls
+    has_7_bit_weights: bool = False  # whether that is known of them
 
     @property
     def element(self) -> Element:
@@ -87,6 +88,7 @@ class ConvolutionArguments(NamedTuple):
     sum_dtype: str = ""  # these two override NumPy's rules, for the drop-ins and quantised layers
     result_dtype: str = ""
     is_cold: bool = False
+    has_7_bit_weights: bool = False
 
     @classmethod
     def checked(
@@ -189,6 +191,7 @@ class ConvolutionArguments(NamedTuple):
             image.arranged(output_view(result, out), planes_apart),
             result,
             is_cold=self.is_cold,
+            has_7_bit_weights=self.has_7_bit_weights,
         )
 
 

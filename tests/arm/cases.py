@@ -20,6 +20,7 @@ from ..checks.quantized import (
     check_conversions,
     check_depthwise_between_bytes,
     check_integer_sums,
+    check_integer_winograd,
     check_nothing_saturates,
     check_quantized_layer,
 )
@@ -220,6 +221,7 @@ def test_filters(any_tiles):
 def test_quantized_layers(channels_last):
     for rng in seeded(6, channels_last):
         check_integer_sums(rng, channels_last)
+        check_integer_winograd(rng, channels_last)
         check_depthwise_between_bytes(rng, ["u1"], sizes=[3])
 
 

@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 
 import numbakernels as nk
@@ -13,6 +15,7 @@ from ..support import (
     numbers,
     pick,
     random_conv,
+    random_windows,
     restore,
     sample,
 )
@@ -58,6 +61,36 @@ def check_quantized_layer(rng, channels_last, dtypes=("u1", "i1"), rank=2, wrap=
         assert_close(restore(y, channels_last), expected, scale=1, context=context)
     out = np.empty((*y.shape, 2), y.dtype)[..., 0]
     assert_close(plan(image, out=out), y, scale=1, context=context)
+
+
+def check_integer_winograd(rng, channels_last, dtypes=("u1", "i1")):
+    """It is exact, so a quantised layer must give the bytes that the direct product gives."""
+    rank = pick(rng, 2, 2, 2, 3)
+    sizes, kernel, settings = random_windows(rng, rank, kernel=(1, 3, 3)[-rank:], plain=True)
+    x = sample(rng, (pick(rng, 1, 2), 2 * int(rng.integers(1, 40)), *sizes), pick(rng, *dtypes))
+    weight = sample(rng, (int(rng.integers(1, 90)), x.shape[1], *kernel), pick(rng, *dtypes))
+    extras = {"padding_mode": pick(rng, "zeros", *reference.PAD_MODES), "bias": rng.integers(-999, 999, len(weight))}
+    check_conv(x, weight, settings | extras, channels_last, "winograd", lambda array: disguise(rng, array))
+    scaling = {"input": random_affine(rng, 0.02, x.dtype), "weight_scale": 0.01, "output": Affine(0.5, 128)}
+    zero_point, results = sample(rng, (), weight.dtype), []
+    for kernel_name in "integer_winograd", "direct_int8":
+        with preferring(rng, kernel_name) as taken:
+            layout = layout_of(rank, channels_last)
+            plan = ConvPlan(weight, **settings, **scaling, weight_zero_point=zero_point, layout=layout)
+            results.append(plan(arrange(x, channels_last)))
+        assert taken
+    np.testing.assert_array_equal(*results)
+
+
+def check_weights_of_7_bits():
+    """Pairs of the largest products come near 16 bits, and those of one more bit exceed them."""
+    rng = np.random.default_rng(0)
+    for largest, dtype in itertools.product((63, 64, 65, 127), ("u1", "i1")):
+        x = np.where(rng.random((1, 9, 9, 70)) < 0.9, np.iinfo(dtype).max, sample(rng, (1, 9, 9, 70), dtype))
+        weight = rng.integers(-largest, largest + 1, (40, 70, 2, 2), np.int8)
+        weight[0], weight[1] = largest, -largest
+        plan = ConvPlan(weight, input=Affine(1, 0, dtype), weight_scale=1, output=None, layout="NHWC")
+        np.testing.assert_array_equal(restore(plan(x), True), reference.conv(restore(x, True), weight))
 
 
 def check_depthwise_between_bytes(rng, dtypes=("u1", "i1"), sizes=(1, 3, 3, 4, 5, 17)):

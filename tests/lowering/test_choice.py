@@ -36,7 +36,7 @@ def test_a_deep_3x3_layer_takes_winograd():
         ({"stride": 2}, r"needs stride 1, got \(2, 2\)"),
         ({"dilation": (1, 2)}, r"needs dilation 1, got \(1, 2\)"),
         ({"weight": WEIGHT[..., :2]}, "needs one of the kernel sizes .* got 3x2"),
-        ({"x": X.astype("i1"), "weight": WEIGHT.astype("i1")}, "needs a float dtype, got int32"),
+        ({"x": X.astype("i2"), "weight": WEIGHT.astype("i1")}, "needs a float dtype, got int64"),
     ],
 )
 def test_each_winograd_rule_has_its_reason(changes, reason):

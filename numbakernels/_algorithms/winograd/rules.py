@@ -4,9 +4,11 @@ import math
 from collections.abc import Callable
 
 from ..._operations.convolution import Convolution
+from ..._operations.dtypes import magnitude
 from ..._operations.geometry import even_share
 from ..._operations.options import Options
 from ..._runtime.sizes import representative
+from ..gemm.int8.plan import has_8_bits
 
 Pair = tuple[int, int]
 TileTest = Callable[[Convolution, Pair], bool]
@@ -21,6 +23,8 @@ TILES: dict[Pair, list[Pair]] = {
 }
 _SMALL_SIDE = 4
 _MOST_PLANES = 7
+_LARGEST_BYTE = 255  # in an image, or among weights whose zero point has been taken away
+INTEGER_GAIN = 4  # of the integer sums, whose weights are doubled along both axes
 SLAB = 64  # channels of transformed input that lie together
 
 
@@ -54,7 +58,7 @@ def _padding_fault(conv: Convolution, rule: str) -> str | None:
     return None
 
 
-def window_fault(conv: Convolution, options: Options) -> str | None:
+def _window_fault(conv: Convolution, options: Options) -> str | None:
     """The reason, if the windows or the options rule Winograd out, whatever the dtype."""
     axes = conv.geometry.axes[-conv.rank :]
     strides, dilations = tuple(axis.stride for axis in axes), tuple(axis.dilation for axis in axes)
@@ -77,14 +81,29 @@ def layer_fault(conv: Convolution, options: Options) -> str | None:
     """The reason, if Winograd cannot run this layer in floats. These rules hold for its weight gradient too."""
     if conv.result.dtype.kind != "f" or conv.requantization:
         return f"needs a float dtype, got {conv.work if conv.requantization else conv.result.dtype}"
-    if fault := window_fault(conv, options):
+    if fault := _window_fault(conv, options):
         return fault
     # With no other channels to even its values out, a single plane would often have its tiles summed again.
     is_single = conv.group_in == 1 and conv.algorithm != "winograd"
     return "is not used on single planes unless it is forced" if is_single else None
 
 
+def integer_fault(conv: Convolution, options: Options) -> str | None:
+    """The reason, if the exact Winograd in `integer/` cannot run this 8-bit layer."""
+    if fault := _window_fault(conv, options):
+        return fault
+    is_square = kernel_of(conv) == (3, 3) and conv.geometry.depth.kernel == 1
+    if not is_square or conv.groups > 1 or conv.group_in % 2 or _forced_tile(conv, options) not in (None, (2, 2)):
+        return "needs for integers a 3x3 kernel, a 2x2 tile, one group and an even number of input channels"
+    largest_product = _LARGEST_BYTE * min(magnitude(conv.weight.dtype), _LARGEST_BYTE)
+    if INTEGER_GAIN * conv.k * largest_product >= 2**31 or abs(conv.fill) > _LARGEST_BYTE:
+        return f"would overflow int32 with {conv.group_in} input channels"
+    return None
+
+
 def declines(conv: Convolution, options: Options) -> str | None:
+    if has_8_bits(conv):  # users see this reason for both kernels
+        return integer_fault(conv, options) or "has another kernel for integers"
     if fault := layer_fault(conv, options):
         return fault
     if not tiles_for(conv, options):

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...._codegen.cpu import vector_path
+from ...._codegen.dot import BYTES
 from ...._codegen.jit import Variant
 from ...._microkernels.gather import gather_converted
 from ...._operations.convolution import Convolution
@@ -26,6 +27,7 @@ from .kernel import Direct, direct, gather_band, multiply_narrow
 from .layer import Layer, Microkernel
 
 INT32_SLOWNESS = 2  # the other kernels' costs count a product of int32 as one of floats
+_PAIRED_BYTES_SLOWNESS = 1.5  # without VNNI, a step takes three instructions for bytes and two for 16-bit numbers
 
 
 def gather_cycles(layer: Layer, band: Band) -> float:
@@ -113,6 +115,8 @@ class DirectBy(NamedTuple):
     def choose(self, conv: Convolution, options: Options) -> list[Offer]:
         layer, (name, packer, _, terms) = self._layer(conv), self.microkernel
         cycles = sum(_cycles(layer, layer.largest_band())) + (0 if conv.prepacked else packer.cycles(layer))
+        if terms == BYTES and not vector_path().byte_dot:
+            cycles *= _PAIRED_BYTES_SLOWNESS
         return [Offer(direct, cycles / (INT32_SLOWNESS if terms else 1), microkernel=name)]
 
     def bind(self, builder: Builder, conv: Convolution, offer: Offer) -> None:

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from ...._codegen.cpu import vector_path
-from ...._codegen.dot import BYTES
+from ...._codegen.dot import BYTES, multiplies_bytes
 from ...._codegen.jit import Variant
 from ...._codegen.types import Element
 from ...._operations.convolution import Convolution
@@ -32,7 +31,7 @@ def declines(layer: Layer) -> str | None:
     conv = layer.conv
     if not has_8_bits(conv):
         return "needs 8-bit images and weights"
-    suits_bytes = bool(vector_path().byte_dot) and np.can_cast(conv.weight.dtype, np.int8)
+    suits_bytes = multiplies_bytes(conv.has_7_bit_weights) and np.can_cast(conv.weight.dtype, np.int8)
     return None if suits_bytes == (layer.microkernel.terms == BYTES) else "needs another size of weights"
 
 
@@ -96,6 +95,6 @@ def cycles(layer: Layer) -> float:
 
 
 def variants(microkernel: Microkernel, element: Element, dtype: np.dtype) -> list[Variant]:
-    if element.work != INT32 or (microkernel.terms == BYTES and not vector_path().byte_dot):
+    if element.work != INT32 or (microkernel.terms == BYTES and not multiplies_bytes(has_7_bit_weights=True)):
         return []
     return [Variant.of(pack_words, element, terms=microkernel.terms), _converter(microkernel.terms, dtype)]

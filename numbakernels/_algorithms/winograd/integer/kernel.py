@@ -16,6 +16,7 @@ from ...._microkernels.shapes import Grid, Indexed, Matrix, PrefetchList
 from ...._microkernels.window import Box, Strip, band_at
 from ...._operations.geometry import Span, ceil_div
 from ...gemm.direct.kernel import Direct, gather_band
+from ..rules import INTEGER_GAIN
 from ..transforms import cells_of, each_vector
 
 POINTS = 16
@@ -23,7 +24,6 @@ Rows = Sequence[Sequence[int]]
 _INPUT = (1, 0, -1, 0), (0, 1, 1, 0), (0, -1, 1, 0), (0, 1, 0, -1)
 _WEIGHT = (2, 0, 0), (1, 1, 1), (1, -1, 1), (0, 0, 2)  # twice the usual matrix, whose halves are not whole numbers
 _OUTPUT = (1, 1, 1, 0), (0, 1, -1, -1)
-GAIN = 4  # of the sums, from doubling the weights along both axes
 
 
 def _transformed(code: Code, matrix: Rows, source: Grid) -> list[list[Value]]:
@@ -62,7 +62,7 @@ def _transform_weights(code: Code, _: Value, source: Grid, target: Grid, words: 
 
 @primitive()
 def _transform_outputs(code: Code, _: Value, source: Grid, target: Grid, channels: Value) -> None:
-    shift = code.constant(GAIN.bit_length() - 1)
+    shift = code.constant(INTEGER_GAIN.bit_length() - 1)
     with each_vector(code, channels, source, target) as (points, cells):
         _store(code, cells, [[code.builder.ashr(v, shift) for v in row] for row in _transformed(code, _OUTPUT, points)])
 

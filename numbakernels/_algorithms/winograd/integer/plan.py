@@ -9,7 +9,7 @@ from ...._codegen.dot import HALVES
 from ...._codegen.jit import Variant
 from ...._codegen.types import Element
 from ...._operations.convolution import Convolution
-from ...._operations.dtypes import INT32, magnitude
+from ...._operations.dtypes import INT32
 from ...._operations.geometry import ceil_div, even_share, round_up, skewed
 from ...._operations.options import Options
 from ...._runtime.program import Builder, Scratch
@@ -25,25 +25,15 @@ from ...machine import caches, rates
 from ...offer import Offer
 from .. import rules
 from . import packer
-from .kernel import GAIN, POINTS, IntegerWinograd, integer_winograd, pack_integer_winograd
+from .kernel import POINTS, IntegerWinograd, integer_winograd, pack_integer_winograd
 
 _MICROKERNEL = Microkernel("", packer, terms=HALVES)
 _TILE = 2, 2
-_LARGEST = 255  # of an image's values, and of weights whose zero point has been taken away
 _FEWEST_TILES, _MOST_TILES = 24, 60  # in a band, where the image has so many
 
 
 def declines(conv: Convolution, options: Options) -> str | None:
-    if not has_8_bits(conv) or abs(conv.fill) > _LARGEST:
-        return "needs floats, or 8-bit images and weights"
-    if fault := rules.window_fault(conv, options):
-        return fault
-    is_square = rules.kernel_of(conv) == (3, 3) and conv.geometry.depth.kernel == 1
-    if not is_square or conv.groups > 1 or conv.group_in % HALVES or options.winograd_tile not in (None, 2, _TILE):
-        return "needs for integers a 3x3 kernel, a 2x2 tile, one group and an even number of input channels"
-    if GAIN * conv.k * _LARGEST * min(magnitude(conv.weight.dtype), _LARGEST) >= 2**31:
-        return f"would overflow int32 with {conv.group_in} input channels"
-    return None
+    return rules.integer_fault(conv, options) if has_8_bits(conv) else "needs 8-bit images and weights"
 
 
 def _band(layer: Layer, workers: int) -> Band:
