@@ -39,7 +39,7 @@ class Scan(Job):
 
 
 def scan_weights(job: Scan, item: int, previous: int) -> None:
-    """Zero times infinity is NaN, so a panel with such a weight must be multiplied by the zeros too."""
+    """Zero times infinity is NaN, so a layer with any weight that is not finite must multiply its zeros too."""
     panel, largest = job.weights + item * job.panel_size, zero(job)
     for i in range(0, job.panel_size, lanes(job)):
         largest = larger_magnitude(load(panel + i), largest)
@@ -51,9 +51,8 @@ class Sparse(Direct):
 
     runs: int
     first_steps: Table  # of K, for each run
-    own_channels: (
-        Table  # a mask for each run. The last channels' runs overlap those before them, so that all are whole.
-    )
+    # A mask for each run. Every run is whole, so the last may overlap the one before it, and masks out those channels.
+    own_channels: Table
     masks: Table  # `[run, pixel]`
     unions: Table  # of each run's masks
     is_finite: Table
@@ -124,9 +123,10 @@ def _multiply_run(
 
 @kernel
 def _list_nonzeros(job: Sparse, patches: Pointer, pixels: int) -> None:
-    kept = 0
+    """Fills `masks` and `unions`. All panels share them, so one weight that is not finite sets every bit."""
+    forced = 0
     for panel in range(job.panels.number):
-        kept = kept if job.is_finite[panel] else _ALL_BITS
+        forced = forced if job.is_finite[panel] else _ALL_BITS
     for run in range(job.runs):
         job.unions[run] = 0
     for pixel in range(pixels):
@@ -134,7 +134,7 @@ def _list_nonzeros(job: Sparse, patches: Pointer, pixels: int) -> None:
         for run in range(job.runs):
             values = patch + job.offsets[job.first_steps[run]]
             upper = _nonzeros(values + SHORT_RUN) if job.run_channels > SHORT_RUN else 0
-            mask = (upper << SHORT_RUN | _nonzeros(values) | kept) & job.own_channels[run]
+            mask = (upper << SHORT_RUN | _nonzeros(values) | forced) & job.own_channels[run]
             job.masks[run * pixels + pixel] = mask
             job.unions[run] |= mask
 
