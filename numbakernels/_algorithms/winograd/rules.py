@@ -94,11 +94,11 @@ def integer_fault(conv: Convolution, options: Options) -> str | None:
         return fault
     is_square = kernel_of(conv) == (3, 3) and conv.geometry.depth.kernel == 1
     if not is_square or conv.groups > 1 or conv.group_in % 2 or _forced_tile(conv, options) not in (None, (2, 2)):
-        return "needs for integers a 3x3 kernel, a 2x2 tile, one group and an even number of input channels"
+        return "needs a 3x3 kernel, a 2x2 tile, one group and an even number of input channels to run in integers"
     largest_product = _LARGEST_BYTE * min(magnitude(conv.weight.dtype), _LARGEST_BYTE)
-    if INTEGER_GAIN * conv.k * largest_product >= 2**31 or abs(conv.fill) > _LARGEST_BYTE:
+    if INTEGER_GAIN * conv.k * largest_product >= 2**31:
         return f"would overflow int32 with {conv.group_in} input channels"
-    return None
+    return "needs a padding value of 8 bits" if abs(conv.fill) > _LARGEST_BYTE else None
 
 
 def declines(conv: Convolution, options: Options) -> str | None:
