@@ -141,7 +141,9 @@ def is_harmless(job: SampledProduct, share: Share, exposure: Scalar, channel: in
     for i in range(PIXELS):
         product = abs(np.float64(inputs[i * job.item_channels]) * gradients[i * job.panels.width])
         found, swamped = found + (product > 0), swamped + ((product > 0) & (product < least))
-    if swamped > found // 2 or found >= 2:
-        return swamped <= found // 2
+    if swamped > found // 2:
+        return False
+    if found >= 2:
+        return True
     harmless = harmless_in_group(job, share) * _unit(inputs, job.item_channels, findings[_ORDINARY_INPUT])
     return exposure <= harmless * _unit(gradients, job.panels.width, findings[_ORDINARY_GRADIENT])
