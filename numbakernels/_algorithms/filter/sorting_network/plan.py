@@ -71,12 +71,11 @@ def choose(operation: RankFilter, options: Options) -> list[Offer]:
 def _known_side(network: Network) -> int:
     """The side of the square whose median has this very network, or 0 if none that is compiled has."""
     for side in _KNOWN_SIDES:
-        if len(network.cells) == side * (side + LEAST_WINDOWS - 1):
-            known = median_network(side)
-            if np.array_equal(network.comparators, known.comparators) and np.array_equal(
-                network.results, known.results
-            ):
-                return side
+        if len(network.cells) != side * (side + LEAST_WINDOWS - 1):
+            continue
+        known = median_network(side)
+        if np.array_equal(network.comparators, known.comparators) and np.array_equal(network.results, known.results):
+            return side
     return 0
 
 
