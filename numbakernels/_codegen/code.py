@@ -340,12 +340,12 @@ class Code:
     def _bits(self, floats: Value) -> Value:
         return self.builder.bitcast(floats, self.vector_of(ir.IntType(8 * self.element.work.itemsize)))
 
-    def in_order(self, a: Value, b: Value) -> tuple[Value, Value]:
-        """The smaller and the larger in each lane. NaN sorts last."""
+    def in_order(self, a: Value, b: Value, may_be_nan: bool = True) -> tuple[Value, Value]:
+        """The smaller and the larger in each lane. NaN sorts last, which costs x86 several more instructions."""
         if self.floating and vector_path().isa in ("neon", "sve"):
             return self.call_lanewise("minnum", a, b), self.call_lanewise("maximum", a, b)
         swaps = self.compare(a, ">", b)
-        if self.floating:
+        if self.floating and may_be_nan:
             swaps = self.builder.or_(swaps, self.compare(a, "uno", a))
         return self.builder.select(swaps, b, a), self.builder.select(swaps, a, b)
 
@@ -362,6 +362,11 @@ class Code:
             return result
         # The reductions that let NaN win are missing from the LLVM of older Numbas.
         return self.builder.select(self.any(self.compare(value, "uno", value)), self.scalar(float("nan")), result)
+
+    def nonzero_lanes(self, value: Value) -> Value:
+        """An int64 with a bit for each lane of floats that is not zero. The vector must have a fixed length."""
+        truths = self.builder.fcmp_unordered("!=", value, self.vector(None))
+        return self.builder.zext(self.builder.bitcast(truths, ir.IntType(self.lanes)), I64)
 
     def any(self, truths: Value) -> Value:
         return self.call(f"llvm.vector.reduce.or.{mangled(truths.type)}", I1, truths)

@@ -78,10 +78,8 @@ def _select_in_registers(code: Code, job: JobReader, first: Value, count: Value)
             pairs = [code.compare(a, "uno", b) for a, b in zip(values[::2], values[1::2], strict=True)]
             code.update(met_nan, builder.or_, code.any(functools.reduce(builder.or_, pairs)))
         slots = dict(enumerate(values, 1))
-        for first_slot, second_slot, smaller, larger in network.comparators.tolist():
-            a, b = slots[first_slot], slots[second_slot]
-            swaps = code.compare(a, ">", b)
-            slots[smaller], slots[larger] = builder.select(swaps, b, a), builder.select(swaps, a, b)
+        for a, b, smaller, larger in network.comparators.tolist():
+            slots[smaller], slots[larger] = code.in_order(slots[a], slots[b], may_be_nan=False)
         for window, slot in enumerate(network.results.tolist()):
             code.store(code.at(code.at(job.results, position), window, job.step), slots[slot])
     return builder.not_(builder.load(met_nan))

@@ -9,10 +9,9 @@ the pixels of a band pass over them.
 from typing import NamedTuple
 
 import numpy as np
-from llvmlite import ir
 from numba import types
 
-from ...._codegen.code import I1, I64, Code, Value
+from ...._codegen.code import I1, Code, Value
 from ...._codegen.cpu import LINE_BYTES, vector_path
 from ...._codegen.jit import kernel
 from ...._codegen.job import Job, JobReader
@@ -73,8 +72,7 @@ class Weights(NamedTuple):
 def _nonzeros(code: Code, values: Value) -> Value:
     """A bit for each of `SHORT_RUN` values, which is set unless that value is zero."""
     run = Code(code.builder, code.element, SHORT_RUN, fixed=True)
-    truths = code.builder.fcmp_unordered("!=", run.load(values), run.vector(None))
-    return code.builder.zext(code.builder.bitcast(truths, ir.IntType(SHORT_RUN)), I64)
+    return run.nonzero_lanes(run.load(values))
 
 
 @primitive(types.int64)
