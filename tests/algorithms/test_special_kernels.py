@@ -39,7 +39,7 @@ def some_disguise(rng):
     return pick(rng, np.asarray, functools.partial(disguise, rng))
 
 
-@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("dtype", ["f4", pytest.param("f8", marks=pytest.mark.long)])
 def test_planes_in_place(dtype):
     windows = {"windows": [(3, 1), (3, 2)]} if dtype == "f8" else {}
     ran = [check_planes_in_place(rng, dtype, wrap=some_disguise(rng), **windows) for rng in seeded(50, dtype)]

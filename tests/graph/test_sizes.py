@@ -322,6 +322,7 @@ def test_the_arena_is_kept_within_its_limit(monkeypatch, is_kept):
     assert (peak < x.nbytes / 10) == is_kept
 
 
+@pytest.mark.long
 def test_memory_stays_flat_over_many_shapes(monkeypatch):
     """A resize is planned for each shape, so this fills all the caches, which get a small limit."""
     monkeypatch.setattr(cache, "LIMIT_BYTES", 128 << 10)
