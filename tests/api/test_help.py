@@ -50,7 +50,13 @@ def test_its_docstring_describes_each_parameter(function):
     assert "$" not in text
 
 
-@pytest.mark.parametrize("owner", [*FUNCTIONS.values(), nk.winograd], ids=[*FUNCTIONS, "winograd"])
+@pytest.mark.parametrize(
+    "owner",
+    [
+        pytest.param(owner, id=name, marks=[pytest.mark.long] * ("nopython" in name))  # those compile for many seconds
+        for name, owner in (FUNCTIONS | {"winograd": nk.winograd}).items()
+    ],
+)
 def test_its_example_runs(owner):
     examples = doctest.DocTestParser().get_doctest(owner.__doc__, {"np": np, "nk": nk}, owner.__name__, None, 0)
     assert any(owner.__name__.split(".")[-1] in example.source for example in examples.examples)

@@ -104,6 +104,7 @@ def test_conv2d_with_numbers_in_its_activation():
 
 
 @_SLOW_TO_COMPILE
+@pytest.mark.long
 def test_pools_and_im2col(channels_last):
     layout = layout_of(2, channels_last)
 
@@ -126,12 +127,14 @@ def test_pools_and_im2col(channels_last):
         assert_close(columns, as_columns(reference.im2col(x, kernel, dilation, padding, stride), channels_last))
 
 
+@pytest.mark.long
 def test_integers_and_indices():
     run = numba.njit(lambda x: (nopython.max_pool2d(x, 2, return_indices=True), nopython.avg_pool2d(x, 2)))
     (values, indices), mean = run(np.uint8([[1, 200], [255, 2]]))
     assert (values.tolist(), indices.tolist(), mean.tolist()) == ([[255]], [[2]], [[114]])
 
 
+@pytest.mark.long
 def test_arguments_by_name_and_by_position():
     x = np.arange(16.0).reshape(4, 4)
     by_name = numba.njit(lambda x, divisor: nopython.avg_pool2d(x, kernel_size=2, divisor_override=divisor))

@@ -1,3 +1,5 @@
+import pytest
+
 import numbakernels as nk
 
 from ..support import run_python
@@ -15,6 +17,7 @@ def test_bench_checks_every_algorithm():
     assert "WRONG" not in output
 
 
+@pytest.mark.long
 def test_warmup_shows_progress():
     lines = run_python(MAIN, "warmup", "float32").stdout.splitlines()
     assert lines[0].startswith(f"1/{len(lines) - 1} ")

@@ -10,9 +10,11 @@ from ..support import seeded
 from .graphs import MAKERS_FOR_ANY_SIZE, check_other_shapes, check_random_graph, force_bands
 
 
-@pytest.mark.parametrize("dtype", ["f4", pytest.param("f8", marks=pytest.mark.long)])
-def test_random_graphs_equal_their_functions(dtype):
-    for rng in seeded(150, dtype):
+@pytest.mark.parametrize(
+    ("dtype", "count"), [("f4", 40), *(pytest.param(dtype, 150, marks=pytest.mark.long) for dtype in ("f4", "f8"))]
+)
+def test_random_graphs_equal_their_functions(dtype, count):
+    for rng in seeded(count, dtype):
         _, inputs, results = check_random_graph(rng, dtype)
         assert all(result.flags.c_contiguous and result.flags.writeable for result in results)
         assert not any(np.shares_memory(*pair) for pair in itertools.combinations([*inputs, *results], 2))

@@ -200,6 +200,7 @@ def test_the_session():
         session.run(["c"], {"image": X})
 
 
+@pytest.mark.long
 def test_the_bench_command(tmp_path):
     def bench(*args):
         command = [sys.executable, "-m", "numbakernels", "bench", *args]

@@ -53,6 +53,7 @@ def test_the_flag_works(culprits):
     assert culprits
 
 
+@pytest.mark.long
 def test_no_kernel_computes_on_stale_scratch(culprits, channels_last):
     layout = layout_of(2, channels_last)
     for rng in seeded(25, channels_last):
