@@ -237,6 +237,20 @@ def test_a_channel_in_a_small_unit_is_not_swamped_where_the_other_operand_is_spa
         _assert_each_weight_is_right(x, gradient, (3, 3), 3e-4)  # each weight has only some 30 products
 
 
+@pytest.mark.parametrize("order", [1, -1], ids=["in x", "in the gradient"])
+def test_a_sparse_channel_in_a_small_unit_is_not_swamped_either(order):
+    for rng in seeded(8, order):
+        x, gradient = operands = [sample(rng, (2, 24, 32, 32), "f4") for _ in range(2)]
+        small, sparse = operands[::order]
+        small[:, 0] *= 1e-6 * (rng.random((2, 32, 32)) < 0.1)
+        sparse *= rng.random((2, 1, 32, 32)) < 0.02
+        small[:, 0, 9:22, 10:23], sparse[..., 8:23, 9:24] = -1, 0
+        settings = {"stride": (1, 1), "padding": "same", "dilation": (1, 1), "groups": 1}
+        expected = reference.conv_gradients(x, np.ones((24, 24, 3, 3)), gradient, **settings)[1]
+        actual = nk.grad.conv2d_weight(x, expected.shape, gradient, **settings, algorithm="winograd")
+        assert_close(actual.take(0, int(order > 0)), expected.take(0, int(order > 0)), bound=1e-4)
+
+
 @pytest.mark.parametrize("spike", [65535, 3e5])
 def test_a_spike_at_the_start_of_a_signal_does_not_swamp_the_one_tap_that_misses_it(spike):
     x, gradient = np.random.default_rng(0).standard_normal((2, 8, 32, 2000), np.float32)

@@ -91,6 +91,23 @@ def _if_suspect(code: Code, exposure: Value, smallest: Value, third_smallest: Va
     return code.builder.select(code.compare(exposure, "<", most), code.vector(None), exposure)
 
 
+@primitive(vector_for)
+def _size_unless_zero(code: Code, square: Value) -> Value:
+    """Undoes `scaled_square`, and gives infinity for 0."""
+    scale = code.constant(_least_counted(code.element.work) ** 0.25)
+    size = code.multiply(code.call_lanewise("sqrt", square), scale)
+    return code.builder.select(code.compare(square, "==", code.vector(None)), code.constant(np.inf), size)
+
+
+@kernel
+def lower_faintest(squares: Matrix, tiles: int, faintest: Pointer, is_first: bool) -> None:
+    """Lowers a vector of `faintest` to the faintest of these tiles that is not all zeros."""
+    least = _size_unless_zero(zero(faintest)) if is_first else load(faintest)
+    for tile in range(tiles):
+        least = smaller(_size_unless_zero(load(squares.data + tile * squares.stride)), least)
+    store(faintest, least)
+
+
 @kernel
 def _gather_channel(job: Window, box: Box, channel: int, target: Pointer) -> None:
     if job.planar:

@@ -32,6 +32,9 @@ _HARMLESS, _ORDINARY_INPUT, _ORDINARY_GRADIENT = range(FINDINGS := 3)
 class Samples(NamedTuple):
     inputs: Pointer  # `[pixel, channel]`, for the item's channels
     gradients: Pointer  # `[pixel, column]`, for one panel
+    # For each of the item's channels, the faintest tile that is not all zeros. A sample may miss a sparse channel.
+    faintest_inputs: Pointer
+    faintest_gradients: Pointer  # for the panel in hand
     sizes: Pointer  # `[finding, product]`: of the group's products, and of their two factors
     findings: Pointer  # about the whole group. An item works them out when it first needs them.
 
@@ -120,9 +123,9 @@ def harmless_in_group(job: SampledProduct, share: Share) -> Scalar:
 
 
 @kernel
-def _unit(samples: Pointer, stride: int, ordinary: Scalar) -> float:
-    """A channel's unit as a share of its group's, which is 1 unless a sample shows it to be smaller."""
-    smallest = np.inf
+def _unit(samples: Pointer, stride: int, faintest: Scalar, ordinary: Scalar) -> float:
+    """A channel's unit as a share of its group's, which is 1 unless a sample or a tile shows it to be smaller."""
+    smallest: float = np.float64(faintest)
     for i in range(PIXELS):
         size = abs(np.float64(samples[i * stride]))
         smallest = min(smallest, size if size > 0 else np.inf)
@@ -145,5 +148,6 @@ def is_harmless(job: SampledProduct, share: Share, exposure: Scalar, channel: in
         return False
     if found >= 2:
         return True
-    harmless = harmless_in_group(job, share) * _unit(inputs, job.item_channels, findings[_ORDINARY_INPUT])
-    return exposure <= harmless * _unit(gradients, job.panels.width, findings[_ORDINARY_GRADIENT])
+    harmless, faintest = harmless_in_group(job, share), job.samples.faintest_gradients[column]
+    harmless *= _unit(inputs, job.item_channels, job.samples.faintest_inputs[channel], findings[_ORDINARY_INPUT])
+    return exposure <= harmless * _unit(gradients, job.panels.width, faintest, findings[_ORDINARY_GRADIENT])

@@ -5,13 +5,15 @@ The sum over the tiles is taken inside the brackets, as a matrix product for eac
 
 from ..._codegen.jit import kernel, routine
 from ..._codegen.types import Leaf, Pointer
+from ..._codegen.vectors import lanes
 from ..._microkernels.matrix import multiply, nowhere, panel_channels
+from ..._microkernels.runs import copy_run
 from ..._microkernels.shapes import Grid, Indexed, Matrix, PrefetchList
 from ..._microkernels.window import Window
 from ..._operations.geometry import Span, ceil_div, piece_of
 from ..._runtime.watch import is_interrupted
 from ..winograd.spreading import Spreading, box_under_tiles, pixels_of, run_at, tiles_in, transform_run
-from .guard import GuardedProduct, mend_row
+from .guard import GuardedProduct, lower_faintest, mend_row
 from .parts import share_of
 from .product import Share, carry_sums, input_channels, locate_share, write_weights
 from .samples import sample_gradients, sample_inputs
@@ -32,6 +34,7 @@ class Points(GuardedProduct):
     plane_step: int
     sum_step: int  # between points
     staged: Pointer
+    faintest_gradients: Pointer  # as in `Samples`, for each of the item's panels
     transform_sums: Leaf
 
 
@@ -55,6 +58,7 @@ def _write_panel(job: Points, share: Share, panel: int, rows: int, sums: Pointer
     width, taps = job.panels.width, job.height.kernel * job.width.kernel
     outputs, top = panel_channels(job.panels, share.group, panel), share.channels.first * job.depth.kernel
     sample_gradients(job, share, outputs)
+    copy_run(job.samples.faintest_gradients, job.faintest_gradients + (panel - share.panels.first) * width, 1, width)
     for index in range(ceil_div(rows, STAGED_ROWS)):
         first, count = piece_of(rows, index, STAGED_ROWS)
         for i in range(count):
@@ -68,6 +72,21 @@ def _write_panel(job: Points, share: Share, panel: int, rows: int, sums: Pointer
     return True
 
 
+@kernel
+def _note_faintest_inputs(job: Points, channels: int, tiles: int, plane: int, is_first: bool) -> None:
+    squares, slab = job.left + ((job.points - 1) * job.inputs.step + plane * job.plane_step), job.inputs.slab
+    for i in range(0, channels, lanes(job)):
+        first = squares + ((i - i % slab) * job.inputs.block + i % slab)
+        lower_faintest(Matrix(first, slab), tiles, job.samples.faintest_inputs + i, is_first)
+
+
+@kernel
+def _note_faintest_gradients(job: Points, columns: int, tiles: int, panel: int, is_first: bool) -> None:
+    squares, width = job.weights + (job.points - 1) * job.gradients.step, job.panels.width
+    for i in range(0, columns, lanes(job)):
+        lower_faintest(Matrix(squares + i, width), tiles, job.faintest_gradients + (panel * width + i), is_first)
+
+
 def winograd_gradient(job: Points, item: int, previous: int) -> None:
     share = locate_share(job, item)
     rows, blocks = share.channels.count * job.depth.kernel, ceil_div(share.bands.count, job.order.block)
@@ -79,9 +98,11 @@ def winograd_gradient(job: Points, item: int, previous: int) -> None:
         tiles = share_of(share.bands, block, blocks)
         for plane in range(job.depth.kernel):
             spread(job, job.inputs, tiles, plane, input_channels(job, share), job.left + plane * job.plane_step)
+            _note_faintest_inputs(job, share.channels.count, tiles.count, plane, block + plane == 0)
         for panel in range(share.panels.count):
             outputs = panel_channels(job.panels, share.group, share.panels.first + panel)
             spread(job.gradient, job.gradients, tiles, 0, outputs, job.weights)
+            _note_faintest_gradients(job, outputs.count, tiles.count, panel, block == 0)
             first = (panel if blocks > 1 else 0) * job.points * job.sum_step  # a lone block's are written at once
             for point in range(job.points):
                 left = Indexed(job.left + point * job.inputs.step, job.starts, rows, job.offsets, tiles.count)

@@ -114,8 +114,14 @@ def bind(builder: Builder, gradient: WeightGradient, offer: Offer) -> None:
             sum_step=sum_step,
             staged=Scratch(STAGED_ROWS * math.prod(kernel_of(layer)) * width),
             transform_sums=variant(transform_sums),
+            faintest_gradients=Scratch(cut.panels * width),
             samples=Samples(
-                Scratch(PIXELS * cut.channels), Scratch(PIXELS * width), Scratch(FINDINGS * PRODUCTS), Scratch(FINDINGS)
+                inputs=Scratch(PIXELS * cut.channels),
+                gradients=Scratch(PIXELS * width),
+                faintest_inputs=Scratch(plane),
+                faintest_gradients=Scratch(width),
+                sizes=Scratch(FINDINGS * PRODUCTS),
+                findings=Scratch(FINDINGS),
             ),
             guard=Guard(Scratch(run), Scratch(run), failed),
         )
