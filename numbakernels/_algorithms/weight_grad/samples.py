@@ -24,7 +24,7 @@ _MOST_DRAWS = 512  # to find those
 _MOST_PER_OUTPUT = 128
 # In a group, an exposure is harmless up to this many times the ordinary product, times the root of the number of tiles.
 _MOST_OVER_GROUP = 32768  # trained ResNets reach 20,000
-_CHANCE = 4  # a channel's smallest sample may be this many times below the group's ordinary value, in the same unit
+_CHANCE = 4  # a channel's faintest sample or tile may be this many times below the group's, in the same unit
 _UNKNOWN = -1
 _HARMLESS, _ORDINARY_INPUT, _ORDINARY_GRADIENT = range(FINDINGS := 3)
 
@@ -32,7 +32,8 @@ _HARMLESS, _ORDINARY_INPUT, _ORDINARY_GRADIENT = range(FINDINGS := 3)
 class Samples(NamedTuple):
     inputs: Pointer  # `[pixel, channel]`, for the item's channels
     gradients: Pointer  # `[pixel, column]`, for one panel
-    # For each of the item's channels, the faintest tile that is not all zeros. A sample may miss a sparse channel.
+    # A tile's size is its largest magnitude. These hold each channel's least size among the tiles that are not all
+    # zeros, since a sample may miss a sparse channel.
     faintest_inputs: Pointer
     faintest_gradients: Pointer  # for the panel in hand
     sizes: Pointer  # `[finding, product]`: of the group's products, and of their two factors

@@ -74,6 +74,7 @@ def _write_panel(job: Points, share: Share, panel: int, rows: int, sums: Pointer
 
 @kernel
 def _note_faintest_inputs(job: Points, channels: int, tiles: int, plane: int, is_first: bool) -> None:
+    """The last point holds the tiles' squares, laid out as `Spreading` describes."""
     squares, slab = job.left + ((job.points - 1) * job.inputs.step + plane * job.plane_step), job.inputs.slab
     for i in range(0, channels, lanes(job)):
         first = squares + ((i - i % slab) * job.inputs.block + i % slab)
