@@ -29,7 +29,7 @@ def streaming(size: float, footprint: float) -> float:
     """Reading `size` bytes from a working set of `footprint` bytes."""
     if footprint <= caches().l2 // 2:
         return 0
-    missed = max(0, 1 - caches().shared / footprint)
+    missed = max(0, 1 - (caches().shared / footprint) ** 2)  # a stream that is too long evicts what it needs next
     return size * ((1 - missed) * rates().shared_byte + missed * rates().memory_byte)
 
 

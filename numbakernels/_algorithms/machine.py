@@ -43,7 +43,7 @@ class Caches(NamedTuple):
 
     l1: int = 32 << 10
     l2: int = 1 << 20
-    shared: int = 14 << 20
+    shared: int = 12 << 20
 
 
 # By vector path. AVX-512's were fitted on AMD's Zen 5. The defaults were tuned for AVX2 on Zen 3, and a fit for that
@@ -68,7 +68,7 @@ RATES = {
         task=6100,
         l2_vector=0.7,
         shared_byte=0.1,
-        memory_byte=0.35,
+        memory_byte=0.46,
     ),
 }
 
@@ -84,7 +84,7 @@ def read_caches(cpu: Path = Path("/sys/devices/system/cpu/cpu0")) -> Caches:
     if not {1, 2} <= sizes.keys():
         return Caches()
     cores = max(1, sharers[2] // sharers[1])  # the threads of one core share its first cache
-    return Caches(sizes[1], sizes[2] // cores, min(sizes.get(3, sizes[2]), _MOST_SHARED_BYTES) // 2)
+    return Caches(sizes[1], sizes[2] // cores, min(sizes.get(3, sizes[2]), _MOST_SHARED_BYTES) * 3 // 8)
 
 
 caches = functools.cache(read_caches)

@@ -8,9 +8,9 @@ FIRST = [("Data", 1, "48K", "0,00010001"), ("Instruction", 1, "32K", "0,00010001
 @pytest.mark.parametrize(
     ("listed", "expected"),
     [
-        ([*FIRST, ("Unified", 2, "1280K", "0,00010001"), ("Unified", 3, "16384K", "ff")], (48, 1280, 8192)),
-        ([*FIRST, ("Unified", 2, "4096K", "f,0000000f"), ("Unified", 3, "266240K", "ff")], (48, 1024, 16384)),
-        ([*FIRST, ("Unified", 2, "512K", "3")], (48, 512, 256)),
+        ([*FIRST, ("Unified", 2, "1280K", "0,00010001"), ("Unified", 3, "16384K", "ff")], (48, 1280, 6144)),
+        ([*FIRST, ("Unified", 2, "4096K", "f,0000000f"), ("Unified", 3, "266240K", "ff")], (48, 1024, 12288)),
+        ([*FIRST, ("Unified", 2, "512K", "3")], (48, 512, 192)),
     ],
     ids=["a core's own", "shared by four cores", "no third"],
 )
