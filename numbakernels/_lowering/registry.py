@@ -42,6 +42,7 @@ from .._algorithms.window import conversion_variants
 from .._algorithms.winograd import plan as winograd
 from .._algorithms.winograd.integer import plan as integer_winograd
 from .._algorithms.winograd.polyphase import plan as polyphase
+from .._algorithms.winograd.registers import plan as winograd_in_registers
 from .._codegen.jit import Variant
 from .._operations import arguments
 from .._operations.convolution import Convolution
@@ -59,6 +60,7 @@ from .rows import Kernel, Rewrite
 KERNELS = [
     Kernel(Convolution, "winograd", winograd),
     Kernel(Convolution, "winograd", integer_winograd),
+    Kernel(Convolution, "winograd", winograd_in_registers),
     Kernel(Convolution, "polyphase", polyphase),
     *(Kernel(Convolution, "direct", DirectBy(microkernel)) for microkernel in MICROKERNELS),
     Kernel(Convolution, "direct", OnPlanes(along_rows_plan, is_depthwise=False)),

@@ -21,11 +21,13 @@ from ..checks.special_kernels import (
     check_reordering,
     check_rows_apart,
     check_signals_in_place,
+    check_weights_in_registers,
     check_winograd_schedules,
     check_zones,
     preferring,
 )
 from ..support import (
+    assert_close,
     check_conv,
     disguise,
     layout_of,
@@ -79,6 +81,26 @@ def test_zones_keep_few_copies_of_the_weights(taps, dilation):
 def test_winograd_schedules(channels_last):
     ran = [check_winograd_schedules(rng, "f4", channels_last) for rng in seeded(25, channels_last)]
     assert set().union(*ran) == set(Schedule)
+
+
+@pytest.mark.parametrize("dtype", ["f4", pytest.param("f8", marks=pytest.mark.long)])
+def test_weights_transformed_in_registers(dtype, channels_last):
+    ran = [check_weights_in_registers(rng, dtype, channels_last, some_disguise(rng)) for rng in seeded(12, dtype)]
+    assert all(ran) == (nk.info()["isa"] in ("avx512", "neon", "sve"))
+
+
+@pytest.mark.parametrize("tiles", [1, 4, 9])
+def test_weights_transformed_in_registers_need_no_mending_and_ignore_the_threads(tiles):
+    """The plain sum of small whole numbers is exact, so a tile that was summed again would be too."""
+    rng, results = np.random.default_rng(tiles), set()
+    x, weight = rng.integers(0, 9, (tiles, 200, 6, 6)), rng.integers(-8, 9, (40, 200, 3, 3))
+    for threads in 1, 2, 7:
+        with preferring(rng, "winograd_in_registers"), nk.options(threads=threads, winograd_tile=4):
+            y = nk.conv2d(np.float32(x), np.float32(weight), algorithm="winograd")
+        results.add(y.tobytes())
+    assert_close(y, expected := reference.conv(x, weight))
+    assert (y != expected).any(1).all()
+    assert len(results) == 1
 
 
 @pytest.mark.parametrize(("kind", "dtype"), [("max", "f4"), ("max", "f2"), ("max", "i1"), ("avg", "f4"), ("avg", "f8")])

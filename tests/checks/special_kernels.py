@@ -25,6 +25,7 @@ from ..support import (
     sample,
 )
 from .pool import check_pool, sprinkle
+from .winograd_range import check_layer
 
 
 @contextlib.contextmanager
@@ -139,6 +140,22 @@ def check_winograd_schedules(rng, dtype, channels_last, kernel=None):
     for other in others:
         np.testing.assert_array_equal(other, first)
     return offered
+
+
+def check_weights_in_registers(rng, dtype, channels_last, wrap=np.asarray):
+    """The last slab of channels, the last panel and the last register tile may each be partly filled."""
+    groups, inputs, planes = pick(rng, 1, 1, 2), pick(rng, 64, 65, 128, 150), pick(rng, (), (), (2,))
+    x = sample(rng, (pick(rng, 1, 1, 3), groups * inputs, *planes, *numbers(rng, 2, 5, pick(rng, 8, 15))), dtype)
+    weight = sample(rng, (groups * pick(rng, 3, 32, 41), inputs, *[1] * len(planes), 3, 3), dtype)
+    padding = [(0, 0)] * len(planes) + [numbers(rng, 2, 0, 2) for _ in range(2)]
+    settings = {"groups": groups, "padding": padding, "padding_mode": pick(rng, *reference.PAD_MODES)}
+    with preferring(rng, "winograd_in_registers") as taken, nk.options(threads=pick(rng, 1, 3)):
+        check_layer(rng, x, weight, settings, channels_last, "winograd")
+        settings = with_epilogue(rng, x, weight, settings)
+        spoilt = pick(rng, x, weight)
+        spoilt.flat[rng.integers(spoilt.size)] = pick(rng, 1, 1, np.nan)
+        check_conv(x, weight, settings, channels_last, "winograd", wrap)
+    return bool(taken)
 
 
 def check_large_windows(rng, kind, dtype, channels_last, wrap=np.asarray):
@@ -258,6 +275,7 @@ def check_special_kernels(rng, channels_last):
         check_rows_apart(rng)
     with nk.options(winograd_tile=2):
         check_winograd_schedules(rng, "f4", channels_last, (3, 3))
+    check_weights_in_registers(rng, "f4", channels_last)
     for kind in ("max", "avg"):
         check_large_windows(rng, kind, "f4", channels_last)
     for kernel in ("across_channels", "pool_windows") * channels_last:

@@ -84,6 +84,10 @@ class Blocking(NamedTuple):
         return ceil_div(self.tiles, self.block) * self.conv.groups
 
     @property
+    def k_block(self) -> int:
+        return k_block(self.conv, self.tile)
+
+    @property
     def weight_bytes(self) -> int:
         conv, panels = self.conv, self.panels
         return conv.groups * panels.number * self.points * summed_channels(conv) * panels.width * conv.work.itemsize
@@ -111,7 +115,7 @@ class Blocking(NamedTuple):
     def _product_cycles(self) -> float:
         conv, panels, block, k = self.conv, self.panels, self.block, summed_channels(self.conv)
         products, blocks = self.tiles / block * conv.groups * panels.number, ceil_div(self.tiles, block)
-        block_ends = 2 * ceil_div(k, k_block(conv, self.tile))  # the guard's samples count as such
+        block_ends = 2 * ceil_div(k, self.k_block)  # the guard's samples count as such
         arithmetic = products * self.points * cost.product(block, panels.width // conv.element.lanes, k, block_ends)
         held = self.points * block * (k + panels.width) * conv.work.itemsize
         traffic = cost.streaming(blocks * self.weight_bytes, self.weight_bytes + held)

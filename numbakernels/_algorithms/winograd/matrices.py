@@ -61,3 +61,10 @@ def balanced(tile: int, taps: int) -> Matrices:
     output, weight, pixels = generate(tile, taps)
     largest = abs(output).max(0)
     return Matrices(output / largest, weight * largest[:, None], pixels)
+
+
+def factored_weight(tile: int, taps: int) -> tuple[np.ndarray, np.ndarray]:
+    """The balanced G, as each row's largest factor and the rows divided by those. They then take fewer operations."""
+    weight = balanced(tile, taps).weight
+    scales = np.array([max(row, key=abs) for row in weight])
+    return scales, weight / scales[:, None]

@@ -4,7 +4,7 @@ import copy
 import itertools
 import math
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,7 +29,7 @@ from .job import Record, Winograd
 from .kernel import WinogradPacking, pack_winograd, winograd
 from .late import STAGED_CHANNELS, Late, winograd_late
 from .mending import Mending, mend_tiles
-from .rules import TILES, Pair, declines, k_block, kernel_of, points_of, summed_channels, tiles_for
+from .rules import TILES, Pair, declines, kernel_of, points_of, summed_channels, tiles_for
 from .stages import Stages, collect_pieces, measure_pieces, multiply_points, spread_pieces
 from .transforms import transform_inputs, transform_outputs, transform_weights
 
@@ -38,6 +38,13 @@ __all__ = ["bind", "choose", "declines", "variants"]
 _PACKED_CHANNELS = 16  # input channels that are packed together
 _MENDED_PIXELS = 256  # in an item: enough to pay for packing the weights, which each item does for itself
 _CYCLES_PER_TEST = 4
+
+
+class Packed(NamedTuple):
+    """The weights as a task reads them, and for the guard each input channel's largest weight within each panel."""
+
+    panels: View | None
+    largest: View
 
 
 def transform_variant(leaf: Callable[..., Any], element: Element, kernel: Pair, tile: Pair) -> Variant:
@@ -123,12 +130,12 @@ def _add_late(builder: Builder, blocking: Blocking, fused: Winograd) -> None:
 _SCHEDULES = {Schedule.FUSED: _add_fused, Schedule.STAGED: _add_stages, Schedule.LATE: _add_late}
 
 
-def _transformed_weights(builder: Builder, blocking: Blocking) -> tuple[View | None, View]:
-    """The transformed weights, and the largest weights of each panel, which are found on the way."""
+def _transformed_weights(builder: Builder, blocking: Blocking) -> Packed:
+    """The largest weights are found on the way."""
     conv, tile, panels, _, _, schedule = blocking
     count = conv.groups * panels.number * conv.group_in
     if schedule is Schedule.LATE:
-        return None, builder.temporary((count,), conv.work)
+        return Packed(None, builder.temporary((count,), conv.work))
     size = blocking.weight_bytes // conv.work.itemsize
 
     def both(whole: View) -> tuple[View, View]:
@@ -137,7 +144,7 @@ def _transformed_weights(builder: Builder, blocking: Blocking) -> tuple[View | N
     def pack(maker: Builder, whole: View) -> None:
         _pack(conv, tile, panels, maker, *both(whole))
 
-    return both(builder.from_weights(("winograd", tile, conv.weight), (size + count,), conv.work, pack))
+    return Packed(*both(builder.from_weights(("winograd", tile, conv.weight), (size + count,), conv.work, pack)))
 
 
 def _blocking(conv: Convolution, tile: Pair, workers: int) -> Blocking:
@@ -149,10 +156,10 @@ def _blocking(conv: Convolution, tile: Pair, workers: int) -> Blocking:
 
 def _product(blocking: Blocking, weights: View | None) -> Product:
     """The job of the matrix product, whose left operand is one point's `[slab, tile, channel]`."""
-    conv, tile, block, slab = blocking.conv, blocking.tile, blocking.block, slab_of(blocking.conv)
+    conv, block, slab = blocking.conv, blocking.block, slab_of(blocking.conv)
     channels = offsets((conv.geometry.depth.kernel, round_up(conv.group_in, slab)), (conv.group_in, 1))
     starts, steps = lattice((block, slab)), channels // slab * slab * block + channels % slab
-    product = product_job(conv, tile, blocking.panels, weights, starts, steps, k_block(conv, tile))
+    product = product_job(conv, blocking.tile, blocking.panels, weights, starts, steps, blocking.k_block)
     product.left_lead = slab * block if summed_channels(conv) > slab else 0
     rows_with_spares = block + vector_path().tile_rows  # the last register tile raises the peaks of all its rows
     product.peaks, product.peak_step = Scratch(rows_with_spares * conv.element.lanes), Scratch(1)
@@ -167,18 +174,17 @@ def _record(builder: Builder, blocking: Blocking, tiles: int) -> Record:
     return Record(0, tiles, allowances, peaks, slots)
 
 
-def _job(builder: Builder, blocking: Blocking, layer: Convolution, model: ErrorModel, record: Record) -> Winograd:
+def _job(blocking: Blocking, layer: Convolution, model: ErrorModel, record: Record, weights: Packed) -> Winograd:
     conv, tile, panels, _, block, _ = blocking
     (rows, columns), (run, chunk), slab = points_of(conv, tile), run_and_chunk(conv, tile), slab_of(conv)
     element, lanes, depth = conv.element, conv.element.lanes, conv.geometry.depth.kernel
-    weights, panel_largest = _transformed_weights(builder, blocking)
     input_step = skewed(block * depth * round_up(conv.group_in, slab), lanes)
     sum_step = skewed(block * panels.width, lanes)
     # A window that starts in a row's last vector reaches up to a tile beyond it.
     magnitude_row = round_up(run * tile[1] + columns, lanes) + round_up(columns, lanes)
     planes, window_rows, window_columns = (max(axis.kernel // axis.stride, 1) for axis in layer.geometry.axes)
     return Winograd(
-        **vars(_product(blocking, weights)),
+        **vars(_product(blocking, weights.panels)),
         group_channels=conv.group_in,
         inputs=Scratch(rows * columns * input_step),
         strip=Scratch(rows * (run * tile[1] + columns) * chunk, zeroed=conv.group_in % lanes > 0),
@@ -193,7 +199,7 @@ def _job(builder: Builder, blocking: Blocking, layer: Convolution, model: ErrorM
         sum_step=sum_step,
         transform_inputs=transform_variant(transform_inputs, element, kernel_of(conv), tile),
         transform_outputs=transform_variant(transform_outputs, element, kernel_of(conv), tile),
-        panel_largest=panel_largest,
+        panel_largest=weights.largest,
         largest=Scratch(round_up(conv.group_in, lanes)),
         weight_sum=Scratch(1),
         magnitudes=Scratch(depth * rows * magnitude_row, zeroed=True),
@@ -203,7 +209,7 @@ def _job(builder: Builder, blocking: Blocking, layer: Convolution, model: ErrorM
         window_columns=window_columns,
         row_sums=Scratch(rows * lanes),
         extremes=Scratch(2 * magnitude_row),
-        peak_steps=peak_steps((rows, columns), k_block(conv, tile)),
+        peak_steps=peak_steps((rows, columns), blocking.k_block),
         per_pixel=model.per_pixel,
         underflow=model.underflow,
         record=record,
@@ -240,17 +246,28 @@ def _add_mending(builder: Builder, layer: Convolution, tile: Pair, record: Recor
     builder.task(mend_tiles, job, items, _CYCLES_PER_TEST * typical * layer.groups * panels.number)
 
 
-def add_steps(builder: Builder, conv: Convolution, tile: Pair, layer: Convolution) -> None:
-    """`conv` is a dense layer of stride 1 that has the same result as the caller's `layer`."""
-    blocking = _blocking(conv, tile, builder.workers)
-    model = error_model(kernel_of(conv), tile, conv.work, summed_channels(conv), k_block(conv, tile))
-    rounds = blocking.rounds(builder.workers)
-    first = _job(builder, blocking, layer, model, _record(builder, blocking, rounds[0].count))
+def add_rounds(
+    builder: Builder,
+    blocking: Blocking,
+    layer: Convolution,
+    weights: Packed,
+    add_tasks: Callable[[Builder, Blocking, Winograd], None],
+) -> None:
+    """For each round of tiles, adds Winograd's tasks and then the one that mends the caller's `layer`."""
+    conv, tile, rounds = blocking.conv, blocking.tile, blocking.rounds(builder.workers)
+    model = error_model(kernel_of(conv), tile, conv.work, summed_channels(conv), blocking.k_block)
+    first = _job(blocking, layer, model, _record(builder, blocking, rounds[0].count), weights)
     for tiles in rounds:
         job = copy.copy(first)
         job.record = first.record._replace(first_tile=tiles.first, tiles=tiles.count)
-        _SCHEDULES[blocking.schedule](builder, blocking._replace(tiles=tiles.count), job)
+        add_tasks(builder, blocking._replace(tiles=tiles.count), job)
         _add_mending(builder, layer, tile, job.record, model.per_peak)
+
+
+def add_steps(builder: Builder, conv: Convolution, tile: Pair, layer: Convolution) -> None:
+    """`conv` is a dense layer of stride 1 that has the same result as the caller's `layer`."""
+    blocking = _blocking(conv, tile, builder.workers)
+    add_rounds(builder, blocking, layer, _transformed_weights(builder, blocking), _SCHEDULES[blocking.schedule])
 
 
 def offer_of(conv: Convolution, tile: Pair) -> Offer:

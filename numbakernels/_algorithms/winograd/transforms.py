@@ -2,7 +2,7 @@
 
 import functools
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 import numpy as np
@@ -15,7 +15,7 @@ from ..._codegen.types import Constant, Pointer
 from ..._microkernels.shapes import Grid
 from .matrices import balanced
 
-Product = Callable[[Code, np.ndarray, list[Value]], list[Value]]
+Product = Callable[[Code, np.ndarray, list[Value]], Iterable[Value]]
 _FROM_POINTS = "output", "weight.T"  # names of matrices
 
 
@@ -40,15 +40,18 @@ def _combination(code: Code, factors: Sequence, values: Sequence[Value]) -> Valu
     return result
 
 
-def _to_points(code: Code, matrix: np.ndarray, values: list[Value]) -> list[Value]:
-    """The rows of +p and -p are the sum and difference of the same two halves."""
-    results = [_combination(code, matrix[0], values)]
+def to_points(code: Code, matrix: np.ndarray, values: list[Value]) -> Iterator[Value]:
+    """The rows of +p and -p are the sum and difference of the same two halves.
+
+    Each point is emitted only when it is asked for, so a caller that uses it at once needs few registers.
+    """
+    yield _combination(code, matrix[0], values)
     for plus, minus in zip(matrix[1:-1:2], matrix[2:-1:2], strict=True):
         even, odd = (plus + minus) / 2, (plus - minus) / 2
         scale = next(factor for factor in odd[::-1] if factor)
         halves = _combination(code, even, values), _combination(code, odd / scale, values)
-        results += [_combination(code, (1, sign * scale), halves) for sign in (1, -1)]
-    return [*results, _combination(code, matrix[-1], values)]
+        yield from (_combination(code, (1, sign * scale), halves) for sign in (1, -1))
+    yield _combination(code, matrix[-1], values)
 
 
 def _from_points(code: Code, matrix: np.ndarray, values: list[Value]) -> list[Value]:
@@ -72,7 +75,7 @@ def _swapped(grid: Grid) -> Grid:
 
 
 def _transform(code: Code, job: JobReader, which: str, source: Grid, target: Grid) -> None:
-    product, matrix_of = _from_points if which in _FROM_POINTS else _to_points, operator.attrgetter(which)
+    product, matrix_of = _from_points if which in _FROM_POINTS else to_points, operator.attrgetter(which)
     down = matrix_of(balanced(job.tile_height, job.kernel_height))
     across = matrix_of(balanced(job.tile_width, job.kernel_width))
     if across.size == 1:
