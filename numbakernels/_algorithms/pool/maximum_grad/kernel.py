@@ -38,7 +38,8 @@ class Routing(Job):
 @kernel
 def _route(job: Routing, first: int, count: int, cells: Pointer, step: int) -> int:
     """Adds `count` adjacent values, whose planes lie `step` apart. Returns how many indices are out of range."""
-    indices, x, size, pitch, strays = job.indices + first, job.x + first, job.cells, job.channels, 0
+    indices, x, pitch, strays = job.indices + first, job.x + first, job.channels, 0
+    size = max(job.cells, 0)  # knowing its sign, the compiler tests both bounds with one comparison
     for i in range(count):
         if 0 <= indices[i] < size:
             cells[indices[i] * pitch + i * step] += x[i]

@@ -20,8 +20,8 @@ from .kernel import Routing, route_maxima
 
 
 def _refuse_strays(strays: np.ndarray, y: np.ndarray) -> None:
-    if count := strays.sum():
-        cells = math.prod(y.shape[-3:])
+    if np.count_nonzero(strays):
+        cells, count = math.prod(y.shape[-3:]), strays.sum()
         raise ValueError(f"indices must lie from -1 to {cells - 1}, but {count} of them do not. Check input_size.")
 
 
