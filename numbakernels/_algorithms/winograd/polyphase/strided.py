@@ -75,9 +75,19 @@ def _places(conv: Convolution) -> np.ndarray:
     return np.ravel_multi_index((channel, *dense_taps), sizes)
 
 
-def _spread_weights(places: np.ndarray, dense: np.ndarray, weight: np.ndarray) -> None:
-    dense[...] = 0
-    dense.reshape(len(dense), -1)[:, places] = weight.reshape(len(weight), -1)
+def _sources(conv: Convolution) -> np.ndarray:
+    """Which of a filter's weights each place of the dense filter holds. The zeros take one beyond the last."""
+    places = _places(conv)
+    sources = np.full(math.prod(_weight_shape(conv)[1:]), len(places))
+    sources[places] = np.arange(len(places))
+    return sources
+
+
+def _spread_weights(sources: np.ndarray, dense: np.ndarray, weight: np.ndarray) -> None:
+    """NumPy gathers several times as fast as it scatters."""
+    filters = np.zeros((len(weight), weight[0].size + 1), dense.dtype)
+    filters[:, :-1] = weight.reshape(len(weight), -1)
+    filters.take(sources, 1, dense.reshape(len(dense), -1), "clip")  # the default mode would buffer the result
 
 
 def declines(conv: Convolution, options: Options) -> str | None:
@@ -92,10 +102,10 @@ def declines(conv: Convolution, options: Options) -> str | None:
 
 
 def bind(builder: Builder, conv: Convolution, offer: Offer) -> None:
-    places = _places(conv)
+    sources = _sources(conv)
 
     def spread(maker: Builder, target: View) -> None:
-        maker.numpy(partial(_spread_weights, places), target, conv.weight)
+        maker.numpy(partial(_spread_weights, sources), target, conv.weight)
 
     weight = builder.from_weights(("phases", conv.geometry.planar, conv.weight), _weight_shape(conv), conv.work, spread)
     unfolding, dense = _split(conv, builder.temporary, weight)
