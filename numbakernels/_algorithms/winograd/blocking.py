@@ -132,13 +132,14 @@ class Blocking(NamedTuple):
         inputs, outputs = _transform_cycles(self.conv, self.tile, self.panels, self.block)
         return self.tiles * self.conv.groups * inputs, self._product_cycles(), self.tiles * self.conv.groups * outputs
 
+    def _packing_cycles(self) -> float:
+        """The workers transform the weights, and then fetch them from each other's caches."""
+        return self._weight_cycles() + cost.streaming(2 * self.weight_bytes, self.weight_bytes)
+
     def makespan(self, workers: int) -> float:
         inputs, multiplying, outputs = self.step_cycles()
-        packing = 0.0
-        if self.schedule is not Schedule.LATE and not self.conv.prepacked:
-            # The workers then fetch the transformed weights from each other's caches.
-            handing_over = cost.streaming(2 * self.weight_bytes, self.weight_bytes)
-            packing = (self._weight_cycles() + handing_over) / workers + rates().task
+        packs_first = self.schedule is not Schedule.LATE and not self.conv.prepacked
+        packing = self._packing_cycles() / workers + rates().task if packs_first else 0
         if self.schedule is not Schedule.STAGED:
             units = cost.Units(self.units, self.panels.number, self.tiles * self.conv.groups / self.block)
             return packing + units.makespan(inputs, multiplying + outputs, workers)

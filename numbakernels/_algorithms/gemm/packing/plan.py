@@ -27,7 +27,7 @@ from .kernel import Packing, Weights, pack_panels
 Band = tuple[int, int]
 _WORTH_CUTTING = 1.03
 _FEW_SETS, _LINES_PER_SET = 16, 6
-_DRAGGED_BYTES_PER_CYCLE = 24  # into the nearest cache, by strided reads
+_DRAGGED_BYTES_PER_OPERATION = 12  # into the nearest cache, by strided reads
 
 
 def sum_elements(dtype: np.dtype) -> list[Element]:
@@ -180,7 +180,7 @@ def packing_cycles(conv: Convolution, panels: Panels, k: int) -> float:
     transposing = cost.transposes(panels.groups * panels.number, panels.width, conv.k, conv.element)
     if not conv.weight.is_dense(conv.work):
         gap = min(LINE_BYTES, *map(abs, conv.weight.strides[:2]))  # what each weight drags into the nearest cache
-        transposing = (1.5 + gap / _DRAGGED_BYTES_PER_CYCLE) * conv.weight_count
+        transposing = cost.operations((3 + gap / _DRAGGED_BYTES_PER_OPERATION) * conv.weight_count)
         if conv.weight.strides[0] == conv.weight.dtype.itemsize:  # the output channels are adjacent already
             transposing = cost.runs(conv.weight_count / panels.width, panels.width, conv.element)
     return transposing + cost.streaming(source + 2 * size, source + size) + 10_000

@@ -50,7 +50,7 @@ class _Blocking(Blocking):
     def weight_bytes(self) -> int:
         return self.conv.groups * self.panels.number * self.panels.width * self.conv.k * self.conv.work.itemsize
 
-    def _weight_cycles(self) -> float:
+    def _packing_cycles(self) -> float:
         return packing_cycles(self.conv, self.panels, self.conv.k)
 
     def _product_cycles(self) -> float:
