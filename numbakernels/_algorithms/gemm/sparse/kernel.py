@@ -61,7 +61,7 @@ class Sparse(Direct):
     tile_panels: Constant
 
 
-class Weights(NamedTuple):
+class RunWeights(NamedTuple):
     """The start of one run in the first panel of a tile. A tile that lacks panels repeats its last one."""
 
     data: Pointer
@@ -80,7 +80,7 @@ def _lowest_bit(code: Code, mask: Value) -> Value:
     return code.builder.cttz(mask, I1(True))
 
 
-def _vectors_of(code: Code, job: JobReader, weights: Weights, channel: Value) -> list[Value]:
+def _vectors_of(code: Code, job: JobReader, weights: RunWeights, channel: Value) -> list[Value]:
     """The addresses of the tile's weights for one channel of a run."""
     size, width = code.times(job.k, job.panels.width), job.panel_vectors * code.lanes
     panels = [code.at(weights.data, code.least(i, weights.last_panel), size) for i in range(job.tile_panels)]
@@ -89,7 +89,7 @@ def _vectors_of(code: Code, job: JobReader, weights: Weights, channel: Value) ->
 
 
 @primitive()
-def _prefetch_weights(code: Code, job: JobReader, weights: Weights, channel: Value) -> None:
+def _prefetch_weights(code: Code, job: JobReader, weights: RunWeights, channel: Value) -> None:
     vectors_per_line = max(1, LINE_BYTES // vector_path().vector_bytes)
     for vector in _vectors_of(code, job, weights, channel)[::vectors_per_line]:
         code.prefetch(vector)
@@ -101,7 +101,7 @@ def _multiply_run(
     job: JobReader,
     values: Value,
     mask: Value,
-    weights: Weights,
+    weights: RunWeights,
     partial: Matrix,
     resume: Value,
     destination: Destination,
@@ -138,11 +138,11 @@ def _list_nonzeros(job: Sparse, patches: Pointer, pixels: int) -> None:
 
 
 @kernel
-def _weights_of(job: Sparse, panels: Span, run: int) -> Weights:
+def _weights_of(job: Sparse, panels: Span, run: int) -> RunWeights:
     """The runs after a tile's last are those of the next tile."""
     tiles, run = divmod(run, job.runs)
     step = (panels.first + tiles * job.tile_panels) * job.k + job.first_steps[run]
-    return Weights(job.weights + step * job.panels.width, panels.count - 1)
+    return RunWeights(job.weights + step * job.panels.width, panels.count - 1)
 
 
 @kernel
