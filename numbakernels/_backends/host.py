@@ -8,7 +8,7 @@ The bound Program is therefore filed under the unchecked arguments, and a repeat
 import copy
 import dataclasses
 import time
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -81,6 +81,13 @@ class SizeClass(NamedTuple):
     def nbytes(self) -> int:
         return sum(program.nbytes for program in self.programs)
 
+    def find(self, numbers: Sequence[int]) -> tuple["HostProgram", np.ndarray] | None:
+        """The Program whose guards these sizes pass, and its image for them."""
+        for program in self.programs:
+            if (image := program.layout.tape.replay(numbers)) is not None:
+                return program, image
+        return None
+
     def adding(self, program: "HostProgram") -> "SizeClass":
         return SizeClass((program, *self.programs[: _MOST_RECORDINGS - 1]))
 
@@ -95,9 +102,9 @@ def bind(
         return _tuned(operation, arrays, lambda rival: rival.run(arrays.copy(), out, constants)).bound
     parts, numbers = size_class_of(checked, operands, [*arrays, out])
     known = cache.programs.get(key := (current, *parts)) or SizeClass()
-    for program in known.programs:
-        if (image := program.layout.tape.replay(numbers)) is not None:
-            return BoundProgram(program, image, _BOUND_BYTES + image.nbytes)
+    if found := known.find(numbers):
+        program, image = found
+        return BoundProgram(program, image, _BOUND_BYTES + image.nbytes)
     program = _recorded_program(checked, list(operands), views_of(operands, arrays, out))
     _expect_compiling(program, arrays)
     bound = program.bound  # laying it out ends the recording, which threads cannot share

@@ -113,9 +113,8 @@ class Call:
         """The Program that takes these values of the schedule's registers."""
         inputs = self._inputs(values)
         known = programs.get(key := (self._kind, *map(operator.call, self.classes, inputs))) or SizeClass()
-        for program in known.programs:
-            if program.layout.tape.replay(inputs) is not None:
-                return program
+        if found := known.find(inputs):
+            return found[0]
         progress.expect("the kernels of a network")
         (program := self.planned(values)).forget_steps()
         programs.put(key, known.adding(program))
