@@ -29,7 +29,8 @@ def streaming(size: float, footprint: float) -> float:
     """Reading `size` bytes from a working set of `footprint` bytes."""
     if footprint <= caches().l2 // 2:
         return 0
-    missed = max(0, 1 - (caches().shared / footprint) ** 2)  # a stream that is too long evicts what it needs next
+    # Hits fall faster than the share that fits, since a long stream evicts the lines that it will need next.
+    missed = max(0, 1 - (caches().shared / footprint) ** 2)
     return size * ((1 - missed) * rates().shared_byte + missed * rates().memory_byte)
 
 

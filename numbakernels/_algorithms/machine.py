@@ -12,6 +12,7 @@ from typing import NamedTuple
 from .._codegen.cpu import vector_path
 
 _MOST_SHARED_BYTES = 32 << 20  # a larger cache belongs to a server, where other tenants fill most of it
+_OUR_SHARE = 3 / 8  # of the shared cache, which other cores and programs use too
 
 
 class Rates(NamedTuple):
@@ -84,7 +85,7 @@ def read_caches(cpu: Path = Path("/sys/devices/system/cpu/cpu0")) -> Caches:
     if not {1, 2} <= sizes.keys():
         return Caches()
     cores = max(1, sharers[2] // sharers[1])  # the threads of one core share its first cache
-    return Caches(sizes[1], sizes[2] // cores, min(sizes.get(3, sizes[2]), _MOST_SHARED_BYTES) * 3 // 8)
+    return Caches(sizes[1], sizes[2] // cores, int(_OUR_SHARE * min(sizes.get(3, sizes[2]), _MOST_SHARED_BYTES)))
 
 
 caches = functools.cache(read_caches)

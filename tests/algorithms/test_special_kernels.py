@@ -36,6 +36,8 @@ from ..support import (
     seeded,
 )
 
+HAS_32_REGISTERS = nk.info()["isa"] in ("avx512", "neon", "sve")
+
 
 def some_disguise(rng):
     return pick(rng, np.asarray, functools.partial(disguise, rng))
@@ -86,17 +88,30 @@ def test_winograd_schedules(channels_last):
 @pytest.mark.parametrize("dtype", ["f4", pytest.param("f8", marks=pytest.mark.long)])
 def test_weights_transformed_in_registers(dtype, channels_last):
     ran = [check_weights_in_registers(rng, dtype, channels_last, some_disguise(rng)) for rng in seeded(12, dtype)]
-    assert all(ran) == (nk.info()["isa"] in ("avx512", "neon", "sve"))
+    assert all(ran) == HAS_32_REGISTERS
 
 
+@pytest.mark.skipif(not HAS_32_REGISTERS, reason="the kernel needs them")
+def test_weights_transformed_in_registers_mend_sums_that_climb_and_fall_within_a_slab():
+    """The pixels pass their test and the final sums are zero, so only the samples of the running sums can show it."""
+    rng, x, weight = np.random.default_rng(0), np.zeros((1, 2048, 10, 10), "f4"), np.zeros((16, 2048, 3, 3), "f4")
+    x[:, :64], weight[:, :32] = rng.integers(90, 99, (10, 10)), rng.integers(90, 99, (16, 32, 3, 3))
+    weight[:, 32:64] = -weight[:, :32]
+    with preferring(rng, "winograd_in_registers") as taken:
+        assert not nk.conv2d(x, weight, algorithm="winograd").any()
+    assert taken
+
+
+@pytest.mark.skipif(not HAS_32_REGISTERS, reason="the kernel needs them")
 @pytest.mark.parametrize("tiles", [1, 4, 9])
 def test_weights_transformed_in_registers_need_no_mending_and_ignore_the_threads(tiles):
     """The plain sum of small whole numbers is exact, so a tile that was summed again would be too."""
     rng, results = np.random.default_rng(tiles), set()
     x, weight = rng.integers(0, 9, (tiles, 200, 6, 6)), rng.integers(-8, 9, (40, 200, 3, 3))
     for threads in 1, 2, 7:
-        with preferring(rng, "winograd_in_registers"), nk.options(threads=threads, winograd_tile=4):
+        with preferring(rng, "winograd_in_registers") as taken, nk.options(threads=threads):
             y = nk.conv2d(np.float32(x), np.float32(weight), algorithm="winograd")
+        assert taken
         results.add(y.tobytes())
     assert_close(y, expected := reference.conv(x, weight))
     assert (y != expected).any(1).all()

@@ -14,6 +14,7 @@ from ..gemm.packing.plan import packing_cycles
 from ..machine import caches, rates
 from .rules import SLAB, Pair, k_block, points_of, summed_channels
 
+UNHIDDEN_TRAFFIC = 0.15  # the weights are one long stream, so prefetching hides nearly all of it
 _ITEM_CYCLES = 400
 _ROUND_TILES = 4096  # for each worker, which makes the wait at a round's end negligible
 
@@ -125,7 +126,7 @@ class Blocking(NamedTuple):
         spills = 1.2 * spilled * cost.streaming(products * held * (1 + 1 / panels.number), footprint)
         if self.schedule is Schedule.LATE:
             return 1.1 * arithmetic + spills + blocks * self._weight_cycles()  # its sums are resumed from the L2 cache
-        return cost.overlapped(arithmetic, traffic, 0.15) + spills
+        return cost.overlapped(arithmetic, traffic, UNHIDDEN_TRAFFIC) + spills
 
     def step_cycles(self) -> tuple[float, float, float]:
         """The cycles of transforming the inputs, of multiplying, and of transforming back."""

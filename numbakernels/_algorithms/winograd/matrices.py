@@ -64,7 +64,10 @@ def balanced(tile: int, taps: int) -> Matrices:
 
 
 def factored_weight(tile: int, taps: int) -> tuple[np.ndarray, np.ndarray]:
-    """The balanced G, as each row's largest factor and the rows divided by those. They then take fewer operations."""
+    """Gives `scales` and `rows`, where the balanced G is `scales[:, None] * rows`.
+
+    Each row's largest factor is then 1, which saves a multiplication.
+    """
     weight = balanced(tile, taps).weight
     scales = np.array([max(row, key=abs) for row in weight])
     return scales, weight / scales[:, None]

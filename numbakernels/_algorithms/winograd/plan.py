@@ -273,7 +273,7 @@ def add_steps(builder: Builder, conv: Convolution, tile: Pair, layer: Convolutio
 def offer_of(conv: Convolution, tile: Pair) -> Offer:
     blocking = best_blocking(conv, tile, panels_of(conv), cost.MODEL_WORKERS)
     cycles = cost.MODEL_WORKERS * blocking.makespan(cost.MODEL_WORKERS)
-    if conv.is_cold:  # the weights' own size is left out, since every kernel must fetch that
+    if conv.is_cold:  # beyond what the direct product must fetch
         cycles += cost.fetching(blocking.weight_bytes - conv.weight_count * conv.work.itemsize)
     return Offer(winograd, cycles, tile, tile[-conv.rank :])
 

@@ -1,8 +1,9 @@
 """The register tile holds the sums of one row of points, for a few tiles and one vector of output channels."""
 
 from functools import partial
+from typing import NamedTuple
 
-from ...._codegen.code import Code, Value
+from ...._codegen.code import Code, Value, index
 from ...._codegen.cpu import LINE_BYTES
 from ...._codegen.job import Job, JobReader
 from ...._codegen.primitive import primitive
@@ -17,8 +18,9 @@ from ..matrices import factored_weight
 from ..rules import SLAB
 from ..transforms import to_points
 
-TILE, KERNEL = 4, 3  # their sides
-SIDE, TAPS = TILE + KERNEL - 1, KERNEL * KERNEL  # the first counts points
+TILE_SIDE, KERNEL_SIDE = 4, 3
+POINT_SIDE = TILE_SIDE + KERNEL_SIDE - 1
+TAPS = KERNEL_SIDE * KERNEL_SIDE
 REGISTER_TILES = 4
 Sums = dict[tuple[int, int], Value]  # variables, by the point's column and the tile
 
@@ -26,23 +28,30 @@ Sums = dict[tuple[int, int], Value]  # variables, by the point's column and the 
 class InRegisters(Winograd):
     """`weights` is `[group, panel, channel, tap, lane]`. A block of K is one slab."""
 
-    scales: Pointer  # for each point, the factor that its weights lack
+    scales: Pointer  # for each point, the scale that `factored_weight` takes out of its weights
     sampling_order: Table  # for each row of points, its columns in the order of their `peak_steps`
 
 
+class Upcoming(NamedTuple):
+    """The weights that a pass prefetches: where they start, and how many of them each step takes."""
+
+    data: Pointer
+    per_step: int
+
+
 def _accumulate(
-    code: Code, job: JobReader, sums: Sums, weights: Value, inputs: Value, steps: Span, ahead: Span, row: int
+    code: Code, job: JobReader, sums: Sums, weights: Value, inputs: Value, steps: Span, upcoming: Upcoming, row: int
 ) -> None:
     """The compiler drops the arithmetic for the other rows of points, and the loads that only they need."""
-    matrix, builder = factored_weight(TILE, KERNEL)[1], code.builder
-    points = [code.at(inputs, column, job.input_step) for column in range(SIDE)]
+    matrix, builder = factored_weight(TILE_SIDE, KERNEL_SIDE)[1], code.builder
+    points = [code.at(inputs, column, job.input_step) for column in range(POINT_SIDE)]
     with code.loop(code.plus(*steps), steps.first) as step:
-        upcoming = code.at(code.at(weights, ahead.first), step, ahead.count)
-        for line in range(ceil_div(TAPS * code.lanes * code.element.work.itemsize, SIDE * LINE_BYTES)):
-            code.prefetch(code.bytes_on(upcoming, line * LINE_BYTES))
+        ahead = code.at(upcoming.data, step, upcoming.per_step)
+        for line in range(ceil_div(TAPS * code.lanes * code.element.work.itemsize, POINT_SIDE * LINE_BYTES)):
+            code.prefetch(code.bytes_on(ahead, line * LINE_BYTES))
         start = code.at(weights, step, TAPS * code.lanes)
         taps = [code.load(code.at(start, tap, code.lanes)) for tap in range(TAPS)]
-        halfway = [list(to_points(code, matrix, taps[column::KERNEL]))[row] for column in range(KERNEL)]
+        halfway = [list(to_points(code, matrix, taps[column::KERNEL_SIDE]))[row] for column in range(KERNEL_SIDE)]
         for column, weight in enumerate(to_points(code, matrix, halfway)):
             for tile in range(REGISTER_TILES):
                 value = code.splat_of(code.at(code.at(points[column], step), tile * SLAB))
@@ -58,35 +67,31 @@ def _raise_peaks(code: Code, sums: Sums, scales: Value, peaks: Value, column: in
 
 @primitive()
 def _multiply_row(
-    code: Code, job: JobReader, weights: Value, slab: Value, k: Value, row: Value, first_tile: Value, ahead: Span
+    code: Code, job: JobReader, weights: Value, slab: Value, k: Value, row: Value, first_tile: Value, upcoming: Upcoming
 ) -> None:
-    """Adds `k` channels of a slab to one row of points, pausing once for each point to sample its running sums.
+    """Adds `k` channels of a slab to one row of points.
 
-    It prefetches the weights from `ahead.first` elements on, `ahead.count` of them in each step.
+    The steps run in parts. Each part ends where the guard samples the running sums of one of the points, and a last
+    part finishes the slab. That one samples the last point again, which does no harm.
     """
-    builder, first_point = code.builder, code.times(row, SIDE)
-    inputs, scales = (
-        code.at(code.at(slab, first_point, job.input_step), first_tile, SLAB),
-        code.at(job.scales, first_point),
-    )
-    sums = {(j, tile): code.variable(code.vector(None)) for j in range(SIDE) for tile in range(REGISTER_TILES)}
-    done = code.variable(code.plus(0, 0))
-    with code.loop(SIDE + 1) as part:
-        column = code.read(job.sampling_order, code.plus(first_point, code.least(part, SIDE - 1)))
-        pause = code.least(code.read(job.peak_steps, code.plus(first_point, column)), k)
-        is_last = code.holds(part, "==", SIDE)
-        first, stop = builder.load(done), builder.select(is_last, k, pause)
+    builder, first_point = code.builder, code.times(row, POINT_SIDE)
+    inputs = code.at(code.at(slab, first_point, job.input_step), first_tile, SLAB)
+    scales, peaks = code.at(job.scales, first_point), code.at(job.peaks, first_tile, code.lanes)
+    sums = {(j, tile): code.variable(code.vector(None)) for j in range(POINT_SIDE) for tile in range(REGISTER_TILES)}
+    steps_done = code.variable(index(0))
+    with code.loop(POINT_SIDE + 1) as part:
+        column = code.read(job.sampling_order, code.plus(first_point, code.least(part, POINT_SIDE - 1)))
+        sampling_step = code.least(code.read(job.peak_steps, code.plus(first_point, column)), k)
+        first, stop = builder.load(steps_done), builder.select(code.holds(part, "<", POINT_SIDE), sampling_step, k)
         with builder.if_then(code.holds(first, "<", stop)):
             steps = Span(first, builder.sub(stop, first))
-            code.switch(row, range(SIDE), partial(_accumulate, code, job, sums, weights, inputs, steps, ahead))
-        builder.store(stop, done)
-        peaks = code.at(job.peaks, first_tile, code.lanes)
-        code.switch(column, range(SIDE), partial(_raise_peaks, code, sums, scales, peaks))
+            code.switch(row, range(POINT_SIDE), partial(_accumulate, code, job, sums, weights, inputs, steps, upcoming))
+        builder.store(stop, steps_done)
+        code.switch(column, range(POINT_SIDE), partial(_raise_peaks, code, sums, scales, peaks))
     for (column, tile), total in sums.items():
-        place = code.at(
-            code.at(job.sums, code.plus(first_point, column), job.sum_step), code.plus(first_tile, tile), code.lanes
-        )
-        code.store(place, code.fma(builder.load(total), code.splat_of(code.at(scales, column)), code.load(place)))
+        point = code.at(job.sums, code.plus(first_point, column), job.sum_step)
+        place, scale = code.at(point, code.plus(first_tile, tile), code.lanes), code.splat_of(code.at(scales, column))
+        code.store(place, code.fma(builder.load(total), scale, code.load(place)))
 
 
 def winograd_in_registers(job: InRegisters, item: int, previous: int) -> None:
@@ -102,14 +107,17 @@ def winograd_in_registers(job: InRegisters, item: int, previous: int) -> None:
         return
     clear_peaks(job, tiles)
     fill_run(job.sums, 0, job.points * job.sum_step)
-    passes = SIDE * ceil_div(tiles.count, REGISTER_TILES)  # over a slab's weights. Each prefetches a share of the next.
+    # Each pass over a slab's weights prefetches an equal share of the next slab's.
+    passes = POINT_SIDE * ceil_div(tiles.count, REGISTER_TILES)
     share = ceil_div(per_channel, passes)
     for first in range(0, job.k, SLAB):
         weights = job.weights + ((group * job.panels.number + panel) * job.k + first) * per_channel
         slab, k = job.inputs + first * job.block, min(SLAB, job.k - first)
+        next_weights = weights + k * per_channel
         for number in range(passes):
-            first_tile, row = number // SIDE * REGISTER_TILES, number % SIDE
-            _multiply_row(job, weights, slab, k, row, first_tile, Span(k * (per_channel + number * share), share))
+            register_tile, row = divmod(number, POINT_SIDE)
+            upcoming = Upcoming(next_weights + number * k * share, share)
+            _multiply_row(job, weights, slab, k, row, register_tile * REGISTER_TILES, upcoming)
     collect(job, tiles, group, panel, job.sums)
     record_peaks(job, tiles, group, panel)
 

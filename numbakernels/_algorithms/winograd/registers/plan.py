@@ -20,28 +20,31 @@ from ...gemm.packing.plan import packed_weights, packing_cycles
 from ...machine import caches, rates
 from ...offer import Offer
 from .. import rules
-from ..blocking import Blocking
+from ..blocking import UNHIDDEN_TRAFFIC, Blocking
 from ..job import Winograd
 from ..matrices import factored_weight
 from ..plan import Packed, add_rounds
 from ..rules import SLAB
 from .kernel import (
-    KERNEL,
+    KERNEL_SIDE,
+    POINT_SIDE,
     REGISTER_TILES,
-    SIDE,
     TAPS,
-    TILE,
+    TILE_SIDE,
     InRegisters,
     LargestWeights,
     find_largest_weights,
     winograd_in_registers,
 )
 
-_TILE = TILE, TILE
+_TILE = TILE_SIDE, TILE_SIDE
+_INPUTS_SHARE_OF_L2 = 0.6  # the rest is for the weights that stream past
 _OPERATIONS = 40  # in a step of the register tile: its multiply-adds, and the transform
 
 
 class _Blocking(Blocking):
+    """Its items are those of the fused schedule, but its weights are only packed beforehand."""
+
     @property
     def k_block(self) -> int:
         return SLAB
@@ -55,34 +58,37 @@ class _Blocking(Blocking):
 
     def _product_cycles(self) -> float:
         conv, blocks = self.conv, ceil_div(self.tiles, self.block)
-        passes = ceil_div(self.tiles, REGISTER_TILES) * SIDE * conv.groups * self.panels.number
-        pauses = (SIDE + 1) * ceil_div(conv.group_in, SLAB)
+        passes = ceil_div(self.tiles, REGISTER_TILES) * POINT_SIDE * conv.groups * self.panels.number
+        pauses = (POINT_SIDE + 1) * ceil_div(conv.group_in, SLAB)
         arithmetic = passes * (rates().product * _OPERATIONS * conv.group_in + rates().tile * pauses)
         traffic = cost.streaming(blocks * self.weight_bytes, self.weight_bytes)
-        if conv.is_cold:  # the other kernels have arithmetic enough to hide this
+        # Other kernels' costs leave out the fetching of cold weights, since their longer arithmetic hides it.
+        if conv.is_cold:
             return cost.overlapped(arithmetic, traffic + cost.fetching(self.weight_bytes))
-        return cost.overlapped(arithmetic, traffic, 0.15)
+        return cost.overlapped(arithmetic, traffic, UNHIDDEN_TRAFFIC)
 
 
 def _has_the_registers() -> bool:
-    return vector_path().tile_rows * vector_path().tile_vectors >= SIDE * REGISTER_TILES
+    return vector_path().tile_rows * vector_path().tile_vectors >= POINT_SIDE * REGISTER_TILES
 
 
 def declines(conv: Convolution, options: Options) -> str | None:
     if fault := rules.declines(conv, options):
         return fault
-    is_square = rules.kernel_of(conv) == (KERNEL, KERNEL) and conv.geometry.depth.kernel == 1
+    is_square = rules.kernel_of(conv) == (KERNEL_SIDE, KERNEL_SIDE) and conv.geometry.depth.kernel == 1
     is_deep = SLAB <= conv.group_in <= BLOCKS_PER_CARRY * SLAB  # the slabs' sums are added without a carry
     if is_square and is_deep and _TILE in rules.tiles_for(conv, options) and _has_the_registers():
         return None
-    return "needs a deep 3x3 layer, a 4x4 tile and 32 vector registers to transform the weights in those"
+    return "needs a deep 3x3 layer, a 4x4 tile and 32 vector registers"
 
 
 def _best_blocking(conv: Convolution, workers: int) -> _Blocking:
     """Every panel reads the block's transformed inputs, so those must stay in the second cache."""
     lanes, tiles = conv.element.lanes, conv.geometry.bands(*_TILE)
     panels = Panels(conv.groups, conv.group_out, ceil_div(conv.group_out, lanes), lanes)
-    affordable = int(0.6 * caches().l2) // (SIDE * SIDE * conv.group_in * conv.work.itemsize)
+    affordable = int(_INPUTS_SHARE_OF_L2 * caches().l2) // (
+        POINT_SIDE * POINT_SIDE * conv.group_in * conv.work.itemsize
+    )
     most = max(REGISTER_TILES, min(affordable, round_up(tiles, REGISTER_TILES)))
     offers = [_Blocking(conv, _TILE, panels, tiles, size) for size in range(REGISTER_TILES, most + 1, REGISTER_TILES)]
     return min(offers, key=lambda blocking: blocking.makespan(workers))
@@ -104,13 +110,13 @@ def _largest_weights(builder: Builder, blocking: Blocking, weights: View) -> Vie
 
 
 def _add_task(builder: Builder, blocking: Blocking, usual: Winograd) -> None:
-    scales = factored_weight(TILE, KERNEL)[0]
+    scales = factored_weight(TILE_SIDE, KERNEL_SIDE)[0]
     job = InRegisters(
         **vars(usual),
         scales=np.outer(scales, scales).astype(blocking.conv.work).ravel(),
-        sampling_order=usual.peak_steps.reshape(SIDE, SIDE).argsort().ravel(),
+        sampling_order=usual.peak_steps.reshape(POINT_SIDE, POINT_SIDE).argsort().ravel(),
     )
-    job.multiply_vectors = Multipliers(None, None, None, None)
+    job.multiply_vectors = Multipliers(None, None, None, None)  # so that the usual product is not compiled
     items = blocking.units * blocking.panels.number
     builder.task(winograd_in_registers, job, items, sum(representative(blocking).step_cycles()))
 
