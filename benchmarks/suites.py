@@ -64,7 +64,8 @@ def _share_of_peak(layer: Layer, plan: nk.ConvPlan, x: np.ndarray, seconds: floa
     points = np.prod(taps + decision.tile - 1) if decision.tile else taps.prod()
     weights = layer.k * layer.c // layer.groups * points
     flops = 2 * weights * y.size / layer.k / np.prod(decision.tile or 1)
-    size = int(x.nbytes + y.nbytes + 4 * weights)
+    stored = weights * taps.prod() / points if decision.kernel == "winograd_in_registers" else weights
+    size = int(x.nbytes + y.nbytes + 4 * stored)
     shares = flops / seconds / peaks.flops_per_second(), size / seconds / peaks.bytes_per_second(size)
     name = decision.algorithm + (" {}x{}".format(*decision.tile) if decision.tile else "")
     return f"{name}: {max(shares):.0%} of {'FMA' if shares[0] >= shares[1] else 'memory'}"
