@@ -1,7 +1,8 @@
 """Records a NumPy step: a call that we have no kernel for, and that NumPy runs whenever the network does.
 
-The call is tried once on made-up arrays, to learn the shapes and dtypes of its results. How those shapes follow
-other sizes is a guess, which each run of the step checks. If it is wrong, the function is traced again.
+The call is tried once on made-up arrays, to learn the shapes and dtypes of its results. Unless the call is
+element-wise, how those shapes follow other sizes is a guess, which each run of the step checks. If it is wrong, the
+function is traced again.
 """
 
 import functools
@@ -17,7 +18,7 @@ from . import session, trees
 from .nodes import Later, Node, NumpyCall
 from .numbers import Number, numbers_in, pinned, present
 from .session import Guess, NeedsValues, noted, pinning_on_error, untraceable
-from .shapes import Shape, check_size
+from .shapes import Shape, broadcast, check_size
 from .values import Value, frozen, node_of, plain_array
 
 _SHAPE_FOLLOWS_DATA = {
@@ -173,8 +174,23 @@ def refuse_data_dependence(name: str) -> TypeError:
     return noted(TypeError(message))
 
 
-@pinning_on_error
 def call(name: str, function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
+    return _recorded(name, function, args, keywords, None)
+
+
+def call_of_shape(shape: Shape, name: str, function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
+    """For a function that gives a new array of a shape that the caller knows, so that nothing need be guessed."""
+    return _recorded(name, function, args, keywords, shape)
+
+
+def _is_elementwise(function: Callable[..., Any]) -> bool:
+    return function is np.where or (isinstance(function, np.ufunc) and function.signature is None)
+
+
+@pinning_on_error
+def _recorded(
+    name: str, function: Callable[..., Any], args: tuple, keywords: dict[str, Any], known_shape: Shape | None
+) -> Any:
     if name in _SHAPE_FOLLOWS_DATA or (function is np.where and len(args) == 1):
         raise refuse_data_dependence(f"np.{name}")
     args = trees.mapped(_opened, args)
@@ -191,7 +207,9 @@ def call(name: str, function: Callable[..., Any], /, *args: Any, **keywords: Any
     arrays = list(map(np.asarray, results))
     if not arrays or any(array.dtype.kind not in "fiubc" for array in arrays):
         raise noted(TypeError(f"{name} cannot be traced, since it does not return arrays of numbers."))
-    shapes = _shapes_of(step, traced, samples, arrays)
+    if _is_elementwise(function) and not keywords and not any(isinstance(each, list | tuple) for each in args):
+        known_shape = broadcast(*(each.shape if isinstance(each, Value) else np.shape(each) for each in args))
+    shapes = _shapes_of(step, traced, samples, arrays) if known_shape is None else [known_shape] * len(arrays)
     (shape, dtype), *later = zip(shapes, (each.dtype for each in arrays), strict=True)
     first = NumpyCall(shape, dtype, inputs, name=name, function=step, later=tuple(later))
     nodes = [first, *(Later(*each, (first,), number=number) for number, each in enumerate(later, 1))]

@@ -45,10 +45,9 @@ def _counted(count: int, first: float, step: float, dtype: np.dtype) -> np.ndarr
 
 
 def _range(start: Any, limit: Any, delta: Any, stash_type: int = 1, *, types: list[np.dtype]) -> Any:
-    """The count is the step's first argument, so that it is the first guess for the result's size."""
     first, step = start.item(), delta.item()
     given = derived(_count, first, limit.item(), step), first, step, work_type(types[0])
-    return numpy_steps.call("range", _counted, *given) if numbers_in(given) else _counted(*given)
+    return numpy_steps.call_of_shape(given[:1], "range", _counted, *given) if numbers_in(given) else _counted(*given)
 
 
 def _eye_like(x: Any, *, types: list[np.dtype], dtype: int = 0, k: int = 0) -> Any:

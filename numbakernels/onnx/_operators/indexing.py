@@ -6,19 +6,21 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from ..._graph.numpy_steps import are_known, numpy_step
+from ..._graph.numpy_steps import are_known, call_of_shape, numpy_step
 from ..._operations.arguments import one_of
 from .common import along, checked_shape, like
 
 _SCATTERING = {"none": None, "add": np.add, "mean": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}
-_take = numpy_step(np.take)
 
 
 def _gather(x: Any, indices: Any, axis: int = 0) -> Any:
     """A constant scalar index gives a view, and needs no step."""
-    if indices.ndim or not are_known(indices):
-        return _take(x, indices, axis=axis)
-    return x[(slice(None),) * normalize_axis_index(axis, x.ndim) + (int(indices), ...)]
+    axis = normalize_axis_index(axis, x.ndim)
+    if not indices.ndim and are_known(indices):
+        return x[(slice(None),) * axis + (int(indices), ...)]
+    if are_known(x, indices):
+        return np.take(x, indices, axis)
+    return call_of_shape((*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :]), "take", np.take, x, indices, axis)
 
 
 def _element_key(indices: np.ndarray, axis: int) -> tuple[np.ndarray, ...]:

@@ -13,14 +13,14 @@ from .common import checked_shape, like
 
 
 @numpy_step
-def _draw(_: Any, *, method: Callable[..., np.ndarray], shape: tuple[int, ...]) -> np.ndarray:
+def _draw(_: Any, *shape: int, method: Callable[..., np.ndarray]) -> np.ndarray:
     """The unused argument is a traced array. It makes the draw a step of every call, rather than a constant."""
     return method(size=shape)
 
 
 def _drawn(distribution: str, shape: Any, seed: float | None, any_traced: Any) -> Any:
     generator = np.random.default_rng(None if seed is None else np.float64(seed).view(np.uint64))
-    return _draw(any_traced, method=getattr(generator, distribution), shape=checked_shape(shape, float))
+    return _draw(any_traced, *checked_shape(shape, float), method=getattr(generator, distribution))
 
 
 def _normal(*, any_traced: Any, shape: Any, dtype: int = 1, seed: Any = None, mean: float = 0, scale: float = 1) -> Any:
