@@ -39,6 +39,7 @@ from .checks.quantized import (
 from .checks.size_classes import CALLS, check_shuffled_shapes
 from .checks.special_kernels import check_special_kernels, preferring
 from .checks.summation import check_banked_sums
+from .checks.suppression import check_suppression
 from .checks.transposed import check_transposed
 from .checks.winograd_range import check_great_range, check_values_that_meet_only_zeros
 from .checks.zeros import check_skipped_zeros
@@ -230,6 +231,7 @@ def main(at_end):
             check_skipped_zeros(rng, "f4", rng.random() < 0.5)
         for rng in seeded(20, at_end, "interpolation"):
             check_interpolation(rng, "f4", rng.random() < 0.5)
+            check_suppression(rng)
         for rng in seeded(20, at_end, "networks"):
             check_random_graph(rng, "f4")
             with pytest.MonkeyPatch.context() as patch:

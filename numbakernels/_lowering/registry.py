@@ -35,6 +35,7 @@ from .._algorithms.tensor.col2im import plan as fold
 from .._algorithms.tensor.elementwise import plan as elementwise
 from .._algorithms.tensor.im2col import plan as unfold
 from .._algorithms.tensor.interpolation import plan as interpolation
+from .._algorithms.tensor.suppression import plan as suppression
 from .._algorithms.weight_grad import im2col_plan as im2col_gradient
 from .._algorithms.weight_grad import winograd_plan as winograd_gradient
 from .._algorithms.weight_grad.stencil_plan import Stencils
@@ -53,6 +54,7 @@ from .._operations.interpolation import Interpolation
 from .._operations.patches import Folding, Unfolding
 from .._operations.pool_gradients import AverageGradient, MaximumGradient
 from .._operations.pooling import Pooling
+from .._operations.suppression import Suppression
 from .._operations.unpooling import Unpooling
 from .rewrites import complex_numbers, correlation, operands, transposed, trimming
 from .rows import Kernel, Rewrite
@@ -94,6 +96,7 @@ KERNELS = [
     Kernel(Folding, "general", fold),
     Kernel(Elementwise, "vector", elementwise),
     Kernel(Interpolation, "vector", interpolation),
+    Kernel(Suppression, "vector", suppression),
     Kernel(Filter, "passes", separable),
     Kernel(RunningMean, "running", running_mean),
     Kernel(RankFilter, "network", sorting_network),

@@ -26,6 +26,7 @@ from ..checks.quantized import (
 )
 from ..checks.special_kernels import check_special_kernels, preferring
 from ..checks.summation import check_banked_sums
+from ..checks.suppression import check_suppression
 from ..checks.transposed import check_transposed
 from ..checks.winograd_range import (
     check_channels_that_cancel,
@@ -177,6 +178,11 @@ def test_long_sums(channels_last):
 def test_interpolation(channels_last):
     for rng in seeded(8, channels_last):
         check_interpolation(rng, "f4", channels_last)
+
+
+def test_suppression():
+    for rng in seeded(10):
+        check_suppression(rng)
 
 
 def test_chains():

@@ -1,9 +1,12 @@
-"""The operators whose result's shape depends on their input's values. They can run on constants only."""
+"""The operators whose result's shape depends on their input's values. They run on real arrays."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+
+from ..._backends import host
+from ..._operations.suppression import SuppressionArguments
 
 
 def _unique(x: np.ndarray, axis: int | None = None, sorted: int = 1) -> tuple[np.ndarray, ...]:
@@ -20,22 +23,17 @@ def _non_max_suppression(
     least_score: Any = None,
     center_point_box: int = 0,
 ) -> np.ndarray:
-    first, second = np.split(boxes, 2, -1)
-    corners = (first - second / 2, first + second / 2) if center_point_box else (first, second)
-    lows, highs = np.minimum(*corners), np.maximum(*corners)
-    areas, selected = (highs - lows).prod(-1), []
-    for image, label in np.ndindex(scores.shape[:2]):
-        left = np.argsort(-scores[image, label], stable=True)
-        left = left if least_score is None else left[scores[image, label, left] > least_score]
-        for _ in range(0 if most is None else most.item()):
-            if not left.size:
-                break
-            best, others = (image, left[0]), (image, left[1:])
-            selected.append((image, label, left[0]))
-            shared = (np.minimum(highs[best], highs[others]) - np.maximum(lows[best], lows[others])).clip(0).prod(-1)
-            overlaps = shared / (areas[best] + areas[others] - shared)
-            left = left[1:][~(overlaps > (0 if most_overlap is None else most_overlap))]
-    return np.array(selected, np.int64).reshape(-1, 3)
+    if scores.ndim != 3 or boxes.shape != (len(scores), scores.shape[2], 4):
+        raise ValueError("boxes must be (images, boxes, 4), and scores (images, classes, boxes).")
+    if not 0 <= (overlap := 0.0 if most_overlap is None else most_overlap.item()) <= 1:
+        raise ValueError(f"iou_threshold must lie from 0 to 1, got {overlap}.")
+    first, second = np.split(np.ascontiguousarray(boxes.transpose(0, 2, 1)), 2, 1)
+    ends = (first - second / 2, first + second / 2) if center_point_box else (first, second)
+    corners = np.concatenate([np.minimum(*ends), np.maximum(*ends)], 1)
+    limits = 0 if most is None else max(most.item(), 0), overlap, None if least_score is None else least_score.item()
+    picks = host.run(SuppressionArguments, limits, {"corners": corners, "scores": scores}, None)
+    images, labels, _ = places = np.nonzero(picks >= 0)
+    return np.stack([images, labels, picks[places]], 1)
 
 
 OPERATORS: dict[str, Callable[..., Any]] = {

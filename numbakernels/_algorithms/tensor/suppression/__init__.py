@@ -1,0 +1,1 @@
+"""Non-maximum suppression, which picks the best of the boxes that overlap."""
