@@ -8,7 +8,6 @@ import inspect
 import types
 import uuid
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -37,23 +36,9 @@ _last_unpickled: dict[str, Network] = {}
 Arguments = tuple[tuple, dict[str, Any]]
 
 
-@dataclass(frozen=True, repr=False)
-class ByValue:
-    """Marks an array whose values the traced function may read. Different values cause a new trace."""
-
-    array: np.ndarray
-
-    def __repr__(self) -> str:
-        return repr((self.array.dtype.str, self.array.shape, self.array.tobytes()))
-
-
-def _is_plain(leaf: Any) -> bool:
-    return trees.is_plain(leaf) or type(leaf) is ByValue
-
-
 def _as_argument(leaf: Any) -> Any:
     """Convert an array-like argument to an ndarray, and leave any other as it is."""
-    return leaf if _is_plain(leaf) or isinstance(leaf, np.ndarray | np.generic) else as_array("an input", leaf)
+    return leaf if trees.is_plain(leaf) or isinstance(leaf, np.ndarray | np.generic) else as_array("an input", leaf)
 
 
 def _on_tracers(function: Callable[..., Any], given: Arguments, tracers: list[Any], floats: list[Any]) -> Any:
@@ -63,7 +48,7 @@ def _on_tracers(function: Callable[..., Any], given: Arguments, tracers: list[An
     arrays, numbers = iter(tracers), iter(floats)
 
     def stand_in(leaf: Any) -> Any:
-        return next(numbers) if type(leaf) is float else leaf if _is_plain(leaf) else next(arrays)
+        return next(numbers) if type(leaf) is float else leaf if trees.is_plain(leaf) else next(arrays)
 
     args, keywords = trees.mapped(stand_in, given)
     before = trees.mapped(id, (args, keywords)), trees.leaves((args, keywords))  # holding leaves stops reuse of ids
@@ -83,7 +68,7 @@ def _described(given: Arguments) -> tuple[Hashable, Call]:
         if type(leaf) is float:
             floats.append(leaf)
             return ...
-        if type(leaf) is not np.ndarray and _is_plain(leaf):
+        if type(leaf) is not np.ndarray and trees.is_plain(leaf):
             return leaf
         arrays.append(array := as_array("an input", leaf))
         extents.extend(array.shape)
@@ -122,6 +107,7 @@ class Network:
     """
 
     __module__ = "numbakernels"
+    _most_traces = MOST_TRACES
 
     def __init__(self, function: Callable[..., Any]) -> None:
         functools.update_wrapper(self, function, updated=())
@@ -133,7 +119,7 @@ class Network:
         self._changes_in_a_row = 0
 
     def __call__(self, /, *args: Any, **keywords: Any) -> Any:
-        given = self._bind_inputs(args, keywords)
+        given = args, keywords
         for leaf in trees.leaves(given):
             if isinstance(leaf, Traced) or (type(leaf) is Number and leaf.ledger.is_open):  # within another network
                 return self._function(*given[0], **given[1])
@@ -141,9 +127,6 @@ class Network:
             return self._using(given, Trace.run, lambda _: _run_uncompiled(self._function, given))
         except MemoryError as error:
             raise renamed(Network, error) from None
-
-    def _bind_inputs(self, args: tuple, keywords: dict[str, Any]) -> Arguments:
-        return args, keywords
 
     def _free_extents(self, given: Arguments, call: Call) -> list[bool]:
         """For each of the call's extents, whether another call may have another."""
@@ -204,7 +187,7 @@ class Network:
     def _most_general_trace(self, call: Call, given: Arguments, captures: Captures) -> Trace:
         """A function that fails on Numbers is traced again on its floats themselves, and then on its sizes too."""
         function = functools.partial(_on_tracers, self._function, given)
-        are_scalars = [isinstance(leaf, np.generic) for leaf in trees.leaves(given) if not _is_plain(leaf)]
+        are_scalars = [isinstance(leaf, np.generic) for leaf in trees.leaves(given) if not trees.is_plain(leaf)]
         free = self._free_extents(given, call)
         tries = [Freedom(free, True)] * bool(call.floats) + [Freedom(free, False)] * any(free)
         for freedom in tries if captures.accepts_numbers else []:
@@ -224,7 +207,7 @@ class Network:
             self._uncompiled = dict(latest) | {(key, call.exactly()): uncompiled}
             return uncompiled
         if captures.are_current():
-            self._traces = [(key, trace), *self._traces[: MOST_TRACES - 1]]
+            self._traces = [(key, trace), *self._traces[: self._most_traces - 1]]
         elif only_looks or not trace.can_write_to(call.arrays) or any(map(captures.may_overlap, call.arrays)):
             captures.restore()
             if captures.misses_code:
@@ -233,11 +216,11 @@ class Network:
         return trace
 
     def _explain(self, /, *args: Any, **keywords: Any) -> NetworkReport:
-        return self._using(self._bind_inputs(args, keywords), report_of, uncompiled_report, only_looks=True)
+        return self._using((args, keywords), report_of, uncompiled_report, only_looks=True)
 
     def _compare(self, /, *args: Any, **keywords: Any) -> NetworkReport:
         timed_report = functools.partial(report_of, rounds=_TIMING_ROUNDS)
-        return self._using(self._bind_inputs(args, keywords), timed_report, uncompiled_report, only_looks=True)
+        return self._using((args, keywords), timed_report, uncompiled_report, only_looks=True)
 
     def __repr__(self) -> str:
         return f"<Network {getattr(self, '__name__', show(self._function))}>"

@@ -1,13 +1,26 @@
-"""Analyses a model before tracing: which inputs decide shapes, when values can be freed, and which nodes cannot run."""
+"""Analyses a model before tracing: what its values depend on, which nodes cannot be traced, and which cannot run."""
+
+import enum
+import math
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import Any
 
 from .._operations.arguments import UnsupportedError
-from ._operators import OPERATORS, selection
-from ._reading import Model, Operator
+from . import _control
+from ._operators import OPERATORS, random, selection, sequences
+from ._reading import Model, Operator, Tensor, names_of
 
-_CONTROL_FLOW = {"If", "Loop", "Scan"}
 _SHAPE_FOLLOWS_DATA = selection.OPERATORS.keys()
+_MOST_SETTINGS = 16  # elements of an input that is taken for a list of sizes or switches
 # How many leading inputs these operators read the values of. Of the others they need only the shape or dtype.
 _INPUTS_READ = {"Shape": 0, "Size": 0, "EyeLike": 0, "CastLike": 1}
+# `_sizes.py` computes these on Numbers, so their results need no new trace for each value.
+MOVING = {"Gather", "Slice", "Concat", "Squeeze", "Unsqueeze", "Reshape", "Identity", "Transpose", "Split", "Expand"}
+ELEMENTWISE = {
+    "Add", "Sub", "Mul", "Div", "Mod", "Neg", "Abs", "Min", "Max", "Floor", "Ceil", "Round", "Sqrt", "Pow",
+    "Reciprocal", "Cast", "Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "Where",
+}  # fmt: skip
+_KEEP_SETTINGS = {*MOVING, *ELEMENTWISE, "Not", "And", "Or", "If"}
 # Which of an operator's inputs give a shape, axes or scales.
 _ALL, _AFTER_DATA = slice(None), slice(1, None)
 _SHAPING_INPUTS = {
@@ -18,13 +31,14 @@ _SHAPING_INPUTS = {
     "Pad": slice(1, None, 2),
     "STFT": slice(1, None, 2),
     "OneHot": slice(1, 2),
+    "If": _ALL,
     "Unpack": _AFTER_DATA,
     "MaxUnpool": slice(2, None),
 }
 
 
 def shaping_positions(operator: Operator) -> range:
-    """Those of the inputs whose values decide the shapes of the node's results."""
+    """Those of the inputs whose values decide the shapes of the node's results, or its branch."""
     positions = range(len(operator.inputs))
     if operator.kind in _SHAPE_FOLLOWS_DATA:
         return positions
@@ -33,29 +47,106 @@ def shaping_positions(operator: Operator) -> range:
     ]
 
 
-def dependencies(model: Model) -> dict[str, frozenset[str]]:
-    """For each value, the model's inputs on whose values it depends."""
-    depends = {tensor.name: frozenset([tensor.name]) for tensor in (*model.inputs, *model.optional_inputs)}
-    for operator in model.operators:
-        read = operator.inputs[: _INPUTS_READ.get(operator.kind)]
-        inputs = frozenset[str]().union(*(depends.get(name, ()) for name in read))
-        depends |= dict.fromkeys(filter(None, operator.outputs), inputs)
-    return depends
+def _shaping_inputs(operator: Operator) -> list[str]:
+    return [operator.inputs[position] for position in shaping_positions(operator) if operator.inputs[position]]
 
 
-def _shaped_by(operator: Operator, depends: dict[str, frozenset[str]]) -> set[str]:
-    return set().union(*(depends.get(operator.inputs[position], ()) for position in shaping_positions(operator)))
+def _sources(operator: Operator) -> list[str]:
+    """The values that the node's results are computed from."""
+    of_branches = [tensor.name for graph in operator.graphs.values() for tensor in graph.outputs]
+    return [*filter(None, operator.inputs[: _INPUTS_READ.get(operator.kind)]), *of_branches]
 
 
-def inputs_by_value(model: Model, depends: dict[str, frozenset[str]]) -> set[str]:
-    return set().union(*(_shaped_by(operator, depends) for operator in model.operators))
+def nested(operators: Iterable[Operator]) -> Iterator[Operator]:
+    """The nodes, each after those of its own graphs."""
+    for operator in operators:
+        yield from nested(inner for graph in operator.graphs.values() for inner in graph.operators)
+        yield operator
 
 
-def last_uses(model: Model) -> list[list[str]]:
-    """For each node, the values that no later node needs."""
-    needed, spent = {"", *(tensor.name for tensor in model.outputs)}, []
-    for operator in reversed(model.operators):
-        names = {*operator.inputs, *operator.outputs}
+def deciding_values(operators: Sequence[Operator]) -> set[str]:
+    """The values that a trace of these nodes must know, since shapes or branches depend on them."""
+    deciding: set[str] = set()
+    for operator in reversed(list(nested(operators))):
+        deciding.update(_shaping_inputs(operator))
+        if not deciding.isdisjoint(operator.outputs):
+            deciding.update(_sources(operator))
+    return deciding
+
+
+class Origin(enum.IntEnum):
+    """What a value depends on. A trace knows all but the last, as constants or as Numbers."""
+
+    CONSTANT = enum.auto()
+    SIZE = enum.auto()
+    SETTING = enum.auto()  # a few integers that the model is given, or the count of a loop
+    DATA = enum.auto()
+
+
+def _is_fixed(tensor: Tensor) -> bool:
+    return tensor.shape is not None and not tensor.containers and all(type(size) is int for size in tensor.shape)
+
+
+def _origin_of_input(tensor: Tensor) -> Origin:
+    is_whole = tensor.dtype is not None and tensor.dtype.kind in "biu"
+    sizes: tuple = tensor.shape or ()
+    is_setting = is_whole and _is_fixed(tensor) and len(sizes) <= 1 and math.prod(sizes) <= _MOST_SETTINGS
+    return Origin.SETTING if is_setting else Origin.DATA
+
+
+class Origins:
+    """The origin of each value, when the model is given these inputs, and the nodes that must run on real arrays."""
+
+    def __init__(self, model: Model, inputs: Collection[Tensor]) -> None:
+        self.of = dict.fromkeys(model.initializers, Origin.CONSTANT)
+        self.of |= {tensor.name: _origin_of_input(tensor) for tensor in inputs}
+        self._untraced: set[tuple[str, ...]] = set()  # those nodes, by their outputs
+        self._are_sizes_fixed = all(map(_is_fixed, inputs))
+        self._visit(model.operators)
+
+    def is_traced(self, operator: Operator) -> bool:
+        return operator.outputs not in self._untraced
+
+    def _visit(self, operators: Iterable[Operator]) -> None:
+        for operator in operators:
+            for graph in operator.graphs.values():
+                self.of |= dict.fromkeys(names_of(graph.inputs), Origin.DATA)
+                if operator.kind == "Loop":
+                    self.of[graph.inputs[0].name] = Origin.SETTING
+                self._are_sizes_fixed &= not graph.inputs
+                self._visit(graph.operators)
+            if not self._can_be_traced(operator):
+                self._untraced.add(operator.outputs)
+                self._are_sizes_fixed = False
+            self.of |= dict.fromkeys(operator.outputs, self._origin_of_results(operator))
+
+    def _latest(self, names: Iterable[str]) -> Origin:
+        return max(map(self.of.__getitem__, names), default=Origin.CONSTANT)
+
+    def _can_be_traced(self, operator: Operator) -> bool:
+        if operator.kind in sequences.OPERATORS or (operator.graphs and operator.kind != "If"):
+            return False
+        if not all(self.is_traced(inner) for graph in operator.graphs.values() for inner in graph.operators):
+            return False
+        if operator.kind in _SHAPE_FOLLOWS_DATA:  # it cannot take Numbers, so each size would need a trace
+            return self._latest(operator.reads) <= (Origin.SIZE if self._are_sizes_fixed else Origin.CONSTANT)
+        return self._latest(_shaping_inputs(operator)) < Origin.DATA
+
+    def _origin_of_results(self, operator: Operator) -> Origin:
+        is_random = operator.kind in random.OPERATORS and (operator.kind != "Dropout" or len(operator.inputs) > 2)
+        origin = self._latest(_sources(operator))
+        if is_random or not self.is_traced(operator):
+            return Origin.DATA
+        if origin is Origin.SETTING and operator.kind not in _KEEP_SETTINGS:
+            return Origin.DATA
+        return max(origin, Origin.SIZE) if operator.graphs or self._latest(operator.reads) > origin else origin
+
+
+def last_uses(steps: Sequence[Any], outputs: Iterable[str]) -> list[list[str]]:
+    """For each node or region, the values that no later one needs."""
+    needed, spent = set(outputs), []
+    for step in reversed(steps):
+        names = {*step.reads, *step.outputs}
         spent.append(list(names - needed))
         needed |= names
     return spent[::-1]
@@ -65,28 +156,19 @@ def _is_quantized(operator: Operator) -> bool:
     return operator.kind.startswith("Q") or "quantize" in operator.kind.lower() or "Integer" in operator.kind
 
 
-def check_support(model: Model, depends: dict[str, frozenset[str]]) -> None:
-    """Raises an error that lists every node that cannot run.
+def _fault(operator: Operator) -> str | None:
+    if operator.proto.domain == "com.microsoft" and _is_quantized(operator):
+        return "is ONNX Runtime's own (quantise with quant_format=QuantFormat.QDQ, without contrib operators)"
+    if operator.proto.domain:
+        return "is of a custom domain"
+    tables = [_control.OPERATORS] if operator.graphs else [OPERATORS, sequences.OPERATORS]
+    return None if any(operator.kind in table for table in tables) else "is not supported"
 
-    A shape may depend on a model input with at most one axis, which is taken for a list of sizes. An input with more
-    axes is taken for data, and no shape may depend on its values.
-    """
-    required = {tensor.name for tensor in model.inputs}
-    data = {tensor.name for tensor in model.inputs if len(tensor.shape or ()) > 1}
 
-    def fault(operator: Operator) -> str | None:
-        if operator.proto.domain == "com.microsoft" and _is_quantized(operator):
-            return "is ONNX Runtime's own (quantise with quant_format=QuantFormat.QDQ, without contrib operators)"
-        if operator.proto.domain:
-            return "is of a custom domain"
-        if operator.kind in _CONTROL_FLOW:
-            return "is control flow"
-        if "Sequence" in operator.kind.replace("ReverseSequence", "") or operator.kind.startswith("Optional"):
-            return "is not an operator on tensors"
-        if operator.kind not in OPERATORS:
-            return "is not supported"
-        follows_data = _shaped_by(operator, depends) & (required if operator.kind in _SHAPE_FOLLOWS_DATA else data)
-        return "has a shape that depends on the data" if follows_data else None
-
-    if faults := [f"{operator} {why}" for operator in model.operators if (why := fault(operator))]:
+def check_support(model: Model) -> None:
+    """Raises an error that lists every node that cannot run."""
+    if faults := [f"{operator} {why}" for operator in nested(model.operators) if (why := _fault(operator))]:
         raise UnsupportedError(f"the model has nodes that cannot run: {'; '.join(faults)}.")
+    for operator in nested(model.operators):
+        if operator.graphs:
+            _control.check(operator)

@@ -1,24 +1,26 @@
-"""Runs a model's nodes in order as NumPy-style code, which a Network traces like any other function.
+"""Runs nodes in order as NumPy-style code, which a Network traces like any other function.
 
 Constants are real arrays, so a node that depends only on constants is computed once, during the trace.
 """
 
+import contextlib
 import functools
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from .._api.network import ByValue
-from .._backends.arrays import Traced
+from .._graph import trees
 from .._graph.functions import accepts, signature_of
 from .._graph.numpy_steps import are_known
 from .._operations.arguments import UnsupportedError
 from ._analysis import last_uses
+from ._control import branch_for
 from ._operators import OPERATORS
 from ._operators.quantization import ON_INTEGERS, Quantized, as_real
-from ._reading import Model, Operator, attributes_of
+from ._reading import Operator, attributes_of, names_of
 from ._sizes import Sizes, as_operands, computed, real_array
-from ._types import Widened, is_narrow, narrowed, widened
+from ._types import Widened, is_narrow, widened
 
 
 def _keywords(function: Any, attributes: dict[str, Any], context: dict[str, Any]) -> dict[str, Any]:
@@ -38,7 +40,7 @@ def _on_sizes(kind: str, attributes: dict[str, Any], context: dict[str, Any], *i
     return OPERATORS[kind](*inputs, **_keywords(OPERATORS[kind], attributes, context))
 
 
-def _kept(value: Any) -> Any:
+def kept(value: Any) -> Any:
     """Prepares a result for later nodes: a traced one of a narrow type is widened, and a constant is made read-only."""
     if isinstance(value, Quantized | Widened | Sizes):
         return value
@@ -84,37 +86,59 @@ def _results(operator: Operator, inputs: list[Any], attributes: dict[str, Any], 
     return results
 
 
-def _run(operator: Operator, attributes: dict[str, Any], given: list[Any], any_traced: Any) -> list[Any]:
-    inputs, types = list(map(widened, given)), [None if each is None else each.dtype for each in given]
-    context = {"opset": operator.opset, "outputs": len(operator.outputs), "types": types, "any_traced": any_traced}
+@contextlib.contextmanager
+def naming(operator: Operator, inputs: Sequence[Any]) -> Iterator[None]:
+    """Puts the node and the shapes of its inputs into the message of an error."""
     try:
-        results = _results(operator, inputs, attributes, context)
+        yield
     except (ValueError, TypeError, IndexError, RuntimeError, ZeroDivisionError) as error:
-        shapes = ", ".join(str(np.shape(as_real(each))) for each in inputs if each is not None)
+        arrays = (real_array(as_real(each)) for each in trees.leaves(inputs) if each is not None)
+        shapes = ", ".join(str(np.shape(widened(array))) for array in arrays)
         kind = UnsupportedError if isinstance(error, UnsupportedError) else ValueError
         raise kind(f"the node {operator} fails on inputs of shapes {shapes}: {error}") from error
-    results = list(map(_kept, results if isinstance(results, tuple | list) else [results]))
+
+
+def run_node(
+    operator: Operator, attributes: dict[str, Any], given: list[Any], any_traced: Any, keep: Callable[[Any], Any]
+) -> list[Any]:
+    """Runs a node on tensors. `keep` prepares each result for later nodes."""
+    if any(type(each) is list for each in given):
+        raise ValueError(f"the node {operator} is given a sequence, but takes tensors.")
+    inputs, types = list(map(widened, given)), [None if each is None else each.dtype for each in given]
+    context = {"opset": operator.opset, "outputs": len(operator.outputs), "types": types, "any_traced": any_traced}
+    with naming(operator, inputs):
+        results = _results(operator, inputs, attributes, context)
+    results = list(map(keep, results if isinstance(results, tuple | list) else [results]))
     return _with_narrow_types(operator, types, results)
 
 
 class Interpreter:
-    def __init__(self, model: Model) -> None:
-        self._model, self._last_uses = model, last_uses(model)
-        self._attributes = [attributes_of(operator) for operator in model.operators]
+    """Its nodes can all be traced, so the condition of a branch among them is a constant or follows from Numbers."""
+
+    def __init__(self, operators: Sequence[Operator], outputs: Sequence[str]) -> None:
+        self._operators, self._outputs, self._last_uses = operators, outputs, last_uses(operators, outputs)
+        self._attributes = list(map(attributes_of, operators))
+        self._branches = [
+            {name: Interpreter(graph.operators, names_of(graph.outputs)) for name, graph in operator.graphs.items()}
+            for operator in operators
+        ]
 
     @np.errstate(all="ignore")
-    def __call__(self, /, **inputs: Any) -> Any:
-        given = {name: value.array if isinstance(value, ByValue) else value for name, value in inputs.items()}
-        any_traced = next((value for value in given.values() if isinstance(value, Traced)), None)
-        values: dict[str, Any] = dict(self._model.initializers)
-        values |= {name: _kept(x if isinstance(x, Traced) else np.array(x)) for name, x in given.items()}
-        for operator, attributes, spent in zip(self._model.operators, self._attributes, self._last_uses, strict=True):
-            operands = [values[name] if name else None for name in operator.inputs]
-            values.update(zip(operator.outputs, _run(operator, attributes, operands, any_traced), strict=False))
+    def __call__(self, values: dict[str, Any], any_traced: Any) -> list[Any]:
+        """It takes `values` over, which holds all that the nodes read."""
+        for operator, attributes, branches, spent in zip(
+            self._operators, self._attributes, self._branches, self._last_uses, strict=True
+        ):
+            operands: list[Any] = [values[name] if name else None for name in operator.inputs]
+            if branches:
+                with naming(operator, operands):
+                    branch = branches[branch_for(*operands)]
+                results = branch({name: values[name] for name in operator.reads}, any_traced)
+            elif operator.kind == "Identity":  # its value need not be a tensor
+                results = operands
+            else:
+                results = run_node(operator, attributes, operands, any_traced, kept)
+            values.update(zip(operator.outputs, results, strict=False))
             for name in spent:
                 values.pop(name, None)
-        results = tuple(narrowed(as_real(real_array(values[output.name]))) for output in self._model.outputs)
-        for (name, dtype, _), result in zip(self._model.outputs, results, strict=True):
-            if dtype is not None and result.dtype != dtype:
-                raise ValueError(f'the model declares its output "{name}" as {dtype}, but makes {result.dtype}.')
-        return results if len(results) > 1 else results[0]
+        return [values[name] for name in self._outputs]

@@ -1,7 +1,7 @@
 """Parses and checks an ONNX model, and converts it to named tuples and NumPy arrays."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -11,7 +11,7 @@ from google.protobuf.message import DecodeError
 from onnx import checker, external_data_helper, helper
 
 from .._operations.arguments import UnsupportedError, show
-from ._functions import STANDARD_DOMAINS, inlined
+from ._scopes import STANDARD_DOMAINS, Scope, Scopes
 from ._types import dtype_of, elements_of, is_of_ml_dtypes
 
 OLDEST_OPSET = 9
@@ -23,6 +23,7 @@ class Tensor(NamedTuple):
     name: str
     dtype: np.dtype | None
     shape: tuple[int | str | None, ...] | None
+    containers: tuple[str, ...] = ()  # "optional" and "sequence", from the outermost inwards
 
 
 class Operator(NamedTuple):
@@ -33,6 +34,8 @@ class Operator(NamedTuple):
     outputs: tuple[str, ...]
     proto: onnx.NodeProto
     opset: int
+    graphs: dict[str, "Graph"]  # its branches or its body, by attribute
+    reads: tuple[str, ...]  # its inputs, and the values that those graphs take from outside
 
     @property
     def schema(self) -> onnx.defs.OpSchema:
@@ -41,6 +44,14 @@ class Operator(NamedTuple):
     def __str__(self) -> str:
         domain = f"{self.proto.domain}." if self.proto.domain else ""
         return f'{domain}{self.kind} "{self.proto.name or next(iter(self.outputs), "")}"'
+
+
+class Graph(NamedTuple):
+    """A subgraph. Its initializers are among the model's."""
+
+    inputs: list[Tensor]
+    outputs: list[Tensor]
+    operators: list[Operator]
 
 
 class Model(NamedTuple):
@@ -100,7 +111,8 @@ def attributes_of(operator: Operator) -> dict[str, Any]:
             return list(map(plain, value))
         return value.decode() if isinstance(value, bytes) else value
 
-    return {each.name: plain(helper.get_attribute_value(each)) for each in operator.proto.attribute}
+    attributes = (each for each in operator.proto.attribute if each.name not in operator.graphs)
+    return {each.name: plain(helper.get_attribute_value(each)) for each in attributes}
 
 
 def _is_of_numpy(dtype: np.dtype) -> bool:
@@ -108,55 +120,118 @@ def _is_of_numpy(dtype: np.dtype) -> bool:
 
 
 def _tensor(info: onnx.ValueInfoProto) -> Tensor:
-    if info.type.WhichOneof("value") not in (None, "tensor_type"):
-        raise UnsupportedError(f'"{info.name}" is a {info.type.WhichOneof("value")}, and only tensors are supported.')
-    declared = info.type.tensor_type
+    declared, containers = info.type, []
+    while (kind := declared.WhichOneof("value")) in ("optional_type", "sequence_type"):
+        declared = getattr(declared, kind).elem_type
+        containers.append(kind.removesuffix("_type"))
+    if kind not in (None, "tensor_type"):
+        raise UnsupportedError(f'"{info.name}" is a {kind}, and only tensors, sequences and optionals are supported.')
+    tensor = declared.tensor_type
     with _faults_of(f'"{info.name}" has an unknown element type'):
-        dtype = dtype_of(declared.elem_type) if declared.elem_type else None
-    if dtype is not None and not _is_of_numpy(dtype):
-        raise UnsupportedError(f'"{info.name}" holds {dtype}, and only the numbers of NumPy are supported.')
-    sizes = [axis.dim_value if axis.dim_value > 0 else axis.dim_param or None for axis in declared.shape.dim]
-    return Tensor(info.name, dtype, tuple(sizes) if declared.HasField("shape") else None)
+        dtype = dtype_of(tensor.elem_type) if tensor.elem_type else None
+    sizes = [axis.dim_value if axis.dim_value > 0 else axis.dim_param or None for axis in tensor.shape.dim]
+    return Tensor(info.name, dtype, tuple(sizes) if tensor.HasField("shape") else None, tuple(containers))
 
 
-def _operator(node: onnx.NodeProto, opset: int) -> Operator:
-    if node.domain in STANDARD_DOMAINS:
-        node.domain = ""  # onnx finds its schemas under this spelling alone
-        if opset < OLDEST_OPSET:
-            raise UnsupportedError(
-                f"the model has opset {opset}, and the oldest supported is {OLDEST_OPSET}. Use onnx.version_converter."
-            )
-    return Operator(node.op_type, tuple(node.input), tuple(node.output), node, opset)
+def _public_tensor(info: onnx.ValueInfoProto) -> Tensor:
+    """An input or output of the model itself."""
+    if (tensor := _tensor(info)).dtype is not None and not _is_of_numpy(tensor.dtype):
+        raise UnsupportedError(f'"{info.name}" holds {tensor.dtype}, and only the numbers of NumPy are supported.')
+    return tensor
 
 
-def _check_operators(proto: onnx.ModelProto, operators: list[Operator], known: set[str]) -> None:
-    """Checks the nodes one by one, since ONNX's check of a whole model would copy all its weights."""
-    context = checker.C.CheckerContext()
-    context.ir_version = proto.ir_version
-    for operator in operators:
-        has_graph = any(each.type == onnx.AttributeProto.GRAPH for each in operator.proto.attribute)
-        if not operator.proto.domain and operator.kind != "Constant" and not has_graph:
-            context.opset_imports = {"": operator.opset}
-            with _faults_of(f"the node {operator} is invalid"):
-                checker.check_node(operator.proto, context)
-        if missing := set(operator.inputs) - known:
+def needed_for(operators: Sequence[Operator], names: Iterable[str]) -> list[Operator]:
+    needed, kept = set(names), []
+    for operator in reversed(operators):
+        if not needed.isdisjoint(operator.outputs):
+            needed.update(operator.reads)
+            kept.append(operator)
+    return kept[::-1]
+
+
+def read_from_outside(operators: Sequence[Operator], outputs: Iterable[str] = ()) -> list[str]:
+    """The values that the nodes read, or that are among the `outputs`, and that none of the nodes makes."""
+    made = {name for operator in operators for name in operator.outputs}
+    names = [*(name for operator in operators for name in operator.reads), *outputs]
+    return [name for name in dict.fromkeys(names) if name not in made]
+
+
+def names_of(tensors: Iterable[Tensor]) -> list[str]:
+    return [tensor.name for tensor in tensors]
+
+
+class _Reader:
+    """Reads the graphs of one model, and collects their initializers."""
+
+    def __init__(self, proto: onnx.ModelProto) -> None:
+        self.scopes, self.initializers = Scopes(proto), dict[str, np.ndarray]()
+        self._known, self._context = set[str](), checker.C.CheckerContext()
+        self._context.ir_version = proto.ir_version
+
+    def graph(self, proto: onnx.GraphProto, scope: Scope) -> Graph:
+        """It has only the nodes that its outputs need."""
+        if proto.sparse_initializer:
+            raise UnsupportedError("the model has sparse initializers, and only dense ones are supported.")
+        self.initializers |= {scope.rename(tensor.name): array_of(tensor) for tensor in proto.initializer}
+        self._known.update(scope.rename(each.name) for each in (*proto.initializer, *proto.input))
+        operators = [self._operator(*each) for each in self.scopes.inlined(proto.node, scope)]
+        inputs, outputs = (
+            [_tensor(info)._replace(name=scope.rename(info.name)) for info in infos]
+            for infos in (proto.input, proto.output)
+        )
+        if missing := set(names_of(outputs)) - self._known:
+            raise ValueError(f'nothing makes the output "{min(missing)}".')
+        return Graph(inputs, outputs, needed_for(operators, names_of(outputs)))
+
+    def _operator(self, node: onnx.NodeProto, scope: Scope) -> Operator:
+        inputs, outputs = tuple(map(scope.rename, node.input)), tuple(map(scope.rename, node.output))
+        subgraphs = {each.name: each.g for each in node.attribute if each.type == onnx.AttributeProto.GRAPH}
+        graphs = {name: self.graph(each, self.scopes.of_subgraph(each, scope)) for name, each in subgraphs.items()}
+        reads = list(filter(None, inputs))
+        for graph in graphs.values():
+            own = names_of(graph.inputs)
+            reads += [name for name in read_from_outside(graph.operators, names_of(graph.outputs)) if name not in own]
+        operator = Operator(node.op_type, inputs, outputs, node, scope.opset, graphs, tuple(reads))
+        if node.domain in STANDARD_DOMAINS:
+            self._check(operator)
+        if missing := [name for name in reads if name not in self._known]:
             raise ValueError(f'the node {operator} reads "{min(missing)}", which nothing before it makes.')
-        known.update(operator.outputs)
-    if missing := {info.name for info in proto.graph.output} - known:
-        raise ValueError(f'nothing makes the output "{min(missing)}".')
+        self._known.update(filter(None, outputs))
+        return operator
+
+    def _check(self, operator: Operator) -> None:
+        """Nodes are checked one by one, since ONNX's check of a whole model would copy all its weights."""
+        operator.proto.domain = ""  # onnx finds its schemas under this spelling alone
+        if operator.opset < OLDEST_OPSET:
+            raise UnsupportedError(
+                f"the model has opset {operator.opset}, and the oldest supported is {OLDEST_OPSET}. "
+                "Use onnx.version_converter."
+            )
+        if operator.kind != "Constant" and not operator.graphs:
+            self._context.opset_imports = {"": operator.opset}
+            with _faults_of(f"the node {operator} is invalid"):
+                checker.check_node(operator.proto, self._context)
 
 
-def read(source: Any) -> Model:
+def _choose_outputs(graph: onnx.GraphProto, names: Sequence[str]) -> None:
+    """They go into the model itself, so that it pickles with them."""
+    if not isinstance(names, list | tuple) or not names or not all(isinstance(name, str) for name in names):
+        raise TypeError(f"outputs must be a list of one or more names, got {show(names)}.")
+    declared = {info.name: info for info in graph.output}
+    chosen = onnx.GraphProto(output=[declared.get(name) or onnx.ValueInfoProto(name=name) for name in names])
+    graph.ClearField("output")
+    graph.output.extend(chosen.output)
+
+
+def read(source: Any, outputs: Sequence[str] | None = None) -> Model:
     proto = _parsed(source)
-    graph = proto.graph
     if not proto.opset_import:
         raise ValueError("the model names no opset. It may be truncated.")
-    if graph.sparse_initializer:
-        raise UnsupportedError("the model has sparse initializers, and only dense ones are supported.")
-    operators = [_operator(*each) for each in inlined(proto)]
-    initializers = {tensor.name: array_of(tensor) for tensor in graph.initializer}
-    _check_operators(proto, operators, {"", *initializers, *(info.name for info in graph.input)})
-    inputs = [_tensor(info) for info in graph.input if info.name not in initializers]
+    if outputs is not None:
+        _choose_outputs(proto.graph, outputs)
+    reader = _Reader(proto)
+    operators, initializers = reader.graph(proto.graph, reader.scopes.outermost).operators, reader.initializers
+    inputs = [_public_tensor(info) for info in proto.graph.input if info.name not in initializers]
     feedable = {name for name, default in initializers.items() if _is_of_numpy(default.dtype)}
-    optional_inputs = [_tensor(info) for info in graph.input if info.name in feedable]
-    return Model(proto, inputs, optional_inputs, list(map(_tensor, graph.output)), initializers, operators)
+    optional_inputs = [_tensor(info) for info in proto.graph.input if info.name in feedable]
+    return Model(proto, inputs, optional_inputs, list(map(_public_tensor, proto.graph.output)), initializers, operators)

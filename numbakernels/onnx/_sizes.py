@@ -4,23 +4,18 @@ import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._graph import numpy_steps
 from .._graph.numbers import derived, numbers_in, pinned
 from .._operations.dtypes import INT64
-from ._analysis import shaping_positions
+from ._analysis import ELEMENTWISE, MOVING, shaping_positions
 from ._reading import Operator
 
 _MOST_ELEMENTS = 64  # A larger array is data, whatever it was computed from.
-_MOVING = {"Gather", "Slice", "Concat", "Squeeze", "Unsqueeze", "Reshape", "Identity", "Transpose", "Split", "Expand"}
 _ON_INTEGERS = {"Add", "Sub", "Mul", "Neg", "ReduceProd", "ReduceSum"}  # Python's own arithmetic does these
-_ELEMENTWISE = {
-    "Add", "Sub", "Mul", "Div", "Mod", "Neg", "Abs", "Min", "Max", "Floor", "Ceil", "Round", "Sqrt", "Pow",
-    "Reciprocal", "Cast", "Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "Where",
-}  # fmt: skip
 _TAKE_NUMBERS = {"Reshape", "Expand", "Slice", "Split", "Resize", "ConstantOfShape", "Range", "Pad", "Tile"}
 
 
@@ -42,6 +37,23 @@ def _packed(entries: list[Any], shape: tuple[int, ...], dtype: np.dtype) -> Any:
     if not numbers_in(entries):
         return np.array(entries, dtype).reshape(shape)
     return Sizes(np.fromiter(entries, object, len(entries)).reshape(shape), dtype)
+
+
+class Setting(NamedTuple):
+    """A small array that decides shapes or branches, in the form in which a Network makes Numbers of its elements."""
+
+    entries: list[Any]  # floats, apart from truth values and the integers that a float would round
+    shape: tuple[int, ...]
+    code: str  # of the dtype, which itself would be slow to put in the key of a trace
+
+    @classmethod
+    def of(cls, array: np.ndarray) -> "Setting":
+        entries = [float(n) if type(n) is int and abs(n) < 2**53 else n for n in array.ravel().tolist()]
+        return cls(entries, array.shape, array.dtype.char)
+
+    def as_sizes(self) -> Any:
+        dtype = np.dtype(self.code)
+        return _packed(list(map(round, self.entries)) if dtype.kind in "iu" else self.entries, self.shape, dtype)
 
 
 def _repacked(result: Any, dtype: np.dtype) -> Any:
@@ -92,10 +104,10 @@ def computed(kind: str, inputs: list[Any], run: Callable[..., Any]) -> Any:
         stored = getattr(first, "objects", getattr(first, "integers", first))  # of Sizes, or of a quantised array
         entries = run(SimpleNamespace(shape=stored.shape))
         return _packed(list(entries), (len(entries),), INT64) if kind == "Shape" else _packed([entries], (), INT64)
-    if not all(map(_is_small, inputs)):
+    if not all(map(_is_small, inputs)) or (kind == "Expand" and isinstance(inputs[1], Sizes)):
         return NotImplemented
-    data = 1 if kind != "Concat" and kind not in _ELEMENTWISE else len(inputs)  # the others give axes or indices
-    is_exact = kind in _MOVING or (kind in _ON_INTEGERS and first.dtype.kind == "i")
+    data = 1 if kind != "Concat" and kind not in ELEMENTWISE else len(inputs)  # the others give axes or indices
+    is_exact = kind in MOVING or (kind in _ON_INTEGERS and first.dtype.kind == "i")
     if is_exact and any(isinstance(each, Sizes) for each in inputs[:data]):
         results = run(*map(_objects, inputs[:data]), *map(_pinned, inputs[data:]))
         return [_repacked(each, first.dtype) for each in (results if type(results) is list else [results])]
@@ -103,11 +115,13 @@ def computed(kind: str, inputs: list[Any], run: Callable[..., Any]) -> Any:
         return _repacked(np.where(first, *map(_objects, inputs[1:])), inputs[1].dtype)
     if kind == "Cast" and _is_idle_cast(run, first):
         return Sizes(first.objects, run(np.ones((), first.dtype)).dtype)
-    return _elementwise(run, inputs) if kind in _ELEMENTWISE else NotImplemented
+    return _elementwise(run, inputs) if kind in ELEMENTWISE else NotImplemented
 
 
 def real_array(value: Any) -> Any:
-    return numpy_steps.call("sizes", value.filled, *value.entries()) if isinstance(value, Sizes) else value
+    if not isinstance(value, Sizes):
+        return value
+    return numpy_steps.call_of_shape(value.objects.shape, "sizes", value.filled, *value.entries())
 
 
 def as_operands(operator: Operator, inputs: list[Any]) -> list[Any]:

@@ -1,4 +1,4 @@
-"""ONNX's own node tests, from its installed package, as far as they can run here."""
+"""ONNX's own node tests, from its installed package, and why some of them cannot run here."""
 
 import importlib
 import pkgutil
@@ -8,31 +8,35 @@ import warnings
 import onnx
 from onnx.backend.test.case import node
 
-from numbakernels.onnx._operators import OPERATORS
-
-MODULES = {name.lower() for name in OPERATORS} | {"batchnorm", "instancenorm", "softmaxcrossentropy"}
 with warnings.catch_warnings(action="ignore"):
-    for module in pkgutil.iter_modules(node.__path__):
-        if module.name.replace("_", "") in MODULES:
-            importlib.import_module(f"{node.__name__}.{module.name}")
+    for module in pkgutil.walk_packages(node.__path__, f"{node.__name__}."):
+        importlib.import_module(module.name)
 
-
-def holds_numbers(case):
-    """Of NumPy's own dtypes, which leaves out strings, sequences, bfloat16 and floats or integers of under a byte."""
-    types = [info.type for info in (*case.model.graph.input, *case.model.graph.output)]
-    if any(each.WhichOneof("value") != "tensor_type" for each in types):
-        return False
-    names = [onnx.TensorProto.DataType.Name(each.tensor_type.elem_type) for each in types]
-    return all(re.fullmatch("BOOL|DOUBLE|FLOAT(16)?|U?INT(8|16|32|64)", name) for name in names)
-
-
-def can_run(case):
-    """Some cases have an opset that we refuse, or are expanded to control flow. Random draws are never the same."""
-    kinds = {operator.op_type for operator in case.model.graph.node}
-    is_random = kinds & RANDOM or re.fullmatch("test_training_dropout(_default)?(_mask)?", case.name)
-    return case.model.opset_import[0].version >= 9 and kinds <= OPERATORS.keys() - FOLD_ONLY and not is_random
-
-
-FOLD_ONLY = {"Compress", "NonMaxSuppression", "NonZero", "Unique"}
 RANDOM = {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
-CASES = {case.name: case for case in node._NodeTestCases if holds_numbers(case) and can_run(case)}
+_LACKING = {"DequantizePacked", "FlexAttention", "ImageDecoder"}
+
+
+def _element_type(declared):
+    while (kind := declared.WhichOneof("value")) != "tensor_type":
+        declared = getattr(declared, kind).elem_type
+    return onnx.TensorProto.DataType.Name(declared.tensor_type.elem_type)
+
+
+def obstacle(case):
+    graph = case.model.graph
+    types, kinds = {_element_type(info.type) for info in (*graph.input, *graph.output)}, {n.op_type for n in graph.node}
+    if "STRING" in types:
+        return "strings"
+    if not all(re.fullmatch("BOOL|DOUBLE|FLOAT(16)?|U?INT(8|16|32|64)", name) for name in types):
+        return "types that NumPy lacks"
+    if kinds & _LACKING or any(operator.domain for operator in graph.node):
+        return "other operators"
+    if any(not each.domain and each.version < 9 for each in case.model.opset_import):
+        return "old opsets"
+    if kinds & RANDOM or re.fullmatch("test_training_dropout(_default)?(_mask)?", case.name):
+        return "random draws"
+    return None
+
+
+ALL_CASES = node._NodeTestCases
+CASES = {case.name: case for case in ALL_CASES if not obstacle(case)}

@@ -9,7 +9,7 @@ import pytest
 
 import numbakernels as nk
 
-from .backend_cases import CASES
+from .backend_cases import ALL_CASES, CASES, obstacle
 
 DIFFERENT = {
     "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": (
@@ -21,6 +21,8 @@ QUANTIZED = [name for name in CASES if re.match("test_(qlinear|convinteger|(de)?
 
 
 def as_array(value):
+    if value is None or isinstance(value, list):
+        return value and list(map(as_array, value))
     return onnx.numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else np.asarray(value)
 
 
@@ -35,8 +37,17 @@ def test_node(name, request):
     model = nk.onnx.load(case.model)
     for inputs, outputs in case.data_sets:
         results = model(*map(as_array, inputs))
-        for result, expected in zip(results if len(outputs) > 1 else [results], outputs, strict=True):
-            np.testing.assert_allclose(result, as_array(expected), case.rtol, max(case.atol, 1e-6), strict=True)
+        for result, expected in zip(results if len(outputs) > 1 else [results], map(as_array, outputs), strict=True):
+            assert type(result) is type(expected)
+            for ours, theirs in zip(result, expected, strict=True) if type(result) is list else [(result, expected)]:
+                np.testing.assert_allclose(ours, theirs, case.rtol, max(case.atol, 1e-6), strict=True)
+
+
+def test_the_other_cases_are_refused_clearly():
+    for case in ALL_CASES:
+        if obstacle(case) not in (None, "random draws"):
+            with pytest.raises(nk.UnsupportedError):
+                nk.onnx.load(case.model)
 
 
 @pytest.mark.parametrize("name", QUANTIZED)

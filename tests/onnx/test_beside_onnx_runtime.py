@@ -8,7 +8,7 @@ from onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as NoKern
 
 from numbakernels.onnx._operators import OPERATORS
 
-from .backend_cases import CASES, FOLD_ONLY, RANDOM
+from .backend_cases import CASES, RANDOM
 from .families import FAMILIES
 
 pytestmark = pytest.mark.long
@@ -26,7 +26,7 @@ def check(node, expected):
     """With all its inputs constants, with the first one fed, and with all of them fed."""
     has_halves = any(each is not None and each.dtype == np.float16 for each in (*node.inputs, *expected))
     bound = 2e-3 if has_halves else 2e-5
-    for fed in {0} if node.kind in FOLD_ONLY else {0, 1, len(node.inputs)}:
+    for fed in {0, 1, len(node.inputs)}:
         for result, wanted in zip(node.run(fed), expected, strict=True):
             tolerance = bound * (wanted.dtype.kind == "f")
             np.testing.assert_allclose(result, wanted, tolerance, tolerance, err_msg=f"{node}, {fed} fed", strict=True)

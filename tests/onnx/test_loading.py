@@ -49,9 +49,10 @@ def test_shape_arithmetic_folds():
     assert (model(X).shape, model(X[:1]).shape) == ((2, 192), (1, 192))
 
 
-def test_an_input_that_gives_a_shape_is_traced_by_its_value():
+def test_an_input_that_gives_a_shape_needs_no_trace_for_each_value():
     model = nk.onnx.load(model_of("y = Reshape(image, shape)", f"{IMAGE}, int64[2] shape"))
     assert [model(X, np.array(shape)).shape for shape in ((6, 64), (64, 6))] == [(6, 64), (64, 6)]
+    assert len(model._traces) == 1
 
 
 @pytest.mark.parametrize(
@@ -97,11 +98,26 @@ def test_padding_may_be_a_value_of_the_data():
 
 def test_one_error_lists_every_unsupported_node():
     body = """
-        a = acme.Frobnicate(image) where = NonZero(a) top = ArgMax(image) b = Reshape(where, top)
-        y = If(yes) <then_branch = t () => (float c) { c = Abs(b) }, else_branch = e () => (float d) { d = Neg(b) }>
+        a = acme.Frobnicate(image) b = MaxRoiPool<pooled_shape = [2, 2]>(a, a)
+        y = If(yes) <then_branch = t () => (float c) { c = acme.Tweak(b) }, else_branch = e () => (float b) {}>
     """
-    with pytest.raises(nk.UnsupportedError, match=r'acme.Frobnicate "a".*NonZero.*Reshape "b".*If "y" is control flow'):
+    with pytest.raises(nk.UnsupportedError, match=r'acme.Frobnicate "a".*MaxRoiPool "b".*acme.Tweak'):
         nk.onnx.load(model_of(body, yes=np.array(True)))
+
+
+def test_inner_values_may_be_the_outputs():
+    proto = model_of("c = Conv(image, w) r = Relu(c) y = acme.Frobnicate(r)", w=WEIGHT)
+    model = nk.onnx.load(proto, outputs=["r", "c", "w", "image"])
+    for network in model, pickle.loads(pickle.dumps(model)):
+        relu, conv, weight, image = network(X)
+        assert_close(relu, EXPECTED)
+        assert_close(conv, reference.conv(X, WEIGHT))
+        assert (weight == WEIGHT).all() and (image == X).all() and not np.shares_memory(image, X)
+    assert [info.name for info in proto.graph.output] == ["y"]
+    with pytest.raises(ValueError, match='nothing makes the output "q"'):
+        nk.onnx.load(proto, outputs=["q"])
+    with pytest.raises(TypeError, match="list of one or more names"):
+        nk.onnx.load(proto, outputs="r")
 
 
 def test_every_truncation_is_refused():

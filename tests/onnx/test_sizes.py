@@ -37,6 +37,10 @@ BODIES = {
     "sizes that go through floats": "f = Cast<to = 1>(sides) g = Mul(f, half) c = Ceil(g) i = Cast<to = 7>(c) "
     's = Concat<axis = 0>(lead, i) y = Resize<mode = "linear">(x, , , s)',
     "padding": "m = Mod(sides, four) p = Concat<axis = 0>(zeros, m) y = Pad(x, p)",
+    "the shape of values that nothing else reads": "count = Gather(shape, last) r = Range(first, count, step) "
+    "cells = Gather<axis = 3>(table, r) c = Greater(x, cells) s = Shape(c) y = Reshape(x, s)",
+    "a size in every cell": "cells = Expand(w, shape) y = Cast<to = 1>(cells)",
+    "a random draw": "y = RandomUniformLike<low = 2.0, high = 2.0>(x)",
     "blocks": "y = DepthToSpace<blocksize = 2>(x)",
 }  # fmt: skip
 
