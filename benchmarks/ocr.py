@@ -26,9 +26,9 @@ def pages() -> Iterator[np.ndarray]:
 def main() -> None:
     engine, threads = sys.argv[1], int(sys.argv[2])
     if engine == "numbakernels":
-        from numbakernels.compat import onnxruntime
+        from numbakernels import compat
 
-        sys.modules["onnxruntime"] = onnxruntime
+        compat.patch("onnxruntime")
     from rapidocr_onnxruntime import RapidOCR
 
     images, start = list(pages()), time.perf_counter()

@@ -1,117 +1,27 @@
-"""`patch` and `unpatch`, which replace functions in SciPy's own modules with our drop-ins and restore them."""
+"""`patch` and `unpatch`, which put our drop-ins into SciPy or ONNX Runtime for other people's code, and undo that."""
 
-import functools
 import importlib
-from collections import Counter
-from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
-from types import ModuleType
-from typing import Any
 
-import numpy as np
+from .._api.public import public
+from .._operations.arguments import one_of
+from ._replacements import is_patched, replace, restore
 
-from .._api.inspection import explain
-from .._runtime.sizes import size_class
-from ._departures import departure_test
-
-_MODULES = "ndimage", "signal"
-_replaced: dict[tuple[ModuleType, str], Callable[..., Any]] = {}  # SciPy's functions, while ours stand in for them
-_ARRAY_PROTOCOLS = "__array_namespace__", "__array_function__", "__dlpack__"
-_REFUSALS = ValueError, TypeError, RuntimeError
-# Small calls of these go to SciPy, for the dtypes in which its results have the same bits as ours. Their window is
-# their second argument. Sums of floats may differ in the sign of zero, and those of wide integers where they overflow.
-_SMALL_DTYPES = dict.fromkeys(["convolve", "correlate"], "bBhH")
-_SMALL_DTYPES |= {f"binary_{name}": "?bBhHiIlLqQfd" for name in ("erosion", "dilation", "opening", "closing")}
-_PLAIN_KEYWORDS = frozenset(["mode", "cval", "border_value"])
-_DEFAULT_WINDOW = np.ones((3, 3))
-_MOST_PRODUCTS_FOR_SCIPY = 150_000  # it takes about 0.1 ms for so many
-_PRODUCTS_FOR_A_PLAN, _MOST_COUNTED = 4_500_000, 1024  # planning a size class takes as long as SciPy does for those
-_products_so_far: Counter[tuple] = Counter()  # of the larger calls, for each size class
-_SAFE_SIDE = 16  # SciPy reflects a window wrongly, out of bounds, if it is eight times as long as an axis of 2 or more
+_PATCHES = {"scipy": "._scipy_patch", "onnxruntime": ".onnxruntime._patch"}
 
 
-def _is_rare(kind: str, x: np.ndarray, window: np.ndarray) -> bool:
-    """Whether SciPy has so far spent less time on the call's size class than planning it would take.
+@public
+def patch(library: str = "scipy") -> AbstractContextManager[object]:
+    """Make a library run our drop-ins, for every caller and thread, from now on.
 
-    Sums that may pass `2**31` never count as rare. SciPy's result is then undefined, and must not depend on history.
-    """
-    if window.dtype.kind not in "biuf" or not np.abs(window, dtype=float).sum() < 2**15:
-        return False
-    if len(_products_so_far) >= _MOST_COUNTED:
-        _products_so_far.clear()
-    _products_so_far[key := (kind, x.dtype, window.shape, *map(size_class, x.shape))] += x.size * window.size
-    return _products_so_far[key] <= _PRODUCTS_FOR_A_PLAN
+    A name that was imported earlier, as by `from scipy.ndimage import convolve`, stays the library's own.
 
-
-def _is_small(dtypes: str, args: tuple, keywords: dict[str, Any]) -> bool:
-    """Small images tend to come in many sizes, as crops do, and planning each would cost more than it saves."""
-    if not 0 < len(args) <= 2 or not _PLAIN_KEYWORDS.issuperset(keywords):
-        return False
-    x, window = args if len(args) == 2 else (args[0], _DEFAULT_WINDOW)
-    if type(x) is not np.ndarray or type(window) is not np.ndarray or x.dtype.char not in dtypes:
-        return False
-    if window.size >= _SAFE_SIDE and max(window.shape) >= _SAFE_SIDE:
-        return False
-    return x.size * window.size <= _MOST_PRODUCTS_FOR_SCIPY or _is_rare(dtypes, x, window)
-
-
-def _needs_scipy(value: Any) -> bool:
-    """Whether the value is another library's array, or holds objects or long doubles, which we leave to SciPy."""
-    if isinstance(value, list | tuple):
-        try:
-            value = np.asarray(value)
-        except (ValueError, TypeError):
-            return True
-    if isinstance(value, np.ndarray | np.generic):
-        return value.dtype.char in "OgG"
-    return not isinstance(value, type) and any(hasattr(value, name) for name in _ARRAY_PROTOCOLS)
-
-
-def _without_mask(value: Any) -> Any:
-    """SciPy ignores a masked array's mask, so the patched functions must too."""
-    return value.data if isinstance(value, np.ma.MaskedArray) else value
-
-
-def _accepts(ours: Callable[..., Any], args: tuple, keywords: dict[str, Any]) -> bool:
-    try:
-        explain(ours, *args, **keywords)
-    except _REFUSALS:
-        return False
-    return True
-
-
-@functools.cache
-def _stand_in(module: ModuleType, ours: Callable[..., Any], theirs: Callable[..., Any]) -> Callable[..., Any]:
-    """The function that replaces SciPy's. An imported name can outlive the patch, so each call checks for one.
-
-    If our drop-in refuses a call, it has written nothing. The call then goes to SciPy, which runs it or raises.
-    """
-    departs = departure_test(ours)
-    small_dtypes = _SMALL_DTYPES.get(ours.__name__) if module.__name__ == "scipy.ndimage" else None
-
-    @functools.wraps(theirs)
-    def call(*args: Any, **keywords: Any) -> Any:
-        if small_dtypes and _is_small(small_dtypes, args, keywords):
-            return theirs(*args, **keywords)
-        if _replaced and not any(map(_needs_scipy, (*args, *keywords.values()))):
-            plain, named = tuple(map(_without_mask, args)), {key: _without_mask(each) for key, each in keywords.items()}
-            try:
-                if not departs(plain, named):
-                    return ours(*plain, **named)
-            except _REFUSALS:
-                if _accepts(ours, plain, named):  # then the error came from elsewhere, such as a signal handler
-                    raise
-        return theirs(*args, **keywords)
-
-    call.__module__ = module.__name__  # where pickle finds it
-    return call
-
-
-def patch() -> AbstractContextManager[object]:
-    """Make `scipy.ndimage` and `scipy.signal` run our drop-ins, for every caller and thread, from now on.
-
-    They give SciPy's results, also for masked arrays and for NaN under a minimum, maximum or rank.
-    A name that was imported earlier, as by `from scipy.ndimage import convolve`, stays SciPy's.
+    Parameters
+    ----------
+    library : {"scipy", "onnxruntime"}
+        "scipy" covers `scipy.ndimage` and `scipy.signal`. They give SciPy's results, also for masked arrays and for
+        NaN under a minimum, maximum or rank. With "onnxruntime", `import onnxruntime` gives our sessions, whether or
+        not it is installed. If it is, it runs the models that we refuse, and the sessions for other providers.
 
     Returns
     -------
@@ -125,25 +35,26 @@ def patch() -> AbstractContextManager[object]:
     ...     scipy.ndimage.median_filter(np.array([1, 9, 2, 3]), 3)
     array([1, 2, 3, 3])
     """
-    undo = ExitStack()
-    if not _replaced:
-        pairs = [[importlib.import_module(f"{home}.{name}") for home in (__package__, "scipy")] for name in _MODULES]
-        for ours, theirs in pairs:
-            for name in ours.__all__:
-                _replaced[theirs, name] = getattr(theirs, name)
-                setattr(theirs, name, _stand_in(theirs, getattr(ours, name), _replaced[theirs, name]))
-        undo.callback(unpatch)
+    library, undo = one_of("library", library, _PATCHES), ExitStack()
+    if not is_patched(library):
+        replace(library, importlib.import_module(_PATCHES[library], __package__).replacements())
+        undo.callback(restore, library)
     return undo
 
 
-def unpatch() -> None:
-    """Give SciPy its own functions back. Names that were imported during the patch run SciPy's too.
+@public
+def unpatch(library: str | None = None) -> None:
+    """Give a library its own names back. Those that were imported during the patch run its code too.
+
+    Parameters
+    ----------
+    library : {"scipy", "onnxruntime"} or None
+        The default, None, means both.
 
     Examples
     --------
     >>> _ = nk.compat.patch()
     >>> nk.compat.unpatch()
     """
-    while _replaced:
-        (module, name), function = _replaced.popitem()
-        setattr(module, name, function)
+    for each in _PATCHES if library is None else [one_of("library", library, _PATCHES)]:
+        restore(each)

@@ -17,7 +17,7 @@ import skimage.morphology
 
 import numbakernels as nk
 from numbakernels._backends import host
-from numbakernels.compat import ndimage
+from numbakernels.compat import _scipy_patch, ndimage
 
 from ..support import ROUNDS, run_python
 
@@ -180,7 +180,7 @@ def test_a_small_call_goes_to_scipy_where_the_bits_are_equal(name, dtype, runs):
 
 
 def test_a_larger_call_goes_to_scipy_until_planning_its_size_class_has_paid(monkeypatch, runs):
-    monkeypatch.setattr(nk.compat._patch, "_products_so_far", Counter())
+    monkeypatch.setattr(_scipy_patch, "_products_so_far", Counter())
     x = np.random.default_rng(0).random((310, 310)) > 0.1
     with nk.compat.patch():
         results = [scipy.ndimage.binary_erosion(x) for _ in range(8)]
@@ -237,7 +237,8 @@ def test_scipys_own_tests_pass(modules, selection):
         from numbakernels._backends import cache
         from scipy._lib._array_api import xp_capabilities_table as table
         nk.compat.patch()
-        nk.compat._patch._MOST_PRODUCTS_FOR_SCIPY = nk.compat._patch._PRODUCTS_FOR_A_PLAN = -1  # their images are tiny
+        from numbakernels.compat import _scipy_patch
+        _scipy_patch._MOST_PRODUCTS_FOR_SCIPY = _scipy_patch._PRODUCTS_FOR_A_PLAN = -1  # their images are tiny
         for function in (*vars(scipy.ndimage).values(), *vars(scipy.signal).values()):
             if getattr(function, "__wrapped__", None) in table:
                 table[function] = table[function.__wrapped__]
