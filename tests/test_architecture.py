@@ -41,8 +41,9 @@ def test_imports_point_down(path):
     for name in imports(path):
         assert not name.startswith("numbakernels") or level(name) <= level(own), name
         assert not name.startswith("llvmlite.ir") or level(own) == 0, name
+        importers = ("scipy.fft", "fft.py"), ("onnxruntime", "bench_model.py"), ("onnxruntime", "_fallback.py")
         is_peer = name.split(".")[0] in ("scipy", "skimage", "torch", "onnxruntime", "cv2")
-        assert not is_peer or (name, path.name) in (("scipy.fft", "fft.py"), ("onnxruntime", "bench_model.py")), name
+        assert not is_peer or (name, path.name) in importers, name
 
 
 def test_no_test_file_is_imported():

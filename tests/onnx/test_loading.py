@@ -206,7 +206,7 @@ def test_the_session():
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
     session = onnxruntime.InferenceSession(proto.SerializeToString(), options, providers=["CUDAExecutionProvider"])
     assert session.get_inputs() == [("image", "tensor(float)", ["N", 3, 8, 8])]
-    assert session.get_outputs() == [("y", "tensor(float)", ["N", 16, None, 6]), ("n", "tensor(int64)", [4])]
+    assert session.get_outputs() == [("y", "tensor(float)", ["N", 16, 6, 6]), ("n", "tensor(int64)", [4])]
     assert session.get_modelmeta().custom_metadata_map == {"labels": "a, b"}
     assert session.get_providers() == ["CPUExecutionProvider"]
     assert_close(session.run(None, {"image": X})[0], EXPECTED)
