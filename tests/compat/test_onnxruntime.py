@@ -239,6 +239,14 @@ def test_a_null_address_is_refused():
         ours.InferenceSession(model()).io_binding().bind_input("x", "cpu", 0, np.float32, [1, 2], 0)
 
 
+def test_sequences_and_optionals(runtime):
+    text = "g (seq(float[N]) s, optional(float[2]) o) => (seq(float[N]) y) { y = Identity(s) }"
+    session = runtime.InferenceSession(model(text))
+    (y,) = session.run(None, {"s": [X[0], Y[0, :1]]})
+    assert isinstance(y, list) and [each.tolist() for each in y] == [[-1, 2], [0]]
+    assert getattr(session, "fallback_reason", None) is None
+
+
 def test_the_patch_is_undone_for_names_imported_meanwhile():
     before = dict(vars(real)), dict(vars(real.SessionOptions)), real.get_available_providers()
     with nk.compat.patch("onnxruntime"):
