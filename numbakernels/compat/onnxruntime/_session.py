@@ -81,7 +81,7 @@ class InferenceSession:
     def _error_for(self, error: Exception, feed: dict[str, Any]) -> Exception:
         """ONNX Runtime's errors tell a bad input from a node that fails."""
         try:
-            self._network._bind_inputs((), feed)
+            self._network._given((), feed)
         except (ValueError, TypeError):
             return capi.InvalidArgument(*error.args)
         return (capi.NotImplemented if isinstance(error, UnsupportedError) else capi.Fail)(*error.args)
