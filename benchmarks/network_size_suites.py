@@ -34,14 +34,14 @@ def _ocr_model(name: str) -> str:
     return str(metadata.distribution("rapidocr-onnxruntime").locate_file(f"rapidocr_onnxruntime/models/{name}"))
 
 
-def _in_passes(name: str, path: str, feeds: list[Feed]) -> Iterator[Row]:
+def in_passes(name: str, path: str, feeds: list[Feed], tolerance: float = 1e-4) -> Iterator[Row]:
     """We run each input twice, and the second time is that of a repeated shape. The first pass meets the classes."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = torch.get_num_threads()
     session = onnxruntime.InferenceSession(path, options)
     expected = session.run(None, feeds[0])[0]
     np.testing.assert_allclose(
-        nk.onnx.load(path)(**feeds[0]), expected, rtol=0, atol=1e-4 * max(abs(expected).max(), 1)
+        nk.onnx.load(path)(**feeds[0]), expected, rtol=0, atol=tolerance * max(abs(expected).max(), 1)
     )
     network, passes = nk.onnx.load(path), []
     for number in range(1 + ROUNDS):
@@ -68,12 +68,12 @@ def varying_networks() -> Iterator[Row]:
         return {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
 
     lines = [image(48, width) for width in rng.permutation(range(100, 700))]
-    yield from _in_passes("text recogniser", _ocr_model("ch_PP-OCRv4_rec_infer.onnx"), lines)
+    yield from in_passes("text recogniser", _ocr_model("ch_PP-OCRv4_rec_infer.onnx"), lines)
     photos = [image(32 * (17 + i // 16), 32 * (17 + i % 16)) for i in rng.permutation(256)[:90]]
-    yield from _in_passes("text detector", _ocr_model("ch_PP-OCRv4_det_infer.onnx"), photos)
+    yield from in_passes("text detector", _ocr_model("ch_PP-OCRv4_det_infer.onnx"), photos)
     path = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
-    yield from _in_passes("MiniLM", path, list(map(sentence, rng.integers(5, 101, 600))))
-    yield from _in_passes("MiniLM, no length twice", path, list(map(sentence, rng.permutation(range(5, 101)))))
+    yield from in_passes("MiniLM", path, list(map(sentence, rng.integers(5, 101, 600))))
+    yield from in_passes("MiniLM, no length twice", path, list(map(sentence, rng.permutation(range(5, 101)))))
 
 
 def ocr_pages() -> Iterator[Row]:

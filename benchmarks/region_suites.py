@@ -15,9 +15,9 @@ from torch import nn
 import numbakernels as nk
 
 from .models import exported, image_for
+from .network_size_suites import Feed, in_passes
 from .timing import Row, against
 
-Feed = dict[str, np.ndarray]
 _PIPER = "rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
 _SUPPRESSION = """<ir_version: 9, opset_import: ["": 17]> tail (float[1, 84, N] raw) => (float[1, K, 4] found)
     <int64[2] parts = {4, 80}, int64[1] most = {100}, float[1] overlap = {0.45}, float[1] least = {%f}, int64 two = {2}>
@@ -43,14 +43,13 @@ def _beside_onnx_runtime(
     return against(f"regions: {work}", "", lambda: use(ours), "ONNX Runtime", lambda: use(theirs), tolerance)
 
 
-def _speech(run: Callable[[Feed], Any]) -> np.ndarray:
-    """Sentences of 20 to 200 phonemes, without the model's noise so that the results can be compared."""
+def _sentences() -> list[Feed]:
+    """No length comes twice. The model's noise is off, so that the results can be compared."""
     rng, scales = np.random.default_rng(0), np.float32([0, 1, 0])
-    feeds = [
+    return [
         {"input": rng.integers(3, 60, (1, count)), "input_lengths": np.array([count]), "scales": scales}
-        for count in (20, 47, 75, 130, 200)
+        for count in rng.permutation(range(40, 250))[:60]
     ]
-    return np.concatenate([run(feed)[0].ravel() for feed in feeds])
 
 
 def _voice_activity(run: Callable[[Feed], Any]) -> np.ndarray:
@@ -118,7 +117,7 @@ def _detector() -> tuple[onnx.ModelProto, Feed]:
 
 
 def regions() -> Iterator[Row]:
-    yield _beside_onnx_runtime("Piper", hf_hub_download(*_PIPER), _speech)
+    yield from in_passes("regions: Piper", hf_hub_download(*_PIPER), _sentences(), 1e-3)
     silero = metadata.distribution("silero-vad").locate_file("silero_vad/data/silero_vad.onnx")
     yield _beside_onnx_runtime("Silero VAD", str(silero), _voice_activity)
     model, feed = _detector()

@@ -25,6 +25,7 @@ SECTIONS = {
     "zeros": ("zeros:",),
     "varying": ("varying",),
     "network sizes": ("text ", "MiniLM", "RapidOCR", "a float", "DnCNN", "a first result"),
+    "regions": ("regions:",),
     "tiny": ("tiny", "3x3 with"),
     "startup": ("import and",),
     "networks": ("network", "loading"),
