@@ -14,7 +14,7 @@ from .._operations.dtypes import largest_magnitude, magnitude
 from .._runtime.view import Buffer, View
 
 PYTHON_NUMBERS = frozenset([int, float, complex])  # look `__class__` up in it, which a traced number answers too
-_OPTIONAL = frozenset(["bias", "residual", "weights"])
+_OPTIONAL = frozenset(["bias", "residual", "weights", "cell_weights", "lengths", "initial_hidden", "initial_cell"])
 _SCALARS = int, float, complex, np.generic
 _MOST_AXES = 64
 

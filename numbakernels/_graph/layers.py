@@ -24,6 +24,7 @@ from .._operations.pool_gradients import AverageGradientArguments, MaximumGradie
 from .._operations.pooling import Adaptive, PoolArguments
 from .._operations.quantization import DequantizeArguments, QuantizeArguments
 from .._operations.quantized_convolution import QuantizedArguments
+from .._operations.recurrence import RecurrenceArguments
 from .._operations.transposed import TransposedArguments
 from .._operations.unpooling import UnpoolArguments
 from .._runtime.nested import converted
@@ -49,6 +50,7 @@ _NAMES = {
     AverageGradientArguments: "avg_pool_input",
     UnfoldArguments: "im2col",
     FoldArguments: "col2im",
+    RecurrenceArguments: "recurrence",
 }
 
 

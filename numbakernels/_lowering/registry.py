@@ -19,6 +19,7 @@ from .._algorithms.gemm.direct.plan import DirectBy
 from .._algorithms.gemm.gemv import plan as gemv
 from .._algorithms.gemm.im2col import plan as im2col
 from .._algorithms.gemm.microkernels import MICROKERNELS
+from .._algorithms.gemm.recurrence import plan as recurrence
 from .._algorithms.gemm.sparse import plan as sparse
 from .._algorithms.gemm.tiny_images import plan as tiny_images
 from .._algorithms.pool.average_grad import plan as average_grad
@@ -54,6 +55,7 @@ from .._operations.interpolation import Interpolation
 from .._operations.patches import Folding, Unfolding
 from .._operations.pool_gradients import AverageGradient, MaximumGradient
 from .._operations.pooling import Pooling
+from .._operations.recurrence import Recurrence
 from .._operations.suppression import Suppression
 from .._operations.unpooling import Unpooling
 from .rewrites import complex_numbers, correlation, operands, transposed, trimming
@@ -97,6 +99,7 @@ KERNELS = [
     Kernel(Elementwise, "vector", elementwise),
     Kernel(Interpolation, "vector", interpolation),
     Kernel(Suppression, "vector", suppression),
+    Kernel(Recurrence, "vector", recurrence),
     Kernel(Filter, "passes", separable),
     Kernel(RunningMean, "running", running_mean),
     Kernel(RankFilter, "network", sorting_network),

@@ -24,7 +24,7 @@ def settings_of(layer: Layer) -> ConvolutionArguments:
 
 def with_settings(layer: Layer, **changes: Any) -> Layer:
     settings = settings_of(layer)._replace(**changes)
-    is_plain = isinstance(layer.arguments, ConvolutionArguments)
+    is_plain = not hasattr(layer.arguments, "forward")
     return layer.changed(arguments=settings if is_plain else layer.arguments._replace(forward=settings))
 
 

@@ -10,11 +10,12 @@ from ..._algorithms.machine import caches
 from ..._operations.chain import OPERAND, Link, Source
 from ..._operations.dtypes import INT64
 from ..._operations.elementwise import chain_type
+from ..._operations.recurrence import RecurrenceArguments
 from ..._runtime.program import Result
 from ..._runtime.sizes import pinned
 from ..._runtime.view import Buffer, View
 from ..layers import has_indices, image_axes
-from ..nodes import Alias, Concat, Constant, Graph, Input, Later, Layer, Map, Node, NumpyCall, Reduce, Reshape
+from ..nodes import Alias, Concat, Constant, Graph, Input, Later, Layer, Map, Node, NumpyCall, Reduce, Reshape, is_layer
 from ..passes.concatenation import Part, can_write_into, place_parts
 from ..passes.convolutions import has_weights, with_settings
 from ..passes.layout import choose_layouts, has_channels_last
@@ -161,8 +162,8 @@ class Schedule:
         return y
 
     def _with_kept_weights(self, node: Layer) -> tuple[Layer, dict | None]:
-        """Makes a convolution with constant weights prepacked, and also returns the cache of its packed weights."""
-        if not has_weights(node):
+        """Makes a layer with constant weights prepacked, and also returns the cache of its packed weights."""
+        if not has_weights(node) and not is_layer(node, RecurrenceArguments):
             return node, None
         x, given, others = node.inputs[0], node.inputs[1:3], node.inputs[3:]
         if not all(each is None or isinstance(each, Constant) for each in given):
