@@ -36,6 +36,7 @@ from .checks.quantized import (
     check_integer_winograd,
     check_quantized_layer,
 )
+from .checks.recurrence import check_recurrence
 from .checks.size_classes import CALLS, check_shuffled_shapes
 from .checks.special_kernels import check_special_kernels, preferring
 from .checks.summation import check_banked_sums
@@ -232,6 +233,8 @@ def main(at_end):
         for rng in seeded(20, at_end, "interpolation"):
             check_interpolation(rng, "f4", rng.random() < 0.5)
             check_suppression(rng)
+        for rng in seeded(20, at_end, "recurrence"):
+            check_recurrence(rng, "f4")
         for rng in seeded(20, at_end, "networks"):
             check_random_graph(rng, "f4")
             with pytest.MonkeyPatch.context() as patch:

@@ -24,6 +24,7 @@ from ..checks.quantized import (
     check_nothing_saturates,
     check_quantized_layer,
 )
+from ..checks.recurrence import check_recurrence
 from ..checks.special_kernels import check_special_kernels, preferring
 from ..checks.summation import check_banked_sums
 from ..checks.suppression import check_suppression
@@ -183,6 +184,9 @@ def test_interpolation(channels_last):
 def test_suppression():
     for rng in seeded(10):
         check_suppression(rng)
+def test_recurrence():
+    for rng in seeded(16):
+        check_recurrence(rng, "f4")
 
 
 def test_chains():
