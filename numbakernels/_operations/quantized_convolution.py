@@ -35,10 +35,10 @@ class QuantizedArguments(NamedTuple):
 
 
 def centred(weight: np.ndarray, zero_points: np.ndarray) -> np.ndarray:
-    """Subtract the zero points. The result is int8 if it fits, since the CPU multiplies twice as many of those."""
+    """Subtract the zero points, which broadcast. The result is int8 if it fits, since those multiply twice as fast."""
     if weight.dtype == np.int8 and not zero_points.any():
         return weight
-    moved = weight.astype(np.int16) - zero_points.astype(np.int16).reshape(-1, *[1] * (weight.ndim - 1))
+    moved = weight.astype(np.int16) - zero_points.astype(np.int16)
     low, high = value_range(np.dtype(np.int8))
     return moved.astype(np.int8) if low <= moved.min() and moved.max() <= high else moved
 

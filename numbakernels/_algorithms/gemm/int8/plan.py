@@ -22,9 +22,8 @@ def _converter(terms: int, dtype: np.dtype) -> Variant:
 
 
 def has_8_bits(conv: Convolution) -> bool:
-    """A quantised layer's weights may have nine, once their zero point is taken away."""
-    has_small_weights = conv.weight.dtype.itemsize == 1 or conv.requantization is not None
-    return conv.work == INT32 and conv.x.dtype.itemsize == 1 and has_small_weights
+    """Weights of int16 have sums of int32 only if they are bytes less a zero point, so they have nine bits at most."""
+    return conv.work == INT32 and conv.x.dtype.itemsize == 1 and conv.weight.dtype.itemsize <= 2
 
 
 def declines(layer: Layer) -> str | None:
