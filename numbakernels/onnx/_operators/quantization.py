@@ -1,4 +1,4 @@
-"""The operators of quantised models.
+"""The operators that quantise and dequantise, and the layers that run on 8-bit kernels between them.
 
 DequantizeLinear gives a `Quantized`, which keeps the integers, so that the next operator can run on 8-bit kernels.
 """
@@ -13,7 +13,8 @@ import ml_dtypes
 import numpy as np
 
 from ..._api.quantized import ConvPlan, dequantize, quantize
-from ..._graph.numpy_steps import are_known, numpy_step
+from ..._graph.integers import in_bytes
+from ..._graph.numpy_steps import are_known
 from ..._operations.dtypes import FLOAT32, INT32
 from ..._operations.quantization import BYTE_TYPES, Affine
 from .._types import cast, dtype_of, is_narrow, widened, work_type
@@ -62,7 +63,7 @@ def as_real(value: Any) -> Any:
     return value.real if isinstance(value, Quantized) else value
 
 
-def _along(axis: int, x: Any, values: Any) -> Any:
+def by_index(axis: int, x: Any, values: Any) -> Any:
     """Reshapes a scale or zero point to broadcast against `x`. It is one number, or one for each index of `axis`."""
     if values.size == 1:
         return values.reshape(())
@@ -71,16 +72,21 @@ def _along(axis: int, x: Any, values: Any) -> Any:
     return along(axis, x.ndim, values)
 
 
+def by_line(axis: int, x: Any, values: Any) -> Any:
+    """Reshapes a scale or zero point for a matrix's rows or columns. With several axes, it already broadcasts."""
+    return values if values.ndim > 1 else by_index(axis, x, values)
+
+
 def _spread(axis: int, block_size: int, x: Any, values: Any) -> Any:
-    """As `_along`, but there may also be one number for each block of `block_size` indices."""
+    """As `by_index`, but there may also be one number for each block of `block_size` indices."""
     if not block_size or values.size == 1:
-        return _along(axis, x, values)
+        return by_index(axis, x, values)
     if values.shape[axis] != -(-x.shape[axis] // block_size):
         raise ValueError(f"a scale or zero point of shape {values.shape} does not fit blocks of {block_size}.")
     return np.take(values, np.arange(x.shape[axis]) // block_size, axis)
 
 
-def _quantized(x: Any, scale: Any, zero_point: Any = None, axis: int = 1, block_size: int = 0) -> Quantized:
+def quantized(x: Any, scale: Any, zero_point: Any = None, axis: int = 1, block_size: int = 0) -> Quantized:
     zero_point = np.zeros((), x.dtype) if zero_point is None else zero_point
     return Quantized(x, *(_spread(axis, block_size, x, each) for each in (scale, zero_point)))
 
@@ -89,12 +95,12 @@ def _dequantize(
     x: Any, scale: Any, zero_point: Any = None, *, types: list[np.dtype], axis: int = 1, block_size: int = 0,
     output_dtype: int = 0,
 ) -> Any:  # fmt: skip
-    value = _quantized(x, scale, zero_point, axis, block_size)
+    value = quantized(x, scale, zero_point, axis, block_size)
     dtype = dtype_of(output_dtype) if output_dtype else types[1]
     return value if dtype == scale.dtype and not block_size else cast(value.real, dtype)
 
 
-def _to_steps(quotient: Any, zero_point: Any, dtype: np.dtype, saturate: int = 1) -> Any:
+def to_steps(quotient: Any, zero_point: Any, dtype: np.dtype, saturate: int = 1) -> Any:
     if work_type(dtype).kind == "f":
         return cast(quotient + zero_point, dtype, saturate)
     limits = ml_dtypes.iinfo(dtype)
@@ -102,13 +108,15 @@ def _to_steps(quotient: Any, zero_point: Any, dtype: np.dtype, saturate: int = 1
     return cast(np.minimum(np.fmax(steps, limits.min), limits.max), dtype)  # NaN takes the lowest, as in our kernel
 
 
-def _requantized(
+def requantized(
     x: Any, scale: Any, zero_point: Any, dtype: np.dtype, axis: int = 1, block_size: int = 0, saturate: int = 1
 ) -> Any:
     if x.dtype == FLOAT32 and (affine := _affine(scale, zero_point, dtype)):
         return quantize(x, affine)
     scale, zero_point = (_spread(axis, block_size, x, each) for each in (scale, zero_point))
-    return _to_steps(x / scale, zero_point, dtype, saturate)
+    if x.dtype == scale.dtype == FLOAT32 and dtype in BYTE_TYPES and not are_known(x, scale):
+        return in_bytes(x, scale, zero_point.astype(FLOAT32), dtype)
+    return to_steps(x / scale, zero_point, dtype, saturate)
 
 
 def _quantize(
@@ -120,17 +128,17 @@ def _quantize(
     if precision and is_narrow(dtype_of(precision)):
         x, scale = (widened(cast(each, dtype_of(precision))) for each in (x, scale))
         quotient = widened(cast(x / _spread(axis, block_size, x, scale), dtype_of(precision)))
-        return _to_steps(quotient, _spread(axis, block_size, x, zero_point), dtype, saturate)
-    return _requantized(x, scale, zero_point, dtype, axis, block_size, saturate)
+        return to_steps(quotient, _spread(axis, block_size, x, zero_point), dtype, saturate)
+    return requantized(x, scale, zero_point, dtype, axis, block_size, saturate)
 
 
-@numpy_step
-def _dynamic_quantize(x: np.ndarray) -> tuple[Any, ...]:
+def _dynamic_quantize(x: Any) -> tuple[Any, ...]:
     """The quantised range always includes zero. If the input is all zeros, the scale is 1, as in ONNX Runtime."""
-    low, high = x.min(initial=0), x.max(initial=0)
-    scale = (high - low) / 255 if high != low else FLOAT32.type(1)
-    zero_point = _to_steps(-low / scale, 0, _UINT8)
-    return _to_steps(x / scale, zero_point, _UINT8), scale, zero_point
+    low, high = (x.min(), x.max()) if x.size else np.zeros(2, x.dtype)
+    span = np.maximum(high, 0) - np.minimum(low, 0)
+    scale = span / 255 + 0**span  # the power is 1 for a span of 0, and else 0
+    zero_point = requantized(-low, scale, np.zeros((), _UINT8), _UINT8)
+    return requantized(x, scale, zero_point, _UINT8), scale, zero_point
 
 
 def _plan(x: Any, weight: Any, bias: Any, **settings: Any) -> ConvPlan | None:
@@ -201,77 +209,10 @@ def _on_integers(operator: Callable[..., Any]) -> Callable[..., Any]:
     return run
 
 
-def _linear_conv(
-    x: Any, x_scale: Any, x_zero: Any, w: Any, w_scale: Any, w_zero: Any, y_scale: Any, y_zero: Any,
-    bias: Any = None, **attributes: Any,
-) -> Any:  # fmt: skip
-    x, w = _quantized(x, x_scale, x_zero), _quantized(w, w_scale, w_zero, axis=0)
-    bias = None if bias is None else _quantized(bias, x_scale.ravel() * w_scale.ravel(), axis=0)
-    if (y := _conv(x, w, bias, **attributes)) is NotImplemented:
-        y = layers.OPERATORS["Conv"](*map(as_real, (x, w, bias)), **attributes)
-    return _requantized(y, y_scale, y_zero, y_zero.dtype)
-
-
-def _by_line(axis: int, x: Any, values: Any) -> Any:
-    """Reshapes a scale or zero point for a matrix's rows or columns. With several axes, it already broadcasts."""
-    return values if values.ndim > 1 else _along(axis, x, values)
-
-
-def _linear_matmul(
-    a: Any,
-    a_scale: Any,
-    a_zero: Any,
-    b: Any,
-    b_scale: Any,
-    b_zero: Any,
-    scale: Any,
-    zero: Any,
-    *,
-    types: list[np.dtype],
-) -> Any:
-    left = Quantized(a, _by_line(-2, a, a_scale), _by_line(-2, a, a_zero))
-    right = Quantized(b, _by_line(-1, b, b_scale), _by_line(-1, b, b_zero))
-    if (y := _matmul(left, right)) is NotImplemented:
-        y = np.matmul(left.real, right.real)
-    if scale.ndim > 1:
-        return _to_steps(y / scale, zero, types[-1])
-    return _requantized(y, scale, zero, types[-1], axis=-2)
-
-
-@numpy_step
-def _integer_matmul(a: np.ndarray, b: np.ndarray, a_zero: Any = None, b_zero: Any = None) -> np.ndarray:
-    """The sums are exact in float64, for which NumPy has a fast product."""
-    left = a.astype(float) - (0 if a_zero is None else _by_line(-2, a, a_zero))
-    right = b.astype(float) - (0 if b_zero is None else _by_line(-1, b, b_zero))
-    return (left @ right).astype(np.int64).astype(INT32)
-
-
-def _integer_conv(x: Any, weight: Any, x_zero: Any = None, weight_zero: Any = None, **attributes: Any) -> Any:
-    """Expands conv(x - x_zero, weight - weight_zero) into four terms, so that each convolution has 8-bit operands."""
-
-    def conv(image: Any, filters: Any) -> Any:
-        return layers.OPERATORS["Conv"](image, filters, **attributes)
-
-    def is_zero(point: Any) -> bool:
-        return point is None or (are_known(point) and not point.any())
-
-    def by_centred_weight(image: Any) -> Any:
-        y = conv(image, weight).astype(INT32, copy=False)
-        return y if is_zero(weight_zero) else y - _along(1, y, weight_zero) * conv(image, np.ones(weight.shape, "i1"))
-
-    y = by_centred_weight(x)
-    y = y if is_zero(x_zero) else y - x_zero * by_centred_weight(np.ones((1, *x.shape[1:]), x.dtype))
-    return y.astype(INT32, copy=False)
-
-
 OPERATORS: dict[str, Callable[..., Any]] = {
     "QuantizeLinear": _quantize,
     "DequantizeLinear": _dequantize,
     "DynamicQuantizeLinear": _dynamic_quantize,
-    "MatMulInteger": _integer_matmul,
-    "QLinearConv": _linear_conv,
-    "QLinearMatMul": _linear_matmul,
-    "ConvInteger": _integer_conv,
 }
 _MOVING = "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Identity", "Slice", "DepthToSpace"
 # These are tried first if an input is Quantized. If one returns NotImplemented, the usual operator runs on floats.
