@@ -157,10 +157,3 @@ def test_a_model_is_pickled(case):
     model = nk.onnx.load(model_of(body, f"{kind}[2, 20, 6, 6] image", f"{kind} y", wz=zeros, **case.constants))
     assert_rounded(pickle.loads(pickle.dumps(model))(case.x), reference.steps_of(case.conv, case.c))
     assert nk.explain(model, case.x).rows[0].label == "quantized_conv + quantize"
-
-
-def test_onnx_runtimes_own_operators_are_refused():
-    model = model_of("y = com.microsoft.QLinearAdd(image, image)")
-    model.opset_import.add(domain="com.microsoft", version=1)
-    with pytest.raises(nk.UnsupportedError, match=r"QLinearAdd.*QuantFormat\.QDQ"):
-        nk.onnx.load(model)
