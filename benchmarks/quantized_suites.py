@@ -4,12 +4,15 @@ from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
+import onnxruntime
+import torch
+from huggingface_hub import hf_hub_download
 
 import numbakernels as nk
 
 from . import peers
 from .models import MODELS, image_for, quantized
-from .timing import Row, race, times_of
+from .timing import Row, against, race, times_of
 from .tracked.workloads import LAYERS, LAYOUTS
 
 
@@ -39,3 +42,16 @@ def quantized_networks() -> Iterator[Row]:
         peer = min(rivals, key=times.get)
         ratios = ", ".join(f"{rival} {times[rival] / times['ours']:.2f}" for rival in rivals)
         yield Row(f"8-bit {name}", name, times["ours"], peer, times[peer], ratios)
+
+
+def dynamic_quantization() -> Iterator[Row]:
+    """MiniLM as published, whose layers quantise their inputs in each call."""
+    path, rng = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"), np.random.default_rng(0)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = torch.get_num_threads()
+    network, session = nk.onnx.load(path), onnxruntime.InferenceSession(path, options)
+    for shape in (1, 8), (1, 32), (1, 128), (1, 384), (8, 64):
+        ids = rng.integers(1000, 9000, shape)
+        feed = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
+        ours, theirs = partial(network, **feed), partial(session.run, None, feed)
+        yield against("8-bit MiniLM", "{} x {} tokens".format(*shape), ours, "ONNX Runtime", theirs, tolerance=0.15)
