@@ -35,7 +35,7 @@ SUITES = {
         (network_suites, "networks trained_networks loading"),
         (network_size_suites, "varying_networks ocr_pages varying_floats large_images deep_graphs"),
         (region_suites, "regions"),
-        (quantized_suites, "quantized_layers quantized_networks"),
+        (quantized_suites, "quantized_layers quantized_networks dynamic_quantization"),
         (recurrent_suites, "recurrent_layers crnn"),
         (gradient_suites, "gradients pool_gradients"),
         (cores, "many_cores"),

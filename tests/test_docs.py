@@ -99,7 +99,7 @@ def test_support_table_matches_the_dispatcher():
 
 def test_the_table_of_onnx_operators():
     table = (ROOT / "docs/networks.md").read_text(encoding="utf-8").split("| kind | operators |")[1].split("\n\n")[0]
-    assert set(re.findall(r"\b[A-Z]\w+", table)) == OPERATORS.keys()
+    assert set(re.findall(r"\b[A-Z]\w+", table)) == {kind.split(".")[-1] for kind in OPERATORS}
 
 
 def test_compare():

@@ -152,17 +152,11 @@ def last_uses(steps: Sequence[Any], outputs: Iterable[str]) -> list[list[str]]:
     return spent[::-1]
 
 
-def _is_quantized(operator: Operator) -> bool:
-    return operator.kind.startswith("Q") or "quantize" in operator.kind.lower() or "Integer" in operator.kind
-
-
 def _fault(operator: Operator) -> str | None:
-    if operator.proto.domain == "com.microsoft" and _is_quantized(operator):
-        return "is ONNX Runtime's own (quantise with quant_format=QuantFormat.QDQ, without contrib operators)"
-    if operator.proto.domain:
-        return "is of a custom domain"
     tables = [_control.OPERATORS] if operator.graphs else [OPERATORS, sequences.OPERATORS]
-    return None if any(operator.kind in table for table in tables) else "is not supported"
+    if any(operator.kind in table for table in tables):
+        return None
+    return "is of a custom domain" if operator.proto.domain else "is not supported"
 
 
 def check_support(model: Model) -> None:

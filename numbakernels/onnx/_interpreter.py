@@ -59,7 +59,7 @@ def kept(value: Any) -> Any:
 def _with_narrow_types(operator: Operator, types: list[Any], results: list[Any]) -> list[Any]:
     """An output has a narrow input's type if the operator's schema gives them the same type parameter."""
     types = [dtype if dtype is not None and is_narrow(dtype) else None for dtype in types]
-    if all(dtype is None for dtype in types):
+    if operator.proto.domain or all(dtype is None for dtype in types):  # only standard operators have a schema
         return results
     schema = operator.schema
     narrow = {formal.type_str: dtype for formal, dtype in zip(schema.inputs, types, strict=False) if dtype is not None}

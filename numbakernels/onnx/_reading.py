@@ -27,7 +27,7 @@ class Tensor(NamedTuple):
 
 
 class Operator(NamedTuple):
-    """A node. An input or output that is left out has an empty name."""
+    """A node. Its kind starts with its domain, unless that is ONNX's. What is left out has an empty name."""
 
     kind: str
     inputs: tuple[str, ...]
@@ -42,8 +42,7 @@ class Operator(NamedTuple):
         return onnx.defs.get_schema(self.kind, self.opset)
 
     def __str__(self) -> str:
-        domain = f"{self.proto.domain}." if self.proto.domain else ""
-        return f'{domain}{self.kind} "{self.proto.name or next(iter(self.outputs), "")}"'
+        return f'{self.kind} "{self.proto.name or next(iter(self.outputs), "")}"'
 
 
 class Graph(NamedTuple):
@@ -191,7 +190,8 @@ class _Reader:
         for graph in graphs.values():
             own = names_of(graph.inputs)
             reads += [name for name in read_from_outside(graph.operators, names_of(graph.outputs)) if name not in own]
-        operator = Operator(node.op_type, inputs, outputs, node, scope.opset, graphs, tuple(reads))
+        kind = node.op_type if node.domain in STANDARD_DOMAINS else f"{node.domain}.{node.op_type}"
+        operator = Operator(kind, inputs, outputs, node, scope.opset, graphs, tuple(reads))
         if node.domain in STANDARD_DOMAINS:
             self._check(operator)
         if missing := [name for name in reads if name not in self._known]:

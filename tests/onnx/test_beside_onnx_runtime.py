@@ -13,6 +13,7 @@ from .families import FAMILIES
 
 pytestmark = pytest.mark.long
 NOT_IN_ONNX_RUNTIME = {"Expm1", "GeGLU", "GroupedMatMul", "Log1p", "LogCumSumExp", "Pack", "SwiGLU", "Unpack"}
+STANDARD = {kind for kind in OPERATORS if "." not in kind}  # test_qoperators.py has the others
 
 
 def by_onnx_runtime(node):
@@ -32,7 +33,7 @@ def check(node, expected):
             np.testing.assert_allclose(result, wanted, tolerance, tolerance, err_msg=f"{node}, {fed} fed", strict=True)
 
 
-@pytest.mark.parametrize("kind", sorted(OPERATORS.keys() - RANDOM - NOT_IN_ONNX_RUNTIME))
+@pytest.mark.parametrize("kind", sorted(STANDARD - RANDOM - NOT_IN_ONNX_RUNTIME))
 def test_operator(kind):
     if not onnx.defs.has(kind):
         pytest.skip("this version of onnx lacks the operator")
