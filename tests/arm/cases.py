@@ -184,6 +184,8 @@ def test_interpolation(channels_last):
 def test_suppression():
     for rng in seeded(10):
         check_suppression(rng)
+
+
 def test_recurrence():
     for rng in seeded(16):
         check_recurrence(rng, "f4")

@@ -107,7 +107,7 @@ def test_no_steps_or_no_sequences(shape):
         (1, (1, 8, 4), r"W must have shape \(1, 8, 5\)"),
         (2, (1, 6, 2), "R must"),
         (3, (1, 8), "B must"),
-        (5, (1, 1, 2), "initial_h must"),
+        (5, (1, 2, 2), "initial_h must"),
         (6, (2, 3, 2), "initial_c must"),
         (7, (1, 4), "P must"),
     ],
@@ -116,6 +116,14 @@ def test_a_wrong_shape_is_refused(position, shape, message):
     shapes = {0: (4, 3, 5), 1: (1, 8, 5), 2: (1, 8, 2), position: shape}
     with pytest.raises(ValueError, match=message):
         run("LSTM", *(np.ones(shapes[i], "f4") if i in shapes else None for i in range(8)))
+
+
+def test_one_initial_state_serves_a_batch():
+    x, w, r, state = (
+        sample(np.random.default_rng(0), shape, "f4") for shape in [(4, 3, 5), (1, 8, 5), (1, 8, 2), (1, 1, 2)]
+    )
+    shared, repeated = (run("LSTM", x, w, r, None, None, each, each) for each in (state, state.repeat(3, 1)))
+    np.testing.assert_array_equal(shared, repeated)
 
 
 def test_too_few_activations_are_refused():

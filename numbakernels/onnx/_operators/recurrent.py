@@ -44,6 +44,14 @@ def _check_shapes(**pairs: tuple[Any, tuple[int, ...]]) -> None:
             raise ValueError(f"{name} must have shape {shape}, got {array.shape}.")
 
 
+def _for_each_sequence(state: Any, shape: tuple[int, ...]) -> Any:
+    """A model that was exported for one sequence may hold an initial state for one, which then serves them all."""
+    if state is None or state.shape == shape or state.ndim != len(shape):
+        return state
+    fits = all(size in (1, wanted) for size, wanted in zip(state.shape, shape, strict=True))
+    return np.broadcast_to(state, shape) if fits else state
+
+
 @numpy_step
 def _sequence_lens(lengths: np.ndarray, batch: int, steps: int) -> np.ndarray:
     check_lengths(lengths, batch, steps)
@@ -85,6 +93,7 @@ def _layer(kind: int) -> Callable[..., Any]:
             raise ValueError(f'the weights do not fit direction="{direction}" and hidden_size={hidden_size}.')
         (steps, batch, features), rows = time_first(x).shape, gates * units
         state = (batch, ways, units) if layout else (ways, batch, units)
+        initial_h, initial_c = (_for_each_sequence(each, state) for each in (initial_h, initial_c))
         _check_shapes(W=(w, (ways, rows, features)), R=(r, (ways, rows, units)), B=(bias, (ways, 2 * rows)))
         _check_shapes(initial_h=(initial_h, state), initial_c=(initial_c, state), P=(peepholes, (ways, 3 * units)))
         if lengths is not None:
