@@ -231,19 +231,56 @@ def maximum_gradient(shape, gradient, indices):
     return result[..., :-1].reshape(shape)
 
 
-def interpolate(x, sizes, linear, align_corners=False, factors=None):
+def _bump(distances, mode, a=-0.75):
+    """The weight of a cell at each distance."""
+    d = np.abs(distances)
+    if mode != "bicubic":
+        return np.clip(1 - d, 0, 1)
+    return np.select([d <= 1, d < 2], [np.polyval([a + 2, -a - 3, 0, 1], d), a * np.polyval([1, -5, 8, -4], d)])
+
+
+def interpolate(x, sizes, mode, align_corners=False, factors=None, antialias=False):
     """Along the last axes, one after the other."""
     for i, count in enumerate(sizes):
         axis, places = i - len(sizes), np.arange(count)
         size = x.shape[axis]
         step = 1 if count == size else 1 / factors[i] if factors else size / count
-        if not linear:
+        if mode == "nearest":
             x = x.take(np.minimum(places.astype("f4") * np.float32(step), size - 1).astype(int), axis)
             continue
-        places = np.linspace(0, size - 1, count) if align_corners else (places + 0.5) * step - 0.5
-        shares = np.array([np.interp(places, np.arange(size), row) for row in np.eye(size)])
+        step = (size - 1) / (count - 1 or np.inf) if align_corners else step
+        places = places * step if align_corners and not antialias else (places + 0.5) * step - 0.5
+        if antialias:
+            shares = _bump((np.arange(size)[:, None] - places) / max(step, 1), mode, -0.5)
+            shares /= shares.sum(0)
+        else:
+            padded = np.pad(np.eye(size), [(0, 0), (2, 2)], "edge")
+            shares = padded @ _bump(np.arange(-2, size + 2)[:, None] - places, mode)
         x = np.moveaxis(np.moveaxis(x.astype(float), axis, -1) @ shares, -1, axis)
     return x
+
+
+def _mirrored(places, low, high):
+    folded = (places - low) % (2 * (high - low) or 1)
+    return low + np.minimum(folded, 2 * (high - low) - folded).clip(0)
+
+
+def grid_sample(x, grid, mode="bilinear", padding_mode="zeros", align_corners=False):
+    """Each position has a weight for every cell of an axis, and the axes are summed from the last."""
+    positions = grid.reshape(len(x), -1, grid.shape[-1]).astype(float)
+    y = x.astype(float)[:, None]
+    for coordinate, size in enumerate(x.shape[:1:-1]):
+        low, high = (0, size - 1) if align_corners else (-0.5, size - 0.5)
+        places = low + (positions[..., coordinate, None] + 1) / 2 * (high - low)
+        if mode == "nearest":
+            places = np.rint(_mirrored(places, low, high) if padding_mode == "reflection" else places)
+        cells = np.floor(places) + np.arange(-1, 3)
+        weights = _bump(cells - places, mode)
+        if padding_mode != "zeros":
+            cells = cells.clip(0, size - 1) if padding_mode == "border" else _mirrored(cells, low, high)
+        shares = (weights[..., None] * (cells[..., None] == np.arange(size))).sum(2)
+        y = np.einsum("np...s,nps->np...", y, shares)
+    return np.moveaxis(y, 1, -1).reshape(*x.shape[:2], *grid.shape[1:-1])
 
 
 def dequantize(x, q):

@@ -20,10 +20,12 @@ _INTERPOLATION = {
         The size of the result's spatial axes.""",
     "scale_factor": """float or sequence of float, optional
         Multiplies the spatial sizes, which are then rounded down. Give this or `size`.""",
-    "mode": """{"nearest", "linear", "bilinear", "trilinear"}
-        The last three are for one, two and three spatial axes.""",
+    "mode": """{"nearest", "linear", "bilinear", "trilinear", "bicubic"}
+        The linear modes are for one, two and three spatial axes, and "bicubic" is for two.""",
     "align_corners": """bool, optional
-        For a linear mode, whether the centres of the outermost cells stay in place, rather than their edges.""",
+        Whether the centres of the outermost cells stay in place, rather than their edges. Not for "nearest".""",
+    "antialias": """bool
+        Whether the filter widens along an axis that shrinks, so that every cell counts. Not for "nearest".""",
     "layout": """str
         Such as "NHWC", "CHW" or "NWC". The default stands for channels first with any number of spatial
         axes: as many as `mode` or the sizes tell, or else 1 if `x` has three axes, 3 if it has five, and 2.""",
@@ -40,20 +42,21 @@ def interpolate(
     mode: str = "nearest",
     align_corners: bool | None = None,
     *,
+    antialias: bool = False,
     layout: str = "NCHW",
     out: Array | None = None,
 ) -> Array:
-    """Resize the spatial axes, as PyTorch does without antialiasing.
+    """Resize the spatial axes, as PyTorch does.
 
     Returns
     -------
     ndarray
-        With the batch and the channels of `x`. Under a linear mode integers give float64.
+        With the batch and the channels of `x`. Integers give float64, except under "nearest".
 
     Examples
     --------
     >>> nk.interpolate([[1.0, 3.0]], (1, 4), mode="bilinear")
     array([[1. , 1.5, 2.5, 3. ]])
     """
-    arguments = np.ndim(x), size, scale_factor, mode, align_corners, layout
+    arguments = np.ndim(x), size, scale_factor, mode, align_corners, antialias, layout
     return described(InterpolationArguments.checked, arguments, {"x": x}, out)

@@ -12,16 +12,48 @@ from .dtypes import FLOAT64, check_precisions, native
 from .geometry import Axis, Geometry
 from .image import Image, output_view
 
-_LINEAR_RANKS = {"linear": 1, "bilinear": 2, "trilinear": 3}
+_RANKS = {"linear": 1, "bilinear": 2, "bicubic": 2, "trilinear": 3}
+Tables = tuple[np.ndarray, np.ndarray]  # of cells and of weights, with a row for each tap and a column for each output
+
+
+class Interpolant(NamedTuple):
+    """How the cells around a position are weighted. Those beyond an edge repeat it, unless they are excluded."""
+
+    reach: int = 0  # in cells to each side: 0 for whole positions, 1 if it is linear and 2 if it is cubic
+    antialias: bool = False
+    excludes_outside: bool = False
+    a: float = -0.75  # the parameter of Keys' cubic convolution
+
+    def _weights(self, d: np.ndarray) -> np.ndarray:
+        if self.reach == 1:
+            return np.maximum(1 - d, 0)
+        a = self.a
+        return np.where(d < 1, ((a + 2) * d - (a + 3)) * d * d + 1, a * (d - 1) * np.minimum(d - 2, 0) ** 2)
+
+    def taps(self, positions: np.ndarray, size: int, step: float) -> Tables:
+        """`step` is the distance between outputs. The outer taps that no output weighs are left out."""
+        if not self.reach:
+            return positions.clip(0, size - 1).astype(np.int64)[None], np.ones((1, len(positions)))
+        if self.reach == 1 and not self.antialias:  # an output beyond the last centre is then that very cell
+            positions = positions.clip(0, size - 1)
+        stretch = max(step, 1) if self.antialias else 1
+        reach = math.ceil(self.reach * stretch)
+        cells = np.add.outer(np.arange(1 - reach, reach + 1), np.floor(positions))
+        weights, inside = self._weights(np.abs(cells - positions) / stretch), cells.clip(0, size - 1)
+        if self.excludes_outside:
+            weights *= cells == inside
+        weights /= weights.sum(0)
+        used = np.flatnonzero(weights.any(1))
+        return inside[used[0] : used[-1] + 1].astype(np.int64), weights[used[0] : used[-1] + 1]
 
 
 class Sampling(Protocol):
-    """Says where the outputs along one axis lie in the input. It is part of a cache key, so it must be hashable."""
+    """Says what the outputs along one axis read of the input. It is part of a cache key, so it must be hashable."""
 
     def count(self, size: int) -> int: ...
 
-    def positions(self, size: int) -> np.ndarray:
-        """Each output's coordinate in input cells, in ascending order. Those beyond an edge are clamped to it."""
+    def taps(self, size: int) -> Tables:
+        """The cells ascend along both axes, and by one at most from tap to tap. An output's weights add up to 1."""
 
 
 class TorchSampling(NamedTuple):
@@ -29,40 +61,49 @@ class TorchSampling(NamedTuple):
 
     size: int | None
     factor: float | None
-    linear: bool
+    interpolant: Interpolant
     align_corners: bool
 
     def count(self, size: int) -> int:  # type: ignore[override]
         return self.size or math.floor(size * min(self.factor or 1, 2**62))
 
-    def positions(self, size: int) -> np.ndarray:
-        outputs = np.arange(count := self.count(size), dtype=float)
+    def taps(self, size: int) -> Tables:
+        outputs, kind = np.arange(count := self.count(size), dtype=float), self.interpolant
         step = 1 / self.factor if self.factor else size / count
-        if count == size:
-            return outputs
-        if not self.linear:  # PyTorch rounds the step and the product to float32, which decides ties
-            return np.floor(outputs.astype(np.float32) * np.float32(step)).astype(float)
-        return outputs * (size - 1) / max(count - 1, 1) if self.align_corners else (outputs + 0.5) * step - 0.5
+        if self.align_corners:
+            step = (size - 1) / (count - 1) if count > 1 else 0
+        if count == size and (kind.reach < 2 or kind.antialias):
+            positions, step = outputs, 1
+        elif not kind.reach:  # PyTorch rounds the step and the product to float32, which decides ties
+            positions = np.floor(outputs.astype(np.float32) * np.float32(step)).astype(float)
+        elif self.align_corners and not kind.antialias:  # PyTorch's antialiasing aligns the step alone
+            positions = outputs * (size - 1) / max(count - 1, 1)
+        else:
+            positions = (outputs + 0.5) * step - 0.5
+        return kind.taps(positions, size, step)
 
 
 class ListedSampling(NamedTuple):
-    """Positions that are given one by one, as the bytes of float64."""
+    """Tables that are given as their bytes."""
 
-    listed: bytes
+    outputs: int
+    cells: bytes
+    weights: bytes
 
     def count(self, size: int) -> int:  # type: ignore[override]
-        return len(self.positions(size))
+        return self.outputs
 
-    def positions(self, size: int) -> np.ndarray:
-        return np.frombuffer(self.listed)
+    def taps(self, size: int) -> Tables:
+        shape = -1, self.outputs
+        return np.frombuffer(self.cells, np.int64).reshape(shape), np.frombuffer(self.weights).reshape(shape)
 
 
 class Interpolation(NamedTuple):
-    """`x` and `y` are (*batch, C, D, H, W). Unless it is `linear`, the positions are whole."""
+    """`x` and `y` are (*batch, C, D, H, W). Unless it `blends`, each output is a copy of one cell."""
 
     geometry: Geometry
     samplings: tuple[Sampling, ...]  # of the last axes
-    linear: bool
+    blends: bool
     x: View
     y: View
     result: Result
@@ -79,35 +120,38 @@ def _rank(ndim: int, mode: str, sizes: Any, layout: Any) -> int:
     rank = arguments.layout(layout)[0]
     if layout != "NCHW":
         return rank
-    if mode in _LINEAR_RANKS:
-        return _LINEAR_RANKS[mode]
+    if mode in _RANKS:
+        return _RANKS[mode]
     return len(sizes) if arguments.is_sequence(sizes) and 1 < len(sizes) <= 3 else {3: 1, 5: 3}.get(ndim, rank)
 
 
 class InterpolationArguments(NamedTuple):
     samplings: tuple[Sampling, ...]
     channels_first: bool
-    linear: bool
+    blends: bool
 
     @classmethod
     def checked(
-        cls, ndim: int, size: Any, scale_factor: Any, mode: Any, align_corners: Any, layout: Any
+        cls, ndim: int, size: Any, scale_factor: Any, mode: Any, align_corners: Any, antialias: Any, layout: Any
     ) -> "InterpolationArguments":
-        mode = arguments.one_of("mode", mode, ("nearest", *_LINEAR_RANKS))
+        mode, antialias = arguments.one_of("mode", mode, ("nearest", *_RANKS)), arguments.flag("antialias", antialias)
         if (size is None) == (scale_factor is None):
             raise ValueError("one of size and scale_factor must be given, and not both.")
-        if mode == "nearest" and align_corners is not None:
-            raise ValueError('align_corners is for the linear modes, got mode="nearest".')
-        rank, linear = _rank(ndim, mode, scale_factor if size is None else size, layout), mode != "nearest"
-        if _LINEAR_RANKS.get(mode, rank) != rank:
-            raise ValueError(f'mode="{mode}" is for {_LINEAR_RANKS[mode]} spatial axes, got layout="{layout}".')
+        if mode == "nearest" and (antialias or align_corners is not None):
+            name = "antialias" if antialias else "align_corners"
+            raise ValueError(f'{name} is for the linear modes and "bicubic", got mode="nearest".')
+        rank = _rank(ndim, mode, scale_factor if size is None else size, layout)
+        if _RANKS.get(mode, rank) != rank:
+            raise ValueError(f'mode="{mode}" is for {_RANKS[mode]} spatial axes, got layout="{layout}".')
         aligns = align_corners is not None and arguments.flag("align_corners", align_corners)
+        reach = {"nearest": 0, "bicubic": 2}.get(mode, 1)
+        kind = Interpolant(reach, True, excludes_outside=True, a=-0.5) if antialias else Interpolant(reach)
         if size is None:
             factors = map(_factor, arguments.entries("scale_factor", scale_factor, rank))
-            samplings = [TorchSampling(None, factor, linear, aligns) for factor in factors]
+            samplings = [TorchSampling(None, factor, kind, aligns) for factor in factors]
         else:
-            samplings = [TorchSampling(count, None, linear, aligns) for count in arguments.per_axis("size", size, rank)]
-        return cls(tuple(samplings), arguments.layout(layout)[1], linear)
+            samplings = [TorchSampling(count, None, kind, aligns) for count in arguments.per_axis("size", size, rank)]
+        return cls(tuple(samplings), arguments.layout(layout)[1], reach > 0)
 
     @property
     def rank(self) -> int:
@@ -121,8 +165,8 @@ class InterpolationArguments(NamedTuple):
         counts = tuple(sampling.count(size) for sampling, size in zip(self.samplings, image.spatial, strict=True))
         if any(count < 1 for count in counts):
             raise ValueError(f"scale_factor leaves no cell of the spatial axes {image.spatial}, got sizes {counts}.")
-        dtype = FLOAT64 if self.linear and x.dtype.kind != "f" else native(x.dtype)
+        dtype = FLOAT64 if self.blends and x.dtype.kind != "f" else native(x.dtype)
         result, axes = image.result(image.channels, counts, dtype), tuple(map(Axis, image.spatial, counts))
         geometry = Geometry.of(math.prod(image.batch), image.channels, image.channels, image.planar, axes)
         y = image.arranged(output_view(result, out))
-        return Interpolation(geometry, self.samplings, self.linear, image.arranged(x), y, result)
+        return Interpolation(geometry, self.samplings, self.blends, image.arranged(x), y, result)

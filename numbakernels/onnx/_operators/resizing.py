@@ -1,4 +1,4 @@
-"""Resize and Upsample. Nearest and linear ones take `interpolate`'s kernel, with ONNX's rules for where outputs lie."""
+"""Resize and Upsample. They take `interpolate`'s kernel, with ONNX's rules for where outputs lie."""
 
 import math
 from collections.abc import Callable
@@ -11,9 +11,8 @@ from ..._graph.numbers import derived, pinned
 from ..._graph.numpy_steps import numpy_step
 from ..._operations.arguments import one_of
 from ..._operations.dtypes import value_range
-from ..._operations.interpolation import InterpolationArguments
+from ..._operations.interpolation import Interpolant, InterpolationArguments, Tables
 from .common import along, checked_shape, chosen, integers, like
-from .sampling import LINEAR, Interpolant, cubic, weighted
 
 # Each gives positions in the input, from the output indices, the scale, the input's size and the output's size.
 _TRANSFORMS: dict[str, Callable[[np.ndarray, float, int, int], np.ndarray]] = {
@@ -41,6 +40,7 @@ class _Sampling(NamedTuple):
     outputs: int
     scale: float | None  # None stands for the ratio of the two
     transform: str
+    interpolant: Interpolant
     rounding: str | None
     crop: tuple[float, ...] = (0, 1)
 
@@ -67,13 +67,10 @@ class _Sampling(NamedTuple):
             return np.full(1, (start + end) / 2 * (size - 1), float)
         return (start * (size - 1) + numbers * (end - start) * (size - 1) / (self.outputs - 1)).astype(float)
 
-    def positions(self, size: int) -> np.ndarray:
+    def taps(self, size: int) -> Tables:
         positions = self.unrounded(size)
-        return _ROUNDINGS[self.rounding](positions) if self.rounding else positions
-
-
-def _arguments(samplings: list[tuple], channels_first: bool, linear: bool) -> InterpolationArguments:
-    return InterpolationArguments(tuple(_Sampling(*each) for each in samplings), channels_first, linear)
+        positions = _ROUNDINGS[self.rounding](positions) if self.rounding else positions
+        return self.interpolant.taps(positions, size, 1 / self.factor)
 
 
 def _by_kernel(x: Any, samplings: list[_Sampling]) -> Any:
@@ -84,40 +81,39 @@ def _by_kernel(x: Any, samplings: list[_Sampling]) -> Any:
     """
     changed = [axis for axis, sampling in enumerate(samplings) if sampling.moves]
     first, channels_first = min(changed[0], 2), changed[0] >= 2 or changed[-1] == x.ndim - 1
-    spatial = [tuple(each) for each in samplings[first : None if channels_first else -1]]
+    spatial = tuple(samplings[first : None if channels_first else -1])
     if len(spatial) > 3:
         return NotImplemented
-    return backend_for(x).run(_arguments, (spatial, channels_first, samplings[0].rounding is None), {"x": x}, None)
-
-
-def _along_axis(x: Any, axis: int, sampling: _Sampling, kind: Interpolant, antialias: int, exclude_outside: int) -> Any:
-    size, stretch = x.shape[axis], max(1 / sampling.factor, 1) if antialias else 1
-    cells, weights = kind.taps(sampling.positions(size), stretch)
-    if exclude_outside:
-        weights = weights * ((cells >= 0) & (cells < size))
-    taps = zip(cells, weights / weights.sum(0), strict=True)
-    return sum(weighted(x.take(places, axis, mode="clip"), along(axis, x.ndim, shares)) for places, shares in taps)
+    arguments = spatial, channels_first, samplings[0].rounding is None
+    return backend_for(x).run(InterpolationArguments, arguments, {"x": x}, None)
 
 
 @numpy_step
-def _resample(
-    x: np.ndarray, *, samplings: list[_Sampling], kind: Interpolant | None, antialias: int, exclude_outside: int,
-    extrapolation_value: float,
-) -> np.ndarray:  # fmt: skip
-    """Any resize, in NumPy, axis by axis. Integers are truncated where ONNX Runtime does so, and otherwise rounded."""
-    y = x.astype(float) if kind and x.dtype.kind != "f" else x
+def _as_integers(y: np.ndarray, *, dtype: np.dtype, interpolant: Interpolant) -> np.ndarray:
+    """They are truncated where ONNX Runtime does so. `round(6)` keeps 254.9999999 from being truncated to 254."""
+    whole = np.trunc(y.round(6)) if interpolant.reach == 1 and not interpolant.antialias else np.rint(y)
+    return np.clip(whole, *value_range(dtype)).astype(dtype)
+
+
+def _along_axis(x: np.ndarray, axis: int, sampling: _Sampling) -> Any:
+    cells, weights = sampling.taps(x.shape[axis])
+    if sampling.rounding:
+        return x.take(cells[0], axis)
+    shares = [along(axis, x.ndim, like(x, row)) for row in weights]
+    return sum(np.where(share == 0, 0, x.take(row, axis) * share) for row, share in zip(cells, shares, strict=True))
+
+
+@numpy_step
+def _resample(x: np.ndarray, *, samplings: list[_Sampling], extrapolation_value: float) -> np.ndarray:
+    """What the kernel does not take, axis by axis in NumPy: crops, which may run backwards, and over three axes."""
+    y = x if samplings[0].rounding or x.dtype.kind == "f" else x.astype(float)
     is_outside = np.zeros((), bool)
     for axis, (size, sampling) in enumerate(zip(x.shape, samplings, strict=True)):
-        if sampling.moves and kind:
-            y = _along_axis(y, axis, sampling, kind, antialias, exclude_outside)
-        elif sampling.moves:
-            y = y.take(sampling.positions(size).astype(np.int64), axis, mode="clip")
+        y = _along_axis(y, axis, sampling) if sampling.moves else y
         if sampling.transform == _CROP:
             positions = along(axis, x.ndim, sampling.unrounded(size))
             is_outside = is_outside | (positions < 0) | (positions > size - 1)
-    if y.dtype != x.dtype:  # round(6) keeps 254.9999999 from being truncated to 254
-        y = np.clip(np.trunc(y.round(6)) if kind == LINEAR and not antialias else np.rint(y), *value_range(x.dtype))
-    return np.where(is_outside, like(x, np.array(extrapolation_value)), like(x, y))
+    return np.where(is_outside, like(x, np.array(extrapolation_value)), y)
 
 
 def _scaled(size: int, factor: float) -> int:
@@ -159,7 +155,8 @@ def _resize(
     exclude_outside: int = 0,
     extrapolation_value: float = 0,
 ) -> Any:
-    kind = chosen("mode", mode, {"nearest": None, "linear": LINEAR, "cubic": cubic(cubic_coeff_a)})
+    reach = chosen("mode", mode, {"nearest": 0, "linear": 1, "cubic": 2})
+    kind = Interpolant(reach, bool(antialias), bool(exclude_outside), cubic_coeff_a)
     transform = one_of("coordinate_transformation_mode", coordinate_transformation_mode, (*_TRANSFORMS, _CROP))
     rounding = one_of("nearest_mode", nearest_mode, tuple(_ROUNDINGS))
     if opset < 11:  # the scales were the second input
@@ -169,24 +166,23 @@ def _resize(
     given = _from_sizes(shape, integers(sizes), keep_aspect_ratio_policy) if has_sizes else _from_scales(shape, scales)
     has_crops = transform == _CROP and roi is not None and roi.size
     crops = roi.reshape(2, -1).T.tolist() if has_crops else [(0, 1)] * len(axes)
-    samplings = [_Sampling(size, size, 1, transform, None if kind else rounding) for size in x.shape]
+    samplings = [_Sampling(size, size, 1, transform, kind, None if reach else rounding) for size in x.shape]
     for axis, count, scale, crop in zip(axes, *given, crops, strict=True):
         if opset < 11:
             rounding = "ceil" if scale < 1 else "floor"
         if antialias and count == x.shape[axis]:  # ONNX Runtime and PyTorch then leave the axis as it is
             scale = 1
-        samplings[axis] = _Sampling(x.shape[axis], count, scale, transform, None if kind else rounding, tuple(crop))
+        own = None if reach else rounding
+        samplings[axis] = _Sampling(x.shape[axis], count, scale, transform, kind, own, tuple(crop))
     counts = checked_shape((each.outputs for each in samplings), x.dtype)
     if 0 in counts:
         return np.empty(counts, x.dtype)
     if counts == x.shape and not has_crops:
         return x
-    has_kernel = not has_crops and (kind is None or (kind is LINEAR and x.dtype.kind == "f" and not antialias))
-    if has_kernel and (y := _by_kernel(x, samplings)) is not NotImplemented:
-        return y
-    pinned(x.shape)  # the samplings are for this shape
-    filtering = {"antialias": antialias, "exclude_outside": exclude_outside, "extrapolation_value": extrapolation_value}
-    return _resample(x, samplings=samplings, kind=kind, **filtering)
+    if has_crops or (y := _by_kernel(x, samplings)) is NotImplemented:
+        pinned(x.shape)  # the samplings are for this shape
+        y = _resample(x, samplings=samplings, extrapolation_value=extrapolation_value)
+    return y if y.dtype.kind == x.dtype.kind else _as_integers(y, dtype=x.dtype, interpolant=kind)
 
 
 OPERATORS: dict[str, Callable[..., Any]] = {"Resize": _resize, "Upsample": _resize}

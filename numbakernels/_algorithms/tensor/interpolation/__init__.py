@@ -1,1 +1,1 @@
-"""Nearest and linear interpolation."""
+"""Resizing, by tables of the cells and the weights of each output."""
