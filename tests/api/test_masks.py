@@ -35,6 +35,7 @@ CALLS = {
     "adaptive": (lambda x: nk.adaptive_max_pool2d(x, 2), X),
     "unpool": (lambda x, indices: nk.max_unpool2d(x, indices, 2), X, INDICES),
     "interpolate": (lambda x: nk.interpolate(x, 8), X),
+    "grid_sample": (nk.grid_sample, X, np.zeros((*X.shape[:-3], 2, 2, 2))),
     "im2col": (lambda x: nk.im2col(x, 2), X),
     "col2im": (lambda x: nk.col2im(x, 2, 1), X[0]),
     "input gradient": (lambda w, g: nk.grad.conv2d_input(X.shape, w, g), WEIGHT, X),

@@ -69,6 +69,7 @@ CALLS = {
     "patches": lambda x: nk.col2im(nk.im2col(x, 3, padding=1), x.shape[2:], 3, padding=1),
     "activation": lambda x: nk.activate(x, "gelu"),
     "interpolation": lambda x: nk.interpolate(x, scale_factor=2, mode="bilinear"),
+    "grid sampling": lambda x: nk.grid_sample(x, np.moveaxis(x[:, :2], 1, -1)),
     "Gaussian": lambda x: ndimage.gaussian_filter(x[0, 0], 1.5),
     "box": lambda x: ndimage.uniform_filter((50 * x[0]).astype("i2"), 5, mode="constant", cval=0.5),
     "maximum": lambda x: ndimage.maximum_filter(x[0, :3], (2, 9, 4), mode="wrap"),

@@ -1,0 +1,1 @@
+"""Sampling at the positions of a grid."""
