@@ -5,6 +5,7 @@ import typing as _typing
 from ._api.activation import activate
 from ._api.comparison import Comparison, compare
 from ._api.conv import conv1d, conv2d, conv3d
+from ._api.grid_sampling import grid_sample
 from ._api.inspection import explain, info, options
 from ._api.interpolation import interpolate
 from ._api.network import Network, compile
@@ -68,6 +69,7 @@ __all__ = [
     "conv_transpose2d",
     "conv_transpose3d",
     "explain",
+    "grid_sample",
     "im2col",
     "info",
     "interpolate",

@@ -26,6 +26,7 @@ from . import reference
 from .checks.conv import ALGORITHMS, check_tiny_images
 from .checks.conversion import check_mixed_convolution, check_other_operations
 from .checks.gradients import check_a_shared_maximum, check_every_gradient, use_short_blocks
+from .checks.grid_sampling import check_grid_sampling, check_wild_positions
 from .checks.interpolation import check_interpolation
 from .checks.patches import check_adjoint, check_im2col
 from .checks.pool import check_pool
@@ -235,6 +236,9 @@ def main(at_end):
             check_suppression(rng)
         for rng in seeded(20, at_end, "recurrence"):
             check_recurrence(rng, "f4")
+            check_grid_sampling(rng, "f4", rng.random() < 0.5)
+        for last in False, True:
+            check_wild_positions(last)
         for rng in seeded(20, at_end, "networks"):
             check_random_graph(rng, "f4")
             with pytest.MonkeyPatch.context() as patch:

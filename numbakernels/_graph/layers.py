@@ -16,6 +16,7 @@ from .._operations.convolution import ConvolutionArguments
 from .._operations.dtypes import FLOAT64, INT64
 from .._operations.elementwise import ElementwiseArguments
 from .._operations.gradients import InputGradientArguments, WeightGradientArguments
+from .._operations.grid_sampling import GridArguments
 from .._operations.image import Unplaced, check_out
 from .._operations.interpolation import InterpolationArguments
 from .._operations.patches import FoldArguments, UnfoldArguments
@@ -39,6 +40,7 @@ _NAMES = {
     ConvolutionArguments: "conv",
     TransposedArguments: "conv_transpose",
     InterpolationArguments: "interpolate",
+    GridArguments: "grid_sample",
     ElementwiseArguments: "activate",
     QuantizedArguments: "quantized_conv",
     QuantizeArguments: "quantize",
@@ -89,7 +91,7 @@ def _name(arguments: Any) -> str:
 def image_axes(node: Layer) -> tuple[int, range] | None:
     """The layer's channel axis and its spatial axes, or None unless both its input and its result have such axes."""
     arguments = getattr(node.arguments, "forward", node.arguments)
-    if not isinstance(arguments, ConvolutionArguments | PoolArguments | InterpolationArguments):
+    if not isinstance(arguments, ConvolutionArguments | PoolArguments | InterpolationArguments | GridArguments):
         return None
     first = node.ndim - arguments.rank - 1
     if first < 0 or (isinstance(arguments, ConvolutionArguments) and node.inputs[1].ndim == arguments.rank):

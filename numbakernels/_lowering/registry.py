@@ -34,6 +34,7 @@ from .._algorithms.stencil import across_channels_plan, along_rows_plan, in_plac
 from .._algorithms.stencil.depthwise import AcrossChannels, OnPlanes
 from .._algorithms.tensor.col2im import plan as fold
 from .._algorithms.tensor.elementwise import plan as elementwise
+from .._algorithms.tensor.grid_sampling import plan as grid_sampling
 from .._algorithms.tensor.im2col import plan as unfold
 from .._algorithms.tensor.interpolation import plan as interpolation
 from .._algorithms.tensor.suppression import plan as suppression
@@ -51,6 +52,7 @@ from .._operations.convolution import Convolution
 from .._operations.elementwise import Elementwise
 from .._operations.filters import BinaryMorphology, Correlation, Filter, RankFilter, RunningMean
 from .._operations.gradients import WeightGradient
+from .._operations.grid_sampling import GridSampling
 from .._operations.interpolation import Interpolation
 from .._operations.patches import Folding, Unfolding
 from .._operations.pool_gradients import AverageGradient, MaximumGradient
@@ -100,6 +102,7 @@ KERNELS = [
     Kernel(Interpolation, "vector", interpolation),
     Kernel(Suppression, "vector", suppression),
     Kernel(Recurrence, "vector", recurrence),
+    Kernel(GridSampling, "vector", grid_sampling),
     Kernel(Filter, "passes", separable),
     Kernel(RunningMean, "running", running_mean),
     Kernel(RankFilter, "network", sorting_network),

@@ -13,6 +13,7 @@ from ..checks.arithmetic import check_functions, check_operands
 from ..checks.conv import check_tiny_images
 from ..checks.conversion import check_every_half
 from ..checks.gradients import check_a_shared_maximum, check_every_gradient, check_pools, weight_gradient
+from ..checks.grid_sampling import check_grid_sampling, check_wild_positions
 from ..checks.interpolation import check_interpolation
 from ..checks.patches import check_adjoint, check_im2col
 from ..checks.pool import check_pool
@@ -189,6 +190,10 @@ def test_suppression():
 def test_recurrence():
     for rng in seeded(16):
         check_recurrence(rng, "f4")
+def test_grid_sampling(channels_last):
+    for rng in seeded(8, channels_last):
+        check_grid_sampling(rng, "f4", channels_last)
+    check_wild_positions(channels_last)
 
 
 def test_chains():

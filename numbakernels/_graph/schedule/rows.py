@@ -3,7 +3,6 @@
 A *row* is one index of the axis that is cut into bands: the first long spatial axis, or else the batch.
 """
 
-import math
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -11,6 +10,7 @@ import numpy as np
 from ..._operations.convolution import ConvolutionArguments
 from ..._operations.elementwise import ElementwiseArguments
 from ..._operations.geometry import CIRCULAR, CONSTANT, Axis, ceil_div, cell, extent
+from ..._operations.grid_sampling import GridArguments
 from ..._operations.interpolation import InterpolationArguments, ListedSampling
 from ..._operations.pooling import PoolArguments, Sliding
 from ..._operations.quantization import DequantizeArguments, QuantizeArguments
@@ -92,15 +92,17 @@ class _Transposed(NamedTuple):
 
 class _Resampled(NamedTuple):
     whole: InterpolationArguments
-    positions: np.ndarray
+    cells: np.ndarray
+    weights: np.ndarray
     index: int  # type: ignore[assignment]
 
     def needed(self, rows: range) -> range:
-        return range(math.floor(self.positions[rows.start]), math.ceil(self.positions[rows.stop - 1]) + 1)
+        return range(self.cells[0, rows.start], self.cells[-1, rows.stop - 1] + 1)
 
     def arguments(self, rows: range) -> Any:
-        samplings, own = list(self.whole.samplings), self.positions[rows.start : rows.stop] - self.needed(rows).start
-        samplings[self.index] = ListedSampling(own.tobytes())
+        samplings, own = list(self.whole.samplings), slice(rows.start, rows.stop)
+        cells = self.cells[:, own] - self.needed(rows).start
+        samplings[self.index] = ListedSampling(len(rows), cells.tobytes(), self.weights[:, own].tobytes())
         return self.whole._replace(samplings=tuple(samplings))
 
 
@@ -127,6 +129,8 @@ def _stays_near(axis: Axis, mode: int) -> bool:
 def rule_of(step: Step, axis: int) -> Rule | None:
     """For an element-wise step, or a layer with spatial axes. None means that it needs its whole input."""
     arguments, spatial = step.arguments, step.spatial_axes
+    if isinstance(arguments, GridArguments):  # its grid would have to be cut too
+        return None
     if spatial is None or axis not in spatial:
         return _RowByRow(arguments)
     operation, index = step.operation(arguments, step.call_views), spatial.index(axis)
@@ -134,8 +138,7 @@ def rule_of(step: Step, axis: int) -> Rule | None:
         is_cropped = all(min(each.before, each.after) >= 0 for each in operation.adjoint)
         return _Transposed(arguments, operation.adjoint, index) if is_cropped else None
     if isinstance(arguments, InterpolationArguments):
-        size = step.inputs[0].shape[axis]
-        return _Resampled(arguments, np.clip(arguments.samplings[index].positions(size), 0, size - 1), index)
+        return _Resampled(arguments, *arguments.samplings[index].taps(step.inputs[0].shape[axis]), index)
     is_sliding = isinstance(arguments, PoolArguments) and isinstance(arguments.windows, Sliding)
     if not is_sliding and not isinstance(arguments, ConvolutionArguments | QuantizedArguments):
         return None
