@@ -1,93 +1,53 @@
-"""The operators that sample an image at positions given by an input, and the interpolation weights that they use."""
+"""The operators that sample an image at positions given by an input. They all take `grid_sample`'s kernel."""
 
-import itertools
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from ..._api.conv import conv1d
+from ..._backends import backend_for
 from ..._graph.numpy_steps import numpy_step
-from ..._operations.arguments import one_of
+from ..._operations.arguments import MAX_ARGUMENT, one_of
+from ..._operations.grid_sampling import CUBIC, LINEAR, MODES, NEAREST, PADDING_MODES, GridArguments
 from .common import along, checked_shape, chosen, integers, like
 
-
-class Interpolant(NamedTuple):
-    reach: int  # in cells, to each side
-    weight: Callable[[np.ndarray], np.ndarray]  # by distance
-
-    def taps(self, positions: np.ndarray, stretch: float = 1) -> tuple[np.ndarray, np.ndarray]:
-        """The cells around each position and their weights, along a new first axis. `stretch` > 1 antialiases."""
-        reach = math.ceil(self.reach * stretch)
-        cells = np.add.outer(np.arange(1 - reach, reach + 1), np.floor(positions))
-        return cells.astype(np.int64), self.weight(np.abs(cells - positions) / stretch)
+_GRID_MODES = {**MODES, "linear": LINEAR, "cubic": CUBIC}
 
 
-LINEAR = Interpolant(1, lambda distance: np.maximum(1 - distance, 0))
+def _sampled(x: Any, grid: Any, taps: tuple[int, ...], **settings: Any) -> Any:
+    if not taps:
+        raise ValueError("the input needs a batch, channels and a spatial axis.")
+    arguments = tuple(GridArguments(taps, **settings))
+    return backend_for(x, grid).run(GridArguments, arguments, {"x": x, "grid": grid}, None)
 
 
-def cubic(a: float) -> Interpolant:
-    """Keys' cubic convolution."""
-
-    def weight(d: np.ndarray) -> np.ndarray:
-        return np.where(d < 1, ((a + 2) * d - (a + 3)) * d * d + 1, a * (d - 1) * np.minimum(d - 2, 0) ** 2)
-
-    return Interpolant(2, weight)
-
-
-def weighted(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """A cell without weight adds nothing, even if it is not finite."""
-    return np.where(weights == 0, 0, values * weights.astype(values.dtype))
-
-
-_GRID_MODES = {"nearest": None, "linear": LINEAR, "bilinear": LINEAR, "cubic": cubic(-0.75), "bicubic": cubic(-0.75)}
-
-
-def _reflected(positions: np.ndarray, size: int, align_corners: int) -> np.ndarray:
-    """Reflects positions into the image, about the outer cells' centres with `align_corners`, or else their edges."""
-    margin = 0 if align_corners else 0.5
-    span = size - 1 + 2 * margin
-    return span - np.abs((positions + margin) % (2 * span) - span) - margin if span else np.zeros_like(positions)
-
-
-def _sampled(
-    x: np.ndarray, positions: list[np.ndarray], interpolant: Interpolant | None, padding: str, align_corners: int = 0
-) -> np.ndarray:
-    """Samples each image at its own positions, given in cells with one array per axis. The result is channels last."""
-    axes = []
-    for size, places in zip(x.shape[2:], positions, strict=True):
-        near = places if padding == "reflection" else places.clip(-3, size + 2)  # beyond that, all taps lie outside
-        cells, weights = interpolant.taps(near) if interpolant else (np.rint(near)[None], np.ones_like(near)[None])
-        if padding == "reflection":
-            cells = _reflected(cells, size, align_corners)
-        elif padding == "zeros":
-            weights = weights * ((cells >= 0) & (cells < size))
-        axes.append(list(zip(cells.astype(np.int64).clip(0, size - 1), weights, strict=True)))
-    pixels = np.moveaxis(x if x.dtype.kind == "f" else x.astype(float), 1, -1)
-    images, y = along(0, positions[0].ndim, np.arange(len(x))), np.zeros((), pixels.dtype)
-    for taps in itertools.product(*axes):
-        corner, shares = zip(*taps, strict=True)
-        y = y + weighted(pixels[images, *corner], np.prod(shares, 0)[..., None])
-    return like(x, y)
+def _grid_sample(x: Any, grid: Any, mode: str = "linear", padding_mode: str = "zeros", align_corners: int = 0) -> Any:
+    if x.dtype.kind == "c":
+        real, imaginary = (_grid_sample(part, grid, mode, padding_mode, align_corners) for part in (x.real, x.imag))
+        return real + 1j * imaginary
+    taps = (chosen("mode", mode, _GRID_MODES),) * (x.ndim - 2)
+    padding = PADDING_MODES.index(one_of("padding_mode", padding_mode, PADDING_MODES))
+    image = x if x.dtype.kind == "f" else x.astype(float)
+    return like(x, _sampled(image, grid, taps, padding=padding, is_normalised=True, align_corners=bool(align_corners)))
 
 
 @numpy_step
-def _grid_sample(
-    x: np.ndarray, grid: np.ndarray, mode: str = "linear", padding_mode: str = "zeros", align_corners: int = 0
-) -> np.ndarray:
-    padding = one_of("padding_mode", padding_mode, ("zeros", "border", "reflection"))
-    positions = [
-        (places + 1) / 2 * (size - 1) if align_corners else ((places + 1) * size - 1) / 2
-        for size, places in zip(x.shape[2:], np.moveaxis(grid, -1, 0)[::-1], strict=True)
-    ]
-    return np.moveaxis(_sampled(x, positions, chosen("mode", mode, _GRID_MODES), padding, align_corners), -1, 1)
+def _deformed(offsets: np.ndarray, *, kernel: tuple[int, ...], strides: Any, dilations: Any, pads: Any) -> np.ndarray:
+    """Adds to each offset the cell that its tap reads in a plain convolution."""
+    rank, sizes = len(kernel), offsets.shape[2:]
+    starts = np.indices(sizes).reshape(rank, -1).T * strides - (pads[:rank] if pads else 0)
+    reaches = np.indices(kernel).reshape(rank, -1).T * dilations
+    cells = like(offsets, reaches)[:, :, None] + like(offsets, np.ascontiguousarray(starts.T))
+    groups = offsets.shape[1] // reaches.size
+    return (offsets.reshape(len(offsets), groups, *cells.shape) + cells).reshape(offsets.shape)
 
 
-@numpy_step
 def _deform_conv(
-    x: np.ndarray,
-    weight: np.ndarray,
-    offsets: np.ndarray,
+    x: Any,
+    weight: Any,
+    offsets: Any,
     bias: Any = None,
     mask: Any = None,
     *,
@@ -97,20 +57,19 @@ def _deform_conv(
     dilations: Any = 1,
     pads: Any = None,
     kernel_shape: Any = None,
-) -> np.ndarray:
-    """Each group of offsets counts as an image of its own. The samples then make one matrix product for each group."""
-    rank, sizes, taps = x.ndim - 2, offsets.shape[2:], math.prod(weight.shape[2:])
-    parts, pixels = len(x) * offset_group, math.prod(sizes)
-    starts = np.array(list(np.ndindex(*sizes))) * strides - (pads[:rank] if pads else 0)
-    reaches = np.array(list(np.ndindex(*weight.shape[2:]))) * dilations
-    positions = offsets.reshape(parts, taps, rank, pixels) + (reaches[:, :, None] + starts.T)
-    images = x.reshape(parts, x.shape[1] // offset_group, *x.shape[2:])
-    samples = np.moveaxis(_sampled(images, list(np.moveaxis(positions, 2, 0)), LINEAR, "zeros"), -1, 1)
-    samples = samples if mask is None else samples * mask.reshape(parts, 1, taps, pixels)
-    depth = weight.shape[1] * taps
-    y = weight.reshape(group, -1, depth) @ samples.reshape(len(x), group, depth, pixels)
-    y = y.reshape(len(x), len(weight), *sizes)
-    return y if bias is None else y + along(1, y.ndim, bias)
+) -> Any:
+    """Each group of offsets samples an image of its own. With a pixel's taps side by side, a convolution sums them."""
+    (images, channels, *sides), rank, sizes = x.shape, x.ndim - 2, offsets.shape[2:]
+    taps, pixels, parts = math.prod(weight.shape[2:]), math.prod(sizes), (images, offset_group)
+    places = _deformed(offsets, kernel=weight.shape[2:], strides=strides, dilations=dilations, pads=pads)
+    grid = np.moveaxis(places.reshape(*parts, taps, rank, pixels), -1, 2)[..., ::-1]
+    grid = grid.reshape(*parts, *[1] * (rank - 1), pixels * taps, rank)
+    samples = _sampled(x.reshape(*parts, channels // offset_group, *sides), grid, (LINEAR,) * rank)
+    if mask is not None:
+        samples = samples * mask.reshape(*parts, taps, pixels).mT.reshape(*parts, *[1] * rank, pixels * taps)
+    samples, weight = samples.reshape(images, channels, pixels * taps), weight.reshape(*weight.shape[:2], taps)
+    y = conv1d(samples, weight, bias, stride=taps, groups=group)
+    return y.reshape(*y.shape[:2], *sizes)
 
 
 def _affine_grid(theta: Any, size: Any, align_corners: int = 0) -> Any:
@@ -120,12 +79,11 @@ def _affine_grid(theta: Any, size: Any, align_corners: int = 0) -> Any:
     return (like(theta, points).reshape(-1, len(shape) + 1) @ theta.mT).reshape(images, *shape, len(shape))
 
 
-def _bin_taps(start: float, length: float, bins: int, sampling_ratio: int, size: int) -> list[tuple[Any, Any]]:
-    """For one axis of a region, the cells and weights of each tap. They have the shape (bins, samples)."""
-    samples = sampling_ratio if sampling_ratio > 0 else max(math.ceil(length / np.float32(bins)), 0)
-    positions = start + (np.arange(bins)[:, None] + (np.arange(samples) + 0.5) / samples) * length / bins
-    cells, weights = LINEAR.taps(positions.clip(0, size - 1))
-    return list(zip(cells.clip(0, size - 1), weights * ((positions >= -1) & (positions <= size)), strict=True))
+def _bin_places(starts: np.ndarray, lengths: np.ndarray, bins: int, samples: int, size: int) -> np.ndarray:
+    """Along one axis, as (regions, bins, samples). A sample within a cell of the image moves onto its edge."""
+    steps = np.arange(bins)[:, None] + (np.arange(samples) + 0.5) / samples
+    places = along(0, 3, starts) + steps * along(0, 3, lengths) / bins
+    return np.where((places < -1) | (places > size), -np.inf, places.clip(0, size - 1))
 
 
 @numpy_step
@@ -142,21 +100,26 @@ def _roi_align(
     spatial_scale: float = 1,
     coordinate_transformation_mode: str = "",
 ) -> np.ndarray:
-    """As in ONNX Runtime, the maximum is that of the weighted cells, not of the samples."""
+    """The batch is the depth of one volume. The regions that have as many samples in a bin share a call of the kernel.
+
+    As in ONNX Runtime, the maximum is that of the weighted cells, not of the samples.
+    """
     transform = coordinate_transformation_mode or ("half_pixel" if opset >= 16 else "output_half_pixel")
     shift = chosen("coordinate_transformation_mode", transform, {"half_pixel": 0.5, "output_half_pixel": 0})
-    mode = one_of("mode", mode, ("avg", "max"))
-    y = np.zeros(checked_shape((len(rois), x.shape[1], output_height, output_width), x.dtype), x.dtype)
-    for result, image, box in zip(y, images, rois * spatial_scale - shift, strict=True):
-        width, height = box[2:] - box[:2] if shift else np.maximum(box[2:] - box[:2], 1)
-        row_taps = _bin_taps(box[1], height, output_height, sampling_ratio, x.shape[2])
-        column_taps = _bin_taps(box[0], width, output_width, sampling_ratio, x.shape[3])
-        terms = np.array([
-            weighted(x[image][:, rows[..., None, None], columns], np.multiply.outer(row_weights, column_weights))
-            for (rows, row_weights), (columns, column_weights) in itertools.product(row_taps, column_taps)
-        ])  # fmt: skip
-        if terms.size:
-            result[:] = terms.sum(0).mean((2, 4)) if mode == "avg" else terms.max((0, 3, 5))
+    mode, bins = one_of("mode", mode, ("avg", "max")), (output_height, output_width)
+    y = np.zeros(checked_shape((len(rois), x.shape[1], *bins), x.dtype), x.dtype)
+    boxes, images = rois[:, [1, 0, 3, 2]] * spatial_scale - shift, np.arange(len(x))[images]
+    starts, lengths = boxes[:, :2], np.maximum(boxes[:, 2:] - boxes[:, :2], -np.inf if shift else 1)
+    counts = np.full(lengths.shape, sampling_ratio) if sampling_ratio > 0 else np.ceil(lengths / np.array(bins, "f4"))
+    for samples in np.unique(counts[(counts > 0).all(1)], axis=0):
+        own = (counts == samples).all(1)
+        shape = checked_shape((own.sum(), *bins, *np.minimum(samples, MAX_ARGUMENT), 3), x.dtype)
+        rows, columns = map(_bin_places, starts[own].T, lengths[own].T, bins, shape[3:5], x.shape[2:])
+        grid = np.empty(shape, x.dtype)
+        grid[..., 0], grid[..., 1] = columns[:, None, :, None], rows[:, :, None, :, None]
+        grid[..., 2] = along(0, 5, images[own])
+        grid = grid.reshape(1, *shape[:3], -1, 3)
+        y[own] = _sampled(x.swapaxes(0, 1)[None], grid, (NEAREST, LINEAR, LINEAR), pool=mode)[0].swapaxes(0, 1)
     return y
 
 
