@@ -58,6 +58,7 @@ PROBES = {
     },
     "activate": lambda x: [(nk.activate, x, "relu")],
     "interpolate": lambda x: [(nk.interpolate, x, 3)],
+    "grid_sample": lambda x: [(nk.grid_sample, x, np.zeros((3, 3, 2)))],
     "col2im": lambda x: [(nk.col2im, x, (2, 4), 1)],
     **{
         name: lambda x, name=name: [(getattr(nk.compat.ndimage, name), x[0], 3)]
