@@ -190,6 +190,8 @@ def test_suppression():
 def test_recurrence():
     for rng in seeded(16):
         check_recurrence(rng, "f4")
+
+
 def test_grid_sampling(channels_last):
     for rng in seeded(8, channels_last):
         check_grid_sampling(rng, "f4", channels_last)
