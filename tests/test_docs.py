@@ -9,7 +9,8 @@ import pytest
 from nbclient import NotebookClient
 
 import numbakernels as nk
-from numbakernels.onnx._operators import OPERATORS
+from numbakernels.onnx import _control
+from numbakernels.onnx._operators import OPERATORS, sequences
 
 from .support import ROOT
 
@@ -100,7 +101,9 @@ def test_support_table_matches_the_dispatcher():
 
 def test_the_table_of_onnx_operators():
     table = (ROOT / "docs/networks.md").read_text(encoding="utf-8").split("| kind | operators |")[1].split("\n\n")[0]
-    assert set(re.findall(r"\b[A-Z]\w+", table)) == {kind.split(".")[-1] for kind in OPERATORS}
+    assert set(re.findall(r"\b[A-Z]\w+", table)) == {
+        kind.split(".")[-1] for kind in OPERATORS | sequences.OPERATORS | _control.OPERATORS
+    }
 
 
 def test_compare():

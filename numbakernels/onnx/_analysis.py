@@ -14,13 +14,15 @@ _SHAPE_FOLLOWS_DATA = selection.OPERATORS.keys()
 _MOST_SETTINGS = 16  # elements of an input that is taken for a list of sizes or switches
 # How many leading inputs these operators read the values of. Of the others they need only the shape or dtype.
 _INPUTS_READ = {"Shape": 0, "Size": 0, "EyeLike": 0, "CastLike": 1}
-# `_sizes.py` computes these on Numbers, so their results need no new trace for each value.
+# `_sizes.py` computes these two groups on Numbers. Of the first, only the values that they move may be Numbers.
 MOVING = {"Gather", "Slice", "Concat", "Squeeze", "Unsqueeze", "Reshape", "Identity", "Transpose", "Split", "Expand"}
 ELEMENTWISE = {
     "Add", "Sub", "Mul", "Div", "Mod", "Neg", "Abs", "Min", "Max", "Floor", "Ceil", "Round", "Sqrt", "Pow",
     "Reciprocal", "Cast", "Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "Where",
 }  # fmt: skip
-_KEEP_SETTINGS = {*MOVING, *ELEMENTWISE, "Not", "And", "Or", "If"}
+_ON_TRUTH_VALUES = {"Not", "And", "Or", "If"}
+# These can make a shape of Numbers. Any other needs a trace for each value that decides its shape.
+TAKE_NUMBERS = {"Reshape", "Expand", "Slice", "Split", "Resize", "ConstantOfShape", "Range", "Pad", "Tile"}
 # Which of an operator's inputs give a shape, axes or scales.
 _ALL, _AFTER_DATA = slice(None), slice(1, None)
 _SHAPING_INPUTS = {
@@ -84,6 +86,7 @@ class Origin(enum.IntEnum):
 
 
 def _is_fixed(tensor: Tensor) -> bool:
+    """A sequence has any length, whatever shape it declares for its items."""
     return tensor.shape is not None and not tensor.containers and all(type(size) is int for size in tensor.shape)
 
 
@@ -120,7 +123,7 @@ class Origins:
                 self._are_sizes_fixed = False
             self.of |= dict.fromkeys(operator.outputs, self._origin_of_results(operator))
 
-    def _latest(self, names: Iterable[str]) -> Origin:
+    def _most_varying(self, names: Iterable[str]) -> Origin:
         return max(map(self.of.__getitem__, names), default=Origin.CONSTANT)
 
     def _can_be_traced(self, operator: Operator) -> bool:
@@ -129,17 +132,26 @@ class Origins:
         if not all(self.is_traced(inner) for graph in operator.graphs.values() for inner in graph.operators):
             return False
         if operator.kind in _SHAPE_FOLLOWS_DATA:  # it cannot take Numbers, so each size would need a trace
-            return self._latest(operator.reads) <= (Origin.SIZE if self._are_sizes_fixed else Origin.CONSTANT)
-        return self._latest(_shaping_inputs(operator)) < Origin.DATA
+            return self._most_varying(operator.reads) <= (Origin.SIZE if self._are_sizes_fixed else Origin.CONSTANT)
+        takes_settings = operator.kind in TAKE_NUMBERS or operator.kind == "If"
+        return self._most_varying(_shaping_inputs(operator)) <= (Origin.SETTING if takes_settings else Origin.SIZE)
+
+    def _gives_settings(self, operator: Operator) -> bool:
+        """Whether a trace can know the node's results for every value of the settings that it reads."""
+        if operator.kind in MOVING and operator.kind != "Concat":
+            return self._most_varying(filter(None, operator.inputs[1:])) <= Origin.SIZE
+        return any(operator.kind in kinds for kinds in (MOVING, ELEMENTWISE, _ON_TRUTH_VALUES))
 
     def _origin_of_results(self, operator: Operator) -> Origin:
-        is_random = operator.kind in random.OPERATORS and (operator.kind != "Dropout" or len(operator.inputs) > 2)
-        origin = self._latest(_sources(operator))
-        if is_random or not self.is_traced(operator):
+        is_idle_dropout = operator.kind == "Dropout" and len(operator.inputs) < 3  # it has no `training_mode`
+        if not self.is_traced(operator) or (operator.kind in random.OPERATORS and not is_idle_dropout):
             return Origin.DATA
-        if origin is Origin.SETTING and operator.kind not in _KEEP_SETTINGS:
+        origin = self._most_varying(_sources(operator))
+        if origin is Origin.SETTING and not self._gives_settings(operator):
             return Origin.DATA
-        return max(origin, Origin.SIZE) if operator.graphs or self._latest(operator.reads) > origin else origin
+        # The shape of a varying array is no constant. Nor is a branch, whose graphs only a region can run.
+        is_constant = not operator.graphs and self._most_varying(operator.reads) is Origin.CONSTANT
+        return origin if is_constant else max(origin, Origin.SIZE)
 
 
 def last_uses(steps: Sequence[Any], outputs: Iterable[str]) -> list[list[str]]:

@@ -19,8 +19,8 @@ class Body(Protocol):
 
 
 def _the_one(name: str, array: np.ndarray) -> Any:
-    if array.size != 1:
-        raise ValueError(f"{name} must have one element, got shape {array.shape}.")
+    if getattr(array, "size", 0) != 1:
+        raise ValueError(f"{name} must be a tensor with one element.")
     return array.item()
 
 

@@ -104,6 +104,8 @@ def run_node(
     """Runs a node on tensors. `keep` prepares each result for later nodes."""
     if any(type(each) is list for each in given):
         raise ValueError(f"the node {operator} is given a sequence, but takes tensors.")
+    if given and given[0] is None and operator.inputs[0]:
+        raise ValueError(f"the node {operator} is given an empty optional, but takes tensors.")
     inputs, types = list(map(widened, given)), [None if each is None else each.dtype for each in given]
     context = {"opset": operator.opset, "outputs": len(operator.outputs), "types": types, "any_traced": any_traced}
     with naming(operator, inputs):
@@ -125,7 +127,7 @@ class Interpreter:
 
     @np.errstate(all="ignore")
     def __call__(self, values: dict[str, Any], any_traced: Any) -> list[Any]:
-        """It takes `values` over, which holds all that the nodes read."""
+        """It changes `values`, which must hold all that the nodes read."""
         for operator, attributes, branches, spent in zip(
             self._operators, self._attributes, self._branches, self._last_uses, strict=True
         ):

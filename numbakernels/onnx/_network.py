@@ -21,9 +21,8 @@ from .._graph.trace import Call
 from .._operations.arguments import show
 from .._operations.dtypes import native
 from ._analysis import check_support
-from ._reading import Graph, Operator, Tensor, names_of, read
-from ._regions import Cutter, Flow, Region, Regions, Values
-from ._types import narrowed
+from ._reading import Graph, Operator, Tensor, names_of, read, read_from_outside
+from ._regions import Cutter, Flow, Region, Regions, Values, as_output
 
 _PICKLE_VERSION = 1
 
@@ -59,7 +58,7 @@ def _copied(value: Any) -> Any:
 
 def _checked_output(declared: Tensor, value: Any, is_fresh: bool) -> Any:
     """A value that no region has just made may be a view of an input, a constant or another output."""
-    value = value if is_fresh else trees.mapped(_copied, narrowed(value))
+    value = value if is_fresh else trees.mapped(_copied, as_output(declared.name, value))
     for array in trees.leaves(value):
         if array is not None and declared.dtype is not None and array.dtype != declared.dtype:
             message = f'the model declares its output "{declared.name}" as {declared.dtype}, but makes {array.dtype}.'
@@ -81,10 +80,10 @@ class _Reporter:
             return [None] * len(region.outputs)
         return self._network.run_region(region, arguments)
 
-    def run_node(self, operator: Operator, run: Callable[[], list[Any]]) -> list[Any]:
+    def run_untraced(self, operator: Operator, run: Callable[[], list[Any]]) -> list[Any]:
         start, results = time.perf_counter(), run()
         seconds, shape = time.perf_counter() - start, getattr(results[0], "shape", ())
-        row = StepReport((operator.kind,), "NumPy", shape, True, seconds if self._is_timed else None)
+        row = StepReport((operator.kind,), "between regions", shape, True, seconds if self._is_timed else None)
         self._reports.setdefault(operator.outputs, NetworkReport((row,), 0))
         return results
 
@@ -103,6 +102,7 @@ class LoadedNetwork(Network):
         check_support(model)
         self._declared = {tensor.name: tensor for tensor in (*model.inputs, *model.optional_inputs)}
         self._positional = names_of(model.inputs)
+        self._required = set(self._positional).intersection(read_from_outside(model.operators, names_of(model.outputs)))
         self._absent = {tensor.name: None for tensor in model.inputs if tensor.containers[:1] == ("optional",)}
         self._regions = Regions()
         self._flows: dict[frozenset[str], tuple[Flow, list[bool]]] = {}
@@ -126,7 +126,7 @@ class LoadedNetwork(Network):
         names = self._positional
         given = dict(zip(names, args, strict=False)) | keywords
         is_each_once, given = len(args) + len(keywords) == len(given), self._absent | given
-        if not is_each_once or not set(names) <= given.keys() <= self._declared.keys():
+        if not is_each_once or not self._required <= given.keys() <= self._declared.keys():
             optional = names_of(self._model.optional_inputs)
             by_position = [f"{len(args)} by position"] * bool(args)
             got = ", ".join([*by_position, *(f'"{name}"' for name in keywords)]) or "none"
@@ -142,7 +142,7 @@ class LoadedNetwork(Network):
     def run_region(self, region: Region, arguments: list[Any]) -> Sequence[Any]:
         return super().__call__(region.number, *arguments)
 
-    def run_node(self, operator: Operator, run: Callable[[], list[Any]]) -> list[Any]:
+    def run_untraced(self, operator: Operator, run: Callable[[], list[Any]]) -> list[Any]:
         return run()
 
     def _explain(self, /, *args: Any, **keywords: Any) -> NetworkReport:

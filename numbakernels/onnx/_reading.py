@@ -132,10 +132,10 @@ def _tensor(info: onnx.ValueInfoProto) -> Tensor:
     return Tensor(info.name, dtype, tuple(sizes) if tensor.HasField("shape") else None, tuple(containers))
 
 
-def _public_tensor(info: onnx.ValueInfoProto) -> Tensor:
-    """An input or output of the model itself."""
-    if (tensor := _tensor(info)).dtype is not None and not _is_of_numpy(tensor.dtype):
-        raise UnsupportedError(f'"{info.name}" holds {tensor.dtype}, and only the numbers of NumPy are supported.')
+def _public(tensor: Tensor) -> Tensor:
+    """Checks an input or output of the model itself."""
+    if tensor.dtype is not None and not _is_of_numpy(tensor.dtype):
+        raise UnsupportedError(f'"{tensor.name}" holds {tensor.dtype}, and only the numbers of NumPy are supported.')
     return tensor
 
 
@@ -165,6 +165,7 @@ class _Reader:
     def __init__(self, proto: onnx.ModelProto) -> None:
         self.scopes, self.initializers = Scopes(proto), dict[str, np.ndarray]()
         self._known, self._context = set[str](), checker.C.CheckerContext()
+        self._renamed: dict[str, str] = {}  # the latest value of each name that several nodes give to an output
         self._context.ir_version = proto.ir_version
 
     def graph(self, proto: onnx.GraphProto, scope: Scope) -> Graph:
@@ -173,20 +174,26 @@ class _Reader:
             raise UnsupportedError("the model has sparse initializers, and only dense ones are supported.")
         self.initializers |= {scope.rename(tensor.name): array_of(tensor) for tensor in proto.initializer}
         self._known.update(scope.rename(each.name) for each in (*proto.initializer, *proto.input))
+        inputs = self._tensors(proto.input, scope)
         operators = [self._operator(*each) for each in self.scopes.inlined(proto.node, scope)]
-        inputs, outputs = (
-            [_tensor(info)._replace(name=scope.rename(info.name)) for info in infos]
-            for infos in (proto.input, proto.output)
-        )
+        outputs = self._tensors(proto.output, scope)
         if missing := set(names_of(outputs)) - self._known:
             raise ValueError(f'nothing makes the output "{min(missing)}".')
         return Graph(inputs, outputs, needed_for(operators, names_of(outputs)))
 
+    def _name(self, name: str, scope: Scope) -> str:
+        return self._renamed.get(name := scope.rename(name), name)
+
+    def _tensors(self, infos: Iterable[onnx.ValueInfoProto], scope: Scope) -> list[Tensor]:
+        return [_tensor(info)._replace(name=self._name(info.name, scope)) for info in infos]
+
     def _operator(self, node: onnx.NodeProto, scope: Scope) -> Operator:
-        inputs, outputs = tuple(map(scope.rename, node.input)), tuple(map(scope.rename, node.output))
+        inputs = tuple(self._name(name, scope) for name in node.input)
         subgraphs = {each.name: each.g for each in node.attribute if each.type == onnx.AttributeProto.GRAPH}
         graphs = {name: self.graph(each, self.scopes.of_subgraph(each, scope)) for name, each in subgraphs.items()}
-        reads = list(filter(None, inputs))
+        for name in self._known.intersection(map(scope.rename, node.output)):
+            self._renamed[name] = f"{name} (value {len(self._known)})"
+        outputs, reads = tuple(self._name(name, scope) for name in node.output), list(filter(None, inputs))
         for graph in graphs.values():
             own = names_of(graph.inputs)
             reads += [name for name in read_from_outside(graph.operators, names_of(graph.outputs)) if name not in own]
@@ -230,8 +237,8 @@ def read(source: Any, outputs: Sequence[str] | None = None) -> Model:
     if outputs is not None:
         _choose_outputs(proto.graph, outputs)
     reader = _Reader(proto)
-    operators, initializers = reader.graph(proto.graph, reader.scopes.outermost).operators, reader.initializers
-    inputs = [_public_tensor(info) for info in proto.graph.input if info.name not in initializers]
+    graph, initializers = reader.graph(proto.graph, reader.scopes.outermost), reader.initializers
+    inputs = [_public(tensor) for tensor in graph.inputs if tensor.name not in initializers]
     feedable = {name for name, default in initializers.items() if _is_of_numpy(default.dtype)}
-    optional_inputs = [_tensor(info) for info in proto.graph.input if info.name in feedable]
-    return Model(proto, inputs, optional_inputs, list(map(_public_tensor, proto.graph.output)), initializers, operators)
+    optional_inputs = [tensor for tensor in graph.inputs if tensor.name in feedable]
+    return Model(proto, inputs, optional_inputs, list(map(_public, graph.outputs)), initializers, graph.operators)

@@ -15,6 +15,7 @@ import numpy as np
 
 from .._backends.arrays import Traced
 from .._graph import trees
+from .._operations.arguments import UnsupportedError
 from .._runtime.lazy import lazy
 from . import _control
 from ._analysis import Origin, Origins, deciding_values, last_uses, nested
@@ -22,7 +23,7 @@ from ._interpreter import Interpreter, kept, naming, run_node
 from ._operators import sequences
 from ._operators.quantization import as_real
 from ._reading import Graph, Model, Operator, Tensor, attributes_of, names_of, read_from_outside
-from ._sizes import Setting, real_array
+from ._sizes import AsNumbers, real_array
 from ._types import Widened, is_of_ml_dtypes, narrowed, widened
 
 Values = dict[str, Any]
@@ -45,9 +46,16 @@ def _from_network(value: Any) -> Any:
     return Widened(*value) if type(value) is _Wide else value
 
 
+def as_output(name: str, value: Any) -> Any:
+    """The value as it leaves the model."""
+    if hasattr(value, "dtype") and is_of_ml_dtypes(value.dtype):
+        raise UnsupportedError(f'"{name}" holds {value.dtype}, and only the numbers of NumPy are supported.')
+    return narrowed(value)
+
+
 def _operand(value: Any) -> Any:
     """An input of a region, as its nodes take it. A real array is a constant within another network's trace."""
-    if type(value) is Setting:
+    if type(value) is AsNumbers:
         return kept(value.as_sizes())
     if value is None or type(value) in (list, _Wide):
         return _from_network(value)
@@ -62,15 +70,15 @@ class Region:
         self.outputs, self.number = outputs, cutter.regions.add(self)
         self._initializers = {name: cutter.model.initializers[name] for name in {*from_outside} - {*self.reads}}
         self._interpreter, self.final = Interpreter(operators, outputs), final
-        self._settings = deciding_values(operators).intersection(self.reads)
+        self._deciding = deciding_values(operators).intersection(self.reads)
 
     def arguments(self, values: Values) -> list[Any]:
         """The Network's arguments. Without a traced one, a random draw would become a constant."""
         arguments = [
-            Setting.of(widened(values[name])) if name in self._settings else _for_network(values[name])
+            AsNumbers.of(widened(values[name])) if name in self._deciding else _for_network(values[name])
             for name in self.reads
         ]
-        return arguments if len(self._settings) < len(arguments) else [*arguments, np.zeros(1, np.float32)]
+        return arguments if len(self._deciding) < len(arguments) else [*arguments, np.zeros(1, np.float32)]
 
     def traced(self, arguments: Sequence[Any]) -> list[Any]:
         """The function that the Network traces."""
@@ -78,7 +86,7 @@ class Region:
         values = self._initializers | dict(zip(self.reads, map(_operand, arguments), strict=False))
         results = (as_real(real_array(result)) for result in self._interpreter(values, any_traced))
         return [
-            narrowed(result) if name in self.final else _for_network(result)
+            as_output(name, result) if name in self.final else _for_network(result)
             for name, result in zip(self.outputs, results, strict=True)
         ]
 
@@ -103,7 +111,7 @@ class Regions:
 class Runner(Protocol):
     def run_region(self, region: Region, arguments: list[Any]) -> Sequence[Any]: ...
 
-    def run_node(self, operator: Operator, run: Callable[[], list[Any]]) -> list[Any]: ...
+    def run_untraced(self, operator: Operator, run: Callable[[], list[Any]]) -> list[Any]: ...
 
 
 class _Body(NamedTuple):
@@ -138,7 +146,7 @@ class _Untraced:
         if operator.kind == "Identity":
             return operands
         if not self._flows:
-            return runner.run_node(operator, lambda: self._results(operands))
+            return runner.run_untraced(operator, lambda: self._results(operands))
         outer = {name: values[name] for name in self._captured}
         bodies = {
             name: _Body(graph.inputs, graph.outputs, self._flows[name], outer, runner)
@@ -178,7 +186,7 @@ class Flow:
         return dict(zip(names, map(as_real, interpreter(dict(self._cutter.model.initializers), None)), strict=True))
 
     def run(self, values: Values, runner: Runner) -> list[Any]:
-        """It takes `values` over, which holds the graph's inputs and the varying values that it reads from outside."""
+        """It changes `values`, which must hold the graph's inputs and the varying values that it reads from outside."""
         values |= self._constants
         for step, spent in zip(self.steps, self._last_uses, strict=True):
             values.update(zip(step.outputs, step.run(values, runner), strict=False))
@@ -201,7 +209,8 @@ class Cutter:
 
     def with_constants(self, own: list[Operator], names: Iterable[str] = ()) -> list[Operator]:
         """These nodes and those that compute the constants that they read, or that are named, in the model's order."""
-        places, pending = {self._places[max(each.outputs)] for each in own}, read_from_outside(own, names)
+        places = {self._places[name] for operator in own for name in operator.outputs if name}
+        pending = read_from_outside(own, names)
         while pending:
             place = self._places.get(name := pending.pop())
             if place is not None and place not in places and self._origins.of[name] is Origin.CONSTANT:
@@ -217,6 +226,7 @@ class Cutter:
             if not self.varying(operator.outputs):
                 continue
             is_apart = made.isdisjoint(operator.reads)
+            # A sequence must not enter a region, which would be traced for each of its lengths.
             may_pass_a_sequence = operator.kind == "Identity" and is_apart and operator.inputs[0] not in self._tensors
             if self._origins.is_traced(operator) and not may_pass_a_sequence:
                 region.append(operator)

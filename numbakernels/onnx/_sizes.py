@@ -11,12 +11,11 @@ import numpy as np
 from .._graph import numpy_steps
 from .._graph.numbers import derived, numbers_in, pinned
 from .._operations.dtypes import INT64
-from ._analysis import ELEMENTWISE, MOVING, shaping_positions
+from ._analysis import ELEMENTWISE, MOVING, TAKE_NUMBERS, shaping_positions
 from ._reading import Operator
 
 _MOST_ELEMENTS = 64  # A larger array is data, whatever it was computed from.
 _ON_INTEGERS = {"Add", "Sub", "Mul", "Neg", "ReduceProd", "ReduceSum"}  # Python's own arithmetic does these
-_TAKE_NUMBERS = {"Reshape", "Expand", "Slice", "Split", "Resize", "ConstantOfShape", "Range", "Pad", "Tile"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,15 +38,15 @@ def _packed(entries: list[Any], shape: tuple[int, ...], dtype: np.dtype) -> Any:
     return Sizes(np.fromiter(entries, object, len(entries)).reshape(shape), dtype)
 
 
-class Setting(NamedTuple):
-    """A small array that decides shapes or branches, in the form in which a Network makes Numbers of its elements."""
+class AsNumbers(NamedTuple):
+    """An input of a region that decides shapes or branches. A Network makes Numbers of the floats in it."""
 
     entries: list[Any]  # floats, apart from truth values and the integers that a float would round
     shape: tuple[int, ...]
     code: str  # of the dtype, which itself would be slow to put in the key of a trace
 
     @classmethod
-    def of(cls, array: np.ndarray) -> "Setting":
+    def of(cls, array: np.ndarray) -> "AsNumbers":
         entries = [float(n) if type(n) is int and abs(n) < 2**53 else n for n in array.ravel().tolist()]
         return cls(entries, array.shape, array.dtype.char)
 
@@ -135,7 +134,7 @@ def as_operands(operator: Operator, inputs: list[Any]) -> list[Any]:
             continue
         if position not in shaping:
             operands[position] = real_array(value)
-        elif operator.kind not in _TAKE_NUMBERS or (value.dtype.kind != "i" and operator.kind != "Range"):
+        elif operator.kind not in TAKE_NUMBERS or (value.dtype.kind != "i" and operator.kind != "Range"):
             operands[position] = _pinned(value)
         else:
             operands[position] = value.objects

@@ -42,6 +42,14 @@ BODIES = {
         """y = Loop(n, yes) <body = b (int64 i, bool c) => (bool d, float[3] row) {
             d = Identity(c) count = Unsqueeze(i, zero) end = Add(count, one) rows = Slice(x, zero, end, zero)
             row = ReduceSum<keepdims = 0>(rows, zero) }>""", 6),
+    "a loop that looks its slices up": (
+        """ends = Constant<value = int64[4] {3, 2, 3, 2}>() four = Add(three, step)
+        y = Loop(n, yes) <body = b (int64 i, bool c) => (bool d, float[3] row) {
+            d = Identity(c) place = Mod(i, four) places = Unsqueeze(place, zero) end = Gather(ends, places)
+            rows = Slice(x, zero, end, zero) row = ReduceSum<keepdims = 0>(rows, zero) }>""", 2),
+    "the largest few": ("m = Mod(n, three) k = Add(m, one) top, places = TopK(x, k) y = Neg(top)", 2),
+    "rows without their axis": (
+        """rows = SplitToSequence<keepdims = 0>(x, step) y = ConcatFromSequence<axis = 1, new_axis = 1>(rows)""", 0),
     "a scan": (
         """start = ReduceSum<keepdims = 0>(w, zero)
         last, y = Scan(start, x) <num_scan_inputs = 1, scan_input_directions = [1], scan_output_axes = [-1],
@@ -117,6 +125,16 @@ def test_a_subgraph_may_hide_an_outer_name_within_a_function():
     assert model(np.float32([-64, 1]), 2).tolist() == [-1, 1]
 
 
+def test_a_name_may_be_given_to_a_second_value():
+    model = loaded("g (float[N] x) => (a) { a = Relu(x) x = Neg(a) a = Abs(x) a = Sub(a, x) }")
+    assert model([3, -1]).tolist() == [6, 0]
+
+
+def test_an_input_that_the_chosen_outputs_do_not_need_may_be_left_out():
+    model = nk.onnx.load(parsed("g (float[N] x, float[N] z) => (y) { a = Relu(x) y = Add(a, z) }"), outputs=["a"])
+    assert model([3, -1]).tolist() == model([3, -1], [5, 5]).tolist() == [3, 0]
+
+
 def test_sequences_and_optionals_are_lists_and_none():
     model = loaded("""g (seq(float[?]) s, optional(float[?]) o) => (seq(float[?]) y, bool has)
         { y = Identity(s) has = OptionalHasElement(o) }""")
@@ -159,12 +177,15 @@ _SAME = "() => (a) { a = Neg(x) }"
     [
         (f"y = If(x) <then_branch = t {_SAME}>", "needs the graphs"),
         (f"y, z = If(x) <then_branch = t {_SAME}, else_branch = e {_SAME}>", "0 inputs and 2 outputs"),
-        (f"y = If(x) <then_branch = t {_SAME}, else_branch = e {_SAME}>", 'If "y" .* must have one element'),
+        (f"y = If(x) <then_branch = t {_SAME}, else_branch = e {_SAME}>", 'If "y" .* one element'),
         (f"y = Loop(, , x) <body = b {_SAME}>", "3 inputs and 2 outputs"),
         ("y = Scan(x) <body = b (r) => (a) { a = Neg(r) }>", "needs num_scan_inputs"),
         (f"y = If(x) <then_branch = t {_SAME}, else_branch = e () => (a) {{ a = Neg(q) }}>", 'reads "q"'),
         ("s = SequenceEmpty() y = SequenceErase(s)", "a sequence of 0 has no position"),
         ("s = SequenceConstruct(x) y = Relu(s)", 'Relu "y" .* takes tensors'),
+        (f"s = SequenceConstruct(x) y = If(s) <then_branch = t {_SAME}, else_branch = e {_SAME}>", "must be a tensor"),
+        ("o = Optional<type = float>() y = Relu(o)", 'Relu "y" is given an empty optional'),
+        ("y = Cast<to = 16>(x)", '"y" holds bfloat16'),
         ("y = SequenceLength(x)", 'SequenceLength "y" .* takes a sequence'),
     ],
     ids=lambda value: value[-20:],

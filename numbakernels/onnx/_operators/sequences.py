@@ -27,11 +27,11 @@ def _erase(sequence: list[Any], position: np.ndarray | None = None) -> list[Any]
 
 
 def _split(x: np.ndarray, split: np.ndarray | None = None, axis: int = 0, keepdims: int = 1) -> list[Any]:
-    """A scalar is the length of each part but the last."""
-    length = x.shape[axis]
-    if split is None and not keepdims:
-        return [part.squeeze(axis) for part in _split(x, None, axis)]
-    if split is None or not split.ndim:
+    """A scalar is the length of each part but the last. PyTorch's `unbind` relies on `keepdims` applying to it too."""
+    length, is_even = x.shape[axis], split is None or not split.ndim
+    if is_even and not keepdims:
+        return [part.squeeze(axis) for part in _split(x, split, axis)]
+    if is_even:
         if (most := 1 if split is None else split.item()) < 1:
             raise ValueError(f"split must be positive, got {most}.")
         return np.split(x, range(most, length, most), axis) if length else []
