@@ -40,7 +40,7 @@ def _beside_onnx_runtime(
     def theirs(feed: Feed) -> list:
         return session.run(None, feed)
 
-    return against(f"regions: {work}", "", lambda: use(ours), "ONNX Runtime", lambda: use(theirs), tolerance)
+    return against(work, "", lambda: use(ours), "ONNX Runtime", lambda: use(theirs), tolerance)
 
 
 def _sentences() -> list[Feed]:
@@ -117,7 +117,7 @@ def _detector() -> tuple[onnx.ModelProto, Feed]:
 
 
 def regions() -> Iterator[Row]:
-    yield from in_passes("regions: Piper", hf_hub_download(*_PIPER), _sentences(), 1e-3)
+    yield from in_passes("Piper", hf_hub_download(*_PIPER), _sentences(), 1e-3)
     silero = metadata.distribution("silero-vad").locate_file("silero_vad/data/silero_vad.onnx")
     yield _beside_onnx_runtime("Silero VAD", str(silero), _voice_activity)
     model, feed = _detector()

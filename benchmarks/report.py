@@ -25,7 +25,7 @@ SECTIONS = {
     "zeros": ("zeros:",),
     "varying": ("varying",),
     "network sizes": ("text ", "MiniLM", "RapidOCR", "a float", "DnCNN", "a first result"),
-    "regions": ("regions:",),
+    "onnx": ("Piper", "Silero", "a YOLO", "CRNN", "recurrent layers", "flow network", "sampling nodes", "8-bit MiniLM"),
     "tiny": ("tiny", "3x3 with"),
     "startup": ("import and",),
     "networks": ("network", "loading"),
