@@ -110,7 +110,9 @@ def _detector() -> tuple[onnx.ModelProto, Feed]:
     torch.optim.swa_utils.update_bn([torch.randn(1, 3, 640, 640)], module := _Detector())
     image = image_for(body := exported(module, 640))
     with torch.no_grad():
-        least = module(torch.from_numpy(image))[0, 4:].ravel().topk(1000).values[-1]
+        scores = module(torch.from_numpy(image))[0, 4:].ravel().topk(1020).values[980:]
+    gap = int(scores.diff().argmin())  # the widest, so that rounding moves no score across the limit
+    least = scores[gap : gap + 2].mean()
     tail = onnx.parser.parse_model(_SUPPRESSION % least)
     tail.ir_version, tail.opset_import[0].version = body.ir_version, body.opset_import[0].version
     return onnx.compose.merge_models(body, tail, [(body.graph.output[0].name, "raw")]), {"image": image}
