@@ -338,3 +338,15 @@ def test_what_our_session_lacks_goes_to_the_real_one(patched):
     binding.bind_output("y")
     second.run_with_iobinding(binding)
     assert_array_equal(binding.copy_outputs_to_cpu()[0], Y)
+
+
+def test_a_feed_may_hold_none_under_any_name(runtime):
+    assert_array_equal(runtime.InferenceSession(model()).run(["y"], {"x": X, "unknown": None})[0], Y)
+
+
+def test_a_session_keeps_its_state_when_it_is_handed_over(patched, tmp_path):
+    (path := tmp_path / "model.onnx").write_bytes(model())
+    session = real.InferenceSession(str(path))
+    session.disable_fallback()
+    assert session._inputs_meta[0].name == "x" and session.fallback_reason
+    assert (session._model_path, session._enable_fallback) == (str(path), False)

@@ -31,6 +31,8 @@ _WEIGHT_SETTERS = {
     ],
     onnxruntime.RunOptions: ["add_active_adapter"],
 }
+_KEPT_STATE = "_model_path", "_enable_fallback"  # when a session is handed over
+_NATIVE_STATE = "_sess", "_inputs_meta", "_outputs_meta", "_model_meta", "_model_bytes"
 _options_with_weights: weakref.WeakSet = weakref.WeakSet()
 
 
@@ -84,21 +86,32 @@ class InferenceSession(OurSession, TheirSession):
                 reason = str(refusal)
         self._hand_over(reason or "the patch is undone", path_or_bytes)
 
+    def _was_ours(self) -> bool:
+        return "_output_names" in vars(self)
+
     def _hand_over(self, reason: str, model: Any = None) -> None:
         """A session that was ours passes on its own copy of the model, since the file may be gone."""
         with _handing_over:
             if self.fallback_reason is None:
                 args, keywords = self._their_arguments
-                was_ours = "_network" in vars(self)
-                TheirSession.__init__(self, self._proto.SerializeToString() if was_ours else model, *args, **keywords)
+                kept = {name: vars(self)[name] for name in _KEPT_STATE if name in vars(self)}
+                source = self._proto.SerializeToString() if self._was_ours() else model
+                TheirSession.__init__(self, source, *args, **keywords)
+                self.__dict__.update(kept)
                 self.fallback_reason = reason
 
     def __getattr__(self, name: str) -> Any:
         """ONNX Runtime's own classes, such as its `IOBinding`, take the native session from `_sess`."""
-        if name != "_sess" or "_network" not in vars(self):
+        if name not in _NATIVE_STATE or not self._was_ours():
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
         self._hand_over("its native session was asked for")
-        return vars(self)[name]
+        return object.__getattribute__(self, name)
+
+    def disable_fallback(self) -> None:
+        self._enable_fallback = False
+
+    def enable_fallback(self) -> None:
+        self._enable_fallback = True
 
     def _wrapped(self, result: Any) -> Any:
         is_tensor = isinstance(result, np.ndarray)

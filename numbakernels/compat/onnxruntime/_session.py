@@ -59,8 +59,7 @@ class InferenceSession:
         self._network = _loaded(path_or_bytes)
         self._output_names = [info.name for info in self._proto.graph.output]
         self._declared_inputs = inputs = _metadata.inputs_of(self._proto)
-        self._absent_optionals = {each.name: None for each in inputs if each.type.startswith("optional")}
-        self._required = {each.name for each in inputs} - self._absent_optionals.keys()
+        self._required = {each.name for each in inputs if not each.type.startswith("optional")}
         # Packages read these private names of ONNX Runtime's.
         self._sess_options = sess_options or SessionOptions()
         self._model_path = os.fspath(path_or_bytes) if isinstance(path_or_bytes, str | os.PathLike) else None
@@ -94,7 +93,7 @@ class InferenceSession:
             raise capi.InvalidArgument(f"the model has the outputs {names}, got {unknown}.")
         if getattr(run_options, "terminate", False):
             raise capi.Fail("run_options.terminate is set.")
-        feed = self._absent_optionals | {name: unwrapped(value) for name, value in given.items()}
+        feed = {name: unwrapped(value) for name, value in given.items() if value is not None or name in self._required}
         try:
             if self._threads:
                 with options(threads=self._threads):
