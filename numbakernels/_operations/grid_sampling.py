@@ -41,7 +41,8 @@ class GridArguments(NamedTuple):
     padding: int = ZEROS
     is_normalised: bool = False  # whether the image reaches from -1 to 1
     align_corners: bool = True
-    reflects_places: bool = False  # rather than only their cells, which decides the ties of "nearest"
+    # PyTorch reflects a position before it rounds it, and ONNX Runtime afterwards. That decides the ties of "nearest".
+    reflects_places: bool = False
 
     @classmethod
     def checked(cls, shape: tuple[int, ...], mode: Any, padding_mode: Any, aligns: Any, layout: Any) -> "GridArguments":

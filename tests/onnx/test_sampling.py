@@ -61,7 +61,18 @@ def test_regions_of_a_ramp_give_the_centres_of_their_bins(sampling_ratio):
 def test_regions_that_are_absent_or_invalid():
     x, box = np.ones((1, 2, 4, 4), "f4"), np.float32([[0, 0, 2, 2]])
     assert run("RoiAlign", x, box[:0], np.zeros(0, int)).shape == (0, 2, 1, 1)
-    with pytest.raises(ValueError, match="out of bounds"):
+    with pytest.raises(ValueError, match="batch_indices must lie from 0 to 0"):
         run("RoiAlign", x, box, [1])
     with pytest.raises(ValueError, match="over the limit"):
         run("RoiAlign", x, 1e30 * box, [0])
+
+
+def test_offsets_of_another_size_are_refused():
+    with pytest.raises(ValueError, match=r"output's sizes \(3, 4\)"):
+        run("DeformConv", *(np.ones(shape, "f4") for shape in [(1, 4, 5, 6), (6, 4, 3, 3), (1, 18, 2, 2)]))
+
+
+@pytest.mark.parametrize(("corner", "image", "message"), [(1, -1, "batch_indices"), (np.inf, 0, "must be finite")])
+def test_a_bad_region_is_named(corner, image, message):
+    with pytest.raises(ValueError, match=message):
+        run("RoiAlign", np.ones((1, 2, 4, 4), "f4"), np.float32([[0, 0, 1, corner]]), [image])

@@ -44,6 +44,16 @@ def _deformed(offsets: np.ndarray, *, kernel: tuple[int, ...], strides: Any, dil
     return (offsets.reshape(len(offsets), groups, *cells.shape) + cells).reshape(offsets.shape)
 
 
+def _check_offsets(sides: Any, kernel: Any, sizes: Any, strides: Any, dilations: Any, pads: Any) -> None:
+    rank = len(kernel)
+    strides, dilations = (np.broadcast_to(each, rank).tolist() for each in (strides, dilations))
+    padding = np.reshape(pads or [0] * 2 * rank, (2, rank)).sum(0).tolist()
+    axes = zip(sides, padding, kernel, dilations, strides, strict=True)
+    outputs = tuple((side + pad - (taps - 1) * gap - 1) // stride + 1 for side, pad, taps, gap, stride in axes)
+    if tuple(sizes) != outputs:
+        raise ValueError(f"the offsets must have the output's sizes {outputs}, got {sizes}.")
+
+
 def _deform_conv(
     x: Any,
     weight: Any,
@@ -61,6 +71,7 @@ def _deform_conv(
     """Each group of offsets samples an image of its own. With a pixel's taps side by side, a convolution sums them."""
     (images, channels, *sides), rank, sizes = x.shape, x.ndim - 2, offsets.shape[2:]
     taps, pixels, parts = math.prod(weight.shape[2:]), math.prod(sizes), (images, offset_group)
+    _check_offsets(sides, weight.shape[2:], sizes, strides, dilations, pads)
     places = _deformed(offsets, kernel=weight.shape[2:], strides=strides, dilations=dilations, pads=pads)
     grid = np.moveaxis(places.reshape(*parts, taps, rank, pixels), -1, 2)[..., ::-1]
     grid = grid.reshape(*parts, *[1] * (rank - 1), pixels * taps, rank)
@@ -108,7 +119,13 @@ def _roi_align(
     shift = chosen("coordinate_transformation_mode", transform, {"half_pixel": 0.5, "output_half_pixel": 0})
     mode, bins = one_of("mode", mode, ("avg", "max")), (output_height, output_width)
     y = np.zeros(checked_shape((len(rois), x.shape[1], *bins), x.dtype), x.dtype)
-    boxes, images = rois[:, [1, 0, 3, 2]] * spatial_scale - shift, np.arange(len(x))[images]
+    if ((images < 0) | (images >= len(x))).any():
+        raise ValueError(f"RoiAlign's batch_indices must lie from 0 to {len(x) - 1}, got {images}.")
+    if np.isinf(rois).any():
+        raise ValueError("RoiAlign's rois must be finite.")
+    if not y.size:
+        return y
+    boxes = rois[:, [1, 0, 3, 2]] * spatial_scale - shift
     starts, lengths = boxes[:, :2], np.maximum(boxes[:, 2:] - boxes[:, :2], -np.inf if shift else 1)
     counts = np.full(lengths.shape, sampling_ratio) if sampling_ratio > 0 else np.ceil(lengths / np.array(bins, "f4"))
     for samples in np.unique(counts[(counts > 0).all(1)], axis=0):

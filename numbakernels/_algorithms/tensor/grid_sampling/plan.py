@@ -93,10 +93,10 @@ def bind(builder: Builder, operation: GridSampling, offer: Offer) -> None:
     chunk = round_up(chunk, lanes) if by_pixels else chunk
     columns = round_up(max(min(_MOST_PIXELS, _MOST_TAPS // taps, _STRIP_ELEMENTS // chunk), 1), lanes)
     pitch = skewed(columns, lanes)
-    corners = x._replace(shape=(images, channels, 1, 1, 1), strides=(*x.strides[:2], 0, 0, 0))
+    first_cells = x._replace(shape=(images, channels, 1, 1, 1), strides=(*x.strides[:2], 0, 0, 0))
     takes_maximum, strides = settings.pool == "max", [stride // work.itemsize for stride in x.strides[2:]]
     window = window_job(
-        element, geometry._replace(mode=settings.padding), (1, columns), corners, target.reshaped(row),
+        element, geometry._replace(mode=settings.padding), (1, columns), first_cells, target.reshaped(row),
         fill=-math.inf if takes_maximum else 0,
     )  # fmt: skip
     job = Sampler(

@@ -92,10 +92,10 @@ def _in_cells(job: Sampler, places: Vector, size: int) -> Vector:
 
 @kernel
 def _weight(job: Sampler, taps: int, step: int, fraction: Vector) -> Vector:
-    """Of the cell that lies `step` after the one before the position. It is NaN if the position is."""
+    """The weight of the cell at `floor(position) + step`. It is NaN if the position is."""
     one, distance, a = splat(job, 1), magnitude(fraction - splat(job, step)), _number(job, _KEYS)
     if taps == NEAREST:
-        return one + fraction * zero(job)
+        return one + fraction * zero(job)  # the product carries NaN over
     if taps == LINEAR:
         return fraction if step else one - fraction
     if 0 <= step <= 1:
@@ -106,7 +106,10 @@ def _weight(job: Sampler, taps: int, step: int, fraction: Vector) -> Vector:
 
 @kernel
 def _add_axis(job: Sampler, axis: Table, known: int, count: int) -> None:
-    """Multiplies the `known` taps by those of one more axis. The first comes last, since it replaces their rows."""
+    """Multiplies the `known` taps by those of one more axis.
+
+    Its tap 0 is written last, because that overwrites the rows which the others read.
+    """
     size, stride, taps, one = axis[0], axis[1], axis[2], splat(job, 1)
     for i in range(0, count, lanes(job)):
         places = _in_cells(job, load(job.places + i), size)
