@@ -24,13 +24,14 @@ _MOST_MULTIPLIED = 4  # integer powers up to this one are computed by repeated m
 _LONGEST_REDUCTION = 2**31 - 1
 
 
-def _as_operand(value: Any) -> Any:
+def as_operand(value: Any) -> Any:
     return value if isinstance(value, Value | Number) or type(value) in PYTHON_NUMBERS else np.asarray(value)
 
 
-def _result_type(ufunc: np.ufunc, operands: list[Any]) -> np.dtype:
+def loop_types(ufunc: np.ufunc, operands: list[Any]) -> tuple[np.dtype, ...]:
+    """The dtypes that NumPy converts the operands to, and then that of the result."""
     kinds = [each.__class__ if each.__class__ in PYTHON_NUMBERS else each.dtype for each in operands]
-    return ufunc.resolve_dtypes((*kinds, None))[-1]
+    return ufunc.resolve_dtypes((*kinds, None))
 
 
 def has_kernels(result: np.dtype, *operands: Any) -> bool:
@@ -44,7 +45,7 @@ def _is_number(operand: Any) -> bool:
 
 
 @np.errstate(over="ignore")
-def _applied(function: str, dtype: np.dtype, *operands: Any) -> Value:
+def applied(function: str, dtype: np.dtype, *operands: Any) -> Value:
     inputs: list[Node] = []
     shape, sources = shapes.broadcast(*map(np.shape, operands)), []
     shapes.check_size(shape, dtype)
@@ -53,7 +54,8 @@ def _applied(function: str, dtype: np.dtype, *operands: Any) -> Value:
             sources.append(source_of(operand, dtype))
         else:
             sources.append(Source(OPERAND, len(inputs)))
-            inputs.append(node_of(operand))
+            floats = operand.as_floats if isinstance(operand, Value) else None
+            inputs.append(node_of(operand if floats is None else floats))
     return first_traced(operands).new(Map(shape, dtype, tuple(inputs), chain=(Link(function, *sources),)))
 
 
@@ -62,19 +64,19 @@ def _power(dtype: np.dtype, base: Any, exponent: Any) -> Value:
     if _is_number(exponent) and np.ndim(exponent) <= np.ndim(base):
         number = exponent if type(exponent) is Number else np.asarray(exponent).item()
     if number == 0.5:
-        return _applied("sqrt", dtype, base)
+        return applied("sqrt", dtype, base)
     if number not in range(1, _MOST_MULTIPLIED + 1):
-        return _applied("power", dtype, base, exponent)
-    product = _applied("copy", dtype, base) if number == 1 else base
+        return applied("power", dtype, base, exponent)
+    product = applied("copy", dtype, base) if number == 1 else base
     for _ in range(1, int(number)):
-        product = _applied("multiply", dtype, product, base)
+        product = applied("multiply", dtype, product, base)
     return product
 
 
 def _elementwise(ufunc: np.ufunc, trace: Callable[..., Value]) -> Callable[..., Any]:
     def checked(*given: Any) -> Any:
-        operands = list(map(_as_operand, given))
-        dtype = _result_type(ufunc, operands)
+        operands = list(map(as_operand, given))
+        dtype = loop_types(ufunc, operands)[-1]
         return trace(dtype, *operands) if has_kernels(dtype, *operands) else NotImplemented
 
     return checked
@@ -88,7 +90,7 @@ def astype(x: Value, dtype: Any, /, *, copy: bool = True) -> Any:
         return x.new_alike(x.node)
     rounds_twice = (x.dtype.type, target.type) == (np.float64, np.float16)  # our kernels convert through float32
     if has_kernels(target, x) and not rounds_twice:
-        return x.new_alike(_applied("copy", target, x).node)
+        return x.new_alike(applied("copy", target, x).node)
     return x.new_alike(numpy_steps.call("astype", np.ndarray.astype, x, dtype).node)
 
 
@@ -138,7 +140,7 @@ def _batched_product(a: Any, b: Any) -> Node:
 
 
 def _matmul(left: Any, right: Any) -> Any:
-    a, b = _as_operand(left), _as_operand(right)
+    a, b = as_operand(left), as_operand(right)
     if 0 in (np.ndim(a), np.ndim(b), np.size(a), np.size(b)):
         return NotImplemented
     if a.dtype.kind != "f" or b.dtype.kind != "f" or not has_kernels(a.dtype, b):
@@ -161,12 +163,12 @@ def _dot(a: Any, b: Any) -> Any:
 
 _NAMED = np.add, np.subtract, np.multiply, np.divide, np.maximum, np.minimum, np.exp, np.log, np.tanh, np.sqrt
 _UFUNCS: dict[np.ufunc, Callable[..., Value]] = {
-    **{ufunc: partial(_applied, ufunc.__name__) for ufunc in _NAMED},
-    np.absolute: partial(_applied, "abs"),
-    np.positive: partial(_applied, "copy"),
-    np.negative: lambda dtype, x: _applied("multiply", dtype, x, -1),
-    np.square: lambda dtype, x: _applied("multiply", dtype, x, x),
-    np.reciprocal: lambda dtype, x: _applied("divide", dtype, 1, x),
+    **{ufunc: partial(applied, ufunc.__name__) for ufunc in _NAMED},
+    np.absolute: partial(applied, "abs"),
+    np.positive: partial(applied, "copy"),
+    np.negative: lambda dtype, x: applied("multiply", dtype, x, -1),
+    np.square: lambda dtype, x: applied("multiply", dtype, x, x),
+    np.reciprocal: lambda dtype, x: applied("divide", dtype, 1, x),
     np.power: _power,
 }
 FUNCTIONS: dict[Any, Callable[..., Any]] = {

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from . import arithmetic, numpy_steps, trees, views, writes
+from . import arithmetic, conditions, numpy_steps, trees, views, writes
 from .numbers import pinned, present
 from .session import pinning_on_error, untraceable
 from .values import Value, node_of
 
-_NATIVE = views.FUNCTIONS | arithmetic.FUNCTIONS
+_NATIVE = views.FUNCTIONS | arithmetic.FUNCTIONS | conditions.FUNCTIONS
 _READ_NO_VALUES = {np.ndim, np.result_type, np.iscomplexobj, np.isrealobj}
 _FILLED_LIKE = {np.zeros_like: np.zeros_like, np.empty_like: np.zeros_like, np.ones_like: np.ones_like}
 _RESULT_FOLLOWS_DATA = "lets the data decide its result's dtype or shape"

@@ -43,6 +43,8 @@ def _applied(source: Node, alias: Alias) -> Node:
 class Value(Traced):
     """A traced array: either the whole of a `_Memory`, or the view of it that the Alias nodes in `_path` lead to."""
 
+    _as_floats: "tuple[Node, Value] | None" = None
+
     def __init__(self, node: Node, is_scalar: bool = False) -> None:
         self._memory, self._path = _Memory(node), tuple[Alias, ...]()
         self._whole = self._node = node  # the memory's node and its own, as they were last read
@@ -61,6 +63,15 @@ class Value(Traced):
         if (whole := self._memory.read()) is not self._whole:
             self._whole, self._node = whole, functools.reduce(_applied, self._path, whole)
         return self._node
+
+    @property
+    def as_floats(self) -> "Value | None":
+        """For truth values that a chain can compute, the same as ones and zeros, until the array is written to."""
+        return self._as_floats[1] if self._as_floats and self._as_floats[0] is self.node else None
+
+    def with_floats(self, floats: "Value") -> Self:
+        self._as_floats = self.node, floats
+        return self
 
     def new(self, node: Node) -> Self:
         """A traced result of a computation. As in NumPy, it is a scalar if it has no axes."""

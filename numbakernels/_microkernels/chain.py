@@ -55,6 +55,18 @@ def _saturate(code: Code, x: Value, lowest: Value) -> Value:
     return code.clamp(raised, lowest, code.add(lowest, code.constant(255)))
 
 
+def _comparing(relation: str) -> Callable[[Code, Value, Value], Value]:
+    """The result is 1 where the relation holds, and 0 elsewhere."""
+    return lambda code, a, b: code.builder.select(code.compare(a, relation, b), code.constant(1), code.constant(0))
+
+
+def _keeping(relation: str) -> Callable[[Code, Value, Value], Value]:
+    """Keeps `x` where the mask has this relation to 0. The rest becomes -0.0, which changes no sum."""
+    return lambda code, x, mask: code.builder.select(
+        code.compare(mask, relation, code.constant(0)), x, code.constant(-0.0)
+    )
+
+
 _UNARY: dict[str, Callable[[Code, Value], Value]] = {
     "copy": lambda _, x: x,
     "abs": elementary.magnitude,
@@ -82,6 +94,11 @@ _BINARY: dict[str, Callable[[Code, Value, Value], Value]] = {
     "dequantize": Code.multiply,
     "zero_point": Code.add,
     "saturate": _saturate,
+    "less": _comparing("<"),
+    "less_equal": _comparing("<="),
+    "equal": _comparing("=="),
+    "where": _keeping("!="),
+    "elsewhere": _keeping("=="),
 }
 _NAMES = [*_UNARY, *_BINARY]
 

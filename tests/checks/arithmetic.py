@@ -25,6 +25,22 @@ def check_functions(dtype):
         actual, tolerance = natively(function, *arrays), 8 * limits.eps
         np.testing.assert_allclose(actual, expected, tolerance, limits.tiny, strict=True, err_msg=function.__name__)
     check_exact_powers(dtype)
+    check_conditions(a, b)
+
+
+def check_conditions(a, b):
+    """The results are exact, also in the signs of zeros, and NaN or infinity in the other choice does not show."""
+    comparisons = np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal
+    functions = [
+        *(lambda a, b, compare=compare: np.where(compare(a, b), a, b) for compare in comparisons),
+        lambda a, b: np.where((a > 0.001) & ~(b >= 2) | (a == b), -0.0, a),
+        lambda a, b: (a <= b).astype(a.dtype) * (b != 0),
+        lambda a, b: np.where(np.eye(*a.shape, dtype=bool), np.inf, b),
+    ]
+    for function in functions:
+        actual, expected = natively(function, a, b), function(a, b)
+        np.testing.assert_array_equal(actual, expected, strict=True)
+        assert (np.signbit(actual) == np.signbit(expected))[expected == 0].all()
 
 
 def check_exact_powers(dtype):

@@ -16,6 +16,37 @@ def test_functions_at_their_edges(dtype):
     check_functions(dtype)
 
 
+def test_a_condition_fuses_into_its_convolution():
+    weight = sample(np.random.default_rng(0), (16, 3, 3, 3), "f4")
+    network, x = nk.compile(lambda x: np.where((y := nk.conv2d(x, weight)) > 1, y, y / 4)), weight[:1].repeat(3, 2)
+    assert [row.operations[0] for row in nk.explain(network, x).rows if "where" in row.operations] == ["conv"]
+    assert_close(network(x), network.__wrapped__(x))
+
+
+@pytest.mark.parametrize(
+    "dtypes", [("f2", "f2"), ("f4", "f8"), ("i8", "u8"), ("i8", "f4"), ("?", "f4"), ("c8", "f4")], ids="-".join
+)
+def test_conditions_of_any_dtype_are_numpys(dtypes):
+    def function(a, b):
+        is_same, is_less = a == b, a + a / 4096 > b
+        is_less[1] = True
+        return (
+            is_same,
+            np.where(is_same, a, b),
+            np.where(is_less, 0.1, b),
+            np.where(a, 1.5, 2),
+            np.where(a[0] < 1, a[0], 2.5),
+        )
+
+    with np.errstate(over="ignore"):
+        a, b = (
+            np.array(values).astype(dtype)
+            for values, dtype in zip([[1, 0, 2**53 + 1], [1, 3, 2**53]], dtypes, strict=True)
+        )
+    for result, expected in zip(nk.compile(function)(a, b), function(a, b), strict=True):
+        np.testing.assert_array_equal(result, expected, strict=True)
+
+
 def test_powers_keep_their_digits():
     rng = np.random.default_rng(0)
     bases, exponents = rng.uniform(0, 10, 5000).astype("f4"), rng.uniform(-12, 12, 5000).astype("f4")
