@@ -11,12 +11,24 @@ from .._operations.image import check_size
 from .._operations.options import Options
 from .._operations.pooling import Pooling
 from .._runtime.decision import Decision
+from .._runtime.nested import converted
 from .._runtime.program import Builder, Program
 from .._runtime.sizes import pinned, representative
 from .._runtime.threads import default_threads
+from .._runtime.view import View
 from .choice import Candidate, Surveyor, passes_on
 from .registry import REGISTRY, check_request
 from .rows import Kernel, Rewrite
+
+
+def _outgrows_its_class(operation: Any) -> bool:
+    """Whether an array is larger than the representative's, for which plans size their scratch.
+
+    A size that follows a remainder can be, as the phases of a stride are under "same" padding.
+    """
+    views: list[View] = []
+    converted(operation, View, views.append)
+    return any(size > representative(size) for view in views for size in view.shape)
 
 
 class _Lowering:
@@ -50,6 +62,8 @@ class _Lowering:
         return chosen
 
     def _add_chosen(self, operation: Any, within: Rewrite | None, like: Candidate | None) -> None:
+        if _outgrows_its_class(operation):
+            operation = pinned(operation)
         row, _, offer = chosen = self._choose(operation, within, like)
         if not operation.y.size:
             return

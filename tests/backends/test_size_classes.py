@@ -12,11 +12,14 @@ import scipy.ndimage
 
 import numbakernels as nk
 from numbakernels._backends import cache, host
+from numbakernels._lowering import choice
+from numbakernels._lowering.rewrites import transposed
 from numbakernels.compat import ndimage
 
+from .. import reference
 from ..checks.size_classes import CALLS, CHANNELS, bits, check_shuffled_shapes
 from ..conftest import forget_programs
-from ..support import run_python, sample, seeded
+from ..support import assert_close, run_python, sample, seeded
 
 
 @pytest.fixture
@@ -96,3 +99,21 @@ def test_memory_stays_flat_over_10_000_shapes(monkeypatch):
         held.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
     assert held[1] < held[0] + cache.LIMIT_BYTES / 8 < cache.LIMIT_BYTES
+
+
+@pytest.mark.parametrize("padding", ["same", "same_lower"])
+@pytest.mark.parametrize("kernel", ["along_rows", "direct", "im2col_planes"])
+def test_a_phase_may_be_longer_than_that_of_the_representative(kernel, padding, monkeypatch):
+    """The padding follows the size's remainder by the stride, so a smaller image can have the longer phase."""
+
+    def by_phases(eligible, place):
+        return min(eligible, key=lambda each: (each.row is not transposed.REWRITES[0], each.offer.name != kernel))
+
+    monkeypatch.setattr(choice, "_take", by_phases)
+    forget_programs(monkeypatch)
+    rng = np.random.default_rng(0)
+    weight, settings = sample(rng, (4, 2, 5, 6), "f4"), {"stride": (3, 4), "padding": padding, "groups": 2}
+    for rows in range(17, 25):
+        x, gradient = np.ones((2, 4, rows, 41), "f4"), sample(rng, (2, 4, -(-rows // 3), 11), "f4")
+        expected = reference.conv_gradients(x, weight, gradient, dilation=(1, 1), **settings)[0]
+        assert_close(nk.grad.conv2d_input(x.shape, weight, gradient, **settings), expected)
