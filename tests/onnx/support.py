@@ -7,7 +7,12 @@ from .nodes import Node, as_array
 
 
 def parsed(text, opsets='"": 21'):
-    return onnx.parser.parse_model(f"<ir_version: 10, opset_import: [{opsets}]> {text}")
+    """A first input that is left out is written as `absent`, since the oldest onnx cannot parse a gap there."""
+    model = onnx.parser.parse_model(f"<ir_version: 10, opset_import: [{opsets}]> {text}")
+    for node in model.graph.node:
+        if node.input[:1] == ["absent"]:
+            node.input[0] = ""
+    return model
 
 
 def loaded(text, opsets='"": 21'):

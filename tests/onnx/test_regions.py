@@ -33,7 +33,7 @@ BODIES = {
         """y = Loop(n, yes, x) <body = b (int64 i, bool c, float[?, 3] h) => (bool d, float[?, 3] next) {
             d = Identity(c) m = MatMul(h, w) f = Cast<to = 1>(i) a = Add(m, f) next = Sigmoid(a) }>""", 1),
     "a loop that ends itself": (
-        """y = Loop(, yes, x) <body = b (int64 i, bool c, float[?, 3] h) => (bool d, float[?, 3] next) {
+        """y = Loop(absent, yes, x) <body = b (int64 i, bool c, float[?, 3] h) => (bool d, float[?, 3] next) {
             next = Mul(h, half) top = ReduceL1<keepdims = 0>(next) d = Greater(top, half) }>""", 1),
     "a loop whose value grows": (
         """y = Loop(n, yes, x) <body = b (int64 i, bool c, float[?, 3] h) => (bool d, float[?, 3] next) {
@@ -147,7 +147,7 @@ def test_sequences_and_optionals_are_lists_and_none():
 
 
 def test_a_loop_that_never_ends_answers_ctrl_c():
-    model = loaded("""g (float[N] x, bool c) => (y) { y = Loop(, c, x)
+    model = loaded("""g (float[N] x, bool c) => (y) { y = Loop(absent, c, x)
         <body = b (int64 i, bool d, float[N] h) => (bool d, float[N] next) { next = Neg(h) }> }""")
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     with pytest.raises(KeyboardInterrupt):
@@ -178,7 +178,7 @@ _SAME = "() => (a) { a = Neg(x) }"
         (f"y = If(x) <then_branch = t {_SAME}>", "needs the graphs"),
         (f"y, z = If(x) <then_branch = t {_SAME}, else_branch = e {_SAME}>", "0 inputs and 2 outputs"),
         (f"y = If(x) <then_branch = t {_SAME}, else_branch = e {_SAME}>", 'If "y" .* one element'),
-        (f"y = Loop(, , x) <body = b {_SAME}>", "3 inputs and 2 outputs"),
+        (f"y = Loop(absent, , x) <body = b {_SAME}>", "3 inputs and 2 outputs"),
         ("y = Scan(x) <body = b (r) => (a) { a = Neg(r) }>", "needs num_scan_inputs"),
         (f"y = If(x) <then_branch = t {_SAME}, else_branch = e () => (a) {{ a = Neg(q) }}>", 'reads "q"'),
         ("s = SequenceEmpty() y = SequenceErase(s)", "a sequence of 0 has no position"),
