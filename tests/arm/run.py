@@ -1,6 +1,7 @@
 """Runs tests/arm/cases.py on Arm's vector paths: natively where the host has them, else under qemu."""
 
 import argparse
+import ast
 import os
 import subprocess
 import sys
@@ -10,6 +11,7 @@ from pathlib import Path
 from numbakernels._codegen.cpu import detect
 
 ROOT = Path(__file__).parents[2]
+CASES = "tests/arm/cases.py"
 EMULATOR = Path(os.environ.get("ARM_EMULATOR", ROOT / ".arm")).absolute()
 # Bytes in a vector. "neon80" is NEON as in Armv8.0, without dot products.
 TARGETS = {"neon": 16, "neon80": 16, "sve128": 16, "sve256": 32, "sve512": 64}
@@ -20,7 +22,14 @@ def is_native(target):
     return isa in host.paths() and host.choose(isa).vector_bytes == TARGETS[target]
 
 
-def run(target, only_slice):
+def shares(count):
+    """The cases of the commonest dtypes, dealt out among so many targets."""
+    functions = [node.name for node in ast.parse((ROOT / CASES).read_text()).body if isinstance(node, ast.FunctionDef)]
+    check_of_target, *names = [name for name in functions if name.startswith("test_") and "other_dtypes" not in name]
+    return [[f"{CASES}::{name}" for name in (check_of_target, *names[first::count])] for first in range(count)]
+
+
+def run(target, cases):
     """The SVE lengths share one cache directory and one Numba target, so stale code would show."""
     isa, python = target.rstrip("0123456789"), sys.executable
     environment = {"NUMBAKERNELS_ISA": isa, "EXPECTED_LANES": str(TARGETS[target] // 4), "OPENBLAS_NUM_THREADS": "1"}
@@ -33,16 +42,7 @@ def run(target, only_slice):
             "OPENBLAS_CORETYPE": "ARMV8",
             "NUMBAKERNELS_CACHE_DIR": str(EMULATOR / "cache"),
         }
-    command = [
-        python,
-        "-m",
-        "pytest",
-        "-q",
-        "-p",
-        "no:cacheprovider",
-        "tests/arm/cases.py",
-        *["-k", "not other_dtypes"] * only_slice,
-    ]
+    command = [python, "-m", "pytest", "-q", "-p", "no:cacheprovider", *cases]
     result = subprocess.run(
         command, cwd=ROOT, env=os.environ | environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
     )
@@ -53,7 +53,7 @@ def run(target, only_slice):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("targets", nargs="+", choices=TARGETS)
-    parser.add_argument("--slice", action="store_true", help="the commonest dtypes only")
+    parser.add_argument("--slice", action="store_true", help="the commonest dtypes only, and each case on one target")
     args = parser.parse_args()
     targets = args.targets
     if "neon" in detect().paths():
@@ -62,7 +62,7 @@ def main():
     elif not (EMULATOR / "bin/python").exists():
         subprocess.run(["sh", Path(__file__).with_name("emulator.sh"), EMULATOR, sys.executable], check=True)
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        return any(list(pool.map(lambda target: run(target, args.slice), targets)))
+        return any(list(pool.map(run, targets, shares(len(targets)) if args.slice else [[CASES]] * len(targets))))
 
 
 if __name__ == "__main__":
