@@ -241,3 +241,8 @@ def power(code: Code, base: Value, exponent: Value) -> Value:
     is_negative = code.compare(base, "<", code.constant(0))
     has_no_root = builder.and_(is_negative, code.compare(size, "<", code.constant(math.inf)))
     return builder.select(is_whole(exponent), signed, builder.select(has_no_root, code.constant(math.nan), y))
+
+
+def times_sigmoid(code: Code, factor: Value, x: Value) -> Value:
+    """Where the exponential overflows, the quotient is 0, as it should be."""
+    return code.divide(factor, code.add(exp(code, code.builder.fneg(x)), code.constant(1)))

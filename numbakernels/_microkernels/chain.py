@@ -33,11 +33,6 @@ def _where_negative(code: Code, x: Value, then: Value, otherwise: Value) -> Valu
     return code.builder.select(code.compare(x, "<", code.constant(0)), then, otherwise)
 
 
-def _times_sigmoid(code: Code, factor: Value, x: Value) -> Value:
-    """Where the exponential overflows, the quotient is 0, as it should be."""
-    return code.divide(factor, code.add(elementary.exp(code, code.builder.fneg(x)), code.constant(1)))
-
-
 def _gelu(code: Code, x: Value) -> Value:
     distance = code.multiply(elementary.magnitude(code, x), code.constant(math.sqrt(0.5)))
     tail = code.multiply(elementary.erfc_of_positive(code, distance), code.constant(0.5))
@@ -75,8 +70,8 @@ _UNARY: dict[str, Callable[[Code, Value], Value]] = {
     "log": elementary.log_of_any,
     "erf": elementary.erf,
     "tanh": elementary.tanh,
-    "sigmoid": lambda code, x: _times_sigmoid(code, code.constant(1), x),
-    "silu": lambda code, x: _times_sigmoid(code, x, x),
+    "sigmoid": lambda code, x: elementary.times_sigmoid(code, code.constant(1), x),
+    "silu": lambda code, x: elementary.times_sigmoid(code, x, x),
     "gelu": _gelu,
     "hardsigmoid": _hardsigmoid,
     "hardswish": lambda code, x: code.multiply(x, _hardsigmoid(code, x)),

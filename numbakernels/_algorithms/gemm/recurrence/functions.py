@@ -23,10 +23,6 @@ def _where_above(code: Code, x: Value, bound: Value, then: Value, otherwise: Val
     return code.builder.select(code.compare(x, ">", bound), then, otherwise)
 
 
-def _sigmoid(code: Code, x: Value, *_: Value) -> Value:
-    return code.divide(code.constant(1), code.add(elementary.exp(code, code.builder.fneg(x)), code.constant(1)))
-
-
 def _elu(code: Code, x: Value, alpha: Value, _: Value) -> Value:
     """`exp(x) - 1` is `2 t / (1 - t)` for `t = tanh(x / 2)`, which keeps its digits near 0."""
     half = elementary.tanh(code, code.multiply(x, code.constant(0.5)))
@@ -47,7 +43,7 @@ def _relu(code: Code, x: Value, *_: Value) -> Value:
 
 
 _FUNCTIONS: dict[str, Callable[[Code, Value, Value, Value], Value]] = {
-    "sigmoid": _sigmoid,
+    "sigmoid": lambda code, x, *_: elementary.times_sigmoid(code, code.constant(1), x),
     "tanh": lambda code, x, *_: elementary.tanh(code, x),
     "relu": _relu,
     "elu": _elu,
