@@ -35,24 +35,28 @@ def _if(condition: np.ndarray, **branches: Body) -> list[Any]:
 def _stacked(steps: list[Any], declared: Tensor, axis: int = 0) -> np.ndarray:
     """After no step at all, only the body's declaration can give the shape. As in ONNX Runtime, a named axis is 0."""
     if steps:
-        return np.stack(list(map(narrowed, steps)), axis)
+        return np.stack(steps, axis)
     sizes = [size if type(size) is int else 0 for size in declared.shape or ()]
     return np.moveaxis(np.empty((0, *sizes), declared.dtype or FLOAT32), 0, axis)
+
+
+def _columns(rows: list[list[Any]], count: int) -> list[list[Any]]:
+    """From the results of each call of a body, the values of each of its `count` results."""
+    return [[narrowed(row[number]) for row in rows] for number in range(count)]
 
 
 def _loop(most: np.ndarray | None = None, condition: np.ndarray | None = None, *carried: Any, body: Body) -> list[Any]:
     """As in ONNX Runtime, the count has as many axes as the body declares, and the body can always end the loop."""
     count_shape, condition_shape = ((1,) * len(tensor.shape or ()) for tensor in body.inputs[:2])
     goes_on = condition is None or _the_one("the condition", condition)
-    state, gathered = list(carried), [list[Any]() for _ in body.outputs[1 + len(carried) :]]
+    state, rows, declared = list(carried), [], body.outputs[1 + len(carried) :]
     for count in itertools.count() if most is None else range(_the_one("the trip count", most)):
         if not goes_on:
             break
         verdict, *results = body([np.full(count_shape, count, INT64), np.ones(condition_shape, bool), *state])
         goes_on, state = _the_one("the condition", verdict), results[: len(state)]
-        for steps, result in zip(gathered, results[len(state) :], strict=True):
-            steps.append(result)
-    return [*state, *map(_stacked, gathered, body.outputs[1 + len(state) :])]
+        rows.append(results[len(state) :])
+    return [*state, *map(_stacked, _columns(rows, len(declared)), declared)]
 
 
 def _scan(
@@ -72,13 +76,12 @@ def _scan(
         scanned.append(np.moveaxis(narrowed(x), axis, 0)[:: -1 if is_reversed else 1])
     if len(lengths := {len(x) for x in scanned}) > 1:
         raise ValueError(f"the scanned inputs must have one length, got {sorted(lengths)}.")
-    gathered = [list[Any]() for _ in body.outputs[len(state) :]]
+    rows = []
     for step in range(len(scanned[0])):
         results = body([*state, *(x[step, ...] for x in scanned)])
         state = results[: len(state)]
-        for steps, result in zip(gathered, results[len(state) :], strict=True):
-            steps.append(result)
-    settings = with_settings(gathered, scan_output_axes, scan_output_directions)
+        rows.append(results[len(state) :])
+    settings = with_settings(_columns(rows, len(body.outputs) - len(state)), scan_output_axes, scan_output_directions)
     return state + [
         _stacked(steps[:: -1 if is_reversed else 1], declared, axis)
         for (steps, axis, is_reversed), declared in zip(settings, body.outputs[len(state) :], strict=True)
@@ -88,8 +91,7 @@ def _scan(
 def _sequence_map(*inputs: Any, body: Body) -> list[Any]:
     """A tensor among the inputs goes to every call of the body."""
     columns = [each if isinstance(each, list) else [each] * len(inputs[0]) for each in inputs]
-    rows = [body(items) for items in zip(*columns, strict=True)]
-    return [[narrowed(row[number]) for row in rows] for number in range(len(body.outputs))]
+    return _columns([body(items) for items in zip(*columns, strict=True)], len(body.outputs))
 
 
 OPERATORS: dict[str, Callable[..., list[Any]]] = {"If": _if, "Loop": _loop, "Scan": _scan, "SequenceMap": _sequence_map}
