@@ -76,3 +76,7 @@ def test_offsets_of_another_size_are_refused():
 def test_a_bad_region_is_named(corner, image, message):
     with pytest.raises(ValueError, match=message):
         run("RoiAlign", np.ones((1, 2, 4, 4), "f4"), np.float32([[0, 0, 1, corner]]), [image])
+
+
+def test_an_image_may_have_no_channels():
+    assert run("GridSample", np.ones((1, 0, 3, 3), "f4"), np.zeros((1, 2, 5, 2), "f4")).shape == (1, 0, 2, 5)

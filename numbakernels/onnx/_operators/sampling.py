@@ -10,6 +10,7 @@ from ..._api.conv import conv1d
 from ..._backends import backend_for
 from ..._graph.numpy_steps import numpy_step
 from ..._operations.arguments import MAX_ARGUMENT, one_of
+from ..._operations.geometry import place_windows
 from ..._operations.grid_sampling import CUBIC, LINEAR, MODES, NEAREST, PADDING_MODES, GridArguments
 from .common import along, checked_shape, chosen, integers, like
 
@@ -27,6 +28,8 @@ def _grid_sample(x: Any, grid: Any, mode: str = "linear", padding_mode: str = "z
     if x.dtype.kind == "c":
         real, imaginary = (_grid_sample(part, grid, mode, padding_mode, align_corners) for part in (x.real, x.imag))
         return real + 1j * imaginary
+    if x.shape[1:2] == (0,):  # the kernel takes images that are empty along batch axes only
+        return np.zeros_like(x, shape=(*x.shape[:2], *grid.shape[1:-1]))
     taps = (chosen("mode", mode, _GRID_MODES),) * (x.ndim - 2)
     padding = PADDING_MODES.index(one_of("padding_mode", padding_mode, PADDING_MODES))
     image = x if x.dtype.kind == "f" else x.astype(float)
@@ -46,10 +49,9 @@ def _deformed(offsets: np.ndarray, *, kernel: tuple[int, ...], strides: Any, dil
 
 def _check_offsets(sides: Any, kernel: Any, sizes: Any, strides: Any, dilations: Any, pads: Any) -> None:
     rank = len(kernel)
-    strides, dilations = (np.broadcast_to(each, rank).tolist() for each in (strides, dilations))
-    padding = np.reshape(pads or [0] * 2 * rank, (2, rank)).sum(0).tolist()
-    axes = zip(sides, padding, kernel, dilations, strides, strict=True)
-    outputs = tuple((side + pad - (taps - 1) * gap - 1) // stride + 1 for side, pad, taps, gap, stride in axes)
+    strides, dilations = (integers(np.broadcast_to(each, rank)) for each in (strides, dilations))
+    padding = tuple(zip(pads[:rank], pads[rank:], strict=True)) if pads else "valid"
+    outputs = tuple(axis.out for axis in place_windows(sides, kernel, strides, dilations, padding))
     if tuple(sizes) != outputs:
         raise ValueError(f"the offsets must have the output's sizes {outputs}, got {sizes}.")
 
