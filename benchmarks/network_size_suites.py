@@ -11,12 +11,12 @@ from importlib import metadata
 from typing import Any
 
 import numpy as np
-import onnxruntime
 import torch
 from huggingface_hub import hf_hub_download
 
 import numbakernels as nk
 
+from . import peers
 from .timing import ROUNDS, Row, times_of, wait_until_idle
 from .tracked.networks import dncnn
 from .tracked.workloads import normal
@@ -36,9 +36,7 @@ def _ocr_model(name: str) -> str:
 
 def in_passes(name: str, path: str, feeds: list[Feed], tolerance: float = 1e-4) -> Iterator[Row]:
     """We run each input twice, and the second time is that of a repeated shape. The first pass meets the classes."""
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = torch.get_num_threads()
-    session = onnxruntime.InferenceSession(path, options)
+    session = peers.onnx_runtime_session(path)
     expected = session.run(None, feeds[0])[0]
     np.testing.assert_allclose(
         nk.onnx.load(path)(**feeds[0]), expected, rtol=0, atol=tolerance * max(abs(expected).max(), 1)

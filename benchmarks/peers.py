@@ -27,11 +27,15 @@ def _session(nodes: list, arrays: dict[str, np.ndarray], x: np.ndarray) -> Call:
     return onnx_runtime(model.SerializeToString(), x)
 
 
-def onnx_runtime(model: bytes | str, x: np.ndarray) -> Call:
+def onnx_runtime_session(model: bytes | str) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
     options.intra_op_num_threads, options.log_severity_level = torch.get_num_threads(), 3
-    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
+def onnx_runtime(model: bytes | str, x: np.ndarray) -> Call:
+    session = onnx_runtime_session(model)
     feed = {session.get_inputs()[0].name: x}
     return lambda: session.run(None, feed)[0]
 

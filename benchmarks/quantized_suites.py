@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
-import onnxruntime
-import torch
 from huggingface_hub import hf_hub_download
 
 import numbakernels as nk
@@ -47,9 +45,7 @@ def quantized_networks() -> Iterator[Row]:
 def dynamic_quantization() -> Iterator[Row]:
     """MiniLM as published, whose layers quantise their inputs in each call."""
     path, rng = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"), np.random.default_rng(0)
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = torch.get_num_threads()
-    network, session = nk.onnx.load(path), onnxruntime.InferenceSession(path, options)
+    network, session = nk.onnx.load(path), peers.onnx_runtime_session(path)
     for shape in (1, 8), (1, 32), (1, 128), (1, 384), (8, 64):
         ids = rng.integers(1000, 9000, shape)
         feed = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import onnx
 import onnx.parser
-import onnxruntime
 import torch
 from huggingface_hub import hf_hub_download
 from torch import nn
 
 import numbakernels as nk
 
+from . import peers
 from .models import exported, image_for
 from .network_size_suites import Feed, in_passes
 from .timing import Row, against
@@ -30,9 +30,7 @@ def _beside_onnx_runtime(
     work: str, model: str | bytes, use: Callable[[Callable[[Feed], Any]], np.ndarray], tolerance: float = 1e-3
 ) -> Row:
     """`use` is given a function from a feed to the list of outputs."""
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = torch.get_num_threads(), 3
-    session, network = onnxruntime.InferenceSession(model, options), nk.onnx.load(model)
+    session, network = peers.onnx_runtime_session(model), nk.onnx.load(model)
 
     def ours(feed: Feed) -> tuple:
         return results if isinstance(results := network(**feed), tuple) else (results,)
