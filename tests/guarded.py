@@ -32,10 +32,10 @@ from .checks.patches import check_adjoint, check_im2col
 from .checks.pool import check_pool
 from .checks.quantized import (
     check_conversions,
-    check_depthwise_between_bytes,
     check_integer_sums,
     check_integer_winograd,
     check_quantized_layer,
+    check_stencils_between_bytes,
 )
 from .checks.recurrence import check_recurrence
 from .checks.size_classes import CALLS, check_shuffled_shapes
@@ -248,7 +248,7 @@ def main(at_end):
             check_integer_sums(rng, rng.random() < 0.5, rank=pick(rng, 1, 2, 2, 3))
             check_quantized_layer(rng, rng.random() < 0.5)
             check_integer_winograd(rng, rng.random() < 0.5)
-            check_depthwise_between_bytes(rng)
+            check_stencils_between_bytes(rng, rng.random() < 0.5)
             check_conversions(rng, "u1")
         for rng in seeded(8, at_end, "gradients"):
             check_every_gradient(rng, pick(rng, 1, 2, 2, 3), rng.random() < 0.5)

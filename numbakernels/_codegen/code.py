@@ -179,7 +179,7 @@ class Code:
         """The lanes whose number plus `first` lies in `range(size)`. Both must fit a signed lane."""
         if self.scalable:
             return self.builder.xor(self.mask(self.builder.neg(first)), self.mask(self.builder.sub(size, first)))
-        lane = ir.IntType(8 * self.element.stored.itemsize)
+        lane = ir.IntType(8 * self.element.work.itemsize)
         first, size = (self.splat(self.builder.trunc(number, lane)) for number in (first, size))
         numbers = ir.Constant(self.vector_of(lane), list(range(self.lanes)))
         return self.builder.icmp_unsigned("<", self.builder.add(numbers, first), size)

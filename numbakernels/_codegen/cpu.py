@@ -121,6 +121,10 @@ def has_masked_loads(dtype: np.dtype) -> bool:
     return dtype.kind == "f" and dtype.itemsize > 2 and vector_path().isa in ("avx2", "avx512", "sve")
 
 
+def has_masked_byte_loads() -> bool:
+    return vector_path().isa in ("avx512", "sve")
+
+
 def has_half_conversions() -> bool:
     """Whether the CPU converts float16. If it cannot, LLVM calls a library function that is not linked."""
     isa = vector_path().isa

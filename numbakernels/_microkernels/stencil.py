@@ -196,16 +196,23 @@ def _deliver_few_channels(
             emit([code.mask(channels)] * len(sums))
 
 
-def _deliver_bytes(
-    code: Code, job: JobReader, sums: list[Value], outputs: Outputs, places: list[Value], channel: Value
-) -> None:
-    """Requantises and stores the sums of a quantised layer. They are whole numbers, which floats hold exactly."""
+def is_quantized(code: Code, job: JobReader) -> bool:
+    return job.reduction == WEIGHTED and code.element.stored.itemsize == 1
+
+
+def requantized(code: Code, job: JobReader, sums: list[Value], channel: Value, planar: bool) -> list[Value]:
+    """The bytes of a quantised layer's result. Its sums are whole numbers, which floats hold exactly."""
     steps = Steps(code, job)
-    bias = code.convert(steps.integers.load(code.bytes_on(job.bias, code.times(channel, 4))), INT32, FLOAT32)
-    scaling = steps.scaling(channel, steps.floats.load)
-    for total, place in zip(sums, places, strict=True):
-        value = steps.of_sums(code.add(code.builder.load(total), bias), scaling)
-        code.store_raw(code.at(outputs.data, place), steps.as_bytes(value))
+    load = steps.floats.splat_of if planar else steps.floats.load
+    biases = code.builder.bitcast(job.bias, code.scalar.as_pointer())
+    bias = code.convert(code.builder.bitcast(load(code.at(biases, channel)), steps.integers.vector), INT32, FLOAT32)
+    scaling = steps.scaling(channel, load)
+    return [steps.as_bytes(steps.of_sums(code.add(code.builder.load(total), bias), scaling)) for total in sums]
+
+
+def store_bytes(code: Code, values: list[Value], data: Value, places: list[Value], mask: Value = None) -> None:
+    for value, place in zip(values, places, strict=True):
+        code.store_raw(code.at(data, place), value, mask)
 
 
 @primitive()
@@ -248,8 +255,8 @@ def reduce_pixels(
             for i, total in enumerate(sums if job.reduction == MEAN else []):
                 divisor = code.multiply(code.read(outputs.divisors, i), code.read(outputs.factors))
                 code.update(total, code.divide, code.splat(divisor))
-            if job.reduction == WEIGHTED and code.element.stored.itemsize == 1:
-                _deliver_bytes(code, job, sums, outputs, places, channel)
+            if is_quantized(code, job):
+                store_bytes(code, requantized(code, job, sums, channel, planar=False), outputs.data, places)
             elif job.reduction != WEIGHTED and job.masked_lanes:
                 _deliver_few_channels(code, sums, outputs, places, channels.count)
             else:
@@ -260,7 +267,7 @@ def reduce_pixels(
 
 @primitive()
 def reduce_rows(
-    code: Code, job: JobReader, source: Matrix, count: Value, columns: Value, weights: Pointer, outputs: Outputs
+    code: Code, job: JobReader, source: Matrix, count: Value, columns: Value, weights: Work, outputs: Outputs
 ) -> None:
     """`count` rows of a plane, whose windows start `source.stride` apart in a strip."""
 
@@ -293,6 +300,10 @@ def reduce_rows(
                 for i, total in enumerate(sums):
                     code.update(total, code.divide, code.multiply(divisors, code.splat(code.read(outputs.factors, i))))
             remaining = code.builder.sub(columns, column)
-            code.on_first(remaining, lambda mask: _deliver(code, job, sums, outputs, places, bias, mask))
+            if is_quantized(code, job):
+                values = requantized(code, job, sums, outputs.channel, planar=True)
+                code.on_first(remaining, functools.partial(store_bytes, code, values, outputs.data, places))
+            else:
+                code.on_first(remaining, lambda mask: _deliver(code, job, sums, outputs, places, bias, mask))
 
     code.switch(count, _COUNTS, emit)

@@ -10,10 +10,10 @@ from numbakernels.quantized import Affine, ConvPlan, dequantize, quantize
 
 from ..checks.quantized import (
     check_conversions,
-    check_depthwise_between_bytes,
     check_integer_sums,
     check_nothing_saturates,
     check_quantized_layer,
+    check_stencils_between_bytes,
 )
 from ..support import (
     ROOT,
@@ -27,9 +27,9 @@ HALF = Affine(0.5, 128)
 WEIGHT = np.int8([[[1, 3]], [[-2, 0]]])
 
 
-def test_random_depthwise_layers_between_bytes():
+def test_random_stencils_between_bytes(channels_last):
     for rng in seeded(20):
-        check_depthwise_between_bytes(rng)
+        check_stencils_between_bytes(rng, channels_last)
 
 
 @pytest.mark.parametrize("rank", [1, 2, 3])

@@ -19,11 +19,11 @@ from ..checks.patches import check_adjoint, check_im2col
 from ..checks.pool import check_pool
 from ..checks.quantized import (
     check_conversions,
-    check_depthwise_between_bytes,
     check_integer_sums,
     check_integer_winograd,
     check_nothing_saturates,
     check_quantized_layer,
+    check_stencils_between_bytes,
 )
 from ..checks.recurrence import check_recurrence
 from ..checks.special_kernels import check_special_kernels, preferring
@@ -241,14 +241,14 @@ def test_quantized_layers(channels_last):
     for rng in seeded(6, channels_last):
         check_integer_sums(rng, channels_last)
         check_integer_winograd(rng, channels_last)
-        check_depthwise_between_bytes(rng, ["u1"], sizes=[3])
+        check_stencils_between_bytes(rng, channels_last, ["u1"], sizes=[3])
 
 
 def test_other_dtypes_of_quantized_layers(channels_last):
     check_nothing_saturates(channels_last)
     for rng in seeded(12, channels_last):
         check_quantized_layer(rng, channels_last)
-        check_depthwise_between_bytes(rng)
+        check_stencils_between_bytes(rng, channels_last)
         check_conversions(rng, pick(rng, "u1", "i1"))
 
 

@@ -12,7 +12,6 @@ from ..support import (
     check_conv,
     disguise,
     layout_of,
-    numbers,
     pick,
     random_conv,
     random_windows,
@@ -93,19 +92,27 @@ def check_weights_of_7_bits():
         np.testing.assert_array_equal(restore(plan(x), True), reference.conv(restore(x, True), weight))
 
 
-def check_depthwise_between_bytes(rng, dtypes=("u1", "i1"), sizes=(1, 3, 3, 4, 5, 17)):
-    """Channels come last and fill a vector. The largest window's sums are beyond what float32 holds exactly."""
-    channels, size, stride = nk.info()["lanes"] + int(rng.integers(30)), pick(rng, *sizes), pick(rng, 1, 2)
-    x = sample(rng, (2, channels, *numbers(rng, 2, size, size + 20)), pick(rng, *dtypes))
-    weight, bias = sample(rng, (channels, 1, size, size), "i1"), rng.integers(-9999, 9999, channels)
-    source, scales = random_affine(rng, 1 / 64, x.dtype), rng.uniform(0.01, 0.02, channels).astype("f4")
-    target = random_affine(rng, size / 20, pick(rng, *dtypes))
-    settings = {"stride": (stride, stride), "padding": "same", "groups": channels}
+def check_stencils_between_bytes(rng, channels_last, dtypes=("u1", "i1"), sizes=(1, 3, 3, 3, 4, 5, 7, 17)):
+    """Depthwise layers, and narrow groups on planes. The largest window's sums are not exact in float32."""
+    size, stride, dilation = pick(rng, *sizes), pick(rng, 1, 1, 2), pick(rng, 1, 1, 1, 2)
+    groups, inputs, outputs = nk.info()["lanes"] + int(rng.integers(30)), 1, 1
+    if not channels_last:
+        groups, inputs, outputs = int(rng.integers(2, 6)), pick(rng, 1, 1, 3), pick(rng, 1, 1, 2)
+    width = size + int(rng.integers(pick(rng, 20, 20, 300) if not channels_last else 20))
+    x = sample(rng, (2, groups * inputs, size + int(rng.integers(20)), width), pick(rng, *dtypes))
+    weight = sample(rng, (groups * outputs, inputs, size, size), "i1")
+    bias, scales = rng.integers(-9999, 9999, len(weight)), rng.uniform(0.01, 0.02, len(weight)).astype("f4")
+    source, target = random_affine(rng, 1 / 64, x.dtype), random_affine(rng, size / 20, pick(rng, *dtypes))
+    settings = {"stride": (stride, stride), "dilation": (dilation, dilation), "padding": "same", "groups": groups}
     settings["activation"] = pick(rng, None, "relu6")
     real_weight, real_bias = (weight.T * scales.astype(float)).T, bias * scales.astype(float) * source.scale
     expected = reference.conv(reference.dequantize(x, source), real_weight, real_bias, **settings)
-    plan = ConvPlan(weight, bias, **settings, input=source, weight_scale=scales, output=target, layout="NHWC")
-    assert_rounded(restore(plan(arrange(x, True)), True), reference.steps_of(expected, target), (x.shape, plan))
+    scaling = {"input": source, "weight_scale": scales, "output": target}
+    for kernel in ["across_channels"] if channels_last else ["along_rows", "planes_in_place"]:
+        with preferring(rng, kernel):
+            plan = ConvPlan(weight, bias, **settings, **scaling, layout=layout_of(2, channels_last))
+            y = restore(plan(arrange(x, channels_last)), channels_last)
+        assert_rounded(y, reference.steps_of(expected, target), (kernel, x.shape, plan))
 
 
 def check_conversions(rng, dtype):

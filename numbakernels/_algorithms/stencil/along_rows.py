@@ -5,7 +5,7 @@ of the window is a plain vector load. The second half of `offsets` locates each 
 """
 
 from ..._codegen.jit import kernel, specialised
-from ..._codegen.types import Leaf, Pointer
+from ..._codegen.types import Leaf, Pointer, Work
 from ..._codegen.vectors import lanes
 from ..._microkernels.epilogue import activate_block
 from ..._microkernels.gather import gather_planes
@@ -36,9 +36,7 @@ def halo(axis: Axis) -> int:
 
 
 @specialised
-def reduce_plane(
-    job: KnownStencil, strip: Pointer, rows: int, columns: int, weights: Pointer, outputs: Outputs
-) -> None:
+def reduce_plane(job: KnownStencil, strip: Pointer, rows: int, columns: int, weights: Work, outputs: Outputs) -> None:
     """Reduces a band of one plane, several rows at a time. A lone row is taken several vectors at a time instead."""
     step, run = job.height.stride * job.strip_row, NEIGHBOURS * lanes(job)
     stand_ins = columns // run * run if rows == 1 and not job.known_taps and not job.averages else 0

@@ -17,6 +17,7 @@ from ..._operations.options import Options
 from ..._operations.quantization import BYTE_TYPES
 from ..._operations.reductions import WEIGHTED
 from ..._runtime.program import Builder
+from .. import cost
 from ..gemm.packing.kernel import pack_panels
 from ..gemm.packing.plan import (
     as_weights,
@@ -62,9 +63,9 @@ def _between_bytes(conv: Convolution) -> Reducing | None:
     if not epilogue or not epilogue.output or epilogue.activation.chain or epilogue.addition:
         return None
     y, fills_lanes = conv.y._replace(dtype=element.stored), element.lanes <= geometry.channels == geometry.out_channels
-    if geometry.planar or not fills_lanes or geometry.taps > _EXACT_TAPS:
+    if not (geometry.planar or fills_lanes) or conv.k > _EXACT_TAPS:
         return None
-    if not all(is_native(view, element.stored, planar=False) for view in (conv.x, y)):
+    if not all(is_native(view, element.stored, geometry.planar) for view in (conv.x, y)):
         return None
 
     def window(band: tuple[int, int]) -> Window:
@@ -72,14 +73,19 @@ def _between_bytes(conv: Convolution) -> Reducing | None:
         job.requantizer = requantizer_of(epilogue, in_place=True)
         return job
 
-    return Reducing(geometry, element, WEIGHTED, window, is_native=True, has_plain_padding=False)
+    pads_plainly = geometry.mode == CONSTANT
+    return Reducing(geometry, element, WEIGHTED, window, True, pads_plainly, conv.group_in)
+
+
+def _elements(dtype: np.dtype) -> list[Element]:
+    return sum_elements(dtype) + [Element.of(dtype, FLOAT32)] * (dtype in BYTE_TYPES)
 
 
 class AcrossChannels:
     """Runs a layer by `across_channels`. The weights are one wide panel, with a row of all channels for each tap."""
 
     def _operands(self, conv: Convolution) -> tuple[Reducing, Convolution, Panels]:
-        stencil = _between_bytes(conv) or _stencil(conv)
+        stencil = (None if conv.geometry.planar else _between_bytes(conv)) or _stencil(conv)
         panel = Panels(1, conv.geometry.out_channels, 1, weight_pitch(conv.geometry, stencil.element))
         return stencil, conv._replace(work=stencil.element.work), panel
 
@@ -96,7 +102,7 @@ class AcrossChannels:
         across_channels_plan.bind(builder, stencil, packed_weights(builder, conv, panel), offer.setting)
 
     def variants(self, dtype: np.dtype) -> Iterator[Variant]:
-        for element in sum_elements(dtype) + [Element.of(dtype, FLOAT32)] * (dtype in BYTE_TYPES):
+        for element in _elements(dtype):
             yield Variant.of(pack_panels, Element.of(element.work))
             yield from across_channels_plan.variants(element, WEIGHTED)
 
@@ -111,22 +117,26 @@ class OnPlanes(NamedTuple):
     is_depthwise: bool
 
     def _stencil_of(self, conv: Convolution) -> Reducing:
-        return _stencil(conv._replace(geometry=conv.geometry._replace(planar=True)))
+        planar = conv._replace(geometry=conv.geometry._replace(planar=True))
+        return _between_bytes(planar) or _stencil(planar)
 
     def declines(self, conv: Convolution, options: Options) -> str | None:
-        if channel_fault(conv) if self.is_depthwise else conv.group_in == 1 or conv.work.kind != "f":
+        stencil = self._stencil_of(conv)
+        if channel_fault(conv) if self.is_depthwise else conv.group_in == 1 or stencil.element.work.kind != "f":
             return "needs another number of channels in a group"
         if not conv.geometry.planar and conv.geometry.out_channels >= conv.element.lanes:
             return "needs planes, or fewer channels than fill a vector"
-        return self.plan.declines(self._stencil_of(conv))
+        return self.plan.declines(stencil)
 
     def choose(self, conv: Convolution, options: Options) -> list[Offer]:
-        kernel, cycles, *_ = self.plan.choose(self._stencil_of(conv))
+        kernel, cycles, *_ = self.plan.choose(stencil := self._stencil_of(conv))
+        ranked = cycles if stencil.element.work == conv.work else cycles / cost.INT32_SLOWNESS
         taking_apart = 0 if conv.geometry.planar else 2 * (conv.x.size + conv.y.size)
-        return [Offer(kernel, cycles + copying_cycles(conv) + taking_apart, cycles)]
+        return [Offer(kernel, ranked + copying_cycles(conv) + taking_apart, cycles)]
 
     def bind(self, builder: Builder, conv: Convolution, offer: Offer) -> None:
-        self.plan.bind(builder, self._stencil_of(conv), as_weights(builder, conv.weight, conv.work), offer.setting)
+        stencil = self._stencil_of(conv)
+        self.plan.bind(builder, stencil, as_weights(builder, conv.weight, stencil.element.work), offer.setting)
 
     def variants(self, dtype: np.dtype) -> Iterator[Variant]:
-        return (variant for element in sum_elements(dtype) for variant in self.plan.variants(element, WEIGHTED))
+        return (variant for element in _elements(dtype) for variant in self.plan.variants(element, WEIGHTED))

@@ -9,16 +9,16 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from ..._codegen.code import I64, Code, Value
-from ..._codegen.cpu import LINE_BYTES, has_masked_loads, vector_path
+from ..._codegen.cpu import LINE_BYTES, has_masked_byte_loads, has_masked_loads, vector_path
 from ..._codegen.jit import kernel
 from ..._codegen.job import JobReader
 from ..._codegen.primitive import primitive
-from ..._codegen.types import Constant, Element, Pointer, Table
+from ..._codegen.types import Constant, Element, Pointer, Table, Work
 from ..._codegen.vectors import address_of, block_lanes, lanes
 from ..._microkernels.epilogue import activate_block, finish, moved
 from ..._microkernels.runs import block_start, fill_run
 from ..._microkernels.shapes import Destination, Matrix
-from ..._microkernels.stencil import pooled
+from ..._microkernels.stencil import is_quantized, pooled, requantized, store_bytes
 from ..._microkernels.window import Box, box_under, destination_at, locate_chunk
 from ..._operations.geometry import Axis, ceil_div, extent
 from ..._operations.reductions import MEAN, WEIGHTED
@@ -30,7 +30,8 @@ WIDEST_ROW = 1 << 30  # with its padding, so that a column's number fits a lane
 
 def square_windows(element: Element, reduction: int) -> tuple[tuple[int, int], ...]:
     """The (taps, stride) pairs that have a variant."""
-    if not has_masked_loads(element.stored):
+    takes_bytes = reduction == WEIGHTED and element.stored.itemsize == 1 and has_masked_byte_loads()
+    if not has_masked_loads(element.stored) and not takes_bytes:
         return ()
     return ((3, 1), (3, 2), (5, 1), *([(5, 2), (7, 1)] if reduction == WEIGHTED else [(2, 2)]))
 
@@ -73,7 +74,7 @@ class Tile(NamedTuple):
     row: int  # of the first output, in `places`
     column: int
     columns: int
-    weights: Pointer
+    weights: Work
 
 
 def _window_down(job: JobReader) -> tuple[int, int]:
@@ -116,7 +117,8 @@ def _cells(code: Code, job: JobReader, start: Value, taps: range, masks: dict[in
 
     def load(shift: int) -> Value:
         vector = code.load(code.at(start, _distance(code, job, shift)), masks[shift])
-        return vector if job.reduction in (WEIGHTED, MEAN) else _filled(code, job, vector, masks[shift])
+        pads_with_zeros = job.reduction in (WEIGHTED, MEAN) and not is_quantized(code, job)
+        return vector if pads_with_zeros else _filled(code, job, vector, masks[shift])
 
     for tap in taps[:: job.stride]:
         if job.stride == 1:
@@ -136,7 +138,7 @@ def _add_products(code: Code, job: JobReader, sums: list[Value], rows: Rows, mas
     count = job.taps if job.taps <= 3 and vector_path().isa != "avx2" else job.stride
     for first in range(0, job.taps, count):
         columns = range(first, min(first + count, job.taps))
-        factors = [[code.splat_of(code.at(weights, i * job.taps + j)) for j in columns] for i in range(job.taps)]
+        factors = [[code.splat(code.read(weights, i * job.taps + j)) for j in columns] for i in range(job.taps)]
         for row, start in enumerate(rows()):
             for column, value in enumerate(_cells(code, job, start, columns, masks)):
                 for total, tap in _windows_over(job, sums, row):
@@ -195,6 +197,9 @@ def _reduce_tile(code: Code, job: JobReader, tile: Tile, destination: Destinatio
             code.update(total, code.add, bias)
 
     def deliver(mask: Value) -> None:
+        if is_quantized(code, job):
+            values = requantized(code, job, sums, destination.channel, planar=True)
+            return store_bytes(code, values, destination.data, places, mask)
         if job.reduction == WEIGHTED:
             return finish(code, job, sums, add_bias, destination, places, mask)
         for total, place in zip(sums, places, strict=True):
@@ -229,9 +234,7 @@ def _list_rows(job: InPlace, band: Box, phase: int) -> None:
 
 
 @kernel
-def _reduce_phase(
-    job: InPlace, band: Box, phase: int, image: Pointer, weights: Pointer, destination: Destination
-) -> None:
+def _reduce_phase(job: InPlace, band: Box, phase: int, image: Pointer, weights: Work, destination: Destination) -> None:
     under, width = box_under(job, band, 0), lanes(job) if job.stride == 1 else block_lanes(job)
     source = image + (under.plane * job.source.plane + under.top * job.source.row + job.source_lead)
     earlier_rows = phase * band.rows // _phases(job)  # the phases share the prefetching, each a part in order

@@ -9,7 +9,7 @@ from ..._operations.geometry import Axis, cell, steps_within
 
 
 class Stencil(Window):
-    weights: Pointer
+    weights: Work
     multiplier: int  # output channels per group
     chunk: int  # channels in an item
     strip: Pointer

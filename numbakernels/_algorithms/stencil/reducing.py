@@ -82,7 +82,7 @@ class Reducing(NamedTuple):
     reduction: int
     window: Callable[[tuple[int, int]], Window]  # its job, for a band of this size
     is_native: bool  # whether no operand needs converting
-    has_plain_padding: bool  # zeros for a sum
+    has_plain_padding: bool  # a constant, which for a sum of floats is 0
     group_channels: int = 1
     count_padding: bool = False
     divisor: int = 0

@@ -26,7 +26,6 @@ from ..packing.plan import Band, as_one_row, band_cycles, best_band, multiplier_
 from .kernel import Direct, direct, gather_band, multiply_narrow
 from .layer import Layer, Microkernel
 
-INT32_SLOWNESS = 2  # the other kernels' costs count a product of int32 as one of floats
 _PAIRED_BYTES_SLOWNESS = 1.5  # without VNNI, a step takes three instructions for bytes and two for 16-bit numbers
 
 
@@ -117,7 +116,7 @@ class DirectBy(NamedTuple):
         cycles = sum(_cycles(layer, layer.largest_band())) + (0 if conv.prepacked else packer.cycles(layer))
         if terms == BYTES and not vector_path().byte_dot:
             cycles *= _PAIRED_BYTES_SLOWNESS
-        return [Offer(direct, cycles / (INT32_SLOWNESS if terms else 1), microkernel=name)]
+        return [Offer(direct, cycles / (cost.INT32_SLOWNESS if terms else 1), microkernel=name)]
 
     def bind(self, builder: Builder, conv: Convolution, offer: Offer) -> None:
         layer, rows = self._layer(conv), vector_path().tile_rows

@@ -17,7 +17,7 @@ from ...._runtime.sizes import representative
 from ...._runtime.tables import lattice
 from ... import cost
 from ...gemm.direct.layer import Layer, Microkernel
-from ...gemm.direct.plan import INT32_SLOWNESS, direct_job, gather_cycles
+from ...gemm.direct.plan import direct_job, gather_cycles
 from ...gemm.int8.kernel import WORD_BYTES
 from ...gemm.int8.plan import has_8_bits
 from ...gemm.packing.plan import Band, scatter_cycles
@@ -66,7 +66,7 @@ def choose(conv: Convolution, options: Options) -> list[Offer]:
     cycles = _cycles(layer, _band(layer, cost.MODEL_WORKERS)) + (0 if conv.prepacked else packer.cycles(layer))
     if conv.is_cold:  # beyond what the direct product must fetch
         cycles += cost.fetching(_weight_bytes(layer) - conv.weight_count * HALVES)
-    return [Offer(integer_winograd, cycles / INT32_SLOWNESS, None, _TILE)]
+    return [Offer(integer_winograd, cycles / cost.INT32_SLOWNESS, None, _TILE)]
 
 
 def bind(builder: Builder, conv: Convolution, offer: Offer) -> None:
