@@ -7,6 +7,7 @@ from .._algorithms.gemm.sparse import plan as sparse
 from .._algorithms.offer import Offer
 from .._operations.convolution import Convolution
 from .._operations.dtypes import INT64
+from .._operations.geometry import Axis
 from .._operations.image import check_size
 from .._operations.options import Options
 from .._operations.pooling import Pooling
@@ -22,13 +23,15 @@ from .rows import Kernel, Rewrite
 
 
 def _outgrows_its_class(operation: Any) -> bool:
-    """Whether an array is larger than the representative's, for which plans size their scratch.
+    """Whether an extent exceeds its value for the representative shape, from which plans size their scratch.
 
-    A size that follows a remainder can be, as the phases of a stride are under "same" padding.
+    A derived extent need not grow with the input: under "same" padding, a smaller image can have a longer phase.
+    Each comparison also records a guard, which keeps a later shape that outgrows the class from using this Program.
     """
-    views: list[View] = []
-    converted(operation, View, views.append)
-    return any(size > representative(size) for view in views for size in view.shape)
+    extents: list[int] = []
+    converted(operation, View, lambda view: extents.extend(view.shape))
+    converted(operation, Axis, lambda axis: extents.extend((axis.size, axis.out)))
+    return any(size > representative(size) for size in extents)
 
 
 class _Lowering:

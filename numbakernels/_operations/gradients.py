@@ -65,7 +65,11 @@ class InputGradientArguments(NamedTuple):
         axes = place_windows(image.spatial, weight.shape[-layer.rank :], layer.stride, layer.dilation, layer.padding)
         channels = image.channels if weight.ndim == layer.rank else weight.shape[0]
         check_grad_output(grad_output, image.result(channels, tuple(axis.out for axis in axes), dtype).shape)
-        crop = tuple((axis.before, extent(axis, axis.out) - axis.before - axis.size) for axis in axes)
+        # In a network the gradient's extents have size classes of their own. A crop from those undoes them exactly.
+        sizes = Image.of_shape(grad_output.shape, layer.rank, layer.channels_first, may_be_bare=True).spatial
+        crop = tuple(
+            (axis.before, extent(axis, size) - axis.before - axis.size) for axis, size in zip(axes, sizes, strict=True)
+        )
         forward = layer._replace(padding=crop, sum_dtype=dtype.str)
         transposed = TransposedArguments(forward, (0,) * layer.rank, self.has_finite_weights)
         return transposed.describe(grad_output, weight, None, None, out)

@@ -101,9 +101,10 @@ def test_memory_stays_flat_over_10_000_shapes(monkeypatch):
     assert held[1] < held[0] + cache.LIMIT_BYTES / 8 < cache.LIMIT_BYTES
 
 
-@pytest.mark.parametrize("padding", ["same", "same_lower"])
+@pytest.mark.parametrize("wrap", [lambda function: function, nk.compile], ids=["plain", "network"])
+@pytest.mark.parametrize("padding", ["same", "same_lower", ((2, 2), (2, 2))])
 @pytest.mark.parametrize("kernel", ["along_rows", "direct", "im2col_planes"])
-def test_a_phase_may_be_longer_than_that_of_the_representative(kernel, padding, monkeypatch):
+def test_a_phase_may_be_longer_than_that_of_the_representative(kernel, padding, wrap, monkeypatch):
     """The padding follows the size's remainder by the stride, so a smaller image can have the longer phase."""
 
     def by_phases(eligible, place):
@@ -113,7 +114,8 @@ def test_a_phase_may_be_longer_than_that_of_the_representative(kernel, padding, 
     forget_programs(monkeypatch)
     rng = np.random.default_rng(0)
     weight, settings = sample(rng, (4, 2, 5, 6), "f4"), {"stride": (3, 4), "padding": padding, "groups": 2}
-    for rows in range(17, 25):
-        x, gradient = np.ones((2, 4, rows, 41), "f4"), sample(rng, (2, 4, -(-rows // 3), 11), "f4")
+    backward = wrap(lambda x, gradient: nk.grad.conv2d_input(x.shape, weight, gradient, **settings))
+    for rows in *range(17, 25), 46, 47, 48:
+        x, gradient = np.ones((2, 4, rows, 78), "f4"), sample(rng, (2, 4, -(-rows // 3), 20), "f4")
         expected = reference.conv_gradients(x, weight, gradient, dilation=(1, 1), **settings)[0]
-        assert_close(nk.grad.conv2d_input(x.shape, weight, gradient, **settings), expected)
+        assert_close(backward(x, gradient), expected)
