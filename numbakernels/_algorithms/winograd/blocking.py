@@ -14,7 +14,7 @@ from ..gemm.packing.plan import packing_cycles
 from ..machine import caches, rates
 from .rules import SLAB, Pair, k_block, points_of, summed_channels
 
-UNHIDDEN_TRAFFIC = 0.15  # the weights are one long stream, so prefetching hides nearly all of it
+_UNHIDDEN_TRAFFIC = 0.3  # the weights are one long stream, so prefetching hides most of it
 _ITEM_CYCLES = 400
 _ROUND_TILES = 4096  # for each worker, which makes the wait at a round's end negligible
 
@@ -113,20 +113,27 @@ class Blocking(NamedTuple):
         vectors = self.weight_bytes / conv.work.itemsize / conv.element.lanes
         return 0 if conv.prepacked else packing_cycles(conv, self.panels, stored_rows) + 4 * rates().transform * vectors
 
+    def _weight_traffic(self, blocks: int, held: int) -> float:
+        """Each block reads all the weights. Workers do so side by side, so only one of them waits for memory."""
+        leading, footprint = ceil_div(blocks, cost.MODEL_WORKERS), self.weight_bytes + held
+        if footprint <= caches().l2:
+            return 0
+        following = cost.streaming((blocks - leading) * self.weight_bytes, min(footprint, caches().shared))
+        return cost.streaming(leading * self.weight_bytes, footprint) + following
+
     def _product_cycles(self) -> float:
         conv, panels, block, k = self.conv, self.panels, self.block, summed_channels(self.conv)
         products, blocks = self.tiles / block * conv.groups * panels.number, ceil_div(self.tiles, block)
         block_ends = 2 * ceil_div(k, self.k_block)  # the guard's samples count as such
         arithmetic = products * self.points * cost.product(block, panels.width // conv.element.lanes, k, block_ends)
         held = self.points * block * (k + panels.width) * conv.work.itemsize
-        traffic = cost.streaming(blocks * self.weight_bytes, self.weight_bytes + held)
         spilled, footprint = max(0, 1 - 0.7 * caches().l2 / held), held
         if self.schedule is Schedule.STAGED:
-            spilled, footprint = 0.5, self.staged_bytes + self.weight_bytes
-        spills = 1.2 * spilled * cost.streaming(products * held * (1 + 1 / panels.number), footprint)
+            spilled, footprint = 0.3, self.staged_bytes + self.weight_bytes
+        spills = 2 * spilled * cost.streaming(products * held * (1 + 1 / panels.number), footprint)
         if self.schedule is Schedule.LATE:
             return 1.1 * arithmetic + spills + blocks * self._weight_cycles()  # its sums are resumed from the L2 cache
-        return cost.overlapped(arithmetic, traffic, UNHIDDEN_TRAFFIC) + spills
+        return cost.overlapped(arithmetic, self._weight_traffic(blocks, held), _UNHIDDEN_TRAFFIC) + spills
 
     def step_cycles(self) -> tuple[float, float, float]:
         """The cycles of transforming the inputs, of multiplying, and of transforming back."""

@@ -20,7 +20,7 @@ from ...gemm.packing.plan import packed_weights, packing_cycles
 from ...machine import caches, rates
 from ...offer import Offer
 from .. import rules
-from ..blocking import UNHIDDEN_TRAFFIC, Blocking
+from ..blocking import Blocking
 from ..job import Winograd
 from ..matrices import factored_weight
 from ..plan import Packed, add_rounds
@@ -65,7 +65,7 @@ class _Blocking(Blocking):
         # Other kernels' costs leave out the fetching of cold weights, since their longer arithmetic hides it.
         if conv.is_cold:
             return cost.overlapped(arithmetic, traffic + cost.fetching(self.weight_bytes))
-        return cost.overlapped(arithmetic, traffic, UNHIDDEN_TRAFFIC)
+        return cost.overlapped(arithmetic, traffic, unhidden=0.15)  # the kernel prefetches its one stream
 
 
 def _has_the_registers() -> bool:
