@@ -15,6 +15,15 @@ PREFETCH_LIST_SIZE = MAX_PREFETCHES + MAX_K_BLOCK  # the product reads on to the
 
 
 @kernel
+def list_run_lines(job: Window, table: Table, count: int, start: Pointer, length: int) -> int:
+    """Appends the lines of `length` adjacent elements to the `count` addresses in `table`. Returns the new count."""
+    for i in range(0, min(length, (MAX_PREFETCHES - count) * line_elements(job)), line_elements(job)):
+        table[count] = address_of(start + i)
+        count += 1
+    return count
+
+
+@kernel
 def _list_lines(
     job: Window, table: Table, count: int, array: Pointer, strides: Strides, box: Box, channels: Span
 ) -> int:
@@ -28,9 +37,7 @@ def _list_lines(
     for run in range(runs):
         for row in range(box.rows):
             start = array + (offset_of(strides, box, channels.first) + run * step + row * strides.row)
-            for i in range(0, min(length, (MAX_PREFETCHES - count) * line_elements(job)), line_elements(job)):
-                table[count] = address_of(start + i)
-                count += 1
+            count = list_run_lines(job, table, count, start, length)
     return count
 
 

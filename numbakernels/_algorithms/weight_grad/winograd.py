@@ -6,9 +6,10 @@ The sum over the tiles is taken inside the brackets, as a matrix product for eac
 from ..._codegen.jit import kernel, routine
 from ..._codegen.types import Leaf, Pointer
 from ..._codegen.vectors import lanes
-from ..._microkernels.matrix import multiply, nowhere, panel_channels
+from ..._microkernels.matrix import multiply, nowhere, panel_channels, product_steps, schedule_prefetches
+from ..._microkernels.prefetch import list_run_lines
 from ..._microkernels.runs import copy_run
-from ..._microkernels.shapes import Grid, Indexed, Matrix, PrefetchList
+from ..._microkernels.shapes import Grid, Indexed, Matrix
 from ..._microkernels.window import Window
 from ..._operations.geometry import Span, ceil_div, piece_of
 from ..._runtime.watch import is_interrupted
@@ -33,6 +34,7 @@ class Points(GuardedProduct):
     points: int  # with the one for the exposures, which comes last
     plane_step: int
     sum_step: int  # between points
+    prefetched_sums: int  # of the next point, or 0 if all the sums stay in the L2 cache
     staged: Pointer
     faintest_gradients: Pointer  # as in `Samples`, for each of the item's panels
     transform_sums: Leaf
@@ -110,7 +112,9 @@ def winograd_gradient(job: Points, item: int, previous: int) -> None:
                 right = Matrix(job.weights + point * job.gradients.step, job.panels.width)
                 place = first + point * job.sum_step
                 sums = Matrix(job.sums + place, job.panels.width)
-                multiply(job, left, right, outputs.count, sums, block, nowhere(job), PrefetchList(0, 0))
+                count = list_run_lines(job, job.prefetches, 0, sums.data + job.sum_step, job.prefetched_sums)
+                upcoming = schedule_prefetches(job, count, product_steps(rows, tiles.count))
+                multiply(job, left, right, outputs.count, sums, block, nowhere(job), upcoming)
                 carry_sums(job, place, rows, outputs.count, block + 1, blocks)
             if block == blocks - 1 and not _write_panel(job, share, share.panels.first + panel, rows, job.sums + first):
                 job.guard.failed[item] = 1

@@ -19,6 +19,7 @@ from ..._runtime.tables import lattice, offsets
 from ..._runtime.view import View
 from .. import cost
 from ..gemm.packing.plan import panels_of
+from ..machine import caches
 from ..offer import Offer
 from ..winograd import rules
 from ..winograd.blocking import run_of
@@ -112,6 +113,7 @@ def bind(builder: Builder, gradient: WeightGradient, offer: Offer) -> None:
             points=points,
             plane_step=plane * block,
             sum_step=sum_step,
+            prefetched_sums=sum_step if sizes[2] * layer.work.itemsize > caches().l2 // 2 else 0,
             staged=Scratch(STAGED_ROWS * math.prod(kernel_of(layer)) * width),
             transform_sums=variant(transform_sums),
             faintest_gradients=Scratch(cut.panels * width),
