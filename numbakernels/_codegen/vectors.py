@@ -76,6 +76,12 @@ def as_indices(code: Code, table: Value) -> Value:
     return code.builder.bitcast(table, I32.as_pointer())
 
 
+@primitive(types.boolean)
+def is_within(code: Code, index: Value, size: Value) -> Value:
+    """`0 <= index < size`, by one unsigned comparison."""
+    return code.builder.icmp_unsigned("<", index, size)
+
+
 @primitive(types.int64)
 def count_ones(code: Code, word: Value) -> Value:
     return code.builder.ctpop(word)

@@ -7,6 +7,7 @@ compensated sum takes four times as long, so only a plane that a sample of its i
 from ...._codegen.jit import kernel
 from ...._codegen.job import Job
 from ...._codegen.types import Pointer, Table
+from ...._codegen.vectors import is_within
 from ...._microkernels.runs import fill_run
 from ...._microkernels.summation import add_compensated
 from ...._operations.geometry import Span, ceil_div, piece_of
@@ -38,10 +39,9 @@ class Routing(Job):
 @kernel
 def _route(job: Routing, first: int, count: int, cells: Pointer, step: int) -> int:
     """Adds `count` adjacent values, whose planes lie `step` apart. Returns how many indices are out of range."""
-    indices, x, pitch, strays = job.indices + first, job.x + first, job.channels, 0
-    size = max(job.cells, 0)  # knowing its sign, the compiler tests both bounds with one comparison
+    indices, x, pitch, size, strays = job.indices + first, job.x + first, job.channels, job.cells, 0
     for i in range(count):
-        if 0 <= indices[i] < size:
+        if is_within(indices[i], size):
             cells[indices[i] * pitch + i * step] += x[i]
         elif indices[i] != -1:
             strays += 1
