@@ -56,8 +56,8 @@ def described(check: host.Check, arguments: tuple, operands: Mapping[str, Any], 
 
 def _alias(bind: Callable[..., Any], arrays: tuple, others: tuple, keywords: dict[str, Any]) -> Hashable:
     """The call's alias, or None if it has unusual arguments or if its Program depends on the arrays' values."""
-    spelling = spelled_out((others, keywords))
-    parts: list[Any] = [bind, spelling, current.get()]
+    spelling = spelled_out((*others, *keywords.values()) if keywords else others)
+    parts: list[Any] = [bind, spelling, current.get(), *keywords]
     for array in arrays:
         if type(array) is ndarray:
             parts += array.shape, array.strides, array.dtype, array.flags.aligned

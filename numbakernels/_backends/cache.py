@@ -90,8 +90,6 @@ def _plain(values: Any, nesting: int = 0) -> list[Any]:
             items.append(_plain(value[:_MAX_ENTRIES], nesting + 1))
         elif kind is Affine:
             items.append(frozenset([(value.scale, value.zero_point, value.dtype.char)]))
-        elif kind is dict and nesting == 0:
-            items.append(dict(zip(value, _plain(value.values(), 1), strict=True)))
         else:
             raise TypeError
     return items

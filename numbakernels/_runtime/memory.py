@@ -28,8 +28,12 @@ def address(array: np.ndarray) -> int:
 
 def aligned(shape: tuple[int, ...], dtype: np.dtype, strides: tuple[int, ...] | None = None) -> np.ndarray:
     """A dense array that starts on a cache line, so that no vector straddles two."""
-    raw = np.empty(math.prod(shape) * dtype.itemsize + LINE_BYTES, _BYTE)
-    return np.ndarray(shape, dtype, raw, -address(raw) % LINE_BYTES, strides)
+    return _aligned(math.prod(shape) * dtype.itemsize, shape, dtype, strides)
+
+
+def _aligned(nbytes: int, shape: tuple[int, ...], dtype: np.dtype, strides: tuple[int, ...] | None) -> np.ndarray:
+    raw = _new_array(nbytes + LINE_BYTES, _BYTE)
+    return _new_array(shape, dtype, raw, -address(raw) % LINE_BYTES, strides)
 
 
 def allocator(
@@ -38,7 +42,7 @@ def allocator(
     """A function that gives a new dense array of `size` elements, which is `aligned` unless it is small."""
     if size * dtype.itemsize < _ALIGN_FROM_BYTES:
         return functools.partial(_new_array, shape, dtype, None, 0, strides if size else None)
-    return functools.partial(aligned, shape, dtype, strides)
+    return functools.partial(_aligned, size * dtype.itemsize, shape, dtype, strides)
 
 
 class _Kept(threading.local):
