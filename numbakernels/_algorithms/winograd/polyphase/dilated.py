@@ -70,7 +70,8 @@ def _copy_cycles(conv: Convolution, mosaic: View) -> float:
     size, channels = mosaic.size * conv.work.itemsize, mosaic.shape[1]
     pixels, copies = mosaic.size / channels, 1 + (rates().transpose / rates().copy if conv.geometry.planar else 1)
     copying = cost.runs(pixels, channels, conv.element, copies) + 30 * pixels
-    return copying + cost.streaming(2 * size, 2 * size) + cost.fresh_pages(size)
+    handing_over = cost.fetching(2 * size)  # another worker reads what one has written, which is as slow as memory
+    return copying + cost.streaming(2 * size, 2 * size) + handing_over + cost.fresh_pages(size)
 
 
 def _add_copy(builder: Builder, conv: Convolution, kernel: Callable[..., None], axes: list[Axis], mosaic: View) -> None:
