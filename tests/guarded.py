@@ -48,7 +48,7 @@ from .checks.zeros import check_skipped_zeros
 from .compat.kernels import check_every_kernel
 from .conftest import draw_candidates, draw_tiles, poison
 from .graph.graphs import MAKERS_FOR_ANY_SIZE, check_random_graph, force_bands
-from .support import assert_close, check_conv, numbers, pick, random_conv, random_pool, sample, seeded
+from .support import as_ohwi, assert_close, check_conv, numbers, pick, random_conv, random_pool, sample, seeded
 
 libc = ctypes.CDLL(None)
 libc.mprotect.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
@@ -157,7 +157,7 @@ def exercise(rng, last):
     for algorithm in ALGORITHMS + ["polyphase"] * (rng.random() < 0.3):
         x, weight, settings = random_conv(rng, algorithm, dtype, rank)
         x.flat[rng.integers(x.size)] = pick(rng, 1, np.nan)
-        check_conv(x, weight, settings, last, algorithm)
+        check_conv(x, pick(rng, weight, weight, as_ohwi(weight)), settings, last, algorithm)
     for kind in ("max", "avg", "rms"):
         x, settings, windows = random_pool(rng, pick(rng, dtype, "i1"), rank)
         check_pool(

@@ -75,6 +75,11 @@ def restore(y, channels_last):
     return np.moveaxis(y, -1, 1) if channels_last else y
 
 
+def as_ohwi(weight):
+    """The same array, with its second axis last in memory."""
+    return np.moveaxis(np.moveaxis(weight, 1, -1).copy(), -1, 1)
+
+
 def disguise(rng, x):
     """The same values in some other kind of array."""
     kind = pick(rng, "plain", "plain", *DISGUISES)
@@ -97,7 +102,7 @@ def disguise(rng, x):
         "backwards": lambda: x[::-1].copy()[::-1] if x.ndim < 3 else x[::-1, :, ::-1].copy()[::-1, :, ::-1],
         "stepped": lambda: np.repeat(x, 2, -1)[..., ::2],
         "big-endian": lambda: x.astype(x.dtype.newbyteorder(">")),
-        "moved": lambda: np.moveaxis(np.moveaxis(x, 1, -1).copy(), -1, 1) if x.ndim > 2 else x,
+        "moved": lambda: as_ohwi(x) if x.ndim > 2 else x,
     }[kind]()
 
 

@@ -38,7 +38,7 @@ from ..checks.winograd_range import (
 )
 from ..checks.zeros import check_skipped_zeros
 from ..compat.kernels import check_every_kernel
-from ..support import assert_close, check_conv, numbers, pick, sample, seeded
+from ..support import as_ohwi, assert_close, check_conv, numbers, pick, sample, seeded
 
 
 def test_lanes_are_as_asked():
@@ -55,6 +55,7 @@ def check_layers(algorithm, dtype, channels_last, kernels):
         settings["stride"] = (1, 1) if algorithm == "winograd" else pick(rng, (1, 1), (2, 2))
         settings |= {"residual": sample(rng, reference.conv(x, weight, **settings).shape, dtype), "activation": "relu"}
         x.flat[0] = pick(rng, 1, 1, np.nan) if x.dtype.kind == "f" else 1
+        weight = pick(rng, weight, as_ohwi(weight))
         check_conv(x, weight, settings | {"bias": sample(rng, outputs, dtype)}, channels_last, algorithm)
 
 

@@ -9,10 +9,10 @@ from ...._codegen.calls import call_address
 from ...._codegen.jit import kernel
 from ...._codegen.job import Job
 from ...._codegen.types import Leaf, Pointer, Table
-from ...._codegen.vectors import address_of, line_elements
+from ...._codegen.vectors import address_of, bytes_on, element_bytes
 from ...._microkernels.conversion import Block
 from ...._microkernels.matrix import Panels, Product, panel_channels
-from ...._microkernels.prefetch import MAX_PREFETCHES
+from ...._microkernels.prefetch import list_run_lines
 from ...._microkernels.runs import fill_run, transpose
 from ...._microkernels.shapes import Matrix
 from ...._operations.geometry import Span, ceil_div, piece_of
@@ -28,6 +28,7 @@ class Weights(NamedTuple):
     input_stride: int
     taps: int
     tap_offsets: Table
+    has_input_runs: int = 0  # whether they are of the job's type with adjacent input channels, as OHWI weights are
 
 
 class Packing(Job):
@@ -46,14 +47,17 @@ def pack_rows(job: Job, weights: Weights, channels: Span, rows: Span, panel: Mat
         source = Matrix(weights.data + (channels.first * weights.k + rows.first), weights.k)
         transpose(job, source, channels.count, rows.count, panel)
         return
-    corner = address_of(weights.data) + channels.first * weights.output_stride
+    corner = bytes_on(weights.data, channels.first * weights.output_stride)
     for i in range(min(weights.taps, rows.count)):  # a tap, for all its input channels
         channel, tap = divmod(rows.first + i, weights.taps)
         inputs = ceil_div(rows.count - i, weights.taps)
-        block = Block(0, 0, inputs, channels.count, weights.input_stride, weights.output_stride)
-        address = corner + channel * weights.input_stride + weights.tap_offsets[tap]
+        start = bytes_on(corner, channel * weights.input_stride + weights.tap_offsets[tap])
         target = Matrix(panel.data + i * panel.stride, weights.taps * panel.stride)
-        call_address(weights.converter, job, address, block, target)
+        if weights.has_input_runs:
+            transpose(job, Matrix(start, weights.output_stride // element_bytes(job)), channels.count, inputs, target)
+        else:
+            block = Block(0, 0, inputs, channels.count, weights.input_stride, weights.output_stride)
+            call_address(weights.converter, job, address_of(start), block, target)
 
 
 @kernel
@@ -62,9 +66,7 @@ def list_weight_lines(job: Product, weights: Weights, channels: Span, rows: Span
     count, length = 0, 0 if weights.converter else min(rows.count, weights.k - rows.first)
     for channel in range(channels.first, channels.first + channels.count):
         row = weights.data + (channel * weights.k + rows.first)
-        for i in range(0, min(length, (MAX_PREFETCHES - count) * line_elements(job)), line_elements(job)):
-            job.prefetches[count] = address_of(row + i)
-            count += 1
+        count = list_run_lines(job, job.prefetches, count, row, length)
     return count
 
 

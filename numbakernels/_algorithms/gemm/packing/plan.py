@@ -20,7 +20,7 @@ from ...._runtime.tables import Offsets, lattice
 from ...._runtime.view import View
 from ... import cost
 from ...machine import caches, rates
-from ...window import converter_for, is_native, merged, strides_of, window_job
+from ...window import converter_for, is_native, merged, strides_of, unit_of, window_job
 from ..requantization import add_requantization
 from .kernel import Packing, Weights, pack_panels
 
@@ -144,10 +144,18 @@ def strided_weights(weight: View, converter: Variant) -> Weights:
     return Weights(weight, k, converter, weight.strides[0], weight.strides[1], taps.size, taps)
 
 
+def _has_input_runs(conv: Convolution) -> bool:
+    """Whether to transpose each tap's weights. Runs of a few input channels are quicker to copy one by one."""
+    weight, size = conv.weight, conv.work.itemsize
+    is_usable = weight.dtype == conv.work and unit_of(weight) == size
+    return is_usable and weight.strides[1] == size and conv.group_in >= conv.element.block // 2
+
+
 def weights_of(conv: Convolution) -> Weights:
     if conv.weight.is_dense(conv.work):
         return Weights(conv.weight, conv.weight.size // conv.weight.shape[0], None, 0, 0, 0, None)
-    return strided_weights(conv.weight, converter_for(conv.element, conv.weight.dtype, writes=False))
+    weights = strided_weights(conv.weight, converter_for(conv.element, conv.weight.dtype, writes=False))
+    return weights._replace(has_input_runs=_has_input_runs(conv))
 
 
 def as_weights(builder: Builder, view: View, dtype: np.dtype) -> View:
@@ -178,7 +186,7 @@ def packing_cycles(conv: Convolution, panels: Panels, k: int) -> float:
     size = panels.groups * panels.number * panels.width * k * conv.work.itemsize
     source = conv.weight_count * conv.work.itemsize
     transposing = cost.transposes(panels.groups * panels.number, panels.width, conv.k, conv.element)
-    if not conv.weight.is_dense(conv.work):
+    if not conv.weight.is_dense(conv.work) and not _has_input_runs(conv):
         gap = min(LINE_BYTES, *map(abs, conv.weight.strides[:2]))  # what each weight drags into the nearest cache
         transposing = cost.operations((3 + gap / _DRAGGED_BYTES_PER_OPERATION) * conv.weight_count)
         if conv.weight.strides[0] == conv.weight.dtype.itemsize:  # the output channels are adjacent already
