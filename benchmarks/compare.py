@@ -18,6 +18,7 @@ from . import (
     imaging_suites,
     network_size_suites,
     network_suites,
+    node_suites,
     quantized_suites,
     recurrent_suites,
     region_suites,
@@ -33,7 +34,8 @@ SUITES = {
     for module, names in (
         (suites, "layers other_layers mended_layers ncnn plain_calls float64 pools im2col activations"),
         (suites, "sparse_layers sampling_cost dispatch tiny startup growth threads ctrl_c in_nopython"),
-        (network_suites, "networks trained_networks loading"),
+        (network_suites, "networks trained_networks normalised_networks loading"),
+        (node_suites, "other_nodes"),
         (network_size_suites, "varying_networks ocr_pages varying_floats large_images deep_graphs"),
         (region_suites, "regions"),
         (quantized_suites, "quantized_layers quantized_networks dynamic_quantization"),

@@ -124,6 +124,36 @@ def _unet() -> nn.Sequential:
     return nn.Sequential(*inner, nn.Conv2d(32, 2, 1))
 
 
+class _OverChannels(nn.Sequential):
+    """Its layers see the channels as the last axis."""
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return super().forward(x.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
+
+
+class _LayerScale(nn.Module):
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.factors = nn.Parameter(torch.rand(channels))
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return x * self.factors
+
+
+def convnext() -> onnx.ModelProto:
+    """ConvNeXt-T, with random weights."""
+    torch.manual_seed(0)
+    layers = [nn.Conv2d(3, 96, 4, 4), _OverChannels(nn.LayerNorm(96))]
+    for width, count in (96, 3), (192, 3), (384, 9), (768, 3):
+        layers += [_OverChannels(nn.LayerNorm(width // 2)), nn.Conv2d(width // 2, width, 2, 2)] * (width > 96)
+        for _ in range(count):
+            dense = nn.Linear(width, 4 * width), nn.GELU(), nn.Linear(4 * width, width), _LayerScale(width)
+            body = [nn.Conv2d(width, width, 7, padding=3, groups=width), _OverChannels(nn.LayerNorm(width), *dense)]
+            layers.append(_Joined(torch.add, body))
+    pool, flatten, linear = _classifier(768)
+    return exported(nn.Sequential(*layers, pool, flatten, nn.LayerNorm(768), linear))
+
+
 def exported(module: nn.Module, side: int = 224, dynamo: bool = False, dynamic: bool = False) -> onnx.ModelProto:
     image, names = (torch.zeros(1 + dynamic, 3, side, side),), {"input_names": ["image"]}
     with warnings.catch_warnings(action="ignore"):

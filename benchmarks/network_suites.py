@@ -11,12 +11,15 @@ from pathlib import Path
 import numpy as np
 import onnx
 import torch
+from huggingface_hub import hf_hub_download
 
 import numbakernels as nk
 
 from . import peers
-from .models import MODELS, PHOTOS, TRAINED, image_for, photo, trained
+from .models import MODELS, PHOTOS, TRAINED, convnext, image_for, photo, trained
+from .node_suites import beside_onnx_runtime
 from .timing import ROUNDS, Row, race
+from .tracked.workloads import normal
 
 # Each prints the seconds from a path to a first result. Imports are left out.
 _TIMED = "x = np.ones((1, 3, 224, 224), 'f4')\nstart = time.perf_counter()\n{}\nprint(time.perf_counter() - start)"
@@ -49,6 +52,13 @@ def networks() -> Iterator[Row]:
 def trained_networks() -> Iterator[Row]:
     for name in TRAINED:
         yield _race(name, trained(name), list(map(photo, PHOTOS)))
+
+
+def normalised_networks() -> Iterator[Row]:
+    """Models with layer norms, and in Whisper's case attention."""
+    yield beside_onnx_runtime("ConvNeXt", "", model := convnext(), [image_for(model)])
+    whisper = onnx.load(hf_hub_download("Xenova/whisper-tiny", "onnx/encoder_model.onnx"))
+    yield beside_onnx_runtime("Whisper-tiny's encoder", "30 seconds", whisper, [normal(1, 80, 3000) / 3])
 
 
 def _seconds(script: str, path: Path) -> float:

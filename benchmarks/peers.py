@@ -34,9 +34,9 @@ def onnx_runtime_session(model: bytes | str) -> onnxruntime.InferenceSession:
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
 
-def onnx_runtime(model: bytes | str, x: np.ndarray) -> Call:
+def onnx_runtime(model: bytes | str, *inputs: np.ndarray) -> Call:
     session = onnx_runtime_session(model)
-    feed = {session.get_inputs()[0].name: x}
+    feed = {info.name: array for info, array in zip(session.get_inputs(), inputs, strict=True)}
     return lambda: session.run(None, feed)[0]
 
 

@@ -3,7 +3,6 @@
 import io
 import warnings
 from collections.abc import Iterator
-from functools import partial
 
 import numpy as np
 import onnx
@@ -11,10 +10,9 @@ import torch
 from onnx import TensorProto, helper, numpy_helper
 from torch import nn
 
-import numbakernels as nk
-
-from . import peers
-from .timing import Row, against
+from .node_suites import beside_onnx_runtime
+from .timing import Row
+from .tracked.workloads import normal
 
 _GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 # The operator, its directions, the steps, the batch, the input's features and the units.
@@ -72,19 +70,15 @@ def crnn_model() -> onnx.ModelProto:
     return onnx.load_from_string(file.getvalue())
 
 
-def _race(work: str, case: str, model: onnx.ModelProto, shape: tuple[int, ...]) -> Row:
-    x = np.random.default_rng(0).standard_normal(shape, np.float32)
-    theirs = peers.onnx_runtime(model.SerializeToString(), x)
-    return against(work, case, partial(nk.onnx.load(model), x), "ONNX Runtime", theirs)
-
-
 def recurrent_layers() -> Iterator[Row]:
     for kind, ways, steps, batch, features, units in LAYERS:
         case, shape = f"{'bi' * (ways - 1)}{kind} {units}, {steps}x{batch}x{features}", (steps, batch, features)
-        yield _race("recurrent layers", case, layer_model(kind, ways, shape, units), shape)
+        yield beside_onnx_runtime(
+            "recurrent layers", case, layer_model(kind, ways, shape, units), [normal(*shape)], 1e-4
+        )
 
 
 def crnn() -> Iterator[Row]:
     model = crnn_model()
     for steps in 26, 50, 100:
-        yield _race("CRNN", f"{steps} steps", model, (1, 1, 32, 4 * steps))
+        yield beside_onnx_runtime("CRNN", f"{steps} steps", model, [normal(1, 1, 32, 4 * steps)], 1e-4)

@@ -1,35 +1,14 @@
 """ONNX's nodes that sample or resize, and a flow network that warps, beside ONNX Runtime."""
 
 from collections.abc import Iterator
-from functools import partial
-from typing import Any
 
 import numpy as np
-import onnx
 import torch
-from onnx import helper, numpy_helper
 from torch import nn
 
-import numbakernels as nk
-
-from . import peers
 from .models import exported
-from .timing import Row, against
-
-Case = tuple[str, onnx.ModelProto, np.ndarray]
-
-
-def _node(kind: str, label: str, x: np.ndarray, *constants: Any, **attributes: Any) -> Case:
-    names = ["" if each is None else f"c{i}" for i, each in enumerate(constants)]
-    graph = helper.make_graph(
-        [helper.make_node(kind, ["x", *names], ["y"], **attributes)],
-        kind,
-        [helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, x.shape)],
-        [helper.make_empty_tensor_value_info("y")],
-        [numpy_helper.from_array(np.asarray(each), name) for name, each in zip(names, constants, strict=True) if name],
-    )
-    model = helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", 20)])
-    return f"{kind} {'x'.join(map(str, x.shape[1:]))} {label}", model, x
+from .node_suites import Case, beside_onnx_runtime, node
+from .timing import Row
 
 
 def nodes() -> Iterator[Case]:
@@ -46,23 +25,23 @@ def nodes() -> Iterator[Case]:
         ((3, 384, 512), "linear"), ((3, 384, 512), "nearest"), ((3, 384, 512), "cubic"), ((64, 96, 128), "linear"),
         ((1, 64, 64, 64), "linear"),
     ):  # fmt: skip
-        yield _node("GridSample", mode, normal(1, *shape), warp(*shape[1:]), mode=mode)
+        yield node("GridSample", mode, normal(1, *shape), warp(*shape[1:]), mode=mode)
     for channels, side, groups in (64, 64, 1), (256, 28, 1), (64, 64, 8):
         x, weight = normal(1, channels, side, side), normal(channels, channels, 3, 3)
         others = normal(1, 18 * groups, side, side), normal(channels), normal(1, 9 * groups, side, side)
-        yield _node("DeformConv", f"groups={groups}", x, weight, *others, pads=[1] * 4, offset_group=groups)
+        yield node("DeformConv", f"groups={groups}", x, weight, *others, pads=[1] * 4, offset_group=groups)
     for channels, count, ratio in (256, 300, 2), (256, 100, 0), (16, 100, 2):
         corners = rng.uniform(0, 25, (count, 2))
         boxes = np.hstack([corners, corners + rng.uniform(3, 25, (count, 2))]).astype(np.float32)
         settings = {"output_height": 7, "output_width": 7, "sampling_ratio": ratio}
         x = normal(1, channels, 50, 68)
-        yield _node("RoiAlign", f"{count}, ratio {ratio}", x, boxes, np.zeros(count, np.int64), **settings)
+        yield node("RoiAlign", f"{count}, ratio {ratio}", x, boxes, np.zeros(count, np.int64), **settings)
     for shape, size, mode, antialias in (
         ((3, 1080, 1920), (224, 224), "linear", 1), ((3, 480, 640), (224, 224), "cubic", 1),
         ((3, 256, 256), (512, 512), "cubic", 0), ((384, 37, 37), (16, 16), "cubic", 0),
     ):  # fmt: skip
         label, sizes = mode + ", antialiased" * antialias, np.array([1, shape[0], *size])
-        yield _node("Resize", label, normal(1, *shape), None, None, sizes, mode=mode, antialias=antialias)
+        yield node("Resize", label, normal(1, *shape), None, None, sizes, mode=mode, antialias=antialias)
 
 
 def _layers(*widths: int, stride: int = 1) -> nn.Module:
@@ -97,18 +76,13 @@ class Flow(nn.Module):
 
 def flow() -> Case:
     torch.manual_seed(0)
-    return "flow 256x256", exported(Flow(), 256), np.random.default_rng(0).random((1, 3, 256, 256), np.float32)
-
-
-def _race(work: str, name: str, model: onnx.ModelProto, x: np.ndarray) -> Row:
-    theirs = peers.onnx_runtime(model.SerializeToString(), x)
-    return against(work, name, partial(nk.onnx.load(model), x), "ONNX Runtime", theirs, 1e-3)
+    return "flow 256x256", exported(Flow(), 256), [np.random.default_rng(0).random((1, 3, 256, 256), np.float32)]
 
 
 def sampling_nodes() -> Iterator[Row]:
     for case in nodes():
-        yield _race("sampling nodes", *case)
+        yield beside_onnx_runtime("sampling nodes", *case)
 
 
 def flow_network() -> Iterator[Row]:
-    yield _race("flow network", *flow())
+    yield beside_onnx_runtime("flow network", *flow())
