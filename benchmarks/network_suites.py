@@ -58,7 +58,10 @@ def normalised_networks() -> Iterator[Row]:
     """Models with layer norms, and in Whisper's case attention."""
     yield beside_onnx_runtime("ConvNeXt", "", model := convnext(), [image_for(model)])
     whisper = onnx.load(hf_hub_download("Xenova/whisper-tiny", "onnx/encoder_model.onnx"))
-    yield beside_onnx_runtime("Whisper-tiny's encoder", "30 seconds", whisper, [normal(1, 80, 3000) / 3])
+    sound = [normal(1, 80, 3000) / 3]
+    yield beside_onnx_runtime("Whisper-tiny's encoder, with its attention maps", "", whisper, sound)
+    del whisper.graph.output[1:]
+    yield beside_onnx_runtime("Whisper-tiny's encoder", "", whisper, sound)
 
 
 def _seconds(script: str, path: Path) -> float:
