@@ -14,7 +14,7 @@ from .machine import caches, rates
 
 SCRATCH_LIMIT_BYTES = 32 << 20
 MODEL_WORKERS = 2  # for ranking the algorithms
-# Costs count a product of int32 as one of floats. A kernel for integers that avoids such products divides its by this.
+# Costs count a product of int32 as one of floats. A kernel that avoids such products divides its cost by this.
 INT32_SLOWNESS = 2
 WAY_BYTES = 4096  # addresses so far apart fall in one set of the nearest cache
 PAGE_BYTES = 4096  # the hardware's prefetchers stop at the end of one

@@ -65,7 +65,8 @@ class InputGradientArguments(NamedTuple):
         axes = place_windows(image.spatial, weight.shape[-layer.rank :], layer.stride, layer.dilation, layer.padding)
         channels = image.channels if weight.ndim == layer.rank else weight.shape[0]
         check_grad_output(grad_output, image.result(channels, tuple(axis.out for axis in axes), dtype).shape)
-        # In a network the gradient's extents have size classes of their own. A crop from those undoes them exactly.
+        # In a network the gradient's sizes have classes of their own. Only if the crop comes from those very sizes
+        # does the result have the input's size for the representative too.
         sizes = Image.of_shape(grad_output.shape, layer.rank, layer.channels_first, may_be_bare=True).spatial
         crop = tuple(
             (axis.before, extent(axis, size) - axis.before - axis.size) for axis, size in zip(axes, sizes, strict=True)

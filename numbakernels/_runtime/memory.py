@@ -26,9 +26,9 @@ def address(array: np.ndarray) -> int:
     return _word_at(id(array) + ARRAY_DATA_OFFSET).value
 
 
-def aligned(shape: tuple[int, ...], dtype: np.dtype, strides: tuple[int, ...] | None = None) -> np.ndarray:
+def aligned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     """A dense array that starts on a cache line, so that no vector straddles two."""
-    return _aligned(math.prod(shape) * dtype.itemsize, shape, dtype, strides)
+    return _aligned(math.prod(shape) * dtype.itemsize, shape, dtype, None)
 
 
 def _aligned(nbytes: int, shape: tuple[int, ...], dtype: np.dtype, strides: tuple[int, ...] | None) -> np.ndarray:

@@ -34,7 +34,7 @@ from . import across_channels_plan, along_rows_plan
 from .across_channels_plan import weight_pitch
 from .reducing import Reducing
 
-_EXACT_TAPS = 2**24 // 255**2  # float32 holds any sum of so many products of bytes
+_EXACT_TERMS = 2**24 // 255**2  # float32 holds any sum of so many products of bytes
 
 
 def _stencil(conv: Convolution) -> Reducing:
@@ -63,7 +63,7 @@ def _between_bytes(conv: Convolution) -> Reducing | None:
     if not epilogue or not epilogue.output or epilogue.activation.chain or epilogue.addition:
         return None
     y, fills_lanes = conv.y._replace(dtype=element.stored), element.lanes <= geometry.channels == geometry.out_channels
-    if not (geometry.planar or fills_lanes) or conv.k > _EXACT_TAPS:
+    if not (geometry.planar or fills_lanes) or conv.k > _EXACT_TERMS:
         return None
     if not all(is_native(view, element.stored, geometry.planar) for view in (conv.x, y)):
         return None
@@ -73,11 +73,12 @@ def _between_bytes(conv: Convolution) -> Reducing | None:
         job.requantizer = requantizer_of(epilogue, in_place=True)
         return job
 
-    pads_plainly = geometry.mode == CONSTANT
-    return Reducing(geometry, element, WEIGHTED, window, True, pads_plainly, conv.group_in)
+    stencil = Reducing(geometry, element, WEIGHTED, window, is_native=True, has_plain_padding=geometry.mode == CONSTANT)
+    return stencil._replace(group_channels=conv.group_in)
 
 
 def _elements(dtype: np.dtype) -> list[Element]:
+    """Those of the plain stencils, and for bytes that of `_between_bytes`."""
     return sum_elements(dtype) + [Element.of(dtype, FLOAT32)] * (dtype in BYTE_TYPES)
 
 
@@ -122,8 +123,10 @@ class OnPlanes(NamedTuple):
 
     def declines(self, conv: Convolution, options: Options) -> str | None:
         stencil = self._stencil_of(conv)
-        if channel_fault(conv) if self.is_depthwise else conv.group_in == 1 or stencil.element.work.kind != "f":
-            return "needs another number of channels in a group"
+        if self.is_depthwise and (fault := channel_fault(conv)):
+            return fault
+        if not self.is_depthwise and (conv.group_in == 1 or stencil.element.work.kind != "f"):
+            return "needs several channels in a group, and sums in floats"
         if not conv.geometry.planar and conv.geometry.out_channels >= conv.element.lanes:
             return "needs planes, or fewer channels than fill a vector"
         return self.plan.declines(stencil)

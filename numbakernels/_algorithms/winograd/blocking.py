@@ -15,6 +15,8 @@ from ..machine import caches, rates
 from .rules import SLAB, Pair, k_block, points_of, summed_channels
 
 _UNHIDDEN_TRAFFIC = 0.3  # the weights are one long stream, so prefetching hides most of it
+_SPILL_TRIPS = 2  # a block that does not fit the L2 cache is written out and read back
+_STAGED_SPILLS = 0.3  # the share of a block that spills when its stages are tasks of their own
 _ITEM_CYCLES = 400
 _ROUND_TILES = 4096  # for each worker, which makes the wait at a round's end negligible
 
@@ -129,8 +131,8 @@ class Blocking(NamedTuple):
         held = self.points * block * (k + panels.width) * conv.work.itemsize
         spilled, footprint = max(0, 1 - 0.7 * caches().l2 / held), held
         if self.schedule is Schedule.STAGED:
-            spilled, footprint = 0.3, self.staged_bytes + self.weight_bytes
-        spills = 2 * spilled * cost.streaming(products * held * (1 + 1 / panels.number), footprint)
+            spilled, footprint = _STAGED_SPILLS, self.staged_bytes + self.weight_bytes
+        spills = _SPILL_TRIPS * spilled * cost.streaming(products * held * (1 + 1 / panels.number), footprint)
         if self.schedule is Schedule.LATE:
             return 1.1 * arithmetic + spills + blocks * self._weight_cycles()  # its sums are resumed from the L2 cache
         return cost.overlapped(arithmetic, self._weight_traffic(blocks, held), _UNHIDDEN_TRAFFIC) + spills

@@ -5,9 +5,8 @@ Between the tasks, each unit (one group of one block) has its transformed inputs
 
 from ..._codegen.jit import kernel
 from ..._codegen.types import Pointer
-from ..._codegen.vectors import address_of, line_elements
 from ..._microkernels.matrix import product_steps, schedule_prefetches
-from ..._microkernels.prefetch import MAX_PREFETCHES
+from ..._microkernels.prefetch import list_run_lines
 from ..._operations.geometry import Span, ceil_div, piece_of
 from .guard import clear_peaks, have_all_failed, record_peaks
 from .job import Winograd
@@ -61,9 +60,8 @@ def multiply_points(job: Stages, item: int, previous: int) -> None:
     if have_all_failed(job, block_at(job, block), group):
         return
     tiles, products = block_at(job, block).count, _products_of(job, unit, panel)
-    lines = min(MAX_PREFETCHES, tiles * job.panels.width // line_elements(job))
-    for i in range(lines):  # of the next item's products
-        job.prefetches[i] = address_of(products + ((point + 1) * job.sum_step + i * line_elements(job)))
+    next_products = products + (point + 1) * job.sum_step
+    lines = list_run_lines(job, job.prefetches, 0, next_products, tiles * job.panels.width)
     prefetches = schedule_prefetches(job, lines, product_steps(tiles, job.k))
     clear_peaks(job, block_at(job, block))
     multiply_point(job, _inputs_of(job, unit), tiles, group, panel, point, products, prefetches)

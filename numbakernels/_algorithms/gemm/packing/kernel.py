@@ -28,7 +28,7 @@ class Weights(NamedTuple):
     input_stride: int
     taps: int
     tap_offsets: Table
-    has_input_runs: int = 0  # whether they are of the job's type with adjacent input channels, as OHWI weights are
+    has_input_runs: int  # then they are of the job's type and lie as OHWI does, so a transpose replaces the converter
 
 
 class Packing(Job):

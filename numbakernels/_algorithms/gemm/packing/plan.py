@@ -141,7 +141,7 @@ def product_job(
 def strided_weights(weight: View, converter: Variant) -> Weights:
     taps = lattice(*zip(weight.shape[2:], weight.strides[2:], strict=True))
     k = weight.size // weight.shape[0]
-    return Weights(weight, k, converter, weight.strides[0], weight.strides[1], taps.size, taps)
+    return Weights(weight, k, converter, weight.strides[0], weight.strides[1], taps.size, taps, has_input_runs=False)
 
 
 def _has_input_runs(conv: Convolution) -> bool:
@@ -153,7 +153,7 @@ def _has_input_runs(conv: Convolution) -> bool:
 
 def weights_of(conv: Convolution) -> Weights:
     if conv.weight.is_dense(conv.work):
-        return Weights(conv.weight, conv.weight.size // conv.weight.shape[0], None, 0, 0, 0, None)
+        return Weights(conv.weight, conv.weight.size // conv.weight.shape[0], None, 0, 0, 0, None, False)
     weights = strided_weights(conv.weight, converter_for(conv.element, conv.weight.dtype, writes=False))
     return weights._replace(has_input_runs=_has_input_runs(conv))
 
