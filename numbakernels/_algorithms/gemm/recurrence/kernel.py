@@ -119,10 +119,12 @@ def _add_recalled(job: Recurring, step: _Step, state: Pointer, gates: Span, sums
         columns = piece_of(job.units, number, panels.width)
         panel = Matrix(product.weights + (first + index) * job.units * panels.width, panels.width)
         partial = Matrix(sums + (gate * step.size + columns.first), job.pitch)
-        if step.rows == 1 and job.units == product.k_block:
-            _multiply_row(state, job.units, panel, columns.count, partial.data)
-        else:
+        if step.rows > 1 or present(product.carries):
             multiply(product, left, panel, columns.count, partial, 1, nowhere(product), PrefetchList(0, 0))
+            continue
+        for k in range(0, job.units, product.k_block):
+            block = Matrix(panel.data + k * panel.stride, panel.stride)
+            _multiply_row(state + k, min(product.k_block, job.units - k), block, columns.count, partial.data)
 
 
 @routine
