@@ -40,7 +40,8 @@ def _gather_elements(x: np.ndarray, indices: np.ndarray, axis: int = 0) -> np.nd
 
 @numpy_step
 def _gather_nd(x: np.ndarray, indices: np.ndarray, batch_dims: int = 0) -> np.ndarray:
-    return x[_row_key(indices, batch_dims)]
+    picks_rows = indices.shape[-1] == 1 and not batch_dims  # which `take` copies faster
+    return x.take(indices[..., 0], 0) if picks_rows else x[_row_key(indices, batch_dims)]
 
 
 def _scattered(x: np.ndarray, key: tuple, updates: np.ndarray, reduction: str) -> np.ndarray:

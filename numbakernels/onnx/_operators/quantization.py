@@ -134,7 +134,8 @@ def _quantize(
 
 def _dynamic_quantize(x: Any) -> tuple[Any, ...]:
     """The quantised range always includes zero. If the input is all zeros, the scale is 1, as in ONNX Runtime."""
-    low, high = (x.min(), x.max()) if x.size else np.zeros(2, x.dtype)
+    rows = tuple(range(x.ndim))[-1:]  # are reduced first, since threads can share those
+    low, high = (x.min(rows).min(), x.max(rows).max()) if x.size else np.zeros(2, x.dtype)
     span = np.maximum(high, 0) - np.minimum(low, 0)
     scale = span / 255 + 0**span  # the power is 1 for a span of 0, and else 0
     zero_point = requantized(-low, scale, np.zeros((), _UINT8), _UINT8)

@@ -55,14 +55,31 @@ def _place_of(function: Callable[..., Any]) -> Callable[..., Any]:
     return search
 
 
+def _top_places(lines: np.ndarray, count: int, largest: int) -> np.ndarray:
+    """A partition finds the value at the edge of each line's top. Only the elements that reach it are sorted."""
+    rank = lines.shape[1] - count if largest else count - 1
+    edges = np.partition(lines, rank)[:, rank, None]
+    rows, columns = np.divmod(np.flatnonzero(~(lines < edges if largest else lines > edges)), lines.shape[1])
+    if largest:  # the stable sort then puts the earlier of equal elements last, and it is read from the end
+        rows, columns = rows[::-1], columns[::-1]
+    order, sizes = np.lexsort((lines[rows, columns], rows)), np.bincount(rows)
+    ends, ranks = sizes.cumsum()[:, None], np.arange(count)
+    return columns[order[ends - 1 - ranks if largest else ends - sizes[:, None] + ranks]]
+
+
 @numpy_step
 def _top_k(x: np.ndarray, k: Any, axis: int = -1, largest: int = 1, sorted: int = 1) -> tuple[np.ndarray, np.ndarray]:
-    """Of equal elements, the earlier comes first."""
+    """Of equal elements, the earlier comes first. NaN counts as the largest."""
     if not 0 <= (count := np.asarray(k).item()) <= x.shape[axis]:
         raise ValueError(f"k must be from 0 to {x.shape[axis]}, got {count}.")
-    order = np.argsort(np.flip(x, axis) if largest else x, axis, "stable")
-    places = np.take(x.shape[axis] - 1 - np.flip(order, axis) if largest else order, np.arange(count), axis)
-    return np.take_along_axis(x, places, axis), places
+    lines = x.swapaxes(axis, -1)
+    if not count or not x.size:
+        places = np.zeros((*lines.shape[:-1], count), np.int64)
+    elif count == 1 and largest:
+        places = lines.argmax(-1, keepdims=True)
+    else:
+        places = _top_places(lines.reshape(-1, lines.shape[-1]), count, largest).reshape(*lines.shape[:-1], count)
+    return np.take_along_axis(lines, places, -1).swapaxes(axis, -1), places.swapaxes(axis, -1)
 
 
 def _running(ufunc: np.ufunc) -> Callable[..., Any]:
