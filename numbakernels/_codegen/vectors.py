@@ -45,6 +45,12 @@ total = primitive(lambda vector: numba.from_dtype(vector.element.work))(Code.tot
 largest_lane = primitive(lambda vector: numba.from_dtype(vector.element.work))(Code.largest_lane)
 
 
+@primitive(lambda vector: numba.from_dtype(vector.element.work))
+def greatest_lane(code: Code, value: Value) -> Value:
+    """Unlike `largest_lane`, it takes negative numbers too. NaN wins."""
+    return code.extreme_lane(value, ">")
+
+
 @primitive(types.int64)
 def lanes(code: Code, _: Value) -> Value:
     return I64(code.lanes)
@@ -154,6 +160,12 @@ def larger(code: Code, a: Value, b: Value) -> Value:
 def smaller(code: Code, a: Value, b: Value) -> Value:
     """Where either is NaN it gives `b`."""
     return code.builder.select(code.compare(a, "<", b), a, b)
+
+
+@primitive(vector_for)
+def first_lanes(code: Code, value: Value, count: Value) -> Value:
+    """Lanes from `count` on become 0."""
+    return code.builder.select(code.mask(count), value, code.vector(None))
 
 
 @primitive(vector_for)

@@ -13,7 +13,8 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from .._backends.arrays import PYTHON_NUMBERS
 from .._operations.chain import OPERAND, Link, Source
-from .._operations.convolution import ConvolutionArguments
+from .._operations.convolution import DENSE, ConvolutionArguments
+from .._operations.products import ProductArguments
 from . import numpy_steps, shapes
 from .layers import layer, source_of
 from .nodes import Map, Node, Reduce
@@ -125,18 +126,30 @@ def _deviation(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     return np.sqrt(np.var(a, axis, keepdims=keepdims))
 
 
-def _dense(x: Node, weight: Node, groups: int = 1) -> Node:
-    """A matrix product, written as a convolution with one tap and channels last."""
-    operands = {"x": x, "weight": weight, "bias": None, "residual": None}
-    return layer(ConvolutionArguments(1, False, (1,), "valid", (1,), groups), operands, "matmul")
-
-
-def _batched_product(a: Any, b: Any) -> Node:
-    """Batched products as one grouped convolution, with a group for each pair. The result is (M, batch * N)."""
+def as_convolution(convolve: Callable[[ConvolutionArguments, Any, Any], Any], a: Any, b: Any) -> Any:
+    """`a @ b` by a convolution with one tap and channels last. It has a group for each pair if `b` has a batch."""
+    if b.ndim == 2:
+        return convolve(DENSE, a, b.T[..., None])
     batch = shapes.broadcast(a.shape[:-2], b.shape[:-2])
     a, b = (np.broadcast_to(each, batch + each.shape[-2:]) for each in (a, b))
     x, weight = np.moveaxis(a, -2, 0).reshape(a.shape[-2], -1), b.mT.reshape(-1, b.shape[-2], 1)
-    return _dense(node_of(x), node_of(weight), math.prod(batch))
+    y = convolve(DENSE._replace(groups=math.prod(batch)), x, weight)
+    return np.moveaxis(y.reshape(a.shape[-2], *batch, -1), 0, -2)
+
+
+def _convolved(settings: ConvolutionArguments, x: Any, weight: Any) -> Value:
+    operands = {"x": node_of(x), "weight": node_of(weight), "bias": None, "residual": None}
+    return first_traced((x, weight)).new(layer(settings, operands, "matmul"))
+
+
+def _product(a: Any, b: Any) -> Any:
+    """One matrix on the right, or a constant batch, is like a layer's weight. Any other batch may vary in size."""
+    dtype = np.result_type(a.dtype, b.dtype)
+    if b.ndim == 2 or numpy_steps.are_known(b) or dtype == np.float16:
+        return as_convolution(_convolved, a, b)
+    batch = shapes.broadcast(a.shape[:-2], b.shape[:-2])
+    a, b = (np.broadcast_to(each.astype(dtype, copy=False), batch + each.shape[-2:]) for each in (a, b))
+    return b.new(layer(ProductArguments(), {"a": node_of(a), "b": node_of(b)}, "matmul"))
 
 
 def _matmul(left: Any, right: Any) -> Any:
@@ -148,13 +161,8 @@ def _matmul(left: Any, right: Any) -> Any:
     rows, columns = a[None] if a.ndim == 1 else a, b[:, None] if b.ndim == 1 else b
     if rows.shape[-1] != columns.shape[-2]:
         raise ValueError(f"matmul: the shapes {a.shape} and {b.shape} differ in the axis that is summed.")
-    new = first_traced((a, b)).new
-    if columns.ndim == 2:
-        y = new(_dense(node_of(rows), node_of(columns.T[..., None])))
-    else:
-        batch = shapes.broadcast(rows.shape[:-2], columns.shape[:-2])
-        y = np.moveaxis(new(_batched_product(rows, columns)).reshape(rows.shape[-2], *batch, -1), 0, -2)
-    return new(np.squeeze(y, (-2,) * (a.ndim == 1) + (-1,) * (b.ndim == 1)).node)
+    y = _product(rows, columns)
+    return y.new(np.squeeze(y, (-2,) * (a.ndim == 1) + (-1,) * (b.ndim == 1)).node)
 
 
 def _dot(a: Any, b: Any) -> Any:

@@ -32,6 +32,11 @@ def in_bytes(x: Any, scale: Any, zero_point: Any, dtype: np.dtype) -> Any:
     return _mapped(chain, dtype, x, scale, zero_point)
 
 
+def as_sums(whole_floats: Any) -> Any:
+    """Whole numbers in float32, as int32."""
+    return _mapped((Link("copy"),), INT32, whole_floats)
+
+
 def difference(sums: Any, excess: Any) -> Any:
     """`sums - excess` as int32, which wraps round. The float dtype of `excess` must hold all three exactly.
 

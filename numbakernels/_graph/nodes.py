@@ -84,9 +84,12 @@ class Map(Node):
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Reduce(Node):
-    """A reduction that keeps the reduced axes, with size 1."""
+    """A reduction that keeps the reduced axes, with size 1.
 
-    kind: str  # "sum", "mean", "max" or "min"
+    A "deviation" is the mean of the squares of the first input less the second, which is the same all along the axes.
+    """
+
+    kind: str  # "sum", "mean", "max", "min" or "deviation"
     axes: tuple[int, ...]
 
 

@@ -81,7 +81,7 @@ def _broadcast_to(array: Value, shape: Any) -> Any:
     wanted = tuple(map(shapes.as_extent, shape if np.ndim(present(shape)) else [shape]))
     joint = shapes.broadcast(wanted, array.shape)
     shapes.require(joint == wanted and all(extent >= 0 for extent in wanted))
-    node = Broadcast(joint, array.dtype, (array.node,))
+    node = array.node if shapes.are_always_equal(joint, array.shape) else Broadcast(joint, array.dtype, (array.node,))
     y = array.new_array(node) if array.is_scalar else array.sure_view(node)
     y.is_writeable = False
     return y

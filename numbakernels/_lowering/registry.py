@@ -15,6 +15,8 @@ from .._algorithms.filter.rank_set import plan as rank_set
 from .._algorithms.filter.running_mean import plan as running_mean
 from .._algorithms.filter.separable import plan as separable
 from .._algorithms.filter.sorting_network import plan as sorting_network
+from .._algorithms.gemm.attention import plan as attention
+from .._algorithms.gemm.batched import plan as batched_product
 from .._algorithms.gemm.direct.plan import DirectBy
 from .._algorithms.gemm.gemv import plan as gemv
 from .._algorithms.gemm.im2col import plan as im2col
@@ -33,6 +35,7 @@ from .._algorithms.pool.unpool import plan as unpool
 from .._algorithms.stencil import across_channels_plan, along_rows_plan, in_place_plan
 from .._algorithms.stencil.depthwise import AcrossChannels, OnPlanes
 from .._algorithms.tensor.col2im import plan as fold
+from .._algorithms.tensor.deviation import plan as deviation
 from .._algorithms.tensor.elementwise import plan as elementwise
 from .._algorithms.tensor.grid_sampling import plan as grid_sampling
 from .._algorithms.tensor.im2col import plan as unfold
@@ -49,6 +52,7 @@ from .._algorithms.winograd.registers import plan as winograd_in_registers
 from .._codegen.jit import Variant
 from .._operations import arguments
 from .._operations.convolution import Convolution
+from .._operations.deviation import Deviation
 from .._operations.elementwise import Elementwise
 from .._operations.filters import BinaryMorphology, Correlation, Filter, RankFilter, RunningMean
 from .._operations.gradients import WeightGradient
@@ -57,6 +61,7 @@ from .._operations.interpolation import Interpolation
 from .._operations.patches import Folding, Unfolding
 from .._operations.pool_gradients import AverageGradient, MaximumGradient
 from .._operations.pooling import Pooling
+from .._operations.products import Attention, BatchedProduct
 from .._operations.recurrence import Recurrence
 from .._operations.suppression import Suppression
 from .._operations.unpooling import Unpooling
@@ -99,8 +104,11 @@ KERNELS = [
     Kernel(Unfolding, "general", unfold.GENERAL),
     Kernel(Folding, "general", fold),
     Kernel(Elementwise, "vector", elementwise),
+    Kernel(Deviation, "vector", deviation),
     Kernel(Interpolation, "vector", interpolation),
     Kernel(Suppression, "vector", suppression),
+    Kernel(BatchedProduct, "vector", batched_product),
+    Kernel(Attention, "vector", attention),
     Kernel(Recurrence, "vector", recurrence),
     Kernel(GridSampling, "vector", grid_sampling),
     Kernel(Filter, "passes", separable),

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from .._codegen.jit import kernel
 from .._codegen.types import Pointer, Table
 
 
@@ -10,6 +11,20 @@ class Matrix(NamedTuple):
 
     data: Pointer
     stride: int
+
+
+class Matrices(NamedTuple):
+    """A batch of matrices, with its strides."""
+
+    data: Pointer
+    starts: Table  # of each matrix
+    row: int
+    column: int
+
+
+@kernel
+def row_of(matrices: Matrices, matrix: int, row: int) -> Pointer:
+    return matrices.data + (matrices.starts[matrix] + row * matrices.row)
 
 
 class Grid(NamedTuple):

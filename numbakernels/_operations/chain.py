@@ -3,6 +3,7 @@
 Kernels interpret a chain at run time, so a new one needs no compilation.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -59,6 +60,15 @@ def in_turn(*chains: Chain) -> Chain:
     for chain in chains:
         links += [Link(link.function, *(moved(source, len(links)) for source in link.sources)) for link in chain]
     return tuple(links)
+
+
+def with_operands_in(chain: Chain, order: Sequence[int]) -> Chain:
+    """The chain for its operands in another order, which lists their old positions."""
+
+    def moved(source: Source) -> Source:
+        return Source(OPERAND, order.index(source.value)) if source.kind == OPERAND else source
+
+    return tuple(Link(link.function, *map(moved, link.sources)) for link in chain)
 
 
 def names_of(chain: Chain) -> tuple[str, ...]:

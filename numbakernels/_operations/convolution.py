@@ -207,3 +207,6 @@ def _broadcast_residual(residual: View, shape: tuple[int, ...]) -> View:
     if residual.ndim > len(shape) or any(size not in (wanted, 1) for size, wanted in pairs):
         raise ValueError(f"residual must broadcast to the result's shape {shape}, got {residual.shape}.")
     return residual.broadcast(shape)
+
+
+DENSE = ConvolutionArguments(1, False, (1,), "valid", (1,))  # with one tap, it is a matrix product

@@ -10,6 +10,7 @@ import numbakernels as nk
 from .. import reference
 from ..checks.activation import check_accuracy
 from ..checks.arithmetic import check_functions, check_operands
+from ..checks.attention import check_attention, check_batched_product, check_variance
 from ..checks.conv import check_tiny_images
 from ..checks.conversion import check_every_half
 from ..checks.gradients import check_a_shared_maximum, check_every_gradient, check_pools, weight_gradient
@@ -231,6 +232,13 @@ def test_pool_gradients(channels_last):
 def test_other_dtypes_and_shapes_of_gradients(channels_last):
     for rng in seeded(2, channels_last):
         check_every_gradient(rng, 2, channels_last)
+
+
+def test_attention_and_variances():
+    for rng in seeded(4, "attention"):
+        check_batched_product(rng, "f4")
+        check_attention(rng, "f4")
+        check_variance(rng, "f4")
 
 
 def test_filters(any_tiles):

@@ -9,10 +9,11 @@ from typing import Any
 
 from ..._codegen.types import Element
 from ..._operations.dtypes import INT32, work_type
+from ..._operations.products import AttentionArguments, ProductArguments
 from ..._runtime.program import Result
 from ..._runtime.view import View
 from ..layers import image_axes
-from ..nodes import Alias, Concat, Constant, Graph, Layer, Map, Node, Reduce, Reshape
+from ..nodes import Alias, Concat, Constant, Graph, Layer, Map, Node, Reduce, Reshape, is_layer
 from .convolutions import has_weights, is_convolution
 
 Order = tuple[int, ...]
@@ -29,6 +30,8 @@ def has_channels_last(view: View, channels: int, spatial: range) -> bool:
 
 
 def _of_layer(layer: Layer, x: View) -> Order | None:
+    if is_layer(layer, ProductArguments | AttentionArguments):  # so heads that were split off can be joined again
+        return *(axis for axis in x.memory_order if axis != x.ndim - 1), x.ndim - 1
     if (axes := image_axes(layer)) is None:
         return None
     channels, spatial = axes

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..._algorithms.machine import caches
-from ..._operations.chain import OPERAND, Link, Source
+from ..._operations.chain import with_operands_in
 from ..._operations.dtypes import INT64
 from ..._operations.elementwise import chain_type
 from ..._operations.recurrence import RecurrenceArguments
@@ -52,7 +52,9 @@ class Schedule:
         self._later: dict[tuple[Node, int], View] = {}
         results = [(node, self.outputs[number].fresh(number)) for number, node in enumerate(graph.outputs)]
         for node, result in results:
-            if node not in self._parts and can_write_into(result, node, self._layouts):
+            while isinstance(node, Reshape):  # a result is dense, so it can take any shape
+                node, result = node.inputs[0], result.reshaped(node.inputs[0].shape)
+            if isinstance(node, NumpyCall) or (node not in self._parts and can_write_into(result, node, self._layouts)):
                 self._targets.setdefault(node, result)
         for node in graph.nodes():
             if not isinstance(node, Constant):
@@ -129,11 +131,12 @@ class Schedule:
 
     def _add_reduction(self, node: Reduce) -> View:
         y = self._target(node)
-        self.steps += reduction_steps(node, self._view(node.inputs[0]), y, self.temporary)
+        self.steps += reduction_steps(node.kind, list(map(self._view, node.inputs)), y, self.temporary)
         return y
 
     def _add_numpy_call(self, node: NumpyCall) -> View:
-        outputs = [self.temporary(*each) for each in ((node.shape, node.dtype), *node.later)]
+        outputs = [self._targets.get(node) or self.temporary(node.shape, node.dtype)]
+        outputs += [self.temporary(*each) for each in node.later]
         self._later |= {(node, number): view for number, view in enumerate(outputs)}
         function = partial(_call_numpy, node.name, node.function, len(outputs))
         self.steps.append(Step((node.name,), tuple(map(self._view, node.inputs)), tuple(outputs), function))
@@ -152,11 +155,7 @@ class Schedule:
         y = self._target(node)
         operands = [self._operand(each, y) for each in node.inputs]
         order = sorted(range(len(operands)), key=lambda number: -operands[number].unbroadcast().size)
-
-        def moved(source: Source) -> Source:
-            return Source(OPERAND, order.index(source.value)) if source.kind == OPERAND else source
-
-        chain = tuple(Link(link.function, *map(moved, link.sources)) for link in node.chain)
+        chain = with_operands_in(node.chain, order)
         if y.size:
             self.steps.append(chain_step(chain, [operands[number] for number in order], y))
         return y

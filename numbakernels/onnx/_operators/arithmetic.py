@@ -110,7 +110,7 @@ _UNARY: dict[str, np.ufunc] = {
     "Floor": np.floor, "Ceil": np.ceil, "Round": np.rint,
     "Sin": np.sin, "Cos": np.cos, "Tan": np.tan, "Asin": np.arcsin, "Acos": np.arccos, "Atan": np.arctan,
     "Sinh": np.sinh, "Cosh": np.cosh, "Tanh": np.tanh, "Asinh": np.arcsinh, "Acosh": np.arccosh, "Atanh": np.arctanh,
-    "IsNaN": np.isnan, "Not": np.logical_not, "BitwiseNot": np.invert,
+    "Not": np.logical_not, "BitwiseNot": np.invert,
 }  # fmt: skip
 _FOLDING: dict[str, np.ufunc] = {
     "Add": np.add, "Sum": np.add, "Sub": np.subtract, "Mul": np.multiply, "Max": np.maximum, "Min": np.minimum,
@@ -127,6 +127,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "Div": _divide,
     "Mod": _modulo,
     "Pow": _power,
+    "IsNaN": lambda x: x != x,  # a comparison joins the chain around it
     "IsInf": _is_inf,
     "Where": lambda condition, a, b: np.where(condition, a, b),
     "BitShift": _bit_shift,

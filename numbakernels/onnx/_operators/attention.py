@@ -8,6 +8,7 @@ import numpy as np
 from ..._graph.numpy_steps import numpy_step
 from .._types import cast
 from .common import chosen, like
+from .normalisation import softmax
 
 _TAKES_DECAY_AND_BETA = {
     "linear": (False, False),
@@ -30,21 +31,32 @@ def _of_rank(ndim: int, y: np.ndarray) -> np.ndarray:
     return y if ndim == 4 else y.swapaxes(1, 2).reshape(batch, length, heads * features)
 
 
-def _masked(scores: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    """Adds the mask to the scores. If it is shorter than the keys, the keys beyond its end are hidden."""
-    bias = like(scores, np.where(mask, 0, -np.inf) if mask.dtype == bool else mask)
-    widths = [(0, 0)] * (mask.ndim - 1) + [(0, scores.shape[-1] - mask.shape[-1])]
-    return scores + np.pad(bias, widths, constant_values=-np.inf)
-
-
-def _shares(scores: np.ndarray) -> np.ndarray:
-    """A softmax that gives zeros to a query which sees no key."""
-    peak = scores.max(-1, keepdims=True, initial=-np.inf)
-    odds = np.exp(scores - np.where(peak == -np.inf, 0, peak))
-    return odds / np.maximum(odds.sum(-1, keepdims=True), 1)
+@numpy_step
+def _bias(mask: np.ndarray, keys: np.ndarray, *, dtype: np.dtype) -> np.ndarray:
+    """What the mask adds to the scores. If it is shorter than the keys, those beyond its end are hidden."""
+    bias = (np.where(mask, 0, -np.inf) if mask.dtype == bool else mask).astype(dtype)
+    return np.pad(bias, [(0, 0)] * (mask.ndim - 1) + [(0, keys.shape[2] - mask.shape[-1])], constant_values=-np.inf)
 
 
 @numpy_step
+def _within_reach(
+    queries: np.ndarray, keys: np.ndarray, past: Any, key_counts: Any, *, behind: int, ahead: int
+) -> np.ndarray:
+    """Which keys each query sees. A negative reach has no limit."""
+    places, length = np.arange(keys.shape[2]), queries.shape[2]
+    ends = keys.shape[2] if key_counts is None else key_counts.reshape(-1, 1, 1, 1)
+    first_query = past.shape[2] if past is not None else 0 if key_counts is None else ends - length
+    leads = places - (first_query + np.arange(length)[:, None])
+    return (places < ends) & ((behind < 0) | (-behind <= leads)) & ((ahead < 0) | (leads <= ahead))
+
+
+def _for_each_query_head(x: Any, heads: int) -> Any:
+    batch, own, *rest = x.shape
+    if own == heads:
+        return x
+    return np.broadcast_to(x[:, :, None], (batch, own, heads // own, *rest)).reshape(batch, heads, *rest)
+
+
 def _attention(
     query: np.ndarray,
     key: np.ndarray,
@@ -68,21 +80,25 @@ def _attention(
     q, k, v = _with_heads(query, q_num_heads), _with_heads(key, kv_num_heads), _with_heads(value, kv_num_heads)
     if past_key is not None:
         k, v = np.concatenate([past_key, k], 2), np.concatenate([past_value, v], 2)
-    keys, values = (each.repeat(q.shape[1] // k.shape[1], 1) for each in (k, v))
+    keys, values = (_for_each_query_head(each, q.shape[1]) for each in (k, v))
     products = (q * (q.shape[3] ** -0.5 if scale is None else scale)) @ keys.mT
-    capped = softcap * np.tanh(products / softcap) if softcap > 0 else products
+    scores = capped = softcap * np.tanh(products / softcap) if softcap > 0 else products
 
-    places = np.arange(k.shape[2])
-    ends = k.shape[2] if key_counts is None else key_counts.reshape(-1, 1, 1, 1)
-    first_query = past_key.shape[2] if past_key is not None else 0 if key_counts is None else ends - q.shape[2]
-    ahead = places - (first_query + np.arange(q.shape[2])[:, None])
-    most_behind, most_ahead = (np.inf if size < 0 else size for size in (left_window_size, right_window_size))
-    is_seen = (places < ends) & (-most_behind <= ahead) & (ahead <= (0 if is_causal else most_ahead))
-    scores = np.where(is_seen, capped if mask is None else _masked(capped, mask), -np.inf)
+    is_seen, reach = np.ones(1, bool), {"behind": left_window_size, "ahead": 0 if is_causal else right_window_size}
+    if mask is not None:
+        bias = _bias(mask, k, dtype=products.dtype)
+        scores, is_seen = scores + bias, bias != -np.inf
+    if key_counts is not None or max(reach.values()) >= 0:
+        is_near = _within_reach(q, k, past_key, key_counts, **reach)
+        scores, is_seen = np.where(is_near, scores, -np.inf), is_seen & is_near
 
-    shares = _shares(scores)
-    y = _of_rank(query.ndim, like(query, shares @ values))
-    return (y, k, v, (products, capped, scores, shares)[qk_matmul_output_mode])[:outputs]
+    def or_zeros(rows: Any) -> Any:
+        """A query that sees no key gets zeros."""
+        return rows if scores is capped else np.where(is_seen.any(-1, keepdims=True), rows, 0)
+
+    shares = softmax(scores, -1) if scores.size else scores
+    y = _of_rank(query.ndim, like(query, or_zeros(shares @ values)))
+    return (y, k, v, (products, capped, scores, or_zeros(shares))[qk_matmul_output_mode])[:outputs]
 
 
 @numpy_step

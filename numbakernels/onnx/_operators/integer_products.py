@@ -13,7 +13,8 @@ import numpy as np
 
 from ..._backends import backend_for
 from ..._codegen.dot import LARGEST_7_BIT_WEIGHT
-from ..._graph import integers, shapes
+from ..._graph import integers
+from ..._graph.arithmetic import as_convolution
 from ..._graph.numpy_steps import are_known
 from ..._operations.convolution import ConvolutionArguments
 from ..._operations.dtypes import FLOAT32, FLOAT64, INT32, INT64, largest_magnitude
@@ -25,7 +26,6 @@ from .quantization import by_index, by_line
 
 _LARGEST_FACTOR = 255  # of a byte, with its zero point taken away or not
 _EXACT_IN_FLOAT32 = 2**24
-_DENSE = ConvolutionArguments(1, False, (1,), "valid", (1,))
 
 
 def _zero_point(x: Any, given: Any) -> Any:
@@ -84,28 +84,20 @@ def _centred_sums(
     return integers.difference(sums, functools.reduce(np.add, terms)) if terms else sums
 
 
-def _matrix_product(a: Any, b: Any) -> Any:
-    """A convolution with one tap, and with a group for each pair of matrices if `b` has a batch."""
-    if b.ndim == 2:
-        return _convolved(_DENSE, a, b.T[..., None])
-    batch = shapes.broadcast(a.shape[:-2], b.shape[:-2])
-    a, b = (np.broadcast_to(each, batch + each.shape[-2:]) for each in (a, b))
-    x, weight = np.moveaxis(a, -2, 0).reshape(a.shape[-2], -1), b.mT.reshape(-1, b.shape[-2], 1)
-    y = _convolved(_DENSE._replace(groups=math.prod(batch)), x, weight)
-    return np.moveaxis(y.reshape(a.shape[-2], *batch, -1), 0, -2)
-
-
 def _matmul(a: Any, b: Any, a_zero: Any = None, b_zero: Any = None) -> Any:
     if a.ndim == 1 and b.ndim > 1:
         return _matmul(a[None], b, a_zero, b_zero)[..., 0, :]
     a_zero, b_zero = by_line(-2, a, _zero_point(a, a_zero)), by_line(-1, b, _zero_point(b, b_zero))
     if min(a.ndim, b.ndim) < 2 or a.shape[-1] != b.shape[-2] or not _suit_the_kernels(a, b):
         return _as_sums(_less(a, a_zero) @ _less(b, b_zero))  # which names any fault in the shapes
+    if b.ndim > 2 and not are_known(b) and _LARGEST_FACTOR**2 * a.shape[-1] < _EXACT_IN_FLOAT32:
+        # Such a batch is packed in every call, which the product of floats does faster, and for any size.
+        return integers.as_sums(_less(a, a_zero, FLOAT32) @ _less(b, b_zero, FLOAT32))
 
     def row_totals(dtype: np.dtype) -> Any:
         return a.astype(dtype).sum(-1, keepdims=True)
 
-    return _centred_sums(functools.partial(_matrix_product, a), row_totals, a_zero, b, b_zero, (-2,))
+    return _centred_sums(functools.partial(as_convolution, _convolved, a), row_totals, a_zero, b, b_zero, (-2,))
 
 
 def _with_own_padding(settings: ConvolutionArguments, x: Any, taps: tuple[int, ...], fill: Any) -> tuple[Any, Any]:

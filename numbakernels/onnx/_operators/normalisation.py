@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
+from ..._graph.nodes import Reshape
 from ..._graph.numpy_steps import are_known, numpy_step
+from ..._graph.values import Value
 from ..._operations.arguments import one_of
 from .._types import cast, dtype_of
 from .common import along, like
@@ -69,14 +71,33 @@ def _batch_norm(
 
 
 def _instance_norm(x: Any, scale: Any, bias: Any, epsilon: float = 1e-5) -> Any:
-    return _standardised(x, range(2, x.ndim), epsilon)[0] * _by_channel(scale, x) + _by_channel(bias, x)
+    """Exporters write a group norm as this, between two reshapes. Then it takes the image from before the first."""
+    image = x
+    if isinstance(x, Value) and isinstance(x.node, Reshape):
+        source: Any = x.new_array(x.node.inputs[0])
+        image = source if source.ndim > 2 and source.shape[0] == x.shape[0] and not source.shape[1] % x.shape[1] else x
+    return _group_norm(image, scale, bias, num_groups=x.shape[1], epsilon=epsilon).reshape(x.shape)
+
+
+def _for_each_channel(values: Any, x: Any) -> Any:
+    """Repeats each group's value, along the last axis, for its channels. The result broadcasts against `x`."""
+    *batch, groups = values.shape
+    repeated = np.broadcast_to(values[..., None], (*batch, groups, x.shape[1] // groups))
+    return repeated.reshape(*batch, x.shape[1], *[1] * (x.ndim - 2))
 
 
 def _group_norm(x: Any, scale: Any, bias: Any, *, num_groups: int, epsilon: float = 1e-5, stash_type: int = 1) -> Any:
-    """Before opset 21, the scale and the bias are for whole groups."""
-    groups = x.reshape(x.shape[0], num_groups, x.shape[1] // num_groups, math.prod(x.shape[2:]))
-    scale, bias = (each.reshape(num_groups, -1, 1) for each in (scale, bias))
-    return (_standardised(groups, (2, 3), epsilon)[0] * scale + bias).reshape(x.shape)
+    """It never splits the channels of the image itself, so its passes over that fill the vectors in either layout.
+
+    Before opset 21, the scale and the bias are for whole groups.
+    """
+
+    def mean_of_groups(values: Any) -> Any:
+        of_channels = values.mean(tuple(range(2, x.ndim)))
+        return _for_each_channel(of_channels.reshape(x.shape[0], num_groups, x.shape[1] // num_groups).mean(2), x)
+
+    centred, (scale, bias) = x - mean_of_groups(x), (_for_each_channel(like(x, each), x) for each in (scale, bias))
+    return centred * (scale / np.sqrt(mean_of_groups(np.square(centred)) + epsilon)) + bias
 
 
 def _layer_norm(
@@ -112,7 +133,7 @@ def _local_response_norm(x: Any, size: int, alpha: float = 1e-4, beta: float = 0
     return x / (bias + alpha / size * total) ** beta
 
 
-def _softmax(x: Any, axis: int) -> Any:
+def softmax(x: Any, axis: int) -> Any:
     return (odds := np.exp(x - x.max(axis, keepdims=True))) / odds.sum(axis, keepdims=True)
 
 
@@ -165,7 +186,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "MeanVarianceNormalization": _mean_variance_norm,
     "LpNormalization": _lp_norm,
     "LRN": _local_response_norm,
-    "Softmax": _along_axis(_softmax),
+    "Softmax": _along_axis(softmax),
     "LogSoftmax": _along_axis(_log_softmax),
     "Hardmax": _along_axis(_hardmax),
     "NegativeLogLikelihoodLoss": _likelihood_loss,

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ...._codegen.jit import Variant
-from ...._operations.convolution import Convolution, ConvolutionArguments
+from ...._operations.convolution import DENSE, Convolution
 from ...._operations.dtypes import INT64
 from ...._operations.geometry import ceil_div, round_up
 from ...._operations.options import Options
@@ -29,7 +29,7 @@ _OUTPUT_FUNCTION = 2  # of an LSTM. Its argument is a state and no sum, so it is
 def _as_convolution(operation: Recurrence) -> Convolution:
     """Only its weights and its product are used, so its input is a stand-in."""
     weight, groups = operation.weight, operation.settings.directions * operation.cell.gates
-    arguments = ConvolutionArguments(1, False, (1,), "valid", (1,), groups, sum_dtype=operation.result.dtype.str)
+    arguments = DENSE._replace(groups=groups, sum_dtype=operation.result.dtype.str)
     pixel = View.dense(operation.x.buffer, (1, groups * weight.shape[1]), operation.result.dtype)
     return arguments.describe(pixel, weight.reshaped((*weight.shape, 1)), None, None, None)
 
