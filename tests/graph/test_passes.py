@@ -1,5 +1,7 @@
 """What a network's steps are, and that they still give its function's result."""
 
+import functools
+
 import numpy as np
 import pytest
 
@@ -60,6 +62,16 @@ def test_a_dense_block_copies_nothing():
         return np.concatenate(parts, 1)
 
     assert steps_of(block) == ["conv"] * 5
+
+
+def test_the_parts_of_a_split_are_joined_without_copies():
+    def block(x, order):
+        parts = np.split(conv(x), [4, 12], 1)
+        return np.concatenate([*(parts[i] for i in order), conv(x)], 1)
+
+    assert steps_of(lambda x: block(x, (0, 1, 2))) == ["conv"] * 2
+    for order in (0, 2, 1), (0, 1), (1, 2), (0, 0, 1, 2, 2):
+        assert "copy" in steps_of(functools.partial(block, order=order))
 
 
 def test_padding_that_would_change_a_result_stays():

@@ -6,7 +6,7 @@ The schedule then uses `layout` and `concatenation` to decide where the arrays l
 from ..nodes import Graph
 from .attention import fuse_attention
 from .chains import find_silu, fuse_chains
-from .concatenation import nest_concatenations
+from .concatenation import nest_concatenations, rejoin_splits
 from .deviations import fuse_deviation
 from .epilogues import fuse_activation, fuse_residual
 from .padding import expand_padding, merge_padding
@@ -16,7 +16,16 @@ from .scales import fold_scale
 
 
 def optimised(graph: Graph) -> Graph:
-    for rule in (drop_round_trip, fold_scale, find_silu, merge_padding, expand_padding, fuse_residual, fuse_deviation):
+    for rule in (
+        drop_round_trip,
+        rejoin_splits,
+        fold_scale,
+        find_silu,
+        merge_padding,
+        expand_padding,
+        fuse_residual,
+        fuse_deviation,
+    ):
         graph = graph.rewritten(rule)
     graph = fuse_chains(graph)
     for rule in (fuse_attention, fuse_activation, fuse_quantization, expand_dequantization):

@@ -1,10 +1,39 @@
 """Avoids the copies of a concatenation, by letting each step write its result straight into its part of the whole."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..._runtime.view import View
-from ..nodes import Concat, Graph, Layer, Map, Node, along
+from ..nodes import Concat, Graph, Layer, Map, Node, Slice, along
+from ..shapes import Run, are_always_equal, is_always
+
+
+def _covered_by(parts: Sequence[Node], axis: int) -> tuple[Node, int] | None:
+    """The array that the first of these parts were split from, if they make up all of it, and how many they are."""
+    start = 0
+    for count, part in enumerate(parts, 1):
+        if not isinstance(part, Slice) or part.inputs != parts[0].inputs:
+            return None
+        source = part.inputs[0]
+        wanted = [Run(start, part.shape[axis], 1) if i == axis else Run(0, n, 1) for i, n in enumerate(source.shape)]
+        if not all(map(are_always_equal, part.runs, wanted)):
+            return None
+        if is_always(start := start + part.shape[axis], source.shape[axis]):
+            return source, count
+    return None
+
+
+def rejoin_splits(node: Node, _: Counter[Node]) -> Node:
+    """Rewrites `concat(*split(a), b)` as `concat(a, b)`, as in a YOLO. Then `a` can be written in its place."""
+    if not isinstance(node, Concat):
+        return node
+    parts, done = [], 0
+    while done < len(node.inputs):
+        part, count = _covered_by(node.inputs[done:], node.axis) or (node.inputs[done], 1)
+        parts.append(part)
+        done += count
+    return node.changed(inputs=tuple(parts))
 
 
 def nest_concatenations(graph: Graph) -> Graph:
