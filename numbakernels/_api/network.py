@@ -5,8 +5,10 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
+import time
 import types
 import uuid
+from collections import defaultdict
 from collections.abc import Callable, Hashable
 from typing import Any
 
@@ -112,7 +114,7 @@ class Network:
     def __init__(self, function: Callable[..., Any]) -> None:
         functools.update_wrapper(self, function, updated=())
         self._function, self._shared, self._token = function, Shared(), uuid.uuid4().hex
-        self._traces: list[tuple[Hashable, Trace]] = []  # the latest to be used first
+        self._keep([])
         self._uncompiled: dict[Hashable, Uncompiled] = {}  # for these very sizes and floats
         self._captures: Captures | None = None
         self._installed_code: Code = {}
@@ -157,12 +159,11 @@ class Network:
     ) -> tuple[Trace | Uncompiled, Any]:
         """The trace, and the values of its ledger for this call."""
         trace: Trace | Uncompiled | None = None
-        for entry in (traces := self._traces):
-            if entry[0] == key and (values := entry[1].values_for(call)) is not None:
-                if entry is not traces[0]:
-                    self._traces = [entry, *(other for other in traces if other is not entry)]
-                if entry[1].captures.are_current():
-                    trace, self._changes_in_a_row = entry[1], 0
+        for known in self._traces_by_key.get(key, ()):
+            if (values := known.values_for(call)) is not None:
+                known.last_use = time.perf_counter()
+                if known.captures.are_current():
+                    trace, self._changes_in_a_row = known, 0
                 break
         if trace is None:
             trace = self._uncompiled.get((key, call.exactly())) or self._traced(key, call, given, only_looks)
@@ -170,6 +171,13 @@ class Network:
         if isinstance(trace, Trace) and not trace.can_write_to(call.arrays):
             return Uncompiled("it writes to an argument that is read-only, or that shares its memory"), None
         return trace, values
+
+    def _keep(self, traces: list[tuple[Hashable, Trace]]) -> None:
+        """Keeps those that were used last. They are filed by their keys, since a model may have hundreds of regions."""
+        latest, by_key = sorted(traces, key=lambda entry: -entry[1].last_use)[: self._most_traces], defaultdict(list)
+        for key, trace in latest:
+            by_key[key].append(trace)
+        self._traces, self._traces_by_key = latest, dict(by_key)
 
     def _current_captures(self) -> Captures:
         """The record of the globals and closures that the function reads. If they changed, drop the old traces."""
@@ -179,7 +187,8 @@ class Network:
         if captures is not None:
             self._changes_in_a_row += 1
             self._token = uuid.uuid4().hex  # or a worker would go on with the network that it has
-        self._traces, self._shared.weights = [], Weights()
+        self._keep([])
+        self._shared.weights = Weights()
         self._captures = captures = Captures(self._function, self._installed_code)
         return captures
 
@@ -207,7 +216,7 @@ class Network:
             self._uncompiled = dict(latest) | {(key, call.exactly()): uncompiled}
             return uncompiled
         if captures.are_current():
-            self._traces = [(key, trace), *self._traces[: self._most_traces - 1]]
+            self._keep([(key, trace), *self._traces])
         elif only_looks or not trace.can_write_to(call.arrays) or any(map(captures.may_overlap, call.arrays)):
             captures.restore()
             if captures.misses_code:

@@ -1,6 +1,7 @@
 """Traces a function for inputs of any size, and runs the graph that comes of it."""
 
 import itertools
+import time
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -112,6 +113,7 @@ class Trace:
     ) -> None:
         self.ledger = ledger = Ledger(call.extents, call.floats, lambda array: Tracer(node_of(array)))
         self.captures, self._traced = captures, call.exactly()
+        self.last_use = time.perf_counter()  # which its network updates
         self._required: tuple = ()  # the leading parts of `_traced` that a call must share
         extents = (
             each if is_free else pinned(each) for each, is_free in zip(ledger.extents, freedom.extents, strict=True)

@@ -108,7 +108,7 @@ def test_folding_holds_few_arrays_at_once(body):
     model = loaded(f"""g (int64[1] place) => (float[1] r) <int64[1] size = {{1000000}}, int64[1] zero = {{0}},
         int64[1] one = {{1}}> {{ t0 = ConstantOfShape(size) {body} }}""")
     model([0])  # so that the compiler's own memory does not count
-    model._traces.clear()
+    model._keep([])
     tracemalloc.start()
     try:
         assert model([0]).item() == 0
