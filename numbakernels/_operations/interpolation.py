@@ -13,6 +13,7 @@ from .geometry import Axis, Geometry
 from .image import Image, output_view
 
 _RANKS = {"linear": 1, "bilinear": 2, "bicubic": 2, "trilinear": 3}
+KEYS_PARAMETER = -0.75  # of Keys' cubic convolution, as PyTorch and OpenCV have it
 Tables = tuple[np.ndarray, np.ndarray]  # of cells and of weights, with a row for each tap and a column for each output
 
 
@@ -22,7 +23,7 @@ class Interpolant(NamedTuple):
     reach: int = 0  # in cells to each side: 0 for whole positions, 1 if it is linear and 2 if it is cubic
     antialias: bool = False
     excludes_outside: bool = False
-    a: float = -0.75  # the parameter of Keys' cubic convolution
+    a: float = KEYS_PARAMETER
 
     def _weights(self, d: np.ndarray) -> np.ndarray:
         if self.reach == 1:

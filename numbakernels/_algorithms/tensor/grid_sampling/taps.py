@@ -13,8 +13,8 @@ from ...._codegen.vectors import lanes, larger, load, magnitude, smaller, splat,
 from ...._microkernels.runs import copy_run
 from ...._microkernels.window import Window
 from ...._operations.grid_sampling import LINEAR, NEAREST, REFLECTION, ZEROS
+from ...._operations.interpolation import KEYS_PARAMETER
 
-_KEYS = -0.75  # the parameter of cubic convolution
 _FAR = 3  # So many cells beyond an edge, all the taps lie outside.
 
 
@@ -93,7 +93,7 @@ def _in_cells(job: Sampler, places: Vector, size: int) -> Vector:
 @kernel
 def _weight(job: Sampler, taps: int, step: int, fraction: Vector) -> Vector:
     """The weight of the cell at `floor(position) + step`. It is NaN if the position is."""
-    one, distance, a = splat(job, 1), magnitude(fraction - splat(job, step)), _number(job, _KEYS)
+    one, distance, a = splat(job, 1), magnitude(fraction - splat(job, step)), _number(job, KEYS_PARAMETER)
     if taps == NEAREST:
         return one + fraction * zero(job)  # the product carries NaN over
     if taps == LINEAR:
