@@ -42,8 +42,9 @@ def _checked_input(declared: Tensor, value: Any) -> Any:
             raise TypeError(f'the input "{name}" is a sequence, and must be a list of arrays, got {show(value)}.')
         return [_checked_input(inner._replace(shape=None), item) for item in value]  # models declare one for all
     if isinstance(value, list | tuple | int | float) and dtype is not None:
-        would_truncate = np.asarray(value).dtype.kind == "f" and dtype.kind in "biu"
-        value = np.asarray(value, None if would_truncate else dtype)
+        given = np.asarray(value)
+        would_truncate = given.dtype.kind == "f" and dtype.kind in "biu" and not np.array_equal(given, np.rint(given))
+        value = given if would_truncate else np.asarray(value, dtype)
     array: Any = value if isinstance(value, Traced) else as_array(f'the input "{name}"', value)
     if dtype is not None and array.dtype != dtype and native(array.dtype) != dtype:
         raise TypeError(f'the input "{name}" must have dtype {dtype}, got {array.dtype}. Use .astype().')
