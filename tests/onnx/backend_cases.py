@@ -1,5 +1,6 @@
 """ONNX's own node tests, from its installed package, and why some of them cannot run here."""
 
+import collections
 import importlib
 import pkgutil
 import re
@@ -40,3 +41,6 @@ def obstacle(case):
 
 ALL_CASES = node._NodeTestCases
 CASES = {case.name: case for case in ALL_CASES if not obstacle(case)}
+
+if __name__ == "__main__":
+    print(len(ALL_CASES), "cases:", dict(collections.Counter(obstacle(case) or "run" for case in ALL_CASES)))

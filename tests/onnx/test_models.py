@@ -72,3 +72,25 @@ def test_a_quantized_resnet_names_the_cat(dynamo):
     assert model(cat).argmax() in CATS
     assert_close(model(cat), session.run(None, {"image": cat})[0], bound=0.05)
     assert sum(row.kernel == "direct_int8" for row in nk.explain(model, cat).rows) == 21
+
+
+class Attending(torch.nn.Module):
+    """A diffusion model's block: a group norm, and attention among the pixels."""
+
+    def __init__(self, is_masked):
+        super().__init__()
+        self.features = torch.nn.Sequential(torch.nn.Conv2d(3, 48, 3), torch.nn.GroupNorm(4, 48), torch.nn.SiLU())
+        self.norm, self.mask = torch.nn.LayerNorm(48), torch.rand(196, 196) > 0.3 if is_masked else None
+
+    def forward(self, x):
+        heads = self.norm(self.features(x).flatten(2).transpose(1, 2)).unflatten(2, (3, 16)).transpose(1, 2)
+        return torch.nn.functional.scaled_dot_product_attention(heads, heads, heads, self.mask)
+
+
+@pytest.mark.parametrize("dynamo", [False, True])
+@pytest.mark.parametrize("is_masked", [False, True])
+def test_attention_and_norms_from_both_exporters(is_masked, dynamo):
+    x = np.random.default_rng(0).standard_normal((3, 3, 16, 16), np.float32)
+    model = check_beside_onnx_runtime(models.exported(Attending(is_masked), 16, dynamo, dynamic=True), x, x[:2])
+    labels = [row.label for row in nk.explain(model, x).rows]
+    assert (labels.count("attention"), labels.count("deviation")) == (1, 2)

@@ -218,3 +218,39 @@ def test_an_operator_on_strings_is_refused():
         { b = StringConcat(a, a) c = Cast<to = 1>(b) y = Add(x, c) }"""
     with pytest.raises(nk.UnsupportedError, match='StringConcat "b" is not supported'):
         loaded(text)
+
+
+@pytest.mark.parametrize("largest", [0, 1])
+def test_top_k_with_ties_and_nan(largest):
+    """Python's sort is stable in both directions."""
+    rng = np.random.default_rng(0)
+    x = rng.choice(np.float32([-np.inf, -1, 0, 1, 2, np.inf, np.nan]), (30, 12))
+    orders = [
+        sorted(range(12), key=lambda i, row=row: (np.isnan(row[i]), np.nan_to_num(row[i])), reverse=largest)
+        for row in x
+    ]
+    for count in 1, 2, 7, 12:
+        values, places = run("TopK", x.T.copy(), [count], axis=0, largest=largest, outputs=2)
+        np.testing.assert_array_equal(places.T, np.array(orders)[:, :count])
+        np.testing.assert_array_equal(values, np.take_along_axis(x.T, places, 0))
+
+
+def test_a_group_norm_that_is_written_as_an_instance_norm_copies_nothing():
+    model = loaded("""g (float[N, 4, H, W] x, float[32, 4, 1, 1] w) => (float[N, 32, 1, 1] y)
+        <int64[3] groups = {0, 2, -1}, float[2] scale = {1, 3}, float[2] bias = {0.5, -1}>
+        { image = Conv(x, w) grouped = Reshape(image, groups) normal = InstanceNormalization(grouped, scale, bias)
+          shape = Shape(image) back = Reshape(normal, shape) y = GlobalMaxPool(back) }""")
+    rng = np.random.default_rng(0)
+    x, weight = rng.standard_normal((2, 4, 5, 7), np.float32), rng.standard_normal((32, 4, 1, 1), np.float32)
+    groups = np.einsum("nchw,oc->nohw", x, weight[..., 0, 0]).reshape(2, 2, -1)
+    normal = (groups - groups.mean(2, keepdims=True)) / np.sqrt(groups.var(2, keepdims=True) + 1e-5)
+    expected = (normal * [[1], [3]] + [[0.5], [-1]]).reshape(2, 32, -1).max(2)
+    assert_allclose(model(x, weight)[..., 0, 0], expected, atol=1e-5)
+    assert not any(row.label == "copy" and np.prod(row.shape) > 64 for row in nk.explain(model, x, weight).rows)
+
+
+def test_a_list_of_floats_serves_as_integers_only_if_they_are_whole():
+    model = loaded("g (int64[N] x) => (int64[N] y) { y = Neg(x) }")
+    np.testing.assert_array_equal(model([1.0, 2.0]), np.int64([-1, -2]), strict=True)
+    with pytest.raises(TypeError, match="must have dtype int64"):
+        model([1.5])
