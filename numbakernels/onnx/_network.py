@@ -32,6 +32,14 @@ def _fits(shape: tuple[int, ...], declared: tuple) -> bool:
     return len(shape) == len(declared) and all(size == wanted for size, wanted in pairs if type(wanted) is int)
 
 
+@np.errstate(invalid="ignore")
+def _in_dtype(numbers: Any, dtype: np.dtype) -> np.ndarray:
+    """Python's numbers as an array. Floats become integers only if that changes none of them."""
+    if (given := np.asarray(numbers)).dtype.kind != "f" or dtype.kind not in "biu":
+        return np.asarray(numbers, dtype)
+    return converted if np.array_equal(converted := given.astype(dtype), given) else given
+
+
 def _checked_input(declared: Tensor, value: Any) -> Any:
     name, dtype, shape, containers = declared
     if containers:
@@ -42,9 +50,7 @@ def _checked_input(declared: Tensor, value: Any) -> Any:
             raise TypeError(f'the input "{name}" is a sequence, and must be a list of arrays, got {show(value)}.')
         return [_checked_input(inner._replace(shape=None), item) for item in value]  # models declare one for all
     if isinstance(value, list | tuple | int | float) and dtype is not None:
-        given = np.asarray(value)
-        would_truncate = given.dtype.kind == "f" and dtype.kind in "biu" and not np.array_equal(given, np.rint(given))
-        value = given if would_truncate else np.asarray(value, dtype)
+        value = _in_dtype(value, dtype)
     array: Any = value if isinstance(value, Traced) else as_array(f'the input "{name}"', value)
     if dtype is not None and array.dtype != dtype and native(array.dtype) != dtype:
         raise TypeError(f'the input "{name}" must have dtype {dtype}, got {array.dtype}. Use .astype().')

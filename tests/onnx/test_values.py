@@ -252,5 +252,12 @@ def test_a_group_norm_that_is_written_as_an_instance_norm_copies_nothing():
 def test_a_list_of_floats_serves_as_integers_only_if_they_are_whole():
     model = loaded("g (int64[N] x) => (int64[N] y) { y = Neg(x) }")
     np.testing.assert_array_equal(model([1.0, 2.0]), np.int64([-1, -2]), strict=True)
-    with pytest.raises(TypeError, match="must have dtype int64"):
-        model([1.5])
+    for number in 1.5, np.inf, np.nan, 1e30:
+        with pytest.raises(TypeError, match="must have dtype int64"):
+            model([number])
+
+
+def test_an_instance_norm_needs_a_scale_for_each_channel():
+    with pytest.raises(ValueError, match="one value for each channel"):
+        run("InstanceNormalization", np.ones((1, 8, 4), "f4"), [1.0, 1.0], [0.0, 0.0])
+    assert run("InstanceNormalization", np.ones((2, 0, 3), "f4"), *np.ones((2, 0), "f4")).shape == (2, 0, 3)

@@ -94,7 +94,8 @@ def _attention(
 
     def or_zeros(rows: Any) -> Any:
         """A query that sees no key gets zeros."""
-        return rows if scores is capped else np.where(is_seen.any(-1, keepdims=True), rows, 0)
+        all_see_the_first = mask is None and key_counts is None and left_window_size < 0
+        return rows if all_see_the_first else np.where(is_seen.any(-1, keepdims=True), rows, 0)
 
     shares = softmax(scores, -1) if scores.size else scores
     y = _of_rank(query.ndim, like(query, or_zeros(shares @ values)))

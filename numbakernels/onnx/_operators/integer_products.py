@@ -92,7 +92,7 @@ def _matmul(a: Any, b: Any, a_zero: Any = None, b_zero: Any = None) -> Any:
         return _as_sums(_less(a, a_zero) @ _less(b, b_zero))  # which names any fault in the shapes
     if b.ndim > 2 and not are_known(b) and _LARGEST_FACTOR**2 * a.shape[-1] < _EXACT_IN_FLOAT32:
         # Such a batch is packed in every call, which the product of floats does faster, and for any size.
-        return integers.as_sums(_less(a, a_zero, FLOAT32) @ _less(b, b_zero, FLOAT32))
+        return integers.as_int32(_less(a, a_zero, FLOAT32) @ _less(b, b_zero, FLOAT32))
 
     def row_totals(dtype: np.dtype) -> Any:
         return a.astype(dtype).sum(-1, keepdims=True)

@@ -72,6 +72,10 @@ def _batch_norm(
 
 def _instance_norm(x: Any, scale: Any, bias: Any, epsilon: float = 1e-5) -> Any:
     """Exporters write a group norm as this, between two reshapes. Then it takes the image from before the first."""
+    if scale.shape != bias.shape or scale.shape != x.shape[1:2]:
+        raise ValueError(f"scale and B must have one value for each channel, got {scale.shape} and {bias.shape}.")
+    if not x.size:
+        return x
     image = x
     if isinstance(x, Value) and isinstance(x.node, Reshape):
         source: Any = x.new_array(x.node.inputs[0])
