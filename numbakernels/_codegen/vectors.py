@@ -46,7 +46,7 @@ largest_lane = primitive(lambda vector: numba.from_dtype(vector.element.work))(C
 
 
 @primitive(lambda vector: numba.from_dtype(vector.element.work))
-def greatest_lane(code: Code, value: Value) -> Value:
+def largest_signed_lane(code: Code, value: Value) -> Value:
     """Unlike `largest_lane`, it takes negative numbers too. NaN wins."""
     return code.extreme_lane(value, ">")
 

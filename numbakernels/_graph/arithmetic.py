@@ -122,7 +122,7 @@ def _variance(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     return np.square(a - a.mean(axis, keepdims=True)).mean(axis, keepdims=keepdims)
 
 
-def _deviation(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+def _standard_deviation(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     return np.sqrt(np.var(a, axis, keepdims=keepdims))
 
 
@@ -185,7 +185,7 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.amax: _reducing("max"),
     np.amin: _reducing("min"),
     np.var: _variance,
-    np.std: _deviation,
+    np.std: _standard_deviation,
     np.clip: _clip,
     np.astype: astype,
     np.matmul: _matmul,

@@ -51,6 +51,7 @@ def _combine(ufunc: np.ufunc, *operands: Any) -> Any:
 
 
 def _where(condition: Any, x: Any, y: Any, /) -> Any:
+    """A link takes two values, so it adds two halves. Each is -0.0 where it is not chosen, which changes no sum."""
     mask, *choices = operands = list(map(as_operand, (condition, x, y)))
     if getattr(mask, "dtype", None) != np.dtype(bool) or not any(isinstance(each, Value) for each in operands):
         return NotImplemented

@@ -32,7 +32,7 @@ def in_bytes(x: Any, scale: Any, zero_point: Any, dtype: np.dtype) -> Any:
     return _mapped(chain, dtype, x, scale, zero_point)
 
 
-def as_sums(whole_floats: Any) -> Any:
+def as_int32(whole_floats: Any) -> Any:
     """Whole numbers in float32, as int32."""
     return _mapped((Link("copy"),), INT32, whole_floats)
 

@@ -26,6 +26,7 @@ PIECE_ELEMENTS = 1024
 # A row of the table: the function's number, the register for its result, and the kind and value of each source.
 _FUNCTION, _REGISTER, _LEFT, _RIGHT, _ROW = 0, 1, 2, 4, 6
 RIGHT_VALUE = _RIGHT + 1
+OPERAND_SLOTS = 3  # in a job's `operands`, for each: its address, and its steps along rows and columns
 _STAGES = 2  # one for each source of a link
 
 
@@ -189,7 +190,7 @@ def _vectors_of(job: Window, source: Table, first: Matrix, piece: _Piece, stage:
         return Grid(register.data, register.stride, lanes(job))
     data, row, column = first.data, first.stride, 1
     if value:
-        entry = job.operands + 3 * (value - 1)
+        entry = job.operands + OPERAND_SLOTS * (value - 1)
         data, row, column = _pointer_like(first.data, entry[0]), entry[1], entry[2]
     data = data + (piece.top * row + piece.left * column)
     if column and piece.columns >= lanes(job):

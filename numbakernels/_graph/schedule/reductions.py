@@ -64,7 +64,7 @@ def _deviation(x: View, centre: View, y: View, temporary: Callable[..., View]) -
     centre = centre.broadcast((*x.shape[: reduced.start], *ones, *x.shape[reduced.stop :]))
     arguments = DeviationArguments(not _split_axes(x, [], reduced)[0])
     count = arguments.count_parts(x.transposed(reduced).size)
-    shape = *x.shape[: reduced.start], *[*ones, count][1:], *x.shape[reduced.stop :]
+    shape = *x.shape[: reduced.start], *([*ones[1:], count] if reduced else []), *x.shape[reduced.stop :]
     parts = y if shape == y.shape else temporary(shape, y.dtype)
     _, batch, kept = _split_axes(x, [centre, parts], reduced)
     *inputs, result = (_merged(view, batch, kept, reduced) for view in (x, centre, parts))
@@ -76,7 +76,8 @@ def reduction_steps(kind: str, inputs: list[View], y: View, temporary: Callable[
     x, y, *centres = (view.transposed(order) for view in (inputs[0], y, *(v.broadcast(y.shape) for v in inputs[1:])))
     if kind == "deviation":
         if not x.aligned or any(stride != x.dtype.itemsize for _, stride in x.runs()[-1:]):  # it loads whole vectors
-            yield copy_step(x, x := temporary(x.shape, x.dtype))
+            source, x = x, temporary(x.shape, x.dtype)
+            yield copy_step(source, x)
         step, x = _deviation(x, centres[0], y, temporary)
         kind = "mean"
         yield step

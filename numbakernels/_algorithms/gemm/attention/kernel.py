@@ -5,8 +5,19 @@ from ...._codegen.jit import kernel, routine
 from ...._codegen.job import Job
 from ...._codegen.primitive import primitive
 from ...._codegen.types import Pointer, Scalar, Vector
-from ...._codegen.vectors import address_of, greatest_lane, lanes, larger, load, splat, store, total, vector_for, zero
-from ...._microkernels.chain import run_chain
+from ...._codegen.vectors import (
+    address_of,
+    lanes,
+    larger,
+    largest_signed_lane,
+    load,
+    splat,
+    store,
+    total,
+    vector_for,
+    zero,
+)
+from ...._microkernels.chain import OPERAND_SLOTS, run_chain
 from ...._microkernels.epilogue import activate_block
 from ...._microkernels.matrix import nowhere
 from ...._microkernels.runs import fill_run
@@ -31,7 +42,7 @@ class Attending(Job):
     scores: Pointer  # of a block
     pitch: int  # of its rows, which are whole vectors long
     rows_in_cache: int  # that go through the softmax together
-    of_rows: Pointer
+    of_rows: Pointer  # scratch for `softmax`
 
 
 @kernel
@@ -40,7 +51,7 @@ def _peak(job: Job, row: Pointer, length: int) -> Scalar:
     peaks = load(row)
     for i in range(0, length, lanes(job)):
         peaks = larger(load(row + i), peaks)
-    return greatest_lane(peaks)
+    return largest_signed_lane(peaks)
 
 
 @kernel
@@ -79,7 +90,7 @@ def softmax(job: Window, scores: Matrix, rows: int, count: int, of_rows: Pointer
 @kernel
 def _point_at_mask(job: Attending, number: int, mask: Matrices, matrix: int, row: int) -> None:
     if number < job.masks:
-        entry = job.scoring.operands + 3 * number
+        entry = job.scoring.operands + OPERAND_SLOTS * number
         entry[0], entry[1], entry[2] = address_of(row_of(mask, matrix, row)), mask.row, mask.column
 
 
@@ -95,7 +106,7 @@ def attend(job: Attending, item: int, previous: int) -> None:
         _point_at_mask(job, 0, job.first_mask, matrix, rows.first + first)
         _point_at_mask(job, 1, job.second_mask, matrix, rows.first + first)
         _point_at_mask(job, 2, job.third_mask, matrix, rows.first + first)
-        if job.scoring.chain_length:  # not by `activate_block`, which would join rows that a mask's do not
+        if job.scoring.chain_length:  # `activate_block` may take all the rows as one, which a mask's stride forbids
             run_chain(job.scoring, scores, scores, count, keys)
         softmax(job.scoring, scores, count, keys, job.of_rows)
         activate_block(job.sharing, scores, count, keys)

@@ -6,6 +6,7 @@ import numpy as np
 
 from ...._codegen.jit import Variant
 from ...._codegen.types import Element
+from ...._microkernels.chain import OPERAND_SLOTS
 from ...._microkernels.shapes import Matrices
 from ...._microkernels.window import Window
 from ...._operations.activation import Activation
@@ -43,7 +44,7 @@ def _chain_job(chain: Chain, like: View) -> Window:
     job = window_job(
         Element.of(like.dtype), geometry, (1, 1), number, number, -np.inf, activation=Activation(chain=chain)
     )
-    job.operands = Scratch(3 * MOST_MASKS)
+    job.operands = Scratch(OPERAND_SLOTS * MOST_MASKS)
     return job
 
 

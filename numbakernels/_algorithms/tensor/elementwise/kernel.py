@@ -6,7 +6,7 @@ from ...._codegen.calls import call_address
 from ...._codegen.jit import kernel
 from ...._codegen.types import Leaf, Pointer, Table
 from ...._codegen.vectors import address_of, element_bytes, present
-from ...._microkernels.chain import run_chain
+from ...._microkernels.chain import OPERAND_SLOTS, run_chain
 from ...._microkernels.conversion import Block, convert
 from ...._microkernels.runs import pick_run, transpose
 from ...._microkernels.scatter import ROWS, convert_part, scatter_planes
@@ -61,7 +61,7 @@ def _gather(job: Bands, band: Box, target: Matrix) -> None:
 @kernel
 def _point_at_others(job: Bands, band: Box) -> None:
     for i in range(job.other_count):
-        strides, entry = job.other_strides + i * (job.batch_axes + 2), job.operands + 3 * i
+        strides, entry = job.other_strides + i * (job.batch_axes + 2), job.operands + OPERAND_SLOTS * i
         row, column = strides[job.batch_axes], strides[job.batch_axes + 1]
         image, offset = band.image, band.top * row + band.left * column
         for axis in range(job.batch_axes):

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...._codegen.jit import Variant
 from ...._codegen.types import Element
-from ...._microkernels.chain import run_chain
+from ...._microkernels.chain import OPERAND_SLOTS, run_chain
 from ...._operations.dtypes import work_type
 from ...._operations.elementwise import Elementwise, chain_type
 from ...._operations.geometry import Axis, Geometry, even_share
@@ -79,7 +79,7 @@ def bind(builder: Builder, operation: Elementwise, offer: Offer) -> None:
         rows = even_share(geometry.height.out, max(_TRANSPOSED_SIDE, elements // geometry.width.out))
         band = rows, even_share(geometry.width.out, elements // rows)
     window = window_job(element, geometry, band, x, y, activation=activation)
-    window.operands = Scratch(3 * len(others))
+    window.operands = Scratch(OPERAND_SLOTS * len(others))
     strides = [(*view.strides[-5::-1], *view.strides[-2:]) for view in others]
     absent = [None] * (len(Others._fields) - len(others))
     job = Bands(
