@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from ..._graph.norms import softmax
 from ..._graph.numpy_steps import numpy_step
 from .._types import cast
 from .common import chosen, like
-from .normalisation import softmax
 
 _TAKES_DECAY_AND_BETA = {
     "linear": (False, False),

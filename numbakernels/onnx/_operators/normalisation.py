@@ -1,48 +1,23 @@
 """Normalisations, softmax and the classification losses, written with reductions and arithmetic."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from ..._graph.nodes import Reshape
-from ..._graph.numpy_steps import are_known, numpy_step
+from ..._graph.norms import by_groups, by_statistics, for_each_channel, log_softmax, moments, softmax, standardised
+from ..._graph.numpy_steps import numpy_step
 from ..._graph.values import Value
 from ..._operations.arguments import one_of
 from .._types import cast, dtype_of
 from .common import along, like
 
-_NEAR_ZERO = 16  # in standard deviations. Folding a mean this small into the bias loses at most four bits.
-
-
-def _by_channel(values: Any, x: Any) -> Any:
-    return like(x, values).reshape(-1, *[1] * (x.ndim - 2))
-
 
 def _from_axis(axis: int, x: Any) -> tuple[int, ...]:
     return tuple(range(normalize_axis_index(axis, x.ndim), x.ndim))
-
-
-def _moments(x: Any, axes: Iterable[int]) -> tuple[Any, Any, Any]:
-    """The centred values, their mean and their variance. Centring first keeps the variance right far from zero."""
-    mean = x.mean(tuple(axes), keepdims=True)
-    return (centred := x - mean), mean, np.square(centred).mean(tuple(axes), keepdims=True)
-
-
-def _standardised(x: Any, axes: Iterable[int], epsilon: float) -> tuple[Any, Any, Any]:
-    """The standardised values, the mean, and the reciprocal of the standard deviation."""
-    centred, mean, variance = _moments(x, axes)
-    return centred * (factor := 1 / np.sqrt(variance + epsilon)), mean, factor
-
-
-def _by_statistics(x: Any, scale: Any, bias: Any, mean: Any, variance: Any, epsilon: float) -> Any:
-    deviation = np.sqrt(variance.astype(float) + epsilon)
-    factor = scale / deviation
-    if are_known(mean, deviation) and (np.abs(mean) <= _NEAR_ZERO * deviation).all():
-        return x * _by_channel(factor, x) + _by_channel(bias - mean * factor, x)
-    return (x - _by_channel(mean, x)) * _by_channel(factor, x) + _by_channel(bias, x)
 
 
 def _batch_norm(
@@ -59,10 +34,10 @@ def _batch_norm(
 ) -> Any:
     """Before opset 14, extra outputs mean training. The last two are the batch's statistics, as in ONNX Runtime."""
     if not training_mode and outputs == 1:
-        return _by_statistics(x, scale, bias, mean, variance, epsilon)
-    own_mean, own_variance = (each.ravel() for each in _moments(x, (0, *range(2, x.ndim)))[1:])
+        return by_statistics(x, scale, bias, mean, variance, epsilon)
+    own_mean, own_variance = (each.ravel() for each in moments(x, (0, *range(2, x.ndim)))[1:])
     return (
-        _by_statistics(x, scale, bias, own_mean, own_variance, epsilon),
+        by_statistics(x, scale, bias, own_mean, own_variance, epsilon),
         like(mean, mean * momentum + own_mean * (1 - momentum)),
         like(variance, variance * momentum + own_variance * (1 - momentum)),
         own_mean,
@@ -83,31 +58,16 @@ def _instance_norm(x: Any, scale: Any, bias: Any, epsilon: float = 1e-5) -> Any:
     return _group_norm(image, scale, bias, num_groups=x.shape[1], epsilon=epsilon).reshape(x.shape)
 
 
-def _for_each_channel(values: Any, x: Any) -> Any:
-    """Repeats each group's value, along the last axis, for its channels. The result broadcasts against `x`."""
-    *batch, groups = values.shape
-    repeated = np.broadcast_to(values[..., None], (*batch, groups, x.shape[1] // groups))
-    return repeated.reshape(*batch, x.shape[1], *[1] * (x.ndim - 2))
-
-
 def _group_norm(x: Any, scale: Any, bias: Any, *, num_groups: int, epsilon: float = 1e-5, stash_type: int = 1) -> Any:
-    """It never splits the channels of the image itself, so its passes over that fill the vectors in either layout.
-
-    Before opset 21, the scale and the bias are for whole groups.
-    """
-
-    def mean_of_groups(values: Any) -> Any:
-        of_channels = values.mean(tuple(range(2, x.ndim)))
-        return _for_each_channel(of_channels.reshape(x.shape[0], num_groups, x.shape[1] // num_groups).mean(2), x)
-
-    centred, (scale, bias) = x - mean_of_groups(x), (_for_each_channel(like(x, each), x) for each in (scale, bias))
-    return centred * (scale / np.sqrt(mean_of_groups(np.square(centred)) + epsilon)) + bias
+    """Before opset 21, the scale and the bias are for whole groups."""
+    scale, bias = (for_each_channel(like(x, each), x) for each in (scale, bias))
+    return by_groups(x, num_groups, scale, bias, epsilon)[0]
 
 
 def _layer_norm(
     x: Any, scale: Any, bias: Any = None, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1
 ) -> Any:
-    y, *statistics = _standardised(x, _from_axis(axis, x), epsilon)
+    y, *statistics = standardised(x, _from_axis(axis, x), epsilon)
     return y * scale if bias is None else y * scale + bias, *(cast(each, dtype_of(stash_type)) for each in statistics)
 
 
@@ -116,7 +76,7 @@ def _rms_norm(x: Any, scale: Any, axis: int = -1, epsilon: float = 1e-5, stash_t
 
 
 def _mean_variance_norm(x: Any, axes: Any = (0, 2, 3), epsilon: float = 1e-9) -> Any:
-    centred, _, variance = _moments(x, axes or range(x.ndim))
+    centred, _, variance = moments(x, tuple(axes or range(x.ndim)))
     return centred / (np.sqrt(variance) + epsilon)
 
 
@@ -135,14 +95,6 @@ def _local_response_norm(x: Any, size: int, alpha: float = 1e-4, beta: float = 0
     squares = np.pad(np.square(x), [(0, 0), (before, after), *[(0, 0)] * (x.ndim - 2)])
     total = sum(squares[:, first : first + x.shape[1]] for first in range(before + after + 1))
     return x / (bias + alpha / size * total) ** beta
-
-
-def softmax(x: Any, axis: int) -> Any:
-    return (odds := np.exp(x - x.max(axis, keepdims=True))) / odds.sum(axis, keepdims=True)
-
-
-def _log_softmax(x: Any, axis: int) -> Any:
-    return (shifted := x - x.max(axis, keepdims=True)) - np.log(np.exp(shifted).sum(axis, keepdims=True))
 
 
 def _hardmax(x: Any, axis: int) -> Any:
@@ -191,7 +143,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "LpNormalization": _lp_norm,
     "LRN": _local_response_norm,
     "Softmax": _along_axis(softmax),
-    "LogSoftmax": _along_axis(_log_softmax),
+    "LogSoftmax": _along_axis(log_softmax),
     "Hardmax": _along_axis(_hardmax),
     "NegativeLogLikelihoodLoss": _likelihood_loss,
     "SoftmaxCrossEntropyLoss": _cross_entropy_loss,
