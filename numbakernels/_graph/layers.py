@@ -88,17 +88,28 @@ def _name(arguments: Any) -> str:
     return arguments.name if isinstance(arguments, PipelineArguments) else _NAMES[type(arguments)]
 
 
+def _axes(ndim: int, arguments: Any) -> tuple[int, range] | None:
+    if (first := ndim - arguments.rank - 1) < 0:
+        return None
+    return (first, range(first + 1, ndim)) if arguments.channels_first else (ndim - 1, range(first, ndim - 1))
+
+
 def image_axes(node: Layer) -> tuple[int, range] | None:
     """The layer's channel axis and its spatial axes, or None unless both its input and its result have such axes."""
     arguments = getattr(node.arguments, "forward", node.arguments)
     if not isinstance(arguments, ConvolutionArguments | PoolArguments | InterpolationArguments | GridArguments):
         return None
-    first = node.ndim - arguments.rank - 1
-    if first < 0 or (isinstance(arguments, ConvolutionArguments) and node.inputs[1].ndim == arguments.rank):
+    is_spatial = isinstance(arguments, ConvolutionArguments) and node.inputs[1].ndim == arguments.rank
+    return None if is_spatial else _axes(node.ndim, arguments)
+
+
+def gradient_axes(node: Layer) -> tuple[int, range] | None:
+    """The same for the gradient of a layer's input."""
+    if not isinstance(node.arguments, InputGradientArguments | MaximumGradientArguments | AverageGradientArguments):
         return None
-    if arguments.channels_first:
-        return first, range(first + 1, node.ndim)
-    return node.ndim - 1, range(first, node.ndim - 1)
+    arguments = getattr(node.arguments, "layer", getattr(node.arguments, "pool", node.arguments))
+    is_spatial = isinstance(arguments, ConvolutionArguments) and node.inputs[0].ndim == arguments.rank
+    return None if is_spatial else _axes(node.ndim, arguments)
 
 
 def has_indices(node: Layer) -> bool:

@@ -171,6 +171,16 @@ class Slice(Alias):
         return NumpyCall(source.shape, source.dtype, inputs, name="assignment", function=assign, later=())
 
 
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class InOrder(Alias):
+    """A result of the graph that is not C-ordered: its axes lie in `order`, or without one as they are computed."""
+
+    order: tuple[int, ...] | None
+
+    def of(self, source: View) -> View:
+        return source
+
+
 class Broadcast(Alias):
     def of(self, source: View) -> View:
         return source.broadcast(self.shape)

@@ -14,7 +14,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from .._operations.geometry import CIRCULAR, CONSTANT, REFLECT, REPLICATE, SYMMETRIC
 from . import numpy_steps, shapes, trees
-from .nodes import Broadcast, Pad, Reshape, Transpose, concatenated, sliced
+from .nodes import Broadcast, InOrder, Pad, Reshape, Transpose, concatenated, sliced
 from .numbers import derived, numbers_in, present
 from .session import pinning_on_error, untraceable
 from .shapes import Shape, hollow
@@ -85,6 +85,12 @@ def _broadcast_to(array: Value, shape: Any) -> Any:
     y = array.new_array(node) if array.is_scalar else array.sure_view(node)
     y.is_writeable = False
     return y
+
+
+def in_order(y: Any, order: tuple[int, ...] | None, tracer: Value) -> Value:
+    """Marks a result of the traced function as `InOrder`. It may be a constant, so any traced array comes with it."""
+    node = node_of(y)
+    return tracer.new_array(InOrder(node.shape, node.dtype, (node,), order=order))
 
 
 def _is_basic(entry: Any) -> bool:

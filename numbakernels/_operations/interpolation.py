@@ -54,7 +54,7 @@ class Sampling(Protocol):
     def count(self, size: int) -> int: ...
 
     def taps(self, size: int) -> Tables:
-        """The cells ascend along both axes, and by one at most from tap to tap. An output's weights add up to 1."""
+        """The cells ascend along both axes, and by one at most from tap to tap. A lone tap has the weight 1."""
 
 
 class TorchSampling(NamedTuple):
@@ -97,6 +97,24 @@ class ListedSampling(NamedTuple):
     def taps(self, size: int) -> Tables:
         shape = -1, self.outputs
         return np.frombuffer(self.cells, np.int64).reshape(shape), np.frombuffer(self.weights).reshape(shape)
+
+
+class AdjointSampling(NamedTuple):
+    """The transpose of a sampling of `size` cells, which gives the gradient. It has two taps at least."""
+
+    forward: Sampling
+    size: int
+
+    def count(self, size: int) -> int:  # type: ignore[override]
+        return self.size
+
+    def taps(self, size: int) -> Tables:
+        cells, weights = self.forward.taps(self.size)
+        inputs, outputs = np.arange(self.size), np.arange(size)
+        firsts, stops = np.searchsorted(cells[-1], inputs), np.searchsorted(cells[0], inputs, "right")
+        transposed = np.zeros((max((stops - firsts).max(), 2), self.size))
+        np.add.at(transposed, (outputs - firsts[cells], cells), weights)
+        return np.add.outer(np.arange(len(transposed)), firsts).clip(max=size - 1), transposed
 
 
 class Interpolation(NamedTuple):

@@ -9,10 +9,12 @@ from typing import Any
 
 from ..._codegen.types import Element
 from ..._operations.dtypes import INT32, work_type
+from ..._operations.gradients import InputGradientArguments
+from ..._operations.pool_gradients import AverageGradientArguments
 from ..._operations.products import AttentionArguments, ProductArguments
 from ..._runtime.program import Result
 from ..._runtime.view import View
-from ..layers import image_axes
+from ..layers import gradient_axes, image_axes
 from ..nodes import Alias, Concat, Constant, Graph, Layer, Map, Node, Reduce, Reshape, is_layer
 from .convolutions import has_weights, is_convolution
 
@@ -32,12 +34,14 @@ def has_channels_last(view: View, channels: int, spatial: range) -> bool:
 def _of_layer(layer: Layer, x: View) -> Order | None:
     if is_layer(layer, ProductArguments | AttentionArguments):  # so heads that were split off can be joined again
         return *(axis for axis in x.memory_order if axis != x.ndim - 1), x.ndim - 1
-    if (axes := image_axes(layer)) is None:
+    if (axes := image_axes(layer) or gradient_axes(layer)) is None:
         return None
     channels, spatial = axes
-    sums = work_type(layer.dtype) if is_convolution(layer) else INT32
-    fills_vectors = has_weights(layer) and layer.shape[channels] >= Element.of(sums).lanes
-    inner = (*spatial, channels) if fills_vectors or has_channels_last(x, *axes) else (channels, *spatial)
+    is_gradient = is_layer(layer, InputGradientArguments | AverageGradientArguments)  # which has no image to follow
+    sums = work_type(layer.dtype) if is_convolution(layer) or is_gradient else INT32
+    fills_vectors = (has_weights(layer) or is_gradient) and layer.shape[channels] >= Element.of(sums).lanes
+    is_last = fills_vectors or (not is_gradient and has_channels_last(x, *axes))
+    inner = (*spatial, channels) if is_last else (channels, *spatial)
     return *range(layer.ndim - len(inner)), *inner
 
 

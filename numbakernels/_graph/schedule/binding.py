@@ -66,7 +66,9 @@ class Binder:
         outputs = _FIRST_INPUT + inputs
         self._firsts = {"input": _FIRST_INPUT, "output": outputs, "constant": outputs + len(schedule.outputs)}
         self._zero, self._arena_bytes = self._register_of(0), self._register_of(arena_bytes)
-        self._results = [(list(map(self._register_of, each.shape)), each.dtype) for each in schedule.outputs]
+        self._results = [
+            (list(map(self._register_of, each.shape + each.fresh().strides)), each.dtype) for each in schedule.outputs
+        ]
         self._buffer_bytes = list({self._register_of(schedule.temporaries[each].nbytes) for each in self._starts})
         self.calls: list[Call] = []
         self._numbers: dict[Any, int] = {}  # of the calls, by their identities
@@ -147,7 +149,7 @@ class Binder:
 
     def _bound(self, packed: _Packed, sizes: np.ndarray, image: np.ndarray | None) -> Bound:
         assert image is not None, "a Program takes the sizes that it was chosen for"
-        allocators = [_allocator(list(map(sizes.item, shape)), dtype) for shape, dtype in self._results]
+        allocators = [_allocator(tuple(map(sizes.item, registers)), dtype) for registers, dtype in self._results]
         return Bound(
             Executable(packed.linked, image), packed.constants, self.arena_bytes(sizes), allocators, image.nbytes
         )
@@ -182,5 +184,6 @@ def view_for(view: View, sizes: np.ndarray) -> View:
     return converted(view, Size, lambda size: sizes.item(size.register))
 
 
-def _allocator(shape: Sequence[int], dtype: np.dtype) -> Any:
-    return memory.allocator(tuple(shape), dtype, None, math.prod(shape))
+def _allocator(shape_and_strides: tuple[int, ...], dtype: np.dtype) -> Any:
+    shape, strides = shape_and_strides[: (ndim := len(shape_and_strides) // 2)], shape_and_strides[ndim:]
+    return memory.allocator(shape, dtype, strides, math.prod(shape))

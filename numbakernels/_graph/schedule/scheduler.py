@@ -14,8 +14,23 @@ from ..._operations.recurrence import RecurrenceArguments
 from ..._runtime.program import Result
 from ..._runtime.sizes import pinned
 from ..._runtime.view import Buffer, View
-from ..layers import has_indices, image_axes
-from ..nodes import Alias, Concat, Constant, Graph, Input, Later, Layer, Map, Node, NumpyCall, Reduce, Reshape, is_layer
+from ..layers import gradient_axes, has_indices, image_axes
+from ..nodes import (
+    Alias,
+    Concat,
+    Constant,
+    Graph,
+    InOrder,
+    Input,
+    Later,
+    Layer,
+    Map,
+    Node,
+    NumpyCall,
+    Reduce,
+    Reshape,
+    is_layer,
+)
 from ..passes.concatenation import Part, can_write_into, place_parts
 from ..passes.convolutions import has_weights, with_settings
 from ..passes.layout import choose_layouts, has_channels_last
@@ -42,9 +57,9 @@ class Schedule:
         self.steps: list[Step] = []
         self.constants: list[np.ndarray] = []
         self.temporaries: list[View] = []
-        self.outputs = tuple(Result(node.shape, node.dtype) for node in graph.outputs)
         self.kept: list[object] = []  # keeps the weights alive, so that other traces can share them
         self._weights, self._layouts = weights, choose_layouts(graph)
+        self.outputs = tuple(Result(node.shape, node.dtype, self._order_of(node)) for node in graph.outputs)
         self._is_cold = sum(node.value.nbytes for node in graph.nodes() if isinstance(node, Constant)) > caches().shared
         self._parts = place_parts(graph, self._layouts)
         self._views: dict[Any, Any] = {None: None}  # those of the nodes that are already scheduled
@@ -52,7 +67,7 @@ class Schedule:
         self._later: dict[tuple[Node, int], View] = {}
         results = [(node, self.outputs[number].fresh(number)) for number, node in enumerate(graph.outputs)]
         for node, result in results:
-            while isinstance(node, Reshape):  # a result is dense, so it can take any shape
+            while isinstance(node, Reshape | InOrder) and result.can_reshape(node.inputs[0].shape):
                 node, result = node.inputs[0], result.reshaped(node.inputs[0].shape)
             if isinstance(node, NumpyCall) or (node not in self._parts and can_write_into(result, node, self._layouts)):
                 self._targets.setdefault(node, result)
@@ -61,6 +76,9 @@ class Schedule:
                 self._views[node] = self._add(node)
         for node, result in results:
             self._copy(self._view(node), result)
+
+    def _order_of(self, output: Node) -> tuple[int, ...] | None:
+        return output.order or self._layouts[output].memory_order if isinstance(output, InOrder) else None
 
     def temporary(self, shape: tuple[int, ...], dtype: np.dtype) -> View:
         self.temporaries.append(View.dense(Buffer("temporary", len(self.temporaries)), shape, dtype))
@@ -179,6 +197,8 @@ class Schedule:
         step = Step(node.names, inputs, (y,), None, layer.arguments, node.operands, node.options, packed=packed)
         if axes := image_axes(node):
             step = step._replace(planar=not has_channels_last(y, *axes), spatial_axes=axes[1])
+        if axes := gradient_axes(node):
+            step = step._replace(planar=not has_channels_last(y, *axes))
         if has_indices(node):
             result = step.operation(step.arguments, step.call_views).result
             self._later[node, 1] = self._temporary_like(result._replace(dtype=INT64).fresh())

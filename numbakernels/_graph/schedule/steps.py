@@ -8,6 +8,7 @@ from ..._operations.activation import Activation
 from ..._operations.chain import Chain, names_of
 from ..._operations.elementwise import Elementwise
 from ..._operations.options import Options
+from ..._operations.pool_gradients import MaximumGradient
 from ..._operations.transposed import TransposedConvolution
 from ..._runtime.program import Result, assign
 from ..._runtime.view import Buffer, View
@@ -16,6 +17,8 @@ from ..._runtime.view import Buffer, View
 def _in_order(operation: Any, planar: bool) -> Any:
     if isinstance(operation, TransposedConvolution):
         return operation._replace(whole=_in_order(operation.whole, planar))
+    if isinstance(operation, MaximumGradient):
+        return operation._replace(planar=planar)
     return operation._replace(geometry=operation.geometry._replace(planar=planar))
 
 
