@@ -1,9 +1,10 @@
-"""Chooses how many workers a launch gets, and its driver: Numba's `prange`, or our own helper threads."""
+"""Chooses how many workers a launch gets, and its driver: Numba's `prange`, our own helper threads, or PyTorch's."""
 
 import contextlib
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from .quota import cpu_quota
 
 Driver = Callable[..., Any]  # of (heeds signals, workers, launch, block, *arrays)
 _PF_FORKNOEXEC = 0x40
+_borrowed: ContextVar[Driver | None] = ContextVar("numbakernels.borrowed", default=None)
 
 
 def _may_be_forked() -> bool:
@@ -80,6 +82,16 @@ def compile_drivers() -> None:
         prange_driver.driver()
 
 
+@contextlib.contextmanager
+def borrowing(driver: Driver | None) -> Iterator[None]:
+    """Runs this thread's launches on another library's threads, except in the child of a fork, which lacks them."""
+    token = _borrowed.set(driver)
+    try:
+        yield
+    finally:
+        _borrowed.reset(token)
+
+
 def team(useful: int, limit: int | None, on_main_thread: bool) -> tuple[int, Driver]:
     """The number of workers and the driver, for a launch that could keep `useful` workers busy.
 
@@ -88,6 +100,8 @@ def team(useful: int, limit: int | None, on_main_thread: bool) -> tuple[int, Dri
     if useful == 1:
         return 1, helpers.driver()
     workers = min(useful, limit or default_threads())
+    if workers > 1 and (driver := _borrowed.get()) and not _process.forked:
+        return workers, driver
     if workers > 1 and on_main_thread and (not limit or workers <= _numbas_threads()) and _process.prange_is_safe:
         return workers, prange_driver.driver()
     helpers.hire(workers - 1)
