@@ -36,9 +36,12 @@ if _typing.TYPE_CHECKING:
     from . import nopython as nopython
     from . import onnx as onnx
     from . import quantized as quantized
+    from . import torch as torch
     from . import winograd
 else:
-    __getattr__, __dir__ = _lazy_submodules(__name__, "compat", "grad", "nopython", "onnx", "quantized", "winograd")
+    __getattr__, __dir__ = _lazy_submodules(
+        __name__, "compat", "grad", "nopython", "onnx", "quantized", "torch", "winograd"
+    )
 
 __version__ = "0.1.0"
 __all__ = [
