@@ -25,6 +25,7 @@ from . import (
     sampling_suites,
     shape_suites,
     suites,
+    torch_suites,
     varying_suites,
 )
 from .timing import Row
@@ -42,6 +43,7 @@ SUITES = {
         (recurrent_suites, "recurrent_layers crnn"),
         (gradient_suites, "gradients pool_gradients"),
         (sampling_suites, "sampling_nodes flow_network"),
+        (torch_suites, "torch_models torch_models_and_inductor"),
         (cores, "many_cores"),
         (varying_suites, "varying_layers varying_crops varying_objects"),
         (filter_suites, "filters blocks fft"),

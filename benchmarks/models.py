@@ -79,9 +79,10 @@ class _Joined(nn.Module):
         return self.join(self.body(x), self.shortcut(x))
 
 
-def resnet(counts: tuple[int, ...], bottleneck: bool) -> nn.Sequential:
-    """Its parameters come in the order of timm's."""
-    layers, inputs = [*_layer(3, 64, 7, 2), nn.ReLU(), nn.MaxPool2d(3, 2, 1)], 64
+def resnet(counts: tuple[int, ...], bottleneck: bool, small_images: bool = False) -> nn.Sequential:
+    """Its parameters come in the order of timm's. The stem for `small_images` keeps their size, as on CIFAR."""
+    stem = [*_layer(3, 64, 3), nn.ReLU()] if small_images else [*_layer(3, 64, 7, 2), nn.ReLU(), nn.MaxPool2d(3, 2, 1)]
+    layers, inputs = stem, 64
     for stage, block in [(stage, block) for stage, count in enumerate(counts) for block in range(count)]:
         width, stride = 64 << stage, 2 if stage and not block else 1
         outputs, body = width, [*_layer(inputs, width, 3, stride), nn.ReLU(), *_layer(width, width, 3)]
@@ -111,13 +112,17 @@ def _inverted_residuals(stages: list[tuple[int, ...]], activation: type[nn.Modul
     return nn.Sequential(*layers, *_layer(inputs, 1280, 1), activation(), *_classifier(1280))
 
 
+def mobilenet() -> nn.Sequential:
+    return _inverted_residuals(_MOBILENET_V2, nn.ReLU6, excites=False)
+
+
 def _double_layer(inputs: int, outputs: int) -> list[nn.Module]:
     return [*_layer(inputs, outputs, 3), nn.LeakyReLU(), *_layer(outputs, outputs, 3), nn.LeakyReLU()]
 
 
-def _unet() -> nn.Sequential:
+def unet(colours: int = 3) -> nn.Sequential:
     inner = _double_layer(128, 256)
-    for inputs, channels in ((64, 128), (32, 64), (3, 32)):
+    for inputs, channels in ((64, 128), (32, 64), (colours, 32)):
         lower = [nn.MaxPool2d(2), *inner, nn.ConvTranspose2d(2 * channels, channels, 2, 2)]
         skip = _Joined(lambda up, across: torch.cat([across, up], 1), lower)
         inner = [*_double_layer(inputs, channels), skip, *_double_layer(2 * channels, channels)]
@@ -174,14 +179,14 @@ def _from_pytorch(build: Callable[[], nn.Module], side: int = 224) -> onnx.Model
 
 
 MODELS: dict[str, Callable[[], onnx.ModelProto]] = {
-    "U-Net": partial(_from_pytorch, _unet, 256),
+    "U-Net": partial(_from_pytorch, unet, 256),
     "VGG-19": partial(shipped, "vgg19"),
     "ResNet-18": partial(_from_pytorch, partial(resnet, (2, 2, 2, 2), bottleneck=False)),
     "Inception v2": partial(shipped, "inception_v2"),
     "ResNet-50": partial(shipped, "resnet50"),
     "DenseNet-121": partial(shipped, "densenet121"),
     "SqueezeNet": partial(shipped, "squeezenet"),
-    "MobileNetV2": partial(_from_pytorch, partial(_inverted_residuals, _MOBILENET_V2, nn.ReLU6, excites=False)),
+    "MobileNetV2": partial(_from_pytorch, mobilenet),
     "EfficientNet-B0": partial(_from_pytorch, partial(_inverted_residuals, _EFFICIENTNET_B0, nn.SiLU, excites=True)),
     "ShuffleNet": partial(shipped, "shufflenet"),
 }
