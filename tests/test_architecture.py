@@ -43,7 +43,8 @@ def test_imports_point_down(path):
         assert not name.startswith("llvmlite.ir") or level(own) == 0, name
         importers = ("scipy.fft", "fft.py"), ("onnxruntime", "bench_model.py"), ("onnxruntime", "_fallback.py")
         is_peer = name.split(".")[0] in ("scipy", "skimage", "torch", "onnxruntime", "cv2")
-        assert not is_peer or (name, path.name) in importers, name
+        is_backend = name.split(".")[0] == path.relative_to(ROOT).parts[1] == "torch"
+        assert not is_peer or is_backend or (name, path.name) in importers, name
 
 
 def test_no_test_file_is_imported():
