@@ -147,6 +147,7 @@ def window_job(
         variables=variables_of(activation.chain),
         registers=Scratch(register_elements(activation.chain)),
         operands=None,
+        streams=0,
         run_chain=Variant.of(run_chain, element) if activation.chain else None,
         requantizer=Requantizer(),
         band_rows=band[0],

@@ -131,14 +131,20 @@ def chain_table(chain: Chain) -> np.ndarray:
     return np.array(rows, np.int64).reshape(-1, _ROW)
 
 
+class _Size(NamedTuple):
+    rows: int
+    vectors: int
+
+
 @primitive()
 def _apply(
-    code: Code, _: JobReader, function: Value, left: Grid, right: Grid, target: Matrix, rows: Value, vectors: Value
+    code: Code, _: JobReader, function: Value, left: Grid, right: Grid, target: Matrix, size: _Size, ahead: Matrix
 ) -> None:
     def emit(number: int) -> None:
         name = _NAMES[number]
         compute, sources = (_UNARY[name], [left]) if name in _UNARY else (_BINARY[name], [left, right])
-        with code.loop(rows) as row, code.loop(vectors) as vector:
+        with code.loop(size.rows) as row, code.loop(size.vectors) as vector:
+            code.prefetch(code.at(code.at(ahead.data, row, ahead.stride), vector, code.lanes))
             values = [code.load(code.at(code.at(each.data, row, each.row), vector, each.column)) for each in sources]
             code.store(code.at(code.at(target.data, row, target.stride), vector, code.lanes), compute(code, *values))
 
@@ -146,9 +152,12 @@ def _apply(
 
 
 @routine
-def apply_link(job: Job, function: int, left: Grid, right: Grid, target: Matrix, rows: int, vectors: int) -> None:
-    """It is compiled apart, or LLVM would work out every function's addresses before each one."""
-    _apply(job, function, left, right, target, rows, vectors)
+def apply_link(job: Job, function: int, left: Grid, right: Grid, target: Matrix, size: _Size, ahead: Matrix) -> None:
+    """It prefetches as much of `ahead` as it computes.
+
+    It is compiled apart, or LLVM would work out every function's addresses before each one.
+    """
+    _apply(job, function, left, right, target, size, ahead)
 
 
 @primitive(vector_for)
@@ -201,15 +210,29 @@ def _vectors_of(job: Window, source: Table, first: Matrix, piece: _Piece, stage:
 
 
 @kernel
+def _upcoming(job: Window, link: int, first: Matrix, target: Matrix, piece: _Piece) -> Matrix:
+    """What a link prefetches: the next piece of one of the arrays. Otherwise each array's first link would stall."""
+    if link >= job.streams:
+        return Matrix(job.registers, 0)
+    array = target if link == 1 else first
+    if link > 1:
+        entry = job.operands + OPERAND_SLOTS * (link - 2)
+        array = Matrix(_pointer_like(first.data, entry[0]), entry[1])
+    is_lone_row = piece.columns == PIECE_ELEMENTS
+    rows, columns = piece.top + (0 if is_lone_row else piece.rows), piece.left + (piece.columns if is_lone_row else 0)
+    return Matrix(array.data + (rows * array.stride + columns), array.stride)
+
+
+@kernel
 def _interpret_piece(job: Window, first: Matrix, target: Matrix, piece: _Piece) -> None:
     result = own = Matrix(target.data + (piece.top * target.stride + piece.left), target.stride)
-    is_partial = piece.columns < lanes(job)
+    is_partial, size = piece.columns < lanes(job), _Size(piece.rows, ceil_div(piece.columns, lanes(job)))
     for i in range(job.chain_length):
         link = job.chain + i * _ROW
         left = _vectors_of(job, link + _LEFT, first, piece, job.registers)
         right = _vectors_of(job, link + _RIGHT, first, piece, job.registers + PIECE_ELEMENTS)
         result = _register(job, link[_REGISTER], piece) if is_partial or i + 1 < job.chain_length else own
-        apply_link(job, link[_FUNCTION], left, right, result, piece.rows, ceil_div(piece.columns, lanes(job)))
+        apply_link(job, link[_FUNCTION], left, right, result, size, _upcoming(job, i, first, target, piece))
     for i in range(piece.rows if is_partial else 0):
         store(own.data + i * own.stride, load(result.data + i * result.stride), piece.columns)
 

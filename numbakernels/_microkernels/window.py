@@ -72,6 +72,7 @@ class Window(Job):
     variables: Table  # the bits of those that the chain reads
     registers: Pointer  # the chain's scratch
     operands: Table  # of each of the chain's but the first: its address, and its steps along rows and columns
+    streams: int  # of the first operand, the result and the others, so many are worth prefetching
     run_chain: Leaf
     requantizer: Requantizer  # for a quantised layer, whose `scatter_converted` reads it
 

@@ -80,6 +80,8 @@ def bind(builder: Builder, operation: Elementwise, offer: Offer) -> None:
         band = rows, even_share(geometry.width.out, elements // rows)
     window = window_job(element, geometry, band, x, y, activation=activation)
     window.operands = Scratch(OPERAND_SLOTS * len(others))
+    streams = 2 + len(others)
+    window.streams = streams if cost.pays_to_prefetch(streams * representative(y.size) * y.dtype.itemsize) else 0
     strides = [(*view.strides[-5::-1], *view.strides[-2:]) for view in others]
     absent = [None] * (len(Others._fields) - len(others))
     job = Bands(
