@@ -23,7 +23,7 @@ from numbakernels._runtime.view import Buffer, View
 from numbakernels._runtime.watch import WATCH_SLOTS
 
 from . import reference
-from .checks.attention import check_attention, check_batched_product, check_variance
+from .checks.attention import check_attention, check_batched_product, check_covariance, check_variance
 from .checks.conv import ALGORITHMS, check_tiny_images
 from .checks.conversion import check_mixed_convolution, check_other_operations
 from .checks.gradients import check_a_shared_maximum, check_every_gradient, use_short_blocks
@@ -237,7 +237,7 @@ def main(at_end):
             check_suppression(rng)
         for rng in seeded(20, at_end, "recurrence"):
             check_recurrence(rng, "f4")
-            pick(rng, check_attention, check_batched_product, check_variance)(rng, "f4")
+            pick(rng, check_attention, check_batched_product, check_covariance, check_variance)(rng, "f4")
             check_grid_sampling(rng, "f4", rng.random() < 0.5)
         for last in False, True:
             check_wild_positions(last)

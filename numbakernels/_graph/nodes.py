@@ -86,10 +86,11 @@ class Map(Node):
 class Reduce(Node):
     """A reduction that keeps the reduced axes, with size 1.
 
-    A "deviation" is the mean of the squares of the first input less the second, which is the same all along the axes.
+    A "covariance" is the mean of `(a - a_centre) * (b - b_centre)`, and has those four inputs. A centre is the same all
+    along the axes.
     """
 
-    kind: str  # "sum", "mean", "max", "min" or "deviation"
+    kind: str  # "sum", "mean", "max", "min" or "covariance"
     axes: tuple[int, ...]
 
 

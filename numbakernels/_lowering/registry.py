@@ -35,7 +35,7 @@ from .._algorithms.pool.unpool import plan as unpool
 from .._algorithms.stencil import across_channels_plan, along_rows_plan, in_place_plan
 from .._algorithms.stencil.depthwise import AcrossChannels, OnPlanes
 from .._algorithms.tensor.col2im import plan as fold
-from .._algorithms.tensor.deviation import plan as deviation
+from .._algorithms.tensor.covariance import plan as covariance
 from .._algorithms.tensor.elementwise import plan as elementwise
 from .._algorithms.tensor.grid_sampling import plan as grid_sampling
 from .._algorithms.tensor.im2col import plan as unfold
@@ -52,7 +52,7 @@ from .._algorithms.winograd.registers import plan as winograd_in_registers
 from .._codegen.jit import Variant
 from .._operations import arguments
 from .._operations.convolution import Convolution
-from .._operations.deviation import Deviation
+from .._operations.covariance import Covariance
 from .._operations.elementwise import Elementwise
 from .._operations.filters import BinaryMorphology, Correlation, Filter, RankFilter, RunningMean
 from .._operations.gradients import WeightGradient
@@ -104,7 +104,7 @@ KERNELS = [
     Kernel(Unfolding, "general", unfold.GENERAL),
     Kernel(Folding, "general", fold),
     Kernel(Elementwise, "vector", elementwise),
-    Kernel(Deviation, "vector", deviation),
+    Kernel(Covariance, "vector", covariance),
     Kernel(Interpolation, "vector", interpolation),
     Kernel(Suppression, "vector", suppression),
     Kernel(BatchedProduct, "vector", batched_product),

@@ -10,7 +10,7 @@ import numbakernels as nk
 from .. import reference
 from ..checks.activation import check_accuracy
 from ..checks.arithmetic import check_functions, check_operands
-from ..checks.attention import check_attention, check_batched_product, check_variance
+from ..checks.attention import check_attention, check_batched_product, check_covariance, check_variance
 from ..checks.conv import check_tiny_images
 from ..checks.conversion import check_every_half
 from ..checks.gradients import check_a_shared_maximum, check_every_gradient, check_pools, weight_gradient
@@ -239,6 +239,7 @@ def test_attention_and_variances():
         check_batched_product(rng, "f4")
         check_attention(rng, "f4")
         check_variance(rng, "f4")
+        check_covariance(rng, "f4")
 
 
 def test_filters(any_tiles):

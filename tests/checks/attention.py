@@ -81,4 +81,20 @@ def check_variance(rng, dtype):
     for channels, cells in _sizes(rng, 2):
         x = sample(rng, pick(rng, (2, channels, cells), (2, 70 * cells, 5), (1, 2, 70 * cells)), dtype) + 10
         assert_close(network(x), np.asarray(x.astype(float).transpose(order).var(axes)), scale=1)
-    assert "deviation" in labels_of(network, x)
+    assert "covariance" in labels_of(network, x)
+
+
+def check_covariance(rng, dtype):
+    """As a batch norm's gradient has it: only one of the two factors is centred."""
+    order, axes = pick(rng, (0, 1, 2), (0, 2, 1)), pick(rng, 1, 2, (0, 1), (1, 2), (0, 2))
+
+    def function(gradient, x):
+        gradient, x = gradient.transpose(order), x.transpose(order)
+        return (gradient * (x - x.mean(axes, keepdims=True))).mean(axes)
+
+    network = nk.compile(function)
+    for channels, cells in _sizes(rng, 2):
+        shape = pick(rng, (2, channels, cells), (2, 70 * cells, 5), (1, 2, 70 * cells))
+        arrays = sample(rng, shape, dtype), sample(rng, shape, dtype) + 3
+        assert_close(network(*arrays), function(*_wide(arrays)), scale=1)
+    assert "covariance" in labels_of(network, *arrays)

@@ -8,7 +8,14 @@ import pytest
 import numbakernels as nk
 from numbakernels._graph.schedule import calls
 
-from ..checks.attention import check_attention, check_batched_product, check_variance, labels_of, softmax
+from ..checks.attention import (
+    check_attention,
+    check_batched_product,
+    check_covariance,
+    check_variance,
+    labels_of,
+    softmax,
+)
 from ..support import assert_close, sample, seeded
 
 
@@ -16,7 +23,7 @@ def attention(queries, keys, values):
     return softmax(queries @ keys.mT) @ values
 
 
-@pytest.mark.parametrize("check", [check_batched_product, check_attention, check_variance])
+@pytest.mark.parametrize("check", [check_batched_product, check_attention, check_variance, check_covariance])
 @pytest.mark.parametrize("dtype", ["f4", pytest.param("f8", marks=pytest.mark.long)])
 def test_random_cases(check, dtype):
     for rng in seeded(16, dtype):

@@ -93,4 +93,4 @@ def test_attention_and_norms_from_both_exporters(is_masked, dynamo):
     x = np.random.default_rng(0).standard_normal((3, 3, 16, 16), np.float32)
     model = check_beside_onnx_runtime(models.exported(Attending(is_masked), 16, dynamo, dynamic=True), x, x[:2])
     labels = [row.label for row in nk.explain(model, x).rows]
-    assert (labels.count("attention"), labels.count("deviation")) == (1, 2)
+    assert (labels.count("attention"), labels.count("covariance")) == (1, 2)

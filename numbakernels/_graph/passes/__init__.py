@@ -7,7 +7,7 @@ from ..nodes import Graph
 from .attention import fuse_attention
 from .chains import find_silu, fuse_chains
 from .concatenation import nest_concatenations, rejoin_splits
-from .deviations import fuse_deviation
+from .covariances import fuse_covariance
 from .epilogues import fuse_activation, fuse_residual
 from .padding import expand_padding, merge_padding
 from .quantization import expand_dequantization, fuse_quantization
@@ -24,7 +24,7 @@ def optimised(graph: Graph) -> Graph:
         merge_padding,
         expand_padding,
         fuse_residual,
-        fuse_deviation,
+        fuse_covariance,
     ):
         graph = graph.rewritten(rule)
     graph = fuse_chains(graph)

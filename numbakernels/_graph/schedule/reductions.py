@@ -1,17 +1,18 @@
 """Runs a sum, mean, maximum or minimum as global pools, one for each run of reduced axes that is adjacent in memory.
 
-A deviation has a kernel of its own for the first run, and the others are means.
+A covariance has a kernel of its own for the first run, and the others are means.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
-from ..._operations.deviation import DeviationArguments
+from ..._operations.covariance import CovarianceArguments
 from ..._operations.dtypes import work_type
 from ..._operations.pooling import Adaptive, PoolArguments, Reduction
 from ..._runtime.sizes import varies
 from ..._runtime.view import View
 from .steps import Step, copy_step, kernel_step
 
+Temporary = Callable[..., View]  # gives a new dense one, of a shape and a dtype
 _REDUCTIONS = {
     "sum": Reduction("avg", divisor=1),
     "mean": Reduction("avg"),
@@ -51,40 +52,48 @@ def _pool(kind: str, x: View, y: View, reduced: range) -> Step:
     return kernel_step((kind,), pool, [_merged(x, batch, *runs)], _merged(y, batch, *runs))
 
 
-def _innermost_run(x: View, y: View) -> range:
-    """The axes to reduce next. If `x` has the shape of `y` already, there are none."""
-    stop = max((axis + 1 for axis in range(x.ndim) if x.shape[axis] != y.shape[axis]), default=0)
-    return range(_longest_run(stop, lambda axis: y.shape[axis] == 1, [x]), stop)
+def _innermost_run(y: View, *arrays: View) -> range:
+    """The axes of the arrays to reduce next. If they have the shape of `y` already, there are none."""
+    stop = max((axis + 1 for axis in range(y.ndim) if arrays[0].shape[axis] != y.shape[axis]), default=0)
+    return range(_longest_run(stop, lambda axis: y.shape[axis] == 1, list(arrays)), stop)
 
 
-def _deviation(x: View, centre: View, y: View, temporary: Callable[..., View]) -> tuple[Step, View]:
-    """The step that reduces the innermost run to parts, and its result, of which the mean remains to be taken."""
-    reduced = _innermost_run(x, y)
-    ones = [1] * len(reduced)
-    centre = centre.broadcast((*x.shape[: reduced.start], *ones, *x.shape[reduced.stop :]))
-    arguments = DeviationArguments(not _split_axes(x, [], reduced)[0])
-    count = arguments.count_parts(x.transposed(reduced).size)
-    shape = *x.shape[: reduced.start], *([*ones[1:], count] if reduced else []), *x.shape[reduced.stop :]
+def _in_vectors(x: View, temporary: Temporary, steps: list[Step]) -> View:
+    """`x` if its innermost elements are adjacent, and else a copy, whose step it adds."""
+    if x.aligned and all(stride == x.dtype.itemsize for _, stride in x.runs()[-1:]):
+        return x
+    steps.append(copy_step(x, copy := temporary(x.shape, x.dtype)))
+    return copy
+
+
+def _covariance(inputs: list[View], y: View, temporary: Temporary, steps: list[Step]) -> View:
+    """Adds the steps that reduce the innermost run to parts. It returns those, whose mean remains to be taken."""
+    a = _in_vectors(inputs[0], temporary, steps)
+    b = a if inputs[2] == inputs[0] else _in_vectors(inputs[2], temporary, steps)
+    reduced = _innermost_run(y, a, b)
+    before, ones, after = a.shape[: reduced.start], [1] * len(reduced), a.shape[reduced.stop :]
+    a_centre, b_centre = (centre.broadcast((*before, *ones, *after)) for centre in inputs[1::2])
+    arguments = CovarianceArguments(not _split_axes(a, [], reduced)[0])
+    count = arguments.count_parts(a.transposed(reduced).size)
+    shape = *before, *([*ones[1:], count] if reduced else []), *after
     parts = y if shape == y.shape else temporary(shape, y.dtype)
-    _, batch, kept = _split_axes(x, [centre, parts], reduced)
-    *inputs, result = (_merged(view, batch, kept, reduced) for view in (x, centre, parts))
-    return kernel_step(("deviation",), arguments, inputs, result), parts
+    _, batch, kept = _split_axes(a, [a_centre, b, b_centre, parts], reduced)
+    *operands, result = (_merged(view, batch, kept, reduced) for view in (a, a_centre, b, b_centre, parts))
+    steps.append(kernel_step(("covariance",), arguments, operands, result))
+    return parts
 
 
-def reduction_steps(kind: str, inputs: list[View], y: View, temporary: Callable[..., View]) -> Iterator[Step]:
-    order = inputs[0].memory_order
-    x, y, *centres = (view.transposed(order) for view in (inputs[0], y, *(v.broadcast(y.shape) for v in inputs[1:])))
-    if kind == "deviation":
-        if not x.aligned or any(stride != x.dtype.itemsize for _, stride in x.runs()[-1:]):  # it loads whole vectors
-            source, x = x, temporary(x.shape, x.dtype)
-            yield copy_step(source, x)
-        step, x = _deviation(x, centres[0], y, temporary)
-        kind = "mean"
-        yield step
+def reduction_steps(kind: str, inputs: list[View], y: View, temporary: Temporary) -> list[Step]:
+    order, steps = inputs[0].memory_order, list[Step]()
+    inputs = [(view if view.ndim else view.broadcast(y.shape)).transposed(order) for view in inputs]
+    x, y = inputs[0], y.transposed(order)
+    if kind == "covariance":
+        kind, x = "mean", _covariance(inputs, y, temporary, steps)
     elif x.shape == y.shape:
-        yield copy_step(x, y)
-    while reduced := _innermost_run(x, y):
+        steps.append(copy_step(x, y))
+    while reduced := _innermost_run(y, x):
         shape = *x.shape[: reduced.start], *y.shape[reduced.start :]
         result = y if shape == y.shape else temporary(shape, work_type(y.dtype))
-        yield _pool(kind, x, result, reduced)
+        steps.append(_pool(kind, x, result, reduced))
         x = result
+    return steps
