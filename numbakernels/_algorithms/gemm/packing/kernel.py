@@ -28,7 +28,8 @@ class Weights(NamedTuple):
     input_stride: int
     taps: int
     tap_offsets: Table
-    has_input_runs: int  # then they are of the job's type and lie as OHWI does, so a transpose replaces the converter
+    has_input_runs: int = 0  # then they lie as OHWI does, in the job's type, so a transpose replaces the converter
+    tap_step: int = 0  # 1 or -1 if a transpose can read each kernel as one run, as it can an input gradient's
 
 
 class Packing(Job):
@@ -40,6 +41,20 @@ class Packing(Job):
 
 
 @kernel
+def _transpose_kernels(job: Job, weights: Weights, corner: Pointer, channels: int, rows: Span, panel: Matrix) -> None:
+    """A flipped kernel is read from its last tap, and fills its rows of the panel upwards."""
+    done = 0
+    while done < rows.count:
+        channel, tap = divmod(rows.first + done, weights.taps)
+        count = min(weights.taps - tap, rows.count - done)
+        lowest = 0 if weights.tap_step > 0 else count - 1
+        start = bytes_on(corner, channel * weights.input_stride + weights.tap_offsets[tap + lowest])
+        target = Matrix(panel.data + (done + lowest) * panel.stride, weights.tap_step * panel.stride)
+        transpose(job, Matrix(start, weights.output_stride // element_bytes(job)), channels, count, target)
+        done += count
+
+
+@kernel
 def pack_rows(job: Job, weights: Weights, channels: Span, rows: Span, panel: Matrix) -> None:
     if channels.count < panel.stride:
         fill_run(panel.data, 0, rows.count * panel.stride)
@@ -48,6 +63,9 @@ def pack_rows(job: Job, weights: Weights, channels: Span, rows: Span, panel: Mat
         transpose(job, source, channels.count, rows.count, panel)
         return
     corner = bytes_on(weights.data, channels.first * weights.output_stride)
+    if weights.tap_step:
+        _transpose_kernels(job, weights, corner, channels.count, rows, panel)
+        return
     for i in range(min(weights.taps, rows.count)):  # a tap, for all its input channels
         channel, tap = divmod(rows.first + i, weights.taps)
         inputs = ceil_div(rows.count - i, weights.taps)
@@ -61,8 +79,23 @@ def pack_rows(job: Job, weights: Weights, channels: Span, rows: Span, panel: Mat
 
 
 @kernel
+def _list_kernel_lines(job: Product, weights: Weights, channels: Span, rows: Span) -> int:
+    """In an input gradient's weights, the kernels that read one input channel lie side by side."""
+    if weights.output_stride != weights.taps * element_bytes(job):
+        return 0
+    count, lowest = 0, weights.tap_offsets[0 if weights.tap_step > 0 else weights.taps - 1]
+    corner = bytes_on(weights.data, channels.first * weights.output_stride + lowest)
+    for channel in range(rows.first // weights.taps, min(rows.first + rows.count, weights.k) // weights.taps):
+        run = bytes_on(corner, channel * weights.input_stride)
+        count = list_run_lines(job, job.prefetches, count, run, channels.count * weights.taps)
+    return count
+
+
+@kernel
 def list_weight_lines(job: Product, weights: Weights, channels: Span, rows: Span) -> int:
     """Lists what `pack_rows` would read, as far as those rows exist, for the product to prefetch. Returns the count."""
+    if weights.tap_step:
+        return _list_kernel_lines(job, weights, channels, rows)
     count, length = 0, 0 if weights.converter else min(rows.count, weights.k - rows.first)
     for channel in range(channels.first, channels.first + channels.count):
         row = weights.data + (channel * weights.k + rows.first)

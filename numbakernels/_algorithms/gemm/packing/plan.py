@@ -141,21 +141,32 @@ def product_job(
 def strided_weights(weight: View, converter: Variant) -> Weights:
     taps = lattice(*zip(weight.shape[2:], weight.strides[2:], strict=True))
     k = weight.size // weight.shape[0]
-    return Weights(weight, k, converter, weight.strides[0], weight.strides[1], taps.size, taps, has_input_runs=False)
+    return Weights(weight, k, converter, weight.strides[0], weight.strides[1], taps.size, taps)
+
+
+def _can_transpose(conv: Convolution) -> bool:
+    return conv.weight.dtype == conv.work and unit_of(conv.weight) == conv.work.itemsize
+
+
+def _tap_step(conv: Convolution) -> int:
+    """1 if each kernel is dense, and -1 if it is dense but flipped. Tiny kernels are quicker to copy one by one."""
+    taps, size = conv.geometry.taps, conv.work.itemsize
+    offsets = np.indices(conv.weight.shape[2:]).reshape(-1, taps).T @ conv.weight.strides[2:]
+    is_usable = _can_transpose(conv) and taps >= conv.element.block // 2
+    return next((step for step in (1, -1) if is_usable and (offsets == step * size * np.arange(taps)).all()), 0)
 
 
 def _has_input_runs(conv: Convolution) -> bool:
     """Whether to transpose each tap's weights. Runs of a few input channels are quicker to copy one by one."""
-    weight, size = conv.weight, conv.work.itemsize
-    is_usable = weight.dtype == conv.work and unit_of(weight) == size
-    return is_usable and weight.strides[1] == size and conv.group_in >= conv.element.block // 2
+    is_run = conv.weight.strides[1] == conv.work.itemsize
+    return _can_transpose(conv) and is_run and conv.group_in >= conv.element.block // 2
 
 
 def weights_of(conv: Convolution) -> Weights:
     if conv.weight.is_dense(conv.work):
-        return Weights(conv.weight, conv.weight.size // conv.weight.shape[0], None, 0, 0, 0, None, False)
+        return Weights(conv.weight, conv.weight.size // conv.weight.shape[0], None, 0, 0, 0, None)
     weights = strided_weights(conv.weight, converter_for(conv.element, conv.weight.dtype, writes=False))
-    return weights._replace(has_input_runs=_has_input_runs(conv))
+    return weights._replace(has_input_runs=_has_input_runs(conv), tap_step=_tap_step(conv))
 
 
 def as_weights(builder: Builder, view: View, dtype: np.dtype) -> View:
@@ -186,7 +197,7 @@ def packing_cycles(conv: Convolution, panels: Panels, k: int) -> float:
     size = panels.groups * panels.number * panels.width * k * conv.work.itemsize
     source = conv.weight_count * conv.work.itemsize
     transposing = cost.transposes(panels.groups * panels.number, panels.width, conv.k, conv.element)
-    if not conv.weight.is_dense(conv.work) and not _has_input_runs(conv):
+    if not conv.weight.is_dense(conv.work) and not (_has_input_runs(conv) or _tap_step(conv)):
         gap = min(LINE_BYTES, *map(abs, conv.weight.strides[:2]))  # what each weight drags into the nearest cache
         transposing = cost.operations((3 + gap / _DRAGGED_BYTES_PER_OPERATION) * conv.weight_count)
         if conv.weight.strides[0] == conv.weight.dtype.itemsize:  # the output channels are adjacent already
