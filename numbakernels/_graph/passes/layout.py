@@ -14,8 +14,8 @@ from ..._operations.pool_gradients import AverageGradientArguments
 from ..._operations.products import AttentionArguments, ProductArguments
 from ..._runtime.program import Result
 from ..._runtime.view import View
-from ..layers import gradient_axes, image_axes
-from ..nodes import Alias, Concat, Constant, Graph, Layer, Map, Node, Reduce, Reshape, is_layer
+from ..layers import gradient_axes, has_indices, image_axes
+from ..nodes import Alias, Concat, Constant, Graph, Later, Layer, Map, Node, Reduce, Reshape, is_layer
 from .convolutions import has_weights, is_convolution
 
 Order = tuple[int, ...]
@@ -77,6 +77,8 @@ def _guess(node: Any, views: dict[Node, View]) -> View:
         return node.of(views[node.inputs[0]])
     if isinstance(node, Layer):
         return _dense(node, _of_layer(node, views[node.inputs[0]]))
+    if isinstance(node, Later) and isinstance(node.inputs[0], Layer) and has_indices(node.inputs[0]):
+        return _dense(node, views[node.inputs[0]].memory_order)
     return _dense(node, _of_widest(node, views) if isinstance(node, Map | Concat | Reduce) else None)
 
 
