@@ -26,6 +26,8 @@ SECTIONS = {
     "varying": ("varying",),
     "network sizes": ("text ", "MiniLM", "RapidOCR", "a float", "DnCNN", "a first result"),
     "onnx": ("Piper", "Silero", "a YOLO", "CRNN", "recurrent layers", "flow network", "sampling nodes", "8-bit MiniLM"),
+    "heads": ("ConvNeXt", "Whisper", "other nodes"),
+    "torch": ("training of", "inference of"),
     "tiny": ("tiny", "3x3 with"),
     "startup": ("import and",),
     "networks": ("network", "loading"),
@@ -96,6 +98,12 @@ def networks(works: Works) -> str:
     return table(("model", "ms", "ratio", "against", "each peer, and our memory between the steps"), *lines)
 
 
+def torch_models(works: Works) -> str:
+    rows = [row for work, rows in works.items() if section_of(work) == "torch" for row in rows]
+    lines = [(row.work, f"{row.ours * 1e3:.1f}", f"{ratio(row):.2f}", row.peer, row.note) for row in rows]
+    return table(("work", "ms", "ratio", "against", "each compiler's ratio, and its time to a first result"), *lines)
+
+
 def chart(works: Works) -> Figure:
     pairs, figure = layer_pairs(works), Figure(figsize=(11, 4.2), layout="constrained")
     axes = figure.subplots()
@@ -129,6 +137,8 @@ def main() -> None:
     }
     if "networks" in parts:
         parts["networks"] = networks(works)
+    if "torch" in parts:
+        parts["torch"] = torch_models(works)
     if "3x3, NCHW" in works:
         parts["layers"] = layers(works)
         chart(works).savefig(PAGE.with_suffix(".png"), dpi=100)
