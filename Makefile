@@ -9,7 +9,7 @@ NEWEST_ONNX_TESTS = backend_cases.py loading.py models.py
 # NumPy's BLAS computes the tests' reference, and its idle threads would spin on our cores.
 PYTEST = OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest
 
-.PHONY: demo test test-long test-slow test-x86 test-arm test-arm-slice test-oldest lint bench asv-quick
+.PHONY: demo test test-long test-slow test-x86 test-arm test-arm-slice test-oldest test-torch lint bench asv-quick
 
 # Installs the package with one extra.
 $(VENV)/.%: pyproject.toml
@@ -25,6 +25,10 @@ test: $(VENV)/.test
 
 test-long: $(VENV)/.test
 	$(PYTEST) -n auto --maxprocesses 4 --dist worksteal -m long
+
+test-torch: $(VENV)/.test
+	$(BIN)/python -m pip install --quiet "torch==2.13.0"
+	$(PYTEST) -n auto --maxprocesses 4 --dist worksteal tests/torch
 
 test-slow: $(VENV)/.test
 	$(PYTEST) -m slow

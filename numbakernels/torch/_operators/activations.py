@@ -1,4 +1,4 @@
-"""Activations and their gradients. At a kink, and for NaN, each gradient is PyTorch's."""
+"""Activations and their gradients. At a kink, each gradient is PyTorch's."""
 
 import math
 from collections.abc import Callable
