@@ -17,9 +17,9 @@ from numbakernels._operations import options
 from .support import Twins, assert_close, compiled, left_to_pytorch, watching
 
 
-def classifier():
+def classifier(classes=10):
     features = nn.Conv2d(1, 16, 3, padding=1), nn.BatchNorm2d(16), nn.ReLU(), nn.Conv2d(16, 32, 3), nn.ReLU()
-    return nn.Sequential(*features, nn.MaxPool2d(2), nn.Flatten(), nn.Linear(288, 10))
+    return nn.Sequential(*features, nn.MaxPool2d(2), nn.Flatten(), nn.Linear(288, classes))
 
 
 @pytest.fixture
@@ -53,7 +53,10 @@ def test_digits_are_learnt_as_well_as_in_eager_mode():
 
 CHANGES = {
     "in place": lambda model: model[3].weight[5, 7, 1, 1].add_(9),
-    "through data": lambda model: model[3].weight.data.mul_(-2),
+    "through data": lambda model: model[3].weight.data[5, 7, 1, 1].add_(9),
+    "a large weight through data": lambda model: model[7].weight.data[5, 7:20].add_(9),
+    "the end of a large weight": lambda model: model[7].weight.data[-1, -32:].add_(9),
+    "a shuffle through data": lambda model: model[7].weight.data[3].copy_(model[7].weight[3].flip(0)),
     "new data": lambda model: setattr(model[3].weight, "data", model[3].weight.flip(0)),
     "new parameter": lambda model: setattr(model[3], "weight", nn.Parameter(model[3].weight.flip(0))),
     "a state dict": lambda model: model.load_state_dict({name: 2 * each for name, each in model.state_dict().items()}),
@@ -64,7 +67,7 @@ CHANGES = {
 @pytest.mark.parametrize("change", CHANGES)
 @torch.no_grad()
 def test_weights_are_never_stale(change, images):
-    twins = Twins(classifier().eval())
+    twins = Twins(classifier(classes=100).eval())
     twins.check_step(images)
     twins.both(CHANGES[change])
     for _ in range(10):  # by then they are packed again
