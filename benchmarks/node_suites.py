@@ -27,7 +27,8 @@ def node(kind: str, label: str, *operands: Any, fed: int = 1, outputs: int = 1, 
         list(map(helper.make_empty_tensor_value_info, results)),
         [numpy_helper.from_array(array, name) for name, array in arrays[fed:] if name],
     )
-    model = helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", 23)])
+    opset = 20 if kind == "RoiAlign" else 23  # ONNX Runtime has no later RoiAlign
+    model = helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", opset)])
     return f"{kind} {'x'.join(map(str, operands[0].shape))} {label}", model, list(operands[:fed])
 
 
