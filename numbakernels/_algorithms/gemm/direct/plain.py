@@ -8,7 +8,7 @@ from ...._operations.geometry import Strides
 from ...._runtime.program import Builder
 from ...._runtime.tables import Offsets, lattice
 from ...._runtime.view import View
-from ..packing.kernel import pack_panels
+from ..packing.kernel import pack_panels, transpose_kernels
 from ..packing.plan import packed_weights, packing_cycles
 from .layer import Layer, Microkernel
 
@@ -40,4 +40,4 @@ def cycles(layer: Layer) -> float:
 
 
 def variants(microkernel: Microkernel, element: Element, dtype: np.dtype) -> list[Variant]:
-    return [Variant.of(pack_panels, element)]
+    return [Variant.of(each, element) for each in (pack_panels, transpose_kernels)]

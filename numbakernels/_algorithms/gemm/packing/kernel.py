@@ -30,6 +30,7 @@ class Weights(NamedTuple):
     tap_offsets: Table
     has_input_runs: int = 0  # then they lie as OHWI does, in the job's type, so a transpose replaces the converter
     tap_step: int = 0  # 1 or -1 if a transpose can read each kernel as one run, as it can an input gradient's
+    transposer: Leaf = 0  # which does that
 
 
 class Packing(Job):
@@ -40,8 +41,7 @@ class Packing(Job):
     k_block: int
 
 
-@kernel
-def _transpose_kernels(job: Job, weights: Weights, corner: Pointer, channels: int, rows: Span, panel: Matrix) -> None:
+def transpose_kernels(job: Job, weights: Weights, corner: Pointer, channels: int, rows: Span, panel: Matrix) -> None:
     """A flipped kernel is read from its last tap, and fills its rows of the panel upwards."""
     done = 0
     while done < rows.count:
@@ -64,7 +64,7 @@ def pack_rows(job: Job, weights: Weights, channels: Span, rows: Span, panel: Mat
         return
     corner = bytes_on(weights.data, channels.first * weights.output_stride)
     if weights.tap_step:
-        _transpose_kernels(job, weights, corner, channels.count, rows, panel)
+        call_address(weights.transposer, job, weights, corner, channels.count, rows, panel)
         return
     for i in range(min(weights.taps, rows.count)):  # a tap, for all its input channels
         channel, tap = divmod(rows.first + i, weights.taps)
@@ -79,27 +79,19 @@ def pack_rows(job: Job, weights: Weights, channels: Span, rows: Span, panel: Mat
 
 
 @kernel
-def _list_kernel_lines(job: Product, weights: Weights, channels: Span, rows: Span) -> int:
-    """In an input gradient's weights, the kernels that read one input channel lie side by side."""
-    if weights.output_stride != weights.taps * element_bytes(job):
-        return 0
-    count, lowest = 0, weights.tap_offsets[0 if weights.tap_step > 0 else weights.taps - 1]
-    corner = bytes_on(weights.data, channels.first * weights.output_stride + lowest)
-    for channel in range(rows.first // weights.taps, min(rows.first + rows.count, weights.k) // weights.taps):
-        run = bytes_on(corner, channel * weights.input_stride)
-        count = list_run_lines(job, job.prefetches, count, run, channels.count * weights.taps)
-    return count
-
-
-@kernel
 def list_weight_lines(job: Product, weights: Weights, channels: Span, rows: Span) -> int:
     """Lists what `pack_rows` would read, as far as those rows exist, for the product to prefetch. Returns the count."""
-    if weights.tap_step:
-        return _list_kernel_lines(job, weights, channels, rows)
-    count, length = 0, 0 if weights.converter else min(rows.count, weights.k - rows.first)
-    for channel in range(channels.first, channels.first + channels.count):
-        row = weights.data + (channel * weights.k + rows.first)
-        count = list_run_lines(job, job.prefetches, count, row, length)
+    existing = min(rows.count, weights.k - rows.first)
+    start, step = weights.data + (channels.first * weights.k + rows.first), weights.k * element_bytes(job)
+    runs, length = 0 if weights.converter else channels.count, existing
+    if weights.tap_step and weights.output_stride == weights.taps * element_bytes(job):  # as in an input gradient
+        lowest = weights.tap_offsets[0 if weights.tap_step > 0 else weights.taps - 1]
+        corner = channels.first * weights.output_stride + rows.first // weights.taps * weights.input_stride
+        start, step = bytes_on(weights.data, corner + lowest), weights.input_stride
+        runs, length = existing // weights.taps, channels.count * weights.taps
+    count = 0
+    for run in range(runs):
+        count = list_run_lines(job, job.prefetches, count, bytes_on(start, run * step), length)
     return count
 
 

@@ -22,7 +22,7 @@ from ... import cost
 from ...machine import caches, rates
 from ...window import converter_for, is_native, merged, strides_of, unit_of, window_job
 from ..requantization import add_requantization
-from .kernel import Packing, Weights, pack_panels
+from .kernel import Packing, Weights, pack_panels, transpose_kernels
 
 Band = tuple[int, int]
 _WORTH_CUTTING = 1.03
@@ -166,7 +166,9 @@ def weights_of(conv: Convolution) -> Weights:
     if conv.weight.is_dense(conv.work):
         return Weights(conv.weight, conv.weight.size // conv.weight.shape[0], None, 0, 0, 0, None)
     weights = strided_weights(conv.weight, converter_for(conv.element, conv.weight.dtype, writes=False))
-    return weights._replace(has_input_runs=_has_input_runs(conv), tap_step=_tap_step(conv))
+    if step := _tap_step(conv):
+        return weights._replace(tap_step=step, transposer=Variant.of(transpose_kernels, conv.element))
+    return weights._replace(has_input_runs=_has_input_runs(conv))
 
 
 def as_weights(builder: Builder, view: View, dtype: np.dtype) -> View:
