@@ -19,7 +19,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_pages(page):
-    """Blocks marked `python` run; those marked `py` need a GPU or are only signatures."""
+    """Blocks marked `python` run; those marked `py` need a GPU or PyTorch, or are only signatures."""
     text = page.read_text(encoding="utf-8")
     names = {"np": np, "nk": nk, "__name__": "manual"}
     for block in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
@@ -29,7 +29,8 @@ def test_pages(page):
 
 @pytest.mark.parametrize("path", sorted((ROOT / "examples/notebooks").glob("*.ipynb")), ids=lambda path: path.stem)
 def test_notebooks(path):
-    notebook = NotebookClient(nbformat.read(path, 4), timeout=600, resources={"metadata": {"path": ROOT}}).execute()
+    settings = {"timeout": 600, "resources": {"metadata": {"path": ROOT}}, "skip_cells_with_tag": "torch"}
+    notebook = NotebookClient(nbformat.read(path, 4), **settings).execute()
     assert any("image/png" in output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", []))
 
 
