@@ -18,12 +18,12 @@ from ._tensors import in_order, memory_order
 
 
 class _Copier:
-    """Copies nodes into a graph. It copies the weightless ones when something needs them."""
+    """Copies nodes into a graph. It copies the view-like ones when something needs them."""
 
     def __init__(self, partition: Partition, missing: Callable[[fx.Node], fx.Node] | None = None) -> None:
-        """`missing` gives the stand-in for a node that is neither weightless nor copied."""
+        """`missing` gives the stand-in for a node that is neither view-like nor copied."""
         self.graph, self.copies = fx.Graph(), dict[fx.Node, fx.Node]()
-        self._weightless, self._missing = partition.weightless, missing
+        self._weightless, self._missing = partition.view_like, missing
 
     def of(self, node: fx.Node) -> fx.Node:
         if node in self.copies:
@@ -72,7 +72,7 @@ class Assembly:
 
     def _add_result(self, node: fx.Node) -> Any:
         self._results.add(node)
-        return node in self._partition.weightless and list(map(self._add_result, node.all_input_nodes))
+        return node in self._partition.view_like and list(map(self._add_result, node.all_input_nodes))
 
     def _note(self, node: fx.Node, place: Callable[[], str | None]) -> None:
         if node.op == "call_function" and node.target is not operator.getitem:

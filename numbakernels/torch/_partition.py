@@ -1,7 +1,7 @@
 """Decides which nodes of an ATen graph are ours, and gathers them into as few regions as the dependencies allow.
 
 The nodes get *stages*, in whose order they run. PyTorch has the even stages, and each odd one is a region of ours.
-A view, or arithmetic on sizes, is *weightless*: it has no stage, and is repeated on whichever side needs it. So a
+A view, or arithmetic on sizes, is *view-like*: it has no stage, and is repeated on whichever side needs it. So a
 transposed weight is never copied, and an output that is a view stays one.
 """
 
@@ -15,7 +15,7 @@ from torch import fx
 from torch.fx.experimental.symbolic_shapes import has_free_unbacked_symbols, statically_known_true
 
 from .._graph.functions import accepts
-from ._operators import HEAVY, LIMITS, OPERATORS, WEIGHTLESS, WITH_OTHER_DTYPES
+from ._operators import HEAVY, LIMITS, OPERATORS, VIEW_LIKE, WITH_OTHER_DTYPES
 
 _FLOATS = {torch.float32, torch.float64}
 
@@ -45,7 +45,7 @@ def _obstacle(node: fx.Node) -> str | None:
     if any(each.device.type != "cpu" or each.layout != torch.strided for each in tensors):
         return "a tensor is not a dense one on the CPU"
     dtypes = {each.dtype for each in tensors} - WITH_OTHER_DTYPES.get(node.target, set())
-    if tensors and not (len(dtypes) == 1 and dtypes <= _FLOATS) and node.target not in WEIGHTLESS:
+    if tensors and not (len(dtypes) == 1 and dtypes <= _FLOATS) and node.target not in VIEW_LIKE:
         return "its tensors are not all of float32, or all of float64"
     arguments = fx.map_arg(node.args, value_of)
     is_covered = accepts(OPERATORS[node.target], node.args, node.kwargs)
@@ -55,8 +55,8 @@ def _obstacle(node: fx.Node) -> str | None:
 class Partition:
     def __init__(self, graph: fx.Graph) -> None:
         self.reasons: dict[fx.Node, str | None] = {}  # why each node with a stage is PyTorch's, or None if it is ours
-        self.weightless: set[fx.Node] = set()
-        self._stage_of: dict[fx.Node, int] = {}  # for a weightless node, the latest among its sources
+        self.view_like: set[fx.Node] = set()
+        self._stage_of: dict[fx.Node, int] = {}  # for a view-like node, the latest among its sources
         self._last_effect = 0
         for node in graph.nodes:
             if node.op != "output":
@@ -70,12 +70,12 @@ class Partition:
         self._stage_of[node] = stage
         if node.target is operator.getitem:  # one of several results goes with its operator
             source = node.all_input_nodes[0]
-            if source in self.weightless:
-                self.weightless.add(node)
+            if source in self.view_like:
+                self.view_like.add(node)
             else:
                 self.reasons[node] = self.reasons[source]
-        elif (reason := _obstacle(node)) is None and node.target in WEIGHTLESS:
-            self.weightless.add(node)
+        elif (reason := _obstacle(node)) is None and node.target in VIEW_LIKE:
+            self.view_like.add(node)
         elif reason is None:
             self.reasons[node], self._stage_of[node] = None, stage | 1
         else:
@@ -92,7 +92,7 @@ class Partition:
     def readers(self, node: fx.Node) -> Iterator[tuple[fx.Node, bool]]:
         """The nodes that need this one, each with whether it gets there through views that keep every stride."""
         for user in node.users:
-            if user not in self.weightless:
+            if user not in self.view_like:
                 yield user, True
                 continue
             keeps_strides = user.target in (torch.ops.aten.detach.default, torch.ops.aten.alias.default)

@@ -1,8 +1,8 @@
 """`explain`, which lists the operators of a model that we run and those that PyTorch does."""
 
-import copy
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -44,20 +44,38 @@ class Report:
         return html_table(self._table())
 
 
-def explain(model: Callable[..., Any], /, *args: Any, **keywords: Any) -> Report:
-    """Compile and run a copy of the model on these inputs, backward too if a result needs a gradient.
+@contextmanager
+def _restoring(model: torch.nn.Module) -> Iterator[None]:
+    saved = [(buffer, buffer.clone()) for buffer in model.buffers()]
+    try:
+        with torch.random.fork_rng(devices=[]):
+            yield
+    finally:
+        for buffer, contents in saved:
+            buffer.data.copy_(contents)
 
-    The model, the inputs and the state of the random numbers are left as they were.
+
+def _needing_gradients(tree: Any) -> list[torch.Tensor]:
+    return [each for each in tree_leaves(tree) if isinstance(each, torch.Tensor) and each.requires_grad]
+
+
+def explain(model: torch.nn.Module, /, *args: Any, **keywords: Any) -> Report:
+    """Compile and run the model on these inputs, backward too if a result needs a gradient.
+
+    Its gradients and buffers, the inputs and the state of the random numbers are left as they were.
     """
     from ._backend import backend  # which imports this module
 
-    model, (args, keywords) = copy.deepcopy(model), tree_map_only(torch.Tensor, _own, (args, keywords))
+    if not isinstance(model, torch.nn.Module):
+        raise TypeError(f"model must be a torch.nn.Module, not {type(model).__name__}.")
+    args, keywords = tree_map_only(torch.Tensor, _own, (args, keywords))
     token = watched.set(rows := list[Row]())
     try:
-        with torch.random.fork_rng(devices=[]):
-            results = tree_leaves(torch.compile(model, backend=backend)(*args, **keywords))
-            if losses := [each.sum() for each in results if isinstance(each, torch.Tensor) and each.requires_grad]:
-                torch.autograd.backward(losses)
+        with _restoring(model):
+            results = torch.compile(model, backend=backend, isolate_recompiles=True)(*args, **keywords)
+            sources = _needing_gradients([args, keywords, *model.parameters()])
+            if sources and (losses := [each.sum() for each in _needing_gradients(results)]):
+                torch.autograd.grad(losses, sources, allow_unused=True)
     finally:
         watched.reset(token)
     return Report(tuple(rows))

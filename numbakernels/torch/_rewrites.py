@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 from torch import fx
+from torch._functorch import predispatch
 from torch.nn import functional
 
 from ._resizing import GRADIENTS, RESIZE
@@ -33,12 +34,17 @@ def _as_resize(
     return (RESIZE, (x, each, None, mode, bool(align_corners))) if are_sizes else None
 
 
+def _instance_norm(x: torch.Tensor, weight: Any, bias: Any, epsilon: float) -> torch.Tensor:
+    """PyTorch's result is contiguous, and a later `view` may rely on that. Inside a region it costs no copy."""
+    return functional.group_norm(x, x.shape[1], weight, bias, epsilon).contiguous()
+
+
 def _as_group_norm(
     x: fx.Node, mean: Any, variance: Any, weight: Any, bias: Any, uses_own: Any, momentum: Any, epsilon: Any
 ) -> Call | None:
     channels = x.meta["example_value"].shape[1]
     is_plain = mean is None and variance is None and uses_own is True and isinstance(channels, int)
-    return (functional.group_norm, (x, channels, weight, bias, epsilon)) if is_plain else None
+    return (_instance_norm, (x, weight, bias, epsilon)) if is_plain else None
 
 
 _REWRITES: dict[Any, Callable[..., Call | None]] = {
@@ -47,8 +53,17 @@ _REWRITES: dict[Any, Callable[..., Call | None]] = {
 }
 
 
+def _is_transformed(node: fx.Node) -> bool:
+    """Whether forward-mode differentiation or `torch.func` is at work. Our resize has no rules for them."""
+    value = node.meta.get("example_value")
+    is_wrapped = isinstance(value, torch.Tensor) and torch._C._functorch.is_functorch_wrapped_tensor(value)
+    return is_wrapped or node.target is predispatch._enter_dual_level
+
+
 def rewrite(module: fx.GraphModule) -> None:
     """Changes Dynamo's graph in place. Its functions have already checked their arguments."""
+    if any(map(_is_transformed, module.graph.nodes)):
+        return
     for node in module.graph.nodes:
         if node.op != "call_function" or node.target not in _REWRITES:
             continue

@@ -27,6 +27,11 @@ def in_order(tensor: torch.Tensor, order: Order) -> torch.Tensor:
     return tensor if memory_order(tensor) == order else tensor.permute(order).contiguous().permute(inverse(order))
 
 
+def as_array(tensor: torch.Tensor) -> np.ndarray:
+    """`Tensor.numpy` would forbid the tensor's owner to resize it ever after."""
+    return np.from_dlpack(tensor.detach().resolve_neg())
+
+
 def as_stored(value: torch.Tensor | int) -> tuple[np.ndarray, Order | None]:
     """A tensor's array with its axes in memory order, and that order unless it is the tensor's own.
 
@@ -34,7 +39,7 @@ def as_stored(value: torch.Tensor | int) -> tuple[np.ndarray, Order | None]:
     """
     if not isinstance(value, torch.Tensor):
         return np.empty((value, 0)), None
-    array = value.numpy(force=True)
+    array = as_array(value)
     if array.flags.c_contiguous or 0 in array.strides:
         return array, None
     return array.transpose(order := memory_order(value)), order

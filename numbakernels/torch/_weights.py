@@ -1,13 +1,14 @@
 """Decides when a region may treat its weights as constants, which are folded and packed once."""
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
 
-from ._tensors import memory_order
+from ._tensors import as_array, memory_order
 
 _ROW = 1024  # elements that share one number of a fingerprint
 _MOST_COMPARED = 16 * _ROW  # elements; a larger weight has a fingerprint
@@ -28,7 +29,9 @@ def _fingerprint(weight: torch.Tensor) -> bytes:
     stored = weight.permute(memory_order(weight)).reshape(-1)
     whole = len(stored) // _ROW * _ROW
     products = stored[:whole].view(-1, _ROW).mv(_probe(weight.dtype))
-    return products.numpy().tobytes() + stored[whole:].numpy().tobytes()
+    if not math.isfinite(products.sum()):  # an infinity, as in a mask, would hide changes to the rest of its row
+        return as_array(stored).tobytes()
+    return as_array(products).tobytes() + as_array(stored[whole:]).tobytes()
 
 
 def _contents(array: np.ndarray, weight: torch.Tensor) -> bytes:
@@ -44,7 +47,7 @@ class Snapshot:
 
     def __init__(self, tensors: Sequence[torch.Tensor], is_first: bool) -> None:
         self._detached = [tensor.detach() for tensor in tensors]
-        self.arrays = [tensor.numpy() for tensor in self._detached]
+        self.arrays = list(map(as_array, tensors))
         for array in self.arrays:
             array.flags.writeable = False  # or a trace would copy it
         self._marks, self._contents, self._calls = _marks(tensors), self._read(), _CALM_CALLS if is_first else 0

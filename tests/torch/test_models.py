@@ -8,6 +8,7 @@ import pytest
 import torch
 from sklearn.datasets import load_digits
 from torch import nn
+from torch.autograd import forward_ad
 from torch.utils.data import DataLoader, TensorDataset
 
 import numbakernels as nk
@@ -123,6 +124,59 @@ def test_what_we_do_not_take_stays_in_pytorch(kind, images):
     x = images[: 0 if kind == "empty batch" else None].to(model[0].weight)
     with torch.autocast("cpu", enabled=kind == "autocast"):
         torch.testing.assert_close(compiled(copy.deepcopy(model))(x), model(x))
+
+
+class Masked(nn.Linear):
+    def __init__(self):
+        super().__init__(8, 256)
+        self.register_buffer("mask", torch.full((256, 256), -torch.inf).triu(1))
+
+    def forward(self, x):
+        return (super().forward(x) + self.mask * 0.5).softmax(-1)
+
+
+@torch.no_grad()
+def test_an_infinity_hides_no_change():
+    twins, x = Twins(Masked()), torch.randn(256, 8)
+    twins.check_step(x)
+    twins.both(lambda model: model.mask.data[:, 1].fill_(-torch.inf))
+    twins.check_step(x)
+
+
+@torch.no_grad()
+def test_inputs_and_weights_can_still_be_resized(images):
+    compiled(model := classifier(100).eval())(images)
+    assert images.resize_(1000).shape == (1000,) and model[7].weight.untyped_storage().resize_(0).size() == 0
+
+
+def test_an_instance_norm_has_pytorchs_strides():
+    x = torch.randn(2, 3, 4, 5).contiguous(memory_format=torch.channels_last)
+
+    def function(x):
+        return nn.functional.instance_norm(x).view(2, -1)
+
+    assert_close(compiled(function)(x), function(x))
+
+
+def doubled(x):
+    return nn.functional.interpolate(x, scale_factor=2, mode="bilinear")
+
+
+def tangent(x):
+    with forward_ad.dual_level():
+        return forward_ad.unpack_dual(doubled(forward_ad.make_dual(x, x + 1))).tangent
+
+
+@pytest.mark.parametrize("function", [tangent, torch.func.grad(lambda x: doubled(x).square().sum())])
+def test_a_resize_has_other_derivatives_too(function, images):
+    assert_close(compiled(function)(images), function(images))
+
+
+def test_explain_takes_any_number_of_modules_and_no_function(images):
+    with torch._dynamo.config.patch(recompile_limit=1):
+        assert all(nk.torch.explain(classifier()[:depth], images).rows for depth in (1, 2, 3))
+    with pytest.raises(TypeError, match="Module"):
+        nk.torch.explain(doubled, images)
 
 
 def test_explain_says_who_runs_what_and_changes_nothing(images):

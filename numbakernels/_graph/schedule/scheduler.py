@@ -78,7 +78,7 @@ class Schedule:
             self._copy(self._view(node), result)
 
     def _order_of(self, output: Node) -> tuple[int, ...] | None:
-        return output.order or self._layouts[output].memory_order if isinstance(output, InOrder) else None
+        return (output.order or self._layouts[output].memory_order) if isinstance(output, InOrder) else None
 
     def temporary(self, shape: tuple[int, ...], dtype: np.dtype) -> View:
         self.temporaries.append(View.dense(Buffer("temporary", len(self.temporaries)), shape, dtype))

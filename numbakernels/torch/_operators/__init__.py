@@ -11,7 +11,7 @@ aten = torch.ops.aten
 OPERATORS: dict[Any, Callable[..., Any]] = (
     views.OPERATORS | arithmetic.OPERATORS | activations.OPERATORS | layers.OPERATORS | norms.OPERATORS
 )
-WEIGHTLESS = set(views.OPERATORS)
+VIEW_LIKE = set(views.OPERATORS)
 HEAVY = {*layers.OPERATORS, *norms.OPERATORS}  # a region that has none of these is not worth its call
 LIMITS = layers.LIMITS | arithmetic.LIMITS  # whether we take these positional arguments, with fake tensors among them
 WANTS_USED = layers.WANTS_USED  # these are told which of their results are used

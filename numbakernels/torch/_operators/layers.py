@@ -59,9 +59,11 @@ def _convolution_gradients(
     return of_x, of_weight(x, weight.shape, gradient, *settings), of_bias
 
 
-def _has_plain_adjoint(*arguments: Any) -> bool:
+def _has_plain_adjoint(
+    gradient: Any, x: Any, weight: Any, bias_sizes: Any, stride: Sizes, padding: Sizes, dilation: Sizes,
+    is_transposed: bool, output_padding: Sizes, *_: Any,
+) -> bool:  # fmt: skip
     """With an output padding as large as the stride, the plain layer would give more cells than the input has."""
-    stride, output_padding = arguments[4], arguments[8]
     return all(extra < step for extra, step in zip(_per_axis(output_padding, 3), _per_axis(stride, 3), strict=False))
 
 
