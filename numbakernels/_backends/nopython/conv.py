@@ -64,7 +64,8 @@ def _run_planes(job: Im2col, weight: np.ndarray, groups: int, tile: int) -> None
 def _packed(job: Im2col, weight: np.ndarray) -> np.ndarray:
     panels, slots = job.panels.groups * job.panels.number, np.zeros(JOB_SLOTS, np.int64)
     packed, packing = np.empty(panels * job.k * job.panels.width, weight.dtype), _packing_in(slots, job)
-    packing.source, packing.y = Weights(data_of(job, weight), job.k, 0, 0, 0, 0, table_at(0)), data_of(job, packed)
+    packing.source = Weights(data_of(job, weight), job.k, 0, 0, 0, 0, table_at(0), 0, 0, 0)
+    packing.y = data_of(job, packed)
     packing.panels, packing.k, packing.k_block = job.panels, job.k, job.k_block
     for item in range(panels * ceil_div(job.k, job.k_block)):
         pack_panels(packing, item, item - 1)
