@@ -49,9 +49,13 @@ class Code:
         """A Code for fixed-length vectors, which can be shuffled even under SVE."""
         return Code(self.builder, self.element, self.element.block, fixed=True)
 
+    def of(self, dtype: Any) -> "Code":
+        """A Code for vectors of the same length and another element type."""
+        return Code(self.builder, Element.of(dtype), self.lanes, self.fixed)
+
     def at_work(self) -> "Code":
         """A Code whose loads and stores do not convert, for memory that holds the work type."""
-        return Code(self.builder, Element.of(self.element.work), self.lanes, self.fixed)
+        return self.of(self.element.work)
 
     def vector_of(self, scalar: ir.Type) -> ir.VectorType:
         return llvm_vector(scalar, self.lanes, self.fixed)

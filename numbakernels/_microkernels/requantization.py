@@ -11,7 +11,7 @@ from .._codegen.code import I8, I32, Code, Value
 from .._codegen.jit import kernel
 from .._codegen.job import JobReader
 from .._codegen.primitive import primitive
-from .._codegen.types import Constant, Element
+from .._codegen.types import Constant
 from .._codegen.vectors import block_lanes, bytes_on
 from .._operations.dtypes import FLOAT32, INT32
 from .epilogue import activate_block
@@ -41,9 +41,7 @@ class Steps:
     """Emits the arithmetic of a `Requantizer`, on floats that count steps of the result."""
 
     def __init__(self, code: Code, job: JobReader) -> None:
-        self.floats, self.integers, self.bytes = (
-            Code(code.builder, Element.of(dtype), code.lanes) for dtype in (FLOAT32, INT32, "u1")
-        )
+        self.floats, self.integers, self.bytes = map(code.of, (FLOAT32, INT32, "u1"))
         self._numbers, self._channels = job.requantizer, job.out_channels
 
     def _number(self, value: Value) -> Value:

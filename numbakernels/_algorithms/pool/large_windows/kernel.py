@@ -13,7 +13,7 @@ from ...._codegen.code import Code, Value
 from ...._codegen.jit import kernel
 from ...._codegen.job import JobReader
 from ...._codegen.primitive import primitive
-from ...._codegen.types import Constant, Element, Vector, VectorType
+from ...._codegen.types import Constant, Vector, VectorType
 from ...._codegen.vectors import lanes, splat, vector_for
 from ...._codegen.wide import as_wide
 from ...._microkernels.conversion import Block, convert
@@ -40,7 +40,7 @@ def _totals_type(job: Any) -> VectorType:
 
 
 def _totals_code(code: Code, job: JobReader) -> Code:
-    return Code(code.builder, Element.of(FLOAT64), code.lanes) if job.reduction == MEAN else code
+    return code.of(FLOAT64) if job.reduction == MEAN else code
 
 
 def _in_memory(totals: Code, job: JobReader, place: Value) -> Value:

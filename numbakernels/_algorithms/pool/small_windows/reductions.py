@@ -11,7 +11,7 @@ from ...._codegen import elementary
 from ...._codegen.code import Code, Value, index
 from ...._codegen.job import JobReader
 from ...._codegen.primitive import primitive
-from ...._codegen.types import Element, Pointer, Table
+from ...._codegen.types import Pointer, Table
 from ...._operations.dtypes import FLOAT64, INT32, INT64
 from ...._operations.reductions import MAXIMUM, MEAN, MINIMUM, NORM
 
@@ -49,18 +49,13 @@ def _each_cell(code: Code, job: JobReader, cells: Cells) -> Iterator[tuple[Value
         yield code.load(address), place
 
 
-def _like(code: Code, dtype: np.dtype) -> Code:
-    """An emitter for as many lanes of another type."""
-    return Code(code.builder, Element.of(dtype), code.lanes)
-
-
 def _is_nan(code: Code, value: Value) -> Value:
     return code.compare(value, "uno", value)
 
 
 def _extreme(code: Code, job: JobReader, cells: Cells, outputs: Outputs) -> None:
     """The first of equal cells wins, and the last NaN."""
-    builder, places, indices = code.builder, _like(code, INT32), _like(code, INT64)
+    builder, places, indices = code.builder, code.of(INT32), code.of(INT64)
     best, where = code.variable(code.load(cells.data)), code.variable(places.vector(None))
     with _each_cell(code, job, cells) as (value, place):
         held = builder.load(best)
@@ -83,14 +78,14 @@ def _power(code: Code, x: Value, power: Value) -> Value:
 
 def _number(code: Code, cell: Value) -> tuple[Value, Value]:
     """The cell in float64 with NaN replaced by 0, and a mask of the lanes that were NaN."""
-    wide = _like(code, FLOAT64)
+    wide = code.of(FLOAT64)
     value = code.convert(cell, code.element.work, FLOAT64)
     return code.builder.select(is_nan := _is_nan(wide, value), wide.vector(None), value), is_nan
 
 
 def _sum_of_powers(code: Code, job: JobReader, cells: Cells, factor: Value) -> Value:
     """Sums the powers of the cells' magnitudes times `factor`. Small whole powers are taken by multiplying."""
-    builder, wide = code.builder, _like(code, FLOAT64)
+    builder, wide = code.builder, code.of(FLOAT64)
     total = code.variable(wide.vector(None))
     with _each_cell(code, job, cells) as (cell, _):
         share = wide.multiply(elementary.magnitude(wide, _number(code, cell)[0]), factor)
@@ -114,7 +109,7 @@ def _root(wide: Code, job: JobReader, total: Value, count: Value) -> Value:
 
 def _norm(code: Code, job: JobReader, cells: Cells, peak: Value, count: Value) -> Value:
     """So that no power leaves the range, cells are scaled by the largest, or exactly by the power of two below it."""
-    builder, wide, bits = code.builder, _like(code, FLOAT64), _like(code, INT64)
+    builder, wide, bits = code.builder, code.of(FLOAT64), code.of(INT64)
     scale = wide.clamp(peak, wide.constant(np.finfo(float).tiny), wide.constant(np.finfo(float).max))
     if job.whole_power:
         exponent = builder.and_(builder.bitcast(scale, bits.vector), bits.constant(_EXPONENT))
@@ -138,7 +133,7 @@ def _short_mean(code: Code, job: JobReader, cells: Cells, outputs: Outputs) -> N
 
 def _plain_sum(code: Code, job: JobReader, cells: Cells, outputs: Outputs) -> None:
     """A mean, or a norm whose powers cannot leave float64's range. NaN and infinity look after themselves."""
-    builder, wide = code.builder, _like(code, FLOAT64)
+    builder, wide = code.builder, code.of(FLOAT64)
     total = code.variable(wide.vector(None))
     with _each_cell(code, job, cells) as (cell, _):
         term = elementary.magnitude(code, cell) if job.whole_power == 1 else cell
@@ -157,7 +152,7 @@ def _float_sum(code: Code, job: JobReader, cells: Cells, outputs: Outputs) -> No
     """A mean or a norm, in float64."""
     if is_plain_sum(job.reduction, code.element.work, job.omits, job.whole_power):
         return _plain_sum(code, job, cells, outputs)
-    builder, wide = code.builder, _like(code, FLOAT64)
+    builder, wide = code.builder, code.of(FLOAT64)
     total, peak, missing = (code.variable(wide.vector(None)) for _ in range(3))
     with _each_cell(code, job, cells) as (cell, _):
         value, is_nan = _number(code, cell)
@@ -183,21 +178,21 @@ def _inside(code: Code, cells: Cells) -> Value:
 
 def _small_as_float(code: Code, integers: Value) -> Value:
     """Converts integers below 2**51 to float64 through their bits, since AVX2 would convert them one by one."""
-    wide = _like(code, FLOAT64)
+    wide = code.of(FLOAT64)
     bits = code.add(integers, code.builder.bitcast(wide.constant(_UNIT_ULP), code.vector))
     return wide.subtract(code.builder.bitcast(bits, wide.vector), wide.constant(_UNIT_ULP))
 
 
 def _small_rounded(code: Code, floats: Value) -> Value:
     """The inverse of `_small_as_float`, rounding half to even."""
-    wide = _like(code, FLOAT64)
+    wide = code.of(FLOAT64)
     bits = code.builder.bitcast(wide.add(floats, wide.constant(_UNIT_ULP)), code.vector)
     return code.subtract(bits, code.builder.bitcast(wide.constant(_UNIT_ULP), code.vector))
 
 
 def _integer_mean(code: Code, job: JobReader, cells: Cells, outputs: Outputs) -> None:
     """Long division of 64-bit lanes in two halves, each of whose sums is exact in float64. It rounds half to even."""
-    builder, wide, shift = code.builder, _like(code, FLOAT64), code.constant(32)
+    builder, wide, shift = code.builder, code.of(FLOAT64), code.constant(32)
 
     def halves(value: Value) -> list[Value]:
         high = (builder.ashr if code.element.work.kind == "i" else builder.lshr)(value, shift)

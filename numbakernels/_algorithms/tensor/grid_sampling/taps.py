@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ...._codegen.code import I64, Code, Value
 from ...._codegen.jit import kernel, routine
 from ...._codegen.primitive import primitive
-from ...._codegen.types import Element, Pointer, Table, Vector
+from ...._codegen.types import Pointer, Table, Vector
 from ...._codegen.vectors import lanes, larger, load, magnitude, smaller, splat, store, vector_for, zero
 from ...._microkernels.runs import copy_run
 from ...._microkernels.window import Window
@@ -65,7 +65,7 @@ def _rounded(code: Code, value: Value) -> Value:
 @primitive()
 def _add_offsets(code: Code, cells: Value, size: Value, stride: Value, source: Value, target: Value) -> None:
     """The cells are clamped again as integers, since a float may round the end of a long axis up."""
-    words = Code(code.builder, Element.of("int64"), code.lanes)
+    words = code.of("int64")
     whole, last = code.builder.fptosi(cells, code.vector_of(I64)), code.splat(code.plus(size, -1))
     words.store(target, words.fma(words.call_lanewise("smin", whole, last), code.splat(stride), words.load(source)))
 
