@@ -87,7 +87,7 @@ def _broadcast_to(array: Value, shape: Any) -> Any:
     return y
 
 
-def in_order(y: Any, order: tuple[int, ...] | None, tracer: Value) -> Value:
+def stored_in_order(y: Any, order: tuple[int, ...] | None, tracer: Value) -> Value:
     """Marks a result of the traced function as `InOrder`. It may be a constant, so any traced array comes with it."""
     node = node_of(y)
     return tracer.new_array(InOrder(node.shape, node.dtype, (node,), order=order))

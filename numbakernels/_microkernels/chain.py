@@ -210,7 +210,7 @@ def _vectors_of(job: Window, source: Table, first: Matrix, piece: _Piece, stage:
 
 
 @kernel
-def _upcoming(job: Window, link: int, first: Matrix, target: Matrix, piece: _Piece) -> Matrix:
+def _piece_to_prefetch(job: Window, link: int, first: Matrix, target: Matrix, piece: _Piece) -> Matrix:
     """What a link prefetches: the next piece of one of the arrays. Otherwise each array's first link would stall."""
     if link >= job.streams:
         return Matrix(job.registers, 0)
@@ -232,7 +232,7 @@ def _interpret_piece(job: Window, first: Matrix, target: Matrix, piece: _Piece) 
         left = _vectors_of(job, link + _LEFT, first, piece, job.registers)
         right = _vectors_of(job, link + _RIGHT, first, piece, job.registers + PIECE_ELEMENTS)
         result = _register(job, link[_REGISTER], piece) if is_partial or i + 1 < job.chain_length else own
-        apply_link(job, link[_FUNCTION], left, right, result, size, _upcoming(job, i, first, target, piece))
+        apply_link(job, link[_FUNCTION], left, right, result, size, _piece_to_prefetch(job, i, first, target, piece))
     for i in range(piece.rows if is_partial else 0):
         store(own.data + i * own.stride, load(result.data + i * result.stride), piece.columns)
 

@@ -14,7 +14,7 @@ from torch import fx
 
 from ._partition import Partition, value_of
 from ._region import Region
-from ._tensors import in_order, memory_order
+from ._tensors import in_memory_order, memory_order
 
 
 class _Copier:
@@ -82,7 +82,7 @@ class Assembly:
         readers = [reader for reader, _ in self._partition.readers(saved)]
         if isinstance(value := value_of(saved), torch.Tensor) and not all(map(self._partition.is_ours, readers)):
             arguments = self._outer.of(saved), memory_order(value)
-            self._outer.copies[saved] = self._outer.graph.call_function(in_order, arguments)
+            self._outer.copies[saved] = self._outer.graph.call_function(in_memory_order, arguments)
 
     def _order_of(self, node: fx.Node) -> tuple[int, ...] | None:
         """The order of the axes in memory that a region's result must have, or None if any will do."""

@@ -52,6 +52,14 @@ def _obstacle(node: fx.Node) -> str | None:
     return None if is_covered and LIMITS.get(node.target, lambda *_: True)(*arguments) else "we lack these settings"
 
 
+def _next_of_ours(stage: int) -> int:
+    return stage if stage % 2 else stage + 1
+
+
+def _next_of_pytorchs(stage: int) -> int:
+    return stage + 1 if stage % 2 else stage
+
+
 class Partition:
     def __init__(self, graph: fx.Graph) -> None:
         self.reasons: dict[fx.Node, str | None] = {}  # why each node with a stage is PyTorch's, or None if it is ours
@@ -77,9 +85,9 @@ class Partition:
         elif (reason := _obstacle(node)) is None and node.target in VIEW_LIKE:
             self.view_like.add(node)
         elif reason is None:
-            self.reasons[node], self._stage_of[node] = None, stage | 1
+            self.reasons[node], self._stage_of[node] = None, _next_of_ours(stage)
         else:
-            self.reasons[node], self._stage_of[node] = reason, stage + stage % 2
+            self.reasons[node], self._stage_of[node] = reason, _next_of_pytorchs(stage)
             if node.op != "placeholder" and node.is_impure():  # random draws and other effects keep their order
                 self._stage_of[node] = self._last_effect = max(self._stage_of[node], self._last_effect)
 

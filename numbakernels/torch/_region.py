@@ -10,12 +10,12 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from .._api.network import Arguments, Network
 from .._graph.trace import Call
-from .._graph.views import in_order as traced_in_order
+from .._graph.views import stored_in_order
 from .._operations import options
 from .._runtime import openmp_driver, threads
 from ._operators import OPERATORS, WANTS_USED
 from ._partition import value_of
-from ._tensors import Order, as_stored, in_order, inverse, memory_order
+from ._tensors import Order, as_stored, in_memory_order, inverse, memory_order
 from ._weights import Snapshot
 
 
@@ -60,7 +60,7 @@ class _Interpreter:
                 used = {"used": {user.args[1] for user in node.users}} if node.target in WANTS_USED else {}
                 values[node] = OPERATORS[node.target](*args, **keywords, **used)
         results = [values[node] for node in self._graph.output_node().args[0]]
-        return [traced_in_order(y, order, arrays[0]) for y, order in zip(results, self._output_orders, strict=True)]
+        return [stored_in_order(y, order, arrays[0]) for y, order in zip(results, self._output_orders, strict=True)]
 
 
 class _Network(Network):
@@ -107,7 +107,7 @@ class Region:
         """Saved tensors may lie in another order than PyTorch traced, and its operators rely on that one."""
         traced = map(value_of, self._graph.find_nodes(op="placeholder"))
         inputs = [
-            in_order(given, memory_order(value)) if isinstance(given, torch.Tensor) else given
+            in_memory_order(given, memory_order(value)) if isinstance(given, torch.Tensor) else given
             for given, value in zip(inputs, traced, strict=True)
         ]
         return fx.Interpreter(torch.nn.Module(), graph=self._graph).run(*inputs)

@@ -13,7 +13,7 @@ from torch import fx
 from torch._functorch import predispatch
 from torch.nn import functional
 
-from ._resizing import GRADIENTS, RESIZE
+from ._resize_operator import GRADIENTS, RESIZE
 
 Call = tuple[Callable[..., Any], tuple]
 

@@ -23,7 +23,7 @@ def inverse(order: Order) -> Order:
     return tuple(map(order.index, range(len(order))))
 
 
-def in_order(tensor: torch.Tensor, order: Order) -> torch.Tensor:
+def in_memory_order(tensor: torch.Tensor, order: Order) -> torch.Tensor:
     return tensor if memory_order(tensor) == order else tensor.permute(order).contiguous().permute(inverse(order))
 
 

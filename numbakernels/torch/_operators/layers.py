@@ -13,7 +13,7 @@ from ..._operations.arguments import layout_name
 from ..._operations.gradients import InputGradientArguments
 from ..._operations.interpolation import AdjointSampling, InterpolationArguments
 from ..._operations.transposed import TransposedArguments
-from .._resizing import RESIZE, RESIZE_GRADIENT
+from .._resize_operator import RESIZE, RESIZE_GRADIENT
 
 aten = torch.ops.aten
 Sizes = Sequence[int]
