@@ -15,7 +15,7 @@ import numbakernels as nk
 from numbakernels._api.network import Network
 from numbakernels._operations import options
 
-from .support import Twins, assert_close, compiled, left_to_pytorch, watching
+from .support import Twins, assert_close, compiled, left_to_pytorch, results_and_gradients, watching
 
 
 def classifier(classes=10):
@@ -156,6 +156,16 @@ def test_an_instance_norm_has_pytorchs_strides():
         return nn.functional.instance_norm(x).view(2, -1)
 
     assert_close(compiled(function)(x), function(x))
+
+
+@pytest.mark.parametrize(("mode", "factor"), [("nearest", 2.1), ("bilinear", 1.1)])
+def test_a_factor_that_pytorch_rounds_away_gives_its_result(mode, factor):
+    def function(x):
+        return nn.functional.interpolate(x, scale_factor=factor, mode=mode)
+
+    x = torch.randn(2, 8, 7, 7)
+    for inputs in [x], [x.contiguous(memory_format=torch.channels_last)]:
+        assert_close(results_and_gradients(compiled(function), inputs), results_and_gradients(function, inputs))
 
 
 def doubled(x):

@@ -1,10 +1,12 @@
 """Convolutions, dense layers, pools and resizing, with their gradients."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import torch
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 import numbakernels as nk
 
@@ -128,6 +130,15 @@ def _resize_gradient(gradient: Any, shape: Sizes, factors: Any, mode: str, align
     return _run(adjoint, (gradient.shape[2:], tuple(shape[2:])), x=gradient)
 
 
+def _heeds_factors(sizes: Sizes, factors: Sequence[float] | None) -> bool:
+    """Whether PyTorch is sure to sample by these factors.
+
+    Some of its kernels ignore a factor that happens to leave an axis at its size, or to double it exactly.
+    """
+    pairs = zip(sizes, factors or (), strict=False)
+    return all(statically_known_true(size >= math.ceil(1 / (f % 1))) for size, f in pairs if 1 < f < 3 and f != 2)
+
+
 _POOLS = _pools(2) | _pools(3)
 OPERATORS: dict[Any, Callable[..., Any]] = {
     aten.convolution.default: _convolution,
@@ -141,4 +152,8 @@ OPERATORS: dict[Any, Callable[..., Any]] = {
 }
 WITH_INDICES = {each for each in _POOLS if "max" in each.name()}
 WANTS_USED = {each for each in WITH_INDICES if "backward" not in each.name()}
-LIMITS: dict[Any, Callable[..., bool]] = {aten.convolution_backward.default: _has_plain_adjoint}
+LIMITS: dict[Any, Callable[..., bool]] = {
+    aten.convolution_backward.default: _has_plain_adjoint,
+    RESIZE: lambda x, size, factors, *_: _heeds_factors(x.shape[2:], factors),
+    RESIZE_GRADIENT: lambda gradient, shape, factors, *_: _heeds_factors(shape[2:], factors),
+}
