@@ -5,7 +5,8 @@ import ctypes
 import functools
 import math
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 
 import numpy as np
 
@@ -19,6 +20,9 @@ _new_array: Callable[..., np.ndarray] = np.ndarray
 _word_at = ctypes.c_size_t.from_address
 _BYTE = np.dtype(np.uint8)
 _NOTHING = np.empty(0, _BYTE)
+
+Lender = Callable[[tuple[int, ...], np.dtype, tuple[int, ...]], np.ndarray]  # of a shape, a dtype and strides
+lender: ContextVar[Lender | None] = ContextVar("numbakernels.lender", default=None)
 
 
 def address(array: np.ndarray) -> int:
@@ -43,6 +47,16 @@ def allocator(
     if size * dtype.itemsize < _ALIGN_FROM_BYTES:
         return functools.partial(_new_array, shape, dtype, None, 0, strides if size else None)
     return functools.partial(_aligned, size * dtype.itemsize, shape, dtype, strides)
+
+
+@contextlib.contextmanager
+def borrowing(lend: Lender) -> Iterator[None]:
+    """Puts the results of this thread's networks in another library's memory."""
+    token = lender.set(lend)
+    try:
+        yield
+    finally:
+        lender.reset(token)
 
 
 class _Kept(threading.local):

@@ -12,10 +12,10 @@ from .._api.network import Arguments, Network
 from .._graph.trace import Call
 from .._graph.views import stored_in_order
 from .._operations import options
-from .._runtime import openmp_driver, threads
+from .._runtime import memory, openmp_driver, threads
 from ._operators import OPERATORS, WANTS_USED
 from ._partition import value_of
-from ._tensors import Order, as_stored, in_memory_order, inverse, memory_order
+from ._tensors import Order, Results, as_stored, in_memory_order, inverse, memory_order
 from ._weights import Snapshot
 
 
@@ -91,7 +91,7 @@ class Region:
             known = self._snapshots[tensors[0]] = Snapshot(tensors, is_first=known is None)
         return known if known.is_worth_packing else None
 
-    def _by_network(self, inputs: Sequence[Any]) -> list[np.ndarray]:
+    def _by_network(self, inputs: Sequence[Any]) -> list[torch.Tensor]:
         snapshot = self._snapshot(inputs)
         networks = snapshot.networks if snapshot else self._networks
         given = [inputs[place] for place in self._others] if snapshot else inputs
@@ -99,9 +99,10 @@ class Region:
         if (network := networks.get(orders)) is None:
             constants = dict(zip(self._weights, snapshot.arrays, strict=True)) if snapshot else {}
             network = networks[orders] = _Network(_Interpreter(self._graph, constants, orders, self._orders))
+        results = Results()
         with options.using(options.current.get()._replace(threads=torch.get_num_threads())):
-            with threads.borrowing(openmp_driver.driver(torch._C.__file__)):
-                return network(*arrays)
+            with threads.borrowing(openmp_driver.driver(torch._C.__file__)), memory.borrowing(results.lend):
+                return list(map(results.tensor_of, network(*arrays)))
 
     def _by_pytorch(self, inputs: Sequence[Any]) -> list[torch.Tensor]:
         """Saved tensors may lie in another order than PyTorch traced, and its operators rely on that one."""
@@ -120,5 +121,5 @@ class Region:
             self.refusal = f"its region was refused: {error}"
         else:
             self.refusal = None
-            return list(map(torch.from_numpy, results))
+            return results
         return self._by_pytorch(inputs)

@@ -1,5 +1,6 @@
 """Tensors as arrays that share their memory, and the order in which a tensor's axes lie there."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,27 @@ def in_memory_order(tensor: torch.Tensor, order: Order) -> torch.Tensor:
 def as_array(tensor: torch.Tensor) -> np.ndarray:
     """`Tensor.numpy` would forbid the tensor's owner to resize it ever after."""
     return np.from_dlpack(tensor.detach().resolve_neg())
+
+
+class Results:
+    """Allocates a region's results in PyTorch's own memory. A tensor in NumPy's could never be resized."""
+
+    def __init__(self) -> None:
+        self._tensors: dict[int, torch.Tensor] = {}  # by the ids of their arrays
+
+    def lend(self, shape: tuple[int, ...], dtype: np.dtype, strides: tuple[int, ...]) -> np.ndarray:
+        steps = [stride // dtype.itemsize for stride in strides]
+        tensor = torch.empty_strided(shape, steps, dtype=_dtype_like(dtype), device="cpu")
+        self._tensors[id(array := np.from_dlpack(tensor))] = tensor
+        return array
+
+    def tensor_of(self, array: np.ndarray) -> torch.Tensor:
+        return self._tensors[id(array)]
+
+
+@functools.cache
+def _dtype_like(dtype: np.dtype) -> torch.dtype:
+    return getattr(torch, dtype.name)
 
 
 def as_stored(value: torch.Tensor | int) -> tuple[np.ndarray, Order | None]:

@@ -168,6 +168,12 @@ def test_a_factor_that_pytorch_rounds_away_gives_its_result(mode, factor):
         assert_close(results_and_gradients(compiled(function), inputs), results_and_gradients(function, inputs))
 
 
+def test_a_result_can_be_resized(images):
+    with torch.no_grad():
+        expected = (model := classifier().eval())(images)
+        assert_close(compiled(model)(images).resize_(99, *expected.shape)[0], expected)
+
+
 def doubled(x):
     return nn.functional.interpolate(x, scale_factor=2, mode="bilinear")
 

@@ -1,7 +1,7 @@
 """Binds a schedule to one shape: it replays the sizes, finds the Program of each step, and fills in their launches."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,14 +43,24 @@ class _Links(NamedTuple):
         return sum(each.linked.nbytes for each in self.packed)
 
 
+class _Output(NamedTuple):
+    layout: tuple[tuple[int, ...], np.dtype, tuple[int, ...]]  # the shape, the dtype and the strides
+    allocate: Callable[[], np.ndarray]
+
+
 class Bound(NamedTuple):
     """A network with all its sizes filled in for one shape."""
 
     executable: Executable
     constants: list[np.ndarray]
     arena_bytes: int
-    allocators: list[Any]  # of the outputs
+    outputs: list[_Output]
     nbytes: int
+
+    def new_outputs(self) -> list[np.ndarray]:
+        if lend := memory.lender.get():
+            return [lend(*output.layout) for output in self.outputs]
+        return [output.allocate() for output in self.outputs]
 
     def run(self, arena: np.ndarray, variables: np.ndarray, arrays: list[np.ndarray], threads: int | None) -> None:
         """`arrays` are the inputs and the outputs."""
@@ -149,10 +159,8 @@ class Binder:
 
     def _bound(self, packed: _Packed, sizes: np.ndarray, image: np.ndarray | None) -> Bound:
         assert image is not None, "a Program takes the sizes that it was chosen for"
-        allocators = [_allocator(tuple(map(sizes.item, registers)), dtype) for registers, dtype in self._results]
-        return Bound(
-            Executable(packed.linked, image), packed.constants, self.arena_bytes(sizes), allocators, image.nbytes
-        )
+        outputs = [_output(tuple(map(sizes.item, registers)), dtype) for registers, dtype in self._results]
+        return Bound(Executable(packed.linked, image), packed.constants, self.arena_bytes(sizes), outputs, image.nbytes)
 
     def bound(self, sizes: np.ndarray, cache: Cache) -> Bound:
         """`sizes` is what the tape gave, and `cache` holds the network's Programs."""
@@ -184,6 +192,6 @@ def view_for(view: View, sizes: np.ndarray) -> View:
     return converted(view, Size, lambda size: sizes.item(size.register))
 
 
-def _allocator(shape_and_strides: tuple[int, ...], dtype: np.dtype) -> Any:
+def _output(shape_and_strides: tuple[int, ...], dtype: np.dtype) -> _Output:
     shape, strides = shape_and_strides[: (ndim := len(shape_and_strides) // 2)], shape_and_strides[ndim:]
-    return memory.allocator(shape, dtype, strides, math.prod(shape))
+    return _Output((shape, dtype, strides), memory.allocator(shape, dtype, strides, math.prod(shape)))

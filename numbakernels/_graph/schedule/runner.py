@@ -81,7 +81,7 @@ class Runner:
         self, arrays: Sequence[np.ndarray], values: Sequence[Any], variables: np.ndarray
     ) -> list[np.ndarray]:
         bound, arenas = self._bound_for(values), self._shared.arenas
-        arena, outputs = arenas.take(bound.arena_bytes), [allocate() for allocate in bound.allocators]
+        arena, outputs = arenas.take(bound.arena_bytes), bound.new_outputs()
         bound.run(arena, variables, [*map(_dense, arrays), *outputs], self._options.threads)
         arenas.keep(arena)
         return outputs
@@ -93,7 +93,7 @@ class Runner:
         if not (steps := binder.each_step(image, self._shared.programs)):
             return []
         arena = self._shared.arenas.take(binder.arena_bytes(image))
-        given = [*map(_dense, arrays), *(allocate() for allocate in steps[0].allocators)]  # the network's outputs
+        given = [*map(_dense, arrays), *steps[0].new_outputs()]
         seconds = np.zeros((rounds + 1, len(steps)))
         for times, (number, step) in itertools.product(seconds, enumerate(steps)):
             start = time.perf_counter()
