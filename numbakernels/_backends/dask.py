@@ -2,8 +2,8 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import dask.array as da
 import numpy as np
@@ -16,7 +16,7 @@ from .._operations.arguments import UnsupportedError
 from .._operations.convolution import Convolution, ConvolutionArguments
 from .._operations.dtypes import INT64
 from .._operations.elementwise import ElementwiseArguments
-from .._operations.geometry import CONSTANT, Axis, ceil_div, cell, source_index
+from .._operations.geometry import CONSTANT, Axis, ceil_div, cell
 from .._operations.options import Options
 from .._operations.pooling import PoolArguments, Pooling, Sliding
 from .._operations.quantization import DequantizeArguments, QuantizeArguments
@@ -24,100 +24,18 @@ from .._runtime.decision import Decision
 from .._runtime.view import View
 from . import host
 from .arrays import PYTHON_NUMBERS, as_array, as_arrays, is_lazy, is_on_device, kept_copy, views_of
+from .halos import Blocks, Cut, Piece, block_options, without_empty_chunks
 
 own_copy = host.own_copy
 
 
-class _Piece(NamedTuple):
-    """One block along one axis: so many outputs, from these cells of the input with this padding."""
-
-    outputs: int
-    start: int
-    stop: int
-    pads: tuple[int, int]
-
-
-def _pieces(axis: Axis, chunks: tuple[int, ...]) -> Iterator[_Piece]:
+def _pieces(axis: Axis, chunks: tuple[int, ...]) -> Iterator[Piece]:
     """A block takes the windows that start in its chunk. The padding's windows join the outermost blocks."""
     firsts = {ceil_div(edge + axis.before, axis.stride) for edge in np.cumsum(chunks[:-1]).tolist()}
     inner = sorted(first for first in firsts if 0 < first < axis.out and cell(axis, first, 0) < axis.size)
     for first, end in itertools.pairwise([0, *inner, axis.out]):
         start, stop = cell(axis, first, 0), max(cell(axis, end - 1, axis.kernel - 1) + 1, 1)
-        stop = axis.size + axis.after if end == axis.out else stop
-        yield _Piece(end - first, max(start, 0), min(stop, axis.size), (max(-start, 0), max(stop - axis.size, 0)))
-
-
-def _sliced(x: da.Array, dimension: int, start: int, stop: int) -> da.Array:
-    return x[(*[slice(None)] * dimension, slice(start, stop))]
-
-
-def _taken(x: da.Array, dimension: int, positions: np.ndarray) -> da.Array:
-    """Under query planning, Dask cannot index by an array."""
-    span = _sliced(x, dimension, positions.min(), positions.max() + 1).rechunk({dimension: -1})
-    chunks = (*span.chunks[:dimension], (len(positions),), *span.chunks[dimension + 1 :])
-    take = functools.partial(np.take, indices=positions - positions.min(), axis=dimension)
-    return span.map_blocks(take, chunks=chunks, dtype=x.dtype, meta=np.empty((0,) * x.ndim, x.dtype))
-
-
-def _cells(x: da.Array, dimension: int, piece: _Piece, mode: int) -> da.Array:
-    """The input of one piece. Reflected, wrapped or replicated padding may come from any chunk, so it is added here."""
-    parts = [_sliced(x, dimension, piece.start, piece.stop)]
-    if mode != CONSTANT:
-        size, (before, after) = x.shape[dimension], piece.pads
-        sides = ([source_index(i, size, mode) for i in side] for side in (range(-before, 0), range(size, size + after)))
-        first, last = ([_taken(x, dimension, np.array(side))] if side else [] for side in sides)
-        parts = first + parts + last
-    return da.concatenate(parts, dimension).rechunk({dimension: -1})
-
-
-def _without_empty_chunks(x: da.Array) -> da.Array:
-    return x.rechunk(tuple(tuple(size for size in sizes if size) or (0,) for sizes in x.chunks))
-
-
-class _Blocks:
-    """The input in overlapping blocks, one for each block of the result."""
-
-    def __init__(
-        self, x: da.Array, axes: tuple[Axis, ...], channels_first: bool, channels: int | None, mode: int = CONSTANT
-    ) -> None:
-        """`channels` is the result's count if the operation mixes channels, so that each block needs them all."""
-        x, rank, bare = _without_empty_chunks(x), len(axes), x.ndim == len(axes)
-        self.first, self.mode = x.ndim - rank - (not channels_first and not bare), mode
-        self.pieces = [list(_pieces(axis, x.chunks[self.first + i])) for i, axis in enumerate(axes)]
-        chunks, channel_axis = list(x.chunks), self.first - 1 if channels_first else x.ndim - 1
-        if channels:
-            x, chunks[channel_axis] = x.rechunk({channel_axis: -1}), (channels,)
-        for dimension, pieces in enumerate(self.pieces, self.first):
-            x = da.concatenate([_cells(x, dimension, piece, mode) for piece in pieces], dimension)
-            chunks[dimension] = tuple(piece.outputs for piece in pieces)
-        self.input, self.chunks = x, tuple(chunks)
-
-    def map(self, call: Callable[..., np.ndarray], dtype: np.dtype, *others: Any) -> Any:
-        """`call(block, pieces, *others)` gives a block of the result. Any surplus outputs at its end are cut off."""
-        run = functools.partial(_run_block, call, self.pieces, self.first, _block_options())
-        meta = np.empty((0,) * self.input.ndim, dtype)
-        return da.map_blocks(run, self.input, *others, chunks=self.chunks, dtype=dtype, meta=meta)
-
-
-def _block_options() -> Options:
-    """Dask already runs a task on each core, so a block gets one thread unless the user asked for more."""
-    current = options.current.get()
-    return current._replace(threads=current.threads or 1)
-
-
-def _run_block(
-    call: Callable[..., np.ndarray],
-    pieces: list[list[_Piece]],
-    first: int,
-    settings: Options,
-    block: np.ndarray,
-    *others: Any,
-    block_id: tuple[int, ...] = (),
-) -> np.ndarray:
-    own = [each[index] for each, index in zip(pieces, block_id[first:], strict=False)]
-    with options.using(settings):
-        y = call(block, own, *others)
-    return y[(*[slice(None)] * first, *(slice(piece.outputs) for piece in own))]
+        yield Piece.of(end - first, start, axis.size + axis.after if end == axis.out else stop, axis.size)
 
 
 def _stand_in(array: da.Array) -> np.ndarray:
@@ -157,14 +75,25 @@ def _is_blockwise(checked: Any) -> bool:
     return isinstance(checked, ConvolutionArguments)
 
 
-def _blocks(checked: Any, operation: Convolution | Pooling, operands: Mapping[str, Any]) -> _Blocks:
-    x, axes = operands["x"], operation.geometry.axes[-checked.rank :]
-    mixes_channels = "weight" in operands and np.ndim(operands["weight"]) > checked.rank
-    channels = operation.y.shape[-4] if mixes_channels else None
-    return _Blocks(x, axes, checked.channels_first, channels, operation.geometry.mode)
+def _blocks(checked: Any, operation: Convolution | Pooling, operands: Mapping[str, Any]) -> Blocks:
+    x, axes, mode = (
+        without_empty_chunks(operands["x"]),
+        operation.geometry.axes[-checked.rank :],
+        operation.geometry.mode,
+    )
+    first = x.ndim - checked.rank - (not checked.channels_first and x.ndim > checked.rank)
+    cuts = [Cut(list(_pieces(axis, x.chunks[first + i])), mode) for i, axis in enumerate(axes)]
+    if "weight" not in operands or np.ndim(operands["weight"]) == checked.rank:
+        return Blocks(x, first, cuts)
+    channel_axis = (
+        first - 1 if checked.channels_first else x.ndim - 1
+    )  # the layer mixes them, so a block needs them all
+    blocks = Blocks(x.rechunk({channel_axis: -1}), first, cuts)
+    blocks.chunks[channel_axis] = (operation.y.shape[-4],)
+    return blocks
 
 
-def _for_block(checked: Any, pieces: list[_Piece]) -> tuple[host.Check, tuple]:
+def _for_block(checked: Any, pieces: list[Piece]) -> tuple[host.Check, tuple]:
     """The check and the arguments of the call on one block, which already holds any padding that is not constant."""
     padding = tuple(piece.pads for piece in pieces)
     if isinstance(checked, PoolArguments):
@@ -196,7 +125,7 @@ class _Layer:
 
 
 def _convolve_block(
-    checked: ConvolutionArguments, block: np.ndarray, pieces: list[_Piece], holder: np.ndarray, residual: Any = None
+    checked: ConvolutionArguments, block: np.ndarray, pieces: list[Piece], holder: np.ndarray, residual: Any = None
 ) -> np.ndarray:
     (check, arguments), layer = _for_block(checked, pieces), holder.item()
     operands = {"x": block, "weight": layer.weight, "bias": layer.bias, "residual": None}
@@ -221,7 +150,7 @@ def _convolve(checked: ConvolutionArguments, conv: Convolution, operands: Mappin
     blocks, dtype = _blocks(checked, conv, operands), conv.result.dtype
     others = [_Layer(operands["weight"], operands["bias"]).as_chunk(checked)]
     if operands["residual"] is not None:
-        others.append(_residual_blocks(operands["residual"], dtype, blocks.chunks))
+        others.append(_residual_blocks(operands["residual"], dtype, tuple(blocks.chunks)))
     wide = checked._replace(headroom=2**31 if dtype == INT64 else 0)
     return blocks.map(functools.partial(_convolve_block, wide), dtype, *others)
 
@@ -231,11 +160,11 @@ def _map_block(checked: Any, settings: Options, block: np.ndarray) -> np.ndarray
         return host.run(type(checked), checked, {"x": block}, None)
 
 
-def _pool_block(checked: PoolArguments, block: np.ndarray, pieces: list[_Piece]) -> Any:
+def _pool_block(checked: PoolArguments, block: np.ndarray, pieces: list[Piece]) -> Any:
     return host.run(*_for_block(checked, pieces), {"x": block}, None)
 
 
-def _index_block(checked: PoolArguments, sizes: tuple[int, ...], block: np.ndarray, pieces: list[_Piece]) -> np.ndarray:
+def _index_block(checked: PoolArguments, sizes: tuple[int, ...], block: np.ndarray, pieces: list[Piece]) -> np.ndarray:
     """Indices count through the whole plane, not the block's."""
     local = _pool_block(checked, block, pieces)[1]
     places = np.unravel_index(np.maximum(local, 0), [piece.stop - piece.start for piece in pieces])
@@ -258,7 +187,7 @@ def run(
     checked = check(*arguments)
     if isinstance(checked, ElementwiseArguments | QuantizeArguments | DequantizeArguments):
         x, dtype = operands["x"], _describe(checked, operands, out).result.dtype
-        return x.map_blocks(functools.partial(_map_block, checked, _block_options()), dtype=dtype)
+        return x.map_blocks(functools.partial(_map_block, checked, block_options()), dtype=dtype)
     if not _is_blockwise(checked):
         return host.run(check, arguments, operands, out)
     operation = _describe(checked, operands, out)
