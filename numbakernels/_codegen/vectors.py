@@ -151,6 +151,11 @@ def magnitude(code: Code, value: Value) -> Value:
 
 
 @primitive(vector_for)
+def square_root(code: Code, value: Value) -> Value:
+    return code.call_lanewise("sqrt", value)
+
+
+@primitive(vector_for)
 def larger(code: Code, a: Value, b: Value) -> Value:
     """Where either is NaN it gives `b`, as x86's own instruction does."""
     return code.builder.select(code.compare(a, ">", b), a, b)

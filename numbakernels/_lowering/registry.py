@@ -10,6 +10,7 @@ import numpy as np
 from .._algorithms.filter import fft
 from .._algorithms.filter.binary_morphology import plan as binary_morphology
 from .._algorithms.filter.correlation import plan as line_correlation
+from .._algorithms.filter.distance import plan as distance
 from .._algorithms.filter.histogram import plan as histogram
 from .._algorithms.filter.rank_set import plan as rank_set
 from .._algorithms.filter.running_mean import plan as running_mean
@@ -54,7 +55,7 @@ from .._operations import arguments
 from .._operations.convolution import Convolution
 from .._operations.covariance import Covariance
 from .._operations.elementwise import Elementwise
-from .._operations.filters import BinaryMorphology, Correlation, Filter, RankFilter, RunningMean
+from .._operations.filters import BinaryMorphology, Correlation, DistanceTransform, Filter, RankFilter, RunningMean
 from .._operations.gradients import WeightGradient
 from .._operations.grid_sampling import GridSampling
 from .._operations.interpolation import Interpolation
@@ -117,6 +118,7 @@ KERNELS = [
     Kernel(RankFilter, "histogram", histogram),
     Kernel(RankFilter, "ordinals", rank_set),
     Kernel(BinaryMorphology, "frontier", binary_morphology),
+    Kernel(DistanceTransform, "envelopes", distance),
     Kernel(Correlation, "direct", line_correlation),
     Kernel(Correlation, "fft", fft),
 ]

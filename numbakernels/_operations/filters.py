@@ -73,14 +73,26 @@ class Pass(NamedTuple):
     partner_sign: int = 0
 
 
+class Gaps(NamedTuple):
+    """How sums and means treat the cells that are NaN, in the image or in the padding."""
+
+    are_omitted: bool = True  # each result is then divided by the weight of its other cells. Else they hold the fill.
+    are_kept: bool = False  # whether the result is NaN wherever the image is
+    scale: float = 1.0  # of the result
+
+
 class Filter(NamedTuple):
-    """Passes that run in turn, each along different axes. Each rounds to the dtype of `y`, which may be `x` itself."""
+    """Passes that run in turn, each along different axes. Each rounds to the dtype of `y`, which may be `x` itself.
+
+    With `gaps` only the last one rounds. The weights of each must then sum to 1, unless it is the only one.
+    """
 
     passes: tuple[Pass, ...]
     work: np.dtype
     fill: float
     x: View
     y: View
+    gaps: Gaps | None = None
 
 
 class RunningMean(NamedTuple):
@@ -94,7 +106,10 @@ class RunningMean(NamedTuple):
 
 
 class RankFilter(NamedTuple):
-    """The cell that has this rank within each window. NaN sorts last."""
+    """The cell that has this rank within each window. NaN sorts last.
+
+    If NaN is omitted, `ranks` has the rank for each count of other cells from 0 to the whole window, as int64.
+    """
 
     footprint: Footprint
     rank: int
@@ -102,6 +117,7 @@ class RankFilter(NamedTuple):
     fill: float
     x: View
     y: View
+    ranks: bytes | None = None
 
 
 class BinaryMorphology(NamedTuple):
@@ -112,6 +128,15 @@ class BinaryMorphology(NamedTuple):
     fill: bool
     mask: View | None
     x: View  # both of bool, and they may be the same
+    y: View
+
+
+class DistanceTransform(NamedTuple):
+    """The Euclidean distance to the nearest cell that is 0, or that cell's flat index. `y` is dense, and of float64."""
+
+    sampling: tuple[float, ...]  # the spacing of the cells along each axis
+    finds_nearest: bool
+    x: View
     y: View
 
 

@@ -7,3 +7,4 @@ MAXIMUM = 3  # NaN wins this and the minimum
 MINIMUM = 4
 LOWEST = 5  # a minimum in which NaN loses to every number
 NORM = 6
+HIGHEST = 7  # a maximum in which NaN loses to every number

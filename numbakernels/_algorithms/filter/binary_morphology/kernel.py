@@ -31,6 +31,7 @@ class Frontier(Job):
     readers: Table  # the blocks that read one, counted from it
     reader_count: int
     repeats: int  # 0 goes on until nothing changes
+    floods: int  # whether the order of the changes cannot matter, so that a block may run ahead of the others
     first_queue: Table  # room for two lists of blocks, as indices
     second_queue: Table
     watch: Table
@@ -63,22 +64,38 @@ def _make_changes(code: Code, cells: Value) -> None:
 
 
 @kernel
+def _visit(job: Frontier, block: np.int64) -> bool:
+    """Returns whether the block changes. A flood makes its changes at once, and goes on until the block has settled."""
+    window, size, changes = job.windows + block // job.slab_blocks * (job.area + 2), block_cells(lanes(job)), False
+    while True:
+        has_marks = False
+        for cell in range(block * size, (block + 1) * size, lanes(job)):
+            has_marks |= _mark_changes(job, job.cells + cell, window)
+        changes |= has_marks
+        if not (has_marks and job.floods):
+            return changes
+        _change_block(job, block)
+
+
+@kernel
+def _change_block(job: Frontier, block: np.int64) -> None:
+    size = block_cells(lanes(job))
+    for cell in range(block * size, (block + 1) * size, lanes(job)):
+        _make_changes(job.cells + cell)
+
+
+@kernel
 def _round(job: Frontier, queue: Pointer, count: int, following: Pointer) -> int:
     """Erodes the blocks in `queue` once. It lists the next round's in `following`, and returns their number."""
     changed, queued, size = 0, 0, block_cells(lanes(job))
     for i in range(count):
         if i % 256 == 255 and is_interrupted(job.watch):
             return 0
-        block, changes = np.int64(queue[i]), False
-        window = job.windows + block // job.slab_blocks * (job.area + 2)
-        for cell in range(block * size, (block + 1) * size, lanes(job)):
-            changes |= _mark_changes(job, job.cells + cell, window)
-        if changes:
+        if _visit(job, np.int64(queue[i])):
             queue[changed] = queue[i]
             changed += 1
     for i in range(changed):
-        for cell in range(0, size, lanes(job)):
-            _make_changes(job.cells + (np.int64(queue[i]) * size + cell))
+        _change_block(job, np.int64(queue[i]))
         for j in range(job.reader_count):
             reader = queue[i] + job.readers[j]
             if 0 <= reader < job.blocks and not job.cells[reader * size] & _QUEUED:

@@ -99,6 +99,7 @@ def _add_pass(
         readers=readers,
         reader_count=len(readers),
         repeats=operation.repeats,
+        floods=not operation.repeats and not shifts.any(1).all(),  # a window that holds its own cell only ever erodes
         first_queue=queue,
         second_queue=queue,
         watch=Watch(),

@@ -11,7 +11,7 @@ from ...._codegen.code import I64, Code, Value
 from ...._codegen.jit import kernel
 from ...._codegen.primitive import primitive
 from ...._codegen.types import Pointer, Table
-from ...._codegen.vectors import as_indices, count_ones
+from ...._codegen.vectors import as_indices, count_ones, present
 from ...._microkernels.tiles import Tiles, gather_tile, scatter_tile
 from ...._runtime.watch import is_interrupted
 
@@ -28,6 +28,7 @@ class Ordinals(Tiles):
     counts: Table  # one for each digit
     members: Table  # the set
     rank: int
+    ranks: Table  # for each count of valid cells, or null unless NaN is omitted
     cells: Table
     area: int
     entering: Table  # these two from the position that the window leaves
@@ -88,6 +89,15 @@ def _flip(job: Ordinals, ordinals: Pointer, offsets: Table, count: int, cursor: 
 
 
 @kernel
+def _valid_among(job: Ordinals, position: int, offsets: Table, count: int) -> int:
+    valid = 0
+    for i in range(count):
+        value = job.strip[position + offsets[i]]
+        valid += 1 if value == value else 0
+    return valid
+
+
+@kernel
 def _nth_one(word: int, n: int) -> int:
     place = 0
     for level in range(6):
@@ -103,18 +113,24 @@ def _slide(job: Ordinals, order: Pointer, ordinals: Pointer, start: int) -> None
     for word in range((job.size + 63) >> 6):
         job.members[word] = 0
     cursor, below = 0, _flip(job, ordinals + start, job.cells, job.area, 0)
+    omits_nan = present(job.ranks)
+    valid = _valid_among(job, start, job.cells, job.area) if omits_nan else 0
     for position in range(start, job.span, job.step):
-        while below > job.rank:
+        rank = job.ranks[valid] if omits_nan else job.rank
+        while below > rank:
             cursor -= 1
             below -= count_ones(job.members[cursor])
-        while below + count_ones(job.members[cursor]) <= job.rank:
+        while below + count_ones(job.members[cursor]) <= rank:
             below += count_ones(job.members[cursor])
             cursor += 1
-        job.results[position] = job.strip[order[64 * cursor + _nth_one(job.members[cursor], job.rank - below)]]
+        job.results[position] = job.strip[order[64 * cursor + _nth_one(job.members[cursor], rank - below)]]
         if position + job.step >= job.span or (job.outline > 256 and is_interrupted(job.watch)):
             return
         below -= _flip(job, ordinals + position, job.leaving, job.outline, cursor)
         below += _flip(job, ordinals + position, job.entering, job.outline, cursor)
+        if omits_nan:
+            valid -= _valid_among(job, position, job.leaving, job.outline)
+            valid += _valid_among(job, position, job.entering, job.outline)
 
 
 def select_by_ordinals(job: Ordinals, item: int, previous: int) -> None:

@@ -64,6 +64,7 @@ def bind(builder: Builder, operation: RankFilter, offer: Offer) -> None:
         counts=Scratch(1 << DIGIT_BITS),
         members=Scratch(ceil_div(tiling.size, 64)),
         rank=operation.rank,
+        ranks=np.frombuffer(operation.ranks, np.int64) if operation.ranks else None,
         cells=tiling.offsets(operation.footprint.positions()),
         area=operation.footprint.area,
         entering=tiling.offsets(entering),

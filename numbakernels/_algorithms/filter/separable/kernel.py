@@ -12,12 +12,12 @@ from ...._codegen.code import Code, Value
 from ...._codegen.jit import kernel, switched
 from ...._codegen.job import JobReader
 from ...._codegen.primitive import primitive
-from ...._codegen.types import Constant, Leaf, Table, Work
+from ...._codegen.types import Constant, Leaf, Scalar, Table, Work
 from ...._codegen.vectors import lanes
 from ...._microkernels.runs import fill_run
 from ...._microkernels.tiles import Tiles, first_output, gather_tile, scatter_tile, tile_axis
 from ...._operations.geometry import steps_within
-from ...._operations.reductions import LOWEST, MAXIMUM, MEAN, SUM, WEIGHTED
+from ...._operations.reductions import HIGHEST, LOWEST, MAXIMUM, MEAN, SUM, WEIGHTED
 from ...._runtime.watch import is_interrupted
 
 BLOCK_VECTORS = 8  # independent chains enough to hide the latency of an addition
@@ -101,6 +101,9 @@ def _combined(code: Code, job: JobReader, total: Value, value: Value) -> Value:
         return code.add(total, value)
     if job.reduction == LOWEST:
         return code.in_order(total, value)[0]
+    if job.reduction == HIGHEST:
+        wins = code.builder.or_(code.compare(value, ">", total), code.compare(total, "uno", total))
+        return code.builder.select(wins, value, total)
     return code.extreme(total, ">" if job.reduction == MAXIMUM else "<", value)
 
 
@@ -143,27 +146,33 @@ def sweep_chunk(job: KnownSweeps, stage: int, sweep: SweepRecord, start: int, le
 
 
 @kernel
-def _refill(job: Sweeps, item: int, number: int) -> None:
+def _refill(job: Sweeps, item: int, number: int, origin: int, fill: Scalar) -> None:
     """Writes the fill value to the border again, since earlier passes have filtered the border too."""
     axis = tile_axis(job, number)
     inside = steps_within(first_output(axis, item) - axis.before, 1, axis.extent, axis.size)
     stop = inside.first + inside.count
     if inside.count < axis.extent:
         period = tile_axis(job, number + 1).step if number + 1 < job.axis_count else job.strip_size
-        for line in range(0, job.strip_size, period):
-            fill_run(job.strip + line, job.fill, inside.first * axis.step)
-            fill_run(job.strip + (line + stop * axis.step), job.fill, (axis.extent - stop) * axis.step)
+        for line in range(origin, origin + job.strip_size, period):
+            fill_run(job.strip + line, fill, inside.first * axis.step)
+            fill_run(job.strip + (line + stop * axis.step), fill, (axis.extent - stop) * axis.step)
 
 
-def sweep_tile(job: Sweeps, item: int, previous: int) -> None:
-    gather_tile(job, item)
+@kernel
+def run_sweeps(job: Sweeps, item: int, origin: int, fill: Scalar) -> None:
+    """Filters the image that starts at `origin` in the strip."""
     for number in range(job.record_count):
         at = job.records + number * _RECORD_SLOTS
         sweep = SweepRecord(at[0], at[1], at[2], at[3], at[4], at[5], at[6], at[7], at[8], at[9], at[10], at[11])
         if sweep.refilled_axis >= 0:
-            _refill(job, item, sweep.refilled_axis)
+            _refill(job, item, sweep.refilled_axis, origin, fill)
         for start in range(sweep.start, sweep.stop, sweep.chunk):
             if sweep.terms > _MANY_TERMS and is_interrupted(job.watch):
                 return
-            sweep_chunk(job, sweep.stage, sweep, start, min(sweep.chunk, sweep.stop - start))
+            sweep_chunk(job, sweep.stage, sweep, origin + start, min(sweep.chunk, sweep.stop - start))
+
+
+def sweep_tile(job: Sweeps, item: int, previous: int) -> None:
+    gather_tile(job, item)
+    run_sweeps(job, item, 0, job.fill)
     scatter_tile(job, item, job.strip)

@@ -11,10 +11,10 @@ import numpy as np
 from ...._codegen.jit import Variant
 from ...._codegen.types import Element
 from ...._operations.dtypes import FLOAT32, FLOAT64, INT64, native, work_type
-from ...._operations.filters import Filter, Pass, between_passes
+from ...._operations.filters import Filter, Gaps, Pass, between_passes
 from ...._operations.geometry import CONSTANT, ceil_div, round_up
 from ...._operations.options import Options
-from ...._operations.reductions import LOWEST, MAXIMUM, MEAN, MINIMUM, SUM, WEIGHTED
+from ...._operations.reductions import HIGHEST, LOWEST, MAXIMUM, MEAN, MINIMUM, SUM, WEIGHTED
 from ...._runtime.program import Builder
 from ...._runtime.sizes import representative, smaller
 from ...._runtime.tables import table
@@ -23,6 +23,7 @@ from ... import cost
 from ...machine import caches
 from ...offer import Offer
 from ..tiling import Tiling, tile_variants
+from .gaps import SweepsWithGaps, sweep_tile_with_gaps
 from .kernel import (
     BETWEEN_PASSES,
     BLOCK_VECTORS,
@@ -38,6 +39,7 @@ from .sweeps import Sweep, sweeps_of
 
 _UINT8 = np.dtype(np.uint8)
 _WAVE_ELEMENTS = 1024
+_SPLIT_OPERATIONS = 40  # for each vector
 
 
 class _Group(NamedTuple):
@@ -70,6 +72,8 @@ def _cycles(operation: Filter, sweeps: list[list[Sweep]], tiling: Tiling) -> flo
     per_term = 4 if operation.passes[0].partner_sign else 2.5
     work = sum(tiling.span(region) * (sweep.terms + 2) for _, sweep, region in _regions(operation, sweeps, tiling))
     arithmetic = cost.operations(per_term * work / tiling.element.lanes)
+    if operation.gaps:  # the strip is split into two images, which then pass through the cache one at a time
+        arithmetic = 2 * arithmetic + cost.operations(_SPLIT_OPERATIONS * tiling.size / tiling.element.lanes)
     return tiling.cycles(arithmetic, sum(map(len, sweeps)), _buffers(sweeps) * operation.work.itemsize)
 
 
@@ -91,6 +95,8 @@ def _is_hard_to_beat(tiling: Tiling) -> bool:
 def _groups(operation: Filter, store: View) -> list[_Group]:
     """The cheapest way to split the passes into groups. Between two groups the image is kept in `store`."""
     passes, sweeps, middle = operation.passes, list(map(sweeps_of, operation.passes)), between_passes(store)
+    if operation.gaps:  # one image could not hold both the sums and their weights
+        return [_group(operation, sweeps)]
 
     @functools.cache
     def cheapest_from(first: int) -> list[_Group]:
@@ -157,6 +163,25 @@ def _as_wavefront(records: list[SweepRecord], lanes: int) -> list[SweepRecord]:
     return [piece for piece in pieces if piece.start < representative(piece.stop)]
 
 
+def _with_gaps(job: Sweeps, group: _Group, gaps: Gaps, room: int) -> SweepsWithGaps:
+    """`room` is the size of one buffer of the strip."""
+    operation, sweeps, tiling, _ = group
+    is_padding_omitted = gaps.are_omitted and math.isnan(operation.fill)
+    return SweepsWithGaps(
+        **vars(job),
+        values=room,
+        mask=(1 + _buffers(sweeps)) * room,
+        value_fill=0 if is_padding_omitted else operation.fill,
+        mask_fill=0 if is_padding_omitted else 1,
+        substitute=0 if gaps.are_omitted else operation.fill,
+        centre=sum(axis.before * step for axis, step in zip(tiling.axes, tiling.steps, strict=True)),
+        span=tiling.span(tiling.sides),
+        scale=gaps.scale,
+        omits_gaps=gaps.are_omitted,
+        keeps_gaps=gaps.are_kept,
+    )
+
+
 def _add_task(group: _Group, builder: Builder) -> None:
     operation, sweeps, tiling, cycles = group
     room = round_up(tiling.size + tiling.element.lanes, tiling.element.lanes)
@@ -185,10 +210,13 @@ def _add_task(group: _Group, builder: Builder) -> None:
         terms += sweep.terms
     if len(sweeps) == 1 and len(records) > 1 and all(record.rows == 1 for record in records):
         records = _as_wavefront(records, tiling.element.lanes)
-    stages = _stages(operation.passes[0], tiling.element, operation.x.dtype, operation.y.dtype)
+    stages = _stages(
+        operation.passes[0], tiling.element, operation.x.dtype, operation.work if operation.gaps else operation.y.dtype
+    )
     used = {record.stage for record in records}
+    buffers = 1 + 2 * _buffers(sweeps) if operation.gaps else _buffers(sweeps)
     job = Sweeps(
-        **vars(tiling.job(operation.fill, _buffers(sweeps) * room)),
+        **vars(tiling.job(operation.fill, buffers * room)),
         sweep_chunk=Stages(*(leaf if stage in used else None for stage, leaf in enumerate(stages))),
         records=table(records),
         record_count=len(records),
@@ -196,6 +224,8 @@ def _add_task(group: _Group, builder: Builder) -> None:
         weights=operation.passes[0].weights,
         strip_size=tiling.size,
     )
+    if operation.gaps:
+        return builder.task(sweep_tile_with_gaps, _with_gaps(job, group, operation.gaps, room), tiling.items, cycles)
     builder.task(sweep_tile, job, tiling.items, cycles)
 
 
@@ -207,7 +237,8 @@ def _has_long_lines(group: _Group) -> bool:
 
 def choose(operation: Filter, options: Options) -> list[Offer]:
     groups = _groups(operation, operation.y)
-    return [groups[0].tiling.offer(sweep_tile, sum(group.cycles for group in groups))]
+    task: Any = sweep_tile_with_gaps if operation.gaps else sweep_tile
+    return [groups[0].tiling.offer(task, sum(group.cycles for group in groups))]
 
 
 def bind(builder: Builder, operation: Filter, offer: Offer) -> None:
@@ -221,12 +252,14 @@ def variants(dtype: np.dtype) -> Iterator[Variant]:
     footprint: Any = None
     sums = [Pass(WEIGHTED, footprint, b"", sign) for sign in (0, 1)] + [Pass(MEAN, footprint)]
     heights = [Pass(reduction, footprint, b"") for reduction in (MAXIMUM, MINIMUM)]
-    flat = [Pass(reduction, footprint) for reduction in (MAXIMUM, MINIMUM, *[LOWEST] * (dtype.kind == "f"))]
+    flat = [Pass(reduction, footprint) for reduction in (MAXIMUM, MINIMUM, *[LOWEST, HIGHEST] * (dtype.kind == "f"))]
     kinds = [(FLOAT64, sums + heights), (work_type(dtype), flat)]
     if dtype.kind != "f" and dtype.itemsize <= 2:
         kinds.append((FLOAT32, sums))
     if dtype.kind != "f":  # a correlation of integers
         kinds.append((INT64, sums[:1]))
+    yield Variant.of(sweep_tile_with_gaps, Element.of(FLOAT64))
+    yield from (leaf for one in sums for leaf in _stages(one, Element.of(FLOAT64), dtype, FLOAT64) if leaf)
     for work, passes in kinds:
         yield from tile_variants(sweep_tile, Element.of(work), dtype)
         yield from (leaf for one in passes for leaf in _stages(one, Element.of(work), dtype, dtype) if leaf)

@@ -22,7 +22,7 @@ class Network(NamedTuple):
 
     cells: np.ndarray  # rows of coordinates
     comparators: np.ndarray  # the slots of two inputs, of the smaller and of the larger
-    results: np.ndarray  # a slot for each window
+    results: np.ndarray  # for each window, a slot for each rank
     slots: int
 
 
@@ -57,16 +57,16 @@ class _Graph:
             self._sorted[cells] = self.merge(self.sort(cells[:half]), self.sort(cells[half:]))
         return self._sorted[cells]
 
-    def select(self, windows: list[set[Cell]], candidates: list[Wire], rank: int) -> list[Wire]:
-        """The rank among the sorted candidates and each window's remaining cells."""
+    def select(self, windows: list[set[Cell]], candidates: list[Wire], lowest: int, highest: int) -> list[Wire]:
+        """The ranks from the lowest to the highest, among the sorted candidates and each window's remaining cells."""
         shared = set.intersection(*windows)
         merged = self.merge(candidates, self.sort(tuple(sorted(shared))))
         if len(windows) == 1:
-            return [merged[rank]]
+            return merged[lowest : highest + 1]
         rest, half = [window - shared for window in windows], len(windows) // 2
-        too_low = max(0, rank - len(rest[0]))
-        kept = merged[too_low : rank + 1]
-        return self.select(rest[:half], kept, rank - too_low) + self.select(rest[half:], kept, rank - too_low)
+        too_low = max(0, lowest - len(rest[0]))
+        kept = merged[too_low : highest + 1], lowest - too_low, highest - too_low
+        return self.select(rest[:half], *kept) + self.select(rest[half:], *kept)
 
 
 def _assign_slots(
@@ -93,19 +93,22 @@ def _assign_slots(
 
 
 @functools.lru_cache(16)
-def selection_network(footprint: Footprint, rank: int, axis: int, windows: int) -> Network:
-    """The windows are adjacent along `axis`. It is cached, since it is slow to build and suits any image."""
+def selection_network(footprint: Footprint, rank: int, axis: int, windows: int, with_lower: bool) -> Network:
+    """The windows are adjacent along `axis`. It is cached, since it is slow to build and suits any image.
+
+    `with_lower` asks for all the lower ranks too. A window with gaps has its result among those, as NaN sorts last.
+    """
     positions, graph = footprint.positions(), _Graph()
     rows, step = positions[:, axis].tolist(), np.eye(positions.shape[1], dtype=np.int64)[axis]
     members = [
         {(row + i, *position) for row, position in zip(rows, (positions + i * step).tolist(), strict=True)}
         for i in range(windows)
     ]
-    results, cells = graph.select(members, [], rank), sorted(set.union(*members))
+    results, cells = graph.select(members, [], 0 if with_lower else rank, rank), sorted(set.union(*members))
     comparators, result_slots, slots = _assign_slots(graph.comparators, cells, results)
     return Network(np.array(cells)[:, 1:], np.array(comparators, np.int64), np.array(result_slots, np.int64), slots)
 
 
-def median_network(side: int) -> Network:
+def median_network(side: int, with_lower: bool) -> Network:
     """The network for the medians of squares."""
-    return selection_network(Footprint((side, side), (0, 0), 0), side * side // 2, 0, LEAST_WINDOWS)
+    return selection_network(Footprint((side, side), (0, 0), 0), side * side // 2, 0, LEAST_WINDOWS, with_lower)

@@ -1,5 +1,6 @@
 """Plans the sorting network. Lanes run along a tile's rows, and windows in adjacent rows share one network."""
 
+import itertools
 import math
 from collections.abc import Iterator
 from functools import partial
@@ -43,6 +44,7 @@ class _Rows:
         area = operation.footprint.area
         new_cells = area / self.windows + area / (axis.halo + 1) * (self.windows > 1) * 1.5
         self.comparators = 0.2 * new_cells * math.log2(area) ** 2  # for each window, about
+        self.comparators *= 2 if operation.ranks else 1
 
     @property
     def reach(self) -> int:
@@ -68,12 +70,12 @@ def choose(operation: RankFilter, options: Options) -> list[Offer]:
     return [tiling.offer(select_by_network, cycles)]
 
 
-def _known_side(network: Network) -> int:
+def _known_side(network: Network, omits_nan: bool) -> int:
     """The side of the square whose median has this very network, or 0 if none that is compiled has."""
     for side in _KNOWN_SIDES:
         if len(network.cells) != side * (side + LEAST_WINDOWS - 1):
             continue
-        known = median_network(side)
+        known = median_network(side, omits_nan)
         if np.array_equal(network.comparators, known.comparators) and np.array_equal(network.results, known.results):
             return side
     return 0
@@ -82,7 +84,10 @@ def _known_side(network: Network) -> int:
 def bind(builder: Builder, operation: RankFilter, offer: Offer) -> None:
     tiling, cycles = _tiling(operation)
     rows = _Rows(operation, tiling)
-    network = selection_network(operation.footprint, operation.rank, rows.axis, rows.windows)
+    footprint, omits_nan, least_counts = operation.footprint, bool(operation.ranks), None
+    if operation.ranks:
+        least_counts = np.searchsorted(np.frombuffer(operation.ranks, np.int64), range(operation.rank + 1)).clip(1)
+    network = selection_network(footprint, operation.rank, rows.axis, rows.windows, omits_nan)
     job = Selection(
         **vars(tiling.job(operation.fill, tiling.size + rows.reach - rows.span)),
         results=Scratch(rows.reach),
@@ -96,11 +101,18 @@ def bind(builder: Builder, operation: RankFilter, offer: Offer) -> None:
         step=rows.step,
         length=rows.length,
         span=rows.span,
-        known_side=_known_side(network),
+        window_cells=tiling.offsets(footprint.positions()) if omits_nan else None,
+        area=footprint.area,
+        least_counts=least_counts,
+        ranks=len(network.results) // rows.windows,
+        omits_nan=omits_nan,
+        known_side=_known_side(network, omits_nan),
     )
     builder.task(select_by_network, job, tiling.items, cycles)
 
 
 def variants(dtype: np.dtype) -> Iterator[Variant]:
-    for side in 0, *_KNOWN_SIDES:
-        yield from tile_variants(select_by_network, Element.of(work_type(dtype)), dtype, known_side=side)
+    for side, omits_nan in itertools.product((0, *_KNOWN_SIDES), {False, dtype.kind == "f"}):
+        yield from tile_variants(
+            select_by_network, Element.of(work_type(dtype)), dtype, omits_nan=omits_nan, known_side=side
+        )
