@@ -95,7 +95,7 @@ def refuse_masked(name: str, value: Any) -> None:
     if type(value) is not ndarray and isinstance(value, ndarray) and np.ma.is_masked(value):
         raise ValueError(
             f"{name} has masked entries, which would be read as data. "
-            'Use .astype(float).filled(np.nan); the pools then skip them under nan_policy="omit".'
+            'Use .astype(float).filled(np.nan); the pools and filters then skip them under nan_policy="omit".'
         )
 
 

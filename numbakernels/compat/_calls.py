@@ -14,7 +14,7 @@ from numpy import ndarray
 
 from .._api.docstrings import Function
 from .._backends import cache, host
-from .._backends.arrays import refuse_masked, views_of, with_mask
+from .._backends.arrays import is_lazy, refuse_masked, views_of, with_mask
 from .._graph import layers, numpy_steps, session, trees
 from .._graph.numbers import pinned, present
 from .._graph.values import Value, check_target
@@ -25,8 +25,9 @@ from ._recipe import MOST_KEPT_BYTES, Recipe
 
 _ATOMS = frozenset([int, complex, bool, str, type(None), type])
 _MOST_ENTRIES = 32
-_ARRAYS = frozenset(["input", "weights", "footprint", "structure", "mask", "in1", "in2", "volume", "a", "v"])
-_HEEDS_A_MASK = "image"  # only `block_reduce` accepts a masked array, as this parameter
+_IMAGES = "input", "in1", "volume", "a"  # as a first argument, these may be Dask arrays and stay lazy
+_ARRAYS = frozenset([*_IMAGES, "weights", "footprint", "structure", "structure1", "structure2", "mask", "in2", "v"])
+_AS_GIVEN = "image", "array", "im"  # a body whose first parameter has such a name sees to masks and Dask arrays itself
 
 
 class _UnusualError(Exception):
@@ -59,8 +60,7 @@ def _unmasked(name: str, value: Any) -> Any:
     """Refuse a masked argument. A list or a Dask array can hide masks, so it is converted here, and only once."""
     if name in _ARRAYS and value is not None:
         value = with_mask(value)
-    if name != _HEEDS_A_MASK:
-        refuse_masked(name, value)
+    refuse_masked(name, value)
     return value
 
 
@@ -107,14 +107,21 @@ class _Bound(NamedTuple):
         return out
 
 
+def run_once(recipe: Recipe) -> ndarray:
+    """Run a recipe that a drop-in's body has kept for itself."""
+    return _Prepared("recipe", recipe, None).bind(recipe.image, recipe.out).run(recipe.image, recipe.out)
+
+
 class _DropIn:
     """`body` returns a Recipe whose image is its first argument, or else a function that makes the result in Python."""
 
-    def __init__(self, body: Callable[..., Any]) -> None:
-        self._body, self._names = body, list(inspect.signature(body).parameters)
+    def __init__(self, body: Callable[..., Any], public: Callable[..., Any]) -> None:
+        self._body, self._public, self._names = body, public, list(inspect.signature(body).parameters)
         self._output_place = self._names.index("output") if "output" in self._names else len(self._names)
 
     def _recipe(self, args: Sequence[Any], keywords: dict[str, Any]) -> Any:
+        if self._names[0] in _AS_GIVEN:
+            return self._body(*args, **keywords)
         named = {name: _unmasked(name, value) for name, value in keywords.items()}
         return self._body(*map(_unmasked, self._names, args), *args[len(self._names) :], **named)
 
@@ -147,6 +154,9 @@ class _DropIn:
                 return bound.run(x, out)
         if session.current.get() is not None and _holds_traced((args, keywords)):
             return self._trace(args, keywords)
+        may_stay_lazy = self._names[0] in _IMAGES and is_lazy(args[0] if args else keywords.get(self._names[0]))
+        if may_stay_lazy and (y := self._lazily(self._by_name(args, keywords))) is not None:
+            return y
         recipe = self._recipe(args, keywords)
         if not isinstance(recipe, Recipe):
             return recipe()
@@ -157,11 +167,32 @@ class _DropIn:
                 cache.programs.put(recipe_key, bound.prepared)
         return bound.run(recipe.image, recipe.out)
 
-    def _trace(self, args: tuple, keywords: dict[str, Any]) -> Any:
-        """Record the call in a network that is being traced. An `output` array is assigned the result afterwards."""
+    def _by_name(self, args: tuple, keywords: dict[str, Any]) -> dict[str, Any]:
         named = dict(zip(self._names, args, strict=False), **keywords)
         if len(named) < len(args) + len(keywords) or self._names[0] not in named:
-            return self._body(*args, **keywords)  # Python says what is wrong with them
+            self._body(*args, **keywords)  # Python raises, and says what is wrong with them
+        return named
+
+    def _lazily(self, named: dict[str, Any]) -> Any:
+        """The result as a Dask array, or None if the call needs the whole image in memory."""
+        from . import _lazy
+
+        x, mask = named.pop(self._names[0]), named.get("mask")
+        if not x.ndim or not x.size or isinstance(named.get("output"), ndarray):
+            return None
+        named = {
+            name: each if name == "mask" and is_lazy(each) else _unmasked(name, each) for name, each in named.items()
+        }
+        image = _lazy.stand_in(x, named)
+        has_fitting_mask = mask is not None and np.shape(mask) == x.shape
+        recipe = self._recipe([image], named | ({"mask": image} if has_fitting_mask else {}))
+        if not isinstance(recipe, Recipe) or recipe.image is not image or (mask is not None and not has_fitting_mask):
+            return None
+        return _lazy.in_blocks(self._public, x, named, recipe)
+
+    def _trace(self, args: tuple, keywords: dict[str, Any]) -> Any:
+        """Record the call in a network that is being traced. An `output` array is assigned the result afterwards."""
+        named = self._by_name(args, keywords)
         x, out = named.pop(self._names[0]), named.get("output")
         named = trees.mapped(pinned, named)
         if not isinstance(out, Value | ndarray):
@@ -199,11 +230,10 @@ class _DropIn:
 
 
 def drop_in(body: Function) -> Function:
-    runner = _DropIn(body)
-
     @functools.wraps(body)
     def run(*args: Any, **keywords: Any) -> Any:
         return runner.run(args, keywords)
 
+    runner = _DropIn(body, run)
     run.__dict__["_explain"] = runner.explain
     return cast(Function, run)

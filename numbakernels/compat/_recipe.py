@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._operations.dtypes import native
-from .._operations.filters import Filter, Pass
+from .._operations.filters import Filter, Gaps, Pass
 from .._operations.pipeline import OUTPUT, Extent, PipelineArguments, Step, stand_in
 from .._runtime.program import NumpyStep, assign
 from .._runtime.view import Buffer, View, real_part
@@ -39,6 +39,7 @@ class Recipe:
         self.image, self.out = image, out
         self.captured: dict[str, np.ndarray] = {}
         self.warnings: list[str] = []
+        self.operations: list[Any] = []  # those of its steps that `add` was given
         self.is_reusable = True  # unless it depends on something outside the cache key, such as the image's values
         self.suits_any_shape = extents is None  # unless the body has looked at the image's shape
         self.writes_out = out is not None and not np.may_share_memory(out, image)
@@ -73,20 +74,23 @@ class Recipe:
         return stand_in(Buffer("temporary", len(self._temporaries) - 1), self.image.ndim, dtype)
 
     def add(self, operation: Any) -> None:
+        self.operations.append(operation)
         self.add_made_by(type(operation), *operation)
 
     def add_made_by(self, make: Callable[..., Any], *arguments: Any) -> None:
         """Add the step `make(*arguments)`, which is made later, when the shapes are known."""
         self._steps.append(Step(make, arguments, tuple(each.hex() for each in arguments if type(each) is float)))
 
-    def add_filter(self, passes: Sequence[Pass], work: np.dtype, fill: float, x: View, y: View) -> None:
+    def add_filter(
+        self, passes: Sequence[Pass], work: np.dtype, fill: float, x: View, y: View, gaps: Gaps | None = None
+    ) -> None:
         """Add a Filter. The passes' weights, given as arrays, are concatenated into one operand."""
         if passes[0].weights is not None:
             joined = self.weights(np.concatenate([one.weights for one in passes], dtype=work, casting="unsafe"))
             ends = np.cumsum([len(one.weights) for one in passes]).tolist()
             parts = [joined.sliced(slice(start, stop)) for start, stop in zip([0, *ends], ends, strict=False)]
             passes = [one._replace(weights=part) for one, part in zip(passes, parts, strict=True)]
-        self.add(Filter(tuple(passes), work, fill, x, y))
+        self.add(Filter(tuple(passes), work, fill, x, y, gaps))
 
     def numpy(self, function: Callable[..., object], *arguments: Any) -> None:
         """Add a step that calls a NumPy function. Views must be the last arguments, and reach it as arrays."""

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from .._api.docstrings import documented
-from .._backends.arrays import with_mask
+from .._backends.arrays import is_lazy, with_mask
 from .._operations.arguments import layout_name
 from .._operations.dtypes import FLOAT32, FLOAT64, largest_magnitude, magnitude, native
 from .._operations.pipeline import Extent
@@ -172,8 +172,10 @@ def _with_partial_blocks(x: np.ndarray, block: Block, func: Callable[..., Any], 
 
 
 def _reduction(
-    x: np.ndarray, block_size: Any, func: Callable[..., Any], cval: Any, keywords: dict[str, Any], edge: str
+    x: Any, block_size: Any, func: Callable[..., Any], cval: Any, keywords: dict[str, Any], edge: str
 ) -> Any:
+    if np.isnan(x.shape).any():
+        raise ValueError("image needs known chunk sizes. Use image.compute_chunk_sizes().")
     sides: Any = (block_size,) * x.ndim if np.isscalar(block_size) else block_size
     if len(sides) != x.ndim:
         raise ValueError("`block_size` must be a scalar or have the same length as `image.shape`")
@@ -184,6 +186,11 @@ def _reduction(
     block = tuple(map(operator.index, sides))
     if edge == "trim" and any(map(operator.mod, x.shape, block)):
         x = x[tuple(slice(size - size % side) for size, side in zip(x.shape, block, strict=True))]
+    if is_lazy(x):
+        from . import _lazy
+
+        reduce = partial(block_reduce, block_size=block, func=func, cval=cval, func_kwargs=keywords, edge=edge)
+        return partial(_lazy.reduced, reduce, x, block) if x.size else lambda: reduce(x.compute())
     if isinstance(x, np.ma.MaskedArray):
         return partial(_of_valid_cells, x, block, func, cval, keywords, edge)
     missing = [-size % side for size, side in zip(x.shape, block, strict=True)]
@@ -217,6 +224,8 @@ def block_reduce(
     >>> nk.compat.skimage.block_reduce(np.array([1, 2, 3]), 2, np.mean, edge="partial")
     array([1.5, 3. ])
     """
+    if is_lazy(image):
+        return _reduction(image, block_size, func, cval, func_kwargs or {}, edge)
     x = with_mask(image)
     x = np.ma.asarray(x) if isinstance(x, np.ma.MaskedArray) or np.ma.is_masked(x) else np.asarray(x)
     return _reduction(x, block_size, func, cval, func_kwargs or {}, edge)

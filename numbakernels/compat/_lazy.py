@@ -1,0 +1,112 @@
+"""Runs a drop-in on a Dask array. Each block of the result is cut from an ordinary call on a chunk with its halo.
+
+A block at the array's edge ends where the array does, so the call's own mode applies there. Only a wrapped axis needs
+cells from its other end.
+"""
+
+import functools
+import itertools
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import dask.array as da
+import numpy as np
+
+from .._backends.halos import Blocks, Cut, Piece, block_options, without_empty_chunks
+from .._operations import options
+from .._operations.filters import BinaryMorphology, Correlation, DistanceTransform, Footprint, RankFilter, RunningMean
+from .._operations.geometry import CIRCULAR, CONSTANT, ceil_div
+from .._operations.options import Options
+from ._recipe import Recipe
+
+_LEAST_COLUMNS = 64  # in a block. Narrower ones go to another kernel, which rounds a correlation's sums differently.
+
+
+class _Reach(NamedTuple):
+    """How far one window of a call reaches to either side, along one axis."""
+
+    cells: float
+    mode: int
+
+
+def _reach_of(window: Footprint, axis: int, repeats: float = 1) -> Iterator[_Reach]:
+    if axis in window.spanned:
+        yield _Reach(repeats * max(window.before[axis], window.shape[axis] - 1 - window.before[axis]), window.mode)
+
+
+def _reaches(operation: Any, axis: int) -> Iterator[_Reach]:
+    match operation:
+        case DistanceTransform():
+            yield _Reach(math.inf, CONSTANT)
+        case RunningMean():  # its rounding errors follow the whole line
+            yield from _reach_of(operation.line, axis, math.inf)
+        case RankFilter():
+            yield from _reach_of(operation.footprint, axis)
+        case Correlation():
+            yield from _reach_of(Footprint(operation.kernel.shape, operation.before, operation.mode), axis)
+        case _:
+            repeats = (operation.repeats or math.inf) if isinstance(operation, BinaryMorphology) else 1
+            for one in operation.passes:
+                yield from _reach_of(one.footprint, axis, repeats)
+
+
+def _cut(chunks: tuple[int, ...], margin: int, reaches: list[_Reach], least: int) -> Cut:
+    """`margin` is by how much the result is longer than the image. A block gets at least `least` cells."""
+    size, halo, wraps = (
+        sum(chunks),
+        sum(reach.cells for reach in reaches),
+        {reach.mode == CIRCULAR for reach in reaches},
+    )
+    if len(chunks) == 1 or len(wraps) > 1 or halo >= size:
+        return Cut([Piece(size + margin, 0, size, (0, 0))], CONSTANT)
+    halo, least, pieces = int(halo), max(least, 2 * int(halo) + 1), []
+    edges = [edge for edge in itertools.accumulate(chunks[:-1]) if edge < size + margin]
+    for first, end in itertools.pairwise([0, *edges, size + margin]):
+        start, stop = first - halo, end + halo
+        if wraps != {True}:
+            start = max(min(start, size - least), 0)
+        stop = max(stop, start + least)
+        pieces.append(Piece.of(end - first, start, stop, size)._replace(skipped=first - start))
+    return Cut(pieces, CIRCULAR if wraps == {True} else CONSTANT)
+
+
+def _on_block(function: Callable[..., Any], arguments: dict[str, Any], x: Any, _: list[Piece], *mask: Any) -> Any:
+    return function(x, **arguments | ({"mask": mask[0]} if mask else {}))
+
+
+def stand_in(x: da.Array, arguments: dict[str, Any]) -> np.ndarray:
+    """An image to make the recipe for. It is small, since some drop-ins read it, yet as large as any kernel."""
+    if np.isnan(x.shape).any():
+        raise ValueError("a Dask array needs known chunk sizes. Use its method compute_chunk_sizes().")
+    longest = max(side for name in ("in2", "v") for side in (2, *np.shape(arguments.get(name, 0))))
+    return np.broadcast_to(np.zeros((), x.dtype), np.minimum(x.shape, longest))
+
+
+def in_blocks(function: Callable[..., Any], x: da.Array, arguments: dict[str, Any], recipe: Recipe) -> da.Array:
+    """`function(x, **arguments)`, whose recipe is given. An axis on which its reach has no bound becomes one chunk."""
+    x, described, cuts = without_empty_chunks(x), recipe.arguments(function.__name__), []
+    for axis, (chunks, extent) in enumerate(zip(x.chunks, described.extents, strict=True)):
+        reaches = [reach for operation in recipe.operations for reach in _reaches(operation, axis)]
+        is_narrow = axis == x.ndim - 1 and any(isinstance(operation, Correlation) for operation in recipe.operations)
+        cuts.append(_cut(chunks, extent.margin, reaches, _LEAST_COLUMNS if is_narrow else 1))
+    masks = [] if (mask := arguments.get("mask")) is None else [Blocks(da.asarray(mask), 0, cuts).input]
+    call = functools.partial(_on_block, function, {name: each for name, each in arguments.items() if name != "mask"})
+    return Blocks(x, 0, cuts).map(call, described.dtype, *masks)
+
+
+def _with_options(settings: Options, function: Callable[[np.ndarray], np.ndarray], block: np.ndarray) -> np.ndarray:
+    with options.using(settings):
+        return function(block)
+
+
+def reduced(reduce: Callable[[np.ndarray], np.ndarray], x: da.Array, block: tuple[int, ...]) -> da.Array:
+    """`reduce` gives a cell for each block, whole or not. The chunks' edges first move to those of the blocks."""
+    aligned, chunks = [], []
+    for sizes, side in zip(x.chunks, block, strict=True):
+        edges = sorted({0, sum(sizes), *(edge - edge % side for edge in itertools.accumulate(sizes[:-1]))})
+        aligned.append(tuple(np.diff(edges).tolist()))
+        chunks.append(tuple(ceil_div(size, side) for size in aligned[-1]))
+    meta = reduce(np.ones_like(da.utils.meta_from_array(x), shape=block))[(slice(0),) * x.ndim]
+    run = functools.partial(_with_options, block_options(), reduce)
+    return x.rechunk(tuple(aligned)).map_blocks(run, chunks=tuple(chunks), meta=meta, dtype=meta.dtype)
