@@ -37,6 +37,8 @@ NDIMAGE = {
         From 0 to 100. A negative one counts down from 100.""",
     "structure": """array_like, optional
         A height for each cell of the window.""",
+    "nan_policy": """{"propagate", "omit"}
+        "omit" leaves out the cells that are NaN, and the padding if `cval` is. A window of those alone gives NaN.""",
 }
 BINARY = NDIMAGE | {
     "input": """array_like
@@ -53,6 +55,28 @@ BINARY = NDIMAGE | {
         What lies beyond the edges: 0 or 1.""",
     "brute_force": """bool
         Has no effect. Repetitions always visit only the surroundings of what changed.""",
+    "structure1": """array_like of bool, optional
+        The cells that must be true. The default is a cell with its nearest neighbours.""",
+    "structure2": """array_like of bool, optional
+        The cells that must be false. The default is those that `structure1` leaves out.""",
+    "origin1": """int or sequence of int
+        Moves `structure1` towards lower indices. 0 centres it.""",
+    "origin2": """int or sequence of int, optional
+        The same for `structure2`. The default is `origin1`.""",
+}
+DISTANCES = {
+    "input": """array_like
+        The image, of any rank. What is 0 is the background.""",
+    "sampling": """float or sequence of float, optional
+        The spacing of the cells, for all axes or for each. The default is 1.""",
+    "return_distances": """bool
+        Whether to find the distances.""",
+    "return_indices": """bool
+        Whether to find the nearest background cell's coordinates. They lie along a new first axis.""",
+    "distances": """ndarray of float64, optional
+        Where to put the distances.""",
+    "indices": """ndarray of int32, optional
+        Where to put the indices.""",
 }
 SIGNAL = {
     "in1": """array_like
@@ -69,6 +93,14 @@ SIGNAL = {
         The image, with two axes.""",
     "kernel_size": """int or sequence of int, optional
         The odd size of a box, for all axes or for each. None stands for 3.""",
+    "axes": """int or sequence of int, optional
+        The axes to convolve along. The default is all of them. The others broadcast.""",
+    "im": """array_like
+        The image, of any rank.""",
+    "mysize": """int or sequence of int, optional
+        The size of a box, for all axes or for each. None stands for 3.""",
+    "noise": """float, optional
+        The variance of the noise. The default is the mean of the boxes' variances.""",
 }
 PLANES = SIGNAL | {
     "in1": """array_like
@@ -87,6 +119,26 @@ LINES = {
         A second signal, with one axis.""",
     "mode": """{"full", "same", "valid"}
         The result covers every overlap, the length of the longer signal, or complete overlaps alone.""",
+}
+ASTROPY = {
+    "array": """array_like, quantity, NDData or kernel object
+        The data, of any rank. NaN and masked entries are gaps.""",
+    "kernel": """array_like or kernel object
+        With as many axes, each of an odd size.""",
+    "boundary": """{"fill", "extend", "wrap", None}
+        How the data go on beyond their edges. With None, the results near the edges are 0.""",
+    "fill_value": """float
+        What lies beyond the edges under `boundary="fill"`, and in the gaps under `nan_treatment="fill"`.""",
+    "nan_treatment": """{"interpolate", "fill"}
+        "interpolate" leaves the gaps out of each window, and scales the other weights up to make good their share.""",
+    "normalize_kernel": """bool
+        Whether to divide the kernel by its sum.""",
+    "mask": """array_like, optional
+        More gaps, where it is not 0.""",
+    "preserve_nan": """bool
+        Whether the gaps are NaN in the result too.""",
+    "normalization_zero_tol": """float
+        A kernel cannot be normalised if its sum is no larger than this, or less than 0.01.""",
 }
 BLOCKS = {
     "image": """ndarray

@@ -13,9 +13,10 @@ from ..support import assert_close, disguise, numbers, pick, sample
 PAD_MODES = {"constant": "constant", "reflect": "symmetric", "mirror": "reflect", "nearest": "edge", "wrap": "wrap"}
 
 
-def cells_around(x, footprint, mode):
+def cells_around(x, footprint, mode, cval=0):
     """With a last axis for each window's cells."""
-    padded = np.pad(x, [(side // 2, (side - 1) // 2) for side in footprint.shape], PAD_MODES[mode])
+    fill = {"constant_values": cval} if mode == "constant" else {}
+    padded = np.pad(x, [(side // 2, (side - 1) // 2) for side in footprint.shape], PAD_MODES[mode], **fill)
     return np.lib.stride_tricks.sliding_window_view(padded, footprint.shape)[..., footprint]
 
 
@@ -76,6 +77,46 @@ def check_orders(rng, dtype):
             np.testing.assert_array_equal(actual, expected, strict=True)
 
 
+def case_with_gaps(rng, dtype):
+    x, box, mode = random_case(rng, dtype)
+    if rng.random() < 0.3:  # the medians that are compiled
+        x, box = sample(rng, (int(rng.integers(4, 12)), 150), dtype), np.ones((pick(rng, 3, 5),) * 2, bool)
+    x[rng.random(x.shape) < pick(rng, 0.1, 0.9)] = np.nan
+    return x, box, {"mode": mode, "cval": pick(rng, 0, 1.5, np.nan)}
+
+
+@np.errstate(invalid="ignore")
+def check_means_of_valid(rng, dtype):
+    x, box, edges = case_with_gaps(rng, dtype)
+    radii = [side // 2 for side in box.shape]
+    bell = np.exp(-np.square(np.mgrid[tuple(slice(-radius, radius + 1) for radius in radii)]).sum(0) / (2 * 9**2))
+    for actual, weights in (
+        (ndimage.uniform_filter(x, box.shape, nan_policy="omit", **edges), box),
+        (ndimage.gaussian_filter(x, 9, radius=radii, nan_policy="omit", **edges), bell),
+    ):
+        cells, taps = cells_around(x.astype(float), weights > 0, **edges), weights.ravel().astype(float)
+        assert_close(actual, (np.where(np.isnan(cells), 0, cells) @ taps / (~np.isnan(cells) @ taps)).astype(dtype), 1)
+
+
+def check_ranks_of_valid(rng, dtype):
+    x, box, edges = case_with_gaps(rng, dtype)
+    footprint = pick(rng, box, box, with_holes(rng, box))
+    cells, settings = (
+        np.sort(cells_around(x, footprint, **edges)),
+        {"footprint": footprint, "nan_policy": "omit", **edges},
+    )
+    count, area = (~np.isnan(cells)).sum(-1, keepdims=True), cells.shape[-1]
+    rank = int(rng.integers(area))
+    for actual, ranks in (
+        (ndimage.minimum_filter(x, **settings), 0 * count),
+        (ndimage.maximum_filter(x, **settings), count - 1),
+        (ndimage.median_filter(x, **settings), count // 2),
+        (ndimage.percentile_filter(x, 75, **settings), 3 * count // 4),
+        (ndimage.rank_filter(x, rank, **settings), (2 * rank + 1) * count // (2 * area)),
+    ):
+        np.testing.assert_array_equal(actual, np.take_along_axis(cells, ranks, -1)[..., 0], strict=True)
+
+
 def check_repeated_erosion(rng):
     x, box, _ = random_case(rng, "u1")
     structure, mask, expected = with_holes(rng, box), rng.random(x.shape) < 0.9, x > 9
@@ -83,6 +124,26 @@ def check_repeated_erosion(rng):
         expected = np.where(mask, cells_around(expected, structure, "constant").all(-1), expected)
     with mock.patch.object(frontier, "_NEGLIGIBLE_BYTES", pick(rng, 0, 1 << 20)):  # 0 lays small images out in slabs
         assert_close(ndimage.binary_erosion(disguise(rng, x > 9), structure, 3, mask), expected)
+
+
+def check_hole_filling(rng):
+    x = rng.random((int(rng.integers(3, 20)), pick(rng, 5, 70, 150))) < 0.45
+    cross, outside = np.array([[0, 1, 0], [1, 1, 1], [0, 1, 0]], bool), np.pad(np.zeros_like(x), 1, constant_values=1)
+    while (grown := cells_around(outside, cross, "constant").any(-1) & ~np.pad(x, 1)).sum() > outside.sum():
+        outside = grown
+    assert_close(ndimage.binary_fill_holes(disguise(rng, x)), ~outside[1:-1, 1:-1])
+
+
+def check_distances(rng):
+    shape = pick(rng, (int(rng.integers(1, 600)),), numbers(rng, 2, 1, 40), numbers(rng, 3, 1, 19), (2, 3, 200))
+    x, sampling = rng.random(shape) > 0.01, rng.uniform(0.5, 2, len(shape))
+    x.flat[rng.integers(x.size)] = False
+    places = np.stack(np.indices(shape), -1)
+    expected = np.linalg.norm((places[..., None, :] - np.argwhere(~x)) * sampling, axis=-1).min(-1)
+    distances, indices = ndimage.distance_transform_edt(disguise(rng, x), sampling, return_indices=True)
+    assert_close(distances, expected)
+    assert_close(np.linalg.norm((np.moveaxis(indices, 0, -1) - places) * sampling, axis=-1), expected)
+    assert not x[tuple(indices)].any()
 
 
 def check_long_line(rng, dtype):
@@ -116,7 +177,11 @@ def check_every_kernel(rng):
         check_sums(rng, dtype)
         check_orders(rng, dtype)
         check_compiled_medians(rng, dtype)
+    check_means_of_valid(rng, "f4")
+    check_ranks_of_valid(rng, "f4")
     check_running_mean(rng)
     check_repeated_erosion(rng)
+    check_hole_filling(rng)
+    check_distances(rng)
     check_long_line(rng, "f4")
     check_rows_a_page_apart(rng, pick(rng, "f4", "u1"))

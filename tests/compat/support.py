@@ -1,6 +1,10 @@
-"""What the tests of `signal`, `numpy` and `skimage` share."""
+"""What the tests of the drop-ins share."""
+
+import tracemalloc
 
 import numpy as np
+
+from numbakernels._runtime import memory
 
 from ..support import assert_close
 
@@ -17,3 +21,13 @@ def assert_same(ours, theirs, *args, **keywords):
     assert_close(
         actual, expected, np.nanmax(np.abs(args[0].astype(complex)), initial=1), 20 * 10.0**-narrowest, context
     )
+
+
+def peak_bytes(call):
+    """Scratch counts too, so none is kept from an earlier call."""
+    memory.withhold()
+    tracemalloc.start()
+    call()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak

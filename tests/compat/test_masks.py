@@ -2,6 +2,7 @@
 
 import inspect
 
+import dask
 import dask.array as da
 import numpy as np
 import pytest
@@ -12,7 +13,23 @@ from numbakernels.compat.skimage import block_reduce
 
 from ..support import numbers, pick, seeded
 
-ARRAYS = "input", "weights", "footprint", "structure", "mask", "output", "in1", "in2", "volume", "a", "v"
+ARRAYS = (
+    "input",
+    "weights",
+    "footprint",
+    "structure",
+    "mask",
+    "structure1",
+    "structure2",
+    "output",
+    "im",
+    "in1",
+    "in2",
+    "volume",
+    "a",
+    "v",
+)
+NEVER_LAZY = "weights", "footprint", "structure", "structure1", "structure2", "mask", "in2", "v"
 DROP_INS = [getattr(module, name) for module in (ndimage, signal, numpy) for name in module.__all__]
 
 
@@ -22,11 +39,17 @@ def test_each_array_argument_is_refused(function):
     required = {name: masked.data if name in ARRAYS else 1 for name, p in parameters.items() if p.default is p.empty}
     required.pop("kwargs", None)
     for name in set(parameters) & set(ARRAYS):
-        for given in [masked, *[list(masked), da.from_array(masked)] * (name != "output")]:
+        for given in [masked, *[list(masked)] * (name != "output"), *[da.from_array(masked)] * (name in NEVER_LAZY)]:
             with pytest.raises(ValueError, match=f"^{name} has masked entries.*nan_policy"):
                 function(**required | {name: given})
     with pytest.raises(ValueError, match="has masked entries"):
         nk.explain(function, masked, *[*required.values()][1:])
+
+
+def test_a_lazy_image_is_refused_when_it_is_computed():
+    y = ndimage.maximum_filter(da.ma.masked_equal(da.arange(9, chunks=3), 4), 3)
+    with pytest.raises(ValueError, match="input has masked entries"):
+        y.compute()
 
 
 def test_a_masked_array_without_masked_entries_passes():
@@ -59,7 +82,7 @@ def test_block_reduce_sees_the_valid_cells_alone(func):
 def test_block_reduce_known_values():
     x = np.ma.masked_equal([[1.0, 1e20, 1e20, 1e20], [3, 8, 1e20, 1e20]], 1e20)
     for given in x, list(x), da.from_array(x, 1):
-        assert block_reduce(given, 2, np.mean).tolist() == [[4, None]]
+        assert dask.compute(block_reduce(given, 2, np.mean))[0].tolist() == [[4, None]]
     assert block_reduce(x, 2, np.percentile, func_kwargs={"q": 50}).tolist() == [[3, None]]
     assert block_reduce(x, 2, np.ma.median).tolist() == [[3, None]]
     whole = block_reduce(np.ma.array([1.0, 3]), 2, np.mean)

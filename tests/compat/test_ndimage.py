@@ -169,7 +169,7 @@ GREY = "grey_erosion", "grey_dilation", "grey_opening", "grey_closing", "white_t
 def check_grey(rng):
     (x, settings), name = (
         random_image(rng),
-        pick(rng, "maximum_filter", "minimum_filter", "morphological_gradient", *GREY),
+        pick(rng, "maximum_filter", "minimum_filter", "morphological_gradient", "morphological_laplace", *GREY),
     )
     cells = random_footprint(rng, x, settings, pick(rng, 5, 12))
     heights = pick(rng, np.zeros(cells.shape), rng.integers(-9, 9, cells.shape), 9 * rng.random(cells.shape))
@@ -214,8 +214,50 @@ def check_binary(rng):
     assert_same(rng, f"binary_{name}", x, cells, **settings)
 
 
+def assert_same_results(name, x, *args, **keywords):
+    """For the functions that may fill arrays and return nothing. Each side gets its own copies of those."""
+    results = []
+    for module in ndimage, scipy.ndimage:
+        own = {key: each.copy() if isinstance(each, np.ndarray) else each for key, each in keywords.items()}
+        returned = getattr(module, name)(x, *args, **own)
+        results.append([*(returned if isinstance(returned, tuple) else [returned]), *own.values()])
+    for ours, theirs in zip(*results, strict=True):
+        np.testing.assert_array_equal(ours, theirs, str((name, x.shape, args, keywords)), strict=True)
+
+
+def check_floods_and_patterns(rng):
+    x, settings = random_image(rng, "?", "?")
+    x = disguise(rng, x * (rng.random(x.shape) < pick(rng, 0.02, 0.4, 0.7)))
+    cells = random_footprint(rng, x, settings, pick(rng, 3, 5))
+    cells[tuple(side // 2 + origin for side, origin in zip(cells.shape, settings["origin"], strict=True))] = True
+    cells, origin = pick(rng, (cells, settings["origin"]), (None, 0))
+    common = {"axes": settings["axes"], "output": pick(rng, None, None, np.ones(x.shape, pick(rng, "?", "i2")))}
+    assert_same_results("binary_fill_holes", x, cells, origin=origin, **common)
+    mask = pick(rng, None, *[rng.random(x.shape) < 0.6] * 3)
+    assert_same_results("binary_propagation", x, cells, mask, border_value=pick(rng, 0, 1), origin=origin, **common)
+    other = dict(settings)
+    misses, other_origin = pick(rng, (None, None), (random_footprint(rng, x, other, 2), other["origin"]))
+    assert_same_results("binary_hit_or_miss", x, cells, misses, origin1=origin, origin2=other_origin, **common)
+
+
+def check_distances(rng):
+    """Spacings such as 0.1 make ties that only the order of the arithmetic decides."""
+    x = random_image(rng, "?")[0]
+    x = disguise(rng, np.where(rng.random(x.shape) < pick(rng, 0, 0.002, 0.05, 0.6), 0, x + (x == 0)))
+    sampling = pick(rng, None, 0.1, rng.uniform(0.2, 3, x.ndim), rng.choice([0.1, 0.3, 1, 2], x.ndim).tolist())
+    wanted = pick(
+        rng,
+        {},
+        {"return_indices": True},
+        {"return_indices": True, "return_distances": False},
+        {"return_indices": True, "indices": np.zeros((x.ndim, *x.shape), "i4")},
+        {"distances": np.zeros(x.shape, order="F")},
+    )
+    assert_same_results("distance_transform_edt", x, sampling, **wanted)
+
+
 CHECKS = [check_kernel, check_line, check_gaussian, check_derivative, check_box, check_integer_mean]
-CHECKS += [check_grey, check_rank, check_binary]
+CHECKS += [check_grey, check_rank, check_binary, check_floods_and_patterns, check_distances]
 
 
 @pytest.mark.parametrize("check", CHECKS)
@@ -309,7 +351,8 @@ def test_a_line_heeds_its_holes():
 ARGUMENTS = {
     "convolve": lambda x: [np.full((2,) * x.ndim, 2)], "gaussian_filter": lambda x: [1], "laplace": lambda x: [],
     "uniform_filter": lambda x: [3], "median_filter": lambda x: [3], "white_tophat": lambda x: [3],
-    "binary_closing": lambda x: [None, 2], "binary_erosion": lambda x: [],
+    "binary_closing": lambda x: [None, 2], "binary_erosion": lambda x: [], "binary_fill_holes": lambda x: [],
+    "binary_hit_or_miss": lambda x: [], "distance_transform_edt": lambda x: [],
 }  # fmt: skip
 
 

@@ -1,8 +1,17 @@
 """Filters and morphology, as in `scipy.ndimage`. Any other name of that module is SciPy's own."""
 
 from .._namespace import with_scipys_names as _with_scipys_names
-from ._binary import binary_closing, binary_dilation, binary_erosion, binary_opening
+from ._binary import (
+    binary_closing,
+    binary_dilation,
+    binary_erosion,
+    binary_fill_holes,
+    binary_hit_or_miss,
+    binary_opening,
+    binary_propagation,
+)
 from ._correlation import convolve, convolve1d, correlate, correlate1d, uniform_filter, uniform_filter1d
+from ._distance import distance_transform_edt
 from ._gaussian import (
     gaussian_filter,
     gaussian_filter1d,
@@ -19,6 +28,7 @@ from ._grey import (
     grey_erosion,
     grey_opening,
     morphological_gradient,
+    morphological_laplace,
     white_tophat,
 )
 from ._order import (
@@ -35,12 +45,16 @@ __all__ = [
     "binary_closing",
     "binary_dilation",
     "binary_erosion",
+    "binary_fill_holes",
+    "binary_hit_or_miss",
     "binary_opening",
+    "binary_propagation",
     "black_tophat",
     "convolve",
     "convolve1d",
     "correlate",
     "correlate1d",
+    "distance_transform_edt",
     "gaussian_filter",
     "gaussian_filter1d",
     "gaussian_gradient_magnitude",
@@ -56,6 +70,7 @@ __all__ = [
     "minimum_filter",
     "minimum_filter1d",
     "morphological_gradient",
+    "morphological_laplace",
     "percentile_filter",
     "prewitt",
     "rank_filter",

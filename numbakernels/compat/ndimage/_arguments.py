@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
+from ..._operations.arguments import one_of
 from ..._operations.dtypes import native
 from ..._operations.filters import Footprint
 from ..._operations.geometry import CIRCULAR, CONSTANT, REFLECT, REPLICATE, SYMMETRIC
@@ -84,6 +85,19 @@ def placed(name: str, shape: tuple[int, ...], ndim: int, axes: Any, origin: Any)
     sides = dict(zip(sorted(axes), shape, strict=True))
     shape = tuple(sides.get(axis, 1) for axis in range(ndim or 1))
     return Footprint(shape, tuple(_cells_before(side, origins.get(i, 0)) for i, side in enumerate(shape)), CONSTANT)
+
+
+def omits_nan(nan_policy: str, recipe: Recipe, cval: Any) -> bool:
+    """Whether the filter has NaN to leave out. An image of integers has none."""
+    if one_of("nan_policy", nan_policy, ("propagate", "omit")) == "propagate":
+        return False
+    if recipe.x.dtype.kind in "biu" and cval == cval:
+        return False
+    if not recipe.x.dtype.kind == recipe.y.dtype.kind == "f":
+        raise TypeError(
+            f'nan_policy="omit" needs an input and a result of real floats, got {recipe.x.dtype} and {recipe.y.dtype}.'
+        )
+    return True
 
 
 def real_image(image: Any) -> np.ndarray:

@@ -14,7 +14,7 @@ from ..._operations.filters import BinaryMorphology, Pass
 from ..._operations.reductions import MAXIMUM, MINIMUM
 from ..._runtime.program import assign
 from ..._runtime.view import View
-from .._calls import drop_in
+from .._calls import drop_in, run_once
 from .._parameters import BINARY
 from .._recipe import Recipe
 from ._arguments import axes_of, for_each_axis, mirrored_origin, placed, real_image, recipe_for
@@ -22,12 +22,18 @@ from ._arguments import axes_of, for_each_axis, mirrored_origin, placed, real_im
 _BOOL, _BYTE = np.dtype(bool), np.dtype(np.uint8)
 _RESULT = """ndarray
     Of the input's shape, and of bool unless `output` is an array."""
+_RESULT_OR_NONE = """ndarray of bool, or None
+    Of the input's shape. As in SciPy, nothing is returned if `output` is an array."""
+
+
+def _cells_of(structure: Any, count: int) -> np.ndarray:
+    """The default is a cross along `count` axes."""
+    return np.asarray(np.abs(np.indices((3,) * count) - 1).sum(0) <= 1 if structure is None else structure, bool)
 
 
 def _pass(reduction: int, structure: Any, ndim: int, origin: Any, axes: Any) -> Pass:
     count = len(axes_of(axes, ndim))
-    cross = np.abs(np.indices((3,) * count) - 1).sum(0) <= 1 if structure is None else structure
-    cells, origins = np.asarray(cross, bool), for_each_axis(origin, count)
+    cells, origins = _cells_of(structure, count), for_each_axis(origin, count)
     if cells.ndim != count:
         raise RuntimeError("structure and input must have same dimensionality")
     if not cells.size:
@@ -77,6 +83,50 @@ def _morphology(
         recipe.add(BinaryMorphology(passes, min(repeats, 2**62), border, allowed, x, y))
     if y != recipe.y:
         recipe.numpy(assign, recipe.y, y)
+    return recipe
+
+
+def _returning_nothing_if_given(output: Any, recipe: Recipe) -> Any:
+    """For the functions that return nothing when they are given an array to fill."""
+    if not isinstance(output, np.ndarray):
+        return recipe
+    recipe_for(recipe.image, real_image(output))  # only to check it
+    return lambda: assign(output, run_once(recipe))
+
+
+def _set_all(y: np.ndarray) -> None:
+    y.fill(True)
+
+
+def _start_flood(x: np.ndarray, background: np.ndarray, y: np.ndarray) -> None:
+    np.logical_not(x, background)
+    _set_all(y)
+
+
+def _without_holes(image: Any, structure: Any, origin: Any, axes: Any) -> Any:
+    """It starts with every cell true, and erodes the background from the border inwards."""
+    recipe = recipe_for(real_image(image), bool)
+    flood = _pass(MAXIMUM, structure, recipe.image.ndim, origin, axes)._replace(reduction=MINIMUM)
+    recipe.numpy(_start_flood, recipe.x, background := recipe.temporary(_BOOL), recipe.y)
+    recipe.add(BinaryMorphology((flood,), 0, False, background, recipe.y, recipe.y))
+    return recipe
+
+
+def _matches(image: Any, hits: Any, misses: Any, hits_origin: Any, misses_origin: Any, axes: Any) -> Any:
+    recipe = recipe_for(array := real_image(image), bool)
+    hits = _cells_of(hits, len(axes_of(axes, array.ndim)))
+    recipe.numpy(assign, truths := recipe.temporary(_BOOL), recipe.x)
+    recipe.numpy(np.logical_not, truths, falsehoods := recipe.temporary(_BOOL))
+    misses, misses_origin = ~hits if misses is None else misses, hits_origin if misses_origin is None else misses_origin
+    for structure, origin, border, x, y in (
+        (hits, hits_origin, False, truths, recipe.y),
+        (misses, misses_origin, True, falsehoods, truths),
+    ):
+        if (erosion := _pass(MINIMUM, structure, array.ndim, origin, axes)).footprint.area:
+            recipe.add_filter([erosion], _BYTE, border, x, y)
+        else:
+            recipe.numpy(_set_all, y)
+    recipe.numpy(np.logical_and, recipe.y, truths, recipe.y)
     return recipe
 
 
@@ -174,3 +224,62 @@ def binary_closing(
     array([False,  True,  True,  True, False])
     """
     return _morphology([MAXIMUM, MINIMUM], input, structure, iterations, mask, output, border_value, origin, axes)
+
+
+@drop_in
+@documented(BINARY, returns=_RESULT)
+def binary_propagation(
+    input: ArrayLike,
+    structure: ArrayLike | None = None,
+    mask: ArrayLike | None = None,
+    output: Any = None,
+    border_value: int = 0,
+    origin: Any = 0,
+    *,
+    axes: Any = None,
+) -> np.ndarray:
+    """Dilate within the mask until nothing changes.
+
+    Examples
+    --------
+    >>> nk.compat.ndimage.binary_propagation([1, 0, 0, 0], mask=[1, 1, 0, 1])
+    array([ True,  True, False, False])
+    """
+    return _morphology([MAXIMUM], input, structure, -1, mask, output, border_value, origin, axes)
+
+
+@drop_in
+@documented(BINARY, returns=_RESULT_OR_NONE)
+def binary_fill_holes(
+    input: ArrayLike, structure: ArrayLike | None = None, output: Any = None, origin: Any = 0, *, axes: Any = None
+) -> np.ndarray | None:
+    """Set the false cells that steps by the structure cannot reach from beyond the edges.
+
+    Examples
+    --------
+    >>> nk.compat.ndimage.binary_fill_holes([0, 1, 0, 1, 0])
+    array([False,  True,  True,  True, False])
+    """
+    return _returning_nothing_if_given(output, _without_holes(input, structure, origin, axes))
+
+
+@drop_in
+@documented(BINARY, returns=_RESULT_OR_NONE)
+def binary_hit_or_miss(
+    input: ArrayLike,
+    structure1: ArrayLike | None = None,
+    structure2: ArrayLike | None = None,
+    output: Any = None,
+    origin1: Any = 0,
+    origin2: Any = None,
+    *,
+    axes: Any = None,
+) -> np.ndarray | None:
+    """Find the cells around which one structure covers only true cells, and another only false ones.
+
+    Examples
+    --------
+    >>> nk.compat.ndimage.binary_hit_or_miss([1, 0, 1, 1], [0, 1, 0])
+    array([ True, False, False, False])
+    """
+    return _returning_nothing_if_given(output, _matches(input, structure1, structure2, origin1, origin2, axes))

@@ -151,6 +151,7 @@ def uniform_filter(
     origin: Any = 0,
     *,
     axes: Any = None,
+    nan_policy: str = "propagate",
 ) -> np.ndarray:
     """The mean of a box around each cell. NaN reaches only the boxes that hold it.
 
@@ -160,7 +161,7 @@ def uniform_filter(
     array([nan, nan, nan,  1.,  1.,  1.])
     """
     x = np.asarray(input)
-    return add_means(recipe_for(x, output), box_lines(x.ndim, axes, size, origin, mode), cval)
+    return add_means(recipe_for(x, output), box_lines(x.ndim, axes, size, origin, mode), cval, nan_policy)
 
 
 @drop_in
@@ -173,6 +174,8 @@ def uniform_filter1d(
     mode: str = "reflect",
     cval: complex = 0.0,
     origin: int = 0,
+    *,
+    nan_policy: str = "propagate",
 ) -> np.ndarray:
     """The mean of some cells along one axis. NaN reaches only the windows that hold it.
 
@@ -183,4 +186,4 @@ def uniform_filter1d(
     """
     x = np.asarray(input)
     recipe, line = recipe_for(x, output), line_along(x.ndim, axis, size, origin, mode)
-    return add_means(recipe, {axis % x.ndim: line}, cval)
+    return add_means(recipe, {axis % x.ndim: line}, cval, nan_policy)

@@ -8,12 +8,13 @@ import numpy as np
 from ..._operations.dtypes import FLOAT64, INT64, native, work_type
 from ..._operations.filters import Footprint, Pass, RankFilter
 from ..._operations.geometry import CONSTANT
-from ..._operations.reductions import LOWEST, MAXIMUM, MINIMUM
+from ..._operations.reductions import HIGHEST, LOWEST, MAXIMUM, MINIMUM
 from ..._runtime.program import assign
 from ..._runtime.view import View
 from .._recipe import Recipe
 from ._arguments import axes_of, box_lines, for_each_axis, mirrored_origin, mode_of, placed
 
+WITHOUT_NAN = {MINIMUM: LOWEST, MAXIMUM: HIGHEST}
 IGNORED_SIZE = "ignoring size because footprint is set"
 
 
@@ -122,11 +123,25 @@ class Window(NamedTuple):
         _add_shaped_extreme(recipe, Pass(reduction, box), None if is_flat else heights, cval, x, y)
 
 
-def add_rank(recipe: Recipe, rank: int, box: Footprint, cells: np.ndarray, mode: Any, cval: Any, axes: Any) -> None:
-    """Add a rank filter, or a minimum or maximum for the first or last rank. `cells` has the axes in `axes`."""
+def add_rank(
+    recipe: Recipe,
+    rank: int,
+    box: Footprint,
+    cells: np.ndarray,
+    mode: Any,
+    cval: Any,
+    axes: Any,
+    ranks: bytes | None = None,
+) -> None:
+    """Add a rank filter, or a minimum or maximum for the first or last rank. `cells` has the axes in `axes`.
+
+    `ranks` is as in `RankFilter`.
+    """
     x, y = recipe.x, recipe.y
     if rank in (0, np.count_nonzero(cells) - 1):
-        reduction = MAXIMUM if rank else LOWEST if x.dtype.kind == "f" else MINIMUM
+        reduction = MAXIMUM if rank else MINIMUM
+        if ranks or (x.dtype.kind == "f" and not rank):  # NaN sorts last, so it never has the first rank
+            reduction = WITHOUT_NAN[reduction]
         if not isinstance(mode, str) and np.iterable(mode):
             by_axis = dict(zip(listed := axes_of(axes, x.ndim), for_each_axis(mode, len(listed)), strict=True))
             mode = [by_axis.get(axis, "constant") for axis in range(x.ndim)]
@@ -137,4 +152,4 @@ def add_rank(recipe: Recipe, rank: int, box: Footprint, cells: np.ndarray, mode:
     work, fill = _own_type(x), _fill_in_own_type(cval, box.mode, x, y)
     if x.ndim == 1 and work.kind != "f" and work.itemsize < 8 and box.mode == CONSTANT and fill != np.trunc(cval):
         work, fill = INT64, _as_in_c(cval, INT64).item()  # SciPy ranks a line of integers in int64
-    recipe.add(RankFilter(box if cells.all() else box.only(np.flatnonzero(cells)), rank, work, fill, x, y))
+    recipe.add(RankFilter(box if cells.all() else box.only(np.flatnonzero(cells)), rank, work, fill, x, y, ranks))

@@ -15,8 +15,9 @@ from ..._api.docstrings import documented
 from ..._operations.filters import Pass
 from .._calls import drop_in
 from .._parameters import FILTERED, NDIMAGE
-from ._arguments import axes_of, for_each_axis, line_along, recipe_for
-from ._sums import add_sums, weighted_line
+from .._recipe import Recipe
+from ._arguments import axes_of, for_each_axis, line_along, omits_nan, recipe_for
+from ._sums import add_means_of_valid, add_sums, weighted_line
 
 _LEAST_SIGMA = 1e-15
 
@@ -57,6 +58,14 @@ def _gaussian_passes(
         for axis, width, derivative, edge, reach in settings
         if width > _LEAST_SIGMA
     ]
+
+
+def _blur(recipe: Recipe, passes: list[Pass], order: Any, cval: Any, nan_policy: str) -> Any:
+    if not omits_nan(nan_policy, recipe, cval):
+        return add_sums(recipe, passes, cval)
+    if np.any(order):
+        raise ValueError('nan_policy="omit" needs order=0, since the weights of a derivative sum to 0.')
+    return add_means_of_valid(recipe, passes, cval)
 
 
 def _edge_filter(smoothing: list[int], image: Any, axis: int, output: Any, mode: Any, cval: Any) -> Any:
@@ -114,6 +123,7 @@ def gaussian_filter(
     *,
     radius: Any = None,
     axes: Any = None,
+    nan_policy: str = "propagate",
 ) -> np.ndarray:
     """Blur with a Gaussian, or with one of its derivatives.
 
@@ -124,7 +134,7 @@ def gaussian_filter(
     """
     x = np.asarray(input)
     passes = _gaussian_passes(x.ndim, axes, sigma, order, mode, truncate=truncate, radius=radius)
-    return add_sums(recipe_for(x, output), passes, cval)
+    return _blur(recipe_for(x, output), passes, order, cval, nan_policy)
 
 
 @drop_in
@@ -140,6 +150,7 @@ def gaussian_filter1d(
     truncate: float = 4.0,
     *,
     radius: Any = None,
+    nan_policy: str = "propagate",
 ) -> np.ndarray:
     """Blur along one axis with a Gaussian, or with one of its derivatives.
 
@@ -149,7 +160,8 @@ def gaussian_filter1d(
     array([ 5, 24, 39, 24,  5])
     """
     x = np.asarray(input)
-    return add_sums(recipe_for(x, output), [_gaussian_pass(x.ndim, axis, sigma, order, mode, truncate, radius)], cval)
+    passes = [_gaussian_pass(x.ndim, axis, sigma, order, mode, truncate, radius)]
+    return _blur(recipe_for(x, output), passes, order, cval, nan_policy)
 
 
 @drop_in

@@ -33,6 +33,15 @@ def _morphology(reductions: list[int], image: Any, output: Any, window: Window) 
     return recipe
 
 
+def _with_dilation(combine: np.ufunc, image: Any, output: Any, window: Window) -> Any:
+    """`combine(dilation, erosion)`."""
+    recipe = _morphology([MINIMUM], image, output if isinstance(output, np.ndarray) else None, window)
+    dilated = recipe.temporary(native(recipe.x.dtype))
+    _add(recipe, window, MAXIMUM, recipe.x, dilated)
+    recipe.numpy(combine, dilated, recipe.y, recipe.y)
+    return recipe
+
+
 def _difference(recipe: Recipe) -> np.ufunc:
     return np.bitwise_xor if recipe.x.dtype.kind == recipe.y.dtype.kind == "b" else np.subtract
 
@@ -154,11 +163,33 @@ def morphological_gradient(
     >>> nk.compat.ndimage.morphological_gradient([1, 5, 2, 3, 0], 3)
     array([4, 4, 3, 3, 3])
     """
-    window = Window(size, footprint, structure, mode, cval, origin, axes)
-    recipe = _morphology([MINIMUM], input, output if isinstance(output, np.ndarray) else None, window)
-    dilated = recipe.temporary(native(recipe.x.dtype))
-    _add(recipe, window, MAXIMUM, recipe.x, dilated)
-    recipe.numpy(np.subtract, dilated, recipe.y, recipe.y)
+    return _with_dilation(np.subtract, input, output, Window(size, footprint, structure, mode, cval, origin, axes))
+
+
+@drop_in
+@documented(NDIMAGE, returns=FILTERED)
+def morphological_laplace(
+    input: ArrayLike,
+    size: Any = None,
+    footprint: ArrayLike | None = None,
+    structure: ArrayLike | None = None,
+    output: Any = None,
+    mode: Any = "reflect",
+    cval: float = 0.0,
+    origin: Any = 0,
+    *,
+    axes: Any = None,
+) -> np.ndarray:
+    """The dilation plus the erosion, less twice the image. As in SciPy, an `output` that is no array is ignored.
+
+    Examples
+    --------
+    >>> nk.compat.ndimage.morphological_laplace([1, 5, 2, 3, 0], 3)
+    array([ 4, -4,  3, -3,  3])
+    """
+    recipe = _with_dilation(np.add, input, output, Window(size, footprint, structure, mode, cval, origin, axes))
+    for _ in range(2):
+        recipe.numpy(np.subtract, recipe.y, recipe.x, recipe.y)
     return recipe
 
 

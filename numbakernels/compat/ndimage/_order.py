@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -13,25 +14,33 @@ from ..._api.docstrings import documented
 from ..._operations.reductions import MAXIMUM, MINIMUM
 from .._calls import drop_in
 from .._parameters import FILTERED, NDIMAGE
-from ._arguments import axes_of, for_each_axis, line_along, placed, real_image, recipe_for
-from ._extremes import IGNORED_SIZE, Window, add_box_extreme, add_rank
+from ._arguments import axes_of, for_each_axis, line_along, omits_nan, placed, real_image, recipe_for
+from ._extremes import IGNORED_SIZE, WITHOUT_NAN, Window, add_box_extreme, add_rank
 
 
-def _extreme(reduction: int, image: Any, output: Any, window: Window) -> Any:
+def _extreme(reduction: int, image: Any, output: Any, window: Window, nan_policy: str) -> Any:
     recipe = recipe_for(real_image(image), output)
+    reduction = WITHOUT_NAN[reduction] if omits_nan(nan_policy, recipe, window.cval) else reduction
     window.add_extreme(recipe, reduction, recipe.x, recipe.y)
     return recipe
 
 
 def _extreme_along(
-    reduction: int, image: Any, size: int, axis: int, output: Any, mode: Any, cval: Any, origin: int
+    reduction: int, image: Any, size: int, axis: int, output: Any, mode: Any, cval: Any, origin: int, nan_policy: str
 ) -> Any:
     recipe = recipe_for(real_image(image), output)
+    reduction = WITHOUT_NAN[reduction] if omits_nan(nan_policy, recipe, cval) else reduction
     add_box_extreme(recipe, reduction, [line_along(recipe.x.ndim, axis, size, origin, mode)], cval, recipe.x, recipe.y)
     return recipe
 
 
-def _ranked(image: Any, rank_among: Callable[[int], int], output: Any, window: Window) -> Any:
+def _same_share(rank: int, count: int, area: int) -> int:
+    """The rank among `count` cells that lies as far along as the middle of this one does among `area`."""
+    return (2 * (rank + area if rank < 0 else rank) + 1) * count // (2 * area)
+
+
+def _ranked(image: Any, rank_among: Callable[[int, int], int], output: Any, window: Window, nan_policy: str) -> Any:
+    """`rank_among(count, area)` gives the rank among so many valid cells of a window that has `area` in all."""
     size, footprint, _, mode, cval, origin, axes = window
     recipe = recipe_for(x := real_image(image), output)
     if footprint is None:
@@ -42,9 +51,12 @@ def _ranked(image: Any, rank_among: Callable[[int], int], output: Any, window: W
         recipe.warnings.append(IGNORED_SIZE)
     cells = np.asarray(footprint, bool)
     box, area = placed("footprint", cells.shape, x.ndim, axes, origin), int(np.count_nonzero(cells))
-    if not -area <= (rank := rank_among(area)) < area:
+    if not area or not 0 <= (rank := rank_among(area, area)) < area:
         raise RuntimeError("rank not within filter footprint size")
-    add_rank(recipe, rank % area, box, cells, mode, cval, axes)
+    ranks = None
+    if omits_nan(nan_policy, recipe, cval):
+        ranks = np.array([0, *(rank_among(count, area) for count in range(1, area + 1))], np.int64).tobytes()
+    add_rank(recipe, rank, box, cells, mode, cval, axes, ranks)
     return recipe
 
 
@@ -60,6 +72,7 @@ def maximum_filter(
     origin: Any = 0,
     *,
     axes: Any = None,
+    nan_policy: str = "propagate",
 ) -> np.ndarray:
     """The largest value in a box or footprint around each cell. NaN wins.
 
@@ -68,7 +81,7 @@ def maximum_filter(
     >>> nk.compat.ndimage.maximum_filter([1, 5, 2, 3], 3)
     array([5, 5, 5, 3])
     """
-    return _extreme(MAXIMUM, input, output, Window(size, footprint, None, mode, cval, origin, axes))
+    return _extreme(MAXIMUM, input, output, Window(size, footprint, None, mode, cval, origin, axes), nan_policy)
 
 
 @drop_in
@@ -81,6 +94,8 @@ def maximum_filter1d(
     mode: str = "reflect",
     cval: float = 0.0,
     origin: int = 0,
+    *,
+    nan_policy: str = "propagate",
 ) -> np.ndarray:
     """The largest of some cells along one axis. NaN wins.
 
@@ -89,7 +104,7 @@ def maximum_filter1d(
     >>> nk.compat.ndimage.maximum_filter1d([1, 5, 2, 3], 3)
     array([5, 5, 5, 3])
     """
-    return _extreme_along(MAXIMUM, input, size, axis, output, mode, cval, origin)
+    return _extreme_along(MAXIMUM, input, size, axis, output, mode, cval, origin, nan_policy)
 
 
 @drop_in
@@ -104,6 +119,7 @@ def minimum_filter(
     origin: Any = 0,
     *,
     axes: Any = None,
+    nan_policy: str = "propagate",
 ) -> np.ndarray:
     """The smallest value in a box or footprint around each cell. NaN wins.
 
@@ -112,7 +128,7 @@ def minimum_filter(
     >>> nk.compat.ndimage.minimum_filter([1, 5, 2, 3], 3)
     array([1, 1, 2, 2])
     """
-    return _extreme(MINIMUM, input, output, Window(size, footprint, None, mode, cval, origin, axes))
+    return _extreme(MINIMUM, input, output, Window(size, footprint, None, mode, cval, origin, axes), nan_policy)
 
 
 @drop_in
@@ -125,6 +141,8 @@ def minimum_filter1d(
     mode: str = "reflect",
     cval: float = 0.0,
     origin: int = 0,
+    *,
+    nan_policy: str = "propagate",
 ) -> np.ndarray:
     """The smallest of some cells along one axis. NaN wins.
 
@@ -133,7 +151,7 @@ def minimum_filter1d(
     >>> nk.compat.ndimage.minimum_filter1d([1, 5, 2, 3], 3)
     array([1, 1, 2, 2])
     """
-    return _extreme_along(MINIMUM, input, size, axis, output, mode, cval, origin)
+    return _extreme_along(MINIMUM, input, size, axis, output, mode, cval, origin, nan_policy)
 
 
 @drop_in
@@ -148,6 +166,7 @@ def median_filter(
     origin: Any = 0,
     *,
     axes: Any = None,
+    nan_policy: str = "propagate",
 ) -> np.ndarray:
     """The middle value in a box or footprint around each cell, or the larger of two. NaN sorts last.
 
@@ -156,7 +175,9 @@ def median_filter(
     >>> nk.compat.ndimage.median_filter([1, 9, 2, 3], 3)
     array([1, 2, 3, 3])
     """
-    return _ranked(input, lambda area: area // 2, output, Window(size, footprint, None, mode, cval, origin, axes))
+    return _ranked(
+        input, lambda count, _: count // 2, output, Window(size, footprint, None, mode, cval, origin, axes), nan_policy
+    )
 
 
 @drop_in
@@ -172,6 +193,7 @@ def rank_filter(
     origin: Any = 0,
     *,
     axes: Any = None,
+    nan_policy: str = "propagate",
 ) -> np.ndarray:
     """The value of some rank in a box or footprint around each cell. NaN sorts last.
 
@@ -180,8 +202,8 @@ def rank_filter(
     >>> nk.compat.ndimage.rank_filter([1, 9, 2, 3], -2, 4)
     array([9, 2, 3, 3])
     """
-    index = operator.index(rank)
-    return _ranked(input, lambda _: index, output, Window(size, footprint, None, mode, cval, origin, axes))
+    rank_among = functools.partial(_same_share, operator.index(rank))
+    return _ranked(input, rank_among, output, Window(size, footprint, None, mode, cval, origin, axes), nan_policy)
 
 
 @drop_in
@@ -197,6 +219,7 @@ def percentile_filter(
     origin: Any = 0,
     *,
     axes: Any = None,
+    nan_policy: str = "propagate",
 ) -> np.ndarray:
     """A percentile of a box or footprint around each cell, without interpolation. NaN sorts last.
 
@@ -209,4 +232,6 @@ def percentile_filter(
     if share < 0 or share > 100:
         raise RuntimeError("invalid percentile")
     window = Window(size, footprint, None, mode, cval, origin, axes)
-    return _ranked(input, lambda area: min(int(float(area) * share / 100.0), area - 1), output, window)
+    return _ranked(
+        input, lambda count, _: min(int(float(count) * share / 100.0), count - 1), output, window, nan_policy
+    )

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from ..._operations.dtypes import FLOAT32, FLOAT64, INT64, largest_magnitude, magnitude, native
-from ..._operations.filters import Footprint, Pass, RunningMean, between_passes
+from ..._operations.filters import Footprint, Gaps, Pass, RunningMean, between_passes
 from ..._operations.geometry import CONSTANT
 from ..._operations.reductions import MEAN, WEIGHTED
 from ..._runtime.program import assign
 from ..._runtime.view import View
 from .._recipe import Recipe
+from ._arguments import omits_nan
 
 _EPSILON = np.finfo(float).eps
 _WORTH_READING = 1 << 15  # cells
@@ -71,6 +72,14 @@ def add_sums(recipe: Recipe, passes: Sequence[Pass], cval: Any, y: View | None =
     return recipe
 
 
+def add_means_of_valid(recipe: Recipe, passes: Sequence[Pass], cval: Any) -> Any:
+    """Add weighted means that leave NaN out."""
+    if not passes:
+        return add_sums(recipe, passes, cval)
+    recipe.add_filter(passes, FLOAT64, float(cval), recipe.x, recipe.y, Gaps())
+    return recipe
+
+
 def add_complex_weights(recipe: Recipe, real: Pass, imaginary: Pass, cval: Any) -> Recipe:
     images, results, fill = recipe.x.parts(), recipe.y.parts(), complex(cval)
     for weights, result in zip((real, imaginary), results, strict=True):
@@ -97,15 +106,17 @@ def _sums_are_exact(recipe: Recipe, lines: Collection[Footprint], fill: float) -
     return 2 * max(line.area for line in lines) * max(largest, 255, abs(border)) < 2**53
 
 
-def add_means(recipe: Recipe, lines: Mapping[int, Footprint], cval: Any) -> Any:
+def add_means(recipe: Recipe, lines: Mapping[int, Footprint], cval: Any, nan_policy: str) -> Any:
     """Add a box mean, given as 1-D windows by axis.
 
     An integer result is truncated, which exposes the last bit of the mean. So unless the sums are exact, it needs
     SciPy's running sum, with the same rounding errors.
     """
-    source, y = recipe.x, recipe.y
+    source, y, passes = recipe.x, recipe.y, [Pass(MEAN, line) for line in lines.values()]
+    if omits_nan(nan_policy, recipe, cval):
+        return add_means_of_valid(recipe, passes, cval)
     if not lines or y.dtype.kind in "fc" or _sums_are_exact(recipe, lines.values(), float(cval)):
-        return add_sums(recipe, [Pass(MEAN, line) for line in lines.values()], cval)
+        return add_sums(recipe, passes, cval)
     other = recipe.temporary(y.dtype) if len(lines) > 1 else y
     for following, (axis, line) in zip(reversed(range(len(lines))), lines.items(), strict=True):
         target = between_passes(other if following % 2 else y) if following else y  # the two take turns
