@@ -41,7 +41,7 @@ def test_imports_point_down(path):
     for name in imports(path):
         assert not name.startswith("numbakernels") or level(name) <= level(own), name
         assert not name.startswith("llvmlite.ir") or level(own) == 0, name
-        importers = ("scipy.fft", "fft.py"), ("onnxruntime", "bench_model.py"), ("onnxruntime", "_fallback.py")
+        importers = ("scipy.fft", "spectra.py"), ("onnxruntime", "bench_model.py"), ("onnxruntime", "_fallback.py")
         is_peer = name.split(".")[0] in ("scipy", "skimage", "torch", "onnxruntime", "cv2")
         is_backend = name.split(".")[0] == path.relative_to(ROOT).parts[1] == "torch"
         assert not is_peer or is_backend or (name, path.name) in importers, name

@@ -17,6 +17,7 @@ from .._operations.pipeline import OUTPUT, Extent, Pipeline
 from .._runtime.program import Result
 from .._runtime.sizes import size_class
 from .._runtime.view import View, real_part
+from .._runtime.warning import warn_caller
 from ._recipe import Recipe
 
 Pads = Sequence[tuple[int, int]]
@@ -65,12 +66,20 @@ def _is_faster_by_fft(recipe: Recipe, operation: Correlation, extents: Sequence[
 
 def _range_of(x: np.ndarray) -> float:
     """The image's dynamic range: its largest magnitude over the first percentile of its non-zero ones, or NaN."""
-    sizes = np.abs(x).ravel("K")
-    largest, nonzero = float(sizes.max()), sizes[sizes > 0]
+    largest = float(np.abs(x if x.dtype.kind != "f" else [x.min(), x.max()]).max())
     if not 0 < largest < math.inf:
         return largest
+    sizes = np.abs(x.flat[:: 1 + 2 * (x.size // (2 * _SAMPLES))])
+    sizes = sizes if 4 * np.count_nonzero(sizes) >= sizes.size else np.abs(x)  # a sparse image is read whole
+    nonzero = sizes[sizes > 0]
     small = np.quantile(nonzero[:: 1 + 2 * (nonzero.size // (2 * _SAMPLES))], 0.01, method="lower")
     return largest / min(float(small), 2.0**40)  # the sums of huge values would overflow
+
+
+def _warn_if_spoilt(y: np.ndarray) -> None:
+    if not np.isfinite(y).all():
+        message = "Use of fft convolution on input with NAN or inf spoils the result. Use method='direct'."
+        warn_caller(message, RuntimeWarning)
 
 
 def _redo_edges(before: int, x: np.ndarray, kernel: np.ndarray, y: np.ndarray) -> None:
@@ -97,7 +106,10 @@ def _in_long_double(x: np.ndarray, kernel: np.ndarray, pads: Pads, mode: int, fi
 def correlation(
     x: np.ndarray, kernel: np.ndarray, pads: Pads, method: str = "direct", mode: int = CONSTANT, fill: Any = 0
 ) -> Any:
-    """Return a Recipe, or a function for long doubles. Neither array may be empty. Integers wrap round in int64."""
+    """Return a Recipe, or a function for long doubles. Neither array may be empty. Integers wrap round in int64.
+
+    `method` is one of SciPy's, or "cheapest", which takes an FFT whatever values the image has.
+    """
     dtype = common_dtype(x, kernel)
     extents = [Extent(sum(pad) - taps + 1) for pad, taps in zip(pads, kernel.shape, strict=True)]
     if "g" in (x.dtype.char.lower(), kernel.dtype.char.lower()):
@@ -114,7 +126,7 @@ def correlation(
         taps = kernel.astype(work if kernel.dtype.kind == "c" else real_part(work), order="C", copy=False)
         return Correlation(recipe.weights(taps), before, mode, constant, method, recipe.x, recipe.y)
 
-    operation = operation_in(work, method)
+    operation = operation_in(work, "auto" if method == "cheapest" else method)
     if method == "auto" and not is_whole:
         spread = math.inf  # the image is read only if an FFT would pay
         if _is_faster_by_fft(recipe, operation, extents):
@@ -124,6 +136,8 @@ def correlation(
         elif spread > _RANGE_OF_SINGLES:
             operation = operation_in(np.promote_types(work, np.float64), method)
     recipe.add(operation)
+    if method == "fft" and not is_whole:
+        recipe.numpy(_warn_if_spoilt, recipe.y)
     if x.ndim == 1 and method != "fft" and not has_finite_taps:
         recipe.numpy(_redo_edges, before[0], recipe.x, operation.kernel, recipe.y)
     return recipe

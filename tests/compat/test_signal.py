@@ -5,6 +5,7 @@ import pytest
 import scipy.signal
 
 import numbakernels as nk
+from numbakernels._algorithms.filter import spectra
 from numbakernels.compat import numpy, signal
 
 from ..support import assert_close, disguise, numbers, pick, sample, seeded
@@ -48,6 +49,46 @@ def test_any_rank_by_either_method(name, any_tiles):
         assert actual.dtype == np.result_type(x, kernel)
         scale = float(np.abs(x).max()) * float(np.abs(kernel).max())
         assert_close(actual, expected, scale, context=(shapes, dtype, mode, method))
+
+
+@pytest.mark.parametrize("name", ["fftconvolve", "oaconvolve"])
+def test_the_convolutions_of_floats(name, any_tiles, monkeypatch):
+    monkeypatch.setattr(spectra, "_SLICE_CELLS", 30)
+    monkeypatch.setattr(spectra, "_LEAST_BLOCK", 4)
+    monkeypatch.setattr(spectra, "_KERNELS_IN_A_BLOCK", 2)
+    for rng in seeded(200, name):
+        ndim, mode = pick(rng, 1, 2, 2, 3), pick(rng, "full", "same", "valid")
+        shapes = np.array([numbers(rng, ndim, 1, pick(rng, 2, 5, (200, 60, 20)[ndim - 1])) for _ in range(2)])
+        shapes = np.sort(shapes, 0)[:: pick(rng, 1, -1)] if mode == "valid" else shapes
+        axes = pick(rng, None, rng.permutation(ndim)[: rng.integers(1, ndim + 1)].tolist())
+        for axis in set(range(ndim)) - set(axes or range(ndim)):
+            shapes[1, axis] = pick(rng, 1, shapes[0, axis])
+        x, kernel = (sample(rng, tuple(shape), pick(rng, "f4", "f4", "f8", "c8", "u1")) for shape in shapes)
+        expected = scipy.signal.fftconvolve(x, kernel, mode, axes)
+        actual = getattr(signal, name)(disguise(rng, x), disguise(rng, kernel), mode, axes)
+        assert actual.dtype == expected.dtype
+        bound = 1e-5 if {"f", "F"} & {x.dtype.char, kernel.dtype.char} else 1e-12
+        assert_close(
+            actual, expected, float(np.abs(x).max()) * float(np.abs(kernel).max()), bound, (shapes, mode, axes)
+        )
+
+
+def test_wiener():
+    for rng in seeded(40, "wiener"):
+        ndim = pick(rng, 1, 2, 3)
+        x = sample(rng, numbers(rng, ndim, 5, 20), pick(rng, "f8", "f8", "u1", "c16"))
+        arguments = pick(rng, None, 5, numbers(rng, ndim, 2, 4)), pick(rng, None, 0.5)
+        assert_close(signal.wiener(disguise(rng, x), *arguments), scipy.signal.wiener(x, *arguments), bound=1e-9)
+
+
+def test_ffts_get_our_thread_count(monkeypatch):
+    counts, executor, results = [], spectra.ThreadPoolExecutor, []
+    monkeypatch.setattr(spectra, "ThreadPoolExecutor", lambda count: counts.append(count) or executor(count))
+    x = sample(np.random.default_rng(0), (600, 600), "f4")
+    for threads in 1, 3:
+        with nk.options(threads=threads):
+            results.append(signal.fftconvolve(x, x[:200, :200]).tobytes())
+    assert (set(counts), results[0]) == ({1, 3}, results[1])
 
 
 def test_the_cost_model_chooses_the_method():
