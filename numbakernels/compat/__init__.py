@@ -1,6 +1,6 @@
-"""Drop-in replacements for parts of SciPy, NumPy, scikit-image and ONNX Runtime, in modules named after theirs.
+"""Drop-in replacements for parts of SciPy, NumPy, scikit-image, Astropy and ONNX Runtime.
 
-They do not need those libraries, other than NumPy.
+The modules are named after theirs. They do not need those libraries, other than NumPy.
 """
 
 import typing as _typing
@@ -9,12 +9,13 @@ from .._api.submodules import lazy_submodules as _lazy_submodules
 from ._patch import patch, unpatch
 
 if _typing.TYPE_CHECKING:
+    from . import astropy as astropy
     from . import ndimage as ndimage
     from . import numpy as numpy
     from . import onnxruntime as onnxruntime
     from . import signal as signal
     from . import skimage as skimage
 else:
-    __getattr__, __dir__ = _lazy_submodules(__name__, "ndimage", "numpy", "onnxruntime", "signal", "skimage")
+    __getattr__, __dir__ = _lazy_submodules(__name__, "astropy", "ndimage", "numpy", "onnxruntime", "signal", "skimage")
 
 __all__ = ["patch", "unpatch"]

@@ -21,6 +21,7 @@ MODULES = (
     nk.onnx,
     nk.quantized,
     nk.compat,
+    nk.compat.astropy,
     nk.compat.ndimage,
     nk.compat.numpy,
     nk.compat.signal,

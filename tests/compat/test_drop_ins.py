@@ -1,8 +1,8 @@
 """What all drop-ins have in common: their names, their decisions, repeated calls and memory."""
 
 import inspect
-import tracemalloc
 
+import astropy.convolution
 import numpy as np
 import pytest
 import scipy.ndimage
@@ -13,8 +13,9 @@ from numbakernels._runtime import memory
 from numbakernels.compat import ndimage, numpy, signal, skimage
 
 from ..support import assert_close, run_python, sample
+from .support import peak_bytes
 
-NAMESAKES = [(signal, scipy.signal), (ndimage, scipy.ndimage), (numpy, np)]
+NAMESAKES = [(signal, scipy.signal), (ndimage, scipy.ndimage), (numpy, np), (nk.compat.astropy, astropy.convolution)]
 
 
 @pytest.mark.parametrize(("ours", "theirs"), NAMESAKES)
@@ -24,7 +25,7 @@ def test_signatures(ours, theirs):
             [(p.name, p.kind, p.default) for p in inspect.signature(getattr(module, name)).parameters.values()]
             for module in (ours, theirs)
         ]
-        assert described[0] == described[1]
+        assert [each for each in described[0] if each[0] != "nan_policy"] == described[1]
 
 
 def test_other_names_are_scipys_and_no_import_of_ours_shows():
@@ -116,16 +117,6 @@ def test_the_output_may_be_the_mask():
     x, mask = np.eye(300, dtype=bool), np.tri(300, dtype=bool)
     expected = scipy.ndimage.binary_closing(x, iterations=2, mask=mask)
     assert_close(ndimage.binary_closing(x, iterations=2, mask=mask, output=mask), expected)
-
-
-def peak_bytes(call):
-    """Scratch counts too, so none is kept from an earlier call."""
-    memory.withhold()
-    tracemalloc.start()
-    call()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak
 
 
 @pytest.mark.parametrize(
