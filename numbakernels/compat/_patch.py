@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, ExitStack
 
 from .._api.public import public
 from .._operations.arguments import one_of
-from ._replacements import is_patched, replace, restore
+from ._replacements import begin, is_patched, restore
 
 _PATCHES = {"scipy": "._scipy_patch", "onnxruntime": ".onnxruntime._patch"}
 
@@ -14,7 +14,7 @@ _PATCHES = {"scipy": "._scipy_patch", "onnxruntime": ".onnxruntime._patch"}
 def patch(library: str = "scipy") -> AbstractContextManager[object]:
     """Make a library run our drop-ins, for every caller and thread, from now on.
 
-    A name that was imported earlier, as by `from scipy.ndimage import convolve`, stays the library's own.
+    For SciPy it also reaches the names that modules have imported already, as by `from scipy.ndimage import convolve`.
 
     Parameters
     ----------
@@ -37,7 +37,7 @@ def patch(library: str = "scipy") -> AbstractContextManager[object]:
     """
     library, undo = one_of("library", library, _PATCHES), ExitStack()
     if not is_patched(library):
-        replace(library, importlib.import_module(_PATCHES[library], __package__).replacements())
+        begin(library, importlib.import_module(_PATCHES[library], __package__).install)
         undo.callback(restore, library)
     return undo
 

@@ -1,9 +1,11 @@
 """What `patch()` puts into SciPy: functions that run our drop-ins, and leave to SciPy what it does better."""
 
 import functools
-import importlib
+import importlib.util
+import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from types import ModuleType
 from typing import Any
 
@@ -12,17 +14,21 @@ import numpy as np
 from .._api.inspection import explain
 from .._runtime.sizes import size_class
 from ._departures import departure_test
-from ._replacements import Replacement, is_patched
+from ._imports import ImportWatcher
+from ._replacements import Replacement, is_patched, replace
 
-_MODULES = "ndimage", "signal"
+_MODULES = "scipy.ndimage", "scipy.signal"
+_LEFT_ALONE = tuple(f"{name}." for name in _MODULES)
 _ARRAY_PROTOCOLS = "__array_namespace__", "__array_function__", "__dlpack__"
 _REFUSALS = ValueError, TypeError, RuntimeError
 # Small calls of these go to SciPy, for the dtypes in which its results have the same bits as ours. Their window is
 # their second argument. Sums of floats may differ in the sign of zero, and those of wide integers where they overflow.
 _SMALL_DTYPES = dict.fromkeys(["convolve", "correlate"], "bBhH")
-_SMALL_DTYPES |= {f"binary_{name}": "?bBhHiIlLqQfd" for name in ("erosion", "dilation", "opening", "closing")}
-_PLAIN_KEYWORDS = frozenset(["mode", "cval", "border_value"])
+_BINARY = "erosion", "dilation", "opening", "closing", "fill_holes", "propagation", "hit_or_miss"
+_SMALL_DTYPES |= dict.fromkeys([*(f"binary_{name}" for name in _BINARY), "distance_transform_edt"], "?bBhHiIlLqQfd")
+_PLAIN_KEYWORDS = frozenset(["mode", "cval", "border_value", "mask", "sampling", "return_indices"])
 _DEFAULT_WINDOW = np.ones((3, 3))
+_LIKE_A_DISTANCE = np.ones((10, 10))  # a window that takes SciPy as long as a distance transform does
 _MOST_PRODUCTS_FOR_SCIPY = 150_000  # it takes about 0.1 ms for so many
 _PRODUCTS_FOR_A_PLAN, _MOST_COUNTED = 4_500_000, 1024  # planning a size class takes as long as SciPy does for those
 _products_so_far: Counter[tuple] = Counter()  # of the larger calls, for each size class
@@ -42,11 +48,12 @@ def _is_rare(kind: str, x: np.ndarray, window: np.ndarray) -> bool:
     return _products_so_far[key] <= _PRODUCTS_FOR_A_PLAN
 
 
-def _is_small(dtypes: str, args: tuple, keywords: dict[str, Any]) -> bool:
+def _is_small(name: str, args: tuple, keywords: dict[str, Any]) -> bool:
     """Small images tend to come in many sizes, as crops do, and planning each would cost more than it saves."""
     if not 0 < len(args) <= 2 or not _PLAIN_KEYWORDS.issuperset(keywords):
         return False
-    x, window = args if len(args) == 2 else (args[0], _DEFAULT_WINDOW)
+    x, window, dtypes = args[0], args[1] if len(args) == 2 else _DEFAULT_WINDOW, _SMALL_DTYPES[name]
+    window = _LIKE_A_DISTANCE if name == "distance_transform_edt" else window
     if type(x) is not np.ndarray or type(window) is not np.ndarray or x.dtype.char not in dtypes:
         return False
     if window.size >= _SAFE_SIDE and max(window.shape) >= _SAFE_SIDE:
@@ -86,13 +93,14 @@ def _stand_in(module: ModuleType, ours: Callable[..., Any], theirs: Callable[...
     If our drop-in refuses a call, it has written nothing. The call then goes to SciPy, which runs it or raises.
     """
     departs = departure_test(ours)
-    small_dtypes = _SMALL_DTYPES.get(ours.__name__) if module.__name__ == "scipy.ndimage" else None
+    may_be_small = module.__name__ == "scipy.ndimage" and ours.__name__ in _SMALL_DTYPES
 
     @functools.wraps(theirs)
     def call(*args: Any, **keywords: Any) -> Any:
-        if small_dtypes and _is_small(small_dtypes, args, keywords):
+        if may_be_small and _is_small(ours.__name__, args, keywords):
             return theirs(*args, **keywords)
-        if is_patched("scipy") and not any(map(_needs_scipy, (*args, *keywords.values()))):
+        is_scipys_call = "nan_policy" not in keywords  # SciPy lacks that parameter, and says so
+        if is_patched("scipy") and is_scipys_call and not any(map(_needs_scipy, (*args, *keywords.values()))):
             plain, named = tuple(map(_without_mask, args)), {key: _without_mask(each) for key, each in keywords.items()}
             try:
                 if not departs(plain, named):
@@ -106,8 +114,29 @@ def _stand_in(module: ModuleType, ours: Callable[..., Any], theirs: Callable[...
     return call
 
 
-def replacements() -> Iterator[Replacement]:
-    for module in _MODULES:
-        ours, theirs = (importlib.import_module(f"{home}.{module}") for home in (__package__, "scipy"))
+def _replacements(*modules: ModuleType) -> Iterator[Replacement]:
+    """The names in some of SciPy's modules, and those that loaded modules have imported from it.
+
+    The names within SciPy's own submodules stay, so that a call which we leave to SciPy is wholly SciPy's.
+    """
+    stand_ins = {}  # by the ids of the originals
+    for theirs in modules:
+        ours = importlib.import_module(f"{__package__}.{theirs.__name__.removeprefix('scipy.')}")
         for name in ours.__all__:
-            yield theirs, name, _stand_in(theirs, getattr(ours, name), getattr(theirs, name))
+            original = getattr(theirs, name)
+            stand_ins[id(original)] = _stand_in(theirs, getattr(ours, name), original)
+    for home, module in sys.modules.copy().items() if stand_ins else ():
+        if issubclass(type(module), ModuleType) and not home.startswith(_LEFT_ALONE):
+            names = object.__getattribute__(module, "__dict__")  # `vars` would make a lazy module load
+            if not stand_ins.keys().isdisjoint(map(id, [*names.values()])):
+                yield from [
+                    (names, name, stand_ins[id(each)]) for name, each in names.copy().items() if id(each) in stand_ins
+                ]
+
+
+def install(undo: ExitStack) -> None:
+    if importlib.util.find_spec("scipy") is None:
+        raise ModuleNotFoundError("there is no scipy to patch: pip install scipy", name="scipy")
+    undo.enter_context(ImportWatcher(_MODULES, lambda module: replace(undo, _replacements(module))))
+    # Importing a loaded module again waits for any other thread that is still running it.
+    replace(undo, _replacements(*(importlib.import_module(name) for name in _MODULES if name in sys.modules)))

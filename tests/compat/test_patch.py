@@ -2,8 +2,10 @@
 
 import inspect
 import pickle
+import sys
 import warnings
 from collections import Counter
+from types import ModuleType
 
 import dask.array
 import numpy as np
@@ -52,6 +54,37 @@ def test_it_acts_at_once_and_is_undone_for_names_imported_meanwhile(runs):
     with nk.compat.patch():
         convolve(x, x)
     assert runs() == 1
+
+
+def test_it_reaches_names_that_were_imported_earlier(runs, monkeypatch):
+    monkeypatch.setitem(sys.modules, "script", script := ModuleType("script"))
+    script.blur = script.other = original = scipy.ndimage.gaussian_filter
+    skimage.filters.sobel(np.eye(3))
+    with nk.compat.patch():
+        script.blur(np.eye(3), 1), skimage.filters.sobel(np.eye(3))
+        script.other = print
+    assert (runs(), script.blur, script.other) == (3, original, print)
+    assert skimage.filters.edges.convolve is scipy.ndimage.convolve
+
+
+def test_it_waits_for_the_program_to_import_scipy():
+    source = """
+        import sys, numbakernels as nk
+        finders, loaded = sys.meta_path.copy(), set(sys.modules)
+        with nk.compat.patch():
+            assert not [name for name in sys.modules.keys() - loaded if name.startswith("scipy")]
+            from scipy.ndimage import sobel
+            import scipy.ndimage
+            assert "scipy.signal" not in sys.modules and type(scipy.ndimage.__loader__).__name__ == "SourceFileLoader"
+        assert sobel is not scipy.ndimage.sobel and sobel.__wrapped__ is scipy.ndimage.sobel
+        assert sys.meta_path == finders
+    """
+    run_python(source)
+
+
+def test_it_adds_no_parameter():
+    with nk.compat.patch(), pytest.raises(TypeError, match="nan_policy"):
+        scipy.ndimage.gaussian_filter(np.ones(3), 1, nan_policy="omit")
 
 
 def test_a_block_undoes_only_its_own_patch(runs):
@@ -223,8 +256,8 @@ def test_an_error_during_a_call_is_not_taken_for_a_refusal(monkeypatch):
 @pytest.mark.parametrize(
     ("modules", "selection"),
     [
-        ("signal.tests.test_signaltools", "(convolve or correlate or medfilt) and not (fftconvolve or oaconvolve)"),
-        ("ndimage.tests.test_morphology", "not distance_transform"),
+        ("signal.tests.test_signaltools", "convolve or correlate or medfilt or wiener"),
+        ("ndimage.tests.test_morphology", "not distance_transform_bf and not distance_transform_cdt"),
         ("ndimage.tests.test_filters", "not vectorized and not test_gaussian_filter_float16"),
     ],
     ids=["signal", "morphology", "filters"],

@@ -3,9 +3,10 @@
 import importlib
 import sys
 from collections.abc import Iterable
+from contextlib import ExitStack
 
 from .. import onnxruntime as ours
-from .._replacements import Replacement
+from .._replacements import Replacement, replace
 from . import capi
 
 
@@ -16,10 +17,14 @@ def _is_installed() -> bool:
         return False
 
 
-def replacements() -> Iterable[Replacement]:
+def _replacements() -> Iterable[Replacement]:
     if _is_installed():
         from . import _fallback
 
         return _fallback.replacements()
     inner = {f"onnxruntime.capi.{name}": capi for name in capi.SUBMODULES}
     return [(sys.modules, *each) for each in ({"onnxruntime": ours, "onnxruntime.capi": capi} | inner).items()]
+
+
+def install(undo: ExitStack) -> None:
+    replace(undo, _replacements())
