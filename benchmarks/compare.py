@@ -16,6 +16,7 @@ from . import (
     filter_suites,
     gradient_suites,
     imaging_suites,
+    job_suites,
     network_size_suites,
     network_suites,
     node_suites,
@@ -48,7 +49,8 @@ SUITES = {
         (varying_suites, "varying_layers varying_crops varying_objects"),
         (filter_suites, "filters blocks fft"),
         (shape_suites, "volumes dilated transposed awkward_layers awkward_pools"),
-        (imaging_suites, "imaging pipeline long_lines awkward tiny_filters"),
+        (imaging_suites, "imaging distances spectral gaps long_lines awkward tiny_filters"),
+        (job_suites, "jobs"),
     )
     for name in names.split()
 }

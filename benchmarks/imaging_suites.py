@@ -1,23 +1,22 @@
-"""The drop-ins on pictures as people have them, against SciPy and OpenCV, alone and within scikit-image."""
+"""The drop-ins on pictures as people have them, against SciPy, OpenCV and Astropy."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
+import astropy.convolution
 import cv2
 import numpy as np
 import scipy.ndimage
 import scipy.signal
 import skimage.data
-import skimage.feature
-import skimage.filters
 import skimage.measure
 import skimage.morphology
 
 import numbakernels as nk
 from numbakernels import compat
 
-from .timing import Row, against, race
+from .timing import Row, against, race, times_of
 from .tracked.workloads import normal
 
 DISK = skimage.morphology.disk(7)
@@ -95,25 +94,64 @@ def imaging() -> Iterator[Row]:
                 yield Row(f"{work.name}, OpenCV", case, times["ours"], "OpenCV", times["OpenCV"])
 
 
-def _analysis(image: np.ndarray) -> np.ndarray:
-    smooth = skimage.filters.gaussian(image, 2)
-    clean = skimage.filters.median(image, skimage.morphology.disk(2))
-    edges = skimage.filters.sobel(smooth)
-    opened = skimage.morphology.opening(clean, skimage.morphology.disk(3))
-    mask = opened > skimage.filters.threshold_local(opened, 35)
-    return skimage.feature.corner_harris(smooth) * mask + edges
+def _blobs(*shape: int) -> np.ndarray:
+    """Round objects with some holes in them, which cover a third of the image."""
+    field = scipy.ndimage.gaussian_filter(normal(*shape), 6 if len(shape) == 2 else 3)
+    return (field > np.quantile(field, 0.65)) & (field < np.quantile(field, 0.98))
 
 
-def _patched(call: Callable[[], np.ndarray]) -> np.ndarray:
-    with compat.patch():
-        return call()
+def distances() -> Iterator[Row]:
+    for shape in (2048, 2048), (64, 256, 256):
+        x, case = _blobs(*shape), "x".join(map(str, shape))
+        for name, image in ("objects", x), ("background", ~x):
+            yield _namesakes(
+                f"distance_transform_edt, {x.ndim}-D", f"{case} {name}", "ndimage", "distance_transform_edt", image
+            )
+        yield _namesakes(
+            "distance_transform_edt with indices", case, "ndimage", "distance_transform_edt", ~x, 0.7, False, True
+        )
+        yield _namesakes("binary_fill_holes", case, "ndimage", "binary_fill_holes", x)
 
 
-def pipeline() -> Iterator[Row]:
-    _patched(lambda: skimage.filters.sobel(np.eye(3)))  # its module takes `convolve` by name, at import
-    for name in ("uint8", "uint16", "float32", "float64"):
-        call = partial(_analysis, images()[name])
-        yield against("scikit-image pipeline", name, partial(_patched, call), "SciPy", call)
+def spectral() -> Iterator[Row]:
+    for dtype in np.float32, np.float64:
+        x, name = normal(1024, 1024, dtype=dtype), dtype.__name__
+        for side in 15, 101:
+            yield _namesakes(f"fftconvolve {side}x{side}", name, "signal", "fftconvolve", x, x[:side, :side], "same")
+        line = normal(4_000_000, dtype=dtype)
+        yield _namesakes("oaconvolve of a long line", name, "signal", "oaconvolve", line, line[:3000])
+        yield _namesakes("wiener", name, "signal", "wiener", x, 5)
+
+
+def gaps() -> Iterator[Row]:
+    """A tenth of the cells are NaN, at random places."""
+    filters = {
+        "gaussian_filter": (1, 3),
+        "uniform_filter": (3, 15),
+        "maximum_filter": (3, 15),
+        "median_filter": (3, 5, 15),
+    }
+    for name in "float32", "float64", "stack":
+        whole = images()[name].astype(np.float32) if name == "stack" else images()[name]
+        x = np.where(np.random.default_rng(0).random(whole.shape) < 0.1, np.nan, whole)
+        for side in (5, 11, 25) if x.ndim == 2 else ():
+            bell = astropy.convolution.Gaussian2DKernel(side / 8, x_size=side)
+            for kind, kernel in ("Gaussian", bell), ("disk", astropy.convolution.Tophat2DKernel(side // 2)):
+                ours, theirs = (partial(each.convolve, x, kernel) for each in (compat.astropy, astropy.convolution))
+                yield against(f"convolve with gaps, {kind}", f"{side}x{side} {name}", ours, "Astropy", theirs)
+        for function, sizes in filters.items():
+            for size in sizes[:1] if name == "stack" and function == "median_filter" else sizes:
+                call = getattr(compat.ndimage, function)
+                times = times_of(
+                    {"ours": partial(call, x, size, nan_policy="omit"), "whole": partial(call, whole, size)}
+                )
+                yield Row(
+                    f"omitting NaN: {function}, {x.ndim}-D",
+                    f"{size} {name}",
+                    times["ours"],
+                    "ours without gaps",
+                    times["whole"],
+                )
 
 
 def long_lines() -> Iterator[Row]:

@@ -19,7 +19,9 @@ GROUPS = ("3x3", "other-winograd", "batch", "pointwise", "general", "depthwise")
 # The works that have a table of their own, by the start of their names. All others are in the summary.
 SECTIONS = {
     "filters": ("convolve2d", "ndimage", "block_reduce", "numpy.convolve", "awkward filters", "filters on"),
-    "imaging": ("Gaussian", "Sobel", "box", "median", "grey erosion", "binary opening", "scikit-image"),
+    "windows": ("distance_", "binary_fill", "fftconvolve", "oaconvolve", "wiener", "convolve with", "omitting"),
+    "jobs": ("job:",),
+    "imaging": ("Gaussian", "Sobel", "box", "median", "grey erosion", "binary opening"),
     "shapes": ("3x3x3", "dilated 3x3", "transposed", "awkward layers", "awkward pools", "nopython"),
     "mended": ("all tiles redone",),
     "zeros": ("zeros:",),
