@@ -27,7 +27,13 @@ def test_pages(page):
     assert [link for link in re.findall(r"\]\(([^)#:]+)[)#]", text) if not (page.parent / link).exists()] == []
 
 
-@pytest.mark.parametrize("path", sorted((ROOT / "examples/notebooks").glob("*.ipynb")), ids=lambda path: path.stem)
+NOTEBOOKS = [
+    pytest.param(path, id=path.stem, marks=[pytest.mark.long] * (path.stem == "gaps"))  # that one starts a cluster
+    for path in sorted((ROOT / "examples/notebooks").glob("*.ipynb"))
+]
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS)
 def test_notebooks(path):
     settings = {"timeout": 600, "resources": {"metadata": {"path": ROOT}}, "skip_cells_with_tag": "torch"}
     notebook = NotebookClient(nbformat.read(path, 4), **settings).execute()
@@ -70,6 +76,7 @@ PROBES = {
         (nk.compat.ndimage.uniform_filter, x, 3, each, "constant", 0.5) for each in (complex, int)
     ],
     "binary_erosion": lambda x: [(nk.compat.ndimage.binary_erosion, x, None, iterations) for iterations in (1, 2)],
+    "distance_transform_edt": lambda x: [(nk.compat.ndimage.distance_transform_edt, x)],
     "convolve": lambda x: [(nk.compat.signal.convolve, x, x)],
     "conv_weight": lambda x: [
         (nk.grad.conv2d_weight, x, (2, 2 // groups, 3, 3), x, 1, 1, 1, groups) for groups in (1, 2)
