@@ -41,6 +41,11 @@ def takes_dilation(reduction: int, taps: int, stride: int) -> bool:
     return reduction == WEIGHTED and (taps, stride) == (3, 1)
 
 
+def fits_the_registers(reduction: int, taps: int) -> bool:
+    """Whether a whole window's weights do. AVX2 has too few for 3x3."""
+    return reduction == WEIGHTED and taps <= 3 and vector_path().isa != "avx2"
+
+
 @kernel
 def fill_length(width: Axis, vector: int) -> int:
     """More than a tile reads of one row, given the lanes of a vector."""
@@ -60,6 +65,7 @@ class InPlace(Stencil):
     places: Table  # of a band's output rows. Those that its last tile lacks take the place of the last one.
     reduction: Constant
     taps: Constant  # along a row
+    at_once: Constant  # whether it takes all the columns of a window in one go
     stride: Constant
     is_flat: Constant  # the window is one row, with a stride of 1 down. Otherwise it is square.
     is_dilated: Constant
@@ -134,8 +140,8 @@ def _windows_over(job: JobReader, sums: list[Value], row: int) -> Iterator[tuple
 
 
 def _add_products(code: Code, job: JobReader, sums: list[Value], rows: Rows, masks: dict, weights: Value) -> None:
-    """A few columns at a time, so that their weights stay in registers. AVX2 has too few for a whole 3x3 window."""
-    count = job.taps if job.taps <= 3 and vector_path().isa != "avx2" else job.stride
+    """A few columns at a time, so that their weights stay in registers."""
+    count = job.taps if job.at_once else job.stride
     for first in range(0, job.taps, count):
         columns = range(first, min(first + count, job.taps))
         factors = [[code.splat(code.read(weights, i * job.taps + j)) for j in columns] for i in range(job.taps)]

@@ -13,7 +13,15 @@ from ..._runtime.view import View
 from .. import cost
 from ..machine import rates
 from ..offer import Offer
-from .in_place import WIDEST_ROW, InPlace, fill_length, planes_in_place, square_windows, takes_dilation
+from .in_place import (
+    WIDEST_ROW,
+    InPlace,
+    fill_length,
+    fits_the_registers,
+    planes_in_place,
+    square_windows,
+    takes_dilation,
+)
 from .reducing import WIDEST_BAND, Reducing
 
 TILE_ROWS = 8, 7  # the second wastes less on some heights
@@ -26,6 +34,11 @@ def _is_flat(stencil: Reducing) -> bool:
 
 def _is_dilated(stencil: Reducing) -> bool:
     return stencil.geometry.height.dilation > 1 or stencil.geometry.width.dilation > 1
+
+
+def _is_a_plain_image(stencil: Reducing) -> bool:
+    """Such a window goes column by column, as in `along_rows`, so that a Dask block has its bits under either."""
+    return stencil.geometry.channels == stencil.geometry.width.stride == 1 and not _is_dilated(stencil)
 
 
 def declines(stencil: Reducing) -> str | None:
@@ -99,6 +112,7 @@ def bind(builder: Builder, stencil: Reducing, weights: View | None, cycles: floa
         places=Scratch(table_rows),
         reduction=stencil.reduction,
         taps=width.kernel,
+        at_once=fits_the_registers(stencil.reduction, width.kernel) and not _is_a_plain_image(stencil),
         stride=width.stride,
         is_flat=_is_flat(stencil),
         is_dilated=_is_dilated(stencil),
@@ -111,6 +125,8 @@ def variants(element: Element, reduction: int) -> Iterator[Variant]:
     flatness = [False] if reduction == WEIGHTED else [False, True]
     for (taps, stride), is_flat, rows in itertools.product(square_windows(element, reduction), flatness, TILE_ROWS):
         constants = {"reduction": reduction, "taps": taps, "stride": stride, "is_flat": is_flat, "tile_rows": rows}
-        yield Variant.of(planes_in_place, element, is_dilated=False, **constants)
+        at_once = fits_the_registers(reduction, taps)
+        for each in {at_once, at_once and stride > 1}:
+            yield Variant.of(planes_in_place, element, at_once=each, is_dilated=False, **constants)
         if takes_dilation(reduction, taps, stride):
-            yield Variant.of(planes_in_place, element, is_dilated=True, **constants)
+            yield Variant.of(planes_in_place, element, at_once=at_once, is_dilated=True, **constants)

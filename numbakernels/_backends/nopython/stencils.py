@@ -7,7 +7,14 @@ import numpy as np
 from ..._algorithms.cost import WAY_BYTES
 from ..._algorithms.stencil.across_channels import AcrossChannels, across_channels
 from ..._algorithms.stencil.along_rows import AlongRows, along_rows, halo, phases
-from ..._algorithms.stencil.in_place import WIDEST_ROW, InPlace, fill_length, planes_in_place, square_windows
+from ..._algorithms.stencil.in_place import (
+    WIDEST_ROW,
+    InPlace,
+    fill_length,
+    fits_the_registers,
+    planes_in_place,
+    square_windows,
+)
 from ..._algorithms.stencil.reducing import WIDEST_BAND
 from ..._codegen.jit import kernel
 from ..._codegen.job import JobType
@@ -39,13 +46,17 @@ def _run_if_known(job: InPlace, images: int) -> bool:
     return is_known
 
 
+def _window_constants(taps: int, stride: int) -> dict[str, int]:
+    return {"taps": taps, "stride": stride, "at_once": fits_the_registers(WEIGHTED, taps)}
+
+
 def in_place_runner(element: Element, planar: bool) -> Runner:
     if not planar or not square_windows(element, WEIGHTED):
         return jitable(lambda slots, images, weight: False)
     constants = {"reduction": WEIGHTED, "is_flat": False, "is_dilated": False, "tile_rows": NEIGHBOURS}
     # Compiled code cannot loop over jobs of different types, and each window adds to the caller's compile time.
     by_three, by_five, by_seven, halving = (
-        job_maker(JobType(InPlace, element, constants | {"taps": taps, "stride": stride}, standalone=True))
+        job_maker(JobType(InPlace, element, constants | _window_constants(taps, stride), standalone=True))
         for taps, stride in ((3, 1), (5, 1), (7, 1), (3, 2))
     )
 
