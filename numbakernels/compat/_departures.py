@@ -13,7 +13,6 @@ import numpy as np
 from .._api.pool.adaptive import adaptive_max_pool1d
 from .._operations.dtypes import largest_magnitude
 
-_ORDER_FILTER_MODULES = "ndimage._order", "ndimage._grey", "signal._median"  # their drop-ins all compare values
 _EXACT_IN_A_DOUBLE = 2**53
 _WORTH_THREADS, _PARTS = 1 << 21, 64  # an image of so many cells is searched for NaN in so many parts
 
@@ -44,9 +43,25 @@ def _of_an_order_filter(given: dict[str, Any]) -> bool:
     return _is_ordered_otherwise(given.get("input", given.get("volume")))
 
 
+def _of_binary_morphology(given: dict[str, Any]) -> bool:
+    """Whether the mask has a value such as 0.5 or 256, which SciPy takes for false after its first iteration."""
+    mask = np.asarray(given.get("mask", False))
+    return mask.dtype.kind in "iuf" and mask.itemsize > 1 and not ((mask == 0) | ((mask >= 1) & (mask < 128))).all()
+
+
+# By the module of the drop-in.
+_TESTS = {
+    "ndimage._order": _of_an_order_filter,
+    "ndimage._grey": _of_an_order_filter,
+    "signal._median": _of_an_order_filter,
+    "ndimage._binary": _of_binary_morphology,
+}
+
+
 def departure_test(function: Callable[..., Any]) -> Callable[[tuple, dict[str, Any]], bool]:
     """Return a function of `(args, keywords)` that tells whether this drop-in would differ from SciPy."""
-    if not function.__module__.endswith(_ORDER_FILTER_MODULES):
+    departs = _TESTS.get(function.__module__.removeprefix(f"{__package__}."))
+    if departs is None:
         return lambda args, keywords: False
     names = list(inspect.signature(function).parameters)
-    return lambda args, keywords: _of_an_order_filter(dict(zip(names, args, strict=False), **keywords))
+    return lambda args, keywords: departs(dict(zip(names, args, strict=False), **keywords))

@@ -18,7 +18,6 @@ from ._imports import ImportWatcher
 from ._replacements import Replacement, is_patched, replace
 
 _MODULES = "scipy.ndimage", "scipy.signal"
-_LEFT_ALONE = tuple(f"{name}." for name in _MODULES)
 _ARRAY_PROTOCOLS = "__array_namespace__", "__array_function__", "__dlpack__"
 _REFUSALS = ValueError, TypeError, RuntimeError
 # Small calls of these go to SciPy, for the dtypes in which its results have the same bits as ours. Their window is
@@ -117,21 +116,23 @@ def _stand_in(module: ModuleType, ours: Callable[..., Any], theirs: Callable[...
 def _replacements(*modules: ModuleType) -> Iterator[Replacement]:
     """The names in some of SciPy's modules, and those that loaded modules have imported from it.
 
-    The names within SciPy's own submodules stay, so that a call which we leave to SciPy is wholly SciPy's.
+    The submodules that define the functions keep them, so that a call which we leave to SciPy is wholly SciPy's.
     """
-    stand_ins = {}  # by the ids of the originals
+    stand_ins, submodules = {}, {}  # by the ids of the originals
     for theirs in modules:
         ours = importlib.import_module(f"{__package__}.{theirs.__name__.removeprefix('scipy.')}")
         for name in ours.__all__:
             original = getattr(theirs, name)
             stand_ins[id(original)] = _stand_in(theirs, getattr(ours, name), original)
+            submodules[id(original)] = f"{theirs.__name__}."
     for home, module in sys.modules.copy().items() if stand_ins else ():
-        if issubclass(type(module), ModuleType) and not home.startswith(_LEFT_ALONE):
+        if issubclass(type(module), ModuleType):
             names = object.__getattribute__(module, "__dict__")  # `vars` would make a lazy module load
             if not stand_ins.keys().isdisjoint(map(id, [*names.values()])):
-                yield from [
-                    (names, name, stand_ins[id(each)]) for name, each in names.copy().items() if id(each) in stand_ins
-                ]
+                found = {name: id(each) for name, each in names.copy().items() if id(each) in stand_ins}
+                yield from (
+                    (names, name, stand_ins[key]) for name, key in found.items() if not home.startswith(submodules[key])
+                )
 
 
 def install(undo: ExitStack) -> None:

@@ -82,6 +82,12 @@ def test_it_waits_for_the_program_to_import_scipy():
     run_python(source)
 
 
+@pytest.mark.parametrize("value", [0.5, 256])
+def test_a_mask_that_scipy_reads_otherwise_goes_to_it(value):
+    seeds = np.eye(800, dtype=bool)
+    assert_unchanged(scipy.ndimage, "binary_dilation", seeds, None, 3, np.full(seeds.shape, value))
+
+
 def test_it_adds_no_parameter():
     with nk.compat.patch(), pytest.raises(TypeError, match="nan_policy"):
         scipy.ndimage.gaussian_filter(np.ones(3), 1, nan_policy="omit")
