@@ -76,18 +76,14 @@ def _is_blockwise(checked: Any) -> bool:
 
 
 def _blocks(checked: Any, operation: Convolution | Pooling, operands: Mapping[str, Any]) -> Blocks:
-    x, axes, mode = (
-        without_empty_chunks(operands["x"]),
-        operation.geometry.axes[-checked.rank :],
-        operation.geometry.mode,
-    )
+    x, mode = without_empty_chunks(operands["x"]), operation.geometry.mode
+    axes = operation.geometry.axes[-checked.rank :]
     first = x.ndim - checked.rank - (not checked.channels_first and x.ndim > checked.rank)
     cuts = [Cut(list(_pieces(axis, x.chunks[first + i])), mode) for i, axis in enumerate(axes)]
     if "weight" not in operands or np.ndim(operands["weight"]) == checked.rank:
         return Blocks(x, first, cuts)
-    channel_axis = (
-        first - 1 if checked.channels_first else x.ndim - 1
-    )  # the layer mixes them, so a block needs them all
+    # The layer mixes the channels, so a block needs them all.
+    channel_axis = first - 1 if checked.channels_first else x.ndim - 1
     blocks = Blocks(x.rechunk({channel_axis: -1}), first, cuts)
     blocks.chunks[channel_axis] = (operation.y.shape[-4],)
     return blocks

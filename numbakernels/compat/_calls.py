@@ -25,9 +25,9 @@ from ._recipe import MOST_KEPT_BYTES, Recipe
 
 _ATOMS = frozenset([int, complex, bool, str, type(None), type])
 _MOST_ENTRIES = 32
-_IMAGES = "input", "in1", "volume", "a"  # as a first argument, these may be Dask arrays and stay lazy
+_IMAGES = "input", "in1", "volume", "a"
 _ARRAYS = frozenset([*_IMAGES, "weights", "footprint", "structure", "structure1", "structure2", "mask", "in2", "v"])
-_AS_GIVEN = "image", "array", "im"  # a body whose first parameter has such a name sees to masks and Dask arrays itself
+_TARGETS = "output", "distances", "indices"  # these may be arrays to fill
 
 
 class _UnusualError(Exception):
@@ -115,12 +115,13 @@ def run_once(recipe: Recipe) -> ndarray:
 class _DropIn:
     """`body` returns a Recipe whose image is its first argument, or else a function that makes the result in Python."""
 
-    def __init__(self, body: Callable[..., Any], public: Callable[..., Any]) -> None:
+    def __init__(self, body: Callable[..., Any], public: Callable[..., Any], takes_any_array: bool) -> None:
+        self._takes_any_array = takes_any_array
         self._body, self._public, self._names = body, public, list(inspect.signature(body).parameters)
         self._output_place = self._names.index("output") if "output" in self._names else len(self._names)
 
     def _recipe(self, args: Sequence[Any], keywords: dict[str, Any]) -> Any:
-        if self._names[0] in _AS_GIVEN:
+        if self._takes_any_array:
             return self._body(*args, **keywords)
         named = {name: _unmasked(name, value) for name, value in keywords.items()}
         return self._body(*map(_unmasked, self._names, args), *args[len(self._names) :], **named)
@@ -154,7 +155,7 @@ class _DropIn:
                 return bound.run(x, out)
         if session.current.get() is not None and _holds_traced((args, keywords)):
             return self._trace(args, keywords)
-        may_stay_lazy = self._names[0] in _IMAGES and is_lazy(args[0] if args else keywords.get(self._names[0]))
+        may_stay_lazy = not self._takes_any_array and is_lazy(args[0] if args else keywords.get(self._names[0]))
         if may_stay_lazy and (y := self._lazily(self._by_name(args, keywords))) is not None:
             return y
         recipe = self._recipe(args, keywords)
@@ -178,7 +179,7 @@ class _DropIn:
         from . import _lazy
 
         x, mask = named.pop(self._names[0]), named.get("mask")
-        if not x.ndim or not x.size or isinstance(named.get("output"), ndarray):
+        if not x.ndim or not x.size or any(isinstance(named.get(name), ndarray) for name in _TARGETS):
             return None
         named = {
             name: each if name == "mask" and is_lazy(each) else _unmasked(name, each) for name, each in named.items()
@@ -229,11 +230,21 @@ class _DropIn:
         return host.decision_for(prepared.arguments, list(operands), views)
 
 
-def drop_in(body: Function) -> Function:
+def _drop_in(body: Function, takes_any_array: bool) -> Function:
     @functools.wraps(body)
     def run(*args: Any, **keywords: Any) -> Any:
         return runner.run(args, keywords)
 
-    runner = _DropIn(body, run)
+    runner = _DropIn(body, run, takes_any_array)
     run.__dict__["_explain"] = runner.explain
     return cast(Function, run)
+
+
+def drop_in(body: Function) -> Function:
+    """The body never sees masked entries, which are refused, nor a Dask array, which goes block by block."""
+    return _drop_in(body, takes_any_array=False)
+
+
+def drop_in_of_any_array(body: Function) -> Function:
+    """The body gets its arguments as they are, and deals with masks and Dask arrays itself."""
+    return _drop_in(body, takes_any_array=True)

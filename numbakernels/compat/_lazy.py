@@ -4,6 +4,7 @@ A block at the array's edge ends where the array does, so the call's own mode ap
 cells from its other end.
 """
 
+import copy
 import functools
 import itertools
 import math
@@ -20,7 +21,9 @@ from .._operations.geometry import CIRCULAR, CONSTANT, ceil_div
 from .._operations.options import Options
 from ._recipe import Recipe
 
-_LEAST_COLUMNS = 64  # in a block. Narrower ones go to another kernel, which rounds a correlation's sums differently.
+# The cells along each axis of a correlation's block. Whether its rows count as short, which decides how its sums round,
+# then comes out as for the whole image.
+_LEAST_CORRELATED = 40
 
 
 class _Reach(NamedTuple):
@@ -52,23 +55,19 @@ def _reaches(operation: Any, axis: int) -> Iterator[_Reach]:
 
 
 def _cut(chunks: tuple[int, ...], margin: int, reaches: list[_Reach], least: int) -> Cut:
-    """`margin` is by how much the result is longer than the image. A block gets at least `least` cells."""
-    size, halo, wraps = (
-        sum(chunks),
-        sum(reach.cells for reach in reaches),
-        {reach.mode == CIRCULAR for reach in reaches},
-    )
-    if len(chunks) == 1 or len(wraps) > 1 or halo >= size:
+    """`margin` is by how much the result is longer than the image. A block gets `least` cells besides its halos."""
+    size, halo = sum(chunks), sum(reach.cells for reach in reaches)
+    wraps = any(reach.mode == CIRCULAR for reach in reaches)
+    has_mixed_edges = wraps and any(reach.mode != CIRCULAR for reach in reaches)
+    if len(chunks) == 1 or has_mixed_edges or halo >= size:
         return Cut([Piece(size + margin, 0, size, (0, 0))], CONSTANT)
-    halo, least, pieces = int(halo), max(least, 2 * int(halo) + 1), []
+    halo, shortest, pieces = int(halo), least + 2 * int(halo), []
     edges = [edge for edge in itertools.accumulate(chunks[:-1]) if edge < size + margin]
     for first, end in itertools.pairwise([0, *edges, size + margin]):
-        start, stop = first - halo, end + halo
-        if wraps != {True}:
-            start = max(min(start, size - least), 0)
-        stop = max(stop, start + least)
+        start = first - halo if wraps else max(min(first - halo, size - shortest), 0)
+        stop = max(end + halo, start + shortest)
         pieces.append(Piece.of(end - first, start, stop, size)._replace(skipped=first - start))
-    return Cut(pieces, CIRCULAR if wraps == {True} else CONSTANT)
+    return Cut(pieces, CIRCULAR if wraps else CONSTANT)
 
 
 def _on_block(function: Callable[..., Any], arguments: dict[str, Any], x: Any, _: list[Piece], *mask: Any) -> Any:
@@ -76,23 +75,28 @@ def _on_block(function: Callable[..., Any], arguments: dict[str, Any], x: Any, _
 
 
 def stand_in(x: da.Array, arguments: dict[str, Any]) -> np.ndarray:
-    """An image to make the recipe for. It is small, since some drop-ins read it, yet as large as any kernel."""
+    """An image to make the recipe for. It is small, since some drop-ins read it.
+
+    `signal` and `numpy` swap their two arrays if the second is larger, and treat an axis of size 1 apart. So it is
+    large enough to cause neither, unless the real image does.
+    """
     if np.isnan(x.shape).any():
         raise ValueError("a Dask array needs known chunk sizes. Use its method compute_chunk_sizes().")
-    longest = max(side for name in ("in2", "v") for side in (2, *np.shape(arguments.get(name, 0))))
-    return np.broadcast_to(np.zeros((), x.dtype), np.minimum(x.shape, longest))
+    second = arguments.get("in2", arguments.get("v", 0))
+    return np.broadcast_to(np.zeros((), x.dtype), np.minimum(x.shape, max([2, *np.shape(second)])))
 
 
 def in_blocks(function: Callable[..., Any], x: da.Array, arguments: dict[str, Any], recipe: Recipe) -> da.Array:
     """`function(x, **arguments)`, whose recipe is given. An axis on which its reach has no bound becomes one chunk."""
     x, described, cuts = without_empty_chunks(x), recipe.arguments(function.__name__), []
+    least = _LEAST_CORRELATED if any(isinstance(operation, Correlation) for operation in recipe.operations) else 1
     for axis, (chunks, extent) in enumerate(zip(x.chunks, described.extents, strict=True)):
         reaches = [reach for operation in recipe.operations for reach in _reaches(operation, axis)]
-        is_narrow = axis == x.ndim - 1 and any(isinstance(operation, Correlation) for operation in recipe.operations)
-        cuts.append(_cut(chunks, extent.margin, reaches, _LEAST_COLUMNS if is_narrow else 1))
+        cuts.append(_cut(chunks, extent.margin, reaches, least))
     masks = [] if (mask := arguments.get("mask")) is None else [Blocks(da.asarray(mask), 0, cuts).input]
-    call = functools.partial(_on_block, function, {name: each for name, each in arguments.items() if name != "mask"})
-    return Blocks(x, 0, cuts).map(call, described.dtype, *masks)
+    # The caller may edit an array among these before the result is computed.
+    others = copy.deepcopy({name: each for name, each in arguments.items() if name != "mask"})
+    return Blocks(x, 0, cuts).map(functools.partial(_on_block, function, others), described.dtype, *masks)
 
 
 def _with_options(settings: Options, function: Callable[[np.ndarray], np.ndarray], block: np.ndarray) -> np.ndarray:

@@ -17,7 +17,7 @@ from .._operations.filters import Footprint, Gaps, Pass
 from .._operations.geometry import CIRCULAR, CONSTANT, REPLICATE
 from .._operations.reductions import WEIGHTED
 from .._runtime.warning import warn_caller
-from ._calls import drop_in, run_once
+from ._calls import drop_in, drop_in_of_any_array, run_once
 from ._parameters import ASTROPY
 from ._recipe import Recipe
 
@@ -161,7 +161,9 @@ def _unchecked(
 
 
 def _like(given: Any, kernel: Any, y: Any) -> Any:
-    """The result as a quantity or a kernel object, if the given array is one."""
+    """The result as long doubles, a quantity or a kernel object, if the given array is such."""
+    if getattr(given, "dtype", None) == np.longdouble:
+        y = y.astype(np.longdouble)
     if not _is_kernel(given):
         return y if getattr(given, "unit", None) is None else y << given.unit
     result = getattr(sys.modules["astropy.convolution"], f"Kernel{y.ndim}D")(array=y)
@@ -194,10 +196,11 @@ def _convolution(given: Any, kernel: Any, mask: Any, settings: _Settings) -> Any
     recipe.is_reusable &= gaps.are_omitted or settings.nan_treatment == "fill"  # or else the image's values decided
     if gaps.are_omitted and not gaps.are_kept:
         recipe.numpy(_warn_of_wide_gaps, recipe.y)
-    return recipe if type(given) is np.ndarray else lambda: _like(given, kernel, run_once(recipe))
+    is_plain = type(given) is np.ndarray and given.dtype != np.longdouble
+    return recipe if is_plain else lambda: _like(given, kernel, run_once(recipe))
 
 
-@drop_in
+@drop_in_of_any_array
 @documented(ASTROPY)
 def convolve(
     array: ArrayLike,
@@ -215,8 +218,8 @@ def convolve(
     Returns
     -------
     ndarray
-        Of the array's shape, and of its dtype if that is a float, or else of float64. A quantity keeps its unit, and
-        a kernel object gives another.
+        Of the array's shape, and of its dtype if that is a float, or else of float64. Sums are in float64.
+        A quantity keeps its unit, and a kernel object gives another.
 
     Examples
     --------

@@ -20,7 +20,7 @@ from .._operations.pooling import PoolArguments
 from .._runtime.program import assign
 from .._runtime.view import View
 from .._runtime.warning import warn_caller
-from ._calls import drop_in
+from ._calls import drop_in, drop_in_of_any_array
 from ._parameters import BLOCKS
 from ._recipe import Recipe
 
@@ -201,7 +201,7 @@ def _reduction(
     return (not keywords and _on_kernels(x, block, func)) or partial(_in_numpy, x, block, func, keywords)
 
 
-@drop_in
+@drop_in_of_any_array
 @documented(BLOCKS)
 def block_reduce(
     image: np.ndarray,

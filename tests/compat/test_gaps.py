@@ -30,6 +30,9 @@ def test_known_values():
     assert_close(ndimage.minimum_filter1d(x, 3, **omit), np.array([1, 1, 4, 4, np.nan, 7, 7]))
     assert_close(ndimage.maximum_filter1d(-x, 3, **omit), -np.array([1, 1, 4, 4, np.nan, 7, 7]))
     assert_close(ndimage.gaussian_filter1d(np.ones(5), 2, mode="constant", cval=np.nan, **omit), np.ones(5))
+    without_padding = {"output": float, "mode": "constant", "cval": np.nan, **omit}
+    assert_close(ndimage.uniform_filter([1, 2, 6], 3, **without_padding), np.array([1.5, 3, 4]))
+    assert_close(ndimage.median_filter([1, 2, 6], 3, **without_padding), np.array([2.0, 2, 6]))
     assert ndimage.uniform_filter([1, 2, 6], 3, **omit).tolist() == [1, 3, 4]
 
 
@@ -38,9 +41,9 @@ def test_known_values():
     [
         (np.ones(3), {"nan_policy": "skip"}, "nan_policy"),
         (np.ones(3), {"order": 1}, "order=0"),
-        (np.ones(3), {"output": int}, "real floats"),
-        (np.ones(3, complex), {}, "real floats"),
-        (np.ones(3, int), {"cval": np.nan}, "real floats"),
+        (np.ones(3), {"output": int}, "result of floats"),
+        (np.ones(3, complex), {}, "real input"),
+        (np.ones(3, int), {"cval": np.nan}, "result of floats"),
     ],
 )
 def test_what_cannot_omit_is_refused(x, settings, message):
@@ -102,6 +105,7 @@ def test_random_calls_are_astropys(any_tiles):
 def test_kernel_objects_and_units():
     x, kernel = np.array([[1, np.nan, 3], [4, 5, 6]]) * units.m, astropy.convolution.Gaussian2DKernel(1)
     assert units.allclose(convolve(x, kernel, "wrap"), astropy.convolution.convolve(x, kernel, "wrap"))
+    assert convolve(x.value.astype(np.longdouble), kernel).dtype == np.longdouble
     assert nk.explain(convolve, x.value, kernel).algorithm == "passes"
 
 

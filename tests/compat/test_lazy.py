@@ -70,7 +70,7 @@ def check_signal(rng):
         assert_same_bits(rng, signal.convolve2d, x, kernel, mode, pick(rng, "fill", "wrap", "symm"))
     assert_same_bits(rng, numpy.correlate if x.ndim == 1 else signal.correlate, x, kernel, mode)
     assert_same_bits(rng, signal.medfilt, x, 3)
-    assert_same_bits(rng, signal.wiener, x, sizes, 0.5)
+    assert_same_bits(rng, signal.wiener, x, sizes, pick(rng, 0.5, rng.random(x.shape)))
 
 
 def check_astropy(rng):
@@ -115,6 +115,22 @@ def test_an_output_array_is_filled_at_once():
     x, out = da.arange(4.0, chunks=2), np.empty(4)
     assert ndimage.maximum_filter(x, 3, output=out) is out
     assert out.tolist() == [1, 2, 3, 3]
+    ndimage.distance_transform_edt(x, distances=out)
+    assert out.tolist() == [0, 1, 2, 3]
+
+
+def test_a_later_edit_to_the_kernel_changes_nothing():
+    kernel, x = np.ones(3), da.ones(6, chunks=2)
+    results = ndimage.convolve(x, kernel), astropy.convolve(x, kernel, "wrap", normalize_kernel=False)
+    kernel[:] = 2
+    assert [y.compute().tolist() for y in results] == [[3] * 6] * 2
+
+
+@pytest.mark.parametrize("chunks", [(10, 400), 133])
+def test_blocks_that_suit_another_kernel_have_the_same_bits(chunks):
+    x = sample(np.random.default_rng(0), (400, 400), "f8")
+    lazy = signal.convolve2d(da.from_array(x, chunks), x[:3, :3], "same")
+    np.testing.assert_array_equal(lazy.compute(), signal.convolve2d(x, x[:3, :3], "same"))
 
 
 def test_masked_chunks_are_gaps_to_astropy():

@@ -88,14 +88,14 @@ def placed(name: str, shape: tuple[int, ...], ndim: int, axes: Any, origin: Any)
 
 
 def omits_nan(nan_policy: str, recipe: Recipe, cval: Any) -> bool:
-    """Whether the filter has NaN to leave out. An image of integers has none."""
+    """Whether the filter has NaN to leave out. An image of integers has none, but its padding may."""
     if one_of("nan_policy", nan_policy, ("propagate", "omit")) == "propagate":
         return False
     if recipe.x.dtype.kind in "biu" and cval == cval:
         return False
-    if not recipe.x.dtype.kind == recipe.y.dtype.kind == "f":
+    if recipe.x.dtype.kind == "c" or recipe.y.dtype.kind != "f":
         raise TypeError(
-            f'nan_policy="omit" needs an input and a result of real floats, got {recipe.x.dtype} and {recipe.y.dtype}.'
+            f'nan_policy="omit" needs a real input and a result of floats, got {recipe.x.dtype} and {recipe.y.dtype}.'
         )
     return True
 

@@ -98,16 +98,12 @@ def _set_all(y: np.ndarray) -> None:
     y.fill(True)
 
 
-def _start_flood(x: np.ndarray, background: np.ndarray, y: np.ndarray) -> None:
-    np.logical_not(x, background)
-    _set_all(y)
-
-
 def _without_holes(image: Any, structure: Any, origin: Any, axes: Any) -> Any:
     """It starts with every cell true, and erodes the background from the border inwards."""
     recipe = recipe_for(real_image(image), bool)
     flood = _pass(MAXIMUM, structure, recipe.image.ndim, origin, axes)._replace(reduction=MINIMUM)
-    recipe.numpy(_start_flood, recipe.x, background := recipe.temporary(_BOOL), recipe.y)
+    recipe.numpy(np.logical_not, recipe.x, background := recipe.temporary(_BOOL))
+    recipe.numpy(_set_all, recipe.y)
     recipe.add(BinaryMorphology((flood,), 0, False, background, recipe.y, recipe.y))
     return recipe
 

@@ -90,8 +90,11 @@ def _transform(
     _check_target("distances", distances, return_distances, x.shape, np.float64)
     _check_target("indices", indices, return_indices, (x.ndim, *x.shape), np.int32)
     if return_indices or isinstance(distances, np.ndarray):
-        wanted: list = [(functools.partial(distance_transform_edt, x, spacings), distances)] * bool(return_distances)
-        wanted += [(functools.partial(_indices, x, spacings), indices)] * bool(return_indices)
+        wanted: list[tuple[Any, Any]] = []
+        if return_distances:
+            wanted.append((functools.partial(distance_transform_edt, x, spacings), distances))
+        if return_indices:
+            wanted.append((functools.partial(_indices, x, spacings), indices))
         return functools.partial(_delivered, wanted)
     recipe = Recipe(x, FLOAT64)
     recipe.add(DistanceTransform(spacings, False, recipe.x, recipe.y))

@@ -14,12 +14,21 @@ from ..._api.docstrings import documented
 from ..._operations.reductions import MAXIMUM, MINIMUM
 from .._calls import drop_in
 from .._parameters import FILTERED, NDIMAGE
+from .._recipe import Recipe
 from ._arguments import axes_of, for_each_axis, line_along, omits_nan, placed, real_image, recipe_for
 from ._extremes import IGNORED_SIZE, WITHOUT_NAN, Window, add_box_extreme, add_rank
 
 
+def _recipe_for(image: Any, output: Any, cval: Any, nan_policy: str) -> Recipe:
+    """Cells are compared in the image's own type, so integers become floats if their padding is NaN to omit."""
+    recipe = recipe_for(x := real_image(image), output)
+    return (
+        recipe_for(x.astype(float), output) if omits_nan(nan_policy, recipe, cval) and x.dtype.kind != "f" else recipe
+    )
+
+
 def _extreme(reduction: int, image: Any, output: Any, window: Window, nan_policy: str) -> Any:
-    recipe = recipe_for(real_image(image), output)
+    recipe = _recipe_for(image, output, window.cval, nan_policy)
     reduction = WITHOUT_NAN[reduction] if omits_nan(nan_policy, recipe, window.cval) else reduction
     window.add_extreme(recipe, reduction, recipe.x, recipe.y)
     return recipe
@@ -28,7 +37,7 @@ def _extreme(reduction: int, image: Any, output: Any, window: Window, nan_policy
 def _extreme_along(
     reduction: int, image: Any, size: int, axis: int, output: Any, mode: Any, cval: Any, origin: int, nan_policy: str
 ) -> Any:
-    recipe = recipe_for(real_image(image), output)
+    recipe = _recipe_for(image, output, cval, nan_policy)
     reduction = WITHOUT_NAN[reduction] if omits_nan(nan_policy, recipe, cval) else reduction
     add_box_extreme(recipe, reduction, [line_along(recipe.x.ndim, axis, size, origin, mode)], cval, recipe.x, recipe.y)
     return recipe
@@ -42,7 +51,8 @@ def _same_share(rank: int, count: int, area: int) -> int:
 def _ranked(image: Any, rank_among: Callable[[int, int], int], output: Any, window: Window, nan_policy: str) -> Any:
     """`rank_among(count, area)` gives the rank among so many valid cells of a window that has `area` in all."""
     size, footprint, _, mode, cval, origin, axes = window
-    recipe = recipe_for(x := real_image(image), output)
+    recipe = _recipe_for(image, output, cval, nan_policy)
+    x = recipe.image
     if footprint is None:
         if size is None:
             raise RuntimeError("no footprint or filter size provided")

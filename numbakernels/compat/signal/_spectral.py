@@ -65,12 +65,13 @@ def _convolution(first: np.ndarray, second: np.ndarray, mode: str, axes: Any) ->
         raise ValueError("For 'valid' mode, one must be at least as large as the other in every dimension")
     if convolved:
         dtype = np.result_type(FLOAT32, *(each if each.dtype.kind in "fc" else FLOAT64 for each in (first, second)))
-    for x, kernel in [(first, second), (second, first)][: 1 if mode == "same" else 2]:
-        is_plain = all(
+    orders = [(first, second)] if mode == "same" else [(first, second), (second, first)]  # "same" follows the first
+    for x, kernel in orders:
+        is_one_window = all(
             side == 1 or (axis in convolved and side <= x.shape[axis])
             for axis, side in enumerate(kernel.shape, -x.ndim)
         )
-        if convolved and is_plain and dtype.char not in "gG":
+        if convolved and is_one_window and dtype.char not in "gG":
             taps = np.flip(kernel).astype(dtype if kernel.dtype.kind == "c" else real_part(dtype))
             return correlation(x, taps, pads_for(mode, kernel.shape), "cheapest")
     return functools.partial(_by_spectra, first, second, mode, convolved, dtype)

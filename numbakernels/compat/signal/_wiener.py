@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from ..._api.docstrings import documented
 from ..._backends.arrays import as_array, is_lazy
-from .._calls import drop_in
+from .._calls import drop_in_of_any_array
 from .._parameters import SIGNAL
 from ..ndimage import uniform_filter
 from ..ndimage._arguments import for_each_axis
@@ -29,7 +29,10 @@ def _filtered(x: Any, sizes: list[int], noise: Any) -> Any:
     variance = box_mean(x**2) - mean**2
     noise = variance.mean() if noise is None else noise
     if is_lazy(mean):
-        return x.rechunk(mean.chunks).map_blocks(_blend, mean, variance, noise, dtype=mean.dtype)
+        import dask.array as da
+
+        x, noise = (da.broadcast_to(each, mean.shape).rechunk(mean.chunks) for each in (x, noise))
+        return da.map_blocks(_blend, x, mean, variance, noise, dtype=mean.dtype)
     return _blend(np.asarray(x), mean, variance, noise)
 
 
@@ -41,7 +44,7 @@ def _wiener(image: Any, size: Any, noise: Any) -> Any:
     return functools.partial(_filtered, x, sizes, noise)
 
 
-@drop_in
+@drop_in_of_any_array
 @documented(SIGNAL)
 def wiener(im: ArrayLike, mysize: Any = None, noise: Any = None) -> np.ndarray:
     """Move each cell towards the mean of its box, by the share of the box's variance that is noise.

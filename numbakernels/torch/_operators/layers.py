@@ -133,7 +133,8 @@ def _resize_gradient(gradient: Any, shape: Sizes, factors: Any, mode: str, align
 def _heeds_factors(sizes: Sizes, factors: Sequence[float] | None) -> bool:
     """Whether PyTorch is sure to sample by these factors.
 
-    Some of its kernels ignore a factor that happens to leave an axis at its size, or to double it exactly.
+    Some of its kernels ignore a factor that happens to leave an axis at its size, or to double it exactly. Only
+    a factor between 1 and 3 can, and not once its fraction times the size adds a whole cell.
     """
     pairs = zip(sizes, factors or (), strict=False)
     return all(statically_known_true(size >= math.ceil(1 / (f % 1))) for size, f in pairs if 1 < f < 3 and f != 2)

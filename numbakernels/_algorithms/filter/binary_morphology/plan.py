@@ -89,6 +89,7 @@ def _add_pass(
     shifts, inverts = one.footprint.positions() - one.footprint.before, one.reduction == MAXIMUM
     offsets, blocks = shifts[:, order] @ np.array(cells.strides), slabs.number * slabs.size // block
     readers, queue = np.union1d(-offsets // block, -(offsets // block)), Scratch(ceil_div(blocks, 2))
+    holds_own_cell = (shifts == 0).all(1).any()  # so that no cell can ever come back
     job = Frontier(
         element=Element.of(_FLAGS),
         cells=cells,
@@ -99,7 +100,7 @@ def _add_pass(
         readers=readers,
         reader_count=len(readers),
         repeats=operation.repeats,
-        floods=not operation.repeats and not shifts.any(1).all(),  # a window that holds its own cell only ever erodes
+        floods=not operation.repeats and holds_own_cell,
         first_queue=queue,
         second_queue=queue,
         watch=Watch(),
