@@ -24,7 +24,7 @@ SCANNED_COLUMNS = 512  # in an item of the first axis
 LINES = 16  # in an item of a later axis
 
 
-class Scan(Job):
+class ColumnScan(Job):
     """The arrays are dense matrices, with a row for each position along the first axis."""
 
     x: Pointer
@@ -72,7 +72,7 @@ def _scan_up(code: Code, job: JobReader, cell: Value, column: Value, count: Valu
     code.on_first(count, emit)
 
 
-def scan_columns(job: Scan, item: int, previous: int) -> None:
+def scan_columns(job: ColumnScan, item: int, previous: int) -> None:
     first = item * SCANNED_COLUMNS
     count = min(SCANNED_COLUMNS, job.columns - first)
     fill_run(job.steps, math.inf, count + lanes(job))

@@ -15,7 +15,7 @@ from ...._runtime.program import Builder, Scratch
 from ...._runtime.sizes import representative
 from ... import cost
 from ...offer import Offer
-from .kernel import LINES, SCANNED_COLUMNS, Envelopes, Scan, lower_envelopes, scan_columns
+from .kernel import LINES, SCANNED_COLUMNS, ColumnScan, Envelopes, lower_envelopes, scan_columns
 
 _TRUTHS, _SQUARES = Element.of(np.uint8, FLOAT64), Element.of(FLOAT64)
 _SCAN_OPERATIONS, _ENVELOPE_OPERATIONS = 6, 50  # for each cell
@@ -32,7 +32,7 @@ def bind(builder: Builder, operation: DistanceTransform, offer: Offer) -> None:
     shape, spacings = ((1, *y.shape), (1.0, *sampling)) if y.ndim == 1 else (y.shape, sampling)
     squares, nearest = (builder.temporary(shape, FLOAT64), y) if finds_nearest else (y, None)
     cells, columns = representative(y.size), math.prod(shape[1:])
-    scan = Scan(
+    scan = ColumnScan(
         element=_TRUTHS,
         x=builder.dense(x, np.dtype(bool)),
         squares=squares,
