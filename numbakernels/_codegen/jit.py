@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from numba import types
 
-from . import substitutes  # noqa: F401  kernels need its definitions
+from . import interrupts, substitutes  # noqa: F401  kernels need the substitutes' definitions
 from .calls import call_pointer
 from .code import I64, Code
 from .job import JobType, numba_type, read_field
@@ -123,4 +123,5 @@ class Variant(NamedTuple):
 
     @functools.cache  # noqa: B019  machine code is never freed either
     def address(self) -> int:
-        return self.unit().address()
+        with interrupts.held():  # Numba's types die in callbacks, which would swallow a KeyboardInterrupt
+            return self.unit().address()

@@ -141,8 +141,9 @@ def test_thousands_of_loops(layer):
 def interrupt_first_calls(count, longest, **environment):
     """Each child of a fork starts with nothing loaded."""
     source = f"""
-import numba
+import gc, numba
 numba.njit(lambda: 0)()  # Numba's own imports, which would take up most of the time
+gc.collect()  # or each child would collect that function, in callbacks that swallow an interrupt
 rng = np.random.default_rng(0)
 for delay in rng.uniform(0, {longest}, {count}):
     if (child := os.fork()) == 0:
