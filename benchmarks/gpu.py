@@ -14,6 +14,7 @@ import numbakernels as nk
 from .tracked.workloads import LAYERS, POOLS, Layer, Pool
 
 BATCH, ROUNDS, CALLS = 64, 5, 10
+ERRORS: dict[str, list[list[float]]] = defaultdict(list)  # by the group of layers
 Call = Callable[[], torch.Tensor]
 Case = tuple[str, str, Call, dict[str, Call]]
 
@@ -38,6 +39,13 @@ def cudnn(tf32: bool, x: torch.Tensor, weight: torch.Tensor, **settings: object)
     return functional.conv2d(x, weight, **settings)
 
 
+def errors(ours: Call, x: torch.Tensor, weight: torch.Tensor, settings: dict) -> list[float]:
+    """Those of our layer and of cuDNN's two, on the first image, as shares of the largest output."""
+    exact = functional.conv2d(x[:1].double(), weight.double(), **settings)
+    results = ours(), *(cudnn(tf32, x, weight, **settings) for tf32 in (False, True))
+    return [((y[:1] - exact).abs().max() / exact.abs().max()).item() for y in results]
+
+
 def pool_case(pool: Pool) -> Case:
     x = torch.randn(BATCH, pool.c, pool.h, pool.w, device="cuda")
     name, arguments = f"{pool.kind}_pool2d", (x, pool.size, pool.stride, pool.pad)
@@ -51,7 +59,9 @@ def layer_cases(layer: Layer) -> Iterator[Case]:
     theirs = {
         name: partial(cudnn, "TF32" in name, x, weight, **layer.settings) for name in ("cuDNN strict", "cuDNN TF32")
     }
-    yield layer.group, layer.name, partial(nk.ConvPlan(weight, **layer.settings), x), theirs
+    call = partial(nk.ConvPlan(weight, **layer.settings), x)
+    ERRORS[layer.group].append(errors(call, x, weight, layer.settings))
+    yield layer.group, layer.name, call, theirs
     if layer.group == "3x3":
         unfold = partial(functional.unfold, x, 3, padding=1)
         yield "im2col", layer.name, partial(nk.im2col, x, 3, padding=1), {"unfold": unfold}
@@ -86,6 +96,8 @@ def main() -> None:
             f"{work:16} against {peer:14} mean {statistics.geometric_mean(values):.2f}, worst {min(values):.2f};",
             f"host {statistics.median(on_host[work]):.0f} us, at most {max(on_host[work]):.0f}",
         )
+    for group, rows in ERRORS.items():
+        print(f"{group:16} largest error: ours %.0e, strict %.0e, TF32 %.0e" % tuple(map(max, zip(*rows, strict=True))))
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ On a GPU the shapes are larger, each kind of array is used, and the work runs on
 """
 
 import contextlib
+import itertools
 
 import numba
 import numpy as np
@@ -12,6 +13,7 @@ import pytest
 import numbakernels as nk
 from numbakernels._backends.cuda import executor
 from numbakernels._backends.cuda.algorithms import batch, windows
+from numbakernels._lowering import choice
 
 from .. import reference
 from ..checks.patches import as_columns
@@ -210,6 +212,75 @@ def test_a_large_term_does_not_swallow_the_rest_of_a_deep_sum(algorithm, channel
     x = np.ones((1, 400, 3, 3) if SIMULATED else (8, 1024, 12, 12), "f4")
     x[:, 0, 0, 0] = 2**24
     check_errors_are_local(gpu, x, np.ones((2 if SIMULATED else 128, x.shape[1], 3, 3), "f4"), channels_last, algorithm)
+
+
+@pytest.fixture
+def on_tensor_cores(monkeypatch):
+    """The calls take the tensor cores whatever they cost, and fail if they cannot."""
+    forget_programs(monkeypatch)
+    monkeypatch.setattr(choice, "_take", lambda eligible, _: next(each for each in eligible if each.offer.microkernel))
+
+
+def layer_for_tensor_cores(rng, algorithm):
+    kernel = pick(rng, (3, 3), (3, 3), (1, 5), (5, 5)) if algorithm == "winograd" else pick(rng, (1, 1), (3, 3), (2, 1))
+    settings = {"padding": "same", "padding_mode": pick(rng, "zeros", "zeros", "reflect")}
+    if algorithm == "im2col":
+        settings |= pick(rng, {}, {"stride": (2, 2)}, {"dilation": (2, 1)})
+    inputs, outputs = (8, 8) if SIMULATED else (pick(rng, 8, 72, 512), pick(rng, 8, 40))
+    x = sample(rng, (2, inputs, SIDE // 2 + 1, SIDE // 2 + 2), "f4")
+    return x, sample(rng, (outputs, inputs, *kernel), "f4"), settings
+
+
+split_algorithms = pytest.mark.parametrize("algorithm", ["winograd", "im2col"])
+
+
+@split_algorithms
+def test_tensor_cores_keep_both_bounds_at_any_magnitude(algorithm, channels_last, gpu, on_tensor_cores, monkeypatch):
+    powers = [(-30, 0), (30, -30), (0, 30), (-15, -15), (0, -30), (-30, 30), (15, 15), (30, 0), (0, 0)]
+    for rng in seeded(1 if SIMULATED else 2, algorithm, channels_last, gpu.name):
+        monkeypatch.setattr(batch, "SCRATCH_BYTES", pick(rng, 1, 2**30))
+        x, weight, settings = layer_for_tensor_cores(rng, algorithm)
+        for of_x, of_weight in powers[: 1 if SIMULATED else None]:
+            scaled = x * np.float32(10.0**of_x), weight * np.float32(10.0**of_weight)
+            y = in_layout(gpu, channels_last, nk.conv2d, *scaled, algorithm=algorithm, **settings)
+            assert_close(y, expected := reference.conv(*scaled, **settings))
+            assert_errors_are_local(y, expected, scale_of_conv(*scaled, settings))
+
+
+@split_algorithms
+def test_tensor_cores_keep_errors_in_their_windows(algorithm, channels_last, gpu, on_tensor_cores):
+    for rng in seeded(1 if SIMULATED else 2, algorithm, channels_last, gpu.name):
+        x, weight, settings = layer_for_tensor_cores(rng, algorithm)
+        for _ in range(1 if SIMULATED else 15):
+            check_errors_are_local(gpu, *great_range(rng, x, weight), channels_last, algorithm, **settings)
+
+
+@split_algorithms
+def test_tensor_cores_put_nan_and_infinity_where_the_plain_sum_does(algorithm, channels_last, gpu, on_tensor_cores):
+    rng = np.random.default_rng(0)
+    x, weight, settings = layer_for_tensor_cores(rng, algorithm)
+    weight[:, 1], weight[2] = 0, weight[2] * 1e-20  # a dead channel, and a faint filter that must keep its digits
+    x[0, 1, 0, 0], x[0, 0, -1, -1], x[1, 2, 0, -1], x[1, 1, -1, 0] = np.inf, -np.inf, np.nan, 1e35
+    for odd_weight in [np.inf] if SIMULATED else [1, np.inf, np.nan]:
+        weight[3, 4, 0, 0] = odd_weight
+        bias = sample(rng, len(weight), "f4") * (np.arange(len(weight)) != 2)
+        y = in_layout(gpu, channels_last, nk.conv2d, x, weight, bias, algorithm=algorithm, **settings)
+        assert_close(y, expected := reference.conv(x, weight, bias, **settings))
+        assert_close(y[:, 2], expected[:, 2])
+
+
+@needs_hardware
+def test_tensor_cores_keep_the_bounds_on_the_hardest_sums(channels_last, gpu, on_tensor_cores):
+    for (channels, tile), rng in itertools.product([(32, 6), (256, 4), (1024, 4)], seeded(20, channels_last, gpu.name)):
+        with nk.options(winograd_tile=tile):
+            check_errors_are_local(gpu, *channels_that_cancel(rng, channels), channels_last, "winograd")
+            check_errors_are_local(gpu, *sums_near_overflow(rng), channels_last, "winograd")
+    for algorithm, rng in itertools.product(["winograd", "im2col"], seeded(8, gpu.name)):
+        x, weight = (np.full(shape, rng.uniform(1, 2), "f4") for shape in [(8, 1024, 12, 12), (16, 1024, 3, 3)])
+        y = in_layout(gpu, channels_last, nk.conv2d, x, weight, algorithm=algorithm)
+        assert_close(y, reference.conv(x, weight))
+        x[:, 0, 0, 0] = 2 ** rng.uniform(22, 27)
+        check_errors_are_local(gpu, x, weight, channels_last, algorithm)
 
 
 def test_windows_outside_the_input(gpu):
@@ -421,5 +492,7 @@ def test_kernels_reach_the_driver_as_machine_code():
     from numbakernels._backends.cuda import hardware
     from numbakernels._backends.cuda.kernels import winograd
 
-    cubin, _ = hardware.cubin_of(winograd.weights((4, 4, 3, 3), (2, 2), np.dtype("f4")), 2, (8, 0))
+    cubin, _ = hardware.cubin_of(
+        winograd.weights((4, 4, 3, 3), (2, 2), np.dtype("f4"), False), (np.dtype("f4"),) * 4, (8, 0)
+    )
     assert cubin.startswith(b"\x7fELF")

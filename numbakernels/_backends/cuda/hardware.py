@@ -16,9 +16,27 @@ from ..._runtime.view import View
 from .steps import Kernel, Launch, Product
 
 _AS_IT_IS, _TRANSPOSED = 0, 1  # cuBLAS's codes
+_TYPES = {
+    np.dtype(np.float16): xp.cuda.runtime.CUDA_R_16F,
+    np.dtype(np.float32): xp.cuda.runtime.CUDA_R_32F,
+    np.dtype(np.float64): xp.cuda.runtime.CUDA_R_64F,
+}
+_SUMS = {
+    np.dtype(np.float32): xp.cuda.cublas.CUBLAS_COMPUTE_32F,
+    np.dtype(np.float64): xp.cuda.cublas.CUBLAS_COMPUTE_64F,
+}
 _ZERO_AND_ONE = {np.dtype(dtype): np.array([0, 1], dtype) for dtype in (np.float32, np.float64)}
 
 current_gpu = xp.cuda.runtime.getDevice
+
+
+def _capability(gpu: int) -> tuple[int, int]:
+    return divmod(int(xp.cuda.Device(gpu).compute_capability), 10)
+
+
+def has_tensor_cores() -> bool:
+    """Those before Ampere keep fewer bits of their sums."""
+    return _capability(current_gpu()) >= (8, 0)
 
 
 def gpu_of(address: int) -> int:
@@ -60,17 +78,17 @@ def lasting(shape: tuple[int, ...], dtype: np.dtype, write: Callable[[Any], obje
     return array
 
 
-def cubin_of(kernel: Kernel, arrays: int, capability: tuple[int, int]) -> tuple[bytes, str]:
+def cubin_of(kernel: Kernel, dtypes: tuple[np.dtype, ...], capability: tuple[int, int]) -> tuple[bytes, str]:
     """The kernel's machine code and its entry's name. A CUDA driver would refuse PTX from a newer compiler."""
-    signature = numba.int64, *[numba.types.CPointer(numba.from_dtype(kernel.dtype))] * arrays
+    signature = numba.int64, *(numba.types.CPointer(numba.from_dtype(dtype)) for dtype in dtypes)
     ptx, _ = cuda.compile_ptx(kernel.function, signature, cc=capability, launch_bounds=kernel.block)
     linker = Linker(ObjectCode.from_ptx(ptx.encode()), options=LinkerOptions(arch="sm_{}{}".format(*capability)))
     return bytes(linker.link("cubin").code), re.findall(r"\.entry ([^\s(]+)", ptx)[0]
 
 
 @functools.lru_cache(maxsize=512)
-def _loaded(kernel: Kernel, arrays: int, gpu: int) -> Any:
-    cubin, name = cubin_of(kernel, arrays, divmod(int(xp.cuda.Device(gpu).compute_capability), 10))
+def _loaded(kernel: Kernel, dtypes: tuple[np.dtype, ...], gpu: int) -> Any:
+    cubin, name = cubin_of(kernel, dtypes, _capability(gpu))
     module = xp.cuda.Module()
     module.load(cubin)
     return module.get_function(name)
@@ -78,29 +96,30 @@ def _loaded(kernel: Kernel, arrays: int, gpu: int) -> Any:
 
 def launcher(launch: Launch) -> Callable[..., None]:
     """A function that launches it on its views' addresses. Passing arrays through Numba costs ten times as much."""
-    kernel, threads, views = launch
-    function, grid, block = _loaded(kernel, len(views), current_gpu()), (-(-threads // kernel.block),), (kernel.block,)
-    return lambda *addresses: function(grid, block, (threads, *addresses))
+    (kernel, threads, views, _), count = launch, launch.first_argument
+    function = _loaded(kernel, tuple((view or kernel).dtype for view in views), current_gpu())
+    grid, block = (-(-threads // kernel.block),), (kernel.block,)
+    return lambda *addresses: function(grid, block, (count, *addresses))
 
 
-def _matrices(view: View) -> tuple[int, int, int]:
-    """A batch of matrices as cuBLAS takes it: whether it is transposed, its leading dimension, and its batch stride."""
+def _matrices(view: View) -> tuple[int, int, int, int]:
+    """A batch of matrices as cuBLAS takes it: whether it is transposed, its type, and its row and batch strides."""
     (_, rows, columns), (batch, row, column) = view.shape, (stride // view.dtype.itemsize for stride in view.strides)
     if columns == 1 or column == 1:
-        return _AS_IT_IS, row if rows > 1 else columns, batch
-    return _TRANSPOSED, column, batch
+        return _AS_IT_IS, _TYPES[view.dtype], row if rows > 1 else columns, batch
+    return _TRANSPOSED, _TYPES[view.dtype], column, batch
 
 
 def multiplier(product: Product) -> Callable[..., None]:
     """CuPy's own product may use TF32, and so break the error bound. cuBLAS is column-major: the operands swap."""
     (count, rows, columns), depth, dtype = product.result.shape, product.left.shape[2], product.result.dtype
     (left_form, *of_left), (right_form, *of_right), (_, *of_result) = map(_matrices, product.views)
-    gemm = xp.cuda.cublas.sgemmStridedBatched if dtype == np.float32 else xp.cuda.cublas.dgemmStridedBatched
+    gemm, settings = xp.cuda.cublas.gemmStridedBatchedEx, (count, _SUMS[dtype], xp.cuda.cublas.CUBLAS_GEMM_DEFAULT)
     zero = _ZERO_AND_ONE[dtype].ctypes.data
     kept = zero + dtype.itemsize * product.accumulates  # the factor of what the result holds
     sizes, handle = (right_form, left_form, columns, rows, depth, zero + dtype.itemsize), xp.cuda.get_cublas_handle
 
     def multiply(left: int, right: int, result: int) -> None:
-        gemm(handle(), *sizes, right, *of_right, left, *of_left, kept, result, *of_result, count)
+        gemm(handle(), *sizes, right, *of_right, left, *of_left, kept, result, *of_result, *settings)
 
     return multiply

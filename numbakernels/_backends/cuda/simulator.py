@@ -16,6 +16,10 @@ def current_gpu() -> int:
     return 0
 
 
+def has_tensor_cores() -> bool:
+    return True
+
+
 def gpu_of(address: int) -> int:
     return 0
 
@@ -48,11 +52,11 @@ def lasting(shape: tuple[int, ...], dtype: xp.dtype, write: Callable[[Any], obje
 
 def launcher(launch: Launch) -> Callable[..., None]:
     """Each simulated thread is a Python thread, so a launch of one block starts no more than it needs."""
-    kernel, threads, views = launch
+    kernel, threads, views, _ = launch
 
     def run(*addresses: int) -> None:
         flat = [view and array_at(address, view).reshape(-1) for address, view in zip(addresses, views, strict=True)]
-        cuda.jit(kernel.function)[-(-threads // kernel.block), min(threads, kernel.block)](threads, *flat)
+        cuda.jit(kernel.function)[-(-threads // kernel.block), min(threads, kernel.block)](launch.first_argument, *flat)
 
     return run
 
@@ -60,6 +64,6 @@ def launcher(launch: Launch) -> Callable[..., None]:
 def multiplier(product: Product) -> Callable[..., None]:
     def multiply(*addresses: int) -> None:
         left, right, result = map(array_at, addresses, product.views)
-        result[...] = left @ right + (result if product.accumulates else 0)
+        result[...] = xp.matmul(left, right, dtype=result.dtype) + (result if product.accumulates else 0)
 
     return multiply

@@ -1,21 +1,23 @@
 """The steps that a Program has on the GPU. Its NumPy steps run there too, on CuPy's arrays."""
 
+import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from ..._operations.geometry import even_share
+from ..._operations.geometry import even_share, round_up
 from ..._runtime.view import View
 
 BLOCK = 256  # threads
+ALIGNED_ELEMENTS = 8  # cuBLAS's fastest kernels need the rows of a matrix to start at multiples of so many
 _MOST_DEPTH = {4: 1280, 8: 8192}  # by item size; so many roundings stay within the error bound
 
 
 @dataclass(frozen=True, eq=False)
 class Kernel:
-    """A function of a thread count and of flat arrays of one dtype."""
+    """A function of a thread count and of flat arrays. One that a launch leaves out has this dtype."""
 
     function: Callable[..., None]
     dtype: np.dtype
@@ -28,10 +30,18 @@ class Launch(NamedTuple):
     kernel: Kernel
     threads: int
     views: tuple[View | None, ...]
+    count_argument: int | None = None  # what the kernel is given in place of the number of threads
+
+    @property
+    def first_argument(self) -> int:
+        return self.threads if self.count_argument is None else self.count_argument
 
 
 class Product(NamedTuple):
-    """`result = left @ right`, for a batch of matrices. Rows are dense, or else an operand's columns are."""
+    """`result = left @ right`, for a batch of matrices. Rows are dense, or else an operand's columns are.
+
+    Operands of float16 are split values, and their sum is taken in float32.
+    """
 
     left: View
     right: View
@@ -45,7 +55,8 @@ class Product(NamedTuple):
     def in_blocks(self) -> Iterator["Product"]:
         """Splits a long inner dimension, since cuBLAS sums it in one run, and the rounding error grows with that."""
         depth, whole = self.left.shape[2], slice(None)
-        size = even_share(depth, _MOST_DEPTH[self.result.dtype.itemsize])
-        for first in range(0, depth, size):
-            block = slice(first, first + size)
+        small = 2 * depth // 3 if self.left.dtype == np.float16 else 0  # terms with a low half add next to no error
+        size = round_up(even_share(depth - small, _MOST_DEPTH[self.result.dtype.itemsize]), ALIGNED_ELEMENTS)
+        for first, stop in itertools.pairwise([0, *range(small + size, depth, size), depth]):
+            block = slice(first, stop)
             yield Product(self.left.sliced(block), self.right.sliced(block, whole), self.result, first > 0)

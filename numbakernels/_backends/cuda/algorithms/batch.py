@@ -12,7 +12,7 @@ from ...._operations.geometry import even_share
 from ...._runtime.view import View
 
 SCRATCH_BYTES = 1 << 30
-PRODUCTS_PER_BYTE, LAUNCH_BYTES = 8, 20e6
+PRODUCTS_PER_BYTE, LAUNCH_BYTES = 6, 20e6
 MAX_ELEMENTS = 2**31 - 1024  # in one launch, whose threads are numbered in 32 bits
 
 

@@ -12,21 +12,23 @@ from ...._algorithms.winograd import rules
 from ...._algorithms.winograd.error import error_model
 from ...._algorithms.winograd.rules import Pair
 from ...._operations.convolution import Convolution
-from ...._operations.geometry import ceil_div
+from ...._operations.geometry import Geometry, ceil_div
 from ...._operations.options import Options
 from ...._runtime.program import Builder
 from ...._runtime.view import View
 from ..kernels import winograd as transforms
+from ..kernels.halves import PARTS
 from ..kernels.layer import Layer
-from ..steps import Launch, Product
-from . import direct
+from ..steps import Launch
+from . import direct, tensor_cores
 from .batch import LAUNCH_BYTES, PRODUCTS_PER_BYTE, Batch, start_of
+from .tensor_cores import Scaling
 
 # By kernel, for its tile of 64 points. The worst error is then about 1.5e-5, and grows with the root of the depth.
 _MOST_CHANNELS = {(3, 3): 32, (4, 4): 64, (5, 5): 128, (7, 7): 128}
 # Of the input transform. With fewer, windows of zeros would be too common in a thread's share of the channels.
 _CHANNELS_PER_THREAD = 4
-_ROWS_PER_THREAD = 8
+_ERROR_OF_SPLITTING = 1.5  # Halves hold a value to 23 bits, which adds two roundings to the transforms' four.
 
 
 def _points(conv: Convolution, tile: Pair) -> int:
@@ -57,61 +59,74 @@ def declines(conv: Convolution, options: Options) -> str | None:
     return None
 
 
-def _transformed_weights(builder: Builder, conv: Convolution, tile: Pair, weight: View) -> View:
+def _windows_of_tiles(geometry: Geometry, tile: Pair) -> Geometry:
+    """The geometry in which each tile's input is one window."""
+    height, width = (
+        axis._replace(out=ceil_div(axis.out, side), kernel=side + axis.kernel - 1, stride=side)
+        for axis, side in zip(geometry.axes[1:], tile, strict=True)
+    )
+    return geometry._replace(height=height, width=width)
+
+
+def _transformed_weights(builder: Builder, conv: Convolution, tile: Pair, scaling: Scaling) -> View:
+    weight, splits = as_weights(builder, conv.weight, conv.work), scaling.filter_scales is not None
+
     def transform(maker: Builder, points: View) -> None:
-        kernel = transforms.weights((conv.group_out, conv.group_in, *rules.kernel_of(conv)), tile, conv.work)
-        maker.step(Launch(kernel, conv.group_out * conv.group_in, (weight, points)))
+        kernel = transforms.weights((conv.group_out, conv.group_in, *rules.kernel_of(conv)), tile, conv.work, splits)
+        views = weight, scaling.weight_factors, scaling.filter_scales, points
+        maker.step(Launch(kernel, conv.group_out * conv.group_in, views))
 
-    shape = _points(conv, tile), conv.group_in, conv.group_out
-    return builder.from_weights(("winograd", tile, weight), shape, conv.work, transform)
-
-
-def _largest_weights(builder: Builder, conv: Convolution, weight: View) -> View:
-    """The largest magnitude among each input channel's weights. Two steps find it, so that no thread's loop is long."""
-    taps, parts = conv.geometry.taps, ceil_div(conv.group_out, _ROWS_PER_THREAD)
-
-    def find(maker: Builder, largest: View) -> None:
-        by_part = maker.temporary((parts, conv.group_in), conv.work)
-        first = transforms.maxima(conv.group_out, conv.k, _ROWS_PER_THREAD, taps, conv.work)
-        maker.step(Launch(first, by_part.size, (weight, by_part)))
-        maker.step(Launch(transforms.maxima(*by_part.shape, parts, 1, conv.work), largest.size, (by_part, largest)))
-
-    return builder.from_weights(("largest", weight), (conv.group_in,), conv.work, find)
+    depth, dtype = (PARTS * conv.group_in, tensor_cores.FLOAT16) if splits else (conv.group_in, conv.work)
+    shape = tensor_cores.shape_of(True, _points(conv, tile), depth, conv.group_out)
+    return builder.from_weights(("winograd", tile, weight), shape, dtype, transform).sliced(slice(conv.group_out))
 
 
-def _build(conv: Convolution, tile: Pair, builder: Builder, batch: Batch) -> None:
-    layer, points, sides = Layer.of(conv), _points(conv, tile), (conv.group_in, conv.group_out)
-    weight, per_image = as_weights(builder, conv.weight, conv.work), layer.geometry.bands(*tile)
-    packed, largest = _transformed_weights(builder, conv, tile, weight), _largest_weights(builder, conv, weight)
+def _build(conv: Convolution, tile: Pair, splits: bool, builder: Builder, batch: Batch) -> None:
+    layer, planar, largest = Layer.of(conv), conv.geometry.planar, tensor_cores.largest_weights(builder, conv)
+    weight_gain, input_gain = (transforms.gain(which, rules.kernel_of(conv), tile) for which in ("weight", "input"))
+    scaling = tensor_cores.scaling_of(builder, conv, largest, weight_gain) if splits else Scaling()
+    packed, windows = _transformed_weights(builder, conv, tile, scaling), _windows_of_tiles(layer.geometry, tile)
+    (points, depth, outputs), per_image = packed.shape, layer.geometry.bands(*tile)
     model = error_model(rules.kernel_of(conv), tile, conv.work, conv.group_in, block=None)
+    model = model._replace(per_pixel=model.per_pixel * (_ERROR_OF_SPLITTING if splits else 1))
     shares, mending = ceil_div(conv.group_in, _CHANNELS_PER_THREAD), direct.launcher(builder, conv, tile)
-    pieces = list(batch.pieces(points * per_image * sum(sides)))
-    scratch = [builder.temporary((points * pieces[0].images * per_image * side,), conv.work) for side in sides]
-    allowances = builder.temporary((2 * shares * pieces[0].images * per_image,), conv.work)
+    pieces = list(batch.pieces(points * per_image * (depth * packed.dtype.itemsize // conv.work.itemsize + outputs)))
+    most = pieces[0].images * per_image
+    inputs = builder.temporary(tensor_cores.shape_of(planar, points, depth, most), packed.dtype)
+    sums = builder.temporary(tensor_cores.shape_of(planar, points, outputs, most), conv.work)
+    allowances, scales = builder.temporary((2 * shares * most,), conv.work), builder.temporary((most,), conv.work)
     for piece in pieces:
         tiles = piece.images * per_image
-        if conv.geometry.planar:
-            inputs, sums = (start_of(each, points, side, tiles) for each, side in zip(scratch, sides, strict=True))
-            product = Product(packed.transposed((0, 2, 1)), inputs, sums)
-        else:
-            inputs, sums = (start_of(each, points, tiles, side) for each, side in zip(scratch, sides, strict=True))
-            product = Product(inputs, packed, sums)
-        spreading = transforms.inputs(layer.geometry, tile, shares, model, conv.work)
-        builder.step(Launch(spreading, shares * tiles, (piece.x, largest, inputs, allowances)))
+        if splits:
+            own_scales = start_of(scales, tiles)
+            builder.step(tensor_cores.finding_scales(windows, input_gain, piece.x, scaling.cell_factors, own_scales))
+        spreading = transforms.inputs(layer.geometry, tile, shares, model, conv.work, splits)
+        sources = piece.x, largest, scaling.cell_factors, scales
+        builder.step(Launch(spreading, shares * tiles, (*sources, inputs, allowances)))
         builder.step(Launch(transforms.totals(shares, model, conv.work), tiles, (allowances,)))
-        builder.step(product)
-        views = sums, allowances, piece.y, piece.bias, piece.residual
-        builder.step(Launch(transforms.outputs(layer, tile, model), sums.size // points, views))
+        builder.step(tensor_cores.product(planar, packed, inputs, sums, tiles))
+        views = sums, scales, scaling.filter_scales, allowances, piece.y, piece.bias, piece.residual
+        builder.step(Launch(transforms.outputs(layer, tile, model, splits), outputs * tiles, views))
         builder.step(mending(piece, allowances))
 
 
+def _cost(conv: Convolution, tile: Pair, splits: bool) -> float:
+    itemsize, products = conv.work.itemsize, conv.group_in * conv.group_out
+    moved = conv.group_in * (tensor_cores.SPLIT_BYTES if splits else itemsize) + conv.group_out * itemsize
+    per_point = moved + max(moved, products / (tensor_cores.PRODUCTS_PER_BYTE if splits else PRODUCTS_PER_BYTE))
+    images = ((1 + splits) * conv.x.size + conv.y.size) * itemsize
+    return conv.geometry.bands(*tile) * _points(conv, tile) * per_point + images + (5 + splits) * LAUNCH_BYTES
+
+
 def plans(conv: Convolution, options: Options) -> list[Offer]:
-    moved = (conv.group_in + conv.group_out) * conv.work.itemsize
-    images = (conv.x.size + conv.y.size) * conv.work.itemsize
-    per_point = moved + max(moved, conv.group_in * conv.group_out / PRODUCTS_PER_BYTE)
-
-    def plan(tile: Pair) -> Offer:
-        cost = conv.geometry.bands(*tile) * _points(conv, tile) * per_point + images + 5 * LAUNCH_BYTES
-        return Offer(transforms.outputs, cost, partial(_build, conv, tile), tile)
-
-    return [plan(tile) for tile in _tiles(conv, options)]
+    return [
+        Offer(
+            transforms.outputs,
+            _cost(conv, tile, splits),
+            partial(_build, conv, tile, splits),
+            tile,
+            tensor_cores.NAME * splits,
+        )
+        for tile in _tiles(conv, options)
+        for splits in ([False, True] if tensor_cores.can_run(conv) else [False])
+    ]

@@ -17,6 +17,7 @@ from ...._algorithms.winograd.matrices import balanced
 from ...._algorithms.winograd.rules import Pair
 from ...._operations.geometry import Geometry, ceil_div
 from ..steps import Kernel
+from . import halves
 from .epilogue import writer
 from .indexing import device_function, kept, locator, reader, split
 from .layer import Layer
@@ -81,14 +82,36 @@ def _kernel_of(geometry: Geometry) -> Pair:
     return geometry.height.kernel, geometry.width.kernel
 
 
+def gain(which: str, kernel: Pair, tile: Pair) -> float:
+    """No point of this transform exceeds the sum of the cells' magnitudes times this."""
+    return math.prod(float(abs(getattr(balanced(*pair), which)).max()) for pair in zip(tile, kernel, strict=True))
+
+
+def _storer(planar: bool, channels: int, size: int, splits: bool, is_weight: bool) -> Callable[..., None]:
+    """Writes the points of one channel of a tile or a filter. If it `splits` them, it scales them first."""
+    place, store_halves = halves.placer(planar, channels), halves.storer(planar, channels, is_weight)
+    one, order = np.float32(1), scrambled(channels)
+
+    def whole(points: Any, cells: Any, term: int, number: int, count: int, factors: Any, scales: Any) -> None:
+        for point in range(size):
+            points[place(point, term, number, count)] = cells[point]
+
+    def in_halves(points: Any, cells: Any, term: int, number: int, count: int, factors: Any, scales: Any) -> None:
+        factor, inverse = factors[order[term]], one / scales[number]
+        for point in range(size):
+            store_halves(points, point, term, number, count, cells[point] * factor * inverse)
+
+    return device_function(in_halves if splits else whole)
+
+
 @kept
-def weights(shape: tuple[int, ...], tile: Pair, dtype: np.dtype) -> Kernel:
+def weights(shape: tuple[int, ...], tile: Pair, dtype: np.dtype, splits: bool) -> Kernel:
     """From OIHW to `[point, input, output]`, the order that cuBLAS multiplies fastest."""
     (out_channels, in_channels, rows, columns), scalar = shape, numba.from_dtype(dtype)
     transform, pitch, size = _transform("weight", (rows, columns), tile, dtype)
-    order = scrambled(in_channels)
+    order, store = scrambled(in_channels), _storer(True, in_channels, size, splits, is_weight=True)
 
-    def kernel(threads: int, weight: Any, points: Any) -> None:
+    def kernel(threads: int, weight: Any, factors: Any, scales: Any, points: Any) -> None:
         thread, cells = cuda.grid(1), cuda.local.array(size, scalar)
         if thread < threads:
             term, output = split(thread, out_channels)
@@ -97,8 +120,7 @@ def weights(shape: tuple[int, ...], tile: Pair, dtype: np.dtype) -> Kernel:
                 for j in range(columns):
                     cells[i * pitch + j] = weight[((output * in_channels + channel) * rows + i) * columns + j]
             transform(cells)
-            for point in range(size):
-                points[point * threads + thread] = cells[point]
+            store(points, cells, term, output, out_channels, factors, scales)
 
     return Kernel(kernel, dtype)
 
@@ -157,7 +179,7 @@ def _largest_term(kernel: Pair, tile: Pair, dtype: np.dtype) -> Callable[..., An
 
 
 @kept
-def inputs(geometry: Geometry, tile: Pair, shares: int, model: ErrorModel, dtype: np.dtype) -> Kernel:
+def inputs(geometry: Geometry, tile: Pair, shares: int, model: ErrorModel, dtype: np.dtype, splits: bool) -> Kernel:
     """A thread takes one of so many `shares` of a tile's channels.
 
     Its allowance is of those alone. The sum over the shares is no more than the allowance of all channels together.
@@ -168,8 +190,9 @@ def inputs(geometry: Geometry, tile: Pair, shares: int, model: ErrorModel, dtype
     locate, read = _tile_locator(geometry, tile, shares), reader(geometry, zero)
     scalar, rows, allowance = numba.from_dtype(dtype), size // pitch, _allowance(geometry, tile, model, dtype)
     order, largest_term = scrambled(channels), _largest_term(_kernel_of(geometry), tile, dtype)
+    store = _storer(planar, channels, size, splits, is_weight=False)
 
-    def kernel(threads: int, x: Any, largest: Any, points: Any, allowances: Any) -> None:
+    def kernel(threads: int, x: Any, largest: Any, factors: Any, scales: Any, points: Any, allowances: Any) -> None:
         thread, cells, magnitudes = cuda.grid(1), cuda.local.array(size, scalar), cuda.local.array(size, scalar)
         if thread >= threads:
             return
@@ -179,7 +202,7 @@ def inputs(geometry: Geometry, tile: Pair, shares: int, model: ErrorModel, dtype
             magnitudes[pixel] = zero
         for term in range(share, channels, shares):
             channel = order[term]
-            weight, place = largest[channel], term * tiles + number if planar else number * channels + term
+            weight = largest[channel]
             weights += weight
             for i in range(rows):
                 for j in range(pitch):
@@ -187,8 +210,7 @@ def inputs(geometry: Geometry, tile: Pair, shares: int, model: ErrorModel, dtype
                     magnitudes[i * pitch + j] += abs(cells[i * pitch + j]) * weight
             transform(cells)
             spread = math.hypot(spread, weight * largest_term(cells))
-            for point in range(size):
-                points[point * tiles * channels + place] = cells[point]
+            store(points, cells, term, number, tiles, factors, scales)
         allowances[share * tiles + number] = allowance(magnitudes, weights, top, left)
         allowances[(shares + share) * tiles + number] = spread
 
@@ -218,22 +240,28 @@ def totals(shares: int, model: ErrorModel, dtype: np.dtype) -> Kernel:
 
 
 @kept
-def outputs(layer: Layer, tile: Pair, model: ErrorModel) -> Kernel:
+def outputs(layer: Layer, tile: Pair, model: ErrorModel, splits: bool) -> Kernel:
     """A thread takes one channel of a tile. Whichever of them fail, all mark the tile alike."""
     geometry, dtype = layer.geometry, layer.work
     transform, pitch, size = _transform("output", _kernel_of(geometry), tile, dtype)
     locate, scalar = _tile_locator(geometry, tile, geometry.out_channels), numba.from_dtype(dtype)
     (rows, columns), height, width, write = tile, geometry.height.out, geometry.width.out, writer(layer)
     zero, failed, per_peak = map(dtype.type, (0, -1, model.per_peak))
+    channels, place = geometry.out_channels, halves.placer(geometry.planar, geometry.out_channels)
 
-    def kernel(threads: int, points: Any, allowances: Any, y: Any, bias: Any, residual: Any) -> None:
+    def kernel(
+        threads: int, points: Any, tile_scales: Any, filter_scales: Any,
+        allowances: Any, y: Any, bias: Any, residual: Any,
+    ) -> None:  # fmt: skip
         thread, cells = cuda.grid(1), cuda.local.array(size, scalar)
         if thread >= threads:
             return
         number, image, channel, top, left = locate(thread, threads)
-        allowance, passes = allowances[number], True
+        allowance, passes, tiles = allowances[number], True, split(threads, channels)[0]
         for point in range(size):
-            cells[point] = points[point * threads + thread]
+            cells[point] = points[place(point, channel, number, tiles)]
+            if splits:
+                cells[point] = cells[point] * filter_scales[channel] * tile_scales[number]
             passes &= allowance - per_peak * abs(cells[point]) >= zero
         transform(cells)
         for i in range(rows):
