@@ -25,8 +25,9 @@ from ._recipe import MOST_KEPT_BYTES, Recipe
 
 _ATOMS = frozenset([int, complex, bool, str, type(None), type])
 _MOST_ENTRIES = 32
-_IMAGES = "input", "in1", "volume", "a"
-_ARRAYS = frozenset([*_IMAGES, "weights", "footprint", "structure", "structure1", "structure2", "mask", "in2", "v"])
+_ARRAYS = frozenset(
+    ["input", "in1", "volume", "a", "weights", "footprint", "structure", "structure1", "structure2", "mask", "in2", "v"]
+)
 _TARGETS = "output", "distances", "indices"  # these may be arrays to fill
 
 

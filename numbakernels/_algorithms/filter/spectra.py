@@ -4,6 +4,7 @@ Only the wanted part of the result has to be free of wrapped-round terms, so the
 full result. They go one axis at a time, which skips the lines that hold only padding, or only unwanted outputs.
 """
 
+import functools
 import math
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -40,6 +41,7 @@ def block_length(taps: int, part: Span) -> int | None:
     return length if part.count >= _LEAST_BLOCKS * length and taps > 1 else None
 
 
+@functools.cache
 def _transforms() -> Any:
     try:
         import scipy.fft

@@ -25,14 +25,18 @@ _RESULT = """ndarray
     Of the two arrays' common dtype."""
 
 
-def _must_swap(first: np.ndarray, second: np.ndarray, mode: str) -> bool:
-    """Whether the arrays must swap roles, since under "valid" the larger one is the image."""
+def check_mode(mode: str, margins: list[int]) -> None:
+    """`margins` say by how much the first array is longer than the second, on each axis that is convolved."""
     if mode not in ("full", "same", "valid"):
         raise ValueError("Acceptable mode flags are 'valid', 'same', or 'full'.")
-    margins = np.subtract(first.shape, second.shape)
-    if mode == "valid" and margins.min() < 0 < margins.max():
+    if mode == "valid" and min(margins, default=0) < 0 < max(margins, default=0):
         raise ValueError("For 'valid' mode, one must be at least as large as the other in every dimension")
-    return mode == "valid" and margins.min() < 0
+
+
+def _must_swap(first: np.ndarray, second: np.ndarray, mode: str) -> bool:
+    """Whether the arrays must swap roles, since under "valid" the larger one is the image."""
+    check_mode(mode, margins := np.subtract(first.shape, second.shape).tolist())
+    return mode == "valid" and min(margins) < 0
 
 
 def _convolution(first: np.ndarray, second: np.ndarray, mode: str, method: str) -> Any:

@@ -17,6 +17,7 @@ from .._calls import drop_in
 from .._correlation import common_dtype, correlation, pads_for
 from .._parameters import SIGNAL
 from ..ndimage._arguments import axes_of
+from ._convolution import check_mode
 
 _RESULT = """ndarray
     Of floats. Integers count as float64, and float16 as float32."""
@@ -57,12 +58,8 @@ def _convolution(first: np.ndarray, second: np.ndarray, mode: str, axes: Any) ->
         return lambda: first * second
     if not first.size or not second.size:
         return lambda: np.array([])
-    if mode not in ("full", "same", "valid"):
-        raise ValueError("acceptable mode flags are 'valid', 'same', or 'full'")
     dtype, convolved = common_dtype(first, second), _convolved_axes(first, second, axes)
-    margins = [first.shape[axis] - second.shape[axis] for axis in convolved]
-    if mode == "valid" and min(margins, default=0) < 0 < max(margins, default=0):
-        raise ValueError("For 'valid' mode, one must be at least as large as the other in every dimension")
+    check_mode(mode, [first.shape[axis] - second.shape[axis] for axis in convolved])
     if convolved:
         dtype = np.result_type(FLOAT32, *(each if each.dtype.kind in "fc" else FLOAT64 for each in (first, second)))
     orders = [(first, second)] if mode == "same" else [(first, second), (second, first)]  # "same" follows the first
