@@ -23,12 +23,12 @@ class _Copier:
     def __init__(self, partition: Partition, missing: Callable[[fx.Node], fx.Node] | None = None) -> None:
         """`missing` gives the stand-in for a node that is neither view-like nor copied."""
         self.graph, self.copies = fx.Graph(), dict[fx.Node, fx.Node]()
-        self._weightless, self._missing = partition.view_like, missing
+        self._view_like, self._missing = partition.view_like, missing
 
     def of(self, node: fx.Node) -> fx.Node:
         if node in self.copies:
             return self.copies[node]
-        if node in self._weightless or self._missing is None:
+        if node in self._view_like or self._missing is None:
             return self.copy(node)
         return self.copies.setdefault(node, self._missing(node))
 
