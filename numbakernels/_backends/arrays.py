@@ -29,6 +29,11 @@ def is_absent(name: str, value: Any) -> bool:
     return value is None and name in _OPTIONAL
 
 
+def check_chunk_sizes(name: str, value: Any) -> None:
+    if is_lazy(value) and np.isnan(value.shape).any():
+        raise ValueError(f"{name} needs known chunk sizes. Use {name}.compute_chunk_sizes().")
+
+
 def is_lazy(value: Any) -> bool:
     """Whether it is a Dask array. This never imports Dask."""
     return isinstance(value, getattr(sys.modules.get("dask.array"), "Array", ()))

@@ -11,20 +11,18 @@ from dask.array.utils import meta_from_array
 from dask.base import tokenize
 
 from .._lowering.registry import check_request
-from .._operations import options
 from .._operations.arguments import UnsupportedError
 from .._operations.convolution import Convolution, ConvolutionArguments
 from .._operations.dtypes import INT64
 from .._operations.elementwise import ElementwiseArguments
 from .._operations.geometry import CONSTANT, Axis, ceil_div, cell
-from .._operations.options import Options
 from .._operations.pooling import PoolArguments, Pooling, Sliding
 from .._operations.quantization import DequantizeArguments, QuantizeArguments
 from .._runtime.decision import Decision
 from .._runtime.view import View
 from . import host
-from .arrays import PYTHON_NUMBERS, as_array, as_arrays, is_lazy, is_on_device, kept_copy, views_of
-from .halos import Blocks, Cut, Piece, block_options, without_empty_chunks
+from .arrays import PYTHON_NUMBERS, as_array, as_arrays, check_chunk_sizes, is_lazy, is_on_device, kept_copy, views_of
+from .halos import Blocks, Cut, Piece, as_task, without_empty_chunks
 
 own_copy = host.own_copy
 
@@ -45,8 +43,7 @@ def _stand_in(array: da.Array) -> np.ndarray:
 
 def _with_stand_ins(operands: Mapping[str, Any]) -> dict[str, Any]:
     for name, value in operands.items():
-        if is_lazy(value) and np.isnan(value.shape).any():
-            raise ValueError(f"{name} needs known chunk sizes. Use {name}.compute_chunk_sizes().")
+        check_chunk_sizes(name, value)
     return {name: _stand_in(value) if is_lazy(value) else value for name, value in operands.items()}
 
 
@@ -151,9 +148,8 @@ def _convolve(checked: ConvolutionArguments, conv: Convolution, operands: Mappin
     return blocks.map(functools.partial(_convolve_block, wide), dtype, *others)
 
 
-def _map_block(checked: Any, settings: Options, block: np.ndarray) -> np.ndarray:
-    with options.using(settings):
-        return host.run(type(checked), checked, {"x": block}, None)
+def _map_block(checked: Any, block: np.ndarray) -> np.ndarray:
+    return host.run(type(checked), checked, {"x": block}, None)
 
 
 def _pool_block(checked: PoolArguments, block: np.ndarray, pieces: list[Piece]) -> Any:
@@ -183,7 +179,7 @@ def run(
     checked = check(*arguments)
     if isinstance(checked, ElementwiseArguments | QuantizeArguments | DequantizeArguments):
         x, dtype = operands["x"], _describe(checked, operands, out).result.dtype
-        return x.map_blocks(functools.partial(_map_block, checked, block_options()), dtype=dtype)
+        return x.map_blocks(as_task(functools.partial(_map_block, checked)), dtype=dtype)
     if not _is_blockwise(checked):
         return host.run(check, arguments, operands, out)
     operation = _describe(checked, operands, out)

@@ -73,15 +73,25 @@ class Blocks:
 
     def map(self, call: Callable[..., np.ndarray], dtype: np.dtype, *others: Any) -> Any:
         """`call(block, pieces, *others)` gives a block of the result. Any surplus outputs are cut off."""
-        run = functools.partial(_run_block, call, self.pieces, self.first, block_options())
+        run = functools.partial(_run_block, call, self.pieces, self.first, _block_options())
         meta = np.empty((0,) * self.input.ndim, dtype)
         return da.map_blocks(run, self.input, *others, chunks=tuple(self.chunks), dtype=dtype, meta=meta)
 
 
-def block_options() -> Options:
+def _block_options() -> Options:
     """Dask already runs a task on each core, so a block gets one thread unless the user asked for more."""
     current = options.current.get()
     return current._replace(threads=current.threads or 1)
+
+
+def as_task(function: Callable[[np.ndarray], np.ndarray]) -> Callable[[np.ndarray], np.ndarray]:
+    """The function of a chunk, with the options that hold now, whichever thread or process will run it."""
+    return functools.partial(_with_options, _block_options(), function)
+
+
+def _with_options(settings: Options, function: Callable[[np.ndarray], np.ndarray], block: np.ndarray) -> np.ndarray:
+    with options.using(settings):
+        return function(block)
 
 
 def _run_block(

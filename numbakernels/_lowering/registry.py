@@ -25,6 +25,7 @@ from .._algorithms.gemm.microkernels import MICROKERNELS
 from .._algorithms.gemm.recurrence import plan as recurrence
 from .._algorithms.gemm.sparse import plan as sparse
 from .._algorithms.gemm.tiny_images import plan as tiny_images
+from .._algorithms.pool import block_sums
 from .._algorithms.pool.average_grad import plan as average_grad
 from .._algorithms.pool.general import plan as general_pool
 from .._algorithms.pool.global_grad import plan as global_grad
@@ -61,7 +62,7 @@ from .._operations.grid_sampling import GridSampling
 from .._operations.interpolation import Interpolation
 from .._operations.patches import Folding, Unfolding
 from .._operations.pool_gradients import AverageGradient, MaximumGradient
-from .._operations.pooling import Pooling
+from .._operations.pooling import BlockSum, Pooling
 from .._operations.products import Attention, BatchedProduct
 from .._operations.recurrence import Recurrence
 from .._operations.suppression import Suppression
@@ -95,6 +96,7 @@ KERNELS = [
     Kernel(Pooling, "vector", PoolStencil(in_place_plan, joins_signals=True)),
     Kernel(Pooling, "vector", large_windows),
     Kernel(Pooling, "general", general_pool),
+    Kernel(BlockSum, "vector", block_sums),
     Kernel(Unpooling, "general", unpool),
     Kernel(AverageGradient, "vector", average_grad),
     Kernel(AverageGradient, "vector", global_grad),

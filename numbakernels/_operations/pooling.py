@@ -101,6 +101,10 @@ class Pooling(NamedTuple):
         return {"max": low, "min": high}.get(self.reduction.kind, 0)
 
 
+class BlockSum(Pooling):
+    """A sum or a mean of floats in disjoint windows. The order of its terms does not depend on the image's size."""
+
+
 class PoolArguments(NamedTuple):
     """Everything about a pool but its input."""
 

@@ -14,16 +14,16 @@ from typing import Any, NamedTuple
 import dask.array as da
 import numpy as np
 
-from .._backends.halos import Blocks, Cut, Piece, block_options, without_empty_chunks
-from .._operations import options
+from .._backends.arrays import check_chunk_sizes
+from .._backends.halos import Blocks, Cut, Piece, as_task, without_empty_chunks
 from .._operations.filters import BinaryMorphology, Correlation, DistanceTransform, Footprint, RankFilter, RunningMean
 from .._operations.geometry import CIRCULAR, CONSTANT, ceil_div
-from .._operations.options import Options
 from ._recipe import Recipe
 
 # The cells along each axis of a correlation's block. Whether its rows count as short, which decides how its sums round,
 # then comes out as for the whole image.
 _LEAST_CORRELATED = 40
+_LEAST_CHANNELS = 65  # with fewer, a pool of large windows lets adjacent pixels share a vector
 
 
 class _Reach(NamedTuple):
@@ -80,8 +80,7 @@ def stand_in(x: da.Array, arguments: dict[str, Any]) -> np.ndarray:
     `signal` and `numpy` swap their two arrays if the second is larger, and treat an axis of size 1 apart. So it is
     large enough to cause neither, unless the real image does.
     """
-    if np.isnan(x.shape).any():
-        raise ValueError("a Dask array needs known chunk sizes. Use its method compute_chunk_sizes().")
+    check_chunk_sizes("image", x)
     second = arguments.get("in2", arguments.get("v", 0))
     return np.broadcast_to(np.zeros((), x.dtype), np.minimum(x.shape, max([2, *np.shape(second)])))
 
@@ -99,18 +98,29 @@ def in_blocks(function: Callable[..., Any], x: da.Array, arguments: dict[str, An
     return Blocks(x, 0, cuts).map(functools.partial(_on_block, function, others), described.dtype, *masks)
 
 
-def _with_options(settings: Options, function: Callable[[np.ndarray], np.ndarray], block: np.ndarray) -> np.ndarray:
-    with options.using(settings):
-        return function(block)
+def _chunks_of_whole_blocks(sizes: tuple[int, ...], side: int, least: int) -> tuple[int, ...]:
+    """The chunks' edges move to those of the blocks, and a chunk of fewer than `least` cells joins a neighbour."""
+    edges, size = [0], sum(sizes)
+    for edge in (edge - edge % side for edge in itertools.accumulate(sizes[:-1])):
+        if edges[-1] + least <= edge <= size - least:
+            edges.append(edge)
+    return tuple(np.diff([*edges, size]).tolist())
+
+
+def _of_dense(reduce: Callable[[np.ndarray], np.ndarray], chunk: np.ndarray) -> np.ndarray:
+    return reduce(np.asanyarray(chunk, order="C"))
 
 
 def reduced(reduce: Callable[[np.ndarray], np.ndarray], x: da.Array, block: tuple[int, ...]) -> da.Array:
-    """`reduce` gives a cell for each block, whole or not. The chunks' edges first move to those of the blocks."""
-    aligned, chunks = [], []
-    for sizes, side in zip(x.chunks, block, strict=True):
-        edges = sorted({0, sum(sizes), *(edge - edge % side for edge in itertools.accumulate(sizes[:-1]))})
-        aligned.append(tuple(np.diff(edges).tolist()))
-        chunks.append(tuple(ceil_div(size, side) for size in aligned[-1]))
+    """`reduce` gives a cell for each block, whole or not.
+
+    The pools add in another order if the image is a single block, has few channels, or lies otherwise in memory. So
+    each chunk is made to resemble the whole image in all three.
+    """
+    last_spanned = max((axis for axis, side in enumerate(block) if side > 1), default=x.ndim)
+    least = [_LEAST_CHANNELS if axis > last_spanned else 2 * side if side > 1 else 1 for axis, side in enumerate(block)]
+    aligned = tuple(map(_chunks_of_whole_blocks, x.chunks, block, least))
+    chunks = tuple(tuple(ceil_div(size, side) for size in sizes) for sizes, side in zip(aligned, block, strict=True))
     meta = reduce(np.ones_like(da.utils.meta_from_array(x), shape=block))[(slice(0),) * x.ndim]
-    run = functools.partial(_with_options, block_options(), reduce)
-    return x.rechunk(tuple(aligned)).map_blocks(run, chunks=tuple(chunks), meta=meta, dtype=meta.dtype)
+    run = as_task(functools.partial(_of_dense, reduce))
+    return x.rechunk(aligned).map_blocks(run, chunks=chunks, meta=meta, dtype=meta.dtype)

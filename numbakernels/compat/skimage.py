@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 
 from .._api.docstrings import documented
-from .._backends.arrays import is_lazy, with_mask
+from .._backends.arrays import check_chunk_sizes, is_lazy, with_mask
 from .._operations.arguments import layout_name
-from .._operations.dtypes import FLOAT32, FLOAT64, largest_magnitude, magnitude, native
+from .._operations.dtypes import FLOAT32, FLOAT64, largest_magnitude, magnitude, native, work_type
 from .._operations.pipeline import Extent
-from .._operations.pooling import PoolArguments
+from .._operations.pooling import BlockSum, PoolArguments
 from .._runtime.program import assign
 from .._runtime.view import View
 from .._runtime.warning import warn_caller
@@ -58,7 +58,8 @@ def _pool(x: View, block: Block, kind: str, y: View, nan_policy: str = "propagat
     else:
         arguments = PoolArguments.of_average(True, 1 if kind == "sum" else None, 0, *common)
         arguments = arguments._replace(as_dtype=y.dtype.str)
-    return arguments.describe(*_with_channels_last(x, y, first, stop))
+    pool = arguments.describe(*_with_channels_last(x, y, first, stop))
+    return BlockSum(*pool) if kind in ("sum", "mean") and x.dtype.kind == "f" else pool
 
 
 def _recipe_for(x: np.ndarray, block: Block, dtype: np.dtype) -> Recipe:
@@ -86,16 +87,25 @@ def _divide(divisor: int, y: np.ndarray) -> None:
 
 
 @drop_in
-def _omitting_nan(x: np.ndarray, block: Block, kind: str) -> Any:
-    recipe = _recipe_for(np.where(np.isnan(x), 0, x) if kind == "sum" else x, block, native(x.dtype))
-    recipe.add_made_by(_pool, recipe.x, block, kind, recipe.y, "propagate" if kind == "sum" else "omit")
+def _reduced(x: np.ndarray, block: Block, kind: str, dtype: np.dtype, nan_policy: str) -> Any:
+    recipe = _recipe_for(x, block, dtype)
+    recipe.add_made_by(_pool, recipe.x, block, kind, recipe.y, nan_policy)
     return recipe
+
+
+def _omitting_nan(x: np.ndarray, block: Block, kind: str) -> np.ndarray:
+    if kind in ("max", "min"):
+        return _reduced(x, block, kind, native(x.dtype), "omit")
+    is_valid = x == x
+    sums = _reduced(np.where(is_valid, x, 0), block, "sum", work_type(x.dtype), "propagate")
+    with np.errstate(invalid="ignore"):
+        return sums if kind == "sum" else sums / block_reduce(is_valid, block)
 
 
 def _redo_if_nan(block: Block, kind: str, x: np.ndarray, y: np.ndarray) -> None:
     """Reduce again without NaN if the plain result has any. Omitting NaN is slower, and most images have none."""
     if np.isnan(y.min()):
-        y[...] = _omitting_nan(x, block, kind)
+        np.copyto(y, _omitting_nan(x, block, kind), where=np.isnan(y))
         if kind != "sum" and np.isnan(y.min()):
             message = "Mean of empty slice" if kind == "mean" else "All-NaN slice encountered"
             warn_caller(message, RuntimeWarning)
@@ -174,8 +184,7 @@ def _with_partial_blocks(x: np.ndarray, block: Block, func: Callable[..., Any], 
 def _reduction(
     x: Any, block_size: Any, func: Callable[..., Any], cval: Any, keywords: dict[str, Any], edge: str
 ) -> Any:
-    if np.isnan(x.shape).any():
-        raise ValueError("image needs known chunk sizes. Use image.compute_chunk_sizes().")
+    check_chunk_sizes("image", x)
     sides: Any = (block_size,) * x.ndim if np.isscalar(block_size) else block_size
     if len(sides) != x.ndim:
         raise ValueError("`block_size` must be a scalar or have the same length as `image.shape`")
@@ -186,6 +195,8 @@ def _reduction(
     block = tuple(map(operator.index, sides))
     if edge == "trim" and any(map(operator.mod, x.shape, block)):
         x = x[tuple(slice(size - size % side) for size, side in zip(x.shape, block, strict=True))]
+        if any(map(operator.eq, x.shape, block)):  # a lone block's rows are summed as one if dense, as a chunk is
+            x = x.copy()
     if is_lazy(x):
         from . import _lazy
 

@@ -1,5 +1,8 @@
 """Drop-ins on Dask arrays give lazy results, with the bits of the same call in memory."""
 
+import math
+import warnings
+
 import dask.array as da
 import numpy as np
 import pytest
@@ -88,7 +91,22 @@ def check_blocks(rng):
     assert_same_bits(rng, block_reduce, x, sizes, func, edge=pick(rng, "pad", "trim", "partial"))
 
 
-@pytest.mark.parametrize("check", [check_ndimage, check_binary, check_signal, check_astropy, check_blocks])
+def check_block_sums(rng):
+    """Unlike those of `sample`, these values round differently in each order of summing."""
+    ndim = pick(rng, 1, 2, 2, 3, 3)
+    block = [pick(rng, 1, 1, 2, 2, 3, 4, 9, 20) for _ in range(ndim)]
+    shape = [int(rng.integers(side, (2000, 300, 90)[ndim - 1])) for side in block]
+    x = rng.standard_normal(shape).astype(pick(rng, "f4", "f4", "f8"))
+    func = pick(rng, np.sum, np.mean, np.nansum, np.nanmean)
+    if func in (np.nansum, np.nanmean) and math.prod(block) > 1:
+        x.flat[rng.integers(x.size)] = np.nan
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # a partial block may be all NaN
+        assert_same_bits(rng, block_reduce, x, block, func, edge=pick(rng, "pad", "trim", "partial"))
+
+
+@pytest.mark.parametrize(
+    "check", [check_ndimage, check_binary, check_signal, check_astropy, check_blocks, check_block_sums]
+)
 def test_random_calls(check):
     for rng in seeded(60 if check is check_ndimage else 20, check.__name__):
         check(rng)
