@@ -8,12 +8,14 @@ import copy
 import functools
 import itertools
 import math
+import operator
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import dask.array as da
 import numpy as np
 
+from .._algorithms.pool.large_windows.plan import FEWEST_LONE_CHANNELS
 from .._backends.arrays import check_chunk_sizes
 from .._backends.halos import Blocks, Cut, Piece, as_task, without_empty_chunks
 from .._operations.filters import BinaryMorphology, Correlation, DistanceTransform, Footprint, RankFilter, RunningMean
@@ -23,7 +25,6 @@ from ._recipe import Recipe
 # The cells along each axis of a correlation's block. Whether its rows count as short, which decides how its sums round,
 # then comes out as for the whole image.
 _LEAST_CORRELATED = 40
-_LEAST_CHANNELS = 65  # with fewer, a pool of large windows lets adjacent pixels share a vector
 
 
 class _Reach(NamedTuple):
@@ -107,20 +108,19 @@ def _chunks_of_whole_blocks(sizes: tuple[int, ...], side: int, least: int) -> tu
     return tuple(np.diff([*edges, size]).tolist())
 
 
-def _of_dense(reduce: Callable[[np.ndarray], np.ndarray], chunk: np.ndarray) -> np.ndarray:
-    return reduce(np.asanyarray(chunk, order="C"))
+def block_by_block(reduce: Callable[[np.ndarray], np.ndarray], x: da.Array, block: tuple[int, ...], trims: bool) -> Any:
+    """`reduce` gives a cell for each block. Unless it `trims`, it gives one for a partial block too.
 
-
-def reduced(reduce: Callable[[np.ndarray], np.ndarray], x: da.Array, block: tuple[int, ...]) -> da.Array:
-    """`reduce` gives a cell for each block, whole or not.
-
-    The pools add in another order if the image is a single block, has few channels, or lies otherwise in memory. So
-    each chunk is made to resemble the whole image in all three.
+    The pools add in another order if the image has few channels, or a single block along an axis. So no chunk is left
+    that small.
     """
-    last_spanned = max((axis for axis, side in enumerate(block) if side > 1), default=x.ndim)
-    least = [_LEAST_CHANNELS if axis > last_spanned else 2 * side if side > 1 else 1 for axis, side in enumerate(block)]
+    spanned = [axis for axis, side in enumerate(block) if side > 1] or [x.ndim]
+    least = [
+        1 if axis < spanned[0] else 2 * side if axis <= spanned[-1] else FEWEST_LONE_CHANNELS
+        for axis, side in enumerate(block)
+    ]
     aligned = tuple(map(_chunks_of_whole_blocks, x.chunks, block, least))
-    chunks = tuple(tuple(ceil_div(size, side) for size in sizes) for sizes, side in zip(aligned, block, strict=True))
+    count = operator.floordiv if trims else ceil_div
+    chunks = tuple(tuple(count(size, side) for size in sizes) for sizes, side in zip(aligned, block, strict=True))
     meta = reduce(np.ones_like(da.utils.meta_from_array(x), shape=block))[(slice(0),) * x.ndim]
-    run = as_task(functools.partial(_of_dense, reduce))
-    return x.rechunk(aligned).map_blocks(run, chunks=chunks, meta=meta, dtype=meta.dtype)
+    return x.rechunk(aligned).map_blocks(as_task(reduce), chunks=chunks, meta=meta, dtype=meta.dtype)

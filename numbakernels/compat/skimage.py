@@ -14,7 +14,7 @@ import numpy as np
 from .._api.docstrings import documented
 from .._backends.arrays import check_chunk_sizes, is_lazy, with_mask
 from .._operations.arguments import layout_name
-from .._operations.dtypes import FLOAT32, FLOAT64, largest_magnitude, magnitude, native, work_type
+from .._operations.dtypes import FLOAT32, FLOAT64, largest_magnitude, magnitude, native
 from .._operations.pipeline import Extent
 from .._operations.pooling import BlockSum, PoolArguments
 from .._runtime.program import assign
@@ -33,6 +33,15 @@ _NAN_KINDS: dict[Any, str] = {np.nansum: "sum", np.nanmean: "mean", np.nanmax: "
 
 def __dir__() -> list[str]:
     return __all__
+
+
+def _kind_of(func: Any) -> str | None:
+    return next((kind for known, kind in (_KINDS | _NAN_KINDS).items() if func is known), None)
+
+
+def _rounds(dtype: np.dtype, kind: str | None) -> bool:
+    """Whether the order of a block's cells shows in the result."""
+    return dtype.kind == "f" and kind in ("sum", "mean")
 
 
 def _with_channels_last(x: View, y: View, first: int, stop: int) -> list[View]:
@@ -59,7 +68,7 @@ def _pool(x: View, block: Block, kind: str, y: View, nan_policy: str = "propagat
         arguments = PoolArguments.of_average(True, 1 if kind == "sum" else None, 0, *common)
         arguments = arguments._replace(as_dtype=y.dtype.str)
     pool = arguments.describe(*_with_channels_last(x, y, first, stop))
-    return BlockSum(*pool) if kind in ("sum", "mean") and x.dtype.kind == "f" else pool
+    return BlockSum(*pool) if _rounds(x.dtype, kind) else pool
 
 
 def _recipe_for(x: np.ndarray, block: Block, dtype: np.dtype) -> Recipe:
@@ -87,23 +96,17 @@ def _divide(divisor: int, y: np.ndarray) -> None:
 
 
 @drop_in
-def _reduced(x: np.ndarray, block: Block, kind: str, dtype: np.dtype, nan_policy: str) -> Any:
-    recipe = _recipe_for(x, block, dtype)
-    recipe.add_made_by(_pool, recipe.x, block, kind, recipe.y, nan_policy)
+def _omitting_nan(x: np.ndarray, block: Block, kind: str) -> Any:
+    recipe = _recipe_for(np.where(np.isnan(x), 0, x) if kind == "sum" else x, block, native(x.dtype))
+    recipe.add_made_by(_pool, recipe.x, block, kind, recipe.y, "propagate" if kind == "sum" else "omit")
     return recipe
 
 
-def _omitting_nan(x: np.ndarray, block: Block, kind: str) -> np.ndarray:
-    if kind in ("max", "min"):
-        return _reduced(x, block, kind, native(x.dtype), "omit")
-    is_valid = x == x
-    sums = _reduced(np.where(is_valid, x, 0), block, "sum", work_type(x.dtype), "propagate")
-    with np.errstate(invalid="ignore"):
-        return sums if kind == "sum" else sums / block_reduce(is_valid, block)
-
-
 def _redo_if_nan(block: Block, kind: str, x: np.ndarray, y: np.ndarray) -> None:
-    """Reduce again without NaN if the plain result has any. Omitting NaN is slower, and most images have none."""
+    """Reduce again without NaN if the plain result has any. Omitting NaN is slower, and most images have none.
+
+    The other blocks keep their first result, so that their bits do not depend on a NaN elsewhere.
+    """
     if np.isnan(y.min()):
         np.copyto(y, _omitting_nan(x, block, kind), where=np.isnan(y))
         if kind != "sum" and np.isnan(y.min()):
@@ -112,8 +115,7 @@ def _redo_if_nan(block: Block, kind: str, x: np.ndarray, y: np.ndarray) -> None:
 
 
 def _on_kernels(x: np.ndarray, block: Block, func: Any) -> Recipe | None:
-    kind = next((kind for known, kind in (_KINDS | _NAN_KINDS).items() if func is known), None)
-    spanned = np.flatnonzero(np.array(block) > 1)
+    kind, spanned = _kind_of(func), np.flatnonzero(np.array(block) > 1)
     if not kind or not x.size or x.dtype.char not in "?bBhHiIlLqQefd" or not spanned.size or np.ptp(spanned) > 2:
         return None
     if x.dtype.kind != "f" and kind in ("sum", "mean"):
@@ -147,15 +149,19 @@ def _of_valid_cells(
     pads = [(0, -size % side) for size, side in zip(x.shape, block, strict=True)]
     blocks, valid = _blocks(np.pad(x.data, pads, constant_values=cval), block), _blocks(np.pad(~x.mask, pads), block)
     axes = tuple(range(x.ndim, 2 * x.ndim))
-    is_empty = ~valid.any(axes)
+    is_done = ~valid.any(axes)
     if edge == "pad":
         valid = _blocks(np.pad(~x.mask, pads, constant_values=True), block)
-    counts = np.where(is_empty, 0, valid.sum(axes))
+    counts = valid.sum(axes)
     y = np.ma.masked_all(counts.shape, _in_numpy(np.ones(block, x.dtype), block, func, keywords).dtype)
     if y.dtype == x.dtype:
         y.fill_value = x.fill_value
-    for count in np.unique(counts[~is_empty]):
-        chosen = counts == count
+    if _kind_of(func):  # a block with no masked cell gets the bits that it has in an image with none
+        is_whole = ~_blocks(np.pad(x.mask, pads), block).any(axes)
+        y[is_whole] = block_reduce(x.filled(0), block, func, cval, keywords, edge=edge)[is_whole]
+        is_done |= is_whole
+    for count in np.unique(counts[~is_done]):
+        chosen = (counts == count) & ~is_done
         sides = block if count == math.prod(block) else (*(1,) * (x.ndim - 1), count)  # a whole one keeps its shape
         cells = blocks[chosen][valid[chosen]].reshape(-1, *(1,) * (x.ndim - 1), *sides)
         y[chosen] = func(cells, axis=axes, **keywords).ravel()
@@ -193,15 +199,15 @@ def _reduction(
     if edge not in ("pad", "trim", "partial"):
         raise ValueError(f'edge must be "pad", "trim" or "partial", got {edge!r}.')
     block = tuple(map(operator.index, sides))
-    if edge == "trim" and any(map(operator.mod, x.shape, block)):
-        x = x[tuple(slice(size - size % side) for size, side in zip(x.shape, block, strict=True))]
-        if any(map(operator.eq, x.shape, block)):  # a lone block's rows are summed as one if dense, as a chunk is
-            x = x.copy()
     if is_lazy(x):
         from . import _lazy
 
         reduce = partial(block_reduce, block_size=block, func=func, cval=cval, func_kwargs=keywords, edge=edge)
-        return partial(_lazy.reduced, reduce, x, block) if x.size else lambda: reduce(x.compute())
+        return partial(_lazy.block_by_block, reduce, x, block, edge == "trim")
+    if _rounds(x.dtype, _kind_of(func)):  # the kernels add in the order of memory, and a chunk's may be any
+        x = np.asanyarray(x, order="C")
+    if edge == "trim" and any(map(operator.mod, x.shape, block)):
+        x = x[tuple(slice(size - size % side) for size, side in zip(x.shape, block, strict=True))]
     if isinstance(x, np.ma.MaskedArray):
         return partial(_of_valid_cells, x, block, func, cval, keywords, edge)
     missing = [-size % side for size, side in zip(x.shape, block, strict=True)]

@@ -96,10 +96,12 @@ def check_block_sums(rng):
     ndim = pick(rng, 1, 2, 2, 3, 3)
     block = [pick(rng, 1, 1, 2, 2, 3, 4, 9, 20) for _ in range(ndim)]
     shape = [int(rng.integers(side, (2000, 300, 90)[ndim - 1])) for side in block]
-    x = rng.standard_normal(shape).astype(pick(rng, "f4", "f4", "f8"))
+    x = rng.standard_normal(shape).astype(pick(rng, "f4", "f4", "f8"), order=pick(rng, "C", "C", "F"))
     func = pick(rng, np.sum, np.mean, np.nansum, np.nanmean)
     if func in (np.nansum, np.nanmean) and math.prod(block) > 1:
         x.flat[rng.integers(x.size)] = np.nan
+    if rng.random() < 0.2:
+        x = np.ma.masked_greater(x, 3.5)
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # a partial block may be all NaN
         assert_same_bits(rng, block_reduce, x, block, func, edge=pick(rng, "pad", "trim", "partial"))
 

@@ -15,6 +15,7 @@ from ..._operations.pooling import BlockSum
 from ..._runtime.program import Builder
 from ..offer import Offer
 from ..stencil import across_channels_plan, along_rows_plan, in_place_plan
+from .general import plan as general
 from .large_windows import plan as large_windows
 from .small_windows.reductions import MOST_FLOAT32_CELLS
 from .stencil_plan import PoolStencil
@@ -34,7 +35,7 @@ def _plans_of_one_order(pool: BlockSum) -> list[Any]:
 
 
 def choose(pool: BlockSum, options: Options) -> list[Offer]:
-    plans = [plan for plan in _plans_of_one_order(pool) if not plan.declines(pool, options)]
+    plans = [plan for plan in _plans_of_one_order(pool) if not plan.declines(pool, options)] or [general]
     return [offer._replace(setting=plan) for plan in plans for offer in plan.choose(pool, options)]
 
 

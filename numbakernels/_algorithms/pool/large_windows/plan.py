@@ -23,6 +23,7 @@ from ..reshaping import as_one_image, as_one_row
 from ..small_windows.plan import empty_window_fault
 from .kernel import RUN, LargeWindows, pool_pixels, pool_planes
 
+FEWEST_LONE_CHANNELS = STAGE_ELEMENTS // RUN // 2 + 1  # with so many, a bundle is a single pixel
 _MOST_PARTS, _LEAST_PART = 32, 48  # of a global mean: the parts of all the images, and the pixels in each
 
 
