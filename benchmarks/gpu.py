@@ -5,6 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import NamedTuple
 
 import torch
 from torch.nn import functional
@@ -14,9 +15,15 @@ import numbakernels as nk
 from .tracked.workloads import LAYERS, POOLS, Layer, Pool
 
 BATCH, ROUNDS, CALLS = 64, 5, 10
-ERRORS: dict[str, list[list[float]]] = defaultdict(list)  # by the group of layers
 Call = Callable[[], torch.Tensor]
-Case = tuple[str, str, Call, dict[str, Call]]
+
+
+class Case(NamedTuple):
+    work: str
+    name: str
+    ours: Call
+    others: dict[str, Call]
+    errors: list[float] | None = None
 
 
 def seconds(call: Call) -> tuple[float, float]:
@@ -50,7 +57,7 @@ def pool_case(pool: Pool) -> Case:
     x = torch.randn(BATCH, pool.c, pool.h, pool.w, device="cuda")
     name, arguments = f"{pool.kind}_pool2d", (x, pool.size, pool.stride, pool.pad)
     ours, theirs = (partial(getattr(library, name), *arguments) for library in (nk, functional))
-    return "pools", pool.label, ours, {"PyTorch": theirs}
+    return Case("pools", pool.label, ours, {"PyTorch": theirs})
 
 
 def layer_cases(layer: Layer) -> Iterator[Case]:
@@ -60,15 +67,14 @@ def layer_cases(layer: Layer) -> Iterator[Case]:
         name: partial(cudnn, "TF32" in name, x, weight, **layer.settings) for name in ("cuDNN strict", "cuDNN TF32")
     }
     call = partial(nk.ConvPlan(weight, **layer.settings), x)
-    ERRORS[layer.group].append(errors(call, x, weight, layer.settings))
-    yield layer.group, layer.name, call, theirs
+    yield Case(layer.group, layer.name, call, theirs, errors(call, x, weight, layer.settings))
     if layer.group == "3x3":
         unfold = partial(functional.unfold, x, 3, padding=1)
-        yield "im2col", layer.name, partial(nk.im2col, x, 3, padding=1), {"unfold": unfold}
+        yield Case("im2col", layer.name, partial(nk.im2col, x, 3, padding=1), {"unfold": unfold})
         hot = x.clone()
         hot[:, 0, ::4, ::4] = 1e9  # a pixel in every Winograd tile, so that all are summed again
         ours, direct = (nk.ConvPlan(weight, algorithm=name, **layer.settings) for name in ("auto", "direct"))
-        yield "all redone", layer.name, partial(ours, hot), {"direct": partial(direct, hot)}
+        yield Case("all redone", layer.name, partial(ours, hot), {"direct": partial(direct, hot)})
 
 
 def cases() -> Iterator[Case]:
@@ -79,9 +85,12 @@ def cases() -> Iterator[Case]:
 
 
 def main() -> None:
-    torch.backends.cudnn.benchmark, ratios, on_host = True, defaultdict(list), defaultdict(list)
+    torch.backends.cudnn.benchmark = True
+    ratios, on_host, all_errors = defaultdict(list), defaultdict(list), defaultdict(list)
     print(torch.cuda.get_device_name(), "with PyTorch", torch.__version__)
-    for work, name, ours, others in cases():
+    for work, name, ours, others, own_errors in cases():
+        if own_errors:
+            all_errors[work].append(own_errors)
         expected = next(iter(others.values()))()
         assert (ours() - expected).abs().max() <= 1e-4 * expected.abs().max(), name
         rounds = [{peer: seconds(call) for peer, call in ({"ours": ours} | others).items()} for _ in range(ROUNDS)]
@@ -96,7 +105,7 @@ def main() -> None:
             f"{work:16} against {peer:14} mean {statistics.geometric_mean(values):.2f}, worst {min(values):.2f};",
             f"host {statistics.median(on_host[work]):.0f} us, at most {max(on_host[work]):.0f}",
         )
-    for group, rows in ERRORS.items():
+    for group, rows in all_errors.items():
         print(f"{group:16} largest error: ours %.0e, strict %.0e, TF32 %.0e" % tuple(map(max, zip(*rows, strict=True))))
 
 
