@@ -354,6 +354,49 @@ def test_repeated_calls_read_their_own_input(gpu):
         assert_close(on_gpu(gpu, nk.conv2d, x, x[:, :, :1, :1].copy()), reference.conv(x, x[:, :, :1, :1]))
 
 
+@pytest.mark.parametrize("algorithm", ["winograd", "im2col"])
+def test_a_plan_on_tensor_cores_serves_any_batch(algorithm, gpu, on_tensor_cores):
+    rng = np.random.default_rng(0)
+    x, weight = sample(rng, (2, 8, 4, 4), "f4"), sample(rng, (3, 3, 8, 8), "f4")
+    plan = nk.ConvPlan(weight, weight_layout="HWIO", algorithm=algorithm)
+    for images in x, x[1:]:
+        assert nk.explain(plan, gpu.put(images)).kernel.endswith("on_tensor_cores")
+        assert_close(gpu.get(plan(gpu.put(images))), reference.conv(images, weight.transpose(3, 2, 0, 1)))
+
+
+@pytest.mark.parametrize("algorithm", ["winograd", "im2col", "direct"])
+def test_a_recorded_call_reads_what_its_arrays_hold_now(algorithm, gpu, monkeypatch):
+    forget_programs(monkeypatch)
+    recordings, graph = [], executor.device.Graph
+    monkeypatch.setattr(executor.device, "Graph", lambda launches: recordings.append(launches) or graph(launches))
+    monkeypatch.setattr(executor, "_MOST_ADDRESS_SETS", 2)
+    rng = np.random.default_rng(0)
+    weight = sample(rng, (2, 2, 3, 3), "f4")
+    plan, held = nk.ConvPlan(weight, algorithm=algorithm), gpu.put(np.zeros((1, 2, 4, 4), "f4"))
+    outs = [gpu.put(np.zeros((1, 2, 2, 2), "f4")) for _ in range(3)]
+    for number in [0] * 6 + [1, 0, 2, 0]:
+        x = sample(rng, (1, 2, 4, 4), "f4")
+        nk.max_pool2d(gpu.put(x), 1, out=held)
+        assert_close(gpu.get(plan(held, out=outs[number])), reference.conv(x, weight))
+    assert recordings or SIMULATED  # NumPy promises no address twice
+
+
+@needs_hardware
+def test_a_caller_can_record_our_calls_in_a_graph():
+    torch = pytest.importorskip("torch")
+    x, y = torch.ones(2, 8, 6, 6, device="cuda"), torch.zeros(2, 4, 4, 4, device="cuda")
+    plan = nk.ConvPlan(np.ones((4, 8, 3, 3), "f4"), algorithm="direct")
+    torch.cuda.synchronize()
+    with torch.cuda.stream(stream := torch.cuda.Stream()):
+        plan(x)
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph(), stream=stream):
+        for _ in range(10):
+            y += plan(x)
+    x.fill_(2)
+    graph.replay()
+    np.testing.assert_allclose(y.cpu().numpy(), 10 * 2 * 72, 1e-5)
+
+
 def test_refusals(gpu):
     host, x = np.ones((2, 2, 3, 3), "f4"), gpu.put(np.ones((2, 2, 3, 3), "f4"))
     for call in (

@@ -36,7 +36,7 @@ def _lasting_copy(array: Any) -> Any:
 
 def _operand(name: str, value: Any, constants: Constants) -> Operand | None:
     """A plan's own weight and bias have no pending work. If they lie on the host, they are uploaded once."""
-    if is_absent(name, value):
+    if value is None and is_absent(name, value):
         return None
     if constants is not None and name in ("weight", "bias"):
         if (kept := constants.get(key := (name, device.current_gpu()))) is None:
@@ -60,7 +60,8 @@ def _views(operands: Mapping[str, Any], given: list[Operand | None]) -> list[Any
 def _read(operands: Mapping[str, Any], out: Any, constants: Constants) -> list[Operand | None]:
     """The operands, and then `out`."""
     given = [_operand(name, value, constants) for name, value in operands.items()]
-    return [*given, None if out is None else operand("out", out)]
+    given.append(None if out is None else operand("out", out))
+    return given
 
 
 def _bounds(view: View, address: int) -> tuple[int, int]:

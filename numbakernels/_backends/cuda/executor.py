@@ -1,7 +1,13 @@
-"""Runs a Program on the GPU, by queueing its steps on the current stream."""
+"""Runs a Program on the GPU, by queueing its steps on the current stream.
+
+Queueing the steps often takes the host longer than the GPU needs to run them. But memory pools give a loop the same
+addresses again and again. So for addresses that keep coming, each run of our own kernels becomes a CUDA graph, which is
+cheaper to launch than a single kernel.
+"""
 
 import itertools
 from collections.abc import Callable, Hashable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,8 +20,11 @@ from .device import device
 from .libraries import allocator
 from .steps import Launch, Product
 
+Addresses = tuple[int, ...]  # of a call's inputs, its output, its constants and its scratch, and then 0
 _ALIGNMENT = 256  # bytes, as cuBLAS likes them
 _SCRATCH, _NOWHERE = -2, -1  # the last two of a call's addresses
+_RUNS_BEFORE_RECORDING = 2  # since recording takes as long as several runs
+_MOST_ADDRESS_SETS = 32  # that a Program keeps track of
 
 
 def _queuer(step: Launch | Product | NumpyStep) -> Callable[..., object]:
@@ -35,6 +44,9 @@ class DeviceProgram:
         self.new_result = allocator(like, program.outputs[0])
         scratch = Result((self._starts[-1],), np.dtype(np.uint8))
         self._new_scratch = allocator(like, scratch) if self._starts[-1] else lambda: (None, 0)
+        self._places = [list(map(self._place, step.views)) for step in program.steps]
+        self._runs: dict[Addresses, int] = {}
+        self._recordings: dict[Addresses, list[Callable[[], object]]] = {}
 
     def _place(self, view: View | None) -> tuple[int, int]:
         """The position of its buffer among a call's addresses, and its offset there."""
@@ -47,8 +59,8 @@ class DeviceProgram:
         return first + number, view.offset
 
     @lazy
-    def _steps(self) -> list[tuple[Callable[..., object], list[tuple[int, int]]]]:
-        return [(_queuer(step), list(map(self._place, step.views))) for step in self.program.steps]
+    def _queuers(self) -> list[Callable[..., object]]:
+        return list(map(_queuer, self.program.steps))
 
     def run(self, given: list[int], constants: dict[Hashable, Any]) -> None:
         """`given` holds the addresses of the inputs and then of the output.
@@ -62,9 +74,27 @@ class DeviceProgram:
                 constant = constants.setdefault(key, _made(maker, given[:-1], constants))
             addresses.append(device.address_of(constant))
         _scratch, scratch = self._new_scratch()
-        addresses += scratch, 0
-        for queue, places in self._steps:
-            queue(*[addresses[position] + offset for position, offset in places])
+        everything = *addresses, scratch, 0
+        for queue in self._recordings.get(everything) or self._bound_to(everything):
+            queue()
+
+    def _bound_to(self, addresses: Addresses) -> list[Callable[[], object]]:
+        """The calls that queue the steps on addresses that have no recording yet. It makes one if they keep coming."""
+        if len(self._runs) >= _MOST_ADDRESS_SETS and addresses not in self._runs:
+            self._runs, self._recordings = {}, {}
+        self._runs[addresses] = runs = self._runs.get(addresses, 0) + 1
+        placed = [[addresses[position] + offset for position, offset in places] for places in self._places]
+        if runs <= _RUNS_BEFORE_RECORDING:
+            return [partial(queue, *own) for queue, own in zip(self._queuers, placed, strict=True)]
+        calls: list[Callable[[], object]] = []
+        steps = zip(self.program.steps, placed, strict=True)
+        for are_launches, group in itertools.groupby(steps, lambda pair: isinstance(pair[0], Launch)):
+            if are_launches:
+                calls.append(device.Graph(list(group)))
+            else:
+                calls += [partial(_queuer(step), *own) for step, own in group]
+        self._recordings[addresses] = calls
+        return calls
 
 
 def _made(maker: Program, inputs: list[int], constants: dict[Hashable, Any]) -> Any:

@@ -2,6 +2,7 @@
 
 import functools
 import re
+import weakref
 from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
@@ -9,22 +10,16 @@ from typing import Any
 import cupy as xp
 import numba
 import numpy as np
+from cuda.bindings import driver
 from cuda.core import Linker, LinkerOptions, ObjectCode
 from numba import cuda
 
 from ..._runtime.view import View
 from .steps import Kernel, Launch, Product
 
-_AS_IT_IS, _TRANSPOSED = 0, 1  # cuBLAS's codes
-_TYPES = {
-    np.dtype(np.float16): xp.cuda.runtime.CUDA_R_16F,
-    np.dtype(np.float32): xp.cuda.runtime.CUDA_R_32F,
-    np.dtype(np.float64): xp.cuda.runtime.CUDA_R_64F,
-}
-_SUMS = {
-    np.dtype(np.float32): xp.cuda.cublas.CUBLAS_COMPUTE_32F,
-    np.dtype(np.float64): xp.cuda.cublas.CUBLAS_COMPUTE_64F,
-}
+_AS_IT_IS, _TRANSPOSED = 0, 1  # cuBLAS's codes, as are these two by item size
+_TYPES = {2: xp.cuda.runtime.CUDA_R_16F, 4: xp.cuda.runtime.CUDA_R_32F, 8: xp.cuda.runtime.CUDA_R_64F}
+_SUMS = {4: xp.cuda.cublas.CUBLAS_COMPUTE_32F, 8: xp.cuda.cublas.CUBLAS_COMPUTE_64F}
 _ZERO_AND_ONE = {np.dtype(dtype): np.array([0, 1], dtype) for dtype in (np.float32, np.float64)}
 
 current_gpu = xp.cuda.runtime.getDevice
@@ -81,7 +76,8 @@ def lasting(shape: tuple[int, ...], dtype: np.dtype, write: Callable[[Any], obje
 def cubin_of(kernel: Kernel, dtypes: tuple[np.dtype, ...], capability: tuple[int, int]) -> tuple[bytes, str]:
     """The kernel's machine code and its entry's name. A CUDA driver would refuse PTX from a newer compiler."""
     signature = numba.int64, *(numba.types.CPointer(numba.from_dtype(dtype)) for dtype in dtypes)
-    ptx, _ = cuda.compile_ptx(kernel.function, signature, cc=capability, launch_bounds=kernel.block)
+    bounds = (kernel.block, kernel.resident_blocks) if kernel.resident_blocks else kernel.block
+    ptx, _ = cuda.compile_ptx(kernel.function, signature, cc=capability, launch_bounds=bounds)
     linker = Linker(ObjectCode.from_ptx(ptx.encode()), options=LinkerOptions(arch="sm_{}{}".format(*capability)))
     return bytes(linker.link("cubin").code), re.findall(r"\.entry ([^\s(]+)", ptx)[0]
 
@@ -94,27 +90,72 @@ def _loaded(kernel: Kernel, dtypes: tuple[np.dtype, ...], gpu: int) -> Any:
     return module.get_function(name)
 
 
+def _function_of(launch: Launch) -> Any:
+    return _loaded(launch.kernel, tuple((view or launch.kernel).dtype for view in launch.views), current_gpu())
+
+
 def launcher(launch: Launch) -> Callable[..., None]:
     """A function that launches it on its views' addresses. Passing arrays through Numba costs ten times as much."""
-    (kernel, threads, views, _), count = launch, launch.first_argument
-    function = _loaded(kernel, tuple((view or kernel).dtype for view in views), current_gpu())
-    grid, block = (-(-threads // kernel.block),), (kernel.block,)
-    return lambda *addresses: function(grid, block, (count, *addresses))
+    function, grid, block, items = _function_of(launch), (launch.blocks,), (launch.kernel.block,), launch.items
+    return lambda *addresses: function(grid, block, (items, *addresses))
+
+
+def _checked(status: Any, handle: Any) -> Any:
+    if status != driver.CUresult.CUDA_SUCCESS:
+        raise xp.cuda.driver.CUDADriverError(int(status))
+    return handle
+
+
+def _add_node(graph: Any, after: list[Any], launch: Launch, function: Any, addresses: list[int]) -> Any:
+    arguments = np.array([launch.items, *addresses], np.uint64)
+    places = np.arange(len(arguments), dtype=np.uint64) * arguments.itemsize + arguments.ctypes.data
+    node = driver.CUDA_KERNEL_NODE_PARAMS()
+    node.func, node.kernelParams = function.ptr, places.ctypes.data
+    node.gridDimX, node.blockDimX = launch.blocks, launch.kernel.block
+    node.gridDimY = node.gridDimZ = node.blockDimY = node.blockDimZ = 1
+    return _checked(*driver.cuGraphAddKernelNode(graph, after or None, len(after), node))
+
+
+class Graph:
+    """Launches on fixed addresses, which a call of the graph queues all at once.
+
+    It is built node by node. Capturing a stream would take in cuBLAS too, but any other thread that waits for the
+    device meanwhile would get an error.
+    """
+
+    def __init__(self, launches: list[tuple[Launch, list[int]]]) -> None:
+        self._launches, self._functions = launches, [_function_of(launch) for launch, _ in launches]
+        graph, last = _checked(*driver.cuGraphCreate(0)), list[Any]()
+        try:
+            for (launch, addresses), function in zip(launches, self._functions, strict=True):
+                last = [_add_node(graph, last, launch, function, addresses)]
+            self._handle = xp.cuda.runtime.graphInstantiate(int(graph))
+        finally:
+            driver.cuGraphDestroy(graph)
+        weakref.finalize(self, driver.cuGraphExecDestroy, self._handle).atexit = False
+
+    def __call__(self) -> None:
+        stream = xp.cuda.get_current_stream()
+        if not stream.is_capturing():
+            return xp.cuda.runtime.graphLaunch(self._handle, stream.ptr)
+        for launch, addresses in self._launches:  # the caller is making a graph, in which ours cannot be launched
+            launcher(launch)(*addresses)
 
 
 def _matrices(view: View) -> tuple[int, int, int, int]:
     """A batch of matrices as cuBLAS takes it: whether it is transposed, its type, and its row and batch strides."""
     (_, rows, columns), (batch, row, column) = view.shape, (stride // view.dtype.itemsize for stride in view.strides)
     if columns == 1 or column == 1:
-        return _AS_IT_IS, _TYPES[view.dtype], row if rows > 1 else columns, batch
-    return _TRANSPOSED, _TYPES[view.dtype], column, batch
+        return _AS_IT_IS, _TYPES[view.dtype.itemsize], row if rows > 1 else columns, batch
+    return _TRANSPOSED, _TYPES[view.dtype.itemsize], column, batch
 
 
 def multiplier(product: Product) -> Callable[..., None]:
     """CuPy's own product may use TF32, and so break the error bound. cuBLAS is column-major: the operands swap."""
     (count, rows, columns), depth, dtype = product.result.shape, product.left.shape[2], product.result.dtype
     (left_form, *of_left), (right_form, *of_right), (_, *of_result) = map(_matrices, product.views)
-    gemm, settings = xp.cuda.cublas.gemmStridedBatchedEx, (count, _SUMS[dtype], xp.cuda.cublas.CUBLAS_GEMM_DEFAULT)
+    gemm = xp.cuda.cublas.gemmStridedBatchedEx
+    settings = count, _SUMS[dtype.itemsize], xp.cuda.cublas.CUBLAS_GEMM_DEFAULT
     zero = _ZERO_AND_ONE[dtype].ctypes.data
     kept = zero + dtype.itemsize * product.accumulates  # the factor of what the result holds
     sizes, handle = (right_form, left_form, columns, rows, depth, zero + dtype.itemsize), xp.cuda.get_cublas_handle

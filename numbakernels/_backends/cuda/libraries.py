@@ -5,6 +5,7 @@
 
 import sys
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -91,9 +92,10 @@ def allocator(like: Any, result: Result) -> Allocator:
     """It makes arrays of the library of `like`, on the current stream. For an unknown library they are CuPy's."""
     view, xp = result.fresh(), device.xp
     if is_tensor(like):
-        torch, steps = sys.modules["torch"], [stride // view.dtype.itemsize for stride in view.strides]
-        shape, new = view.shape, like.new_empty(0, dtype=getattr(torch, view.dtype.name)).new_empty_strided
-        return lambda: (tensor := new(shape, steps), tensor.data_ptr())
+        torch, steps = sys.modules["torch"], tuple(stride // view.dtype.itemsize for stride in view.strides)
+        # Inductor allocates like this too. The public functions take a third of a small call's time.
+        new = partial(torch._C._dynamo.guards._empty_strided_cuda, view.shape, steps, getattr(torch, view.dtype.name))
+        return lambda: (tensor := new(), tensor.data_ptr())
     order, is_numbas = result.order, getattr(like, "__cuda_ndarray__", False)
     stored, back = (view.transposed(order).shape, np.argsort(order).tolist()) if order else (view.shape, None)
 

@@ -52,13 +52,23 @@ def lasting(shape: tuple[int, ...], dtype: xp.dtype, write: Callable[[Any], obje
 
 def launcher(launch: Launch) -> Callable[..., None]:
     """Each simulated thread is a Python thread, so a launch of one block starts no more than it needs."""
-    kernel, threads, views, _ = launch
+    kernel, items, views = launch
+    threads = kernel.block if kernel.team > 1 else min(items, kernel.block)
 
     def run(*addresses: int) -> None:
         flat = [view and array_at(address, view).reshape(-1) for address, view in zip(addresses, views, strict=True)]
-        cuda.jit(kernel.function)[-(-threads // kernel.block), min(threads, kernel.block)](launch.first_argument, *flat)
+        cuda.jit(kernel.function)[launch.blocks, threads](items, *flat)
 
     return run
+
+
+class Graph:
+    def __init__(self, launches: list[tuple[Launch, list[int]]]) -> None:
+        self._launches = launches
+
+    def __call__(self) -> None:
+        for launch, addresses in self._launches:
+            launcher(launch)(*addresses)
 
 
 def multiplier(product: Product) -> Callable[..., None]:

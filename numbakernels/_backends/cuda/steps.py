@@ -7,34 +7,36 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._operations.geometry import even_share, round_up
+from ..._operations.geometry import ceil_div, even_share, round_up
 from ..._runtime.view import View
 
 BLOCK = 256  # threads
 ALIGNED_ELEMENTS = 8  # cuBLAS's fastest kernels need the rows of a matrix to start at multiples of so many
+SPLIT_TERMS = 3  # that stand for one product, when its factors are split into halves
 _MOST_DEPTH = {4: 1280, 8: 8192}  # by item size; so many roundings stay within the error bound
 
 
 @dataclass(frozen=True, eq=False)
 class Kernel:
-    """A function of a thread count and of flat arrays. One that a launch leaves out has this dtype."""
+    """A function of the number of items and of flat arrays. An array that a launch leaves out has this dtype."""
 
     function: Callable[..., None]
     dtype: np.dtype
     block: int = BLOCK
+    resident_blocks: int = 0  # that must fit a multiprocessor together, which limits a thread's registers
+    team: int = 1  # the threads that share an item
 
 
 class Launch(NamedTuple):
     """The views are dense. The kernel does not touch one that is None."""
 
     kernel: Kernel
-    threads: int
+    items: int
     views: tuple[View | None, ...]
-    count_argument: int | None = None  # what the kernel is given in place of the number of threads
 
     @property
-    def first_argument(self) -> int:
-        return self.threads if self.count_argument is None else self.count_argument
+    def blocks(self) -> int:
+        return ceil_div(self.items * self.kernel.team, self.kernel.block)
 
 
 class Product(NamedTuple):
@@ -55,7 +57,8 @@ class Product(NamedTuple):
     def in_blocks(self) -> Iterator["Product"]:
         """Splits a long inner dimension, since cuBLAS sums it in one run, and the rounding error grows with that."""
         depth, whole = self.left.shape[2], slice(None)
-        small = 2 * depth // 3 if self.left.dtype == np.float16 else 0  # terms with a low half add next to no error
+        # The terms with a low half come first, and add next to no error.
+        small = depth - depth // SPLIT_TERMS if self.left.dtype == np.float16 else 0
         size = round_up(even_share(depth - small, _MOST_DEPTH[self.result.dtype.itemsize]), ALIGNED_ELEMENTS)
         for first, stop in itertools.pairwise([0, *range(small + size, depth, size), depth]):
             block = slice(first, stop)

@@ -11,7 +11,7 @@ from ...._runtime.program import Builder
 from ...._runtime.view import View
 from ..kernels import convolution, halves, patches
 from ..kernels.layer import Layer
-from ..steps import ALIGNED_ELEMENTS, Launch, Product
+from ..steps import ALIGNED_ELEMENTS, SPLIT_TERMS, Launch, Product
 from . import tensor_cores
 from .batch import LAUNCH_BYTES, PRODUCTS_PER_BYTE, Batch, start_of
 
@@ -67,15 +67,16 @@ def _split_weights(builder: Builder, conv: Convolution, scaling: tensor_cores.Sc
         views = weight, scaling.weight_factors, scaling.filter_scales, target
         maker.step(Launch(halves.patches(filters, True), threads, views))
 
-    shape = tensor_cores.shape_of(planar, 1, halves.PARTS * conv.k, conv.group_out)
+    shape = tensor_cores.shape_of(planar, 1, SPLIT_TERMS * conv.k, conv.group_out)
     matrix = builder.from_weights(("halves", planar, weight), shape, tensor_cores.FLOAT16, split)
     return matrix if planar else matrix.transposed((0, 2, 1))
 
 
 def _build_split(conv: Convolution, builder: Builder, batch: Batch) -> None:
-    layer, planar, depth = Layer.of(conv), conv.geometry.planar, halves.PARTS * conv.k
+    conv = conv._replace(weight=as_weights(builder, conv.weight, conv.work))
+    layer, planar, depth = Layer.of(conv), conv.geometry.planar, SPLIT_TERMS * conv.k
     scaling = tensor_cores.scaling_of(builder, conv, tensor_cores.largest_weights(builder, conv), 1)
-    weight, factors = as_weights(builder, conv.weight, conv.work), scaling.cell_factors
+    weight, factors = conv.weight, scaling.cell_factors
     packed, per_image = _split_weights(builder, conv, scaling), layer.geometry.out_pixels
     pieces = list(batch.pieces(per_image * (depth // 2 + conv.group_out)))
     most = pieces[0].images * per_image
@@ -98,7 +99,8 @@ def _split_plan(conv: Convolution) -> Offer:
     patch_bytes, arithmetic = cells * tensor_cores.SPLIT_BYTES, cells * conv.group_out / tensor_cores.PRODUCTS_PER_BYTE
     gathering = 2 * min(cells, conv.x.size) * conv.work.itemsize + patch_bytes
     cost = gathering + max(arithmetic, patch_bytes + result_bytes) + 2 * result_bytes + 4 * LAUNCH_BYTES
-    return Offer(halves.patches, cost, partial(_build_split, conv), microkernel=tensor_cores.NAME)
+    packing = 0 if conv.prepacked else conv.weight.size * 2 * tensor_cores.SPLIT_BYTES + 6 * LAUNCH_BYTES
+    return Offer(halves.patches, cost + packing, partial(_build_split, conv), microkernel=tensor_cores.NAME)
 
 
 def plans(conv: Convolution, options: Options) -> list[Offer]:

@@ -1,4 +1,7 @@
-"""What the algorithms share to run their products on the tensor cores. `kernels/halves.py` explains the method."""
+"""What the algorithms share to run their products on the tensor cores. `kernels/halves.py` explains the method.
+
+The functions here need a convolution whose weights are dense.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -6,20 +9,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...._algorithms.gemm.packing.plan import as_weights
 from ...._operations.convolution import Convolution
 from ...._operations.dtypes import FLOAT32
 from ...._operations.geometry import Axis, Geometry, ceil_div, round_up
 from ...._runtime.program import Builder
 from ...._runtime.view import View
 from ..device import device
-from ..kernels import halves, winograd
-from ..steps import ALIGNED_ELEMENTS, Launch, Product
+from ..kernels import halves, magnitudes, winograd
+from ..steps import ALIGNED_ELEMENTS, SPLIT_TERMS, Launch, Product
 from .batch import start_of
 
 NAME = "on_tensor_cores"  # it ends the name of the kernel that `explain` gives
 FLOAT16 = np.dtype(np.float16)
-SPLIT_BYTES = halves.PARTS * FLOAT16.itemsize  # of one value
+SPLIT_BYTES = SPLIT_TERMS * FLOAT16.itemsize  # of one value
 PRODUCTS_PER_BYTE = 28  # of split values
 _ROWS_PER_THREAD = 8
 
@@ -31,8 +33,7 @@ def can_run(conv: Convolution) -> bool:
 
 def largest_weights(builder: Builder, conv: Convolution) -> View:
     """The largest magnitude among each input channel's weights. Two steps find it, so that no thread's loop is long."""
-    taps, parts = conv.geometry.taps, ceil_div(conv.group_out, _ROWS_PER_THREAD)
-    weight = as_weights(builder, conv.weight, conv.work)
+    weight, taps, parts = conv.weight, conv.geometry.taps, ceil_div(conv.group_out, _ROWS_PER_THREAD)
 
     def find(maker: Builder, largest: View) -> None:
         by_part = maker.temporary((parts, conv.group_in), conv.work)
@@ -50,8 +51,8 @@ def filters_of(conv: Convolution, planar: bool) -> Geometry:
 
 
 def finding_scales(geometry: Geometry, gain: float, x: View, factors: View, scales: View) -> Launch:
-    threads = halves.threads_for_scales(geometry, scales.size)
-    return Launch(halves.scales(geometry, gain), threads, (x, factors, scales), scales.size)
+    kernel = magnitudes.window_sums(geometry, FLOAT32, halves.scale_of_sum(gain))
+    return Launch(kernel, scales.size, (x, factors, scales))
 
 
 class Scaling(NamedTuple):
@@ -64,7 +65,7 @@ class Scaling(NamedTuple):
 
 def scaling_of(builder: Builder, conv: Convolution, largest: View, gain: float) -> Scaling:
     """`gain` is that of the weights' transform."""
-    weight = as_weights(builder, conv.weight, conv.work)
+    weight = conv.weight
 
     def kept(name: Any, size: int, launch: Callable[[View], Launch]) -> View:
         return builder.from_weights((name, weight), (size,), FLOAT32, lambda maker, target: maker.step(launch(target)))

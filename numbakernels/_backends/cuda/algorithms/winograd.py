@@ -12,22 +12,20 @@ from ...._algorithms.winograd import rules
 from ...._algorithms.winograd.error import error_model
 from ...._algorithms.winograd.rules import Pair
 from ...._operations.convolution import Convolution
-from ...._operations.geometry import Geometry, ceil_div
+from ...._operations.geometry import CONSTANT, Axis, Geometry
 from ...._operations.options import Options
 from ...._runtime.program import Builder
 from ...._runtime.view import View
 from ..kernels import winograd as transforms
-from ..kernels.halves import PARTS
 from ..kernels.layer import Layer
-from ..steps import Launch
+from ..kernels.magnitudes import window_sums
+from ..steps import SPLIT_TERMS, Launch
 from . import direct, tensor_cores
-from .batch import LAUNCH_BYTES, PRODUCTS_PER_BYTE, Batch, start_of
+from .batch import LAUNCH_BYTES, PRODUCTS_PER_BYTE, Batch
 from .tensor_cores import Scaling
 
 # By kernel, for its tile of 64 points. The worst error is then about 1.5e-5, and grows with the root of the depth.
 _MOST_CHANNELS = {(3, 3): 32, (4, 4): 64, (5, 5): 128, (7, 7): 128}
-# Of the input transform. With fewer, windows of zeros would be too common in a thread's share of the channels.
-_CHANNELS_PER_THREAD = 4
 _ERROR_OF_SPLITTING = 1.5  # Halves hold a value to 23 bits, which adds two roundings to the transforms' four.
 
 
@@ -59,63 +57,73 @@ def declines(conv: Convolution, options: Options) -> str | None:
     return None
 
 
-def _windows_of_tiles(geometry: Geometry, tile: Pair) -> Geometry:
-    """The geometry in which each tile's input is one window."""
-    height, width = (
-        axis._replace(out=ceil_div(axis.out, side), kernel=side + axis.kernel - 1, stride=side)
-        for axis, side in zip(geometry.axes[1:], tile, strict=True)
-    )
-    return geometry._replace(height=height, width=width)
+def _pixels_of(geometry: Geometry) -> Geometry:
+    """The geometry in which each pixel of the input is one window."""
+    height, width = (Axis(axis.size, axis.size) for axis in geometry.axes[1:])
+    return geometry._replace(height=height, width=width, mode=CONSTANT)
 
 
 def _transformed_weights(builder: Builder, conv: Convolution, tile: Pair, scaling: Scaling) -> View:
-    weight, splits = as_weights(builder, conv.weight, conv.work), scaling.filter_scales is not None
+    weight, splits = conv.weight, scaling.filter_scales is not None
 
     def transform(maker: Builder, points: View) -> None:
         kernel = transforms.weights((conv.group_out, conv.group_in, *rules.kernel_of(conv)), tile, conv.work, splits)
         views = weight, scaling.weight_factors, scaling.filter_scales, points
         maker.step(Launch(kernel, conv.group_out * conv.group_in, views))
 
-    depth, dtype = (PARTS * conv.group_in, tensor_cores.FLOAT16) if splits else (conv.group_in, conv.work)
+    depth, dtype = (SPLIT_TERMS * conv.group_in, tensor_cores.FLOAT16) if splits else (conv.group_in, conv.work)
     shape = tensor_cores.shape_of(True, _points(conv, tile), depth, conv.group_out)
     return builder.from_weights(("winograd", tile, weight), shape, dtype, transform).sliced(slice(conv.group_out))
 
 
+def _largest_of(builder: Builder, values: View) -> View:
+    def find(maker: Builder, largest: View) -> None:
+        maker.step(Launch(transforms.maxima(1, values.size, 1, values.size, values.dtype), 1, (values, largest)))
+
+    return builder.from_weights(("largest of", values), (1,), values.dtype, find)
+
+
 def _build(conv: Convolution, tile: Pair, splits: bool, builder: Builder, batch: Batch) -> None:
+    conv = conv._replace(weight=as_weights(builder, conv.weight, conv.work))
     layer, planar, largest = Layer.of(conv), conv.geometry.planar, tensor_cores.largest_weights(builder, conv)
-    weight_gain, input_gain = (transforms.gain(which, rules.kernel_of(conv), tile) for which in ("weight", "input"))
-    scaling = tensor_cores.scaling_of(builder, conv, largest, weight_gain) if splits else Scaling()
-    packed, windows = _transformed_weights(builder, conv, tile, scaling), _windows_of_tiles(layer.geometry, tile)
+    gain, pixels = transforms.gain("weight", rules.kernel_of(conv), tile), _pixels_of(layer.geometry)
+    scaling = tensor_cores.scaling_of(builder, conv, largest, gain) if splits else Scaling()
+    packed = _transformed_weights(builder, conv, tile, scaling)
     (points, depth, outputs), per_image = packed.shape, layer.geometry.bands(*tile)
     model = error_model(rules.kernel_of(conv), tile, conv.work, conv.group_in, block=None)
     model = model._replace(per_pixel=model.per_pixel * (_ERROR_OF_SPLITTING if splits else 1))
-    shares, mending = ceil_div(conv.group_in, _CHANNELS_PER_THREAD), direct.launcher(builder, conv, tile)
+    mending = direct.launcher(builder, conv, tile)
     pieces = list(batch.pieces(points * per_image * (depth * packed.dtype.itemsize // conv.work.itemsize + outputs)))
     most = pieces[0].images * per_image
     inputs = builder.temporary(tensor_cores.shape_of(planar, points, depth, most), packed.dtype)
     sums = builder.temporary(tensor_cores.shape_of(planar, points, outputs, most), conv.work)
-    allowances, scales = builder.temporary((2 * shares * most,), conv.work), builder.temporary((most,), conv.work)
+    allowances, variances, scales = (builder.temporary((most,), conv.work) for _ in range(3))
+    magnitudes = builder.temporary((pieces[0].images * pixels.out_pixels,), conv.work)
+    largest_of_all = _largest_of(builder, largest)
+    weighing, settings = window_sums(pixels, conv.work), (layer.geometry, tile, model, conv.work, splits)
     for piece in pieces:
         tiles = piece.images * per_image
-        if splits:
-            own_scales = start_of(scales, tiles)
-            builder.step(tensor_cores.finding_scales(windows, input_gain, piece.x, scaling.cell_factors, own_scales))
-        spreading = transforms.inputs(layer.geometry, tile, shares, model, conv.work, splits)
-        sources = piece.x, largest, scaling.cell_factors, scales
-        builder.step(Launch(spreading, shares * tiles, (*sources, inputs, allowances)))
-        builder.step(Launch(transforms.totals(shares, model, conv.work), tiles, (allowances,)))
+        builder.step(Launch(weighing, piece.images * pixels.out_pixels, (piece.x, largest, magnitudes)))
+        views: tuple = magnitudes, largest_of_all, allowances, variances, scales
+        builder.step(Launch(transforms.allowances(*settings), tiles, views))
+        views = piece.x, largest, allowances, scaling.cell_factors, scales, inputs, variances
+        builder.step(Launch(transforms.inputs(*settings), conv.group_in * tiles, views))
         builder.step(tensor_cores.product(planar, packed, inputs, sums, tiles))
-        views = sums, scales, scaling.filter_scales, allowances, piece.y, piece.bias, piece.residual
+        views = sums, scales, scaling.filter_scales, allowances, variances, piece.y, piece.bias, piece.residual
         builder.step(Launch(transforms.outputs(layer, tile, model, splits), outputs * tiles, views))
         builder.step(mending(piece, allowances))
 
 
 def _cost(conv: Convolution, tile: Pair, splits: bool) -> float:
     itemsize, products = conv.work.itemsize, conv.group_in * conv.group_out
-    moved = conv.group_in * (tensor_cores.SPLIT_BYTES if splits else itemsize) + conv.group_out * itemsize
-    per_point = moved + max(moved, products / (tensor_cores.PRODUCTS_PER_BYTE if splits else PRODUCTS_PER_BYTE))
-    images = ((1 + splits) * conv.x.size + conv.y.size) * itemsize
-    return conv.geometry.bands(*tile) * _points(conv, tile) * per_point + images + (5 + splits) * LAUNCH_BYTES
+    value_bytes = tensor_cores.SPLIT_BYTES if splits else itemsize
+    moved = conv.group_in * value_bytes + conv.group_out * itemsize
+    # The tensor cores hide their loads behind their arithmetic, and the plain products only half of them.
+    arithmetic = products / tensor_cores.PRODUCTS_PER_BYTE if splits else products / PRODUCTS_PER_BYTE + moved / 2
+    per_point = conv.geometry.bands(*tile) * (moved + max(moved, arithmetic))
+    images = (2 * conv.x.size + conv.y.size) * itemsize
+    packing = _points(conv, tile) * products * value_bytes + (7 if splits else 4) * LAUNCH_BYTES
+    return _points(conv, tile) * per_point + images + (0 if conv.prepacked else packing) + 6 * LAUNCH_BYTES
 
 
 def plans(conv: Convolution, options: Options) -> list[Offer]:

@@ -23,16 +23,14 @@ from numba import cuda
 
 from ...._operations.dtypes import FLOAT32
 from ...._operations.geometry import Geometry, ceil_div
-from ..steps import ALIGNED_ELEMENTS, BLOCK, Kernel
+from ..steps import ALIGNED_ELEMENTS, SPLIT_TERMS, Kernel
 from .epilogue import writer
-from .indexing import device_function, kept, locator, plain_sum, reader, split
+from .indexing import device_function, kept, locator, plain_sum, split, window_reader
 from .layer import Layer
 
-PARTS = 3  # of the sum
 _ZERO, _HALF, _ONE, _INFINITY, _NAN = map(np.float32, (0, 0.5, 1, math.inf, math.nan))
 _LEAST_UNIT, _LEAST_SUM = np.float32(2.0**-126), np.float32(2.0**-110)  # so that the reciprocals are finite
 _LARGEST_POWER = 14  # of a scaled window's sum, which leaves float16 one bit to spare
-_LOADS_PER_MEMBER, _LARGEST_TEAM = 32, 32
 _CELLS_PER_THREAD = 8  # in each row of the window
 
 
@@ -67,7 +65,7 @@ def placer(planar: bool, depth: int) -> Callable[[int, int, int, int], int]:
 
 def storer(planar: bool, depth: int, is_weight: bool) -> Callable[..., None]:
     """Writes a scaled value's halves, for a sum of `depth` products."""
-    place = placer(planar, PARTS * depth)
+    place = placer(planar, SPLIT_TERMS * depth)
 
     def store(halves: Any, matrix: int, term: int, window: int, count: int, value: Any) -> None:
         high = numba.types.float16(value)
@@ -79,59 +77,11 @@ def storer(planar: bool, depth: int, is_weight: bool) -> Callable[..., None]:
     return device_function(store)
 
 
-def team_for(geometry: Geometry) -> int:
-    """How many threads share a window in `scales`. With channels last, they read neighbouring cells."""
-    members = geometry.channels * geometry.taps // _LOADS_PER_MEMBER if geometry.planar else geometry.channels // 4
-    return 1 << (max(1, min(members, geometry.channels, _LARGEST_TEAM)).bit_length() - 1)
-
-
-def threads_for_scales(geometry: Geometry, windows: int) -> int:
-    return ceil_div(windows * team_for(geometry), BLOCK) * BLOCK
-
-
-def _window_reader(geometry: Geometry) -> tuple[Callable[..., Any], Callable[..., tuple[int, ...]]]:
-    """Functions that read one tap of one channel, and that find a window's image, row and column."""
-    (_, height, _, down, row_gap, *_), (_, width, _, across, column_gap, *_) = geometry.axes[1:]
-    read, locate = reader(geometry, _ZERO), locator(False, 1, height, width)
-
-    def read_tap(x: Any, place: tuple[int, ...], channel: int, i: int, j: int) -> Any:
-        return read(x, place[0], channel, place[2] * down + i * row_gap, place[3] * across + j * column_gap)
-
-    return device_function(read_tap), locate
-
-
 @kept
-def scales(geometry: Geometry, gain: float) -> Kernel:
-    """Finds what each window is divided by. What is split may be `gain` times as large as the window's sum.
-
-    Its first argument is the number of windows. A team of threads takes each, and they join their sums by halves.
-    """
-    (read, locate), team = _window_reader(geometry), team_for(geometry)
-    channels, rows, columns, planar = geometry.channels, geometry.height.kernel, geometry.width.kernel, geometry.planar
-    windows_in_a_block, halvings, turns = BLOCK // team, team.bit_length() - 1, ceil_div(channels, team)
-    distance = windows_in_a_block if planar else 1  # between the members of a team
+def scale_of_sum(gain: float) -> Callable[[Any], Any]:
+    """From a window's sum to what it is divided by. What is split may be `gain` times as large as that sum."""
     shift = np.float32(2.0 ** (math.ceil(math.log2(gain)) - _LARGEST_POWER))
-
-    def kernel(windows: int, x: Any, factors: Any, result: Any) -> None:
-        sums, own = cuda.shared.array(BLOCK, numba.float32), cuda.threadIdx.x
-        high, low = split(own, windows_in_a_block if planar else team)
-        member, window = high if planar else low, cuda.blockIdx.x * windows_in_a_block + (low if planar else high)
-        place, total = locate(min(window, windows - 1)), _ZERO  # spare threads must reach the barriers too
-        for turn in range(turns):
-            channel = min(turn * team + member, channels - 1)  # counting the last one again does no harm
-            factor = factors[channel]
-            for i in range(rows):
-                for j in range(columns):
-                    total += abs(read(x, place, channel, i, j)) * factor
-        sums[own] = total
-        for step in range(1, halvings + 1):
-            cuda.syncthreads()
-            if member < team >> step:
-                sums[own] += sums[own + (team >> step) * distance]
-        if member == 0 and window < windows:
-            result[window] = _power_of_two(sums[own], _LEAST_SUM) * shift
-
-    return Kernel(kernel, FLOAT32)
+    return device_function(lambda total: _power_of_two(total, _LEAST_SUM) * shift)
 
 
 def shares_of(geometry: Geometry) -> int:
@@ -142,7 +92,7 @@ def shares_of(geometry: Geometry) -> int:
 @kept
 def patches(geometry: Geometry, is_weight: bool) -> Kernel:
     """Writes the split patch matrix. A thread takes a share of the channels of one window."""
-    (read, locate), shares = _window_reader(geometry), shares_of(geometry)
+    (read, locate), shares = window_reader(geometry, _ZERO), shares_of(geometry)
     channels, rows, columns, planar = geometry.channels, geometry.height.kernel, geometry.width.kernel, geometry.planar
     store = storer(planar, channels * geometry.taps, is_weight)
     per_channel, per_tap = (geometry.taps, 1) if planar else (1, channels)
@@ -152,8 +102,7 @@ def patches(geometry: Geometry, is_weight: bool) -> Kernel:
         thread, windows = cuda.grid(1), split(threads, shares)[0]
         if thread >= threads:
             return
-        high, low = split(thread, windows if planar else shares)
-        window, share = (low, high) if planar else (high, low)
+        window, share = split(thread, windows)[::-1] if planar else split(thread, shares)
         place, inverse = locate(window), _ONE / window_scales[window]
         for i in range(rows):
             cells = cuda.local.array(size, numba.float32)  # the loads come first, so that they wait for memory together

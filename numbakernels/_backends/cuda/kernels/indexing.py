@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba import cuda, int32, uint32
+from numba import config, cuda, int32, uint32
 
 from ...._microkernels.summation import add_compensated, block_terms
 from ...._operations import geometry as geometry_
@@ -15,6 +15,14 @@ from .layer import Layer
 kept = functools.lru_cache(maxsize=256)  # for a function that builds a kernel, so that it is compiled once
 device_function = cuda.jit(device=True)
 source_index = device_function(geometry_.source_index)
+
+# Atomics need an array. A kernel is given arrays in the simulator, but pointers on a GPU.
+if config.ENABLE_CUDASIM:
+    add_atomically = device_function(lambda array, index, term: cuda.atomic.add(array, index, term))
+else:
+    from numba.cuda.np.numpy_support import carray
+
+    add_atomically = device_function(lambda start, index, term: cuda.atomic.add(carray(start, index + 1), index, term))
 
 
 @device_function
@@ -75,11 +83,22 @@ def reader(geometry: Geometry, fill: Any) -> Callable[..., Any]:
         i, j = row - top, column - left
         if repeats:
             i, j = source_index(i, height, mode), source_index(j, width, mode)
-        if 0 <= i < height and 0 <= j < width:
+        if (i >= 0) & (i < height) & (j >= 0) & (j < width):  # with `and`, the branches keep loops from unrolling
             return x[image * per_image + channel * per_channel + i * per_row + j * per_column]
         return fill
 
     return device_function(read)
+
+
+def window_reader(geometry: Geometry, fill: Any) -> tuple[Callable[..., Any], Callable[..., tuple[int, ...]]]:
+    """Functions that read one tap of one channel, and that find a window's image, row and column."""
+    (_, height, _, down, row_gap, *_), (_, width, _, across, column_gap, *_) = geometry.axes[1:]
+    read, locate = reader(geometry, fill), locator(False, 1, height, width)
+
+    def read_tap(x: Any, place: tuple[int, ...], channel: int, i: int, j: int) -> Any:
+        return read(x, place[0], channel, place[2] * down + i * row_gap, place[3] * across + j * column_gap)
+
+    return device_function(read_tap), locate
 
 
 def plain_sum(layer: Layer) -> Callable[..., Any]:

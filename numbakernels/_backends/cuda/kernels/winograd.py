@@ -1,7 +1,8 @@
 """The kernels of Winograd's transforms. They also test each tile's error, as the CPU's `winograd/error.py` describes.
 
 The transformed data is `[point, channel, tile]` for planar arrays, and `[point, tile, channel]` otherwise. Its channels
-are scrambled. A tile's *allowance* is what remains of its error budget: negative or NaN if it fails.
+are scrambled. A tile's *allowance* is what remains of its error budget: negative or NaN if it fails. Its
+*variance* is the square of the share of that allowance which the spread of its running sums takes.
 """
 
 import math
@@ -19,10 +20,11 @@ from ...._operations.geometry import Geometry, ceil_div
 from ..steps import Kernel
 from . import halves
 from .epilogue import writer
-from .indexing import device_function, kept, locator, reader, split
+from .indexing import add_atomically, device_function, kept, locator, reader, split
 from .layer import Layer
 
-_LOADS_AT_ONCE = 32  # A loop of this length is unrolled, so that its loads wait for memory together.
+_TRANSFORM_BLOCK = 128  # threads
+_FEW_THREADS = 64  # in a block, for a kernel with one thread for each tile, so that all multiprocessors get some
 
 
 def _dot(factors: list[Any], step: int) -> Callable[..., Any]:
@@ -70,8 +72,7 @@ def _tile_locator(geometry: Geometry, tile: Pair, channels: int) -> Callable[...
     locate = locator(False, 1, ceil_div(geometry.height.out, height), ceil_div(geometry.width.out, width))
 
     def locate_tile(thread: int, threads: int) -> tuple[int, ...]:
-        high, low = split(thread, split(threads, channels)[0] if planar else channels)
-        number, channel = (low, high) if planar else (high, low)
+        number, channel = split(thread, split(threads, channels)[0])[::-1] if planar else split(thread, channels)
         image, _, row, column = locate(number)
         return number, image, channel, row * height, column * width
 
@@ -142,32 +143,46 @@ def maxima(rows: int, columns: int, share: int, run: int, dtype: np.dtype) -> Ke
     return Kernel(kernel, dtype)
 
 
-def _allowance(geometry: Geometry, tile: Pair, model: ErrorModel, dtype: np.dtype) -> Callable[..., Any]:
-    """From the magnitudes of a tile's pixels, the sum of the largest weights in them, and the tile's first output."""
-    (rows, columns), (kernel_rows, kernel_columns) = tile, _kernel_of(geometry)
+@kept
+def allowances(geometry: Geometry, tile: Pair, model: ErrorModel, dtype: np.dtype, splits: bool) -> Kernel:
+    """A thread reads the magnitudes of one tile's pixels. If the tile will be split, it finds its scale too."""
+    (rows, columns), (kernel_rows, kernel_columns), channels = tile, _kernel_of(geometry), dtype.type(geometry.channels)
     height, width, pitch = geometry.height.out, geometry.width.out, columns + kernel_columns - 1
     zero, infinity, per_pixel, underflow = map(dtype.type, (0, np.inf, model.per_pixel, model.underflow))
+    locate, read = _tile_locator(geometry, tile, 1), reader(geometry._replace(channels=1), zero)
+    size, scalar = (rows + kernel_rows - 1) * pitch, numba.from_dtype(dtype)
+    scale_of_sum = halves.scale_of_sum(gain("input", _kernel_of(geometry), tile))
 
-    def allowance(magnitudes: Any, weights: Any, top: int, left: int) -> Any:
-        brightest, dimmest = zero, infinity
-        for pixel in range((rows + kernel_rows - 1) * pitch):
-            brightest = max(brightest, magnitudes[pixel])
+    def kernel(tiles: int, magnitudes: Any, largest_of_all: Any, allowances: Any, variances: Any, scales: Any) -> None:
+        number, pixels = cuda.grid(1), cuda.local.array(size, scalar)
+        if number >= tiles:
+            return
+        _, image, _, top, left = locate(number, tiles)
+        total, brightest, dimmest = zero, zero, infinity
+        for i in range(size // pitch):
+            for j in range(pitch):
+                pixels[i * pitch + j] = pixel = read(magnitudes, image, 0, top + i, left + j)
+                total, brightest = total + pixel, max(brightest, pixel)
         for row in range(rows):
             for column in range(columns):
                 window = zero
                 for i in range(kernel_rows):
                     for j in range(kernel_columns):
-                        window += magnitudes[(row + i) * pitch + column + j]
+                        window += pixels[(row + i) * pitch + column + j]
                 dimmest = min(dimmest, window) if top + row < height and left + column < width else dimmest
-        return dimmest - per_pixel * brightest - (underflow + underflow * weights) if brightest > zero else zero
+        allowance = dimmest - per_pixel * brightest - (underflow + underflow * channels * largest_of_all[0])
+        allowances[number], variances[number] = allowance if brightest > zero else zero, zero
+        if splits:
+            scales[number] = scale_of_sum(total)
 
-    return device_function(allowance)
+    return Kernel(kernel, dtype, _FEW_THREADS)
 
 
 def _largest_term(kernel: Pair, tile: Pair, dtype: np.dtype) -> Callable[..., Any]:
     """From one channel's points, the largest product that they could give with weights of at most 1."""
     gains = (abs(balanced(side, taps).weight).sum(1) for side, taps in zip(tile, kernel, strict=True))
-    factors, zero = tuple(np.outer(*gains).astype(dtype).ravel()), dtype.type(0)
+    # Not a tuple, whose look-up is a branch for each entry. That keeps a long loop from being unrolled.
+    factors, zero = np.outer(*gains).astype(dtype).ravel(), dtype.type(0)
 
     def largest_term(points: Any) -> Any:
         best = zero
@@ -179,64 +194,67 @@ def _largest_term(kernel: Pair, tile: Pair, dtype: np.dtype) -> Callable[..., An
 
 
 @kept
-def inputs(geometry: Geometry, tile: Pair, shares: int, model: ErrorModel, dtype: np.dtype, splits: bool) -> Kernel:
-    """A thread takes one of so many `shares` of a tile's channels.
-
-    Its allowance is of those alone. The sum over the shares is no more than the allowance of all channels together.
-    The spreads of the shares follow their allowances.
-    """
+def inputs(geometry: Geometry, tile: Pair, model: ErrorModel, dtype: np.dtype, splits: bool) -> Kernel:
+    """A thread takes one channel of a tile, and adds its part to the tile's variance."""
     transform, pitch, size = _transform("input", _kernel_of(geometry), tile, dtype)
-    zero, channels, planar = dtype.type(0), geometry.channels, geometry.planar
-    locate, read = _tile_locator(geometry, tile, shares), reader(geometry, zero)
-    scalar, rows, allowance = numba.from_dtype(dtype), size // pitch, _allowance(geometry, tile, model, dtype)
+    (zero, one, per_spread), channels = map(dtype.type, (0, 1, model.per_spread)), geometry.channels
+    locate, read = _tile_locator(geometry, tile, channels), reader(geometry, zero)
+    scalar, rows = numba.from_dtype(dtype), size // pitch
     order, largest_term = scrambled(channels), _largest_term(_kernel_of(geometry), tile, dtype)
-    store = _storer(planar, channels, size, splits, is_weight=False)
+    store = _storer(geometry.planar, channels, size, splits, is_weight=False)
 
-    def kernel(threads: int, x: Any, largest: Any, factors: Any, scales: Any, points: Any, allowances: Any) -> None:
-        thread, cells, magnitudes = cuda.grid(1), cuda.local.array(size, scalar), cuda.local.array(size, scalar)
+    def kernel(
+        threads: int, x: Any, largest: Any, allowances: Any, factors: Any, scales: Any, points: Any, variances: Any
+    ) -> None:
+        thread, cells = cuda.grid(1), cuda.local.array(size, scalar)
         if thread >= threads:
             return
-        number, image, share, top, left = locate(thread, threads)
-        tiles, weights, spread = split(threads, shares)[0], zero, zero
-        for pixel in range(size):
-            magnitudes[pixel] = zero
-        for term in range(share, channels, shares):
-            channel = order[term]
-            weight = largest[channel]
-            weights += weight
-            for i in range(rows):
-                for j in range(pitch):
-                    cells[i * pitch + j] = read(x, image, channel, top + i, left + j)
-                    magnitudes[i * pitch + j] += abs(cells[i * pitch + j]) * weight
-            transform(cells)
-            spread = math.hypot(spread, weight * largest_term(cells))
-            store(points, cells, term, number, tiles, factors, scales)
-        allowances[share * tiles + number] = allowance(magnitudes, weights, top, left)
-        allowances[(shares + share) * tiles + number] = spread
+        number, image, term, top, left = locate(thread, threads)
+        channel, allowance, tiles = order[term], allowances[number], split(threads, channels)[0]
+        for i in range(rows):
+            for j in range(pitch):
+                cells[i * pitch + j] = read(x, image, channel, top + i, left + j)
+        transform(cells)
+        share = largest[channel] * largest_term(cells) * per_spread / allowance if allowance > zero else zero
+        # Rounded like this, the terms add up exactly in any order, so the same tiles fail in every run.
+        add_atomically(variances, number, (share * share + one) - one)
+        store(points, cells, term, number, tiles, factors, scales)
 
-    return Kernel(kernel, dtype)
+    return Kernel(kernel, dtype, _TRANSFORM_BLOCK, resident_blocks=16 // dtype.itemsize)
 
 
-@kept
-def totals(shares: int, model: ErrorModel, dtype: np.dtype) -> Kernel:
-    """From the allowances and spreads of a tile's shares to its own allowance, which takes the first share's place."""
-    zero, one, per_spread = map(dtype.type, (0, 1, model.per_spread))
+def _tile_writer(layer: Layer, tile: Pair, pitch: int) -> Callable[..., None]:
+    """Finishes and stores the outputs of one channel of a tile. Every thread of a block must call it."""
+    geometry, (rows, columns), write = layer.geometry, tile, writer(layer)
+    height, width = geometry.height.out, geometry.width.out
+    locate = _tile_locator(geometry, tile, geometry.out_channels)
+    room = rows * columns | 1  # for a thread's outputs. An odd number keeps the threads in different banks.
+    size, scalar = _TRANSFORM_BLOCK * room, numba.from_dtype(layer.work)
 
-    def kernel(threads: int, matrix: Any) -> None:
-        thread, total, squares = cuda.grid(1), zero, zero
-        if thread >= threads:
-            return
-        for first in range(0, shares, _LOADS_AT_ONCE):
-            for step in range(_LOADS_AT_ONCE):
-                total += matrix[(first + step) * threads + thread] if first + step < shares else zero
-        unit = per_spread / total if total > zero else zero  # in which no square that matters leaves the range
-        for first in range(0, shares, _LOADS_AT_ONCE):
-            for step in range(_LOADS_AT_ONCE):
-                spread = matrix[(shares + first + step) * threads + thread] * unit if first + step < shares else zero
-                squares += spread * spread
-        matrix[thread] = total * (one - math.sqrt(squares))
+    @device_function
+    def write_column(cells: Any, first: int, step: int, thread: int, threads: int, j: int, arrays: tuple) -> None:
+        (_, image, channel, top, left), (y, bias, residual) = locate(thread, threads), arrays
+        for i in range(rows):
+            if (thread < threads) & (top + i < height) & (left + j < width):
+                write(y, bias, residual, image, channel, top + i, left + j, cells[first + i * step + j])
 
-    return Kernel(kernel, dtype)
+    def directly(cells: Any, threads: int, arrays: tuple) -> None:
+        for j in range(columns):
+            write_column(cells, 0, pitch, cuda.grid(1), threads, j, arrays)
+
+    def through_shared_memory(cells: Any, threads: int, arrays: tuple) -> None:
+        """In a plane, adjacent threads would write cells that lie a tile apart. So they first swap their columns."""
+        shared, own = cuda.shared.array(size, scalar), cuda.threadIdx.x
+        for i in range(rows):
+            for j in range(columns):
+                shared[own * room + i * columns + j] = cells[i * pitch + j]
+        cuda.syncthreads()
+        for turn in range(columns):
+            owner, j = split(turn * cuda.blockDim.x + own, columns)
+            write_column(shared, owner * room, columns, cuda.grid(1) - own + owner, threads, j, arrays)
+
+    # A tile of one row has too few outputs to pay for the barrier.
+    return device_function(through_shared_memory if geometry.planar and min(tile) > 1 else directly)
 
 
 @kept
@@ -245,19 +263,18 @@ def outputs(layer: Layer, tile: Pair, model: ErrorModel, splits: bool) -> Kernel
     geometry, dtype = layer.geometry, layer.work
     transform, pitch, size = _transform("output", _kernel_of(geometry), tile, dtype)
     locate, scalar = _tile_locator(geometry, tile, geometry.out_channels), numba.from_dtype(dtype)
-    (rows, columns), height, width, write = tile, geometry.height.out, geometry.width.out, writer(layer)
-    zero, failed, per_peak = map(dtype.type, (0, -1, model.per_peak))
+    (rows, columns), height, width = tile, geometry.height.out, geometry.width.out
+    (zero, one, failed, per_peak), write = map(dtype.type, (0, 1, -1, model.per_peak)), _tile_writer(layer, tile, pitch)
     channels, place = geometry.out_channels, halves.placer(geometry.planar, geometry.out_channels)
 
     def kernel(
         threads: int, points: Any, tile_scales: Any, filter_scales: Any,
-        allowances: Any, y: Any, bias: Any, residual: Any,
+        allowances: Any, variances: Any, y: Any, bias: Any, residual: Any,
     ) -> None:  # fmt: skip
-        thread, cells = cuda.grid(1), cuda.local.array(size, scalar)
-        if thread >= threads:
-            return
-        number, image, channel, top, left = locate(thread, threads)
-        allowance, passes, tiles = allowances[number], True, split(threads, channels)[0]
+        thread = min(cuda.grid(1), threads - 1)  # spare threads must reach the barrier too
+        (number, _, channel, top, left), cells = locate(thread, threads), cuda.local.array(size, scalar)
+        passes, tiles = True, split(threads, channels)[0]
+        allowance = allowances[number] * (one - math.sqrt(variances[number]))
         for point in range(size):
             cells[point] = points[place(point, channel, number, tiles)]
             if splits:
@@ -266,10 +283,9 @@ def outputs(layer: Layer, tile: Pair, model: ErrorModel, splits: bool) -> Kernel
         transform(cells)
         for i in range(rows):
             for j in range(columns):
-                if top + i < height and left + j < width:
-                    passes &= math.isfinite(cells[i * pitch + j])
-                    write(y, bias, residual, image, channel, top + i, left + j, cells[i * pitch + j])
+                passes &= math.isfinite(cells[i * pitch + j]) | (top + i >= height) | (left + j >= width)
+        write(cells, threads, (y, bias, residual))
         if not passes:
             allowances[number] = failed
 
-    return Kernel(kernel, dtype)
+    return Kernel(kernel, dtype, _TRANSFORM_BLOCK)
