@@ -369,16 +369,16 @@ def test_a_recorded_call_reads_what_its_arrays_hold_now(algorithm, gpu, monkeypa
     forget_programs(monkeypatch)
     recordings, graph = [], executor.device.Graph
     monkeypatch.setattr(executor.device, "Graph", lambda launches: recordings.append(launches) or graph(launches))
-    monkeypatch.setattr(executor, "_MOST_ADDRESS_SETS", 2)
+    monkeypatch.setattr(executor, "_MOST_RECORDINGS", 2)
     rng = np.random.default_rng(0)
     weight = sample(rng, (2, 2, 3, 3), "f4")
     plan, held = nk.ConvPlan(weight, algorithm=algorithm), gpu.put(np.zeros((1, 2, 4, 4), "f4"))
     outs = [gpu.put(np.zeros((1, 2, 2, 2), "f4")) for _ in range(3)]
-    for number in [0] * 6 + [1, 0, 2, 0]:
+    for number in [0] * 5 + [1, 2] * 3 + [0]:
         x = sample(rng, (1, 2, 4, 4), "f4")
         nk.max_pool2d(gpu.put(x), 1, out=held)
         assert_close(gpu.get(plan(held, out=outs[number])), reference.conv(x, weight))
-    assert recordings or SIMULATED  # NumPy promises no address twice
+    assert recordings or (SIMULATED and algorithm != "direct")  # NumPy need not give scratch the same address twice
 
 
 @needs_hardware
@@ -388,7 +388,8 @@ def test_a_caller_can_record_our_calls_in_a_graph():
     plan = nk.ConvPlan(np.ones((4, 8, 3, 3), "f4"), algorithm="direct")
     torch.cuda.synchronize()
     with torch.cuda.stream(stream := torch.cuda.Stream()):
-        plan(x)
+        for _ in range(4):
+            plan(x)
     with torch.cuda.graph(graph := torch.cuda.CUDAGraph(), stream=stream):
         for _ in range(10):
             y += plan(x)

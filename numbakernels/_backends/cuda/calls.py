@@ -36,7 +36,7 @@ def _lasting_copy(array: Any) -> Any:
 
 def _operand(name: str, value: Any, constants: Constants) -> Operand | None:
     """A plan's own weight and bias have no pending work. If they lie on the host, they are uploaded once."""
-    if value is None and is_absent(name, value):
+    if is_absent(name, value):
         return None
     if constants is not None and name in ("weight", "bias"):
         if (kept := constants.get(key := (name, device.current_gpu()))) is None:

@@ -21,10 +21,11 @@ from .libraries import allocator
 from .steps import Launch, Product
 
 Addresses = tuple[int, ...]  # of a call's inputs, its output, its constants and its scratch, and then 0
+Recording = list[Callable[[], object]]  # each call queues some steps
 _ALIGNMENT = 256  # bytes, as cuBLAS likes them
 _SCRATCH, _NOWHERE = -2, -1  # the last two of a call's addresses
 _RUNS_BEFORE_RECORDING = 2  # since recording takes as long as several runs
-_MOST_ADDRESS_SETS = 32  # that a Program keeps track of
+_MOST_RECORDINGS, _MOST_COUNTED = 128, 512  # sets of addresses. All the equal layers of a network share one Program.
 
 
 def _queuer(step: Launch | Product | NumpyStep) -> Callable[..., object]:
@@ -46,7 +47,7 @@ class DeviceProgram:
         self._new_scratch = allocator(like, scratch) if self._starts[-1] else lambda: (None, 0)
         self._places = [list(map(self._place, step.views)) for step in program.steps]
         self._runs: dict[Addresses, int] = {}
-        self._recordings: dict[Addresses, list[Callable[[], object]]] = {}
+        self._recordings: dict[Addresses, Recording] = {}
 
     def _place(self, view: View | None) -> tuple[int, int]:
         """The position of its buffer among a call's addresses, and its offset there."""
@@ -75,26 +76,37 @@ class DeviceProgram:
             addresses.append(device.address_of(constant))
         _scratch, scratch = self._new_scratch()
         everything = *addresses, scratch, 0
-        for queue in self._recordings.get(everything) or self._bound_to(everything):
-            queue()
+        # If the caller is capturing a graph of their own, ours can be neither launched nor made.
+        recording = None if device.is_capturing() else self._recordings.get(everything) or self._record(everything)
+        if recording:
+            for queue in recording:
+                queue()
+        else:
+            for queuer, own in zip(self._queuers, self._addresses_of_steps(everything), strict=True):
+                queuer(*own)
 
-    def _bound_to(self, addresses: Addresses) -> list[Callable[[], object]]:
-        """The calls that queue the steps on addresses that have no recording yet. It makes one if they keep coming."""
-        if len(self._runs) >= _MOST_ADDRESS_SETS and addresses not in self._runs:
-            self._runs, self._recordings = {}, {}
+    def _addresses_of_steps(self, addresses: Addresses) -> list[list[int]]:
+        return [[addresses[position] + offset for position, offset in places] for places in self._places]
+
+    def _record(self, addresses: Addresses) -> Recording | None:
+        """Counts a run, and makes a recording once these addresses have come often enough.
+
+        No recording is ever dropped. A loop with too many addresses would otherwise make new ones all the time.
+        """
+        if len(self._runs) >= _MOST_COUNTED:
+            self._runs.clear()
         self._runs[addresses] = runs = self._runs.get(addresses, 0) + 1
-        placed = [[addresses[position] + offset for position, offset in places] for places in self._places]
-        if runs <= _RUNS_BEFORE_RECORDING:
-            return [partial(queue, *own) for queue, own in zip(self._queuers, placed, strict=True)]
-        calls: list[Callable[[], object]] = []
-        steps = zip(self.program.steps, placed, strict=True)
+        if runs <= _RUNS_BEFORE_RECORDING or len(self._recordings) >= _MOST_RECORDINGS:
+            return None
+        recording: Recording = []
+        steps = zip(self.program.steps, self._addresses_of_steps(addresses), strict=True)
         for are_launches, group in itertools.groupby(steps, lambda pair: isinstance(pair[0], Launch)):
             if are_launches:
-                calls.append(device.Graph(list(group)))
+                recording.append(device.Graph(list(group)))
             else:
-                calls += [partial(_queuer(step), *own) for step, own in group]
-        self._recordings[addresses] = calls
-        return calls
+                recording += [partial(_queuer(step), *own) for step, own in group]
+        self._recordings[addresses] = recording
+        return recording
 
 
 def _made(maker: Program, inputs: list[int], constants: dict[Hashable, Any]) -> Any:

@@ -1,5 +1,6 @@
 """Access to a real GPU, through CuPy. Work is queued on CuPy's current stream, and a stream is known by its handle."""
 
+import contextlib
 import functools
 import re
 import weakref
@@ -22,6 +23,8 @@ _TYPES = {2: xp.cuda.runtime.CUDA_R_16F, 4: xp.cuda.runtime.CUDA_R_32F, 8: xp.cu
 _SUMS = {4: xp.cuda.cublas.CUBLAS_COMPUTE_32F, 8: xp.cuda.cublas.CUBLAS_COMPUTE_64F}
 _ZERO_AND_ONE = {np.dtype(dtype): np.array([0, 1], dtype) for dtype in (np.float32, np.float64)}
 
+_retired_graphs: list[int] = []  # They are destroyed later, since that would spoil a capture of the caller's.
+
 current_gpu = xp.cuda.runtime.getDevice
 
 
@@ -40,6 +43,10 @@ def gpu_of(address: int) -> int:
 
 def current_stream() -> int:
     return xp.cuda.get_current_stream().ptr
+
+
+def is_capturing() -> bool:
+    return xp.cuda.get_current_stream().is_capturing()
 
 
 @functools.lru_cache(maxsize=64)
@@ -124,7 +131,10 @@ class Graph:
     """
 
     def __init__(self, launches: list[tuple[Launch, list[int]]]) -> None:
-        self._launches, self._functions = launches, [_function_of(launch) for launch, _ in launches]
+        while _retired_graphs:
+            with contextlib.suppress(IndexError):  # another thread took the last one
+                driver.cuGraphExecDestroy(_retired_graphs.pop())
+        self._functions = [_function_of(launch) for launch, _ in launches]  # which must stay loaded
         graph, last = _checked(*driver.cuGraphCreate(0)), list[Any]()
         try:
             for (launch, addresses), function in zip(launches, self._functions, strict=True):
@@ -132,14 +142,10 @@ class Graph:
             self._handle = xp.cuda.runtime.graphInstantiate(int(graph))
         finally:
             driver.cuGraphDestroy(graph)
-        weakref.finalize(self, driver.cuGraphExecDestroy, self._handle).atexit = False
+        weakref.finalize(self, _retired_graphs.append, self._handle)
 
     def __call__(self) -> None:
-        stream = xp.cuda.get_current_stream()
-        if not stream.is_capturing():
-            return xp.cuda.runtime.graphLaunch(self._handle, stream.ptr)
-        for launch, addresses in self._launches:  # the caller is making a graph, in which ours cannot be launched
-            launcher(launch)(*addresses)
+        xp.cuda.runtime.graphLaunch(self._handle, current_stream())
 
 
 def _matrices(view: View) -> tuple[int, int, int, int]:

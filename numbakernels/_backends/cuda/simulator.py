@@ -29,6 +29,10 @@ def current_stream() -> int:
     return -1
 
 
+def is_capturing() -> bool:
+    return False
+
+
 def on_stream(handle: int) -> AbstractContextManager[Any]:
     return xp.errstate(all="ignore")
 

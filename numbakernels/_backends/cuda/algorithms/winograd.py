@@ -77,6 +77,8 @@ def _transformed_weights(builder: Builder, conv: Convolution, tile: Pair, scalin
 
 
 def _largest_of(builder: Builder, values: View) -> View:
+    """The largest of all the weights bounds what underflow can cost a tile."""
+
     def find(maker: Builder, largest: View) -> None:
         maker.step(Launch(transforms.maxima(1, values.size, 1, values.size, values.dtype), 1, (values, largest)))
 

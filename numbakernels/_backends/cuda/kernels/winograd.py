@@ -173,6 +173,7 @@ def allowances(geometry: Geometry, tile: Pair, model: ErrorModel, dtype: np.dtyp
         allowance = dimmest - per_pixel * brightest - (underflow + underflow * channels * largest_of_all[0])
         allowances[number], variances[number] = allowance if brightest > zero else zero, zero
         if splits:
+            # The largest weights stand in for the units. If one is subnormal, halves may overflow, and the tile fails.
             scales[number] = scale_of_sum(total)
 
     return Kernel(kernel, dtype, _FEW_THREADS)
@@ -274,6 +275,7 @@ def outputs(layer: Layer, tile: Pair, model: ErrorModel, splits: bool) -> Kernel
         thread = min(cuda.grid(1), threads - 1)  # spare threads must reach the barrier too
         (number, _, channel, top, left), cells = locate(thread, threads), cuda.local.array(size, scalar)
         passes, tiles = True, split(threads, channels)[0]
+        # Another thread may have marked the tile already. What this one finds then does not matter.
         allowance = allowances[number] * (one - math.sqrt(variances[number]))
         for point in range(size):
             cells[point] = points[place(point, channel, number, tiles)]
