@@ -22,7 +22,8 @@ from numbakernels._algorithms import machine
 from numbakernels._backends import host
 from numbakernels._lowering import lower
 from numbakernels._lowering.choice import Candidate, Surveyor
-from numbakernels._lowering.registry import REGISTRY
+from numbakernels._lowering.registry import REWRITES, kernels_for
+from numbakernels._lowering.variants import ALL_KERNELS
 from numbakernels._operations.options import Options
 
 from .sweep import random_call
@@ -39,7 +40,7 @@ class Case(NamedTuple):
 
 
 def _key(candidate: Candidate) -> tuple:
-    return REGISTRY.index(candidate.row), candidate.algorithm, candidate.offer.tile
+    return [*ALL_KERNELS, *REWRITES].index(candidate.row), candidate.algorithm, candidate.offer.tile
 
 
 def _turn(call: Callable[[], object]) -> float:
@@ -56,7 +57,7 @@ def _measure(call: Callable[[], object]) -> Case:
     cases = []
 
     def time_rivals(operation: Any, arrays: list[Any], run: Callable[[host.BoundProgram], object]) -> host.HostProgram:
-        rivals = Surveyor(REGISTRY, OPTIONS).survey(operation).rivals()
+        rivals = Surveyor(kernels_for, REWRITES, OPTIONS).survey(operation).rivals()
         programs = [host.HostProgram(lower(operation, len(arrays), OPTIONS, i), 2) for i in range(len(rivals))]
         rounds = [[_turn(partial(run, program.bound)) for program in programs] for _ in range(ROUNDS)]
         cases.append(Case(operation, dict(zip(map(_key, rivals), np.median(rounds, 0), strict=True))))
@@ -96,7 +97,10 @@ def _with_rates(rates: machine.Rates) -> Iterator[None]:
 def costs_and_times(cases: list[Case], rates: machine.Rates) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     with _with_rates(rates):
         for operation, seconds in cases:
-            costs = {_key(each): each.offer.cycles for each in Surveyor(REGISTRY, OPTIONS).survey(operation).candidates}
+            costs = {
+                _key(each): each.offer.cycles
+                for each in Surveyor(kernels_for, REWRITES, OPTIONS).survey(operation).candidates
+            }
             yield np.array([costs[key] for key in seconds]), np.array([*seconds.values()])
 
 

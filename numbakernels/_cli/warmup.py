@@ -9,7 +9,7 @@ import numpy as np
 from .._codegen import cache
 from .._codegen.jit import Variant
 from .._codegen.units import compilations
-from .._lowering.registry import variants
+from .._lowering.variants import variants
 from .._runtime import threads
 
 DTYPES = (

@@ -1,9 +1,11 @@
-"""Pauses Python's garbage collector while a kernel is compiled, or a network is traced or planned."""
+"""Pauses Python's garbage collector while modules are imported, a kernel is compiled, or a network is planned."""
 
 import contextlib
 import gc
 import os
 from collections.abc import Iterator
+
+from . import interrupts
 
 _pauses: set[object] = set()  # a token for each one in progress that found the collector running
 
@@ -33,3 +35,16 @@ def paused_collector() -> Iterator[None]:
     finally:
         gc.enable()
         _pauses.discard(token)
+
+
+@contextlib.contextmanager
+def importing() -> Iterator[None]:
+    """What an import makes lasts, so it goes straight to the oldest generation, without being searched.
+
+    Ctrl-C is held back, since the callbacks of module locks and of Numba's types would swallow it.
+    """
+    with interrupts.held(), paused_collector():
+        yield
+        if not gc.get_freeze_count():  # or this would thaw what the user froze
+            gc.freeze()
+            gc.unfreeze()

@@ -18,7 +18,7 @@ from .._runtime.sizes import pinned, representative
 from .._runtime.threads import default_threads
 from .._runtime.view import View
 from .choice import Candidate, Surveyor, passes_on
-from .registry import REGISTRY, check_request
+from .registry import REWRITES, check_request, kernels_for
 from .rows import Kernel, Rewrite
 
 
@@ -39,15 +39,15 @@ class _Lowering:
 
     def __init__(self, builder: Builder, options: Options, place: int) -> None:
         self._builder, self._options, self._place = builder, options, place
-        self._surveyor = Surveyor(REGISTRY, options)
+        self._surveyor = Surveyor(kernels_for, REWRITES, options)
         self.decision: Decision | None = None
         self.rivals = 1
 
     def add(self, operation: Any) -> None:
-        for row in REGISTRY:
-            is_required = isinstance(row, Rewrite) and not row.algorithms and row.operation is type(operation)
+        for row in REWRITES:
+            is_required = not row.algorithms and row.operation is type(operation)
             if is_required and not row.declines(operation, self._options):
-                for part in row.parts(self._builder, operation):  # type: ignore[union-attr]
+                for part in row.parts(self._builder, operation):
                     self.add(part)
                 return
         check_request(type(operation), getattr(operation, "algorithm", "auto"))

@@ -1,6 +1,6 @@
 """Asks the rows of a registry about an operation, and ranks what they offer by its cost."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from .._algorithms.offer import Offer
@@ -71,8 +71,10 @@ def _without_offsets(operation: Any) -> Any:
 class Surveyor:
     """Surveys operations in plain integers. A rewrite's parts go only to later rewrites, so that none recurs."""
 
-    def __init__(self, registry: Sequence[Row], options: Options) -> None:
-        self._registry, self._options = registry, options
+    def __init__(
+        self, kernels_for: Callable[[type], list[Kernel]], rewrites: Sequence[Rewrite], options: Options
+    ) -> None:
+        self._kernels_for, self._rewrites, self._options = kernels_for, rewrites, options
         self._surveys: dict[Any, Survey] = {}
 
     def survey(self, operation: Any, within: Rewrite | None = None) -> Survey:
@@ -93,11 +95,9 @@ class Surveyor:
         return self._surveys[key]
 
     def _rows_for(self, operation: Any, within: Rewrite | None) -> Iterator[Row]:
-        first_rewrite = self._registry.index(within) + 1 if within else 0
-        for number, row in enumerate(self._registry):
-            is_open = isinstance(row, Kernel) or number >= first_rewrite
-            if is_open and row.operation is type(operation) and row.algorithms:
-                yield row
+        yield from self._kernels_for(type(operation))
+        later = self._rewrites[self._rewrites.index(within) + 1 if within else 0 :]
+        yield from (row for row in later if row.operation is type(operation) and row.algorithms)
 
     def _answers(self, row: Row, operation: Any) -> list[tuple[str, Offer | str]]:
         """Offers, and reasons for declining, each with its algorithm."""

@@ -5,8 +5,7 @@ The modules are named after theirs. They do not need those libraries, other than
 
 import typing as _typing
 
-from .._api.submodules import lazy_submodules as _lazy_submodules
-from ._patch import patch, unpatch
+from .._api.lazy_names import lazy_names as _lazy_names
 
 if _typing.TYPE_CHECKING:
     from . import astropy as astropy
@@ -15,7 +14,10 @@ if _typing.TYPE_CHECKING:
     from . import onnxruntime as onnxruntime
     from . import signal as signal
     from . import skimage as skimage
+    from ._patch import patch, unpatch
 else:
-    __getattr__, __dir__ = _lazy_submodules(__name__, "astropy", "ndimage", "numpy", "onnxruntime", "signal", "skimage")
+    __getattr__, __dir__ = _lazy_names(
+        __name__, ["astropy", "ndimage", "numpy", "onnxruntime", "signal", "skimage"], {"._patch": "patch unpatch"}
+    )
 
 __all__ = ["patch", "unpatch"]

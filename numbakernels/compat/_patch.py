@@ -4,6 +4,7 @@ import importlib
 from contextlib import AbstractContextManager, ExitStack
 
 from .._api.public import public
+from .._codegen.collector import importing
 from .._operations.arguments import one_of
 from ._replacements import begin, is_patched, restore
 
@@ -37,7 +38,8 @@ def patch(library: str = "scipy") -> AbstractContextManager[object]:
     """
     library, undo = one_of("library", library, _PATCHES), ExitStack()
     if not is_patched(library):
-        begin(library, importlib.import_module(_PATCHES[library], __package__).install)
+        with importing():
+            begin(library, importlib.import_module(_PATCHES[library], __package__).install)
         undo.callback(restore, library)
     return undo
 

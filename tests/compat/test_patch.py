@@ -70,6 +70,7 @@ def test_it_reaches_names_that_were_imported_earlier(runs, monkeypatch):
 def test_it_waits_for_the_program_to_import_scipy():
     source = """
         import sys, numbakernels as nk
+        nk.compat.patch  # loads Numba, which looks at SciPy's version
         finders, loaded = sys.meta_path.copy(), set(sys.modules)
         with nk.compat.patch():
             assert not [name for name in sys.modules.keys() - loaded if name.startswith("scipy")]

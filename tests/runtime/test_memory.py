@@ -7,7 +7,7 @@ import pytest
 
 import numbakernels as nk
 from benchmarks.tracked.workloads import LAYERS, in_layout
-from numbakernels._lowering.registry import variants
+from numbakernels._lowering.variants import variants
 from numbakernels._runtime import memory
 
 from ..support import arrange, layout_of, run_python

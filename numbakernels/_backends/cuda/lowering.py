@@ -16,7 +16,7 @@ from ..._operations.pooling import Adaptive, PoolArguments
 from ..._runtime.decision import Decision
 from ..._runtime.program import Builder, Program, Result, assign
 from ..._runtime.view import View
-from .algorithms import REGISTRY
+from .algorithms import kernels_for
 from .algorithms.batch import Batch
 
 ON_THE_GPU = ConvolutionArguments, PoolArguments, UnfoldArguments, FoldArguments
@@ -51,7 +51,7 @@ def described(checked: Any, views: list[Any]) -> Any:
 def decide(operation: Any) -> tuple[Any, Decision]:
     """The operation's cheapest Offer, and the Decision that reports it."""
     check_request(type(operation), getattr(operation, "algorithm", "auto"))
-    survey = Surveyor(REGISTRY, options.current.get()).survey(operation)
+    survey = Surveyor(kernels_for, [], options.current.get()).survey(operation)
     return (chosen := survey.pick()).offer, survey.decision(chosen)
 
 

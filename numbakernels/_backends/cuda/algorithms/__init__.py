@@ -19,7 +19,7 @@ class _Plan(NamedTuple):
 
 
 _ABSENT = _Plan(lambda *_: [], lambda *_: "has no GPU kernel")
-REGISTRY = [
+_KERNELS = [
     Kernel(Convolution, "winograd", _Plan(winograd.plans, winograd.declines)),
     Kernel(Convolution, "polyphase", _ABSENT),
     Kernel(Convolution, "depthwise", _Plan(direct.plans, lambda conv, _: depthwise.channel_fault(conv))),
@@ -30,3 +30,7 @@ REGISTRY = [
     Kernel(Unfolding, "general", _Plan(windows.unfold_plans)),
     Kernel(Folding, "general", _Plan(windows.fold_plans)),
 ]
+
+
+def kernels_for(kind: type) -> list[Kernel]:
+    return [row for row in _KERNELS if row.operation is kind]
