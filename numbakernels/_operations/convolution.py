@@ -10,7 +10,7 @@ from .._runtime.program import Result
 from .._runtime.view import View
 from . import arguments
 from .activation import Activation
-from .dtypes import check_precisions, sum_type, work_type
+from .dtypes import INT32, check_precisions, sum_type, work_type
 from .geometry import CIRCULAR, CONSTANT, REFLECT, REPLICATE, Axis, Geometry, place_windows
 from .image import Image, output_view
 from .quantization import Requantization
@@ -67,6 +67,11 @@ class Convolution(NamedTuple):
         """Merge as many adjacent groups as fit in `channels` channels. The weight is not rearranged."""
         most = max(1, channels // max(self.group_in, self.group_out))
         return self._replace(groups=self.groups // max(n for n in range(1, most + 1) if self.groups % n == 0))
+
+
+def has_8_bits(conv: Convolution) -> bool:
+    """Weights of int16 have sums of int32 only if they are bytes less a zero point, so they have nine bits at most."""
+    return conv.work == INT32 and conv.x.dtype.itemsize == 1 and conv.weight.dtype.itemsize <= 2
 
 
 class ConvolutionArguments(NamedTuple):

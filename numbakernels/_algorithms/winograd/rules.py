@@ -3,12 +3,11 @@
 import math
 from collections.abc import Callable
 
-from ..._operations.convolution import Convolution
+from ..._operations.convolution import Convolution, has_8_bits
 from ..._operations.dtypes import magnitude
 from ..._operations.geometry import even_share
 from ..._operations.options import Options
 from ..._runtime.sizes import representative
-from ..gemm.int8.plan import has_8_bits
 
 Pair = tuple[int, int]
 TileTest = Callable[[Convolution, Pair], bool]

@@ -5,7 +5,7 @@ import numpy as np
 from ...._codegen.dot import BYTES, multiplies_bytes
 from ...._codegen.jit import Variant
 from ...._codegen.types import Element
-from ...._operations.convolution import Convolution
+from ...._operations.convolution import has_8_bits
 from ...._operations.dtypes import INT32
 from ...._operations.geometry import Strides, ceil_div
 from ...._runtime.program import Builder, Scratch
@@ -19,11 +19,6 @@ from .kernel import WORD_BYTES, WordPacking, pack_words
 
 def _converter(terms: int, dtype: np.dtype) -> Variant:
     return converter_for(Element.of(f"i{WORD_BYTES // terms}"), dtype, writes=False)
-
-
-def has_8_bits(conv: Convolution) -> bool:
-    """Weights of int16 have sums of int32 only if they are bytes less a zero point, so they have nine bits at most."""
-    return conv.work == INT32 and conv.x.dtype.itemsize == 1 and conv.weight.dtype.itemsize <= 2
 
 
 def declines(layer: Layer) -> str | None:

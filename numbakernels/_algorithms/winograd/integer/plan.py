@@ -8,7 +8,7 @@ import numpy as np
 from ...._codegen.dot import HALVES
 from ...._codegen.jit import Variant
 from ...._codegen.types import Element
-from ...._operations.convolution import Convolution
+from ...._operations.convolution import Convolution, has_8_bits
 from ...._operations.dtypes import INT32
 from ...._operations.geometry import ceil_div, even_share, round_up, skewed
 from ...._operations.options import Options
@@ -19,7 +19,6 @@ from ... import cost
 from ...gemm.direct.layer import Layer, Microkernel
 from ...gemm.direct.plan import direct_job, gather_cycles
 from ...gemm.int8.kernel import WORD_BYTES
-from ...gemm.int8.plan import has_8_bits
 from ...gemm.packing.plan import Band, scatter_cycles
 from ...machine import caches, rates
 from ...offer import Offer
