@@ -72,7 +72,7 @@ def product_assembly(core: str, isa: str = "", terms: int = 0) -> str:
     llvm.initialize_all_asmprinters()
     machine = llvm.Target.from_triple(host.triple).create_target_machine(cpu=core)
     module.triple, module.data_layout = host.triple, str(machine.target_data)
-    return machine.emit_assembly(machine_code.optimised([str(module)], "tile", machine))
+    return machine.emit_assembly(machine_code.Compilation([str(module)], "tile", machine).optimised())
 
 
 def products_in(loop: list[str]) -> list[str]:

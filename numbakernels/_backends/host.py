@@ -23,7 +23,7 @@ from .._operations.options import Options
 from .._runtime import memory
 from .._runtime.decision import Decision
 from .._runtime.executor import Executable
-from .._runtime.layout import Layout
+from .._runtime.layout import Layout, compile_kernels
 from .._runtime.lazy import lazy
 from .._runtime.program import Program, Result
 from .._runtime.sizes import Recording
@@ -176,6 +176,7 @@ class HostProgram:
 
     @lazy
     def layout(self) -> Layout:
+        compile_kernels([self.program], self.threads)
         return Layout(self.program, self._recording)
 
     @property

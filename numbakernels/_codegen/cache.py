@@ -1,7 +1,7 @@
 """The disk cache of machine code.
 
-Numba's own cache overlooks edits to a callee and has an unlocked index. Here the directory is named
-by everything that shapes the code, and each entry is one checksummed file that appears atomically.
+Numba's own cache overlooks edits to a callee and has an unlocked index. Here the directory is named by the compiler
+and the CPU, and an entry by its source. Each entry is one checksummed file that appears atomically.
 
 Whoever can write an entry can run code in this process. So only this user's and root's entries are read.
 """
@@ -18,9 +18,6 @@ import stat
 import sys
 import time
 import uuid
-from collections.abc import Iterator
-from importlib import resources
-from importlib.resources.abc import Traversable
 from pathlib import Path
 from typing import Any
 
@@ -40,23 +37,6 @@ _UNUSED_SECONDS = 30 * 24 * 3600
 _CODE_SETTINGS = ("OPT", "LOOP_VECTORIZE", "SLP_VECTORIZE", "BOUNDSCHECK", "DEBUGINFO_DEFAULT")
 
 
-def _sources(folder: Traversable) -> Iterator[bytes]:
-    """The whole package, so that nothing that shapes machine code can be overlooked."""
-    for entry in sorted(folder.iterdir(), key=lambda entry: entry.name):
-        if entry.name.endswith((".py", ".pyc")):
-            yield entry.read_bytes()
-        elif entry.is_dir() and entry.name != "__pycache__":
-            yield from _sources(entry)
-
-
-def _source_digest() -> str:
-    return hashlib.sha256(b"".join(_sources(resources.files(_PACKAGE)))).hexdigest()
-
-
-# Read at import: a later edit must not file this process's code under the new sources.
-_SOURCES = _source_digest()
-
-
 def _root() -> Path:
     if chosen := os.environ.get("NUMBAKERNELS_CACHE_DIR"):
         return Path(chosen)
@@ -68,12 +48,16 @@ def _root() -> Path:
 @functools.cache
 @interrupts.held()
 def directory() -> Path:
-    """Its name is a digest of all that shapes the code. The version stands in where a frozen program has no sources."""
+    """Its name is a digest of what shapes all units. The version stands in where a frozen program has no sources."""
     path, target = vector_path(), target_identity()
     versions = sys.modules[_PACKAGE].__version__, numba.__version__, llvmlite.__version__, sys.version_info[:2]
     settings = [repr(getattr(numba.config, name, None)) for name in _CODE_SETTINGS]
-    identity = (_SOURCES, path, target, settings, versions)
+    identity = (path, target, settings, versions)
     return _root().absolute() / f"{path.isa}-{hashlib.sha256(repr(identity).encode()).hexdigest()[:20]}"
+
+
+def _is_unused(path: Path) -> bool:
+    return time.time() - path.stat().st_mtime > _UNUSED_SECONDS
 
 
 @functools.cache
@@ -83,8 +67,17 @@ def _prune_once() -> None:
         os.utime(directory())
     with contextlib.suppress(OSError):
         for other in directory().parent.iterdir():
-            if _DIRECTORY_NAME.fullmatch(other.name) and time.time() - other.stat().st_mtime > _UNUSED_SECONDS:
+            if _DIRECTORY_NAME.fullmatch(other.name) and _is_unused(other):
                 shutil.rmtree(other, ignore_errors=True)
+
+
+@functools.cache
+def _prune_entries_once() -> None:
+    """Deletes the entries that have long been unused, as those of earlier sources are. Only a writer does so."""
+    for entry in directory().iterdir():
+        with contextlib.suppress(OSError):
+            if _is_unused(entry):
+                entry.unlink()
 
 
 def _is_trusted(status: os.stat_result) -> bool:
@@ -126,6 +119,8 @@ def read(name: str) -> Any:
     except OSError:
         return None
     checksum, payload = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
+    with contextlib.suppress(OSError):
+        os.utime(directory() / name)  # marks it as in use
     return marshal.loads(payload) if _checksum(name, payload) == checksum else None
 
 
@@ -146,6 +141,7 @@ def write(name: str, entry: Any) -> None:
         directory().mkdir(0o755, parents=True, exist_ok=True)
         if not _is_trusted(directory().stat()):
             return _say_why_nothing_is_kept()
+        _prune_entries_once()
         try:
             with open(draft, "xb", opener=functools.partial(os.open, mode=0o644)) as file:
                 file.write(_checksum(name, payload) + payload)

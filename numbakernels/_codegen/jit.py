@@ -7,7 +7,7 @@ job. It is compiled for each tile or window size, so that the task around it nee
 
 import functools
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, TypeVar
 
 from numba import types
@@ -18,7 +18,7 @@ from .code import I64, Code
 from .job import JobType, numba_type, read_field
 from .primitive import define
 from .types import Element
-from .units import Unit, inlined
+from .units import Unit, inlined, provide
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -125,3 +125,14 @@ class Variant(NamedTuple):
     def address(self) -> int:
         with interrupts.held():  # Numba's types die in callbacks, which would swallow a KeyboardInterrupt
             return self.unit().address()
+
+
+_provided: set[Variant] = set()
+
+
+def provide_variants(variants: Iterable[Variant], threads: int, meanwhile: Callable[[], object]) -> None:
+    """Compiles those that are missing side by side, which their addresses would do one by one."""
+    if new := [variant for variant in dict.fromkeys(variants) if variant not in _provided]:
+        with interrupts.held():
+            provide([variant.unit() for variant in new], threads, meanwhile)
+        _provided.update(new)

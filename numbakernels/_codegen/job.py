@@ -6,7 +6,7 @@ from it. A field may be another job, without constants.
 """
 
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any, cast, dataclass_transform, get_type_hints
 
 import numba
@@ -59,13 +59,20 @@ def slot_count(annotation: Any) -> int:
     return 0 if annotation is Constant else 1
 
 
-def slots_of(record: Any) -> Iterator[tuple[Any, Any]]:
+@functools.cache
+def _stored_fields(declaration: type) -> list[tuple[str, Any, bool]]:
+    return [(name, kind, _has_members(kind)) for name, kind in fields_of(declaration).items() if kind is not Constant]
+
+
+def slots_of(record: Any) -> list[tuple[Any, Any]]:
     """The annotation and the value of each slot of a job. A named tuple or an inner job has one for each member."""
-    for name, kind in fields_of(record.__class__).items():
-        if _has_members(kind):
-            yield from slots_of(getattr(record, name))
-        elif kind is not Constant:
-            yield kind, getattr(record, name)
+    slots: list[tuple[Any, Any]] = []
+    for name, kind, has_members in _stored_fields(record.__class__):
+        if has_members:
+            slots += slots_of(getattr(record, name))
+        else:
+            slots.append((kind, getattr(record, name)))
+    return slots
 
 
 def pointee(annotation: Any, element: Element) -> np.dtype:

@@ -4,42 +4,48 @@ import functools
 
 import llvmlite.binding as llvm
 
-from .numba_internals import target_identity
+from .numba_internals import backend, target_identity
 from .numba_internals.frontend import link
 
 _LEVEL = 2  # the next one takes longer, and gives kernels nothing
 
 
-def _new_machine() -> llvm.TargetMachine:
+def new_machine() -> llvm.TargetMachine:
     triple, cpu, features = target_identity()
     target = llvm.Target.from_triple(triple)
     return target.create_target_machine(cpu, features, _LEVEL, codemodel="jitdefault", jit=True)
 
 
-this_machine = functools.cache(_new_machine)
+class Compilation:
+    """Modules of IR on their way to object code that exports only `symbol`.
 
+    It shares nothing with any other, so its methods can run on another thread. The constructor does all the short
+    steps, after each of which such a thread would have to wait for the GIL.
+    """
 
-def optimised(modules: list[str], symbol: str, machine: llvm.TargetMachine) -> llvm.ModuleRef:
-    """Links the modules into one that exports only `symbol`. LLVM's vectorisers are off: kernels use vectors."""
-    module = link(modules)
-    for value in (*module.functions, *module.global_variables):
-        if not value.is_declaration and value.name != symbol:
-            value.linkage = "internal"
-    module.verify()
-    tuning = llvm.create_pipeline_tuning_options(speed_level=_LEVEL)
-    tuning.loop_vectorization = tuning.slp_vectorization = tuning.loop_interleaving = False
-    passes = llvm.create_pass_builder(machine, tuning)
-    passes.getModulePassManager().run(module, passes)
-    return module
+    def __init__(self, modules: list[str], symbol: str, machine: llvm.TargetMachine | None = None) -> None:
+        self._machine, self._module = machine or new_machine(), link(modules, llvm.create_context())
+        for value in (*self._module.functions, *self._module.global_variables):
+            if not value.is_declaration and value.name != symbol:
+                value.linkage = "internal"
+        self._module.verify()
+        # LLVM's vectorisers are off, since kernels use vectors themselves.
+        tuning = llvm.create_pipeline_tuning_options(speed_level=_LEVEL)
+        tuning.loop_vectorization = tuning.slp_vectorization = tuning.loop_interleaving = False
+        self._builder = llvm.create_pass_builder(self._machine, tuning)
+        self._passes = self._builder.getModulePassManager()
 
+    def optimised(self) -> llvm.ModuleRef:
+        backend.run_passes(self._passes, self._module, self._builder)
+        return self._module
 
-def object_code(modules: list[str], symbol: str) -> bytes:
-    return this_machine().emit_object(optimised(modules, symbol, this_machine()))
+    def object_code(self) -> bytes:
+        return backend.emit_object(self._machine, self.optimised())
 
 
 @functools.cache
 def _engine() -> llvm.ExecutionEngine:
-    return llvm.create_mcjit_compiler(llvm.parse_assembly(""), _new_machine())  # it takes the machine for its own
+    return llvm.create_mcjit_compiler(llvm.parse_assembly(""), new_machine())  # it takes the machine for its own
 
 
 def load(code: bytes, symbol: str) -> int:

@@ -5,13 +5,13 @@ Adjacent tasks share one launch, and NumPy steps run between launches. Laying ou
 
 import functools
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._codegen.cpu import LINE_BYTES
-from .._codegen.jit import Variant
+from .._codegen.jit import Variant, provide_variants
 from .._codegen.job import constants_of, pointee, slots_of
 from .._codegen.types import Element, Scalar, Table
 from . import helpers, launch, memory
@@ -19,6 +19,7 @@ from .program import Program, Scratch, Task, Watch
 from .sizes import Recording, Size, larger, representative, varies
 from .tables import Lattice
 from .tape import Tape
+from .threads import default_threads, is_main_thread, team
 from .view import View
 
 _CYCLES_PER_WORKER = 20_000  # less work than this does not pay for waking a thread
@@ -49,8 +50,25 @@ class Load(NamedTuple):
         return 1 if self.cycles < _LEAST_SHARES * _CYCLES_PER_WORKER else max(1, self.workers)
 
 
+def _variant_of(task: Task) -> Variant:
+    return Variant.of(task.kernel, task.job.element, **constants_of(task.job))
+
+
 def kernel_address(task: Task) -> int:
-    return Variant.of(task.kernel, task.job.element, **constants_of(task.job)).address()
+    return _variant_of(task).address()
+
+
+def compile_kernels(programs: Iterable[Program], threads: int | None) -> None:
+    """Provides all the kernels of these Programs, and of those that make their constants, before any is laid out."""
+    makers = (each for program in programs for each in (program, *(maker for _, maker in program.constants)))
+    tasks = [step for program in makers for step in program.steps if isinstance(step, Task)]
+    leaves = [value for task in tasks for _, value in slots_of(task.job) if isinstance(value, Variant)]
+
+    def compile_driver() -> None:
+        launch.work_address()
+        team(Load.total(list(map(Load.of, tasks))).useful_workers, threads, is_main_thread())
+
+    provide_variants([*map(_variant_of, tasks), *leaves], threads or default_threads(), compile_driver)
 
 
 def plain_slot(annotation: Any, value: Any, element: Element) -> Any:

@@ -31,7 +31,7 @@ def drive_in_prange(_: int, arguments: int, count: int) -> int:
 @functools.cache
 def driver() -> Callable[..., Any]:
     with interrupts.held():
-        numba_internals.start_allocator()
+        numba_internals.declare_allocator()
     return builtin(drive_in_prange, has_prange=True)
 
 

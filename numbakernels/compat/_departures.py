@@ -1,6 +1,6 @@
 """Detects the calls for which a drop-in deliberately differs from SciPy, though SciPy's result is usable too.
 
-The patch sends those to SciPy. docs/drop-ins.md lists every departure, and says what the patch does about it.
+The patch sends those to SciPy. docs/differences.md lists every departure, and says what the patch does about it.
 """
 
 import inspect

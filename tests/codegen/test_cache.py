@@ -65,25 +65,50 @@ def test_directories_unused_for_a_month_are_pruned(filled, tmp_path):
     assert ages.keys() - {path.name for path in cache.iterdir()} == {f"avx2-{'a' * 20}"}
 
 
-def test_an_edit_to_a_callee_takes_effect(filled, tmp_path):
+def test_entries_unused_for_a_month_are_pruned_by_the_next_writer(filled, tmp_path):
+    (own,) = Path(shutil.copytree(filled, tmp_path / "cache")).iterdir()
+    (own / "stale").touch()
+    next(own.glob("nk_gather*")).unlink()
+    for entry in own.iterdir():
+        os.utime(entry, (time.time() - 31 * 86400,) * 2)
+    assert compiled(own.parent) > 0
+    assert not (own / "stale").exists()
+    assert compiled(own.parent) == 0
+
+
+@pytest.fixture
+def copied(filled, tmp_path):
+    """A copy of the package and of its cache. It gives a function that edits a source, and one that makes the call."""
     shutil.copytree(ROOT / "numbakernels", tmp_path / "numbakernels", ignore=shutil.ignore_patterns("__pycache__"))
     cache = shutil.copytree(filled, tmp_path / "cache")
-    assert compiled(cache, PYTHONPATH=tmp_path) == 0
-    runs = tmp_path / "numbakernels/_microkernels/runs.py"
-    runs.write_text(runs.read_text().replace("splat(target, value)", "splat(target, 0)"))
-    assert compiled(cache, CALL.replace("(2, 1)", "(0, 1)"), PYTHONPATH=tmp_path) > 0
+
+    def edit(name, old, new):
+        path = tmp_path / "numbakernels" / name
+        assert old in path.read_text()
+        path.write_text(path.read_text().replace(old, new))
+
+    return edit, lambda source=CALL: compiled(cache, source, PYTHONPATH=tmp_path)
 
 
-def test_every_compiled_source_is_in_the_digest(monkeypatch):
-    read, original = [], Path.read_bytes
-    monkeypatch.setattr(Path, "read_bytes", lambda path: read.append(path) or original(path))
-    disk._source_digest()
-    compiling = {
-        path
-        for path in Path(nk.__file__).parent.rglob("*.py")
-        if any(mark in path.read_text() for mark in ("@kernel", "@routine", "@leaf", "@primitive", "llvmlite"))
-    }
-    assert compiling <= set(read)
+def test_only_an_edit_to_a_kernels_code_recompiles_it(copied):
+    edit, call = copied
+    edit("_microkernels/runs.py", "\n\n\n@", "\n\n\n# A comment.\n@")
+    edit("_codegen/code.py", '"""llvmlite\'s own', '"""Well, llvmlite\'s own')
+    edit("_algorithms/tensor/im2col/plan.py", "\n\n\ndef ", "\nUNUSED = 1\n\n\ndef ")
+    assert call() == 0
+    edit("_microkernels/runs.py", "splat(target, value)", "splat(target, 0)")
+    assert call(CALL.replace("(2, 1)", "(0, 1)")) > 0
+
+
+def test_a_source_that_changes_under_a_process_does_not_spoil_the_cache(copied):
+    edit_after_import = """
+import pathlib, numbakernels._microkernels.runs as runs
+path = pathlib.Path(runs.__file__)
+path.write_text(path.read_text().replace("splat(target, value)", "splat(target, 0)"))
+"""
+    _, call = copied
+    call(edit_after_import + CALL)
+    assert call(CALL.replace("(2, 1)", "(0, 1)")) > 0
 
 
 def test_each_vector_path_has_its_own_directory():

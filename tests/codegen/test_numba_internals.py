@@ -5,7 +5,7 @@ import numba
 import pytest
 
 from numbakernels._codegen import machine_code, numba_internals
-from numbakernels._codegen.numba_internals import frontend
+from numbakernels._codegen.numba_internals import backend, frontend
 
 from ..support import ROOT
 
@@ -25,6 +25,7 @@ def test_a_name_that_moves_is_reported(name, monkeypatch):
     with pytest.raises(ImportError, match=f"needs {name}, which Numba {numba.__version__} .* lacks"):
         runpy.run_path(numba_internals.__file__)
         runpy.run_module(frontend.__name__)
+        runpy.run_module(backend.__name__)
 
 
 def test_machine_code_survives_a_round_trip():

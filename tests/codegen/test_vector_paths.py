@@ -62,9 +62,9 @@ def test_the_inner_loop_for_small_integers(core, isa, terms, instruction, count)
 def test_the_compiled_product_is_that_loop():
     rows, vectors = nk.info()["register_tile"]
     for variant in multiplier_variants(Element.of("f4"))[vectors - 1 :]:
-        unit, machine = variant.unit(), machine_code.this_machine()
+        unit, machine = variant.unit(), machine_code.new_machine()
         with compiler_lock:
-            assembly = machine.emit_assembly(machine_code.optimised(unit.modules(), unit.symbol, machine))
+            assembly = machine.emit_assembly(machine_code.Compilation(unit.modules(), unit.symbol).optimised())
         assert len(products_in(inner_loop(assembly))) == rows * vectors or nk.info()["isa"] == "generic"
         assert not stack_accesses(assembly)
 

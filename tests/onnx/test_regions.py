@@ -150,6 +150,7 @@ def test_a_loop_that_never_ends_answers_ctrl_c():
     model = loaded("""g (float[N] x, bool c) => (y) { y = Loop(absent, c, x)
         <body = b (int64 i, bool d, float[N] h) => (bool d, float[N] next) { next = Neg(h) }> }""")
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    gc.collect()  # or the finalisers of other tests' garbage could swallow the interrupt
     with pytest.raises(KeyboardInterrupt):
         threading.Timer(0.5, signal.raise_signal, [signal.SIGINT]).start()
         model(np.float32([1]), True)

@@ -166,7 +166,7 @@ def test_thousands_of_loads():
 
 
 def interrupt_compiles(seed, cache):
-    """Each interrupt drops at most the unit in hand, so a compile that keeps being interrupted still gets somewhere."""
+    """Each interrupt drops only the units that are not ready, so a compile that keeps being interrupted still gets somewhere."""
     source = f"""
 from numbakernels._codegen import units
 rng = np.random.default_rng({seed})

@@ -7,12 +7,12 @@ full result. They go one axis at a time, which skips the lines that hold only pa
 import functools
 import math
 from collections.abc import Callable, Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from ..._codegen.pool import ThreadPool
 from ..._operations import options
 from ..._operations.geometry import Span, ceil_div
 from ..._runtime.threads import default_threads
@@ -77,8 +77,9 @@ def _in_slices(function: Callable[..., np.ndarray], axes: Iterable[int], *arrays
     extents = list((first := of_slice(0)).shape)
     extents[axis] = shape[axis]
     y = np.empty(extents, first.dtype)
-    with ThreadPoolExecutor(options.current.get().threads or default_threads()) as threads:
-        list(threads.map(fill, range(0, shape[axis], step)))
+    with ThreadPool(options.current.get().threads or default_threads()) as pool:
+        for future in [pool.submit(functools.partial(fill, start)) for start in range(0, shape[axis], step)]:
+            future.result()
     return y
 
 

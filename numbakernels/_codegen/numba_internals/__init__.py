@@ -10,7 +10,7 @@ from typing import Any
 
 import llvmlite
 import numba
-from llvmlite import ir
+from llvmlite import binding, ir
 
 NAMES: list[str] = []
 
@@ -66,7 +66,7 @@ class RespelledVector(ir.VectorType):
 # Machine code
 
 _target = find("numba.core.registry:cpu_target")
-_start_allocator = find("numba.core.runtime:rtsys.initialize")
+_allocator_functions = find("numba.core.runtime._nrt_python:c_helpers")
 _identify_target = find("numba.core.codegen:CPUCodegen.magic_tuple")
 _compiled_object = find("numba.core.codegen:JITCodeLibrary._get_compiled_object")
 
@@ -84,10 +84,10 @@ def object_code_of(cfunc: Any) -> bytes:
     return _compiled_object(cfunc._library)
 
 
-def start_allocator() -> None:
-    """Compiling does this by itself, but code from the cache needs the allocator's symbols too."""
-    with compiler_lock:
-        _start_allocator(target_context())
+def declare_allocator() -> None:
+    """Numba does this when it compiles, but code from the cache needs the allocator's symbols too."""
+    for name, address in _allocator_functions.items():
+        binding.add_symbol(name if name.startswith("_") else f"NRT_{name}", address)
 
 
 # Numba's threads

@@ -15,7 +15,7 @@ from llvmlite import ir
 
 from . import WITHOUT_ALLOCATOR, find, stack_slots, target_context
 
-_read_bytecode = functools.cache(find("numba.core.compiler:run_frontend"))
+_read_bytecode = functools.lru_cache(8)(find("numba.core.compiler:run_frontend"))
 _infer_types = find("numba.core.typed_passes:type_inference_stage")
 _describe = find("numba.core.funcdesc:PythonFunctionDescriptor.from_specialized_function")
 _Flags = find("numba.core.compiler:Flags")
@@ -92,9 +92,9 @@ def _context_and_flags() -> tuple[Any, Any]:
     return _context_for_flags(context, flags).subtarget(typing_context=_Typing(context.typing_context)), flags
 
 
-def link(modules: list[str]) -> llvm.ModuleRef:
+def link(modules: list[str], context: llvm.ContextRef | None = None) -> llvm.ModuleRef:
     """Links modules of IR into one. Each must come before those that it calls."""
-    linked, *others = map(llvm.parse_assembly, modules)
+    linked, *others = (llvm.parse_assembly(module, context) for module in modules)
     for other in others:
         linked.link_in(other)
     return linked
@@ -114,6 +114,8 @@ class Inlined:
                 body, variables, self.return_type, calls, lambda *_, **__: name, inline=True, noalias=False, abi_tags=()
             )
             _Lowering(context, self, self._description, body).lower()
+        # A call needs neither, and the garbage collector would go through both again and again.
+        self._description.typemap = self._description.calltypes = None
 
     def call(self, context: Any, builder: ir.IRBuilder, args: list[Any]) -> Any:
         context.add_linking_libs([self])

@@ -16,7 +16,7 @@ from ..._runtime.sizes import Recording, Size
 from ..._runtime.tape import Tape
 from ..._runtime.view import View
 from .arena import arena_of
-from .calls import Call
+from .calls import Call, programs_for
 from .linking import Linked, Operand, Part
 from .scheduler import Schedule
 from .steps import Step
@@ -141,8 +141,7 @@ class Binder:
         sizes: np.ndarray,
         cache: Cache,
     ) -> _Packed:
-        values = sizes.tolist()
-        programs = [call.program_for(values, cache) for call in calls]
+        programs = programs_for(calls, sizes.tolist(), cache)
         constants, parts = list(self.schedule.constants), list[Part | PlacedStep]()
         positions: dict[int, Operand] = {}
         for step, part in zip(steps, unpacked, strict=True):

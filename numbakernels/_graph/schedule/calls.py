@@ -8,7 +8,7 @@ import functools
 import operator
 import weakref
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from ..._backends.cache import Cache
 from ..._backends.host import HostProgram, SizeClass
@@ -16,6 +16,7 @@ from ..._backends.recording import SHAPE_ARGUMENT
 from ..._codegen import progress
 from ..._lowering import lower
 from ..._runtime import sizes
+from ..._runtime.layout import compile_kernels
 from ..._runtime.nested import converted
 from ..._runtime.sizes import FIXED_OPERANDS, Recording, Size
 from .steps import Step
@@ -109,13 +110,28 @@ class Call:
         program = lower(step.operation(arguments, views), len(step.inputs), step.options)
         return HostProgram(program, step.options.threads, recording)
 
-    def program_for(self, values: Sequence[int], programs: Cache) -> HostProgram:
-        """The Program that takes these values of the schedule's registers."""
-        inputs = self._inputs(values)
-        known = programs.get(key := (self._kind, *map(operator.call, self.classes, inputs))) or SizeClass()
-        if found := known.find(inputs):
-            return found[0]
+    def key(self, values: Sequence[int]) -> tuple:
+        """That of its size class, for these values of the schedule's registers."""
+        return self._kind, *map(operator.call, self.classes, self._inputs(values))
+
+    def known(self, values: Sequence[int], programs: Cache) -> HostProgram | None:
+        """A Program that was planned earlier and takes these values."""
+        found = (programs.get(self.key(values)) or SizeClass()).find(self._inputs(values))
+        return found[0] if found else None
+
+
+def programs_for(calls: Sequence[Call], values: Sequence[int], programs: Cache) -> list[HostProgram]:
+    """The Program of each call. The missing ones are all planned first, so that their kernels compile side by side."""
+    found = [call.known(values, programs) for call in calls]
+    while not all(found):
+        # Calls of one size class can mostly share a Program. One that cannot gets its own in the next round.
+        missing = {calls[number].key(values): number for number, program in enumerate(found) if not program}
+        planned = [calls[number].planned(values) for number in missing.values()]
         progress.expect("the kernels of a network")
-        (program := self.planned(values)).forget_steps()
-        programs.put(key, known.adding(program))
-        return program
+        compile_kernels([each.program for each in planned], planned[0].threads)
+        for (key, number), program in zip(missing.items(), planned, strict=True):
+            program.forget_steps()
+            programs.put(key, (programs.get(key) or SizeClass()).adding(program))
+            found[number] = program
+        found = [program or call.known(values, programs) for call, program in zip(calls, found, strict=True)]
+    return cast(list[HostProgram], found)

@@ -1,0 +1,79 @@
+"""Digests the source that shapes a unit's machine code: its module, and all that this imports from the package.
+
+Docstrings and lines of comment are left out, so editing them recompiles nothing. Nor does editing a planner, since
+planners import kernels and not the other way round. Every start reads some dozens of modules, for which `ast` would
+take longer than the rest of a first call. So two patterns do it, and a test holds them against `ast`.
+"""
+
+import functools
+import hashlib
+import importlib.util
+import os
+import re
+import sys
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import suppress
+
+_PACKAGE = __name__.rsplit(".", 2)[0]
+_IMPORTED_AT = time.time()
+_EVERY_UNITS_MODULE = f"{__package__}.jit"  # it imports the compiler
+# Group 1 is a string within a statement, which stays.
+_PROSE = re.compile(rb'^ *(?:r?""".*?"""|#[^\n]*)?\r?\n|(""".*?""")', re.MULTILINE | re.DOTALL)
+_IMPORT = re.compile(rb"^from ([\w.]+) import (\([^)]*|.*)", re.MULTILINE)
+
+
+def without_prose(source: bytes) -> bytes:
+    return _PROSE.sub(rb"\1", source)
+
+
+def _has_changed(path: str) -> bool:
+    """Whether the file was written while this process ran. Then it may not hold the code that was imported."""
+    with suppress(OSError):  # it lies in an archive
+        return _IMPORTED_AT < os.stat(path).st_ctime <= time.time()
+    return False
+
+
+@functools.cache
+def _code_of(name: str) -> bytes:
+    """It is empty for a module of a frozen program, where the package's version has to do."""
+    module = sys.modules.get(name)
+    path, read = getattr(module, "__file__", None), getattr(getattr(module, "__loader__", None), "get_data", None)
+    if not path or not read:
+        return b""
+    with suppress(OSError):
+        code = without_prose(read(path))
+        return code + uuid.uuid4().bytes if _has_changed(path) else code
+    return b""
+
+
+@functools.cache
+def imports_of(name: str) -> list[str]:
+    """The modules of the package that this one imports at its top."""
+
+    def candidates() -> Iterator[str]:
+        for home, members in _IMPORT.findall(_code_of(name)):
+            yield (module := importlib.util.resolve_name(home.decode(), sys.modules[name].__package__))
+            yield from (f"{module}.{member}" for member in re.findall(r"(?:^\(?|,)\s*(\w+)", members.decode()))
+
+    return [each for each in candidates() if each.startswith(f"{_PACKAGE}.") and each in sys.modules]
+
+
+def closure_of(name: str) -> set[str]:
+    found, pending = set[str](), [name, _EVERY_UNITS_MODULE]
+    while pending:
+        if (module := pending.pop()) not in found:
+            found.add(module)
+            pending += imports_of(module)
+    return found
+
+
+@functools.cache
+def _own_digest(name: str) -> bytes:
+    return hashlib.sha256(_code_of(name)).digest()
+
+
+@functools.cache
+def digest(name: str) -> str:
+    return hashlib.sha256(b"".join(map(_own_digest, sorted(closure_of(name))))).hexdigest()

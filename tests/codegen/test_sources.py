@@ -1,0 +1,53 @@
+"""The patterns that read a unit's source agree with `ast`, and find all that shapes its code."""
+
+import ast
+import importlib.util
+import sys
+
+import numpy as np
+
+from numbakernels._codegen import sources
+from numbakernels._lowering.variants import variants
+from numbakernels._runtime import helpers, launch, openmp_driver, prange_driver, tape
+
+from ..support import ROOT
+
+DRIVERS = {module.__name__ for module in (helpers, launch, openmp_driver, prange_driver, tape)}
+
+
+def modules_of_units():
+    kernels = {each.function.__module__ for dtype in ("f4", "u1", "?") for each in variants(np.dtype(dtype))}
+    return sorted({module for name in kernels | DRIVERS for module in sources.closure_of(name)})
+
+
+def source_of(name):
+    return (ROOT / sys.modules[name].__file__).read_bytes()
+
+
+class WithoutDocstrings(ast.NodeTransformer):
+    def visit_Expr(self, node):
+        return None if isinstance(node.value, ast.Constant) and isinstance(node.value.value, str) else node
+
+
+def test_nothing_but_prose_is_left_out():
+    for name in modules_of_units():
+        tree, kept = WithoutDocstrings().visit(ast.parse(source_of(name))), sources.without_prose(source_of(name))
+        rest = iter(kept.splitlines())
+        lines = source_of(name).splitlines()
+        starts = sorted({node.lineno for node in ast.walk(tree) if hasattr(node, "lineno")})
+        assert all(lines[number - 1] in rest for number in starts), name
+
+
+def test_every_import_is_followed():
+    for name in modules_of_units():
+        package, expected = sys.modules[name].__package__, set()
+        for node in ast.walk(ast.parse(source_of(name))):
+            assert not isinstance(node, ast.Import) or not node.names[0].name.startswith("numbakernels"), name
+            if isinstance(node, ast.ImportFrom) and node.level:
+                home = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+                expected |= {home, *(f"{home}.{alias.name}" for alias in node.names)}
+        assert set(sources.imports_of(name)) == expected & sys.modules.keys(), name
+
+
+def test_no_kernel_depends_on_a_planner():
+    assert not [name for name in modules_of_units() if name.endswith("plan") or "_lowering" in name]

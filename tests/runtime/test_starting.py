@@ -1,0 +1,61 @@
+"""A script imports only what it uses, and compiles on several threads wherever it runs."""
+
+import sys
+
+import pytest
+
+from ..support import run_python
+
+POOL = """
+import threading, numpy as np, numbakernels as nk
+from numbakernels._codegen import machine_code
+
+compilers, object_code = set(), machine_code.Compilation.object_code
+machine_code.Compilation.object_code = lambda self: compilers.add(threading.current_thread().name) or object_code(self)
+
+def call():
+    with nk.options(threads=2):
+        assert nk.max_pool2d(np.arange(16, dtype="f4").reshape(4, 4), 2).tolist() == [[5, 7], [13, 15]]
+    assert threading.active_count() == 1
+    print("side by side" if compilers - {"MainThread"} else "alone")
+"""
+NO_THREADS = """
+def refuse(thread):
+    raise RuntimeError("can't start new thread")
+threading.Thread.start = refuse
+call()
+"""
+IN_A_DAEMON = """
+import multiprocessing
+(worker := multiprocessing.get_context("fork").Process(target=call, daemon=True)).start()
+worker.join()
+"""
+
+
+def test_a_script_imports_only_what_it_uses():
+    source = """
+        import sys, numbakernels as nk
+        assert "numba" not in sys.modules
+        import numpy as np
+        nk.explain(nk.conv2d, np.ones((1, 8, 9, 9)), np.ones((8, 8, 3, 3)))
+        print(*sys.modules)
+    """
+    modules = run_python(source).stdout
+    assert "kernels.convolutions" in modules
+    unused = "numbakernels._graph", "_algorithms.pool", "_algorithms.weight_grad", "numbakernels.compat"
+    assert [name for name in unused if name in modules] == []
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("ending", "expected"),
+    [
+        ("call()", "side by side"),
+        (IN_A_DAEMON, "side by side"),
+        ("import atexit; atexit.register(call)", "side by side" if sys.version_info < (3, 12) else "alone"),
+        (NO_THREADS, "alone"),
+    ],
+    ids=["unguarded script", "daemon worker", "at exit", "no threads"],
+)
+def test_compiling_leaves_nothing_running(ending, expected, tmp_path):
+    assert run_python(POOL + ending, NUMBAKERNELS_CACHE_DIR=tmp_path).stdout.strip() == expected
