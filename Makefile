@@ -9,7 +9,8 @@ NEWEST_ONNX_TESTS = backend_cases.py loading.py models.py
 # NumPy's BLAS computes the tests' reference, and its idle threads would spin on our cores.
 PYTEST = OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest
 
-.PHONY: demo test test-long test-slow test-x86 test-arm test-arm-slice test-oldest test-torch lint bench asv-quick
+.PHONY: demo test test-long test-slow test-x86 test-arm test-arm-slice test-oldest test-torch lint docs bench performance \
+	asv-quick
 
 # Installs the package with one extra.
 $(VENV)/.%: pyproject.toml
@@ -27,7 +28,7 @@ test-long: $(VENV)/.test
 	$(PYTEST) -n auto --maxprocesses 4 --dist worksteal -m long
 
 test-torch: $(VENV)/.test
-	$(BIN)/python -m pip install --quiet "torch==2.13.0"
+	$(BIN)/python -m pip install --quiet "torch==2.13.0" onnxscript
 	$(PYTEST) -n auto --maxprocesses 4 --dist worksteal tests/torch
 
 test-slow: $(VENV)/.test
@@ -59,7 +60,22 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-bench: $(VENV)/.peers
+docs: $(VENV)/.docs
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env --conf-dir docs . build/site
+	@echo Open build/site/docs/index.html
+
+# These bring dependencies that the benchmarks do not need, such as telemetry and a second OpenCV.
+$(VENV)/.bare-peers: $(VENV)/.peers
+	$(BIN)/python -m pip install --quiet --no-deps openvino silero-vad rapidocr-onnxruntime pyclipper pyyaml shapely six tqdm
+	touch $@
+
+# Measures every table of docs/performance.md, and rewrites them.
+performance: $(VENV)/.bare-peers
+	mkdir -p build
+	$(BIN)/python -m benchmarks.compare --csv build/performance.csv
+	$(BIN)/python -m benchmarks.report build/performance.csv
+
+bench: $(VENV)/.bare-peers
 	$(BIN)/python -m benchmarks.compare $(SUITES)
 
 asv-quick: $(VENV)/.dev

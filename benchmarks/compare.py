@@ -25,7 +25,9 @@ from . import (
     region_suites,
     sampling_suites,
     shape_suites,
+    startup_suites,
     suites,
+    sweep,
     torch_suites,
     varying_suites,
 )
@@ -35,8 +37,8 @@ SUITES = {
     name: getattr(module, name)
     for module, names in (
         (suites, "layers other_layers mended_layers ncnn plain_calls float64 pools im2col activations"),
-        (suites, "sparse_layers sampling_cost dispatch tiny startup growth threads ctrl_c in_nopython"),
-        (network_suites, "networks trained_networks normalised_networks loading"),
+        (suites, "sparse_layers sampling_cost dispatch tiny growth threads ctrl_c in_nopython"),
+        (network_suites, "networks trained_networks normalised_networks"),
         (node_suites, "other_nodes"),
         (network_size_suites, "varying_networks ocr_pages varying_floats large_images deep_graphs"),
         (region_suites, "regions"),
@@ -51,9 +53,12 @@ SUITES = {
         (shape_suites, "volumes dilated transposed awkward_layers awkward_pools"),
         (imaging_suites, "imaging distances spectral gaps long_lines awkward tiny_filters"),
         (job_suites, "jobs"),
+        (startup_suites, "startup"),
+        (sweep, "random_calls"),
     )
     for name in names.split()
 }
+_PART_OF_ANOTHER = {"torch_models"}
 
 
 def _measure(names: list[str]) -> Iterator[Row]:
@@ -85,7 +90,7 @@ def main() -> None:
         parser.error(f"there is no suite {name}")
     torch.set_num_threads(args.threads)
     with nk.options(threads=args.threads):
-        rows = list(_measure(args.suites or list(SUITES)))
+        rows = list(_measure(args.suites or [name for name in SUITES if name not in _PART_OF_ANOTHER]))
     print(f"\n{'work':32} {'mean':>6} {'worst':>6}  within 10% ({args.threads} threads, {nk.info()['isa']})")
     for work, ratios in ratios_by_work(rows).items():
         close = f"{sum(ratio >= 1 / 1.1 for ratio in ratios)} of {len(ratios)}"

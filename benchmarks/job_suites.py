@@ -1,6 +1,5 @@
 """Whole analyses, written with scikit-image and SciPy as scientists write them, with and without `compat.patch()`."""
 
-import functools
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -12,29 +11,9 @@ from skimage import data, feature, filters, measure, metrics, morphology, restor
 
 from numbakernels import compat
 
+from . import nuclei
 from .imaging_suites import images
 from .timing import ROUNDS, Row, one_turn
-
-
-@functools.cache
-def _nuclei() -> np.ndarray:
-    """A stained slide of 2048x2048 cells with 3,000 nuclei, some of which touch, under shot noise."""
-    rng, seeds = np.random.default_rng(0), np.ones((2048, 2048), bool)
-    seeds[*rng.integers(0, 2048, (2, 3000))] = False
-    inside = scipy.ndimage.distance_transform_edt(seeds) < 9 + 30 * scipy.ndimage.gaussian_filter(
-        rng.normal(size=seeds.shape), 8
-    )
-    return rng.poisson(100 + 400 * scipy.ndimage.gaussian_filter(inside.astype(float), 1.5)).astype(np.uint16)
-
-
-def _segment(image: np.ndarray) -> np.ndarray:
-    smooth = filters.gaussian(image, 2)
-    mask = scipy.ndimage.binary_fill_holes(smooth > filters.threshold_otsu(smooth))
-    distance = scipy.ndimage.distance_transform_edt(mask)
-    peaks, markers = feature.peak_local_max(distance, min_distance=7), np.zeros(mask.shape, np.int32)
-    markers[*peaks.T] = np.arange(1, len(peaks) + 1)
-    labels = segmentation.watershed(-distance, markers, mask=mask)
-    return measure.regionprops_table(labels, image, ("area", "centroid", "intensity_mean"))["intensity_mean"]
 
 
 def _beads(dtype: type) -> tuple[np.ndarray, np.ndarray]:
@@ -53,8 +32,8 @@ def _filter_chain(image: np.ndarray) -> np.ndarray:
 
 
 def _measure_cells(image: np.ndarray) -> np.ndarray:
-    nuclei = measure.label(morphology.opening(image > filters.threshold_otsu(image)))
-    cells = segmentation.expand_labels(nuclei, 6)
+    labels = measure.label(morphology.opening(image > filters.threshold_otsu(image)))
+    cells = segmentation.expand_labels(labels, 6)
     return measure.regionprops_table(cells, properties=("perimeter", "area_filled", "eccentricity"))["area_filled"]
 
 
@@ -71,13 +50,13 @@ def _edges(image: np.ndarray) -> np.ndarray:
 
 def _jobs() -> Iterator[tuple[str, str, Callable[[], np.ndarray]]]:
     photo = images()["float64"]
-    yield "segmenting nuclei", "", partial(_segment, _nuclei())
+    yield "segmenting nuclei", "", partial(nuclei.segment, nuclei.slide())
     for dtype in np.float32, np.float64:
         yield "Richardson-Lucy", dtype.__name__, partial(restoration.richardson_lucy, *_beads(dtype), 5)
-    yield "measuring cells", "", partial(_measure_cells, _nuclei()[:1024, :1024])
+    yield "measuring cells", "", partial(_measure_cells, nuclei.slide()[:1024, :1024])
     yield "edges and skeletons", "", partial(_edges, np.tile(data.coins(), (3, 3)))
     yield "matching a template", "", partial(feature.match_template, photo, photo[100:164, 200:264])
-    yield "finding spots", "", lambda: feature.blob_log(_nuclei()[:512, :512] / 500, 4, 10, 6, 0.2)
+    yield "finding spots", "", lambda: feature.blob_log(nuclei.slide()[:512, :512] / 500, 4, 10, 6, 0.2)
     yield "denoising and scoring", "", partial(_denoise, photo)
     for name in "uint8", "float64":
         yield "a chain of filters", name, partial(_filter_chain, images()[name])

@@ -41,7 +41,7 @@ def onnx_runtime(model: bytes | str, *inputs: np.ndarray) -> Call:
 
 
 def openvino(model: bytes, x: np.ndarray) -> Call:
-    """Held to float32. It is installed apart, as docs/performance.md says."""
+    """Held to float32. `make bench` installs it, without its telemetry."""
     from openvino import Core
 
     core, threads = Core(), torch.get_num_threads()

@@ -1,16 +1,22 @@
-"""Rewrite the tables and the chart of docs/performance.md from the CSV files of `benchmarks.compare`.
+"""Rewrite the tables and the chart of docs/performance.md from a CSV file of `benchmarks.compare`.
 
-A table that they have no rows for stays as it is.
+Run it on the machine that made the file, since it names that. A table that has no rows in the file stays as it is.
 """
 
 import argparse
 import csv
+import os
+import platform
 import re
 import statistics
 from collections import defaultdict
+from importlib import metadata
 from pathlib import Path
 
+from llvmlite import binding
 from matplotlib.figure import Figure
+
+import numbakernels as nk
 
 from .timing import Row
 
@@ -22,22 +28,34 @@ SECTIONS = {
     "windows": ("distance_", "binary_fill", "fftconvolve", "oaconvolve", "wiener", "convolve with", "omitting"),
     "jobs": ("job:",),
     "imaging": ("Gaussian", "Sobel", "box", "median", "grey erosion", "binary opening"),
-    "shapes": ("3x3x3", "dilated 3x3", "transposed", "awkward layers", "awkward pools", "nopython"),
+    "shapes": ("3x3x3", "dilated 3x3", "transposed", "awkward layers", "awkward pools", "nopython", "random"),
     "mended": ("all tiles redone",),
     "zeros": ("zeros:",),
     "varying": ("varying",),
     "network sizes": ("text ", "MiniLM", "RapidOCR", "a float", "DnCNN", "a first result"),
-    "onnx": ("Piper", "Silero", "a YOLO", "CRNN", "recurrent layers", "flow network", "sampling nodes", "8-bit MiniLM"),
-    "heads": ("ConvNeXt", "Whisper", "other nodes"),
+    "onnx": (
+        "Piper",
+        "Silero",
+        "a YOLO",
+        "CRNN",
+        "recurrent layers",
+        "flow network",
+        "sampling nodes",
+        "8-bit MiniLM",
+        "ConvNeXt",
+        "Whisper",
+        "other nodes",
+    ),
     "torch": ("training of", "inference of"),
     "tiny": ("tiny", "3x3 with"),
-    "startup": ("import and",),
-    "networks": ("network", "loading"),
+    "startup": ("start:",),
+    "networks": ("network",),
     "quantized": ("8-bit",),
     "gradients": ("gradient of",),
     "cores": ("simulated",),
     "threads": ("a 3x3 plan and", "a small depthwise", "Ctrl-C"),
 }
+_TAG = re.compile(r"^(job|zeros|start): ")  # it only says which table the work belongs in
 Works = dict[str, list[Row]]
 
 
@@ -57,21 +75,31 @@ def mean(rows: list[Row]) -> str:
 
 
 def table(*rows: tuple[str, ...]) -> str:
-    return "\n".join(f"| {' | '.join(row)} |" for row in (rows[0], ("---",) * len(rows[0]), *rows[1:]))
+    """Blank lines part it from the comments around it."""
+    lines = (f"|{'|'.join(row)}|" for row in (rows[0], ("---",) * len(rows[0]), *rows[1:]))
+    return "\n".join(["", *lines, ""])
 
 
 def section_of(work: str) -> str:
     return next((name for name, starts in SECTIONS.items() if work.startswith(starts)), "summary")
 
 
-def means(works: Works, single: Works) -> str:
-    is_simulated = "cores" in map(section_of, works)  # each row then names its own workers
-    lines = [("work", "against", "mean" if is_simulated else "mean, 2 threads", "worst", "mean, 1 thread")]
+def machine() -> str:
+    names = "Numba", "NumPy", "torch", "onnxruntime", "OpenVINO", "SciPy", "scikit-image", "Astropy"
+    versions = ", ".join(f"{name} {metadata.version(name)}" for name in names)
+    cpu = f"`{binding.get_host_cpu_name()}`, with {os.cpu_count()} cores and the `{nk.info()['isa']}` path"
+    return f"\nThe CPU is {cpu}. The versions are Python {platform.python_version()}, {versions}.\n"
+
+
+def means(works: Works) -> str:
+    """The worst ratio stands beside the mean of several."""
+    lines = [("work", "against", "ratio (worst)")]
     for work, rows in works.items():
         peers = {row.peer for row in rows}
         against = peers.pop() if len(peers) == 1 and not rows[0].note else "the fastest"
-        lines.append((work, against, mean(rows), f"{min(map(ratio, rows)):.2f}", mean(single.get(work, []))))
-    return table(*(line if works.keys() & single.keys() else line[:-1] for line in lines))
+        worst = f" ({min(map(ratio, rows)):.2f})" if len(rows) > 1 else ""
+        lines.append((_TAG.sub("", work), against, mean(rows) + worst))
+    return table(*lines)
 
 
 def layer_pairs(works: Works) -> list[tuple[str, Row, Row]]:
@@ -80,18 +108,6 @@ def layer_pairs(works: Works) -> list[tuple[str, Row, Row]]:
         for group in GROUPS
         for pair in zip(works[f"{group}, NCHW"], works[f"{group}, NHWC"], strict=True)
     ]
-
-
-def layers(works: Works) -> str:
-    lines = [
-        (
-            group,
-            pair[0].case,
-            *(text for row in pair for text in (f"{row.ours * 1e3:.2f}", f"{ratio(row):.2f}", row.note)),
-        )
-        for group, *pair in layer_pairs(works)
-    ]
-    return table(("group", "layer", "NCHW ms", "ratio", "share of peak", "NHWC ms", "ratio", "share of peak"), *lines)
 
 
 def networks(works: Works) -> str:
@@ -129,20 +145,18 @@ def chart(works: Works) -> Figure:
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.report", description=__doc__)
-    parser.add_argument("two_threads", type=Path)
-    parser.add_argument("one_thread", type=Path, nargs="?")
-    args = parser.parse_args()
-    works, single = read(args.two_threads), read(args.one_thread) if args.one_thread else {}
+    parser.add_argument("csv", type=Path)
+    works = read(parser.parse_args().csv)
     parts = {
-        name: means({work: rows for work, rows in works.items() if section_of(work) == name}, single)
+        name: means({work: rows for work, rows in works.items() if section_of(work) == name})
         for name in set(map(section_of, works))
     }
+    parts["machine"] = machine()
     if "networks" in parts:
         parts["networks"] = networks(works)
     if "torch" in parts:
         parts["torch"] = torch_models(works)
     if "3x3, NCHW" in works:
-        parts["layers"] = layers(works)
         chart(works).savefig(PAGE.with_suffix(".png"), dpi=100)
     text = PAGE.read_text(encoding="utf-8")
     for name, part in parts.items():

@@ -3,11 +3,7 @@
 import contextlib
 import contextvars
 import itertools
-import os
 import signal
-import subprocess
-import sys
-import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -33,7 +29,6 @@ from .tracked.workloads import (
     LAYOUTS,
     OTHER_LAYERS,
     POOLS,
-    SCRIPTS,
     TRAINED_LAYERS,
     Layer,
     as_nchw,
@@ -252,20 +247,6 @@ def ctrl_c() -> Iterator[Row]:
         _seconds_to_stop(call, 5)  # compiles
         longest = max(_seconds_to_stop(call, delay) for delay in np.linspace(0.2, 0.6, 10))
         yield Row("Ctrl-C", name, longest, "half a second", 0.5)
-
-
-def _process_seconds(source: str, cache: str) -> float:
-    start = time.perf_counter()
-    subprocess.run([sys.executable, "-c", source], check=True, env=os.environ | {"NUMBAKERNELS_CACHE_DIR": cache})
-    return time.perf_counter() - start
-
-
-def startup() -> Iterator[Row]:
-    for turn, (name, script) in itertools.product(range(3), SCRIPTS.items()):
-        with tempfile.TemporaryDirectory() as cache:
-            cold, theirs, warm = (_process_seconds(source, cache) for source in (script, "import torch", script))
-        yield Row(f"import and {name}, empty cache", f"run {turn + 1}", cold, "importing PyTorch", theirs)
-        yield Row(f"import and {name}, full cache", f"run {turn + 1}", warm, "importing PyTorch", theirs)
 
 
 def growth() -> Iterator[Row]:

@@ -1,6 +1,7 @@
 """Time seeded random layers and pools beside PyTorch, and print the worst ten and the distribution of the ratios."""
 
 import argparse
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -82,6 +83,11 @@ def measure(seed: int, case: int) -> Row:
     ]
     channels_last = _pick(rng, False, True) and dtype is not np.uint8  # PyTorch refuses all but the smallest
     return beside_pytorch(f"case {case}", name, arrays, channels_last, **settings)
+
+
+def random_calls() -> Iterator[Row]:
+    """A short sweep, as a suite."""
+    return (measure(0, case)._replace(work="random layers and pools") for case in range(100))
 
 
 def main() -> None:
