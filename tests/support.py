@@ -1,8 +1,11 @@
 """Seeded cases and comparisons that the test files share."""
 
+import contextlib
 import os
+import re
 import subprocess
 import sys
+import tempfile
 import textwrap
 from pathlib import Path
 
@@ -219,6 +222,14 @@ def random_pool(rng, dtype, rank=2):
     x = sample(rng, (pick(rng, 1, 2), pick(rng, 1, 3, 16, int(rng.integers(1, 80))), *sizes), dtype)
     windows = reference.sliding_windows(sizes, kernel, **settings)
     return x, settings | {"kernel_size": kernel}, windows
+
+
+def run_examples(page, language):
+    """Runs a page's blocks of code in order, in a folder of their own."""
+    names = {"np": np, "nk": nk, "__name__": "manual"}
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        for block in re.findall(rf"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL):
+            exec(block, names)
 
 
 def run_python(source, *args, check=True, timeout=600, **environment):

@@ -12,19 +12,25 @@ import numbakernels as nk
 from numbakernels.onnx import _control
 from numbakernels.onnx._operators import OPERATORS, sequences
 
-from .support import ROOT
+from .support import ROOT, run_examples
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [
+    pytest.param(path, id=path.name, marks=[pytest.mark.long] * (path.stem == "integration"))  # `nopython` is slow
+    for path in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES)
 def test_pages(page):
-    """Blocks marked `python` run; those marked `py` need a GPU or PyTorch, or are only signatures."""
-    text = page.read_text(encoding="utf-8")
-    names = {"np": np, "nk": nk, "__name__": "manual"}
-    for block in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
-        exec(block, names)
-    assert [link for link in re.findall(r"\]\(([^)#:]+)[)#]", text) if not (page.parent / link).exists()] == []
+    """Blocks marked `py` need PyTorch or a GPU, and run with those tests."""
+    run_examples(page, "python")
+    links = re.findall(r"\]\(([^)#:]+)[)#]", page.read_text(encoding="utf-8"))
+    assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+def test_no_example_is_left_out():
+    pages = {page.id for page in PAGES if "```py\n" in page.values[0].read_text(encoding="utf-8")}
+    assert pages == {"networks.md", "pytorch.md", "gpu.md"}
 
 
 NOTEBOOKS = [
@@ -108,7 +114,9 @@ def test_support_table_matches_the_dispatcher():
 
 
 def test_the_table_of_onnx_operators():
-    table = (ROOT / "docs/networks.md").read_text(encoding="utf-8").split("| kind | operators |")[1].split("\n\n")[0]
+    table = (
+        (ROOT / "docs/onnx-operators.md").read_text(encoding="utf-8").split("| kind | operators |")[1].split("\n\n")[0]
+    )
     assert set(re.findall(r"\b[A-Z]\w+", table)) == {
         kind.split(".")[-1] for kind in OPERATORS | sequences.OPERATORS | _control.OPERATORS
     }

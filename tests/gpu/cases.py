@@ -20,6 +20,7 @@ from ..checks.patches import as_columns
 from ..conftest import forget_programs
 from ..great_range import assert_errors_are_local, channels_that_cancel, great_range, scale_of_conv, sums_near_overflow
 from ..support import (
+    ROOT,
     WINOGRAD_TILES,
     arrange,
     assert_close,
@@ -27,6 +28,7 @@ from ..support import (
     pick,
     random_windows,
     restore,
+    run_examples,
     run_python,
     sample,
     seeded,
@@ -396,6 +398,11 @@ def test_a_caller_can_record_our_calls_in_a_graph():
     x.fill_(2)
     graph.replay()
     np.testing.assert_allclose(y.cpu().numpy(), 10 * 2 * 72, 1e-5)
+
+
+@needs_hardware
+def test_the_manuals_example():
+    run_examples(ROOT / "docs/gpu.md", "py")
 
 
 def test_refusals(gpu):

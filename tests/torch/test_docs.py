@@ -5,15 +5,16 @@ import re
 import nbformat
 from nbclient import NotebookClient
 
-import numbakernels as nk
-
-from ..support import ROOT
+from ..support import ROOT, run_examples
 
 
 def test_the_manuals_example(capsys):
-    (block,) = re.findall(r"```py\n(.*?)```", (ROOT / "docs/pytorch.md").read_text(encoding="utf-8"), re.DOTALL)
-    exec(block, {"nk": nk, "__name__": "manual"})
+    run_examples(ROOT / "docs/pytorch.md", "py")
     assert re.search(r"convolution_backward +2 +numbakernels", capsys.readouterr().out)
+
+
+def test_the_example_of_exporting():
+    run_examples(ROOT / "docs/networks.md", "py")
 
 
 def test_the_training_notebook():
