@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from .._codegen.collector import importing
+from .._codegen.imports import importing
 
 
 def lazy_names(

@@ -5,8 +5,6 @@ import gc
 import os
 from collections.abc import Iterator
 
-from . import interrupts
-
 _pauses: set[object] = set()  # a token for each one in progress that found the collector running
 
 
@@ -35,16 +33,3 @@ def paused_collector() -> Iterator[None]:
     finally:
         gc.enable()
         _pauses.discard(token)
-
-
-@contextlib.contextmanager
-def importing() -> Iterator[None]:
-    """What an import makes lasts, so it goes straight to the oldest generation, without being searched.
-
-    Ctrl-C is held back, since the callbacks of module locks and of Numba's types would swallow it.
-    """
-    with interrupts.held(), paused_collector():
-        yield
-        if not gc.get_freeze_count():  # or this would thaw what the user froze
-            gc.freeze()
-            gc.unfreeze()

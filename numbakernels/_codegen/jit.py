@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from numba import types
 
-from . import interrupts, substitutes  # noqa: F401  kernels need the substitutes' definitions
+from . import interrupts, substitutes, vectors  # noqa: F401  these two define the operators of all kernels
 from .calls import call_pointer
 from .code import I64, Code
 from .job import JobType, numba_type, read_field

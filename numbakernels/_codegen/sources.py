@@ -15,9 +15,11 @@ import time
 import uuid
 from collections.abc import Iterator
 from contextlib import suppress
+from importlib import resources
+from importlib.resources.abc import Traversable
+from typing import Any
 
 _PACKAGE = __name__.rsplit(".", 2)[0]
-_IMPORTED_AT = time.time()
 _EVERY_UNITS_MODULE = f"{__package__}.jit"  # it imports the compiler
 # Group 1 is a string within a statement, which stays.
 _PROSE = re.compile(rb'^ *(?:r?""".*?"""|#[^\n]*)?\r?\n|(""".*?""")', re.MULTILINE | re.DOTALL)
@@ -28,24 +30,47 @@ def without_prose(source: bytes) -> bytes:
     return _PROSE.sub(rb"\1", source)
 
 
-def _has_changed(path: str) -> bool:
-    """Whether the file was written while this process ran. Then it may not hold the code that was imported."""
+def _folder_identity() -> tuple[int, int] | None:
     with suppress(OSError):  # it lies in an archive
-        return _IMPORTED_AT < os.stat(path).st_ctime <= time.time()
-    return False
+        status = os.stat(os.path.dirname(__file__))
+        return status.st_dev, status.st_ino
+    return None
+
+
+_IMPORTED_AT, _IMPORTED_FROM = time.time(), _folder_identity()
+
+
+def _has_changed(path: str) -> bool:
+    """Whether the file was written, or the package replaced, while this process ran."""
+    with suppress(OSError):
+        if _IMPORTED_AT < os.stat(path).st_ctime <= time.time():
+            return True
+    return _folder_identity() != _IMPORTED_FROM
+
+
+def _bytecode_in(folder: Traversable) -> Iterator[bytes]:
+    for entry in sorted(folder.iterdir(), key=lambda entry: entry.name):
+        if entry.is_dir():
+            yield from _bytecode_in(entry)
+        elif entry.name.endswith(".pyc"):
+            yield entry.read_bytes()
+
+
+@functools.cache
+def _all_bytecode() -> bytes:
+    """It stands in for any module that has no source. A frozen program may show none: then the version has to do."""
+    return hashlib.sha256(b"".join(_bytecode_in(resources.files(_PACKAGE)))).hexdigest().encode()
 
 
 @functools.cache
 def _code_of(name: str) -> bytes:
-    """It is empty for a module of a frozen program, where the package's version has to do."""
-    module = sys.modules.get(name)
-    path, read = getattr(module, "__file__", None), getattr(getattr(module, "__loader__", None), "get_data", None)
-    if not path or not read:
-        return b""
-    with suppress(OSError):
-        code = without_prose(read(path))
-        return code + uuid.uuid4().bytes if _has_changed(path) else code
-    return b""
+    """A file that has changed may not hold the code that was imported, so it gets a key that no other process has."""
+    module: Any = sys.modules.get(name)
+    path, code = getattr(module, "__file__", None) or "", None
+    if path.endswith(".py"):
+        with suppress(OSError, AttributeError):
+            code = without_prose(module.__loader__.get_data(path))
+    return (_all_bytecode() if code is None else code) + (uuid.uuid4().bytes if _has_changed(path) else b"")
 
 
 @functools.cache

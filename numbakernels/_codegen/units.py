@@ -85,7 +85,8 @@ class _Compiler:
         self._started.add(symbol)
         with interrupts.held(), progress.compiling():
             if unit.has_prange:
-                return _keep(symbol, _by_numbas_pipeline(unit))
+                _keep(symbol, _by_numbas_pipeline(unit))
+                return
             modules = unit.modules()
             code = self._pool.submit(machine_code.Compilation(modules, symbol).object_code)
         callees = sorted(set(re.findall(rf'^declare .*@"({_PREFIX}\w+)"', "\n".join(modules), re.MULTILINE)))

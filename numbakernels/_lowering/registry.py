@@ -5,7 +5,7 @@ Where all the rows of an algorithm decline, the first one's reason is shown.
 
 import functools
 
-from .._codegen.collector import importing
+from .._codegen.imports import importing
 from .._operations import arguments
 from .rewrites import complex_numbers, correlation, operands, transposed, trimming
 from .rows import Kernel, Rewrite
@@ -33,7 +33,7 @@ def kernels_for(kind: type) -> list[Kernel]:
             from .kernels.gradients import KERNELS
         case "filters":
             from .kernels.filters import KERNELS
-        case _:
+        case _:  # a test checks that each kernel is found
             from .kernels.tensors import KERNELS
     return [row for row in KERNELS if row.operation is kind]
 

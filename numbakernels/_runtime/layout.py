@@ -65,6 +65,7 @@ def compile_kernels(programs: Iterable[Program], threads: int | None) -> None:
     leaves = [value for task in tasks for _, value in slots_of(task.job) if isinstance(value, Variant)]
 
     def compile_driver() -> None:
+        """Choosing a team compiles its driver, which the run would otherwise do after all the kernels."""
         launch.work_address()
         team(Load.total(list(map(Load.of, tasks))).useful_workers, threads, is_main_thread())
 

@@ -4,7 +4,7 @@ import importlib
 from contextlib import AbstractContextManager, ExitStack
 
 from .._api.public import public
-from .._codegen.collector import importing
+from .._codegen.imports import importing
 from .._operations.arguments import one_of
 from ._replacements import begin, is_patched, restore
 

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -79,7 +80,10 @@ def _parsed(source: Any) -> onnx.ModelProto:
             proto.ParseFromString(bytes(source))
     elif isinstance(source, str | os.PathLike):
         with _faults_of(f"{source} is truncated, or no ONNX model"):
-            proto.ParseFromString(np.fromfile(source, np.uint8).data)  # NumPy's huge pages fill twice as fast as bytes
+            # NumPy's huge pages fill twice as fast as bytes do, but it cannot read a pipe.
+            content: Any = np.fromfile(source, np.uint8).data if os.path.isfile(source) else Path(source).read_bytes()
+            proto.ParseFromString(content)
+            del content
         with _faults_of(f"the external data of {source} cannot be read"):
             onnx.load_external_data_for_model(proto, os.path.dirname(os.path.abspath(source)))
     else:

@@ -2,6 +2,8 @@
 
 import ast
 import importlib.util
+import py_compile
+import shutil
 import sys
 
 import numpy as np
@@ -10,7 +12,7 @@ from numbakernels._codegen import sources
 from numbakernels._lowering.variants import variants
 from numbakernels._runtime import helpers, launch, openmp_driver, prange_driver, tape
 
-from ..support import ROOT
+from ..support import ROOT, run_python
 
 DRIVERS = {module.__name__ for module in (helpers, launch, openmp_driver, prange_driver, tape)}
 
@@ -51,3 +53,32 @@ def test_every_import_is_followed():
 
 def test_no_kernel_depends_on_a_planner():
     assert not [name for name in modules_of_units() if name.endswith("plan") or "_lowering" in name]
+
+
+DIGEST = """
+import numbakernels._microkernels.runs
+from numbakernels._codegen import sources
+{}
+print(sources.digest("numbakernels._microkernels.runs"))
+"""
+
+
+def copy_of_package(folder):
+    return shutil.copytree(ROOT / "numbakernels", folder / "numbakernels", ignore=shutil.ignore_patterns("__pycache__"))
+
+
+def test_a_package_that_is_swapped_under_a_process_does_not_lend_its_key(tmp_path):
+    copy_of_package(tmp_path), copy_of_package(tmp_path / "new")
+    swapping = "import os; os.rename('numbakernels', 'old'); os.rename('new/numbakernels', 'numbakernels')"
+    assert len({run_python(DIGEST.format(step), PYTHONPATH=tmp_path).stdout for step in (swapping, "")}) == 2
+
+
+def test_without_sources_the_key_follows_the_bytecode(tmp_path):
+    package, keys = copy_of_package(tmp_path), set()
+    for addition in "", "EDITED = True":
+        (package / "_codegen/code.py").write_text((ROOT / "numbakernels/_codegen/code.py").read_text() + addition)
+        for source in [*package.glob("_codegen/**/*.py"), *package.glob("_microkernels/*.py")]:
+            py_compile.compile(source, source.with_suffix(".pyc"))
+            source.unlink()
+        keys.add(run_python(DIGEST.format(""), PYTHONPATH=tmp_path).stdout)
+    assert len(keys) == 2

@@ -166,7 +166,7 @@ def test_thousands_of_loads():
 
 
 def interrupt_compiles(seed, cache):
-    """Each interrupt drops only the units that are not ready, so a compile that keeps being interrupted still gets somewhere."""
+    """An interrupt keeps the units that are ready, so a compile that keeps being interrupted still gets somewhere."""
     source = f"""
 from numbakernels._codegen import units
 rng = np.random.default_rng({seed})

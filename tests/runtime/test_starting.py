@@ -4,6 +4,9 @@ import sys
 
 import pytest
 
+from numbakernels._lowering.registry import kernels_for
+from numbakernels._lowering.variants import ALL_KERNELS
+
 from ..support import run_python
 
 POOL = """
@@ -44,6 +47,23 @@ def test_a_script_imports_only_what_it_uses():
     assert "kernels.convolutions" in modules
     unused = "numbakernels._graph", "_algorithms.pool", "_algorithms.weight_grad", "numbakernels.compat"
     assert [name for name in unused if name in modules] == []
+
+
+def test_every_kernel_is_in_the_table_of_its_family():
+    assert [row for row in ALL_KERNELS if not any(row is each for each in kernels_for(row.operation))] == []
+
+
+def test_a_fork_waits_for_another_threads_import():
+    source = """
+        import os, signal, threading, time, numbakernels as nk
+        threading.Thread(target=lambda: nk.max_pool2d).start()
+        time.sleep(0.05)
+        if (child := os.fork()) == 0:
+            signal.alarm(60)
+            os._exit(not callable(nk.max_pool2d))
+        print(os.waitpid(child, 0)[1])
+    """
+    assert run_python(source).stdout.strip() == "0"
 
 
 @pytest.mark.long
