@@ -165,7 +165,7 @@ def long_lines() -> Iterator[Row]:
 def _namesakes(work: str, case: str, module: str, name: str, *args: Any, **keywords: Any) -> Row:
     theirs = skimage.measure if module == "skimage" else getattr(scipy, module)
     calls = [partial(getattr(each, name), *args, **keywords) for each in (getattr(compat, module), theirs)]
-    return against(work, case, calls[0], "the namesake", calls[1])
+    return against(work, case, calls[0], "the original", calls[1])
 
 
 def awkward() -> Iterator[Row]:

@@ -51,7 +51,7 @@ def in_passes(name: str, path: str, feeds: list[Feed], tolerance: float = 1e-4) 
     yield Row(f"{name}, first pass", "", passes[0][0], "ONNX Runtime", passes[0][2])
     new, repeated, theirs = np.median(passes[1:], 0)
     yield Row(name, "", new, "ONNX Runtime", theirs)
-    yield Row(f"{name}, beside itself", "", new, "a repeated shape", repeated)
+    yield Row(f"{name}, new shapes", "", new, "a repeated shape", repeated)
 
 
 def varying_networks() -> Iterator[Row]:
