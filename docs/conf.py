@@ -8,6 +8,5 @@ html_theme, html_title = "furo", project
 default_role = "code"
 myst_heading_anchors = 3
 autodoc_default_options = {"members": True, "imported-members": True}
-autodoc_mock_imports = ["torch"]
 autodoc_typehints = "none"  # the docstrings give the types
 napoleon_use_ivar = True
