@@ -82,8 +82,8 @@ def test_wiener():
 
 
 def test_ffts_get_our_thread_count(monkeypatch):
-    counts, executor, results = [], spectra.ThreadPoolExecutor, []
-    monkeypatch.setattr(spectra, "ThreadPoolExecutor", lambda count: counts.append(count) or executor(count))
+    counts, executor, results = [], spectra.ThreadPool, []
+    monkeypatch.setattr(spectra, "ThreadPool", lambda count: counts.append(count) or executor(count))
     x = sample(np.random.default_rng(0), (600, 600), "f4")
     for threads in 1, 3:
         with nk.options(threads=threads):
