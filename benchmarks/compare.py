@@ -3,6 +3,7 @@
 import argparse
 import csv
 import statistics
+import traceback
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -61,16 +62,12 @@ SUITES = {
 _PART_OF_ANOTHER = {"torch_models"}
 
 
-def _measure(names: list[str]) -> Iterator[Row]:
-    for name in names:
-        for row in SUITES[name]():
-            assert torch.get_num_threads() == nk.info()["threads"]
-            ratio = row.theirs / row.ours
-            print(
-                f"{row.work:24} {row.case:30} {row.ours * 1e3:9.3f} ms {ratio:6.2f} {row.peer:22} {row.note}",
-                flush=True,
-            )
-            yield row
+def _measure(name: str) -> Iterator[Row]:
+    for row in SUITES[name]():
+        assert torch.get_num_threads() == nk.info()["threads"]
+        ratio = row.theirs / row.ours
+        print(f"{row.work:24} {row.case:30} {row.ours * 1e3:9.3f} ms {ratio:6.2f} {row.peer:22} {row.note}", flush=True)
+        yield row
 
 
 def ratios_by_work(rows: list[Row]) -> dict[str, list[float]]:
@@ -89,15 +86,24 @@ def main() -> None:
     for name in set(args.suites) - SUITES.keys():
         parser.error(f"there is no suite {name}")
     torch.set_num_threads(args.threads)
-    with nk.options(threads=args.threads):
-        rows = list(_measure(args.suites or [name for name in SUITES if name not in _PART_OF_ANOTHER]))
+    rows, failed = [], []
+    # All the suites take about an hour, so one that fails or is interrupted must not lose the others' rows.
+    for name in args.suites or [name for name in SUITES if name not in _PART_OF_ANOTHER]:
+        try:
+            with nk.options(threads=args.threads):
+                rows += list(_measure(name))
+        except Exception:
+            traceback.print_exc()
+            failed.append(name)
+        if args.csv:
+            with args.csv.open("w", newline="") as file:
+                csv.writer(file).writerows([Row._fields, *rows])
     print(f"\n{'work':32} {'mean':>6} {'worst':>6}  within 10% ({args.threads} threads, {nk.info()['isa']})")
     for work, ratios in ratios_by_work(rows).items():
         close = f"{sum(ratio >= 1 / 1.1 for ratio in ratios)} of {len(ratios)}"
         print(f"{work:32} {statistics.geometric_mean(ratios):6.2f} {min(ratios):6.2f}  {close}")
-    if args.csv:
-        with args.csv.open("w", newline="") as file:
-            csv.writer(file).writerows([Row._fields, *rows])
+    if failed:
+        parser.exit(1, f"These suites failed: {' '.join(failed)}\n")
 
 
 if __name__ == "__main__":
