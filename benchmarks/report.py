@@ -56,6 +56,7 @@ SECTIONS = {
     "threads": ("a 3x3 plan and", "a small depthwise", "Ctrl-C"),
 }
 _TAG = re.compile(r"^(job|zeros|start): ")  # it only says which table the work belongs in
+_INDUCTOR = re.compile(r"Inductor ([\d.]+)|$")  # empty if the suite ran without it
 Works = dict[str, list[Row]]
 
 
@@ -117,9 +118,13 @@ def networks(works: Works) -> str:
 
 
 def torch_models(works: Works) -> str:
+    """The times to a first result are left out, since earlier suites have filled our cache and not Inductor's."""
     rows = [row for work, rows in works.items() if section_of(work) == "torch" for row in rows]
-    lines = [(row.work, f"{row.ours * 1e3:.1f}", f"{ratio(row):.2f}", row.peer, row.note) for row in rows]
-    return table(("work", "ms", "ratio", "against", "each compiler's ratio, and its time to a first result"), *lines)
+    lines = [
+        (row.work, f"{row.ours * 1e3:.1f}", f"{ratio(row):.2f}", row.peer, _INDUCTOR.findall(row.note)[0])
+        for row in rows
+    ]
+    return table(("work", "ms", "ratio", "against", "Inductor's ratio"), *lines)
 
 
 def chart(works: Works) -> Figure:
