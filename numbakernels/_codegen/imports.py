@@ -4,6 +4,7 @@ import contextlib
 import gc
 import logging  # noqa: F401  Imports need its lock. Its hook for a fork is then older than ours, and runs after it.
 import os
+import sys
 import threading
 from collections.abc import Iterator
 
@@ -29,6 +30,7 @@ if hasattr(os, "register_at_fork"):
 def importing() -> Iterator[None]:
     """Ctrl-C is held back, since the callbacks of module locks and of Numba's types would swallow it."""
     with interrupts.held(), paused_collector():
+        modules = len(sys.modules)
         _in_progress[is_done := threading.Event()] = threading.get_ident()
         try:
             yield
@@ -36,6 +38,7 @@ def importing() -> Iterator[None]:
             _in_progress.pop(is_done, None)
             is_done.set()
         # What an import makes lasts. This moves it to the oldest generation without searching it for cycles.
-        if not gc.get_freeze_count():  # or it would thaw what the user froze
+        # The caller's garbage goes along, so it is done only after a real import. It must not thaw what the user froze.
+        if len(sys.modules) > modules and not gc.get_freeze_count():
             gc.freeze()
             gc.unfreeze()

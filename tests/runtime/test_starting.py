@@ -1,9 +1,12 @@
 """A script imports only what it uses, and compiles on several threads wherever it runs."""
 
+import gc
 import sys
 
 import pytest
 
+from numbakernels._codegen.collector import paused_collector
+from numbakernels._codegen.imports import importing
 from numbakernels._lowering.registry import kernels_for
 from numbakernels._lowering.variants import ALL_KERNELS
 
@@ -51,6 +54,14 @@ def test_a_script_imports_only_what_it_uses():
 
 def test_every_kernel_is_in_the_table_of_its_family():
     assert [row for row in ALL_KERNELS if not any(row is each for each in kernels_for(row.operation))] == []
+
+
+def test_a_block_that_imports_nothing_leaves_young_objects_young():
+    with paused_collector():
+        young = []
+        with importing():
+            pass
+        assert any(each is young for each in gc.get_objects(0))
 
 
 def test_a_fork_waits_for_another_threads_import():
