@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -222,6 +223,10 @@ def random_pool(rng, dtype, rank=2):
     x = sample(rng, (pick(rng, 1, 2), pick(rng, 1, 3, 16, int(rng.integers(1, 80))), *sizes), dtype)
     windows = reference.sliding_windows(sizes, kernel, **settings)
     return x, settings | {"kernel_size": kernel}, windows
+
+
+def copy_of_package(folder):
+    return shutil.copytree(ROOT / "numbakernels", folder / "numbakernels", ignore=shutil.ignore_patterns("__pycache__"))
 
 
 def run_examples(page, language):

@@ -9,7 +9,7 @@ import pytest
 import numbakernels as nk
 from numbakernels._codegen import cache as disk
 
-from ..support import ROOT, run_python
+from ..support import copy_of_package, run_python
 
 # A task that calls a routine, through the parallel driver. Prints how much was compiled.
 CALL = """
@@ -79,7 +79,7 @@ def test_entries_unused_for_a_month_are_pruned_by_the_next_writer(filled, tmp_pa
 @pytest.fixture
 def copied(filled, tmp_path):
     """A copy of the package and of its cache. It gives a function that edits a source, and one that makes the call."""
-    shutil.copytree(ROOT / "numbakernels", tmp_path / "numbakernels", ignore=shutil.ignore_patterns("__pycache__"))
+    copy_of_package(tmp_path)
     cache = shutil.copytree(filled, tmp_path / "cache")
 
     def edit(name, old, new):

@@ -3,7 +3,6 @@
 import ast
 import importlib.util
 import py_compile
-import shutil
 import sys
 
 import numpy as np
@@ -12,7 +11,7 @@ from numbakernels._codegen import sources
 from numbakernels._lowering.variants import variants
 from numbakernels._runtime import helpers, launch, openmp_driver, prange_driver, tape
 
-from ..support import ROOT, run_python
+from ..support import ROOT, copy_of_package, run_python
 
 DRIVERS = {module.__name__ for module in (helpers, launch, openmp_driver, prange_driver, tape)}
 
@@ -61,10 +60,6 @@ from numbakernels._codegen import sources
 {}
 print(sources.digest("numbakernels._microkernels.runs"))
 """
-
-
-def copy_of_package(folder):
-    return shutil.copytree(ROOT / "numbakernels", folder / "numbakernels", ignore=shutil.ignore_patterns("__pycache__"))
 
 
 def test_a_package_that_is_swapped_under_a_process_does_not_lend_its_key(tmp_path):
