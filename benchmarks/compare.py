@@ -87,7 +87,7 @@ def main() -> None:
         parser.error(f"there is no suite {name}")
     torch.set_num_threads(args.threads)
     rows, failed = [], []
-    # All the suites take about an hour, so one that fails or is interrupted must not lose the others' rows.
+    # All the suites take half an hour, so one that fails or is interrupted must not lose the others' rows.
     for name in args.suites or [name for name in SUITES if name not in _PART_OF_ANOTHER]:
         try:
             with nk.options(threads=args.threads):
