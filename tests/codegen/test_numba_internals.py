@@ -5,7 +5,7 @@ import numba
 import pytest
 
 from numbakernels._codegen import machine_code, numba_internals
-from numbakernels._codegen.numba_internals import backend, frontend
+from numbakernels._codegen.numba_internals import backend, frontend, lowering
 
 from ..support import ROOT
 
@@ -26,6 +26,7 @@ def test_a_name_that_moves_is_reported(name, monkeypatch):
         runpy.run_path(numba_internals.__file__)
         runpy.run_module(frontend.__name__)
         runpy.run_module(backend.__name__)
+        runpy.run_module(lowering.__name__)
 
 
 def test_machine_code_survives_a_round_trip():

@@ -13,20 +13,19 @@ from typing import Any
 import llvmlite.binding as llvm
 from llvmlite import ir
 
-from . import WITHOUT_ALLOCATOR, find, stack_slots, target_context
+from . import WITHOUT_ALLOCATOR, find, lowering, target_context
 
-_read_bytecode = functools.lru_cache(8)(find("numba.core.compiler:run_frontend"))
+_identify = find("numba.core.bytecode:FunctionIdentity.from_function")
+_ByteCode = find("numba.core.bytecode:ByteCode")
+_NumbasInterpreter: Any = find("numba.core.interpreter:Interpreter")
+find("numba.core.interpreter:Interpreter.post_process")
 _infer_types = find("numba.core.typed_passes:type_inference_stage")
 _describe = find("numba.core.funcdesc:PythonFunctionDescriptor.from_specialized_function")
 _Flags = find("numba.core.compiler:Flags")
 _parse_options = find("numba.core.cpu:CPUTargetOptions.parse_as_flags")
 _context_for_flags = find("numba.core.compiler:_make_subtarget")
 _FlagStack = find("numba.core.targetconfig:ConfigStack")
-_Assign = find("numba.core.ir:Assign")
-_NumbasLowering: Any = find("numba.core.lowering:Lower")
-for _method in ("emit_environment_object", "lower_block", "lower_assign", "lower_binop", "alloca", "_cast_var"):
-    find(f"numba.core.lowering:Lower.{_method}")
-for _method in ("call_internal_no_propagate", "add_linking_libs", "push_code_library"):
+for _method in ("get_function", "get_getattr", "add_linking_libs", "push_code_library"):
     find(f"numba.core.base:BaseContext.{_method}")
 for _method in ("_ensure_finalized", "_get_module_for_linking", "get_llvm_str"):
     find(f"numba.core.codegen:JITCodeLibrary.{_method}")
@@ -37,11 +36,24 @@ SUBSTITUTES: dict[Any, Any] = {}  # what kernels get for a built-in function or 
 _numbers = itertools.count()
 
 
+class _Interpreter(_NumbasInterpreter):
+    def post_process(self, peepholes: Any, body: Any) -> Any:
+        """The peepholes are for what kernels lack: `with`, dictionaries, and tuples that are built with a star."""
+        return body
+
+
+@functools.lru_cache(8)
+def _read_bytecode(function: Callable[..., Any]) -> Any:
+    identity = _identify(function)
+    return _Interpreter(identity).interpret(_ByteCode(identity))
+
+
 class _Typing:
     """Numba's typing context with a cache. Without one it tries every template for each use of an operator."""
 
     def __init__(self, context: Any) -> None:
         self._context, self.resolve_getattr = context, functools.cache(context.resolve_getattr)
+        self._type_of_function = functools.cache(context.resolve_value_type)
         self._signature = functools.cache(lambda function, kinds: context.resolve_function_type(function, kinds, {}))
 
     def __getattr__(self, name: str) -> Any:
@@ -52,44 +64,25 @@ class _Typing:
         return self._signature(function, tuple(kinds))
 
     def resolve_value_type(self, value: Any) -> Any:
-        return self._context.resolve_value_type(SUBSTITUTES.get(value, value) if callable(value) else value)
-
-
-class _Lowering(_NumbasLowering):
-    """Numba's lowering, without what kernels never use: reference counts, debug information and literal operators."""
-
-    def emit_environment_object(self) -> None:
-        pass
-
-    def lower_block(self, block: Any) -> None:
-        for statement in block.body:
-            self.loc = statement.loc
-            if not isinstance(statement, _Assign):
-                self.lower_inst(statement)
-                continue
-            name = statement.target.name
-            value = self.lower_assign(self.typeof(name), statement)
-            if name in self._singly_assigned_vars:
-                self._blk_local_varmap[name] = value
-            else:
-                self.builder.store(value, self.getvar(name))
-
-    def alloca(self, name: str, kind: Any) -> Any:
-        return stack_slots(self.builder, self.context.get_value_type(kind))
-
-    def lower_binop(self, kind: Any, expression: Any, operator: Any) -> Any:
-        signature, typing = self.fndesc.calltypes[expression], self.context.typing_context
-        function = typing.resolve_value_type(operator)
-        emit = self.context.get_function(function, typing.resolve_function_type(function, signature.args, {}))
-        result = emit(self.builder, list(map(self._cast_var, (expression.lhs, expression.rhs), signature.args)))
-        return self.context.cast(self.builder, result, signature.return_type, kind)
+        if callable(value):
+            return self._type_of_function(SUBSTITUTES.get(value, value))
+        return self._context.resolve_value_type(value)
 
 
 @functools.cache
 def _context_and_flags() -> tuple[Any, Any]:
     context, flags = target_context(), _Flags()
     _parse_options(flags, OPTIONS | {"nopython": True})
-    return _context_for_flags(context, flags).subtarget(typing_context=_Typing(context.typing_context)), flags
+    context = _context_for_flags(context, flags).subtarget(typing_context=_Typing(context.typing_context))
+    # Numba searches for these anew at each use.
+    context.get_function, context.get_getattr = map(functools.cache, (context.get_function, context.get_getattr))
+    return context, flags
+
+
+@functools.cache
+def _triple_and_layout() -> tuple[str, str]:
+    module = target_context().create_module("")
+    return module.triple, module.data_layout
 
 
 def link(modules: list[str], context: llvm.ContextRef | None = None) -> llvm.ModuleRef:
@@ -113,17 +106,13 @@ class Inlined:
             self._description = _describe(
                 body, variables, self.return_type, calls, lambda *_, **__: name, inline=True, noalias=False, abi_tags=()
             )
-            _Lowering(context, self, self._description, body).lower()
+            lowering.Lowering(context, self, self._description, body).lower()
         # A call needs neither, and the garbage collector would go through both again and again.
         self._description.typemap = self._description.calltypes = None
 
     def call(self, context: Any, builder: ir.IRBuilder, args: list[Any]) -> Any:
         context.add_linking_libs([self])
-        return self._emit_call(context, builder, args)
-
-    def _emit_call(self, context: Any, builder: ir.IRBuilder, args: Any) -> Any:
-        signature = self.return_type(*self._description.argtypes)
-        return context.call_internal_no_propagate(builder, self._description, signature, args)[1]
+        return lowering.call(context, builder, self._description, args)
 
     def exported(self, symbol: str, returns: Any) -> list[str]:
         """The IR modules of a C function named `symbol`, which wraps this one."""
@@ -131,7 +120,8 @@ class Inlined:
         result, *args = map(context.get_value_type, (returns, *self._description.argtypes))
         function = ir.Function(module, ir.FunctionType(result, args), symbol)
         builder = ir.IRBuilder(function.append_basic_block())
-        builder.ret(context.cast(builder, self._emit_call(context, builder, function.args), self.return_type, returns))
+        value = lowering.call(context, builder, self._description, function.args)
+        builder.ret(context.cast(builder, value, self.return_type, returns))
         return [str(module), *self._modules()]
 
     def _modules(self) -> list[str]:
@@ -143,7 +133,9 @@ class Inlined:
     # Numba calls these on a library while it lowers a function into it.
 
     def create_ir_module(self, name: str) -> ir.Module:
-        return target_context().create_module(name)
+        module = ir.Module(name)
+        module.triple, module.data_layout = _triple_and_layout()
+        return module
 
     def add_ir_module(self, module: ir.Module) -> None:
         self._text = str(module)
