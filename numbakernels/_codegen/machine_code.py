@@ -29,9 +29,9 @@ class Compilation:
             if not value.is_declaration and value.name != symbol:
                 value.linkage = "internal"
         self._module.verify()
-        # LLVM's vectorisers are off, since kernels use vectors themselves.
+        # Kernels use vectors themselves, and unroll their own inner loops. To unroll the others would only cost time.
         tuning = llvm.create_pipeline_tuning_options(speed_level=_LEVEL)
-        tuning.loop_vectorization = tuning.slp_vectorization = tuning.loop_interleaving = False
+        tuning.loop_vectorization = tuning.slp_vectorization = tuning.loop_interleaving = tuning.loop_unrolling = False
         self._builder = llvm.create_pass_builder(self._machine, tuning)
         self._passes = self._builder.getModulePassManager()
 
