@@ -29,11 +29,26 @@ def steps(start, stop, step):
     return total
 
 
+def variables(a, b, c):
+    """`sometimes` and `latest` are assigned once, and are read on paths that go round that assignment."""
+    whole, total = (a, (b, c)), 0
+    if a > 0:
+        sometimes = a * b
+    for i in range(c):
+        if i % 3 == 0:
+            latest = i * whole[1][0]
+        total += latest
+    if c > 0:
+        total += latest
+    return total + (sometimes if a > 0 else whole[0])
+
+
 @pytest.mark.parametrize(
     ("function", "arguments"),
     [
         (division, (NUMBERS, [1, 2, 3, 12, 2**62], range(4))),
         (extremes, (NUMBERS,) * 3),
+        (variables, (NUMBERS[1:-1],) * 3),
         (steps, (NUMBERS[1:-1], NUMBERS[1:-1], [-4, -1, 1, 3, 40])),
     ],
 )

@@ -108,8 +108,9 @@ class Lowering(_NumbasLowering):
             if label in self._dominators[self._label]:
                 return value
             del self._unstored[name]
+            slot = self._slot(name)
             with self.builder.goto_block(block):
-                self.builder.store(value, self._slot(name))
+                self.builder.store(value, slot)
         self._in_block[name] = self.builder.load(self._slot(name))
         return self._in_block[name]
 
