@@ -114,7 +114,7 @@ class LoadedNetwork(Network):
         self._regions = Regions()
         self._flows: dict[frozenset[str], tuple[Flow, list[bool]]] = {}
         super().__init__(self._regions)
-        self.__name__ = model.proto.graph.name or "model"
+        self.__name__ = model.parsed.proto.graph.name or "model"
         self.flow_for(dict.fromkeys(self._positional))
 
     def flow_for(self, given: Values) -> tuple[Flow, list[bool]]:
@@ -169,7 +169,7 @@ class LoadedNetwork(Network):
         return free
 
     def __reduce__(self) -> tuple:
-        return _from_pickle, (_PICKLE_VERSION, self._token, self._model.proto.SerializeToString())
+        return _from_pickle, (_PICKLE_VERSION, self._token, self._model.parsed.serialized())
 
 
 def _from_pickle(version: int, *state: Any) -> Network:

@@ -1,9 +1,10 @@
-"""Parses and checks an ONNX model, and converts it to named tuples and NumPy arrays."""
+"""Checks an ONNX model, and converts it to named tuples and NumPy arrays."""
 
+import copy
+import io
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from google.protobuf.message import DecodeError
 from onnx import checker, external_data_helper, helper
 
 from .._operations.arguments import UnsupportedError, show
+from ._parsing import Parsed, load_external_data, parse
 from ._scopes import STANDARD_DOMAINS, Scope, Scopes
 from ._types import dtype_of, elements_of, is_of_ml_dtypes
 
@@ -55,7 +57,7 @@ class Graph(NamedTuple):
 
 
 class Model(NamedTuple):
-    proto: onnx.ModelProto
+    parsed: Parsed
     inputs: list[Tensor]
     optional_inputs: list[Tensor]  # their defaults are among the initializers
     outputs: list[Tensor]
@@ -71,26 +73,22 @@ def _faults_of(what: str) -> Iterator[None]:
         raise ValueError(f"{what}: {str(error).strip().splitlines()[0]}") from None
 
 
-def _parsed(source: Any) -> onnx.ModelProto:
-    proto = onnx.ModelProto()
+def _parsed(source: Any) -> Parsed:
     if isinstance(source, onnx.ModelProto):
-        proto.CopyFrom(source)
+        parsed = Parsed(copy.deepcopy(source), {})
     elif isinstance(source, bytes | bytearray | memoryview):
         with _faults_of("the bytes are truncated, or no ONNX model"):
-            proto.ParseFromString(bytes(source))
+            parsed = parse(io.BytesIO(bytes(source)))
     elif isinstance(source, str | os.PathLike):
-        with _faults_of(f"{source} is truncated, or no ONNX model"):
-            # NumPy's huge pages fill twice as fast as bytes do, but it cannot read a pipe.
-            content: Any = np.fromfile(source, np.uint8).data if os.path.isfile(source) else Path(source).read_bytes()
-            proto.ParseFromString(content)
-            del content
+        with open(source, "rb") as file, _faults_of(f"{source} is truncated, or no ONNX model"):
+            parsed = parse(file)
         with _faults_of(f"the external data of {source} cannot be read"):
-            onnx.load_external_data_for_model(proto, os.path.dirname(os.path.abspath(source)))
+            load_external_data(parsed, os.path.dirname(os.path.abspath(source)))
     else:
         raise TypeError(f"model must be a path, bytes or a ModelProto, got {show(source)}.")
-    if not proto.graph.output:
+    if not parsed.proto.graph.output:
         raise ValueError("the model has no graph with outputs. It may be empty or truncated.")
-    return proto
+    return parsed
 
 
 def array_of(tensor: onnx.TensorProto) -> np.ndarray:
@@ -172,11 +170,13 @@ class _Reader:
         self._renamed: dict[str, str] = {}  # the latest value of each name that several nodes give to an output
         self._context.ir_version = proto.ir_version
 
-    def graph(self, proto: onnx.GraphProto, scope: Scope) -> Graph:
-        """It has only the nodes that its outputs need."""
+    def graph(self, proto: onnx.GraphProto, scope: Scope, weights: dict[int, np.ndarray]) -> Graph:
+        """It has only the nodes that its outputs need. `weights` are the initializers that are arrays already."""
         if proto.sparse_initializer:
             raise UnsupportedError("the model has sparse initializers, and only dense ones are supported.")
-        self.initializers |= {scope.rename(tensor.name): array_of(tensor) for tensor in proto.initializer}
+        for position, tensor in enumerate(proto.initializer):
+            array = weights[position] if position in weights else array_of(tensor)
+            self.initializers[scope.rename(tensor.name)] = array
         self._known.update(scope.rename(each.name) for each in (*proto.initializer, *proto.input))
         inputs = self._tensors(proto.input, scope)
         operators = [self._operator(*each) for each in self.scopes.inlined(proto.node, scope)]
@@ -194,7 +194,7 @@ class _Reader:
     def _operator(self, node: onnx.NodeProto, scope: Scope) -> Operator:
         inputs = tuple(self._name(name, scope) for name in node.input)
         subgraphs = {each.name: each.g for each in node.attribute if each.type == onnx.AttributeProto.GRAPH}
-        graphs = {name: self.graph(each, self.scopes.of_subgraph(each, scope)) for name, each in subgraphs.items()}
+        graphs = {name: self.graph(each, self.scopes.of_subgraph(each, scope), {}) for name, each in subgraphs.items()}
         for name in self._known.intersection(map(scope.rename, node.output)):
             self._renamed[name] = f"{name} (value {len(self._known)})"
         outputs, reads = tuple(self._name(name, scope) for name in node.output), list(filter(None, inputs))
@@ -235,14 +235,14 @@ def _choose_outputs(graph: onnx.GraphProto, names: Sequence[str]) -> None:
 
 
 def read(source: Any, outputs: Sequence[str] | None = None) -> Model:
-    proto = _parsed(source)
+    proto, weights = parsed = _parsed(source)
     if not proto.opset_import:
         raise ValueError("the model names no opset. It may be truncated.")
     if outputs is not None:
         _choose_outputs(proto.graph, outputs)
     reader = _Reader(proto)
-    graph, initializers = reader.graph(proto.graph, reader.scopes.outermost), reader.initializers
+    graph, initializers = reader.graph(proto.graph, reader.scopes.outermost, weights), reader.initializers
     inputs = [_public(tensor) for tensor in graph.inputs if tensor.name not in initializers]
     feedable = {name for name, default in initializers.items() if _is_of_numpy(default.dtype)}
     optional_inputs = [tensor for tensor in graph.inputs if tensor.name in feedable]
-    return Model(proto, inputs, optional_inputs, list(map(_public, graph.outputs)), initializers, graph.operators)
+    return Model(parsed, inputs, optional_inputs, list(map(_public, graph.outputs)), initializers, graph.operators)

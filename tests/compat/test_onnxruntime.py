@@ -329,6 +329,14 @@ def test_options_that_we_cannot_heed_go_to_the_real_one(patched, tmp_path):
     assert (tmp_path / "optimized.onnx").exists()
 
 
+def test_a_session_hands_over_its_large_weights(patched):
+    proto, weight = parsed(SCALED.replace("N, 2", "N, M"), '"": 21'), np.arange(2000, dtype="f4")
+    proto.graph.initializer[0].CopyFrom(onnx.numpy_helper.from_array(weight, "w"))
+    session = real.InferenceSession(proto.SerializeToString())
+    assert session.get_input_memory_infos() and session.fallback_reason
+    assert_array_equal(session.run(None, {"x": X[:, 1:]})[0], [2 * weight])
+
+
 def test_what_our_session_lacks_goes_to_the_real_one(patched):
     first, second = real.InferenceSession(model()), real.InferenceSession(model())
     assert not hasattr(first, "absent") and first.fallback_reason is None

@@ -95,7 +95,7 @@ class InferenceSession(OurSession, TheirSession):
             if self.fallback_reason is None:
                 args, keywords = self._their_arguments
                 kept = {name: vars(self)[name] for name in _KEPT_STATE if name in vars(self)}
-                source = self._proto.SerializeToString() if self._was_ours() else model
+                source = self._network._model.parsed.serialized() if self._was_ours() else model
                 TheirSession.__init__(self, source, *args, **keywords)
                 self.__dict__.update(kept)
                 self.fallback_reason = reason

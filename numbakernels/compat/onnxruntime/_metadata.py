@@ -7,8 +7,9 @@ from typing import NamedTuple
 import onnx
 from onnx import helper, shape_inference
 
+from ...onnx._parsing import MOST_ELEMENTS_OF_A_SHAPE
+
 Axis = int | str | None
-_MOST_ELEMENTS_OF_A_SHAPE = 1024  # Inference reads the values of shapes, axes and scales, and never those of weights.
 _FIRST_IR_WITH_DEFAULTS = 4  # Before it, every constant had to be listed among the inputs.
 
 
@@ -76,7 +77,7 @@ def _outline(model: onnx.ModelProto) -> onnx.ModelProto:
     graph, defaults = model.graph, {each.name for each in inputs_with_defaults(model)}
     inputs, constants = {info.name: info for info in graph.input}, []
     for tensor in graph.initializer:
-        if tensor.name not in defaults and math.prod(tensor.dims) <= _MOST_ELEMENTS_OF_A_SHAPE:
+        if tensor.name not in defaults and math.prod(tensor.dims) <= MOST_ELEMENTS_OF_A_SHAPE:
             constants.append(tensor)
         else:
             inputs.setdefault(tensor.name, helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims))

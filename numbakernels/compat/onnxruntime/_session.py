@@ -68,7 +68,8 @@ class InferenceSession:
 
     @property
     def _proto(self) -> onnx.ModelProto:
-        return self._network._model.proto
+        """The model without the elements of its weights."""
+        return self._network._model.parsed.proto
 
     @lazy
     def _inferred_outputs(self) -> list[NodeArg]:
