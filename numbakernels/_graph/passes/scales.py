@@ -49,7 +49,9 @@ def _largest_weights(layer: Layer) -> np.ndarray:
         kept: tuple[int, ...] = 0, 2
     else:
         kept = (weight.ndim - 1,) if settings.weight_layout == "HWIO" else (0,)
-    return np.abs(weight).max(tuple(set(range(weight.ndim)) - set(kept)), initial=0).ravel()
+    axes = tuple(set(range(weight.ndim)) - set(kept))
+    extremes = np.array([weight.max(axes, initial=0), weight.min(axes, initial=0)], layer.dtype)
+    return np.abs(extremes).max(0).ravel()  # the magnitudes of all the weights would take as much memory again
 
 
 def _stays_in_range(layer: Layer, scale: np.ndarray) -> bool:
