@@ -146,6 +146,8 @@ class Code:
         return node
 
     def switch(self, value: Value, cases: Sequence[int], emit: Callable[[int], None]) -> None:
+        if isinstance(value, ir.Constant):
+            cases = [case for case in cases if case == value.constant]
         done = self.builder.append_basic_block("joined")
         jump = self.builder.switch(value, done)
         for case in cases:
