@@ -33,3 +33,9 @@ def paused_collector() -> Iterator[None]:
     finally:
         gc.enable()
         _pauses.discard(token)
+
+
+def collect_young() -> None:
+    """Frees the latest cycles during a pause of ours. It does nothing if the program has turned the collector off."""
+    if _pauses:
+        gc.collect(0)

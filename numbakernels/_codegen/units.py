@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import numba
 
 from . import cache, interrupts, machine_code, numba_internals, progress, sources
-from .collector import paused_collector
+from .collector import collect_young, paused_collector
 from .numba_internals import WITH_ALLOCATOR, compiler_lock
 from .numba_internals.frontend import OPTIONS, Inlined
 from .pool import ThreadPool
@@ -89,6 +89,7 @@ class _Compiler:
                 return
             modules = unit.modules()
             code = self._pool.submit(machine_code.Compilation(modules, symbol).object_code)
+            collect_young()  # the next unit reuses the memory of this one's IR
         callees = sorted(set(re.findall(rf'^declare .*@"({_PREFIX}\w+)"', "\n".join(modules), re.MULTILINE)))
         for callee in callees:
             self.start(_called[callee])
