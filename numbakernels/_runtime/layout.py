@@ -5,7 +5,7 @@ Adjacent tasks share one launch, and NumPy steps run between launches. Laying ou
 
 import functools
 import itertools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +18,7 @@ from . import helpers, launch, memory
 from .program import Program, Scratch, Task, Watch
 from .sizes import Recording, Size, larger, representative, varies
 from .tables import Lattice
-from .tape import Tape
+from .tape import Tape, replayer
 from .threads import default_threads, is_main_thread, team
 from .view import View
 
@@ -58,7 +58,7 @@ def kernel_address(task: Task) -> int:
     return _variant_of(task).address()
 
 
-def compile_kernels(programs: Iterable[Program], threads: int | None) -> None:
+def compile_kernels(programs: Sequence[Program], threads: int | None) -> None:
     """Provides all the kernels of these Programs, and of those that make their constants, before any is laid out."""
     makers = (each for program in programs for each in (program, *(maker for _, maker in program.constants)))
     tasks = [step for program in makers for step in program.steps if isinstance(step, Task)]
@@ -68,6 +68,9 @@ def compile_kernels(programs: Iterable[Program], threads: int | None) -> None:
         """Choosing a team compiles its driver, which the run would otherwise do after all the kernels."""
         launch.work_address()
         team(Load.total(list(map(Load.of, tasks))).useful_workers, threads, is_main_thread())
+        if len(programs) > 1:  # a network replays its sizes, and packs its small weights on one thread
+            replayer()
+            helpers.driver()
 
     provide_variants([*map(_variant_of, tasks), *leaves], threads or default_threads(), compile_driver)
 
