@@ -139,6 +139,7 @@ class Code:
         builder.position_at_end(done)
 
     def _never_unrolled(self) -> Value:
+        """Our optimiser unrolls nothing, but a `nopython` kernel goes through Numba's."""
         module = self.builder.module
         rule = module.add_metadata(["llvm.loop.unroll.disable"])
         node = ir.MDValue(module, [], name=str(len(module.metadata)))
@@ -146,7 +147,7 @@ class Code:
         return node
 
     def switch(self, value: Value, cases: Sequence[int], emit: Callable[[int], None]) -> None:
-        if isinstance(value, ir.Constant):
+        if isinstance(value, ir.Constant) and isinstance(value.constant, int):
             cases = [case for case in cases if case == value.constant]
         done = self.builder.append_basic_block("joined")
         jump = self.builder.switch(value, done)

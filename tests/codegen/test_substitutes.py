@@ -15,7 +15,8 @@ def division(a, b, which):
 
 
 def extremes(a, b, c):
-    return min(a, b, c) - max(a, b) // 2
+    others = b, c
+    return min(a, *others) - max(a, b) // 2
 
 
 def steps(start, stop, step):

@@ -19,6 +19,7 @@ _identify = find("numba.core.bytecode:FunctionIdentity.from_function")
 _ByteCode = find("numba.core.bytecode:ByteCode")
 _NumbasInterpreter: Any = find("numba.core.interpreter:Interpreter")
 find("numba.core.interpreter:Interpreter.post_process")
+_lists_to_tuples = find("numba.core.interpreter:peep_hole_list_to_tuple")
 _infer_types = find("numba.core.typed_passes:type_inference_stage")
 _describe = find("numba.core.funcdesc:PythonFunctionDescriptor.from_specialized_function")
 _Flags = find("numba.core.compiler:Flags")
@@ -38,8 +39,8 @@ _numbers = itertools.count()
 
 class _Interpreter(_NumbasInterpreter):
     def post_process(self, peepholes: Any, body: Any) -> Any:
-        """The peepholes are for what kernels lack: `with`, dictionaries, and tuples that are built with a star."""
-        return body
+        """The other peepholes are for `with`, dictionaries and keyword arguments, which kernels lack."""
+        return _lists_to_tuples(body)
 
 
 @functools.lru_cache(8)

@@ -5,7 +5,7 @@ takes the addresses of its result and of an exception, as Numba's do, and then i
 """
 
 from collections import Counter
-from typing import Any
+from typing import Any, NamedTuple
 
 from llvmlite import ir
 from numba import types
@@ -50,6 +50,12 @@ class _Builder(ir.IRBuilder):
         return super().extract_value(agg, idx, name)
 
 
+class _Assignment(NamedTuple):
+    value: ir.Value
+    label: int  # of its block in Numba's IR
+    block: ir.Block  # in LLVM's
+
+
 class Lowering(_NumbasLowering):
     """A variable gets a slot on the stack only if it is read where its value may have come by several paths."""
 
@@ -62,7 +68,7 @@ class Lowering(_NumbasLowering):
         )
         self._slots: dict[str, ir.Value] = {}
         self._in_block: dict[str, ir.Value] = {}  # the values that the current block has read or assigned
-        self._unstored: dict[str, tuple[ir.Value, int, ir.Block]] = {}  # with the places of their only assignments
+        self._unstored: dict[str, _Assignment] = {}
 
     def emit_environment_object(self) -> None:
         pass
@@ -96,11 +102,15 @@ class Lowering(_NumbasLowering):
     def _assign(self, name: str, value: ir.Value) -> None:
         self._in_block[name] = value
         if self._assignments[name] == 1 and name not in self._slots:
-            self._unstored[name] = value, self._label, self.builder.block
+            self._unstored[name] = _Assignment(value, self._label, self.builder.block)
         else:
             self.builder.store(value, self._slot(name))
 
     def loadvar(self, name: str) -> ir.Value:
+        """A variable with one assignment is that very value, in all the blocks which the assignment dominates.
+
+        If any other block reads it, it gets a slot after all, and a store at the end of the block that assigned it.
+        """
         if name in self._in_block:
             return self._in_block[name]
         if name in self._unstored:
@@ -128,8 +138,9 @@ class Lowering(_NumbasLowering):
         return self._apply(function, signature, (expression.lhs, expression.rhs), kind)
 
     def lower_call(self, kind: Any, expression: Any) -> ir.Value:
-        """Numba's own spells out every call for its log."""
+        """Numba's version formats a debug message for every call, so it gets only the unusual ones."""
         function, signature = self.typeof(expression.func.name), self.fndesc.calltypes[expression]
-        if expression.vararg or len(expression.args) != len(signature.args):
+        is_plain = isinstance(function, types.Function | types.NamedTupleClass) and not expression.vararg
+        if not is_plain or isinstance(signature.return_type, types.Phantom) or signature.pysig:
             return super().lower_call(kind, expression)
         return self._apply(function, signature, expression.args, kind)
