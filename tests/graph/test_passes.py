@@ -99,6 +99,12 @@ def test_a_scale_does_not_wipe_out_small_weights(layer):
     np.testing.assert_allclose(nk.compile(lambda x: layer(x, weight) * 1e-25)(x).ravel(), [1, 1e-25], 1e-6)
 
 
+@pytest.mark.parametrize("weight", [np.float32([1, -128]), np.int8([1, -128])])
+def test_a_scale_does_not_overflow_a_negative_weight(weight):
+    net = nk.compile(lambda x: nk.conv1d(x, weight.reshape(1, 1, 2)) * np.float32(1e37))
+    assert net(np.float32([[[1, 0]]])).item() == np.float32(1e37)
+
+
 def test_a_scale_does_not_overflow_a_bias_that_cancels():
     weight, bias = np.ones((1, 1, 1, 1), "f4"), np.float32([-3e38])
     assert nk.compile(lambda x: nk.conv2d(x, weight, bias) * 4)(np.full((1, 1, 1, 1), 3e38, "f4")).item() == 0

@@ -50,8 +50,9 @@ def _largest_weights(layer: Layer) -> np.ndarray:
     else:
         kept = (weight.ndim - 1,) if settings.weight_layout == "HWIO" else (0,)
     axes = tuple(set(range(weight.ndim)) - set(kept))
+    # The magnitudes of all the weights would take as much memory again. As floats, the extremes cannot wrap.
     extremes = np.array([weight.max(axes, initial=0), weight.min(axes, initial=0)], layer.dtype)
-    return np.abs(extremes).max(0).ravel()  # the magnitudes of all the weights would take as much memory again
+    return np.abs(extremes).max(0).ravel()
 
 
 def _stays_in_range(layer: Layer, scale: np.ndarray) -> bool:
