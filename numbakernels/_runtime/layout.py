@@ -64,15 +64,16 @@ def compile_kernels(programs: Sequence[Program], threads: int | None) -> None:
     tasks = [step for program in makers for step in program.steps if isinstance(step, Task)]
     leaves = [value for task in tasks for _, value in slots_of(task.job) if isinstance(value, Variant)]
 
-    def compile_driver() -> None:
-        """Choosing a team compiles its driver, which the run would otherwise do after all the kernels."""
+    def compile_drivers() -> None:
+        """The run would otherwise compile these after all the kernels. Choosing a team compiles its driver."""
         launch.work_address()
         team(Load.total(list(map(Load.of, tasks))).useful_workers, threads, is_main_thread())
-        if len(programs) > 1:  # a network replays its sizes, and packs its small weights on one thread
+        is_network = len(programs) > 1
+        if is_network:  # it will replay its sizes, and pack its small weights on one thread
             replayer()
             helpers.driver()
 
-    provide_variants([*map(_variant_of, tasks), *leaves], threads or default_threads(), compile_driver)
+    provide_variants([*map(_variant_of, tasks), *leaves], threads or default_threads(), compile_drivers)
 
 
 def plain_slot(annotation: Any, value: Any, element: Element) -> Any:

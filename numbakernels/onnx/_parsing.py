@@ -40,7 +40,7 @@ class Parsed(NamedTuple):
 
 
 def _varint(stream: io.BufferedIOBase) -> int:
-    """One that the end of the stream cuts short comes out huge."""
+    """If the stream ends first, the number is huge. Such a field overruns its message, so protobuf refuses it."""
     number = 0
     for shift in range(0, 70, 7):
         (byte,) = stream.read(1) or b"\xff"
@@ -106,7 +106,8 @@ def parse(stream: io.BufferedIOBase) -> Parsed:
 def load_external_data(model: Parsed, folder: str) -> None:
     for position, tensor in enumerate(model.proto.graph.initializer):
         if external_data_helper.uses_external_data(tensor) and _weight_bytes(tensor):
-            loaded = TensorProto(name=tensor.name, external_data=tensor.external_data)  # its memory is freed with it
+            # The model's own message would hold on to the memory, even once the field is cleared.
+            loaded = TensorProto(name=tensor.name, external_data=tensor.external_data)
             external_data_helper.load_external_data_for_tensor(loaded, folder)
             if (content := np.frombuffer(loaded.raw_data, np.uint8)).size == _weight_bytes(tensor):
                 model.weights[position] = _as_weight(tensor, content)
