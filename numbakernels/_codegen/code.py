@@ -139,7 +139,6 @@ class Code:
         builder.position_at_end(done)
 
     def _never_unrolled(self) -> Value:
-        """Our optimiser unrolls nothing, but a `nopython` kernel goes through Numba's."""
         module = self.builder.module
         rule = module.add_metadata(["llvm.loop.unroll.disable"])
         node = ir.MDValue(module, [], name=str(len(module.metadata)))

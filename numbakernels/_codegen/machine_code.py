@@ -29,9 +29,10 @@ class Compilation:
             if not value.is_declaration and value.name != symbol:
                 value.linkage = "internal"
         self._module.verify()
-        # Kernels use vectors themselves, and unroll their own inner loops. To unroll the others would only cost time.
+        # LLVM's vectorisers are off, since kernels use vectors themselves. Its unrolling is an eighth of its time,
+        # but large medians and block means are 40% slower without that.
         tuning = llvm.create_pipeline_tuning_options(speed_level=_LEVEL)
-        tuning.loop_vectorization = tuning.slp_vectorization = tuning.loop_interleaving = tuning.loop_unrolling = False
+        tuning.loop_vectorization = tuning.slp_vectorization = tuning.loop_interleaving = False
         self._builder = llvm.create_pass_builder(self._machine, tuning)
         self._passes = self._builder.getModulePassManager()
 
