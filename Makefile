@@ -69,9 +69,10 @@ $(VENV)/.bare-peers: $(VENV)/.peers
 	$(BIN)/python -m pip install --quiet --no-deps openvino silero-vad rapidocr-onnxruntime pyclipper pyyaml shapely six tqdm
 	touch $@
 
-# Measures every table of docs/performance.md, and rewrites them.
+# Measures every table of docs/performance.md, and rewrites them. Without the warm-up, a first pass would include compiling.
 performance: $(VENV)/.bare-peers
 	mkdir -p build
+	$(BIN)/python -m numbakernels warmup > build/warmup.log
 	$(BIN)/python -m benchmarks.compare --csv build/performance.csv
 	$(BIN)/python -m benchmarks.report build/performance.csv
 
