@@ -48,7 +48,7 @@ def _root() -> Path:
 @functools.cache
 @interrupts.held()
 def directory() -> Path:
-    """Its name is a digest of what shapes all units. The version stands in where a frozen program has no sources."""
+    """Its name is a digest of what shapes all units."""
     path, target = vector_path(), target_identity()
     versions = sys.modules[_PACKAGE].__version__, numba.__version__, llvmlite.__version__, sys.version_info[:2]
     settings = [repr(getattr(numba.config, name, None)) for name in _CODE_SETTINGS]

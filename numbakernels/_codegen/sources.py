@@ -58,8 +58,12 @@ def _bytecode_in(folder: Traversable) -> Iterator[bytes]:
 
 @functools.cache
 def _all_bytecode() -> bytes:
-    """It stands in for any module that has no source. A frozen program may show none: then the version has to do."""
-    return hashlib.sha256(b"".join(_bytecode_in(resources.files(_PACKAGE)))).hexdigest().encode()
+    """It stands in for any module that has no source. A frozen program may show none, and hold it in its executable."""
+    folder = resources.files(_PACKAGE)
+    if folder.is_dir() and (bytecode := b"".join(_bytecode_in(folder))):
+        return hashlib.sha256(bytecode).hexdigest().encode()
+    status = os.stat(sys.executable)
+    return repr((sys.executable, status.st_size, status.st_mtime_ns)).encode()
 
 
 @functools.cache

@@ -77,3 +77,13 @@ def test_without_sources_the_key_follows_the_bytecode(tmp_path):
             source.unlink()
         keys.add(run_python(DIGEST.format(""), PYTHONPATH=tmp_path).stdout)
     assert len(keys) == 2
+
+
+def test_a_frozen_program_without_a_folder_has_the_key_of_its_executable(tmp_path, monkeypatch):
+    monkeypatch.setattr(sources.resources, "files", lambda _: tmp_path / "absent")
+    monkeypatch.setattr(sys, "executable", str(program := tmp_path / "program"))
+    keys = []
+    for build in b"first", b"the second":
+        program.write_bytes(build)
+        keys += sources._all_bytecode.__wrapped__(), sources._all_bytecode.__wrapped__()
+    assert keys[0] == keys[1] != keys[2] == keys[3]
