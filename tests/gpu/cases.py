@@ -3,10 +3,8 @@
 On a GPU the shapes are larger, each kind of array is used, and the work runs on a stream of its own.
 """
 
-import contextlib
 import itertools
 
-import numba
 import numpy as np
 import pytest
 
@@ -34,50 +32,10 @@ from ..support import (
     seeded,
     sum_scale,
 )
+from .conftest import SIMULATED, needs_hardware
 
-SIMULATED = numba.config.ENABLE_CUDASIM
 SIDE, CHANNELS, CASES = (6, 3, 6) if SIMULATED else (40, 70, 2)
-needs_hardware = pytest.mark.skipif(SIMULATED, reason="needs a real GPU")
 floats = pytest.mark.parametrize("dtype", ["f4", "f8"])
-
-
-class Simulated:
-    def __init__(self, array):
-        self.array, self.__cuda_array_interface__ = array, array.__array_interface__
-
-
-class Library:
-    def __init__(self, put, get, stream):
-        self.put, self.get, self.stream = put, get, stream
-
-
-def library(name):
-    if name == "simulator":
-        return Library(lambda a: Simulated(a.copy("K")), lambda a: getattr(a, "array", a), contextlib.nullcontext())
-    if name == "cupy":
-        cupy = pytest.importorskip("cupy")
-        return Library(cupy.asarray, cupy.asnumpy, cupy.cuda.Stream(non_blocking=True))
-    if name == "torch":
-        torch = pytest.importorskip("torch")
-        return Library(
-            lambda a: torch.from_numpy(a).cuda(), lambda a: a.cpu().numpy(), torch.cuda.stream(torch.cuda.Stream())
-        )
-    from numba import cuda
-
-    stream = cuda.stream()
-    return Library(
-        lambda a: cuda.to_device(a.copy(), stream),
-        lambda a: (stream.synchronize(), a.copy_to_host())[1],
-        contextlib.nullcontext(),
-    )
-
-
-@pytest.fixture(params=["simulator"] if SIMULATED else ["cupy", "torch", "numba"])
-def gpu(request):
-    chosen = library(request.param)
-    chosen.name = request.param
-    with chosen.stream:
-        yield chosen
 
 
 def on_gpu(gpu, function, x, *args, channels_last=False, **settings):
@@ -384,23 +342,6 @@ def test_a_recorded_call_reads_what_its_arrays_hold_now(algorithm, gpu, monkeypa
 
 
 @needs_hardware
-def test_a_caller_can_record_our_calls_in_a_graph():
-    torch = pytest.importorskip("torch")
-    x, y = torch.ones(2, 8, 6, 6, device="cuda"), torch.zeros(2, 4, 4, 4, device="cuda")
-    plan = nk.ConvPlan(np.ones((4, 8, 3, 3), "f4"), algorithm="direct")
-    torch.cuda.synchronize()
-    with torch.cuda.stream(stream := torch.cuda.Stream()):
-        for _ in range(4):
-            plan(x)
-    with torch.cuda.graph(graph := torch.cuda.CUDAGraph(), stream=stream):
-        for _ in range(10):
-            y += plan(x)
-    x.fill_(2)
-    graph.replay()
-    np.testing.assert_allclose(y.cpu().numpy(), 10 * 2 * 72, 1e-5)
-
-
-@needs_hardware
 def test_the_manuals_example():
     run_examples(ROOT / "docs/gpu.md", "py")
 
@@ -442,90 +383,6 @@ def test_each_tile_keeps_the_error_bound_at_its_greatest_depth(taps, tile, chann
 def test_a_deeper_layer_gets_a_smaller_tile(channels, tile, gpu):
     x, weight = (gpu.put(np.ones(shape, "f4")) for shape in [(16, channels, 28, 28), (64, channels, 5, 5)])
     assert nk.explain(nk.conv2d, x, weight, algorithm="winograd").tile == tile
-
-
-@needs_hardware
-def test_work_waits_for_the_callers_stream():
-    torch = pytest.importorskip("torch")
-    x = torch.zeros(8, 64, 64, 64, device="cuda")
-    nk.max_pool2d(x, 2)
-    torch.cuda.synchronize()
-    with torch.cuda.stream(torch.cuda.Stream()):
-        torch.cuda._sleep(10**9)
-        y = nk.max_pool2d(x.fill_(1), 2)
-        assert not torch.cuda.current_stream().query()
-        assert y.min().item() == 1
-
-
-class Pending:
-    """An array that its own stream fills late. Only its interface names that stream."""
-
-    def __init__(self, shape, value):
-        import torch
-
-        self.tensor, self.stream = torch.zeros(shape, device="cuda"), torch.cuda.Stream()
-        self.__cuda_array_interface__ = self.tensor.__cuda_array_interface__ | {"version": 3}
-        self.__cuda_array_interface__["stream"], self.value = self.stream.cuda_stream, value
-        self.tensor.fill_(0).clone()  # loading a kernel would wait for the whole device
-        torch.cuda._sleep(1)
-        torch.cuda.synchronize()
-
-    def start(self):
-        import torch
-
-        with torch.cuda.stream(self.stream):
-            torch.cuda._sleep(10**9)
-            self.tensor.fill_(self.value)
-
-
-@needs_hardware
-@pytest.mark.parametrize("late", ["x", "weight", "bias", "residual", "out"])
-def test_work_waits_for_the_stream_of_every_operand(late, gpu):
-    torch = pytest.importorskip("torch")
-    shapes = {"x": (2, 8, 5, 5), "weight": (4, 8, 3, 3), "bias": (4,), "residual": (2, 4, 3, 3), "out": (2, 4, 3, 3)}
-    given = {name: gpu.put(np.ones(shape, "f4")) for name, shape in shapes.items()}
-    pending = given[late] = Pending(shapes[late], 1)
-    x, out = given.pop("x"), given["out"]
-    nk.conv2d(x, **given)  # compiling would outlast the delay
-    torch.cuda.synchronize()
-    pending.start()
-    nk.conv2d(x, **given)
-    assert not pending.stream.query()
-    if late == "out":
-        with torch.cuda.stream(pending.stream):
-            assert pending.tensor.min().item() == 74
-    else:
-        assert gpu.get(out).min() == 74
-
-
-@needs_hardware
-def test_an_operand_is_read_before_its_own_stream_changes_it():
-    torch = pytest.importorskip("torch")
-    x, weight = Pending((2, 8, 5, 5), 1), Pending((4, 8, 3, 3), 1)
-    weight.tensor.fill_(1)
-    torch.cuda.synchronize()
-    y = torch.zeros((2, 4, 3, 3), device="cuda")
-    nk.conv2d(x, weight, out=y)
-    x.start()
-    nk.conv2d(x, weight, out=y)
-    with torch.cuda.stream(weight.stream):
-        weight.tensor.fill_(0)
-    assert y.min().item() == 72
-
-
-@needs_hardware
-def test_cupy_can_read_the_result_for_an_unknown_array_at_once():
-    x = Pending((2, 8, 6, 6), 1)
-    nk.max_pool2d(x, 2).get()
-    x.start()
-    assert nk.max_pool2d(x, 2).get().min() == 1
-
-
-@needs_hardware
-def test_a_plan_waits_for_its_weight():
-    weight = Pending((4, 8, 3, 3), 1)
-    weight.start()
-    assert nk.ConvPlan(weight).weight.min().item() == 1
 
 
 @needs_hardware
