@@ -64,7 +64,7 @@ def compile_kernels(programs: Sequence[Program], threads: int | None) -> None:
     tasks = [step for program in makers for step in program.steps if isinstance(step, Task)]
     leaves = [value for task in tasks for _, value in slots_of(task.job) if isinstance(value, Variant)]
 
-    def compile_drivers() -> None:
+    def compile_needed_drivers() -> None:
         """The run would otherwise compile these after all the kernels. Choosing a team compiles its driver."""
         launch.work_address()
         team(Load.total(list(map(Load.of, tasks))).useful_workers, threads, is_main_thread())
@@ -73,7 +73,7 @@ def compile_kernels(programs: Sequence[Program], threads: int | None) -> None:
             replayer()
             helpers.driver()
 
-    provide_variants([*map(_variant_of, tasks), *leaves], threads or default_threads(), compile_drivers)
+    provide_variants([*map(_variant_of, tasks), *leaves], threads or default_threads(), compile_needed_drivers)
 
 
 def plain_slot(annotation: Any, value: Any, element: Element) -> Any:
