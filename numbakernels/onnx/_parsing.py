@@ -4,6 +4,7 @@ Protobuf would copy each weight into the message and again out of it, and the me
 fields that lead to the initializers are walked here, and protobuf gets all the others.
 """
 
+import copy
 import io
 import math
 import os
@@ -32,8 +33,7 @@ class Parsed(NamedTuple):
     weights: dict[int, np.ndarray]
 
     def serialized(self) -> bytes:
-        whole = onnx.ModelProto()
-        whole.CopyFrom(self.proto)
+        whole = copy.deepcopy(self.proto)
         for position, weight in self.weights.items():
             whole.graph.initializer[position].raw_data = weight.tobytes()
         return whole.SerializeToString()
